@@ -1,0 +1,249 @@
+/* Tilefold's C ABI: convolution on kernels that are generated at run time.
+ *
+ * Every struct starts with its own size, so that later releases can append fields. Start from the
+ * tilefold_*_init functions, which set the size and the defaults. A function that fails returns a
+ * status, leaves a message for tilefold_last_error and changes nothing. */
+#ifndef TILEFOLD_TILEFOLD_H
+#define TILEFOLD_TILEFOLD_H
+
+/* NOLINTBEGIN(modernize-*): this header is C. */
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef TILEFOLD_API
+#define TILEFOLD_API __attribute__((visibility("default")))
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { TILEFOLD_MAX_RANK = 5, TILEFOLD_MAX_SPATIAL_RANK = 3 };
+
+typedef enum tilefold_status {
+  TILEFOLD_OK = 0,
+  TILEFOLD_INVALID_ARGUMENT = 1,
+  TILEFOLD_OUT_OF_MEMORY = 2,
+  TILEFOLD_INTERNAL_ERROR = 3
+} tilefold_status;
+
+/* The message of this thread's latest failure. It is valid until the thread's next failure. */
+TILEFOLD_API const char* tilefold_last_error(void);
+
+/* "major.minor.patch" */
+TILEFOLD_API const char* tilefold_version(void);
+
+/* The instruction set in use, spelled as in TILEFOLD_ISA: "avx512", "avx2" or "interpreter". */
+TILEFOLD_API tilefold_status tilefold_get_isa(const char** name);
+
+/* ---- Threads ---- */
+
+/* Sizes the default pool, the calling thread included. 0 restores the default: the CPUs that the
+ * affinity mask and the cgroup quota allow. Results do not depend on the count. */
+TILEFOLD_API tilefold_status tilefold_set_num_threads(int32_t count);
+TILEFOLD_API int32_t tilefold_get_num_threads(void);
+
+typedef void (*tilefold_job)(void* argument, int32_t index);
+
+/* A caller's own threads. `run` calls job(argument, i) once for each i in [0, count) and returns
+ * when all have ended; count is at most `workers`. Jobs never wait for each other, so they may run
+ * in any order, on any threads, or one after another. */
+typedef struct tilefold_executor {
+  size_t size;
+  void (*run)(void* context, int32_t count, tilefold_job job, void* argument);
+  void* context;
+  int32_t workers;
+} tilefold_executor;
+
+/* ---- Tensors ---- */
+
+enum { TILEFOLD_F32 = 1 };
+
+/* Memory orders for tilefold_tensor_init. */
+enum { TILEFOLD_CHANNELS_FIRST = 0, TILEFOLD_CHANNELS_LAST = 1 };
+
+/* A view of the caller's memory. The shape is in logical order whatever the layout:
+ * (N, C, spatial...) for activations and (O, I / groups, spatial...) for weights.
+ * Strides count elements, and may be zero or negative. Only outputs are written. */
+typedef struct tilefold_tensor {
+  size_t size;
+  void* data;
+  int32_t type;
+  int32_t rank;
+  int64_t shape[TILEFOLD_MAX_RANK];
+  int64_t strides[TILEFOLD_MAX_RANK];
+} tilefold_tensor;
+
+/* A dense tensor. Change `strides` afterwards for any other layout. */
+static inline tilefold_tensor tilefold_tensor_init(const void* data, int32_t type, int32_t rank,
+                                                   const int64_t* shape, int32_t layout) {
+  tilefold_tensor tensor;
+  memset(&tensor, 0, sizeof tensor);
+  tensor.size = sizeof tensor;
+  memcpy(&tensor.data, &data, sizeof data); /* Drops const without a warning. */
+  tensor.type = type;
+  tensor.rank = rank;
+  if (rank <= TILEFOLD_MAX_RANK) { /* A bad rank or shape is reported where the tensor is used. */
+    const int channels_last = layout == TILEFOLD_CHANNELS_LAST && rank > 2 ? 1 : 0;
+    uint64_t stride = 1;
+    for (int32_t i = rank - 1; i >= 0; --i) {
+      int32_t axis = i;
+      if (channels_last != 0 && i > 0) axis = i == rank - 1 ? 1 : i + 1;
+      tensor.shape[axis] = shape[axis];
+      tensor.strides[axis] = (int64_t)stride;
+      stride *= (uint64_t)shape[axis];
+    }
+  }
+  return tensor;
+}
+
+/* ---- Post-ops ---- */
+
+/* What a post-op makes of the running value x. NaN propagates through each of them. */
+enum {
+  TILEFOLD_RELU = 1,        /* x if x > 0, else alpha * x */
+  TILEFOLD_CLIP = 2,        /* min(max(x, alpha), beta) */
+  TILEFOLD_ELU = 3,         /* x if x > 0, else alpha * (exp(x) - 1) */
+  TILEFOLD_GELU_ERF = 4,    /* x / 2 * (1 + erf(x / sqrt(2))) */
+  TILEFOLD_GELU_TANH = 5,   /* its approximation by tanh */
+  TILEFOLD_SWISH = 6,       /* x * logistic(alpha * x) */
+  TILEFOLD_HARDSWISH = 7,   /* x * hardsigmoid(x) */
+  TILEFOLD_HARDSIGMOID = 8, /* alpha * x + beta, clipped to [0, 1] */
+  TILEFOLD_LOGISTIC = 9,    /* 1 / (1 + exp(-x)) */
+  TILEFOLD_TANH = 10,
+  TILEFOLD_MISH = 11,   /* x * tanh(log(1 + exp(x))) */
+  TILEFOLD_LINEAR = 12, /* alpha * x + beta */
+  TILEFOLD_ABS = 13,
+  TILEFOLD_SQUARE = 14,
+  TILEFOLD_SQRT = 15,
+  TILEFOLD_EXP = 16,
+  TILEFOLD_LOG = 17,
+  TILEFOLD_SUM = 18, /* x + alpha * (what the output held before the call) */
+
+  /* These take an operand y. */
+  TILEFOLD_ADD = 64,
+  TILEFOLD_SUB = 65, /* x - y */
+  TILEFOLD_MUL = 66,
+  TILEFOLD_DIV = 67, /* x / y */
+  TILEFOLD_MIN = 68,
+  TILEFOLD_MAX = 69,
+  TILEFOLD_PRELU = 70 /* x if x > 0, else y * x */
+};
+
+/* An operand of rank 0 is a scalar, and one of rank 1 has a value for each channel. Any other is
+ * broadcast to the output's shape by NumPy's rule. */
+typedef struct tilefold_post_op {
+  size_t size;
+  const tilefold_tensor* operand; /* Copied into the layer. NULL: it comes with each call. */
+  int32_t kind;
+  float alpha;
+  float beta;
+} tilefold_post_op;
+
+static inline tilefold_post_op tilefold_post_op_init(int32_t kind, float alpha, float beta) {
+  const tilefold_post_op post_op = {sizeof(tilefold_post_op), NULL, kind, alpha, beta};
+  return post_op;
+}
+
+/* ---- Convolution ---- */
+
+enum {
+  TILEFOLD_ALGORITHM_AUTO = 0,
+  TILEFOLD_ALGORITHM_DIRECT = 1,
+  TILEFOLD_ALGORITHM_WINOGRAD = 2
+};
+
+enum {
+  TILEFOLD_PADDING_EXPLICIT = 0,
+  /* The output is ceil(input / stride) long; an odd total puts the extra padding after. */
+  TILEFOLD_PADDING_SAME = 1
+};
+
+/* The arrays have an entry for each spatial axis, outermost first; further entries are ignored. */
+typedef struct tilefold_conv_options {
+  size_t size;
+  int64_t stride[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t dilation[TILEFOLD_MAX_SPATIAL_RANK]; /* 1 is dense. */
+  int64_t padding_before[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t padding_after[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t groups;
+  int32_t padding_mode;
+  int32_t algorithm;
+  const tilefold_post_op* post_ops; /* Applied in order, after the bias. */
+  size_t post_op_count;
+  size_t
+      max_packed_bytes; /* Limits the packed forms kept beside the layer's copy of the weights. */
+} tilefold_conv_options;
+
+static inline tilefold_conv_options tilefold_conv_options_init(void) {
+  tilefold_conv_options options;
+  memset(&options, 0, sizeof options);
+  options.size = sizeof options;
+  for (int axis = 0; axis < TILEFOLD_MAX_SPATIAL_RANK; ++axis) {
+    options.stride[axis] = 1;
+    options.dilation[axis] = 1;
+  }
+  options.groups = 1;
+  options.max_packed_bytes = SIZE_MAX;
+  return options;
+}
+
+/* What may come with a call, beside its input and output. */
+typedef struct tilefold_call {
+  size_t size;
+  const tilefold_tensor* operands; /* One for each post-op that lacks its operand, in order. */
+  size_t operand_count;
+  void* scratch; /* Any alignment. NULL: the library's own. */
+  size_t scratch_bytes;
+  const tilefold_executor* executor; /* NULL: the default pool. */
+} tilefold_call;
+
+static inline tilefold_call tilefold_call_init(void) {
+  const tilefold_call call = {sizeof(tilefold_call), NULL, 0, NULL, 0, NULL};
+  return call;
+}
+
+/* Weights and options, ready for any batch and image size. Many threads may use one at once. */
+typedef struct tilefold_conv tilefold_conv;
+
+/* Copies all that it is given. `bias` and `options` may be NULL. */
+TILEFOLD_API tilefold_status tilefold_conv_create(const tilefold_tensor* weights,
+                                                  const tilefold_tensor* bias,
+                                                  const tilefold_conv_options* options,
+                                                  tilefold_conv** conv);
+
+/* NULL is allowed. */
+TILEFOLD_API void tilefold_conv_destroy(tilefold_conv* conv);
+
+/* Both shapes have `rank` entries. */
+TILEFOLD_API tilefold_status tilefold_conv_output_shape(const tilefold_conv* conv, int32_t rank,
+                                                        const int64_t* input_shape,
+                                                        int64_t* output_shape);
+
+/* The output must not overlap the input or an operand, except that an operand may be the output
+ * itself. `call` may be NULL, here and below. */
+TILEFOLD_API tilefold_status tilefold_conv_run(const tilefold_conv* conv,
+                                               const tilefold_tensor* input,
+                                               const tilefold_tensor* output,
+                                               const tilefold_call* call);
+
+/* Plans, packs and generates code, so that a run with the same shapes, strides and worker count
+ * does none of that and allocates nothing. The tensors' data pointers are not used. */
+TILEFOLD_API tilefold_status tilefold_conv_prepare(const tilefold_conv* conv,
+                                                   const tilefold_tensor* input,
+                                                   const tilefold_tensor* output,
+                                                   const tilefold_call* call);
+
+/* The scratch that such a run needs, for all its workers. The data pointers are not used. */
+TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* conv,
+                                                         const tilefold_tensor* input,
+                                                         const tilefold_tensor* output,
+                                                         const tilefold_call* call, size_t* bytes);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,349 @@
+// Tilefold's C++20 API: a header-only layer over the C ABI, whose header states the contracts.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tilefold/tilefold.h"
+
+namespace tilefold {
+
+/// The one exception that Tilefold throws.
+class Error : public std::runtime_error {
+ public:
+  Error(tilefold_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+  tilefold_status status() const noexcept { return status_; }
+
+ private:
+  tilefold_status status_;
+};
+
+namespace detail {
+inline void check(tilefold_status status) {
+  if (status != TILEFOLD_OK) throw Error(status, tilefold_last_error());
+}
+}  // namespace detail
+
+inline std::string_view version() { return tilefold_version(); }
+inline std::string_view isa() {
+  const char* name = "";
+  detail::check(tilefold_get_isa(&name));
+  return name;
+}
+inline void set_num_threads(int count) { detail::check(tilefold_set_num_threads(count)); }
+inline int get_num_threads() { return tilefold_get_num_threads(); }
+
+/// A shape or its strides, held without allocating.
+class Dims {
+ public:
+  Dims() = default;
+  Dims(std::initializer_list<int64_t> values) : Dims(std::span(values.begin(), values.size())) {}
+  Dims(const std::vector<int64_t>& values) : Dims(std::span(values)) {}
+  Dims(std::span<const int64_t> values) : size_(values.size()) {
+    if (size_ > values_.size()) {
+      throw Error(TILEFOLD_INVALID_ARGUMENT, "a tensor has at most " +
+                                                 std::to_string(values_.size()) +
+                                                 " dimensions, but got " + std::to_string(size_));
+    }
+    std::copy(values.begin(), values.end(), values_.begin());
+  }
+
+  size_t size() const { return size_; }
+  const int64_t* begin() const { return values_.data(); }
+  const int64_t* end() const { return values_.data() + size_; }
+  int64_t operator[](size_t axis) const { return values_[axis]; }
+  bool operator==(const Dims&) const = default;
+
+  /// The number of elements in a tensor of this shape.
+  size_t product() const {
+    size_t count = 1;
+    for (const int64_t extent : *this) count *= static_cast<size_t>(extent);
+    return count;
+  }
+
+ private:
+  std::array<int64_t, TILEFOLD_MAX_RANK> values_{};
+  size_t size_ = 0;
+};
+
+enum class Layout {
+  channels_first = TILEFOLD_CHANNELS_FIRST,
+  channels_last = TILEFOLD_CHANNELS_LAST
+};
+
+/// A view of memory that is only read. The shape is (N, C, spatial...) whatever the layout.
+class ConstTensor {
+ public:
+  ConstTensor(const float* data, const Dims& shape, Layout layout = Layout::channels_first)
+      : view_(tilefold_tensor_init(data, TILEFOLD_F32, static_cast<int32_t>(shape.size()),
+                                   shape.begin(), static_cast<int32_t>(layout))) {}
+
+  /// Strides count elements.
+  ConstTensor(const float* data, const Dims& shape, const Dims& strides)
+      : ConstTensor(data, shape) {
+    if (strides.size() != shape.size()) {
+      throw Error(TILEFOLD_INVALID_ARGUMENT, "a tensor of " + std::to_string(shape.size()) +
+                                                 " dimensions needs as many strides, but got " +
+                                                 std::to_string(strides.size()));
+    }
+    std::copy(strides.begin(), strides.end(), std::begin(view_.strides));
+  }
+
+  Dims shape() const { return std::span(view_.shape).first(static_cast<size_t>(view_.rank)); }
+  Dims strides() const { return std::span(view_.strides).first(static_cast<size_t>(view_.rank)); }
+  const tilefold_tensor* c_tensor() const { return &view_; }
+
+ private:
+  tilefold_tensor view_;
+};
+
+/// A view of memory that may be written.
+class Tensor : public ConstTensor {
+ public:
+  // NOLINTBEGIN(readability-non-const-parameter): refusing const data is this class's purpose.
+  Tensor(float* data, const Dims& shape, Layout layout = Layout::channels_first)
+      : ConstTensor(data, shape, layout) {}
+  Tensor(float* data, const Dims& shape, const Dims& strides) : ConstTensor(data, shape, strides) {}
+  // NOLINTEND(readability-non-const-parameter)
+};
+
+/// The second argument of a post-op: a scalar, a tensor that the layer copies, or by default a
+/// tensor that comes with each call.
+class Operand {
+ public:
+  Operand() = default;
+  Operand(float scalar) : scalar_(scalar) {}
+  Operand(const ConstTensor& tensor) : tensor_(tensor) {}
+  Operand(const Tensor& tensor) : tensor_(tensor) {}
+
+ private:
+  friend class Conv;
+  std::optional<float> scalar_;
+  std::optional<ConstTensor> tensor_;
+};
+
+/// One step after the bias. Parameters default as in PyTorch.
+struct PostOp {
+  int32_t kind = 0;
+  float alpha = 0;
+  float beta = 0;
+  Operand operand{};
+
+  static PostOp relu(float negative_slope = 0) { return {TILEFOLD_RELU, negative_slope}; }
+  static PostOp clip(float low, float high) { return {TILEFOLD_CLIP, low, high}; }
+  static PostOp elu(float alpha = 1) { return {TILEFOLD_ELU, alpha}; }
+  static PostOp gelu_erf() { return {TILEFOLD_GELU_ERF}; }
+  static PostOp gelu_tanh() { return {TILEFOLD_GELU_TANH}; }
+  static PostOp swish(float alpha = 1) { return {TILEFOLD_SWISH, alpha}; }
+  static PostOp hardswish(float alpha = 1.0F / 6, float beta = 0.5F) {
+    return {TILEFOLD_HARDSWISH, alpha, beta};
+  }
+  static PostOp hardsigmoid(float alpha = 1.0F / 6, float beta = 0.5F) {
+    return {TILEFOLD_HARDSIGMOID, alpha, beta};
+  }
+  static PostOp logistic() { return {TILEFOLD_LOGISTIC}; }
+  static PostOp tanh() { return {TILEFOLD_TANH}; }
+  static PostOp mish() { return {TILEFOLD_MISH}; }
+  static PostOp linear(float alpha, float beta = 0) { return {TILEFOLD_LINEAR, alpha, beta}; }
+  static PostOp abs() { return {TILEFOLD_ABS}; }
+  static PostOp square() { return {TILEFOLD_SQUARE}; }
+  static PostOp sqrt() { return {TILEFOLD_SQRT}; }
+  static PostOp exp() { return {TILEFOLD_EXP}; }
+  static PostOp log() { return {TILEFOLD_LOG}; }
+  static PostOp sum(float scale = 1) { return {TILEFOLD_SUM, scale}; }
+  static PostOp add(const Operand& y = {}) { return {TILEFOLD_ADD, 0, 0, y}; }
+  static PostOp sub(const Operand& y = {}) { return {TILEFOLD_SUB, 0, 0, y}; }
+  static PostOp mul(const Operand& y = {}) { return {TILEFOLD_MUL, 0, 0, y}; }
+  static PostOp div(const Operand& y = {}) { return {TILEFOLD_DIV, 0, 0, y}; }
+  static PostOp min(const Operand& y = {}) { return {TILEFOLD_MIN, 0, 0, y}; }
+  static PostOp max(const Operand& y = {}) { return {TILEFOLD_MAX, 0, 0, y}; }
+  static PostOp prelu(const Operand& slope = {}) { return {TILEFOLD_PRELU, 0, 0, slope}; }
+};
+
+/// One value for all spatial axes, or one for each, outermost first.
+class PerAxis {
+ public:
+  PerAxis(int64_t value) : values_{value} {}
+  PerAxis(std::initializer_list<int64_t> values) : values_(values) {}
+  PerAxis(const std::vector<int64_t>& values) : values_(values) {}
+
+ private:
+  friend class Conv;
+  Dims values_;
+};
+
+class Padding {
+ public:
+  Padding(int64_t both_sides) : before_(both_sides), after_(both_sides) {}
+  Padding(std::initializer_list<int64_t> both_sides) : before_(both_sides), after_(both_sides) {}
+
+  static Padding sides(const PerAxis& before, const PerAxis& after) {
+    Padding padding = 0;
+    padding.before_ = before;
+    padding.after_ = after;
+    return padding;
+  }
+
+  /// The output is ceil(input / stride) long; an odd total puts the extra padding after.
+  static Padding same() {
+    Padding padding = 0;
+    padding.mode_ = TILEFOLD_PADDING_SAME;
+    return padding;
+  }
+
+ private:
+  friend class Conv;
+  PerAxis before_;
+  PerAxis after_;
+  int32_t mode_ = TILEFOLD_PADDING_EXPLICIT;
+};
+
+enum class Algorithm {
+  automatic = TILEFOLD_ALGORITHM_AUTO,
+  direct = TILEFOLD_ALGORITHM_DIRECT,
+  winograd = TILEFOLD_ALGORITHM_WINOGRAD
+};
+
+struct ConvOptions {
+  PerAxis stride = 1;
+  Padding padding = 0;
+  PerAxis dilation = 1;
+  int64_t groups = 1;
+  Algorithm algorithm = Algorithm::automatic;
+  std::vector<PostOp> post_ops{};
+  size_t max_packed_bytes = std::numeric_limits<size_t>::max();
+};
+
+/// A caller's own threads: see tilefold_executor.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+  virtual int workers() const = 0;
+  virtual void run(int count, tilefold_job job, void* argument) noexcept = 0;
+};
+
+/// What may come with a call: see tilefold_call.
+struct Call {
+  std::span<const ConstTensor> operands{};
+  std::span<std::byte> scratch{};
+  Executor* executor = nullptr;
+};
+
+/// Weights and options, ready for any batch and image size. Many threads may use one at once.
+class Conv {
+ public:
+  explicit Conv(const ConstTensor& weights, const ConvOptions& options = {})
+      : Conv(weights, std::nullopt, options) {}
+
+  Conv(const ConstTensor& weights, const std::optional<ConstTensor>& bias,
+       const ConvOptions& options) {
+    tilefold_conv_options c_options = tilefold_conv_options_init();
+    const size_t rank = weights.shape().size();
+    spread("stride", options.stride, rank, c_options.stride);
+    spread("dilation", options.dilation, rank, c_options.dilation);
+    spread("padding", options.padding.before_, rank, c_options.padding_before);
+    spread("padding", options.padding.after_, rank, c_options.padding_after);
+    c_options.padding_mode = options.padding.mode_;
+    c_options.groups = options.groups;
+    c_options.algorithm = static_cast<int32_t>(options.algorithm);
+    c_options.max_packed_bytes = options.max_packed_bytes;
+
+    std::vector<std::optional<ConstTensor>> operands(options.post_ops.size());
+    std::vector<tilefold_post_op> post_ops;
+    for (const PostOp& step : options.post_ops) {
+      std::optional<ConstTensor>& operand = operands[post_ops.size()];
+      operand = step.operand.tensor_;
+      if (step.operand.scalar_) operand.emplace(&*step.operand.scalar_, Dims{});
+      post_ops.push_back(tilefold_post_op_init(step.kind, step.alpha, step.beta));
+      if (operand) post_ops.back().operand = operand->c_tensor();
+    }
+    c_options.post_ops = post_ops.data();
+    c_options.post_op_count = post_ops.size();
+
+    tilefold_conv* conv = nullptr;
+    detail::check(tilefold_conv_create(weights.c_tensor(), bias ? bias->c_tensor() : nullptr,
+                                       &c_options, &conv));
+    conv_.reset(conv);
+  }
+
+  Conv(const ConstTensor& weights, const ConstTensor& bias, const ConvOptions& options = {})
+      : Conv(weights, std::optional(bias), options) {}
+
+  Dims output_shape(const Dims& input_shape) const {
+    std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
+    detail::check(tilefold_conv_output_shape(conv_.get(), static_cast<int32_t>(input_shape.size()),
+                                             input_shape.begin(), shape.data()));
+    return std::span<const int64_t>(shape).first(input_shape.size());
+  }
+
+  void operator()(const ConstTensor& input, const Tensor& output, const Call& call = {}) const {
+    invoke(tilefold_conv_run, input, output, call);
+  }
+
+  /// After this, a call with the same shapes, strides and worker count allocates nothing.
+  void prepare(const ConstTensor& input, const ConstTensor& output, const Call& call = {}) const {
+    invoke(tilefold_conv_prepare, input, output, call);
+  }
+
+  size_t scratch_bytes(const ConstTensor& input, const ConstTensor& output,
+                       const Call& call = {}) const {
+    size_t bytes = 0;
+    invoke(tilefold_conv_scratch_bytes, input, output, call, &bytes);
+    return bytes;
+  }
+
+  const tilefold_conv* c_conv() const { return conv_.get(); }
+
+ private:
+  struct Destroy {
+    void operator()(tilefold_conv* conv) const { tilefold_conv_destroy(conv); }
+  };
+
+  static void spread(const char* name, const PerAxis& option, size_t rank, int64_t* axes) {
+    const Dims& values = option.values_;
+    if (rank < 3) return;  // The library reports the weights' rank.
+    if (values.size() != 1 && values.size() != rank - 2) {
+      throw Error(TILEFOLD_INVALID_ARGUMENT, std::string("conv: ") + name + " has " +
+                                                 std::to_string(values.size()) +
+                                                 " entries, but the weights have " +
+                                                 std::to_string(rank - 2) + " spatial axes");
+    }
+    for (size_t axis = 0; axis < rank - 2; ++axis) axes[axis] = values[axis % values.size()];
+  }
+
+  template <class Function, class... Results>
+  void invoke(Function function, const ConstTensor& input, const ConstTensor& output,
+              const Call& call, Results... results) const {
+    static_assert(sizeof(ConstTensor) == sizeof(tilefold_tensor));  // So an array of one is both.
+    tilefold_call c_call = tilefold_call_init();
+    c_call.operands = call.operands.empty() ? nullptr : call.operands.front().c_tensor();
+    c_call.operand_count = call.operands.size();
+    c_call.scratch = call.scratch.data();
+    c_call.scratch_bytes = call.scratch.size();
+    tilefold_executor executor{};
+    if (call.executor != nullptr) {
+      const auto run = [](void* context, int32_t count, tilefold_job job, void* argument) {
+        static_cast<Executor*>(context)->run(count, job, argument);
+      };
+      executor = {sizeof executor, run, call.executor, call.executor->workers()};
+      c_call.executor = &executor;
+    }
+    detail::check(function(conv_.get(), input.c_tensor(), output.c_tensor(), &c_call, results...));
+  }
+
+  std::unique_ptr<tilefold_conv, Destroy> conv_;
+};
+
+}  // namespace tilefold
