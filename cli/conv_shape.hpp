@@ -1,0 +1,49 @@
+// The geometry of a convolution, as plain data.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cli/view.hpp"
+
+namespace tilefold::cli {
+
+/// Output o reads the inputs at o * stride - padding + tap * dilation.
+struct ConvAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;  // 1 is dense.
+  int64_t padding = 0;   // Before the input.
+
+  int64_t window() const { return (kernel - 1) * dilation + 1; }
+  /// Negative when the end of the input is never read.
+  int64_t padding_after() const { return (output - 1) * stride + window() - input - padding; }
+  bool operator==(const ConvAxis&) const = default;
+};
+
+struct ConvShape {
+  int64_t batch = 1;
+  int64_t groups = 1;
+  int64_t input_channels = 1;  // Both counts are totals over the groups.
+  int64_t output_channels = 1;
+  std::vector<ConvAxis> axes{};  // One to three, outermost first.
+
+  Shape input() const { return with_axes({batch, input_channels}, &ConvAxis::input); }
+  Shape output() const { return with_axes({batch, output_channels}, &ConvAxis::output); }
+  Shape weights() const {
+    return with_axes({output_channels, input_channels / groups}, &ConvAxis::kernel);
+  }
+  /// The products that are summed for one output.
+  int64_t terms() const { return element_count(weights()) / output_channels; }
+  bool operator==(const ConvShape&) const = default;
+
+ private:
+  Shape with_axes(Shape shape, int64_t ConvAxis::*extent) const {
+    for (const ConvAxis& axis : axes) shape.push_back(axis.*extent);
+    return shape;
+  }
+};
+
+}  // namespace tilefold::cli

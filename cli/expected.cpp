@@ -1,0 +1,69 @@
+#include "cli/expected.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+namespace tilefold::cli {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kLargest = std::numeric_limits<float>::max();
+constexpr double kSmallestNormal = std::numeric_limits<float>::min();
+
+// The largest f32 that is at most x. A denormal may be flushed, so it is not counted on.
+double round_down(double x) {
+  if (x < -kLargest) return -kInfinity;
+  if (x > kLargest) return std::isinf(x) ? x : kLargest;
+  if (std::abs(x) < kSmallestNormal) return x < 0 ? -kSmallestNormal : 0;
+  const auto nearest = static_cast<float>(x);
+  return nearest <= x ? nearest : std::nextafter(nearest, -std::numeric_limits<float>::infinity());
+}
+
+double round_up(double x) { return -round_down(-x); }
+
+void admit(Expected& expected, double result, Accuracy accuracy = {}) {
+  if (std::isnan(result)) {
+    expected.may_be_nan = true;
+    return;
+  }
+  const double slack =
+      std::isinf(result) ? 0 : accuracy.relative * std::abs(result) + accuracy.absolute;
+  // An error keeps the sign: sqrt(exp(x)) is never NaN.
+  const double low = result >= 0 ? std::max(result - slack, 0.0) : result - slack;
+  const double high = result <= 0 ? std::min(result + slack, 0.0) : result + slack;
+  expected.low = std::min(expected.low, round_down(low));
+  expected.high = std::max(expected.high, round_up(high));
+}
+
+// The points at which a function that is monotonic on each side of 0 takes its extremes.
+std::array<double, 3> extremes(const Expected& x) {
+  if (x.low > x.high) return {x.value, x.value, x.value};
+  return {x.low, std::clamp(0.0, x.low, x.high), x.high};
+}
+
+}  // namespace
+
+Expected Expected::around(double value, double slack) {
+  Expected result{value, kInfinity, -kInfinity};
+  admit(result, value - slack);
+  admit(result, value + slack);
+  return result;
+}
+
+Expected evaluate(const std::function<double(double)>& f, const Expected& x, Accuracy accuracy) {
+  Expected result{f(x.value), kInfinity, -kInfinity, x.may_be_nan};
+  for (const double point : extremes(x)) admit(result, f(point), accuracy);
+  return result;
+}
+
+Expected evaluate(const std::function<double(double, double)>& f, const Expected& x,
+                  const Expected& y) {
+  Expected result{f(x.value, y.value), kInfinity, -kInfinity, x.may_be_nan || y.may_be_nan};
+  for (const double a : extremes(x)) {
+    for (const double b : extremes(y)) admit(result, f(a, b));
+  }
+  return result;
+}
+
+}  // namespace tilefold::cli

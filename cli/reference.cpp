@@ -1,0 +1,157 @@
+#include "cli/reference.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <stdexcept>
+#include <string>
+
+namespace tilefold::cli {
+namespace {
+
+// An approximated function gets 8 units in the last place, and may underflow early. Where its
+// definition adds it to 1 or takes 1 from it, those units are units of 1.
+constexpr double kApproximation = 8.0 * std::numeric_limits<float>::epsilon();
+constexpr Accuracy kRelative{.relative = kApproximation,
+                             .absolute = std::numeric_limits<float>::min()};
+constexpr Accuracy kBesideOne{.absolute = kApproximation};
+
+// Unlike std::min and std::max, these propagate NaN from either side.
+double minimum(double x, double y) { return std::isnan(y) ? y : std::min(x, y); }
+double maximum(double x, double y) { return std::isnan(y) ? y : std::max(x, y); }
+
+double logistic(double x) { return 1 / (1 + std::exp(-x)); }
+double gelu_erf_gate(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
+double gelu_tanh_gate(double x) {
+  return logistic(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
+}
+double mish_gate(double x) { return std::tanh(std::log1p(std::exp(x))); }
+
+Expected operator+(const Expected& x, const Expected& y) { return evaluate(std::plus<>(), x, y); }
+Expected operator*(const Expected& x, const Expected& y) {
+  return evaluate(std::multiplies<>(), x, y);
+}
+
+Expected clip(const Expected& x, double low, double high) {
+  return evaluate([=](double v) { return minimum(maximum(v, low), high); }, x);
+}
+
+Expected leaky(const Expected& x, const Expected& slope) {
+  return evaluate([](double v, double s) { return v > 0 ? v : s * v; }, x, slope);
+}
+
+Expected elu(const Expected& x, const Expected& alpha) {
+  if (x.low > 0) return x;
+  const Expected below =
+      evaluate([](double v) { return std::expm1(v); }, clip(x, -INFINITY, 0), kBesideOne);
+  return clip(x, 0, INFINITY) + alpha * below;
+}
+
+Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y) {
+  const Expected alpha = Expected::around(op.alpha);
+  const Expected beta = Expected::around(op.beta);
+  switch (op.kind) {
+    case TILEFOLD_RELU:  // Plain relu takes minus infinity to 0, not to 0 times it.
+      return op.alpha == 0 ? clip(x, 0, INFINITY) : leaky(x, alpha);
+    case TILEFOLD_CLIP:
+      return clip(x, op.alpha, op.beta);
+    case TILEFOLD_ELU:
+      return elu(x, alpha);
+    case TILEFOLD_GELU_ERF:
+      return x * evaluate(gelu_erf_gate, x, kBesideOne);
+    case TILEFOLD_GELU_TANH:
+      return x * evaluate(gelu_tanh_gate, x, kBesideOne);
+    case TILEFOLD_SWISH:
+      return x * evaluate(logistic, alpha * x, kRelative);
+    case TILEFOLD_HARDSWISH:
+      return x * clip(alpha * x + beta, 0, 1);
+    case TILEFOLD_HARDSIGMOID:
+      return clip(alpha * x + beta, 0, 1);
+    case TILEFOLD_LOGISTIC:
+      return evaluate(logistic, x, kRelative);
+    case TILEFOLD_TANH:
+      return evaluate([](double v) { return std::tanh(v); }, x, kRelative);
+    case TILEFOLD_MISH:
+      return x * evaluate(mish_gate, x, kBesideOne);
+    case TILEFOLD_LINEAR:
+      return alpha * x + beta;
+    case TILEFOLD_ABS:
+      return evaluate([](double v) { return std::abs(v); }, x);
+    case TILEFOLD_SQUARE:
+      return evaluate([](double v) { return v * v; }, x);
+    case TILEFOLD_SQRT:
+      return evaluate([](double v) { return std::sqrt(v); }, x);
+    case TILEFOLD_EXP:
+      return evaluate([](double v) { return std::exp(v); }, x, kRelative);
+    case TILEFOLD_LOG:
+      return evaluate([](double v) { return std::log(v); }, x, kRelative);
+    case TILEFOLD_SUM:
+      return x + alpha * y;
+    case TILEFOLD_ADD:
+      return x + y;
+    case TILEFOLD_SUB:
+      return evaluate(std::minus<>(), x, y);
+    case TILEFOLD_MUL:
+      return x * y;
+    case TILEFOLD_DIV:
+      return evaluate(std::divides<>(), x, y);
+    case TILEFOLD_MIN:
+      return evaluate(minimum, x, y);
+    case TILEFOLD_MAX:
+      return evaluate(maximum, x, y);
+    case TILEFOLD_PRELU:
+      return leaky(x, y);
+    default:
+      throw std::invalid_argument("the reference has no post-op " + std::to_string(op.kind));
+  }
+}
+
+// Rank 1 runs along the channels; other ranks line up with the output's last axes.
+double broadcast(const View& operand, const Index& output, size_t output_rank) {
+  const size_t rank = operand.shape.size();
+  const size_t first = rank == 1 ? 1 : output_rank - rank;
+  Index index{};
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (operand.shape[axis] > 1) index[axis] = output[first + axis];
+  }
+  return operand[index];
+}
+
+}  // namespace
+
+double ConvReference::sum(const Index& output) const {
+  const int64_t channels = shape.input_channels / shape.groups;
+  const int64_t group = output[1] / (shape.output_channels / shape.groups);
+  const Shape kernel(weights.shape.begin() + 2, weights.shape.end());
+  double total = bias.data != nullptr ? bias[{output[1]}] : 0;
+  for_each_index(kernel, [&](const Index& tap) {
+    Index from{output[0], group * channels};
+    Index weight{output[1], 0};
+    bool inside = true;
+    for (size_t i = 0; i < shape.axes.size(); ++i) {
+      const ConvAxis& axis = shape.axes[i];
+      from[i + 2] = output[i + 2] * axis.stride - axis.padding + tap[i] * axis.dilation;
+      weight[i + 2] = tap[i];
+      inside = inside && from[i + 2] >= 0 && from[i + 2] < axis.input;
+    }
+    const float zero = 0;
+    const float* x = inside ? &input[from] : &zero;
+    const float* w = &weights[weight];
+    const int64_t x_step = inside ? input.strides[1] : 0;
+    const int64_t w_step = weights.strides[1];
+    for (int64_t c = 0; c < channels; ++c) total += double{x[c * x_step]} * w[c * w_step];
+  });
+  return total;
+}
+
+Expected ConvReference::finish(const Index& output, Expected x) const {
+  const size_t rank = shape.axes.size() + 2;
+  for (const ReferencePostOp& op : post_ops) {
+    const double y = op.operand.data != nullptr ? broadcast(op.operand, output, rank) : 0;
+    x = post_op(op, x, Expected::around(y));
+  }
+  return x;
+}
+
+}  // namespace tilefold::cli

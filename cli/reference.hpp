@@ -1,0 +1,41 @@
+// Convolution by its definition, in float64, one output at a time. Shares no code with the library.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cli/conv_shape.hpp"
+#include "cli/expected.hpp"
+#include "cli/view.hpp"
+
+namespace tilefold::cli {
+
+/// A post-op as tilefold.h defines it.
+struct ReferencePostOp {
+  int32_t kind = 0;
+  float alpha = 0;
+  float beta = 0;
+  /// Broadcast by the library's rule. For TILEFOLD_SUM, a copy of the output before the call.
+  View operand{};
+};
+
+struct ConvReference {
+  ConvShape shape{};
+  View input{};
+  View weights{};
+  View bias{};  // No data: no bias.
+  std::vector<ReferencePostOp> post_ops{};
+
+  /// An output before the post-ops. Padding is real zeros, so a NaN weight spoils it too.
+  double sum(const Index& output) const;
+
+  /// Takes a sum through the post-ops.
+  Expected finish(const Index& output, Expected x) const;
+
+  /// What is right for an output whose sum may be off by `slack`.
+  Expected at(const Index& output, double slack = 0) const {
+    return finish(output, Expected::around(sum(output), slack));
+  }
+};
+
+}  // namespace tilefold::cli
