@@ -1,4 +1,51 @@
-# tilefold_require(NAME) makes a dependency's targets available.
-macro(tilefold_require name)
-  find_package(${name} REQUIRED)
-endmacro()
+# tilefold_require(NAME) makes a dependency's targets available: the system's copy if there is one,
+# else a pinned release, which is built on demand and never installed with Tilefold.
+include_guard()
+
+function(tilefold_require name)
+  # The Debian package, the GitHub repository, the tag and a target that the package defines.
+  set(pin_xbyak libxbyak-dev herumi/xbyak v6.68 xbyak::xbyak)
+  set(pin_fmt libfmt-dev fmtlib/fmt 10.2.1 fmt::fmt)
+  set(pin_nlohmann_json nlohmann-json3-dev nlohmann/json v3.11.3 nlohmann_json::nlohmann_json)
+  set(pin_GTest "libgtest-dev libgmock-dev" google/googletest v1.14.0 GTest::gtest)
+  set(pin_rapidcheck librapidcheck-dev emil-e/rapidcheck
+      ff6af6fc683159deb51c543b065eba14dfcf329b rapidcheck) # It has no tags.
+  if(NOT DEFINED pin_${name})
+    message(FATAL_ERROR "tilefold_require: ${name} is not a known dependency")
+  endif()
+  list(POP_FRONT pin_${name} package repository tag target)
+
+  if(NOT TARGET ${target})
+    find_package(${name} CONFIG QUIET)
+  endif()
+  if(TARGET ${target})
+    return()
+  endif()
+
+  set(root ${PROJECT_BINARY_DIR}/dependencies/${name}-${tag})
+  if(NOT EXISTS ${root}/source)
+    _tilefold_fetch(${name} "${package}" https://github.com/${repository}/archive/${tag}.tar.gz
+                    ${root})
+  endif()
+  set(RC_ENABLE_GTEST ON)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that its option() heeds the line above.
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.10) # CMake 4 refuses the minimum that old releases state.
+  set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -w") # Its warnings are not ours to fix.
+  add_subdirectory(${root}/source ${root}/build EXCLUDE_FROM_ALL SYSTEM)
+endfunction()
+
+# Unpacks `url` into `root`/source. FetchContent would do, but it cannot say what to install when
+# the network is out of reach.
+function(_tilefold_fetch name package url root)
+  message(STATUS "${name} is not installed: fetching ${url}")
+  file(DOWNLOAD ${url} ${root}/archive.tar.gz STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 20
+       TIMEOUT 120)
+  list(POP_FRONT status code reason)
+  if(NOT code EQUAL 0)
+    message(FATAL_ERROR "${name} is not installed, and fetching ${url} failed: ${reason}.\n"
+                        "On Debian or Ubuntu, install it with\n" "  apt-get install ${package}\n")
+  endif()
+  file(ARCHIVE_EXTRACT INPUT ${root}/archive.tar.gz DESTINATION ${root}/unpacked)
+  file(GLOB top ${root}/unpacked/*)
+  file(RENAME ${top} ${root}/source)
+endfunction()
