@@ -5,6 +5,7 @@ project(tilefold VERSION 0.1.0 LANGUAGES C CXX
 option(TILEFOLD_BUILD_CLI "Build the tilefold command" ${PROJECT_IS_TOP_LEVEL})
 option(TILEFOLD_BUILD_TESTS "Build the tests" OFF)
 option(TILEFOLD_BUILD_PYTHON "Build the Python module" OFF)
+option(TILEFOLD_INSTALL "Install the libraries, headers and command" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -18,6 +19,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 add_compile_options(-Wall -Wextra)
 
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
@@ -30,4 +32,7 @@ endif()
 if(TILEFOLD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(TILEFOLD_INSTALL)
+  include(cmake/install.cmake)
 endif()
