@@ -1,0 +1,16 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS
+                    native/arrays.cpp native/layer.cpp native/module.cpp)
+set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
+target_link_libraries(tilefold_python PRIVATE tilefold::static)
+# The process may also hold a libtilefold.so of another version.
+target_link_options(tilefold_python PRIVATE LINKER:--exclude-libs,ALL)
+
+if(SKBUILD)
+  install(TARGETS tilefold_python DESTINATION tilefold)
+  install(TARGETS tilefold_command DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

@@ -1,0 +1,40 @@
+// The per-call path of tilefold.Conv. Python parses the options; all that a call does is here.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "arrays.hpp"
+#include "tilefold/tilefold.hpp"
+
+namespace tilefold::python {
+
+/// A post-op's kind, alpha, beta and operand, which is None if it comes with each call.
+using Step = std::tuple<int32_t, float, float, std::optional<nb::object>>;
+
+class Layer {
+ public:
+  /// `steps` become the post-ops of `options`.
+  static Layer create(nb::handle weights, nb::handle bias, ConvOptions options,
+                      const std::vector<Step>& steps);
+
+  nb::object call(nb::handle x, nb::handle operands, nb::handle out) const;
+  void prepare(nb::handle x, nb::handle operands, nb::handle out) const;
+  Dims output_shape(const Dims& input_shape) const;
+
+ private:
+  Layer(Conv conv, size_t rank, bool reads_output)
+      : conv_(std::move(conv)), rank_(rank), reads_output_(reads_output) {}
+
+  void require_batch_axis(const Dims& input_shape) const;
+  void require_no_sum() const;
+
+  Conv conv_;
+  size_t rank_;
+  bool reads_output_;
+};
+
+}  // namespace tilefold::python

@@ -1,0 +1,127 @@
+"""Post-ops by name, reduced to the library's kinds and parameters."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ._native import POST_OP_KINDS
+from ._types import Operand, PostOp
+
+
+class Step(NamedTuple):
+    kind: int
+    alpha: float = 0.0
+    beta: float = 0.0
+    operand: Operand | None = None
+
+
+# A name's kind, and the defaults of the parameters that it takes.
+_UNARY: dict[str, tuple[str, tuple[float, ...]]] = {
+    "relu": ("relu", (0,)),
+    "leaky_relu": ("relu", (0.01,)),
+    "clip": ("clip", (-math.inf, math.inf)),
+    "elu": ("elu", (1,)),
+    "gelu_erf": ("gelu_erf", ()),
+    "gelu_tanh": ("gelu_tanh", ()),
+    "swish": ("swish", (1,)),
+    "silu": ("swish", (1,)),
+    "hardswish": ("hardswish", (1 / 6, 0.5)),
+    "hardsigmoid": ("hardsigmoid", (1 / 6, 0.5)),
+    "logistic": ("logistic", ()),
+    "sigmoid": ("logistic", ()),
+    "tanh": ("tanh", ()),
+    "mish": ("mish", ()),
+    "linear": ("linear", (1, 0)),
+    "abs": ("abs", ()),
+    "square": ("square", ()),
+    "sqrt": ("sqrt", ()),
+    "exp": ("exp", ()),
+    "log": ("log", ()),
+    "sum": ("sum", (1,)),
+}
+_BINARY = ("add", "sub", "mul", "div", "min", "max", "prelu")
+_GELU = {"none": "gelu_erf", "erf": "gelu_erf", "tanh": "gelu_tanh"}
+_PRELU_SLOPE = 0.25
+
+
+def parse(post_ops: Iterable[PostOp]) -> list[Step]:
+    return [_step(name, parameters) for name, parameters in _split(post_ops)]
+
+
+def detach_operands(post_ops: Iterable[PostOp]) -> tuple[list[PostOp], list[Operand]]:
+    """Moves the operands out of the post-ops, so that a layer need not copy them."""
+    detached: list[PostOp] = []
+    operands: list[Operand] = []
+    for name, parameters in _split(post_ops):
+        if name in _BINARY and len(parameters) == 1:
+            if parameters[0] is None:
+                raise ValueError(
+                    f"conv: the operand of {name!r} is None, but only a Conv takes operands with "
+                    f"a call; write ({name!r}, array)"
+                )
+            operands.append(parameters[0])
+            detached.append((name, None))
+        else:
+            detached.append((name, *parameters))
+    return detached, operands
+
+
+def _split(post_ops: object) -> list[tuple[str, list[Any]]]:
+    if isinstance(post_ops, str) or not isinstance(post_ops, Iterable):
+        raise TypeError(f"conv: post_ops must be a list such as ['relu'], but is {post_ops!r}")
+    split: list[tuple[str, list[Any]]] = []
+    for post_op in post_ops:
+        match post_op:
+            case str():
+                split.append((post_op, []))
+            case [str(name), *parameters]:
+                split.append((name, parameters))
+            case _:
+                raise TypeError(
+                    f"conv: a post-op is a name or a tuple such as ('clip', 0, 6), not {post_op!r}"
+                )
+    return split
+
+
+def _step(name: str, parameters: list[Any]) -> Step:
+    if name in _UNARY:
+        kind, defaults = _UNARY[name]
+        given = _at_most(len(defaults), name, parameters)
+        values = [_number(name, *pair) for pair in zip(given, defaults, strict=True)]
+        alpha, beta = [*values, 0.0, 0.0][:2]
+        return Step(POST_OP_KINDS[kind], alpha, beta)
+    if name in _BINARY:
+        if not parameters and name != "prelu":
+            raise ValueError(
+                f"conv: the post-op {name!r} needs an operand: ({name!r}, y), where y is a "
+                "number, an array, or None for one that comes with each call"
+            )
+        (operand,) = _at_most(1, name, parameters or [_PRELU_SLOPE])
+        return Step(POST_OP_KINDS[name], operand=operand)
+    if name == "relu6":
+        _at_most(0, name, parameters)
+        return _step("clip", [0, 6])
+    if name == "gelu":
+        (form,) = _at_most(1, name, parameters or ["erf"])
+        if not isinstance(form, str) or form not in _GELU:
+            raise ValueError(f"conv: the form of 'gelu' is 'erf', 'none' or 'tanh', not {form!r}")
+        return _step(_GELU[form], [])
+    names = ", ".join(sorted([*_UNARY, *_BINARY, "relu6", "gelu"]))
+    raise ValueError(f"conv: there is no post-op {name!r}; there are {names}")
+
+
+def _at_most(count: int, name: str, parameters: list[Any]) -> list[Any]:
+    """The parameters, filled up to `count` with None."""
+    if len(parameters) > count:
+        most = ("no parameters", "at most one parameter", "at most two parameters")[count]
+        raise ValueError(f"conv: the post-op {name!r} takes {most}, but got {len(parameters)}")
+    return parameters + [None] * (count - len(parameters))
+
+
+def _number(name: str, value: object, default: float) -> float:
+    if value is None:
+        return default
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"conv: the post-op {name!r} takes numbers, but got {value!r}")
+    return float(value)

@@ -1,0 +1,120 @@
+"""What goes in and what comes out: strides, layouts, ownership and `out`."""
+
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import reference
+import tilefold
+from reference import assert_exact, channels_last, integers
+
+VIEWS = {
+    "whole": lambda x: x,
+    "channel_slice": lambda x: x[:, 2:5],
+    "crop": lambda x: x[:, :, 1:-1, 2:],
+    "every_other": lambda x: x[:, ::2, :, ::2],
+    "reversed": lambda x: x[::-1, ::-1, ::-1, ::-1],
+    "transposed": lambda x: x.swapaxes(2, 3),
+    "one_column": lambda x: x[..., :1],
+    "broadcast_rows": lambda x: np.broadcast_to(x[:, :, :1], x.shape),
+}
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+
+def is_channels_last(y):
+    return np.moveaxis(y, 1, -1).flags.c_contiguous
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("last", [False, True])
+def test_result_follows_the_layout_of_any_view(rng, view, last):
+    x = integers(rng, 2, 6, 7, 8)
+    x = VIEWS[view](channels_last(x) if last else x)
+    w = integers(rng, 5, x.shape[1], 2, 3)
+    y = tilefold.conv(x, w, padding=1)
+    assert_exact(y, reference.conv(x, w, padding=1))
+    assert (is_channels_last(y), y.flags.c_contiguous) == (last, not last)
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 5, 5), (2, 4, 1, 1)])
+def test_ambiguous_layout_gives_channels_last(rng, shape):
+    y = tilefold.conv(integers(rng, *shape), integers(rng, 3, shape[1], 1, 1), padding=1)
+    assert is_channels_last(y)
+    assert not y.flags.c_contiguous
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_strided_weights_and_bias(rng, view):
+    w = VIEWS[view](integers(rng, 5, 6, 4, 4))
+    x, bias = integers(rng, 1, w.shape[1], 6, 6), integers(rng, 10)[::-2]
+    assert_exact(tilefold.conv(x, w, bias, algorithm="direct"), reference.conv(x, w, bias))
+
+
+def test_read_only_arguments(rng):
+    x, w, bias = arrays = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2), integers(rng, 4)
+    for array in arrays:
+        array.flags.writeable = False
+    y = tilefold.conv(x, w, bias, post_ops=[("add", bias)])
+    assert_exact(y, reference.conv(x, w, 2 * bias))
+
+
+def test_dlpack_objects(rng):
+    x, w = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2)
+    out = OnlyDlpack(np.zeros((1, 4, 8), np.float32))
+    assert tilefold.conv(OnlyDlpack(x), OnlyDlpack(w), out=out) is out
+    assert_exact(out.array, reference.conv(x, w))
+
+
+def test_numpy_makes_no_copy_of_a_strided_input(rng):
+    x = integers(rng, 1, 4, 200_000)[..., ::2]
+    layer = tilefold.Conv(integers(rng, 1, 4, 1))
+    tracemalloc.start()
+    layer(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes // 100
+
+
+def test_results_are_aligned_writable_and_their_own(rng):
+    w = integers(rng, 4, 3, 2)
+    layer = tilefold.Conv(w)
+    inputs = [integers(rng, 1, 3, size) for size in range(2, 20)]
+    results = [layer(x) for x in inputs]
+    del layer
+    for x, y in zip(inputs, results, strict=True):
+        assert type(y) is np.ndarray
+        assert y.ctypes.data % 64 == 0
+        assert y.flags.writeable
+        assert_exact(y, reference.conv(x, w))
+
+
+@pytest.mark.parametrize("view", [name for name in VIEWS if name != "broadcast_rows"])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, channels_last])
+def test_out_is_written_in_place_and_nothing_around_it(rng, view, layout):
+    whole = layout(integers(rng, 2, 6, 7, 8))
+    expected = whole.copy()
+    out = VIEWS[view](whole)
+    x, w = integers(rng, 2, 3, *out.shape[2:]), integers(rng, out.shape[1], 3, 3, 3)
+    VIEWS[view](expected)[...] = reference.conv(x, w, padding=1)
+    assert tilefold.conv(x, w, padding=1, algorithm="direct", out=out) is out
+    assert_exact(whole, expected)
+
+
+def test_calls_keep_no_reference(rng):
+    arrays = integers(rng, 1, 3, 9), integers(rng, 4), integers(rng, 1, 4, 8)
+    x, operand, out = arrays
+    layer = tilefold.Conv(integers(rng, 4, 3, 2), post_ops=[("add", None)])
+    before = list(map(sys.getrefcount, arrays))
+    layer(x, operands=[operand], out=out)
+    with pytest.raises(ValueError, match="operand"):
+        layer(x, operands=[operand, operand], out=out)
+    assert list(map(sys.getrefcount, arrays)) == before

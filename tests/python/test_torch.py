@@ -1,0 +1,78 @@
+"""Options and defaults mean what they mean in PyTorch, and its tensors work as they are."""
+
+import numpy as np
+import pytest
+
+import tilefold
+from reference import assert_close, assert_exact, integers, normal
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"stride": 2, "padding": 1},
+        {"stride": (2,), "dilation": (2,)},
+        {"padding": "same", "dilation": 3},
+        {"padding": "valid", "groups": 3},
+    ],
+    ids=str,
+)
+def test_options(rng, rank, options):
+    x = torch.from_numpy(integers(rng, 2, 6, *(9, 10, 11)[:rank]))
+    w = torch.from_numpy(integers(rng, 12, 6 // options.get("groups", 1), *(4, 3, 2)[:rank]))
+    bias = torch.from_numpy(integers(rng, 12))
+    expected = getattr(F, f"conv{rank}d")(x.double(), w.double(), bias.double(), **options)
+    assert_exact(tilefold.conv(x, w, bias, **options), expected.numpy())
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "relu",
+        "leaky_relu",
+        "relu6",
+        "elu",
+        "gelu",
+        "silu",
+        "hardswish",
+        "hardsigmoid",
+        "sigmoid",
+        "tanh",
+        "mish",
+    ],
+)
+def test_activation_defaults(name):
+    x = torch.linspace(-8, 8, 257)[None, None]
+    y = tilefold.conv(x, torch.ones(1, 1, 1), post_ops=[name])
+    np.testing.assert_allclose(y, getattr(F, name)(x.double()).numpy(), rtol=2e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_parameters_layouts_and_out(rng, layout):
+    torch.manual_seed(0)
+    module = torch.nn.Conv2d(16, 24, 3, padding=1)
+    x = torch.from_numpy(normal(rng, 2, 16, 14, 14)).to(memory_format=layout)
+    layer = tilefold.Conv(module.weight, module.bias, padding=module.padding)
+    expected = module.double()(x.double()).detach().numpy()
+
+    assert torch.from_numpy(layer(x)).is_contiguous(memory_format=layout)
+    out = torch.empty(expected.shape, memory_format=layout)
+    assert layer(x, out=out) is out
+    assert_close(out.numpy(), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
+def test_other_types_are_refused(dtype):
+    with pytest.raises(TypeError, match=f"x must be float32, but is {dtype}"):
+        tilefold.conv(torch.ones(1, 1, 4, dtype=dtype), torch.ones(1, 1, 1))
+
+
+def test_a_tensor_without_memory_is_refused():
+    with pytest.raises(TypeError, match="CPU's memory"):
+        tilefold.conv(torch.ones(1, 1, 4, device="meta"), torch.ones(1, 1, 1))
