@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# What tools/bench and tools/test share. All that is not a Debian package goes under build/.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/build/venv
+onednn=$root/build/onednn
+
+die() {
+  echo "tools/${0##*/}: $*" >&2
+  exit 1
+}
+
+# The comment that heads the script.
+show_usage() {
+  sed -n '1d; /^#/!q; s/^# \?//p' "$0"
+  exit
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@")
+  if ((EUID == 0)); then
+    "${command[@]}"
+  elif command -v sudo >/dev/null; then
+    sudo "${command[@]}"
+  else
+    die "as root, run: apt-get $*"
+  fi
+}
+
+# need_packages DEBIAN_PACKAGE...
+need_packages() {
+  command -v dpkg-query >/dev/null || return 0 # Elsewhere, the step that lacks a tool will say so.
+  local package missing=()
+  for package; do
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  echo "Installing ${missing[*]}" >&2
+  apt_get update >&2
+  apt_get install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Container images come without them.
+need_package_lists() {
+  [[ -n $(apt-get indextargets 'Label: Debian') ]] || apt_get update
+}
+
+need_build_packages() {
+  need_packages ca-certificates cmake g++ libfmt-dev libxbyak-dev ninja-build nlohmann-json3-dev \
+    python3-venv
+}
+
+# need_python_packages NAME..., in the versions of tools/constraints.txt
+need_python_packages() {
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check -c "$root/tools/constraints.txt" "$@"
+}
+
+# Debian 12's oneDNN is 2.6, which would flatter us.
+need_onednn() {
+  [[ ! -e $onednn/complete ]] || return 0
+  echo "Installing conda-forge's oneDNN in $onednn" >&2
+  need_python_packages py-rattler
+  "$venv/bin/python" "$root/tools/conda_install.py" "$onednn" 'onednn 3.* omp*'
+  touch "$onednn/complete"
+}
+
+# build PRESET [CMAKE_OPTION...]
+build() {
+  cmake -S "$root" --preset "$@" --log-level=WARNING >/dev/null
+  cmake --build "$root/build/$1" --parallel "$(nproc)"
+}
+
+build_with_onednn() {
+  need_onednn
+  build "$@" -Ddnnl_DIR="$onednn/lib/cmake/dnnl"
+}
