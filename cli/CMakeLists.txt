@@ -1,3 +1,32 @@
-add_library(tilefold_cli STATIC expected.cpp guarded_buffer.cpp reference.cpp)
-target_include_directories(tilefold_cli PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilefold_cli PUBLIC tilefold::static)
+tilefold_require(fmt)
+tilefold_require(nlohmann_json)
+
+# Everything but main, so that tests can use it.
+add_library(tilefold_cli STATIC
+  arguments.cpp array.cpp batch_file.cpp bench.cpp bench_report.cpp check.cpp command.cpp
+  compare.cpp console.cpp conv_data.cpp crash_note.cpp descriptor.cpp expected.cpp explain.cpp
+  guarded_buffer.cpp help.cpp layer.cpp layout.cpp post_ops.cpp problem.cpp reference.cpp
+  sample.cpp settings.cpp text.cpp timing.cpp)
+target_include_directories(tilefold_cli
+  PUBLIC ${PROJECT_SOURCE_DIR}
+  PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tilefold_cli
+  PUBLIC tilefold::static
+  PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
+
+find_package(dnnl 3 CONFIG QUIET)
+if(dnnl_FOUND)
+  message(STATUS "tilefold bench can compare with oneDNN ${dnnl_VERSION}")
+  target_sources(tilefold_cli PRIVATE peer_onednn.cpp)
+  target_link_libraries(tilefold_cli PRIVATE DNNL::dnnl ${CMAKE_DL_LIBS})
+  # oneDNN may need a newer C++ runtime than the compiler's. It is loaded from beside oneDNN.
+  target_link_options(tilefold_cli INTERFACE LINKER:--allow-shlib-undefined)
+else()
+  target_sources(tilefold_cli PRIVATE peer_absent.cpp)
+endif()
+
+add_executable(tilefold_command main.cpp)
+target_link_libraries(tilefold_command PRIVATE tilefold_cli)
+set_target_properties(tilefold_command PROPERTIES
+  OUTPUT_NAME tilefold
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

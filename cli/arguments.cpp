@@ -1,0 +1,236 @@
+#include "cli/arguments.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <regex>
+#include <utility>
+
+#include "cli/batch_file.hpp"
+#include "cli/text.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// These steer oneDNN or benchdnn's own output, or only permit what Tilefold need not do.
+constexpr std::string_view kIgnoredFlags =
+    "impl skip-impl global-impl global-skip-impl check-ref-impl cpu-isa-hints engine fast-ref "
+    "mode mode-modifier canonical perf-template verbose attr-scratchpad attr-fpmath attr-acc-mode "
+    "attr-deterministic";
+
+// An error that already says where it is.
+class LocatedError : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
+
+struct Flag {
+  std::string name;
+  std::optional<std::string> given;
+
+  const std::string& value() const {
+    if (!given) throw UsageError(fmt::format("this flag takes a value: --{}=VALUE", name));
+    return *given;
+  }
+  bool is_switch(std::string_view expected) const {
+    if (name == expected && given) throw UsageError("this flag takes no value");
+    return name == expected;
+  }
+};
+
+bool read_option(const Flag& flag, Options& options) {
+  if (flag.is_switch("json")) {
+    options.json = true;
+  } else if (flag.is_switch("in-sequence")) {
+    options.in_sequence = true;
+  } else if (flag.name == "vs") {
+    if (lower_case(flag.value()) != "onednn") throw UsageError("the only peer is onednn");
+    options.versus_onednn = true;
+  } else if (flag.name == "threads") {
+    options.threads = static_cast<int>(parse_integer(flag.value(), 1, 1024));
+  } else if (flag.name == "max-ms-per-prb") {
+    options.ms_per_problem = std::clamp(parse_float(flag.value()), 10.0F, 60000.0F);
+  } else if (flag.name == "fix-times-per-prb") {
+    options.fixed_runs = parse_integer(flag.value());
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// One choice among the alternatives of each flag.
+struct Variant {
+  std::vector<std::string> words;
+  Settings settings;
+};
+
+// NOLINTBEGIN(misc-no-recursion): batch files nest, to kMaxBatchDepth.
+class Reader {
+ public:
+  Request read_all(std::span<const std::string> arguments) {
+    for (const std::string& word : arguments) read(word, "");
+    if (!unused_flag_.empty()) {
+      throw UsageError(unused_flag_ + ": no problem follows; a flag holds for those after it");
+    }
+    return std::move(request_);
+  }
+
+ private:
+  void read(const std::string& word, const std::string& place) {
+    try {
+      if (word.starts_with("--")) {
+        read_flag(word);
+      } else if (!word.starts_with('-')) {
+        read_descriptor(word);
+      } else if (!word.starts_with("-v")) {
+        throw UsageError("unknown flag; see tilefold --help");
+      }
+    } catch (const LocatedError&) {
+      throw;
+    } catch (const UsageError& error) {
+      throw LocatedError(fmt::format("{}{}: {}", place, word, error.what()));
+    }
+  }
+
+  void read_flag(const std::string& word) {
+    const size_t equals = word.find('=');
+    Flag flag{word.substr(2, equals - 2), std::nullopt};
+    if (equals != std::string::npos) flag.given = word.substr(equals + 1);
+
+    if (read_option(flag, request_.options) || is_one_of(flag.name, kIgnoredFlags)) return;
+    if (flag.name == "batch") {
+      read_file(flag.value());
+      return;
+    }
+    if (const ProblemFlag* known = find_problem_flag(flag.name)) {
+      set_alternatives(*known, flag.value());
+    } else if (flag.name == "match") {
+      set_pattern(flag.value());
+    } else if (flag.is_switch("reset")) {
+      alternatives_.clear();
+      pattern_.reset();
+    } else if (const Driver* driver = find_driver(flag.name);
+               driver != nullptr && flag.is_switch(driver->name)) {
+      driver_ = driver;
+    } else {
+      throw UsageError("unknown flag; see tilefold --help");
+    }
+    if (open_files_.empty()) unused_flag_ = word;
+  }
+
+  void set_alternatives(const ProblemFlag& flag, const std::string& values) {
+    alternatives_[&flag] = split(values, ',');
+    // Applied once here, so that a bad value is reported on its own line.
+    for (const std::string& value : alternatives_[&flag]) choose(flag, value, {});
+  }
+
+  void set_pattern(const std::string& pattern) {
+    try {
+      pattern_.emplace(pattern);
+    } catch (const std::regex_error& error) {
+      throw UsageError(fmt::format("not a regular expression: {}", error.what()));
+    }
+  }
+
+  bool driver_runs() const { return driver_->name == "conv"; }
+
+  Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
+    if (value.empty()) return variant;
+    variant.words.push_back(fmt::format("--{}={}", flag.name, value));
+    if (driver_runs()) flag.apply(variant.settings, value);
+    return variant;
+  }
+
+  std::vector<Variant> variants() const {
+    std::vector<Variant> all(1);
+    for (const auto& [flag, values] : alternatives_) {
+      for (const Variant& variant : std::exchange(all, {})) {
+        for (const std::string& value : values) all.push_back(choose(*flag, value, variant));
+      }
+    }
+    return all;
+  }
+
+  void read_descriptor(const std::string& text) {
+    unused_flag_.clear();
+    if (std::error_code ignored; fs::is_regular_file(text, ignored)) {
+      throw UsageError("this is a file: give it as --batch=" + text);
+    }
+    const Descriptor descriptor = parse_descriptor(*driver_, text);
+    for (auto& [words, settings] : variants()) {
+      words.push_back(text);
+      if (pattern_ && !std::regex_search(join(words), *pattern_)) continue;
+      auto made = driver_runs() ? make_problem(std::move(words), descriptor, settings)
+                                : Skip{fmt::format("the {} driver", driver_->name)};
+      if (const Skip* skip = std::get_if<Skip>(&made)) {
+        ++request_.skipped[skip->reason];
+      } else {
+        request_.problems.push_back(std::get<Problem>(std::move(made)));
+      }
+    }
+  }
+
+  // As given, else beside a batch file that was read before, the latest first.
+  fs::path find_file(const fs::path& name) const {
+    std::error_code ignored;
+    if (fs::exists(name, ignored)) return name;
+    for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
+      if (fs::exists(*folder / name, ignored)) return *folder / name;
+    }
+    throw UsageError("no such file");
+  }
+
+  void read_file(const std::string& name) {
+    const fs::path path = find_file(name);
+    for (const fs::path& open : open_files_) {
+      if (std::error_code ignored; fs::equivalent(open, path, ignored)) {
+        throw UsageError("the file includes itself");
+      }
+    }
+    if (open_files_.size() == kMaxBatchDepth) {
+      throw UsageError(fmt::format("batch files nest more than {} deep", kMaxBatchDepth));
+    }
+    std::erase(folders_, path.parent_path());
+    folders_.push_back(path.parent_path());
+    open_files_.push_back(path);
+    for (const Token& token : read_batch_file(path)) {
+      read(token.text, fmt::format("{}:{}: ", path.string(), token.line));
+    }
+    open_files_.pop_back();
+  }
+
+  Request request_;
+  const Driver* driver_ = find_driver("conv");
+  std::map<const ProblemFlag*, std::vector<std::string>> alternatives_;
+  std::optional<std::regex> pattern_;
+  std::vector<fs::path> folders_;
+  std::vector<fs::path> open_files_;
+  std::string unused_flag_;  // On the command line, with no descriptor after it so far.
+};
+// NOLINTEND(misc-no-recursion)
+
+}  // namespace
+
+int64_t Request::skipped_count() const {
+  int64_t total = 0;
+  for (const auto& [reason, count] : skipped) total += count;
+  return total;
+}
+
+std::string Request::skipped_lines() const {
+  std::string lines;
+  for (const auto& [reason, count] : skipped) {
+    lines += fmt::format("  {} skipped: {}\n", count, reason);
+  }
+  return lines;
+}
+
+Request read_arguments(std::span<const std::string> arguments) {
+  return Reader().read_all(arguments);
+}
+
+}  // namespace tilefold::cli

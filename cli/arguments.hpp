@@ -1,0 +1,39 @@
+// Reads a command line, and the batch files that it names, into a list of problems.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/problem.hpp"
+
+namespace tilefold::cli {
+
+inline constexpr size_t kMaxBatchDepth = 32;
+
+/// These hold for the whole run, wherever they are written.
+struct Options {
+  int threads = 0;  // 0: the sub-command's default.
+  bool json = false;
+  bool in_sequence = false;
+  bool versus_onednn = false;
+  double ms_per_problem = 300;  // For each side.
+  int64_t fixed_runs = 0;       // 0: as many as the time allows.
+};
+
+struct Request {
+  Options options;
+  std::vector<Problem> problems;
+  std::map<std::string, int64_t> skipped;  // Counts, by reason.
+
+  int64_t skipped_count() const;
+  /// A line for each reason.
+  std::string skipped_lines() const;
+};
+
+/// Throws UsageError, with the file, line and word at fault.
+Request read_arguments(std::span<const std::string> arguments);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,24 @@
+// The words of a batch file.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilefold::cli {
+
+struct Token {
+  std::string text;
+  size_t line = 0;  // Where it starts, from 1.
+  bool operator==(const Token&) const = default;
+};
+
+/// Splits at white space, drops # comments, and joins a word that ends in \ to the next.
+std::vector<Token> tokenize(std::string_view text);
+
+/// Throws UsageError.
+std::vector<Token> read_batch_file(const std::filesystem::path& path);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,147 @@
+#include "cli/bench.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory>
+#include <stdexcept>
+
+#include "cli/bench_report.hpp"
+#include "cli/layer.hpp"
+#include "cli/peer.hpp"
+#include "cli/timing.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+// The peer runs in two layouts, and is credited with the faster for each problem.
+enum SideName : uint8_t { kOurs, kPeerChoice, kPeerChannelsLast, kSideCount };
+
+// A wrong set-up of either side errs by about 1. Rounding errs by far less than this, even after a
+// post-op that magnifies it.
+void require_agreement(const Problem& problem, const View& ours, const View& theirs) {
+  constexpr double kTolerance = 1e-3;
+  double error = 0;
+  double norm = 0;
+  for_each_index(ours.shape, [&](const Index& index) {
+    const double theirs_value = theirs[index];
+    const double off = ours[index] - theirs_value;
+    if (!std::isfinite(off)) return;  // The two differ by design in what they make of NaN.
+    error += off * off;
+    norm += theirs_value * theirs_value;
+  });
+  if (error > kTolerance * kTolerance * norm) {
+    throw std::runtime_error("oneDNN's output differs from ours on " + problem.text());
+  }
+}
+
+// Problems that are timed together: a single one, or a whole network.
+class Lineup {
+ public:
+  explicit Lineup(const Options& options) : options_(options) {}
+
+  void add(const Problem& problem) {
+    const ConvData data(problem, Values::reals, Memory::aligned);
+    // In a network, each occurrence of a layer has weights of its own.
+    const int64_t copies = options_.in_sequence ? std::max<int64_t>(problem.repeats, 1) : 1;
+    for (int64_t copy = 0; copy < copies; ++copy) {
+      const auto layer = std::make_shared<const Layer>(problem, data.parameters);
+      layer->prepare();
+      add_step(kOurs, problem,
+               {layer->explain().plan.name, data.input.floats().size(), data.output.floats().size(),
+                [layer](const float* input, float* output) { layer->run(input, output); }});
+      if (!options_.versus_onednn) continue;
+      if (copy == 0) layer->run(data.input.view().data, data.output.view().data);
+      add_peer(problem, data, copy == 0);
+    }
+    problems_.push_back(&problem);
+  }
+
+  std::vector<Measurement> measure(const std::function<void(size_t, size_t)>& on_round) {
+    if (!peer_layouts_differ_) sides_.resize(options_.versus_onednn ? kPeerChannelsLast : 1);
+    const Budget budget{options_.ms_per_problem * static_cast<double>(problems_.size()),
+                        options_.fixed_runs};
+    samples_ = time_sides(sides_, budget, on_round);
+
+    std::vector<Measurement> measurements;
+    for (const Problem* problem : problems_) {
+      Measurement measurement{problem, timing_of(kOurs, problem), std::nullopt};
+      for (size_t side = kPeerChoice; side < sides_.size(); ++side) {
+        const Timing timing = timing_of(side, problem);
+        if (timing.runs > 0 && (!measurement.peer || timing.ms < measurement.peer->ms)) {
+          measurement.peer = timing;
+        }
+      }
+      measurements.push_back(measurement);
+    }
+    return measurements;
+  }
+
+ private:
+  void add_step(SideName side, const Problem& problem, const Step& step) {
+    sides_[side].push_back(step);
+    owners_[side].push_back(&problem);
+  }
+
+  void add_peer(const Problem& problem, const ConvData& data, bool verify) {
+    const auto add_layout = [&](SideName side, PeerLayout layout) {
+      const std::optional<PeerLayer> layer = make_peer_layer(problem, data, layout);
+      if (!layer) return;
+      if (verify) require_agreement(problem, data.output.view(), layer->output.view());
+      peer_layouts_differ_ = peer_layouts_differ_ || !layer->channels_last;
+      add_step(side, problem, layer->step);
+    };
+    add_layout(kPeerChoice, PeerLayout::its_choice);
+    add_layout(kPeerChannelsLast, PeerLayout::channels_last);
+  }
+
+  Timing timing_of(size_t side, const Problem* problem) const {
+    Timing timing;
+    Samples all;
+    for (size_t step = 0; step < sides_[side].size(); ++step) {
+      if (owners_[side][step] != problem) continue;
+      timing.plan = sides_[side][step].plan;
+      all.insert(all.end(), samples_[side][step].begin(), samples_[side][step].end());
+    }
+    if (all.empty()) return timing;
+    return {timing.plan, median(all), *std::min_element(all.begin(), all.end()), all.size()};
+  }
+
+  Options options_;
+  std::vector<const Problem*> problems_;
+  std::vector<Side> sides_ = std::vector<Side>(kSideCount);
+  std::array<std::vector<const Problem*>, kSideCount> owners_;  // Of each step.
+  std::vector<std::vector<Samples>> samples_;
+  bool peer_layouts_differ_ = false;
+};
+
+}  // namespace
+
+int bench(const Request& request, Console& console) {
+  const Options& options = request.options;
+  const int threads = std::max(options.threads, 1);
+  set_num_threads(threads);
+  BenchReport report(request, options.versus_onednn ? start_peer(threads) : "");
+  console.print(report.header());
+
+  const size_t count = request.problems.size();
+  const size_t together = options.in_sequence ? count : 1;
+  for (size_t first = 0; first < count; first += together) {
+    Lineup lineup(options);
+    for (size_t i = first; i < first + together; ++i) {
+      console.progress(i, count, request.problems[i].text());
+      lineup.add(request.problems[i]);
+    }
+    const auto on_round = [&](size_t round, size_t rounds) {
+      if (options.in_sequence) console.progress(round, rounds, "timing the sequence");
+    };
+    for (const Measurement& measurement : lineup.measure(on_round)) {
+      console.print(report.row(measurement));
+    }
+  }
+  console.print(report.total());
+  console.note(request.skipped_lines());
+  return 0;
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,12 @@
+// tilefold bench
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "cli/console.hpp"
+
+namespace tilefold::cli {
+
+/// Returns the exit status.
+int bench(const Request& request, Console& console);
+
+}  // namespace tilefold::cli

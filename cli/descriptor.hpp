@@ -1,0 +1,33 @@
+// benchdnn's problem descriptors, such as mb1ic3oc64ih224kh7sh2ph3n"resnet:conv1".
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "cli/conv_shape.hpp"
+
+namespace tilefold::cli {
+
+/// The kind of operation, which decides what keys a descriptor has.
+struct Driver {
+  std::string_view name;
+  std::string_view keys;  // Separated by spaces.
+};
+
+/// Null if there is none of that name.
+const Driver* find_driver(std::string_view name);
+
+struct Descriptor {
+  std::map<std::string, int64_t> integers;
+  std::map<std::string, float> reals;
+  std::string name;     // Without its quotes.
+  int64_t repeats = 1;  // The N of a name that ends in *N.
+};
+
+/// Both throw UsageError.
+Descriptor parse_descriptor(const Driver& driver, std::string_view text);
+ConvShape conv_shape(const Descriptor& descriptor);
+
+}  // namespace tilefold::cli

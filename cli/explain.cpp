@@ -1,0 +1,75 @@
+#include "cli/explain.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "cli/layer.hpp"
+#include "cli/text.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+std::string field(std::string_view label, const std::string& value) {
+  return fmt::format("{:<10}{}\n", label, value);
+}
+
+std::string isa_field(const inspect::Machine& machine) {
+  std::string text = fmt::format("{}, {} lanes", machine.isa, machine.lanes);
+  if (machine.isa != machine.best_isa) {
+    text += fmt::format(" (capped by TILEFOLD_ISA; the CPU offers {})", machine.best_isa);
+  }
+  text = field("isa", text);
+  if (machine.interpreted) text += field("", "Kernels are interpreted: correct, but slow.");
+  return text;
+}
+
+std::string explanation_of(const Problem& problem) {
+  const inspect::Explanation explanation =
+      Layer(problem, Parameters(problem, Values::reals, Memory::aligned)).explain();
+  const inspect::Candidate& plan = explanation.plan;
+  const int threads = get_num_threads();
+
+  std::string text = field("problem", problem.text());
+  text += field(
+      "shapes",
+      fmt::format("input {}, weights {}, output {}", fmt::join(problem.input.shape, "x"),
+                  fmt::join(problem.weights.shape, "x"), fmt::join(problem.output.shape, "x")));
+  text += isa_field(inspect::machine());
+  text += field("plan", plan.name) + field("", plan.details);
+  text +=
+      field("scratch", fmt::format("{} for {} thread{}", format_bytes(explanation.scratch_bytes),
+                                   threads, threads == 1 ? "" : "s"));
+  text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
+  text += field("why", explanation.reason);
+  text += field("estimate", fmt::format("{:>12.0f} cycles  {}", plan.cycles, plan.name));
+  for (const inspect::Candidate& rival : explanation.rivals) {
+    text += field("", fmt::format("{:>12.0f} cycles  {} ({:.2f}x)", rival.cycles, rival.name,
+                                  rival.cycles / plan.cycles));
+  }
+  return text;
+}
+
+}  // namespace
+
+int explain(const Request& request, Console& console) {
+  set_num_threads(std::max(request.options.threads, 1));
+  for (const Problem& problem : request.problems) {
+    if (&problem != request.problems.data()) console.print("\n");
+    console.print(explanation_of(problem));
+  }
+  console.note(request.skipped_lines());
+  return 0;
+}
+
+int info(Console& console) {
+  const inspect::Machine machine = inspect::machine();
+  console.print(
+      field("tilefold", std::string(version())) + field("cpu", machine.cpu_name) +
+      isa_field(machine) +
+      field("caches", fmt::format("L1 {}, L2 {}, L3 {}", format_bytes(machine.l1_bytes),
+                                  format_bytes(machine.l2_bytes), format_bytes(machine.l3_bytes))) +
+      field("threads", std::to_string(get_num_threads())));
+  return 0;
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,99 @@
+#include "cli/help.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+constexpr const char* kOverview = R"(Checks, times and explains Tilefold's convolutions.
+
+Usage:
+  tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference
+  tilefold bench   [FLAGS] PROBLEM... | --batch=FILE   time, alone or beside oneDNN
+  tilefold explain [FLAGS] PROBLEM... | --batch=FILE   show the plan and why it won
+  tilefold info                                        show the CPU as the library sees it
+  tilefold COMMAND --help
+  tilefold --version
+
+Examples:
+  tilefold check --alg=direct,wino mb1ic64oc64ih56kh3ph1
+  tilefold bench --vs=onednn --batch=bench/suites/vgg16
+  tilefold explain mb1ic256oc256ih14kh3ph1
+  TILEFOLD_ISA=avx2 tilefold info
+)";
+
+constexpr const char* kCheck = R"(Usage: tilefold check [FLAGS] PROBLEM... | --batch=FILE
+
+Compares results with a float64 reference: direct convolution exactly, Winograd within 2e-5
+relative L2. A failure prints a command that repeats it, and makes the exit status 1.
+
+  --threads=N             default: all that the process may use
+
+Examples:
+  tilefold check --batch=tests/hard-cases
+  tilefold check --stag=abx,axb --attr-post-ops=sum+relu g4ic20oc20ih9kh3ph1
+)";
+
+constexpr const char* kBench = R"(Usage: tilefold bench [FLAGS] PROBLEM... | --batch=FILE
+
+Prints each problem's median time, and a total in which a name that ends in *N counts N times.
+
+  --threads=N             default 1
+  --vs=onednn             time oneDNN too; the ratio is its time over ours
+  --in-sequence           run the problems one after another, as a network does
+  --json                  a JSON object on a line for each problem
+  --max-ms-per-prb=MS     time for each problem and side; default 300
+  --fix-times-per-prb=N   exactly N timed runs instead
+
+Examples:
+  tilefold bench --alg=direct,wino mb1ic128oc128ih56kh3ph1
+  tilefold bench --threads=2 --in-sequence --vs=onednn --batch=bench/suites/resnet50
+)";
+
+constexpr const char* kExplain = R"(Usage: tilefold explain [FLAGS] PROBLEM... | --batch=FILE
+
+Prints the plan, its memory, why it won, and the estimates for its rivals. Runs nothing.
+
+  --threads=N             the threads that scratch is sized for; default 1
+
+Examples:
+  tilefold explain mb1ic512oc512ih7kh3ph1
+  TILEFOLD_ISA=avx2 tilefold explain --stag=abx --dtag=abx mb1ic3oc64ih224kh7sh2ph3
+)";
+
+constexpr const char* kInfo = R"(Usage: tilefold info
+
+Prints the CPU, the instruction set in use, the cache sizes and the default thread count.
+TILEFOLD_ISA (avx512, avx2 or interpreter) caps the instruction set.
+
+Examples:
+  tilefold info
+  TILEFOLD_ISA=avx2 tilefold info
+)";
+
+constexpr const char* kProblems = R"(
+A PROBLEM is a benchdnn descriptor, such as mb1ic3oc64ih224kh7sh2ph3n"conv1":
+  mb batch (default 2), g groups, ic and oc channels, n a name (last), and for each of the axes
+  d, h and w: i input, o output, k kernel, s stride, p padding, d dilation (0 is dense).
+  With only h keys the image is square; with only w keys it is 1-D.
+
+These flags hold for the problems after them. Commas give alternatives, and all are run.
+  --alg=auto|direct|wino
+  --dir=FWD_B|FWD_D|FWD_I   FWD_B, the default, has a bias; --bia-dt=f32 gives the others one
+  --stag= --wtag= --dtag=   layouts: any or axb (channels-last), abx, nchw, acdb...
+  --attr-post-ops=OP+OP...  such as sum+relu, clip:0:6 or add:f32:per_oc
+  --mb=N                    replace the batch size
+  --match=REGEX             only the problems that match
+  --batch=FILE              read flags and problems from a file
+  --reset                   back to the defaults
+)";
+
+}  // namespace
+
+std::string help(std::string_view command) {
+  if (command == "info") return kInfo;
+  if (command == "check") return std::string(kCheck) + kProblems;
+  if (command == "bench") return std::string(kBench) + kProblems;
+  if (command == "explain") return std::string(kExplain) + kProblems;
+  return std::string(kOverview) + kProblems;
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,30 @@
+// oneDNN, for bench to compare with. Only the command ever links it, and only if it was found.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cli/conv_data.hpp"
+#include "cli/problem.hpp"
+#include "cli/timing.hpp"
+
+namespace tilefold::cli {
+
+/// Gives the peer our thread count and instruction set, and returns its name and version.
+/// Throws UsageError in a build without it.
+std::string start_peer(int threads);
+
+enum class PeerLayout : uint8_t { channels_last, its_choice };
+
+struct PeerLayer {
+  Step step;                   // With its weights packed.
+  Array output;                // What it makes of the data, in the problem's layout.
+  bool channels_last = false;  // Whether both of its activations are.
+};
+
+/// Empty if the peer cannot run the problem.
+std::optional<PeerLayer> make_peer_layer(const Problem& problem, const ConvData& data,
+                                         PeerLayout layout);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,105 @@
+#include "cli/post_ops.hpp"
+
+#include <map>
+
+#include "cli/text.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+int32_t find_kind(const std::string& name) {
+  static const std::map<std::string_view, int32_t> kinds = {
+      {"relu", TILEFOLD_RELU},
+      {"clip", TILEFOLD_CLIP},
+      {"clip_v2", TILEFOLD_CLIP},
+      {"elu", TILEFOLD_ELU},
+      {"gelu_erf", TILEFOLD_GELU_ERF},
+      {"gelu_tanh", TILEFOLD_GELU_TANH},
+      {"swish", TILEFOLD_SWISH},
+      {"hardswish", TILEFOLD_HARDSWISH},
+      {"hardsigmoid", TILEFOLD_HARDSIGMOID},
+      {"logistic", TILEFOLD_LOGISTIC},
+      {"tanh", TILEFOLD_TANH},
+      {"mish", TILEFOLD_MISH},
+      {"linear", TILEFOLD_LINEAR},
+      {"abs", TILEFOLD_ABS},
+      {"square", TILEFOLD_SQUARE},
+      {"sqrt", TILEFOLD_SQRT},
+      {"exp", TILEFOLD_EXP},
+      {"log", TILEFOLD_LOG},
+      {"sum", TILEFOLD_SUM},
+      {"add", TILEFOLD_ADD},
+      {"sub", TILEFOLD_SUB},
+      {"mul", TILEFOLD_MUL},
+      {"div", TILEFOLD_DIV},
+      {"min", TILEFOLD_MIN},
+      {"max", TILEFOLD_MAX},
+      {"prelu", TILEFOLD_PRELU},
+  };
+  const auto found = kinds.find(name);
+  if (found == kinds.end()) throw UsageError("'" + name + "' is not a post-op");
+  return found->second;
+}
+
+int64_t parse_mask(const std::string& policy) {
+  constexpr int64_t kAllAxes = (1 << 12) - 1;
+  static const std::map<std::string_view, int64_t> masks = {
+      {"common", 0},    {"host_scalar", 0}, {"per_oc", 2},
+      {"per_dim_0", 1}, {"per_dim_1", 2},   {"per_dim_2", 4},
+      {"per_dim_3", 8}, {"per_dim_01", 3},  {"per_tensor", kAllAxes},
+  };
+  if (const auto found = masks.find(policy); found != masks.end()) return found->second;
+  if (policy.find_first_not_of("0123456789") != std::string::npos) {
+    throw UsageError("'" + policy + "' is not a mask or a policy: common, per_oc, per_tensor...");
+  }
+  return parse_integer(policy, 0, kAllAxes);
+}
+
+// The fields after the name, with those that were left out taken from `defaults`.
+std::vector<std::string> parameters(const std::vector<std::string>& fields,
+                                    std::vector<std::string> defaults) {
+  if (fields.size() - 1 > defaults.size()) {
+    throw UsageError("too many parameters for " + fields[0] + ": it takes " +
+                     std::to_string(defaults.size()));
+  }
+  std::copy(fields.begin() + 1, fields.end(), defaults.begin());
+  return defaults;
+}
+
+}  // namespace
+
+void add_post_op(Settings& settings, const std::string& entry) {
+  const std::vector<std::string> fields = split(entry, ':');
+  std::string name = lower_case(fields[0]);
+  for (const std::string_view prefix : {"eltwise_", "binary_"}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  if (is_one_of(name, "soft_relu pow round eq ne lt le gt ge select dw") ||
+      name.ends_with("_dst")) {
+    settings.lack("the post-op " + name);
+    return;
+  }
+
+  PostOpSpec op{.kind = find_kind(name)};
+  if (op.kind == TILEFOLD_SUM) {
+    const auto given = parameters(fields, {"1", "0", "f32"});
+    op.alpha = parse_float(given[0]);
+    if (parse_float(given[1]) != 0) settings.lack("scales or zero points");
+    require_type(settings, given[2]);
+  } else if (op.kind == TILEFOLD_PRELU) {
+    op.mask = parse_mask(parameters(fields, {"common"})[0]);
+  } else if (op.has_operand()) {
+    const auto given = parameters(fields, {"f32", "common", "any"});
+    require_type(settings, given[0]);
+    op.mask = parse_mask(given[1]);
+    if (given[2] != "any") op.tag = require_tag(settings, given[2]);
+  } else {
+    // Older files have a scale in third place, which benchdnn no longer reads.
+    const auto given = parameters(fields, {"0", "0", "1"});
+    op.alpha = parse_float(given[0]);
+    op.beta = parse_float(given[1]);
+  }
+  settings.post_ops.push_back(op);
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,57 @@
+// What benchdnn's flags say about a problem.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/layout.hpp"
+#include "tilefold/tilefold.h"
+
+namespace tilefold::cli {
+
+struct PostOpSpec {
+  int32_t kind = 0;
+  float alpha = 0;
+  float beta = 0;
+  int64_t mask = 0;  // The operand varies along axis n if bit n is set.
+  Tag tag{};         // The operand's layout. Empty: the output's.
+
+  bool has_operand() const { return kind >= TILEFOLD_ADD; }
+};
+
+struct Settings {
+  bool bias_by_direction = true;
+  bool bias_by_type = false;
+  int32_t algorithm = TILEFOLD_ALGORITHM_AUTO;
+  Tag input_tag = "axb";
+  Tag weights_tag = "axb";
+  Tag output_tag = "axb";
+  std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
+  int64_t batch = 0;               // 0 keeps the descriptor's.
+  std::vector<PostOpSpec> post_ops{};
+  std::string lacks{};  // The first thing asked for that cannot be run: why the problem is skipped.
+
+  bool has_bias() const { return bias_by_direction || bias_by_type; }
+  void lack(const std::string& reason) {
+    if (lacks.empty()) lacks = reason;
+  }
+};
+
+/// These note what the library lacks in `settings`, and throw UsageError at what is malformed.
+void require_type(Settings& settings, const std::string& type);
+Tag require_tag(Settings& settings, const std::string& text);
+
+/// A flag whose value holds for the descriptors after it, until --reset.
+struct ProblemFlag {
+  std::string_view name;
+  /// Takes one alternative, which is not empty. Throws UsageError.
+  void (*apply)(Settings& settings, const std::string& value);
+};
+
+/// Null if there is none of that name. Pointers compare in the order in which flags are applied.
+const ProblemFlag* find_problem_flag(std::string_view name);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,75 @@
+#include "cli/text.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+namespace tilefold::cli {
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char c : text) {
+    if (c == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += c;
+    }
+  }
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+bool is_one_of(std::string_view word, std::string_view words) {
+  const std::vector<std::string> list = split(words, ' ');
+  return std::find(list.begin(), list.end(), word) != list.end();
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+int64_t parse_integer(std::string_view text, int64_t low, int64_t high) {
+  int64_t value = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc() || stop != end || value < low || value > high) {
+    throw UsageError(fmt::format("'{}' is not a whole number from {} to {}", text, low, high));
+  }
+  return value;
+}
+
+float parse_float(const std::string& text) {
+  char* stop = nullptr;
+  const float value = std::strtof(text.c_str(), &stop);
+  if (text.empty() || stop != text.c_str() + text.size() || std::isnan(value)) {
+    throw UsageError(fmt::format("'{}' is not a number", text));
+  }
+  return value;
+}
+
+std::string shell_word(std::string_view word) {
+  const auto plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("-_=+:.,/").find(c) != std::string_view::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return std::string(word);
+  return fmt::format("'{}'", join(split(word, '\''), "'\\''"));
+}
+
+std::string format_bytes(size_t bytes) {
+  const double kib = static_cast<double>(bytes) / 1024;
+  if (kib < 1) return fmt::format("{} B", bytes);
+  return kib < 1024 ? fmt::format("{:.4g} KiB", kib) : fmt::format("{:.4g} MiB", kib / 1024);
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,41 @@
+// Small helpers for reading and writing text.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilefold::cli {
+
+/// A fault in what the user wrote.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Keeps empty parts, so the result is never empty.
+std::vector<std::string> split(std::string_view text, char separator);
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = " ");
+
+/// Whether `word` is among `words`, which spaces separate.
+bool is_one_of(std::string_view word, std::string_view words);
+
+std::string lower_case(std::string_view text);
+
+/// Past any memory, yet small enough that no count of bytes overflows.
+inline constexpr int64_t kMaxCount = int64_t{1} << 48;
+
+int64_t parse_integer(std::string_view text, int64_t low = 0, int64_t high = kMaxCount);
+float parse_float(const std::string& text);
+
+/// The word as a POSIX shell must be given it.
+std::string shell_word(std::string_view word);
+
+/// "48 KiB", "1.25 MiB"
+std::string format_bytes(size_t bytes);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,39 @@
+// Times implementations against each other on a noisy machine.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tilefold::cli {
+
+/// A layer that is ready to run, on activations that it does not own.
+struct Step {
+  std::string plan;
+  size_t input_floats = 0;
+  size_t output_floats = 0;
+  std::function<void(float* input, float* output)> run;
+};
+
+/// One implementation's steps, in the order in which they run.
+using Side = std::vector<Step>;
+
+struct Budget {
+  double ms = 0;       // For each side.
+  int64_t passes = 0;  // If not 0, exactly so many timed passes, however long they take.
+};
+
+/// The milliseconds of every timed run of a step.
+using Samples = std::vector<double>;
+
+/// Returns samples[side][step]. The sides take turns over several rounds, so that a slow spell of
+/// the machine falls on all of them, and each turn starts with a warm-up. All steps share one
+/// input and one output buffer, as a network reuses its memory.
+std::vector<std::vector<Samples>> time_sides(const std::vector<Side>& sides, Budget budget,
+                                             const std::function<void(size_t, size_t)>& on_round);
+
+double median(Samples samples);
+
+}  // namespace tilefold::cli

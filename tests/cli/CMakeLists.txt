@@ -1,0 +1,18 @@
+add_executable(tilefold_cli_tests
+  arguments_test.cpp bench_test.cpp check_test.cpp command_test.cpp descriptor_test.cpp
+  reference_test.cpp)
+tilefold_require(nlohmann_json)
+target_link_libraries(tilefold_cli_tests
+  PRIVATE tilefold_cli nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+gtest_discover_tests(tilefold_cli_tests TEST_PREFIX cli. DISCOVERY_MODE PRE_TEST)
+
+# The library reads TILEFOLD_ISA once, so each value takes a process.
+function(tilefold_command_test name isa expected)
+  add_test(NAME cli.${name} COMMAND tilefold_command ${ARGN})
+  set_tests_properties(cli.${name} PROPERTIES
+    ENVIRONMENT TILEFOLD_ISA=${isa} PASS_REGULAR_EXPRESSION ${expected})
+endfunction()
+tilefold_command_test(InfoTellsOfTheInterpreter interpreter "are interpreted" info)
+tilefold_command_test(ExplainTellsOfTheInterpreter interpreter "are interpreted"
+                      explain ic4oc4ih4kh3)
+tilefold_command_test(BadIsaIsShown mmx "tilefold: .*TILEFOLD_ISA" check ic4oc4ih4kh3)

@@ -1,0 +1,142 @@
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "cli/batch_file.hpp"
+#include "support.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+std::vector<std::string> texts(const std::string& line) {
+  std::vector<std::string> all;
+  for (const Problem& problem : read(line).problems) all.push_back(problem.text());
+  return all;
+}
+
+Problem first(const std::string& flags) { return read(flags + " ic4oc6ih5kh3").problems.at(0); }
+
+TEST(Flags, AlternativesMultiplyAndHoldUntilReset) {
+  EXPECT_THAT(
+      texts("--mb=1,3 --stag=,abx ic1oc1iw1kw1 --reset ic2oc2iw1kw1"),
+      ElementsAre("--mb=1 ic1oc1iw1kw1", "--mb=3 ic1oc1iw1kw1", "--stag=abx --mb=1 ic1oc1iw1kw1",
+                  "--stag=abx --mb=3 ic1oc1iw1kw1", "ic2oc2iw1kw1"));
+  EXPECT_THAT(texts("--match=ic2 ic1oc1iw1kw1 ic2oc2iw1kw1"), ElementsAre("ic2oc2iw1kw1"));
+}
+
+TEST(Flags, SetBiasAlgorithmAndBatch) {
+  EXPECT_TRUE(first("--skip-impl=ref").has_bias);
+  EXPECT_FALSE(first("--dir=FWD_I").has_bias);
+  EXPECT_TRUE(first("--bia-dt=f32 --dir=fwd_d").has_bias);
+  EXPECT_EQ(first("--conv").algorithm, TILEFOLD_ALGORITHM_AUTO);
+  EXPECT_EQ(first("--alg=Winograd").algorithm, TILEFOLD_ALGORITHM_WINOGRAD);
+  EXPECT_EQ(first("--mb=7").shape.batch, 7);
+  EXPECT_EQ(first("--mb=0").shape.batch, 2);
+}
+
+TEST(Flags, TagsGiveStrides) {
+  for (const std::string tag : {"any", "axb", "acdb", "nhwc"}) {
+    EXPECT_THAT(first("--stag=" + tag).input.strides, ElementsAre(100, 1, 20, 4)) << tag;
+  }
+  for (const std::string tag : {"abx", "abcd", "nchw"}) {
+    EXPECT_THAT(first("--dtag=" + tag).output.strides, ElementsAre(54, 9, 3, 1)) << tag;
+  }
+  EXPECT_THAT(first("--stag=chwn").input.strides, ElementsAre(1, 50, 10, 2));
+  EXPECT_THAT(first("--wtag=xba").weights.strides, ElementsAre(1, 6, 72, 24));
+  EXPECT_THAT(read("--wtag=goiw g2ic4oc6iw5kw3").problems.at(0).weights.strides,
+              ElementsAre(6, 3, 1));
+  EXPECT_THAT(first("--strides=::200x1x40x8").output.strides, ElementsAre(200, 1, 40, 8));
+}
+
+TEST(Flags, PostOpsDefaultAsInBenchdnn) {
+  const Problem problem = first("--attr-post-ops=sum+eltwise_elu+clip:-1:6+add:f32:3:abx+prelu");
+  const std::vector<PostOpSpec>& ops = problem.post_ops;
+  ASSERT_EQ(ops.size(), 5);
+  EXPECT_EQ(ops[0].alpha, 1);
+  EXPECT_EQ(ops[1].kind, TILEFOLD_ELU);
+  EXPECT_EQ(ops[1].alpha, 0);
+  EXPECT_EQ(ops[2].alpha, -1);
+  EXPECT_EQ(ops[2].beta, 6);
+  EXPECT_THAT(problem.operands[3].shape, ElementsAre(2, 6, 1, 1));
+  EXPECT_THAT(problem.operands[4].shape, ElementsAre(1, 1, 1, 1));
+}
+
+TEST(Flags, WhatIsLackingIsSkippedByReason) {
+  for (const auto& [flags, reason] : std::map<std::string, std::string>{
+           {"--dir=BWD_D", "backward"},
+           {"--dt=u8:s8:f32", "type"},
+           {"--attr-post-ops=mul:s8:per_oc", "type"},
+           {"--attr-post-ops=pow:1:2", "post-op pow"},
+           {"--attr-scales=wei:per_oc", "scales"},
+           {"--stag=aBx16b", "blocked"},
+           {"--stag=ncw", "do not fit"},
+           {"--strides=::1x1x1x1", "do not fit"},
+           {"--alg=wino", "Winograd"},
+           {"--deconv", "deconv driver"},
+       }) {
+    const Request request = read(flags + " ic4oc4ih5kh1");
+    EXPECT_TRUE(request.problems.empty()) << flags;
+    EXPECT_THAT(request.skipped, ElementsAre(testing::Pair(HasSubstr(reason), 1))) << flags;
+  }
+}
+
+TEST(Flags, MalformedOnesAreErrors) {
+  for (const std::string flag :
+       {"--nonsense", "-x", "--alg", "--alg=fast", "--dir=UP", "--dt=f33", "--dt=f32:f32",
+        "--stag=aab", "--mb=-1", "--match=(", "--threads=0", "--vs=other", "--json=1",
+        "--attr-post-ops=rleu", "--attr-post-ops=relu:x", "--attr-post-ops=relu:1:2:3:4",
+        "--attr-post-ops=relu+", "--attr-post-ops=add:f32:per_what", "--batch=/no/such/file"}) {
+    EXPECT_THAT(error_of(flag + " ic4oc4ih5kh1"), testing::StartsWith(flag + ": "));
+  }
+  EXPECT_THAT(error_of("ic4oc4ih5kh1 --alg=direct"), HasSubstr("no problem follows"));
+}
+
+TEST(Tokens, CommentsContinuationsAndLineEnds) {
+  EXPECT_THAT(tokenize("\xEF\xBB\xBF--a=1, \\\r\n  2,\\\r\n3 # note\r\n\n\tb#c"),
+              ElementsAre(Token{"--a=1,2,3", 1}, Token{"b#c", 5}));
+}
+
+class BatchFiles : public testing::Test {
+ protected:
+  void SetUp() override { std::filesystem::create_directories(folder_); }
+  void TearDown() override { std::filesystem::remove_all(folder_); }
+
+  // Returns the flag that reads it.
+  std::string write(const std::string& name, const std::string& text) const {
+    std::ofstream(folder_ / name) << text;
+    return "--batch=" + (folder_ / name).string();
+  }
+
+ private:
+  std::filesystem::path folder_ = testing::TempDir() + "tilefold" + std::to_string(getpid());
+};
+
+TEST_F(BatchFiles, NestAndLeaveTheirSettings) {
+  write("inner", "ic1oc1iw1kw1 --mb=5");
+  EXPECT_THAT(texts(write("outer", "--mb=4 --batch=inner --batch=inner") + " ic2oc2iw1kw1"),
+              ElementsAre("--mb=4 ic1oc1iw1kw1", "--mb=5 ic1oc1iw1kw1", "--mb=5 ic2oc2iw1kw1"));
+}
+
+TEST_F(BatchFiles, ErrorsGiveFileLineAndCause) {
+  write("inner", "# note\nic1oc1iw1kw1\nic1iw1kw1\n");
+  EXPECT_THAT(error_of(write("outer", "--batch=inner")),
+              testing::EndsWith("inner:3: ic1iw1kw1: oc is missing"));
+  EXPECT_THAT(error_of(write("binary", std::string("i\0c\0", 4))), HasSubstr("not ASCII or UTF-8"));
+  EXPECT_THAT(error_of("--batch=" + testing::TempDir()), HasSubstr("cannot read"));
+}
+
+TEST_F(BatchFiles, CyclesAndEndlessNestingAreRefused) {
+  write("b", "--batch=a");
+  EXPECT_THAT(error_of(write("a", "--batch=b")), HasSubstr("b:1: --batch=a: the file includes"));
+
+  std::string outermost = write("0", "ic1oc1iw1kw1");
+  for (size_t depth = 1; depth < kMaxBatchDepth; ++depth) {
+    outermost = write(std::to_string(depth), outermost);
+  }
+  EXPECT_EQ(read(outermost).problems.size(), 1);
+  EXPECT_THAT(error_of(write("deeper", outermost)), HasSubstr("nest more than"));
+}
+
+}  // namespace
+}  // namespace tilefold::cli

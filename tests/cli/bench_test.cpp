@@ -1,0 +1,76 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/bench_report.hpp"
+#include "cli/timing.hpp"
+#include "support.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+std::vector<nlohmann::json> json_lines(const std::string& line) {
+  const Outcome outcome = run("bench --json --fix-times-per-prb=3 " + line);
+  EXPECT_EQ(outcome.status, 0) << outcome.notes;
+  std::vector<nlohmann::json> objects;
+  std::istringstream lines(outcome.results);
+  for (std::string text; std::getline(lines, text);) objects.push_back(nlohmann::json::parse(text));
+  return objects;
+}
+
+TEST(Timing, SidesTakeTurnsAndWarmUp) {
+  std::string order;
+  const auto step = [&](char name) {
+    return Step{"", 1, 1, [&order, name](float*, float*) { order += name; }};
+  };
+  const auto samples =
+      time_sides({{step('a'), step('b')}, {step('p')}}, {.passes = 2}, [](size_t, size_t) {});
+  EXPECT_EQ(order, "ababppababpp");
+  EXPECT_EQ(samples.at(0).at(1).size(), 2);
+  EXPECT_EQ(samples.at(1).at(0).size(), 2);
+}
+
+TEST(Timing, Median) {
+  EXPECT_EQ(median({9, 1, 2}), 2);
+  EXPECT_EQ(median({9, 1, 2, 4}), 3);
+}
+
+TEST(Bench, TotalIsWeighted) {
+  const Request request = read("mb1ic1000oc1000iw1kw1na*3 mb1ic1000oc1000iw2kw1nb");
+  BenchReport report(request, "peer");
+  EXPECT_THAT(report.row({request.problems.data(), {"one", 1}, Timing{"", 2}}),
+              testing::MatchesRegex("a\\*3 +1.0000 +2.0 +2.0000 +2.00x  one\n"));
+  report.row({&request.problems[1], {"two", 2}, Timing{"", 9}});
+  EXPECT_THAT(report.total(), testing::MatchesRegex("total.* 5.0000 +2.0 +15.0000 +3.00x\n"));
+}
+
+TEST(Bench, JsonHasALineForEachProblemThatRan) {
+  const auto lines = json_lines("--dt=f32,bf16 ic4oc4ih6kh3n\"a*2\" ic4oc4iw6kw1n\xFF\\");
+  ASSERT_EQ(lines.size(), 2);
+  EXPECT_EQ(lines[0]["problem"], "--dt=f32 ic4oc4ih6kh3n\"a*2\"");
+  EXPECT_GT(lines[0]["ms"], 0);
+  EXPECT_EQ(lines[0]["runs"], 3);
+  EXPECT_EQ(lines[0]["threads"], 1);
+}
+
+TEST(Bench, ASequenceRunsEveryOccurrence) {
+  const auto lines = json_lines("--in-sequence --threads=2 ic4oc4ih6kh3na*2 ic4oc8ih9kh1");
+  ASSERT_EQ(lines.size(), 2);
+  EXPECT_EQ(lines[0]["runs"], 6);
+  EXPECT_EQ(lines[1]["runs"], 3);
+  EXPECT_EQ(lines[1]["threads"], 2);
+}
+
+TEST(Bench, ThePeerAgreesWithUs) {
+  const Outcome probe = run("bench --vs=onednn --fix-times-per-prb=1 ic4oc4ih6kh3");
+  if (probe.status == 2) {
+    EXPECT_THAT(probe.notes, HasSubstr("CMAKE_PREFIX_PATH"));
+    GTEST_SKIP() << "built without oneDNN";
+  }
+  const auto lines = json_lines(
+      "--vs=onednn --stag=abx --attr-post-ops=,sum:0.5+gelu_erf+add:f32:per_tensor+prelu:per_oc "
+      "ic3oc17ih9kh3sh2ph1 g2ic4oc6iw9kw3dw1");
+  ASSERT_EQ(lines.size(), 4);
+  for (const nlohmann::json& line : lines) EXPECT_GT(line.value("peer_ms", 0.0), 0);
+}
+
+}  // namespace
+}  // namespace tilefold::cli

@@ -1,0 +1,51 @@
+#include "support.hpp"
+#include "tilefold/tilefold.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+TEST(Command, HelpHasExamples) {
+  EXPECT_THAT(run("--help").results, HasSubstr("Examples:"));
+  for (const std::string command : {"check", "bench", "explain", "info"}) {
+    const Outcome outcome = run(command + " --help");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(outcome.results, HasSubstr("Examples:\n  tilefold " + command));
+  }
+}
+
+TEST(Command, TellsItsVersionAndInstructionSet) {
+  EXPECT_EQ(run("--version").results, "tilefold " + std::string(version()) + "\n");
+  EXPECT_THAT(run("info").results, HasSubstr(std::string(isa())));
+}
+
+TEST(Command, ExplainsThePlan) {
+  const std::string results = run("explain --alg=wino mb1ic16oc8ih12kh3").results;
+  EXPECT_THAT(results, HasSubstr("output 1x8x10x10"));
+  EXPECT_THAT(results, testing::ContainsRegex("plan +winograd.*scratch +[0-9].*why"));
+}
+
+TEST(Command, BadUsageHasStatusTwo) {
+  for (const char* line : {"frobnicate", "check", "check ic1", "check --json ic1oc1iw1kw1",
+                           "bench --match=x ic1oc1iw1kw1", "info ic1oc1iw1kw1"}) {
+    const Outcome outcome = run(line);
+    EXPECT_EQ(outcome.status, 2) << line;
+    EXPECT_EQ(outcome.results, "") << line;
+    EXPECT_THAT(outcome.notes, testing::StartsWith("tilefold: ")) << line;
+  }
+}
+
+TEST(Command, SkippedProblemsAreCounted) {
+  const Outcome outcome = run("check --dir=FWD_B,BWD_D,BWD_W ic1oc1iw1kw1");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.results, HasSubstr("1 passed, 0 failed, 2 skipped"));
+  EXPECT_THAT(outcome.results, HasSubstr("2 skipped: backward direction"));
+  EXPECT_EQ(run("bench --dir=BWD_D ic1oc1iw1kw1").status, 1);
+}
+
+TEST(Command, ProgressGoesOnlyToATerminal) {
+  EXPECT_EQ(run("check ic1oc1iw1kw1").notes, "");
+  EXPECT_EQ(run("check ic1oc1iw1kw1", true).notes, "[1/1] ic1oc1iw1kw1\r\033[K");
+}
+
+}  // namespace
+}  // namespace tilefold::cli
