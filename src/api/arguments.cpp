@@ -1,0 +1,116 @@
+#include "api/arguments.hpp"
+
+#include <algorithm>
+
+#include "base/thread_pool.hpp"
+
+namespace tilefold::impl::api {
+namespace {
+
+static_assert(TILEFOLD_MAX_RANK == kMaxRank);
+static_assert(TILEFOLD_SUM == int(PostOpKind::sum) && TILEFOLD_PRELU == int(PostOpKind::prelu));
+static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
+
+// There is one version of each struct so far. When one grows, shorter ones get its defaults here.
+template <class Struct>
+const Struct& sized(const Struct* pointer, const char* name) {
+  const Struct& value = required(pointer, name);
+  if (value.size != sizeof(Struct)) {
+    refuse(name, " has size ", value.size, ", but this version of the library knows only size ",
+           sizeof(Struct), ": start from the struct's init function");
+  }
+  return value;
+}
+
+Executor to_executor(const tilefold_executor* pointer) {
+  if (pointer == nullptr) return default_executor();
+  const tilefold_executor& executor = sized(pointer, "the executor");
+  if (executor.run == nullptr) refuse("the executor's run is NULL, but it is required");
+  if (executor.workers < 1 || executor.workers > kMaxWorkers) {
+    refuse("the executor has ", executor.workers, " workers, but it must have 1 to ", kMaxWorkers);
+  }
+  return {executor.run, executor.context, executor.workers};
+}
+
+}  // namespace
+
+Shape to_shape(int32_t rank, const int64_t* extents, const char* name) {
+  if (rank < 0 || rank > kMaxRank)
+    refuse(name, " has ", rank, " dimensions, but a tensor has 0 to ", kMaxRank);
+  Shape shape{rank};
+  std::copy_n(extents, rank, shape.extents.begin());
+  validate_size(Tensor{nullptr, shape}, name);
+  return shape;
+}
+
+Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data) {
+  const tilefold_tensor& view = sized(pointer, name);
+  if (view.type != TILEFOLD_F32)
+    refuse(name, " has type ", view.type, ", but it must be TILEFOLD_F32");
+  Tensor tensor{static_cast<float*>(view.data), to_shape(view.rank, view.shape, name)};
+  for (int axis = 0; axis < view.rank; ++axis) {
+    // A stride that is never taken may be anything.
+    if (view.shape[axis] > 1) tensor.strides[axis] = view.strides[axis];
+  }
+  validate_size(tensor, name);
+  if (data == Data::needed && tensor.data == nullptr && tensor.shape.elements() > 0) {
+    refuse(name, " has shape ", tensor.shape, ", but its data is NULL");
+  }
+  return tensor;
+}
+
+conv::Settings to_settings(const tilefold_conv_options* pointer) {
+  conv::Settings settings;
+  if (pointer == nullptr) return settings;
+  const tilefold_conv_options& options = sized(pointer, "the options struct");
+  if (options.padding_mode != TILEFOLD_PADDING_EXPLICIT &&
+      options.padding_mode != TILEFOLD_PADDING_SAME) {
+    refuse("padding_mode is ", options.padding_mode, ", but it must be a TILEFOLD_PADDING_ value");
+  }
+  if (options.algorithm < TILEFOLD_ALGORITHM_AUTO ||
+      options.algorithm > TILEFOLD_ALGORITHM_WINOGRAD) {
+    refuse("algorithm is ", options.algorithm, ", but it must be a TILEFOLD_ALGORITHM_ value");
+  }
+  if (options.post_op_count > kMaxPostOps) {
+    refuse("there are ", options.post_op_count, " post-ops, but the limit is ", kMaxPostOps);
+  }
+  settings.stride = std::to_array(options.stride);
+  settings.dilation = std::to_array(options.dilation);
+  settings.padding_before = std::to_array(options.padding_before);
+  settings.padding_after = std::to_array(options.padding_after);
+  settings.same_padding = options.padding_mode == TILEFOLD_PADDING_SAME;
+  settings.groups = options.groups;
+  settings.algorithm = static_cast<conv::Algorithm>(options.algorithm);
+  settings.max_packed_bytes =
+      static_cast<int64_t>(std::min<size_t>(options.max_packed_bytes, settings.max_packed_bytes));
+  for (size_t i = 0; i < options.post_op_count; ++i) {
+    const tilefold_post_op& op = sized(options.post_ops + i, "a post-op");
+    conv::PostOpSetting setting{static_cast<PostOpKind>(op.kind), op.alpha, op.beta};
+    if (op.operand != nullptr)
+      setting.operand = to_tensor(op.operand, "a post-op's operand", Data::needed);
+    settings.post_ops.push_back(setting);
+  }
+  return settings;
+}
+
+CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
+                             const tilefold_call* pointer, Data data)
+    : call_{to_tensor(input, "the input", data), to_tensor(output, "the output", data)} {
+  const tilefold_call call =
+      pointer != nullptr ? sized(pointer, "the call struct") : tilefold_call_init();
+  if (call.operand_count > kMaxPostOps) {
+    refuse("there are ", call.operand_count, " operands, but the limit is ", kMaxPostOps);
+  }
+  auto* operands = reinterpret_cast<Tensor*>(operands_.data());
+  for (size_t i = 0; i < call.operand_count; ++i) {
+    std::construct_at(operands + i, to_tensor(call.operands + i, "an operand", data));
+  }
+  call_.operands = {operands, call.operand_count};
+  call_.executor = to_executor(call.executor);
+  if (call.scratch != nullptr) {
+    call_.scratch.emplace(static_cast<std::byte*>(call.scratch),
+                          std::min<size_t>(call.scratch_bytes, kHuge));
+  }
+}
+
+}  // namespace tilefold::impl::api

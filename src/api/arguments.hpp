@@ -1,0 +1,44 @@
+// From the C ABI's structs to the library's own types. Whatever a struct can get wrong by itself is
+// refused here; how the arguments fit together is the operation's to check.
+#pragma once
+
+#include <array>
+
+#include "base/error.hpp"
+#include "ops/conv/layer.hpp"
+#include "tilefold/tilefold.h"
+
+struct tilefold_conv : tilefold::impl::conv::Layer {
+  using Layer::Layer;
+};
+
+namespace tilefold::impl::api {
+
+enum class Data { needed, unused };
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) refuse(name, " is NULL, but it is required");
+  return *pointer;
+}
+
+Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
+Tensor to_tensor(const tilefold_tensor* tensor, const char* name, Data data);
+conv::Settings to_settings(const tilefold_conv_options* options);
+
+// A call and the operands that it points to, held without allocating.
+class CallArguments {
+ public:
+  CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
+                const tilefold_call* call, Data data);
+  CallArguments(const CallArguments&) = delete;
+  CallArguments& operator=(const CallArguments&) = delete;
+
+  const conv::Call& call() const { return call_; }
+
+ private:
+  conv::Call call_;
+  alignas(Tensor) std::array<std::byte, kMaxPostOps * sizeof(Tensor)> operands_;
+};
+
+}  // namespace tilefold::impl::api

@@ -1,0 +1,105 @@
+#include <cstdio>
+#include <exception>
+
+#include "api/arguments.hpp"
+#include "base/thread_pool.hpp"
+#include "tilefold/tilefold.h"
+
+namespace {
+
+using namespace tilefold::impl;
+using api::CallArguments;
+using api::Data;
+using api::required;
+
+// Fixed in size, so that a lack of memory can be reported too.
+thread_local std::array<char, 512> last_error;
+
+// No exception crosses the C ABI.
+template <class Body>
+tilefold_status guarded(const char* subject, const Body& body) noexcept {
+  const auto fail = [subject](tilefold_status status, const char* message) {
+    std::snprintf(last_error.data(), last_error.size(), "%s: %s", subject, message);
+    return status;
+  };
+  try {
+    body();
+    return TILEFOLD_OK;
+  } catch (const InvalidArgument& error) {
+    return fail(TILEFOLD_INVALID_ARGUMENT, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(TILEFOLD_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(TILEFOLD_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return fail(TILEFOLD_INTERNAL_ERROR, "an unknown exception");
+  }
+}
+
+}  // namespace
+
+const char* tilefold_last_error() { return last_error.data(); }
+
+const char* tilefold_version() { return TILEFOLD_VERSION; }
+
+tilefold_status tilefold_get_isa(const char** name) {
+  return guarded("get_isa", [&] { required(name, "name") = isa_name(host_cpu().target.isa); });
+}
+
+tilefold_status tilefold_set_num_threads(int32_t count) {
+  return guarded("set_num_threads", [&] { set_default_workers(count); });
+}
+
+int32_t tilefold_get_num_threads() {
+  int32_t count = 1;
+  guarded("get_num_threads", [&] { count = default_executor().workers; });
+  return count;
+}
+
+tilefold_status tilefold_conv_create(const tilefold_tensor* weights, const tilefold_tensor* bias,
+                                     const tilefold_conv_options* options, tilefold_conv** conv) {
+  return guarded("conv", [&] {
+    tilefold_conv*& result = required(conv, "the place for the layer");
+    const Tensor weight_view = api::to_tensor(weights, "the weight tensor", Data::needed);
+    std::optional<Tensor> bias_view;
+    if (bias != nullptr) bias_view = api::to_tensor(bias, "bias", Data::needed);
+    result = new tilefold_conv(weight_view, bias_view, api::to_settings(options), host_cpu());
+  });
+}
+
+void tilefold_conv_destroy(tilefold_conv* conv) { delete conv; }
+
+tilefold_status tilefold_conv_output_shape(const tilefold_conv* conv, int32_t rank,
+                                           const int64_t* input_shape, int64_t* output_shape) {
+  return guarded("conv", [&] {
+    const Shape input = api::to_shape(rank, &required(input_shape, "input_shape"), "the input");
+    const Shape output = required(conv, "the layer").output_shape(input);
+    std::copy_n(output.extents.begin(), rank, &required(output_shape, "output_shape"));
+  });
+}
+
+tilefold_status tilefold_conv_run(const tilefold_conv* conv, const tilefold_tensor* input,
+                                  const tilefold_tensor* output, const tilefold_call* call) {
+  return guarded("conv", [&] {
+    required(conv, "the layer").run(CallArguments(input, output, call, Data::needed).call());
+  });
+}
+
+tilefold_status tilefold_conv_prepare(const tilefold_conv* conv, const tilefold_tensor* input,
+                                      const tilefold_tensor* output, const tilefold_call* call) {
+  return guarded("conv", [&] {
+    const CallArguments arguments(input, output, call, Data::unused);
+    required(conv, "the layer").prepare(arguments.call());
+    if (call == nullptr || call->executor == nullptr)
+      start_default_workers(arguments.call().executor.workers);
+  });
+}
+
+tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* conv, const tilefold_tensor* input,
+                                            const tilefold_tensor* output,
+                                            const tilefold_call* call, size_t* bytes) {
+  return guarded("conv", [&] {
+    const CallArguments arguments(input, output, call, Data::unused);
+    required(bytes, "bytes") = required(conv, "the layer").scratch_bytes(arguments.call());
+  });
+}

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace tilefold::impl {
+
+constexpr int64_t kFloatBytes = sizeof(float);
+constexpr int64_t kLineBytes = 64;
+constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
+
+// For value >= 0 and divisor > 0.
+constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+// Sizes that come from a caller stop growing here: far above any real memory, and so far below
+// 2^63 that sums of them and their sizes in bytes cannot overflow.
+constexpr int64_t kHuge = int64_t{1} << 50;
+
+// For factors >= 0.
+constexpr int64_t capped_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? kHuge : std::min(product, kHuge);
+}
+
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  constexpr int64_t size() const { return end - begin; }
+  constexpr bool contains(int64_t index) const { return begin <= index && index < end; }
+  bool operator==(const Range&) const = default;
+};
+
+// Piece `index` of [0, total) cut every `size`.
+constexpr Range nth_block(int64_t total, int64_t size, int64_t index) {
+  return {index * size, std::min(total, (index + 1) * size)};
+}
+
+// Piece `index` of [0, total) cut into `parts` whose sizes differ by at most one.
+constexpr Range nth_share(int64_t total, int64_t parts, int64_t index) {
+  const int64_t size = total / parts;
+  const int64_t larger = total % parts;
+  return {index * size + std::min(index, larger), (index + 1) * size + std::min(index + 1, larger)};
+}
+
+// The smallest block size that covers `total` in as few blocks as `limit` does: 14 by 6 gives 5.
+constexpr int64_t even_block(int64_t total, int64_t limit) {
+  return ceil_div(total, ceil_div(total, std::max<int64_t>(limit, 1)));
+}
+
+// The i in [0, count) for which first + i * step lies in [0, extent).
+constexpr Range steps_inside(int64_t first, int64_t step, int64_t count, int64_t extent) {
+  if (first >= 0 && first + (count - 1) * step < extent) return {0, count};
+  const int64_t begin = std::min(count, ceil_div(std::max<int64_t>(-first, 0), step));
+  return {begin, std::clamp(ceil_div(std::max<int64_t>(extent - first, 0), step), begin, count)};
+}
+
+// A distance, in floats, for a few rows that are read together: they must not share one cache set.
+constexpr int64_t unaliased_stride(int64_t floats) {
+  return floats % 256 == 0 ? floats + kLineFloats : floats;
+}
+
+// Likewise for many rows. An odd number of cache lines spreads
+// them over all the sets of a cache.
+constexpr int64_t spread_stride(int64_t floats) {
+  return (ceil_div(floats, kLineFloats) | 1) * kLineFloats;
+}
+
+}  // namespace tilefold::impl

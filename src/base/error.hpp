@@ -1,0 +1,32 @@
+#pragma once
+
+#include <concepts>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace tilefold::impl {
+
+// A fault of the caller's. Any other exception is a lack of memory or a fault of ours.
+class InvalidArgument : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline std::string to_text(std::string_view text) { return std::string(text); }
+std::string to_text(std::integral auto number) { return std::to_string(number); }
+
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  (text.append(to_text(parts)), ...);
+  return text;
+}
+
+// The message should name the argument, its value and the rule that it breaks.
+template <class... Parts>
+[[noreturn, gnu::cold]] void refuse(const Parts&... parts) {
+  throw InvalidArgument(concat(parts...));
+}
+
+}  // namespace tilefold::impl

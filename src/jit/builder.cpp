@@ -1,0 +1,196 @@
+#include "jit/builder.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.hpp"
+
+namespace tilefold::impl::jit {
+namespace {
+
+Source source(Int value) { return {Source::Kind::value, value.id}; }
+
+Instruction at(Address address, Instruction instruction) {
+  instruction.base = address.base.id;
+  instruction.offset = address.offset;
+  return instruction;
+}
+
+Vec apply(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate = 0) {
+  const auto* vector = std::ranges::find_if(sources, &VecOrFloat::builder);
+  return vector->builder()->compute(op, sources, immediate);
+}
+
+}  // namespace
+
+Vec VecOrFloat::in(Builder& builder) const {
+  return vec_.builder != nullptr ? vec_ : builder.constant(number_);
+}
+
+int Builder::record(const Instruction& instruction) {
+  program_.instructions.push_back(instruction);
+  return instruction.result;
+}
+
+int Builder::intern(const Lanes& lanes) {
+  std::vector<Lanes>& constants = program_.constants;
+  const auto index = std::ranges::find(constants, lanes) - constants.begin();
+  if (index == std::ssize(constants)) constants.push_back(lanes);
+  return static_cast<int>(index);
+}
+
+Int Builder::integer(int64_t value) { return {record({Op::int_set, fresh(), {}, value})}; }
+
+Int Builder::pointer(Address address) {
+  return {record({Op::int_offset, fresh(), {source(address.base)}, address.offset})};
+}
+
+Int Builder::scaled(Int value, int64_t factor) {
+  return {record({Op::int_scale, fresh(), {source(value)}, factor})};
+}
+
+Int Builder::load_int(Address address) { return {record(at(address, {Op::int_load, fresh()}))}; }
+
+void Builder::store_int(Address address, Int value) {
+  record(at(address, {Op::int_store, kNoValue, {source(value)}}));
+}
+
+void Builder::advance(Int variable, int64_t amount) {
+  if (amount != 0) record({Op::int_offset, variable.id, {source(variable)}, amount});
+}
+
+void Builder::advance(Int variable, Int amount) {
+  record({Op::int_add, variable.id, {source(variable), source(amount)}});
+}
+
+Int Builder::local(int64_t bytes) {
+  const int64_t offset = program_.local_bytes;
+  program_.local_bytes += round_up(bytes, kLineBytes);
+  return {record({Op::int_local, fresh(), {}, offset})};
+}
+
+Int Builder::non_finite(Vec value) { return {record({Op::non_finite, fresh(), {value.source}})}; }
+
+void Builder::repeat(int64_t count, const Body& body) {
+  if (count == 1) body();
+  if (count > 1) repeat(integer(count), body);
+}
+
+void Builder::repeat(Int count, const Body& body) {
+  record({Op::loop, kNoValue, {source(count)}});
+  body();
+  record({Op::end_loop, kNoValue, {source(count)}});
+}
+
+void Builder::if_zero(Int value, const Body& then, const Body& otherwise) {
+  record({Op::if_zero, kNoValue, {source(value)}});
+  then();
+  record({Op::otherwise});
+  otherwise();
+  record({Op::end_if});
+}
+
+Vec Builder::constant(float value) { return constant_bits(std::bit_cast<uint32_t>(value)); }
+
+Vec Builder::constant_bits(uint32_t bits) {
+  Lanes lanes;
+  lanes.fill(bits);
+  return {this, {Source::Kind::constant, intern(lanes)}};
+}
+
+Vec Builder::variable(VecOrFloat initial) { return compute(Op::copy, {initial}); }
+
+void Builder::assign(Vec variable, VecOrFloat value) {
+  record({Op::copy, variable.source.id, {value.in(*this).source}});
+}
+
+Vec Builder::load(Address address, int count) {
+  return vec(record(at(address, {Op::load, fresh(), {}, count})));
+}
+
+void Builder::store(Address address, Vec value, int count) {
+  record(at(address, {Op::store, kNoValue, {value.source}, count}));
+}
+
+Vec Builder::broadcast(Address address) {
+  return vec(record(at(address, {Op::broadcast, fresh()})));
+}
+
+void Builder::prefetch_l1(Address address) { record(at(address, {Op::prefetch_l1})); }
+void Builder::prefetch_l2(Address address) { record(at(address, {Op::prefetch_l2})); }
+
+void Builder::accumulate(Vec sum, Vec a, Vec b) {
+  record({Op::fma, sum.source.id, {a.source, b.source, sum.source}});
+}
+
+void Builder::accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows,
+                              Address columns) {
+  const auto accumulate_from = [&](Vec sum, Vec a, Source::Kind kind, Address b) {
+    record(at(b, {Op::fma, sum.source.id, {a.source, Source{kind}, sum.source}}));
+  };
+  const int64_t width = std::ssize(sums) / std::ssize(rows);
+  if (width == 1) {
+    const Vec column = load(columns);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      accumulate_from(sums[i], column, Source::Kind::broadcast, rows[i]);
+    }
+    return;
+  }
+  // One register takes the row's value. Columns that find none are read again for each row.
+  const int64_t held = std::min(width, target_.registers - std::ssize(sums) - 1);
+  std::array<Vec, kMaxLanes> column;
+  for (int64_t j = 0; j < held; ++j) column[j] = load(columns + j * vector_bytes());
+  const Vec* sum = sums.data();
+  for (const Address row : rows) {
+    const Vec value = broadcast(row);
+    for (int64_t j = 0; j < width; ++j, ++sum) {
+      if (j < held) {
+        accumulate(*sum, value, column[j]);
+      } else {
+        accumulate_from(*sum, value, Source::Kind::memory, columns + j * vector_bytes());
+      }
+    }
+  }
+}
+
+Vec Builder::shuffle(Vec a, Vec b, const Lanes& pattern) {
+  return compute(Op::shuffle, {a, b}, intern(pattern));
+}
+
+Vec Builder::compute(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate) {
+  Instruction instruction{op, fresh(), {}, immediate};
+  std::ranges::transform(sources, instruction.sources.begin(),
+                         [this](const VecOrFloat& value) { return value.in(*this).source; });
+  return vec(record(instruction));
+}
+
+Vec operator+(VecOrFloat a, VecOrFloat b) { return apply(Op::add, {a, b}); }
+Vec operator-(VecOrFloat a, VecOrFloat b) { return apply(Op::sub, {a, b}); }
+Vec operator*(VecOrFloat a, VecOrFloat b) { return apply(Op::mul, {a, b}); }
+Vec operator/(VecOrFloat a, VecOrFloat b) { return apply(Op::div, {a, b}); }
+Vec min(VecOrFloat a, VecOrFloat b) { return apply(Op::min, {a, b}); }
+Vec max(VecOrFloat a, VecOrFloat b) { return apply(Op::max, {a, b}); }
+Vec sqrt(Vec a) { return apply(Op::sqrt, {a}); }
+Vec fma(VecOrFloat a, VecOrFloat b, VecOrFloat c) { return apply(Op::fma, {a, b, c}); }
+Vec fnma(VecOrFloat a, VecOrFloat b, VecOrFloat c) { return apply(Op::fnma, {a, b, c}); }
+
+Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise) {
+  return apply(Op::select_less, {a, b, then, otherwise});
+}
+
+Vec select_equal(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise) {
+  return apply(Op::select_equal, {a, b, then, otherwise});
+}
+
+Vec bit_and(Vec a, uint32_t bits) {
+  return apply(Op::bit_and, {a, a.builder->constant_bits(bits)});
+}
+Vec bit_or(Vec a, uint32_t bits) { return apply(Op::bit_or, {a, a.builder->constant_bits(bits)}); }
+Vec bit_xor(Vec a, Vec b) { return apply(Op::bit_xor, {a, b}); }
+Vec bit_add(Vec a, uint32_t bits) {
+  return apply(Op::bit_add, {a, a.builder->constant_bits(bits)});
+}
+Vec shift_left(Vec a, int bits) { return apply(Op::shift_left, {a}, bits); }
+Vec shift_right(Vec a, int bits) { return apply(Op::shift_right, {a}, bits); }
+
+}  // namespace tilefold::impl::jit

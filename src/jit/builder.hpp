@@ -1,0 +1,139 @@
+// The kernel language. A kernel is a C++ function that calls a Builder; the calls are recorded, and
+// a back end turns them into code one for one. There is no optimiser, and nothing is ever spilled:
+// a kernel that needs more room than the registers offer says so, with `local`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "base/cpu.hpp"
+#include "jit/program.hpp"
+
+namespace tilefold::impl::jit {
+
+class Builder;
+
+struct Int {
+  int id = kNoValue;
+};
+
+struct Address {
+  Int base;
+  int64_t offset = 0;  // Bytes.
+};
+
+inline Address operator+(Int base, int64_t bytes) { return {base, bytes}; }
+inline Address operator+(Address address, int64_t bytes) {
+  return {address.base, address.offset + bytes};
+}
+
+struct Vec {
+  Builder* builder = nullptr;
+  Source source;
+};
+
+// A vector, or a number to be put in every lane.
+class VecOrFloat {
+ public:
+  VecOrFloat(Vec vec) : vec_(vec) {}
+  VecOrFloat(float number) : number_(number) {}
+
+  Builder* builder() const { return vec_.builder; }
+  Vec in(Builder& builder) const;
+
+ private:
+  Vec vec_;
+  float number_ = 0;
+};
+
+class Builder {
+ public:
+  using Body = std::function<void()>;
+
+  explicit Builder(const Target& target) : target_(target) {}
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  const Target& target() const { return target_; }
+  int lanes() const { return target_.lanes; }
+  int64_t vector_bytes() const { return int64_t{4} * target_.lanes; }
+  Program finish() { return std::move(program_); }
+
+  // A kernel takes a pointer to a struct of 64-bit fields.
+  static Address field(size_t offset) { return {{Program::kArguments}, int64_t(offset)}; }
+  Int argument(size_t offset) { return load_int(field(offset)); }
+
+  Int integer(int64_t value);
+  Int pointer(Address address);
+  Int scaled(Int value, int64_t factor);
+  Int load_int(Address address);
+  void store_int(Address address, Int value);
+  void advance(Int variable, int64_t amount);
+  void advance(Int variable, Int amount);
+  Int local(int64_t bytes);  // Uninitialised, on a cache line, alive until the kernel returns.
+  Int non_finite(Vec value);
+
+  // A value made inside a body must not be used after it.
+  void repeat(int64_t count, const Body& body);
+  void repeat(Int count, const Body& body);  // Uses up `count`, which may be 0.
+  void if_zero(Int value, const Body& then, const Body& otherwise);
+
+  // Constants take no register until `variable` gives them one.
+  Vec constant(float value);
+  Vec constant_bits(uint32_t bits);
+  Vec variable(VecOrFloat initial);
+  void assign(Vec variable, VecOrFloat value);
+
+  // Neither touches a byte past its first `count` floats.
+  Vec load(Address address, int count);
+  void store(Address address, Vec value, int count);
+  Vec load(Address address) { return load(address, lanes()); }
+  void store(Address address, Vec value) { store(address, value, lanes()); }
+  Vec broadcast(Address address);
+  void prefetch_l1(Address address);
+  void prefetch_l2(Address address);
+
+  // sum += a * b, in place.
+  void accumulate(Vec sum, Vec a, Vec b);
+
+  // One K step of a register tile: sums[i][j] += (the float at rows[i]) * (vector j at `columns`).
+  void accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows, Address columns);
+
+  // Lane i of the result is lane pattern[i] of a followed by b.
+  Vec shuffle(Vec a, Vec b, const Lanes& pattern);
+
+  Vec compute(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate = 0);
+
+ private:
+  int fresh() { return program_.values++; }
+  int intern(const Lanes& lanes);
+  int record(const Instruction& instruction);
+  Vec vec(int id) { return {this, {Source::Kind::value, id}}; }
+
+  Target target_;
+  Program program_;
+};
+
+// In each of these, one source at least is a vector. Op gives their meanings.
+Vec operator+(VecOrFloat a, VecOrFloat b);
+Vec operator-(VecOrFloat a, VecOrFloat b);
+Vec operator*(VecOrFloat a, VecOrFloat b);
+Vec operator/(VecOrFloat a, VecOrFloat b);
+Vec min(VecOrFloat a, VecOrFloat b);
+Vec max(VecOrFloat a, VecOrFloat b);
+Vec sqrt(Vec a);
+Vec fma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
+Vec fnma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
+Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
+Vec select_equal(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
+Vec bit_and(Vec a, uint32_t bits);
+Vec bit_or(Vec a, uint32_t bits);
+Vec bit_xor(Vec a, Vec b);
+Vec bit_add(Vec a, uint32_t bits);
+Vec shift_left(Vec a, int bits);
+Vec shift_right(Vec a, int bits);
+
+}  // namespace tilefold::impl::jit

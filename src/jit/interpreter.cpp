@@ -1,0 +1,206 @@
+#include "jit/interpreter.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+
+#include "jit/registers.hpp"
+
+namespace tilefold::impl::jit {
+namespace {
+
+constexpr int kRegisters = 32;
+constexpr int64_t kMaxLocalBytes = 32 << 10;
+
+Bank bank_of_result(Op op) { return op <= Op::non_finite ? Bank::integer : Bank::vector; }
+
+}  // namespace
+
+// The state of one run. It lives on the stack, so that a run allocates nothing.
+class Interpreter::Machine {
+ public:
+  Machine(const Program& program, int lanes, void* arguments) : program_(program), lanes_(lanes) {
+    integers_[0] = reinterpret_cast<uintptr_t>(arguments);
+  }
+
+  void run() {
+    for (size_t next = 0; next < program_.instructions.size();) {
+      now_ = &program_.instructions[next++];
+      if (jumps()) {
+        next = now_->immediate;
+      } else if (bank_of_result(now_->op) == Bank::integer) {
+        compute_integer();
+      } else {
+        compute_vector();
+      }
+    }
+  }
+
+ private:
+  uint64_t& integer(int source) { return integers_[now_->sources[source].id]; }
+
+  void* address() const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the language's pointers are integers.
+    return reinterpret_cast<void*>(integers_[now_->base] + now_->offset);
+  }
+
+  Lanes read(int64_t count) const {
+    Lanes lanes{};
+    std::memcpy(lanes.data(), address(), count * sizeof(float));
+    return lanes;
+  }
+
+  Lanes read_broadcast() const {
+    Lanes lanes;
+    lanes.fill(read(1)[0]);
+    return lanes;
+  }
+
+  Lanes vector(int index) const {
+    const Source& source = now_->sources[index];
+    switch (source.kind) {
+      case Source::Kind::value: return vectors_[source.id];
+      case Source::Kind::constant: return program_.constants[source.id];
+      case Source::Kind::memory: return read(lanes_);
+      case Source::Kind::broadcast: return read_broadcast();
+      default: return {};
+    }
+  }
+
+  // Sets each lane of the result to function(that lane of each source), seen as T.
+  template <class T, class Function>
+  void map(const Function& function) {
+    using View = std::array<T, kMaxLanes>;
+    const auto a = std::bit_cast<View>(vector(0));
+    const auto b = std::bit_cast<View>(vector(1));
+    const auto c = std::bit_cast<View>(vector(2));
+    const auto d = std::bit_cast<View>(vector(3));
+    for (int i = 0; i < lanes_; ++i) {
+      vectors_[now_->result][i] = std::bit_cast<uint32_t>(T(function(a[i], b[i], c[i], d[i])));
+    }
+  }
+
+  bool jumps() {
+    switch (now_->op) {
+      case Op::loop: return integer(0) == 0;
+      case Op::end_loop: return --integer(0) != 0;
+      case Op::if_zero: return integer(0) != 0;
+      case Op::otherwise: return true;
+      default: return false;
+    }
+  }
+
+  void compute_integer() {
+    const auto n = static_cast<uint64_t>(now_->immediate);
+    uint64_t result = 0;
+    switch (now_->op) {
+      case Op::int_set: result = n; break;
+      case Op::int_offset: result = integer(0) + n; break;
+      case Op::int_add: result = integer(0) + integer(1); break;
+      case Op::int_scale: result = integer(0) * n; break;
+      case Op::int_load: std::memcpy(&result, address(), sizeof result); break;
+      case Op::int_store: std::memcpy(address(), &integer(0), sizeof result); return;
+      case Op::int_local: result = reinterpret_cast<uintptr_t>(&local_[n]); break;
+      default: {
+        const Lanes lanes = vector(0);
+        for (int i = 0; i < lanes_; ++i) {
+          if (!std::isfinite(std::bit_cast<float>(lanes[i]))) result = 1;
+        }
+      }
+    }
+    integers_[now_->result] = result;
+  }
+
+  void shuffle() {
+    const std::array sources{vector(0), vector(1)};
+    const Lanes& pattern = program_.constants[now_->immediate];
+    for (int i = 0; i < lanes_; ++i) {
+      vectors_[now_->result][i] = sources[pattern[i] / lanes_][pattern[i] % lanes_];
+    }
+  }
+
+  void compute_vector() {
+    using F = float;
+    using U = uint32_t;
+    const int64_t n = now_->immediate;
+    switch (now_->op) {
+      case Op::load: vectors_[now_->result] = read(n); return;
+      case Op::broadcast: vectors_[now_->result] = read_broadcast(); return;
+      case Op::store: std::memcpy(address(), vector(0).data(), n * sizeof(float)); return;
+      case Op::copy: vectors_[now_->result] = vector(0); return;
+      case Op::add: return map<F>([](F a, F b, F, F) { return a + b; });
+      case Op::sub: return map<F>([](F a, F b, F, F) { return a - b; });
+      case Op::mul: return map<F>([](F a, F b, F, F) { return a * b; });
+      case Op::div: return map<F>([](F a, F b, F, F) { return a / b; });
+      case Op::min: return map<F>([](F a, F b, F, F) { return a < b ? a : b; });
+      case Op::max: return map<F>([](F a, F b, F, F) { return a > b ? a : b; });
+      case Op::sqrt: return map<F>([](F a, F, F, F) { return std::sqrt(a); });
+      case Op::fma: return map<F>([](F a, F b, F c, F) { return std::fma(a, b, c); });
+      case Op::fnma: return map<F>([](F a, F b, F c, F) { return std::fma(-a, b, c); });
+      case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
+      case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
+      case Op::shuffle: return shuffle();
+      case Op::bit_and: return map<U>([](U a, U b, U, U) { return a & b; });
+      case Op::bit_or: return map<U>([](U a, U b, U, U) { return a | b; });
+      case Op::bit_xor: return map<U>([](U a, U b, U, U) { return a ^ b; });
+      case Op::bit_add: return map<U>([](U a, U b, U, U) { return a + b; });
+      case Op::shift_left: return map<U>([n](U a, U, U, U) { return a << n; });
+      case Op::shift_right: return map<U>([n](U a, U, U, U) { return a >> n; });
+      default: return;  // Prefetches, and control that falls through.
+    }
+  }
+
+  const Program& program_;
+  int lanes_;
+  const Instruction* now_ = nullptr;
+  std::array<uint64_t, kRegisters> integers_{};
+  std::array<Lanes, kRegisters> vectors_{};
+  alignas(64) std::array<std::byte, kMaxLocalBytes> local_;
+};
+
+Interpreter::Interpreter(Program program, int lanes) : program_(std::move(program)), lanes_(lanes) {
+  if (program_.local_bytes > kMaxLocalBytes) {
+    throw std::logic_error("a kernel needs more local memory than the interpreter has");
+  }
+  rename_to_registers();
+  match_brackets();
+}
+
+void Interpreter::rename_to_registers() {
+  std::vector<Instruction> renamed = program_.instructions;
+  Registers registers(program_, ~0U, ~0U, 0);
+  for (Instruction& instruction : renamed) {
+    if (instruction.result != kNoValue) {
+      const Bank bank = bank_of_result(instruction.op);
+      const Source reusable = bank == Bank::vector ? instruction.sources[0] : Source{};
+      instruction.result = registers.result(bank, {reusable});
+    }
+    if (instruction.base != kNoValue) instruction.base = registers.of(instruction.base);
+    for (Source& source : instruction.sources) {
+      if (source.is_value()) source.id = registers.of(source.id);
+    }
+    registers.next();
+  }
+  program_.instructions = std::move(renamed);
+}
+
+// Gives each control instruction, as its immediate, the position that it jumps to.
+void Interpreter::match_brackets() {
+  std::vector<Instruction>& instructions = program_.instructions;
+  std::vector<int64_t> open;
+  for (int64_t i = 0; i < std::ssize(instructions); ++i) {
+    const Op op = instructions[i].op;
+    if (op == Op::end_loop || op == Op::otherwise || op == Op::end_if) {
+      instructions[open.back()].immediate = i + 1;
+      instructions[i].immediate = open.back() + 1;
+      open.pop_back();
+    }
+    if (op == Op::loop || op == Op::if_zero || op == Op::otherwise) open.push_back(i);
+  }
+}
+
+void Interpreter::run(void* arguments) const { Machine(program_, lanes_, arguments).run(); }
+
+}  // namespace tilefold::impl::jit

@@ -1,0 +1,159 @@
+// The frame, integers and control flow.
+#include "jit/x86/emitter.hpp"
+
+#include <limits>
+
+#include "base/arithmetic.hpp"
+#include "base/memory.hpp"
+#include "jit/x86/assemble.hpp"
+
+namespace tilefold::impl::jit::x86 {
+namespace {
+
+using Xbyak::Operand;
+using Xbyak::Reg64;
+
+constexpr uint32_t kIntegers = 0xffffU & ~(1U << Operand::RSP) & ~(1U << Operand::RBP);
+constexpr std::array kSaved{Operand::RBX, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
+constexpr int64_t kPageBytes = 4096;
+
+// With room for the few bytes that partial loads and stores add.
+bool fits_32_bits(int64_t value) {
+  constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() - kLineBytes;
+  return -kLimit <= value && value <= kLimit;
+}
+
+}  // namespace
+
+Emitter::Emitter(const Program& program, const Target& target, std::span<uint8_t> buffer)
+    : CodeGenerator(buffer.size(), buffer.data()),
+      program_(program),
+      lanes_(target.lanes),
+      avx512_(target.isa == Isa::avx512),
+      registers_(program, kIntegers, avx512_ ? ~0U : 0xffffU, Operand::RDI) {}
+
+size_t Emitter::emit() {
+  for (const Lanes& lanes : program_.constants) {
+    for (const uint32_t lane : lanes) dd(lane);
+  }
+  const size_t entry = getSize();
+  prologue();
+  for (const Instruction& instruction : program_.instructions) {
+    now_ = &instruction;
+    if (!emit_integer() && !emit_control()) emit_vector();
+    registers_.next();
+  }
+  epilogue();
+  return entry;
+}
+
+void Emitter::prologue() {
+  push(rbp);
+  mov(rbp, rsp);
+  for (const int saved : kSaved) push(Reg64(saved));
+  // A page at a time, so that a full stack meets its guard page.
+  for (int64_t left = program_.local_bytes; left > 0; left -= kPageBytes) {
+    sub(rsp, static_cast<uint32_t>(std::min(left, kPageBytes)));
+    and_(rsp, static_cast<uint32_t>(-kLineBytes));
+    mov(ptr[rsp], rax);
+  }
+  if (avx512_) reserve_masks();
+}
+
+void Emitter::epilogue() {
+  if (program_.local_bytes > 0) lea(rsp, ptr[rbp - 8 * kSaved.size()]);
+  for (size_t i = kSaved.size(); i-- > 0;) pop(Reg64(kSaved[i]));
+  pop(rbp);
+  vzeroupper();
+  ret();
+}
+
+Reg64 Emitter::integer(int source) const { return Reg64(registers_.of(now_->sources[source].id)); }
+
+Reg64 Emitter::integer_temporary(int64_t value) {
+  const Reg64 temporary(registers_.temporary(Bank::integer));
+  mov(temporary, value);
+  return temporary;
+}
+
+Xbyak::RegExp Emitter::location() {
+  const Reg64 base(registers_.of(now_->base));
+  return fits_32_bits(now_->offset) ? base + now_->offset : base + integer_temporary(now_->offset);
+}
+
+bool Emitter::emit_integer() {
+  const int64_t n = now_->immediate;
+  const auto target = [this] {
+    return Reg64(registers_.result(Bank::integer, {now_->sources[0]}));
+  };
+  switch (now_->op) {
+    case Op::int_set: mov(target(), n); break;
+    case Op::int_offset:
+      if (!fits_32_bits(n)) {
+        lea(target(), ptr[integer(0) + integer_temporary(n)]);
+      } else if (now_->result == now_->sources[0].id) {
+        add(target(), static_cast<uint32_t>(n));  // Unlike lea, it can avoid the FMA ports.
+      } else {
+        lea(target(), ptr[integer(0) + n]);
+      }
+      break;
+    case Op::int_add: add(target(), integer(1)); break;
+    case Op::int_scale:
+      if (fits_32_bits(n)) {
+        imul(target(), integer(0), static_cast<int>(n));
+      } else {
+        const Reg64 product = integer_temporary(n);
+        imul(product, integer(0));
+        mov(target(), product);
+      }
+      break;
+    case Op::int_load: mov(target(), ptr[location()]); break;
+    case Op::int_store: mov(ptr[location()], integer(0)); break;
+    case Op::int_local: lea(target(), ptr[rsp + n]); break;
+    default: return false;
+  }
+  return true;
+}
+
+bool Emitter::emit_control() {
+  switch (now_->op) {
+    case Op::loop:
+      test(integer(0), integer(0));
+      jz(brackets_.emplace_back().end, T_NEAR);
+      L(brackets_.back().middle);
+      break;
+    case Op::end_loop:
+      // Skylake does not cache a jump that reaches a 32-byte boundary; this pair takes 9 bytes.
+      if (getSize() % 32 + 9 >= 32) nop(32 - getSize() % 32);
+      dec(integer(0));
+      jnz(brackets_.back().middle, T_NEAR);
+      [[fallthrough]];
+    case Op::end_if:
+      L(brackets_.back().end);
+      brackets_.pop_back();
+      break;
+    case Op::if_zero:
+      test(integer(0), integer(0));
+      jnz(brackets_.emplace_back().middle, T_NEAR);
+      break;
+    case Op::otherwise:
+      jmp(brackets_.back().end, T_NEAR);
+      L(brackets_.back().middle);
+      break;
+    default: return false;
+  }
+  return true;
+}
+
+Assembly assemble(const Program& program, const Target& target) {
+  constexpr size_t kMostBytesPerInstruction = 80;
+  const size_t capacity = program.constants.size() * sizeof(Lanes) +
+                          program.instructions.size() * kMostBytesPerInstruction + kPageBytes;
+  const Buffer buffer(static_cast<int64_t>(capacity));
+  auto* start = reinterpret_cast<uint8_t*>(buffer.bytes());
+  Emitter emitter(program, target, {start, capacity});
+  const size_t entry = emitter.emit();
+  return {{start, start + emitter.getSize()}, entry};
+}
+
+}  // namespace tilefold::impl::jit::x86

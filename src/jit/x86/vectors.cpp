@@ -1,0 +1,267 @@
+// The vector operations.
+#include <algorithm>
+#include <optional>
+#include <stdexcept>
+
+#include "jit/x86/emitter.hpp"
+
+namespace tilefold::impl::jit::x86 {
+namespace {
+
+using Xbyak::Opmask;
+using Xbyak::Xmm;
+
+constexpr size_t kReservedMasks = 6;  // k1 to k6. k7 serves one instruction at a time.
+constexpr uint8_t kEqual = 0x00;
+constexpr uint8_t kUnordered = 0x03;
+constexpr uint8_t kLess = 0x11;
+
+// The immediate with which vshufps gives this pattern: in every quad, two of a and two of b.
+std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes) {
+  uint32_t immediate = 0;
+  for (uint32_t i = 0; i < lanes; ++i) {
+    const uint32_t choice = pattern[i % 4] % 4;
+    if (pattern[i] != (i % 4 < 2 ? 0 : lanes) + i / 4 * 4 + choice) return std::nullopt;
+    immediate |= choice << (i % 4 * 2);
+  }
+  return immediate;
+}
+
+// The immediate with which vperm2f128 gives this pattern of eight: two whole quads.
+std::optional<uint8_t> as_two_quads(const Lanes& pattern) {
+  for (uint32_t i = 0; i < 8; ++i) {
+    if (pattern[i] != pattern[i & 4] / 4 * 4 + i % 4) return std::nullopt;
+  }
+  return pattern[0] / 4 + pattern[4] / 4 * 16;
+}
+
+}  // namespace
+
+Emitter::Vector Emitter::vector(int index) const {
+  return avx512_ ? Vector(index, Xbyak::Operand::ZMM, 512) : Vector(index);
+}
+
+Emitter::Vector Emitter::result(std::initializer_list<Source> reusable) {
+  return vector(registers_.result(Bank::vector, reusable));
+}
+
+Emitter::Vector Emitter::temporary() { return vector(registers_.temporary(Bank::vector)); }
+
+Xbyak::Address Emitter::constant(int64_t index) {
+  return ptr[rip + static_cast<const void*>(getCode() + index * sizeof(Lanes))];
+}
+
+// Valid until the next call.
+const Xbyak::Operand& Emitter::operand(const Source& source) {
+  if (source.is_value() || (source.kind == Source::Kind::broadcast && !avx512_)) {
+    return register_operand_ = in_register(source);
+  }
+  if (source.kind == Source::Kind::constant) return memory_operand_ = constant(source.id);
+  return memory_operand_ = (source.kind == Source::Kind::memory ? ptr : ptr_b)[location()];
+}
+
+void Emitter::move(const Vector& to, const Source& from) {
+  if (from.is_value()) {
+    if (registers_.of(from.id) != to.getIdx()) vmovaps(to, vector(registers_.of(from.id)));
+  } else if (from.kind == Source::Kind::broadcast) {
+    vbroadcastss(to, ptr[location()]);
+  } else if (from.kind == Source::Kind::memory) {
+    vmovups(to, ptr[location()]);
+  } else if (program_.constants[from.id] == Lanes{}) {
+    vxorps(Xmm(to.getIdx()), Xmm(to.getIdx()), Xmm(to.getIdx()));
+  } else {
+    vmovups(to, constant(from.id));
+  }
+}
+
+Emitter::Vector Emitter::in_register(const Source& source) {
+  if (source.is_value()) return vector(registers_.of(source.id));
+  const Vector loaded = temporary();
+  move(loaded, source);
+  return loaded;
+}
+
+void Emitter::emit_vector() {
+  const Source& a = now_->sources[0];
+  const auto bits = static_cast<uint8_t>(now_->immediate);
+  switch (now_->op) {
+    case Op::non_finite: return emit_non_finite();
+    case Op::load: return emit_load();
+    case Op::broadcast: return vbroadcastss(result(), ptr[location()]);
+    case Op::store: return emit_store();
+    case Op::prefetch_l1: return prefetcht0(ptr[location()]);
+    case Op::prefetch_l2: return prefetcht1(ptr[location()]);
+    case Op::copy: return move(result({a}), a);
+    case Op::sqrt: return vsqrtps(result({a}), operand(a));
+    case Op::shift_left: return vpslld(result({a}), in_register(a), bits);
+    case Op::shift_right: return vpsrld(result({a}), in_register(a), bits);
+    case Op::fma:
+    case Op::fnma: return emit_fma();
+    case Op::select_less:
+    case Op::select_equal: return emit_select();
+    case Op::shuffle: return emit_shuffle();
+    default: return emit_binary();
+  }
+}
+
+void Emitter::emit_binary() {
+  Source first = now_->sources[0];
+  Source second = now_->sources[1];
+  if (!first.is_value() && (now_->op == Op::add || now_->op == Op::mul)) std::swap(first, second);
+  const Vector a = in_register(first);
+  const Xbyak::Operand& b = operand(second);
+  const Vector to = result({first, second});
+  switch (now_->op) {
+    case Op::add: return vaddps(to, a, b);
+    case Op::sub: return vsubps(to, a, b);
+    case Op::mul: return vmulps(to, a, b);
+    case Op::div: return vdivps(to, a, b);
+    case Op::min: return vminps(to, a, b);
+    case Op::max: return vmaxps(to, a, b);
+    case Op::bit_and: return vandps(to, a, b);
+    case Op::bit_or: return vorps(to, a, b);
+    case Op::bit_xor: return vxorps(to, a, b);
+    case Op::bit_add: return vpaddd(to, a, b);
+    default: throw std::logic_error("the x86 back end lacks an operation");
+  }
+}
+
+// An FMA overwrites one of its three sources, and only its last may be in memory.
+void Emitter::emit_fma() {
+  Source a = now_->sources[0];
+  Source b = now_->sources[1];
+  const Source c = now_->sources[2];
+  const bool negate = now_->op == Op::fnma;
+  if (!a.is_value() || (registers_.expendable(b) && !registers_.expendable(a))) std::swap(a, b);
+  if (registers_.expendable(a) && !registers_.expendable(c)) {
+    const Vector to = result({a});
+    if (b.is_value()) {
+      const Vector factor = in_register(b);
+      return negate ? vfnmadd213ps(to, factor, operand(c)) : vfmadd213ps(to, factor, operand(c));
+    }
+    const Vector addend = in_register(c);
+    return negate ? vfnmadd132ps(to, addend, operand(b)) : vfmadd132ps(to, addend, operand(b));
+  }
+  const Vector to = result({c});
+  move(to, c);
+  const Vector factor = in_register(a);
+  return negate ? vfnmadd231ps(to, factor, operand(b)) : vfmadd231ps(to, factor, operand(b));
+}
+
+void Emitter::emit_select() {
+  const auto& [a, b, then, otherwise] = now_->sources;
+  const uint8_t predicate = now_->op == Op::select_less ? kLess : kEqual;
+  if (avx512_) {
+    vcmpps(k7, in_register(a), operand(b), predicate);
+    vblendmps(result({a, b, then, otherwise}) | k7, in_register(otherwise), operand(then));
+    return;
+  }
+  const Vector left = in_register(a);
+  const Vector mask = a.is_value() ? temporary() : left;
+  vcmpps(mask, left, operand(b), predicate);
+  vblendvps(result({a, b, then, otherwise}), in_register(otherwise), operand(then), mask);
+}
+
+void Emitter::emit_shuffle() {
+  const Source& first = now_->sources[0];
+  const Source& second = now_->sources[1];
+  const Vector a = in_register(first);
+  const Vector b = in_register(second);
+  const Lanes& pattern = program_.constants[now_->immediate];
+  if (const auto immediate = as_quad_shuffle(pattern, lanes_)) {
+    return vshufps(result({first, second}), a, b, *immediate);
+  }
+  if (const auto immediate = as_two_quads(pattern); immediate && !avx512_) {
+    return vperm2f128(result({first, second}), a, b, *immediate);
+  }
+  const Vector to = result();
+  vmovups(to, constant(now_->immediate));
+  if (first == second) return vpermps(to, to, a);
+  if (avx512_) return vpermi2ps(to, a, b);
+  uint32_t lanes_of_b = 0;
+  for (int i = 0; i < lanes_; ++i) lanes_of_b |= pattern[i] / lanes_ << i;
+  const Vector from_b = temporary();
+  vpermps(from_b, to, b);
+  vpermps(to, to, a);
+  vblendps(to, to, from_b, static_cast<uint8_t>(lanes_of_b));
+}
+
+void Emitter::emit_non_finite() {
+  const Vector value = in_register(now_->sources[0]);
+  const Vector difference = temporary();
+  const Xbyak::Reg32 flags(registers_.result(Bank::integer));
+  vsubps(difference, value, value);  // 0 if it is finite, else NaN.
+  if (avx512_) {
+    vcmpps(k7, difference, difference, kUnordered);
+    kmovw(flags, k7);
+  } else {
+    vcmpps(difference, difference, difference, kUnordered);
+    vmovmskps(flags, difference);
+  }
+}
+
+void Emitter::set_mask(const Opmask& mask, int64_t count, const Xbyak::Reg32& through) {
+  mov(through, (1U << count) - 1);
+  kmovw(mask, through);
+}
+
+void Emitter::reserve_masks() {
+  for (const Instruction& instruction : program_.instructions) {
+    const int64_t count = instruction.immediate;
+    if ((instruction.op == Op::load || instruction.op == Op::store) && count < lanes_ &&
+        mask_counts_.size() < kReservedMasks && std::ranges::count(mask_counts_, count) == 0) {
+      mask_counts_.push_back(count);
+      set_mask(Opmask(static_cast<int>(mask_counts_.size())), count, eax);
+    }
+  }
+}
+
+Opmask Emitter::mask_of_first(int64_t count) {
+  const auto reserved = std::ranges::find(mask_counts_, count);
+  if (reserved != mask_counts_.end()) return Opmask(int(reserved - mask_counts_.begin()) + 1);
+  set_mask(k7, count, Xbyak::Reg32(registers_.temporary(Bank::integer)));
+  return k7;
+}
+
+// AVX2 builds partial vectors from plain moves, because its masked stores are slow on Zen.
+void Emitter::load_quad(const Xmm& quad, const Xbyak::RegExp& from, int64_t count) {
+  if (count == 1) return vmovss(quad, ptr[from]);
+  if (count >= 4) return vmovups(quad, ptr[from]);
+  vmovq(quad, ptr[from]);
+  if (count == 3) vinsertps(quad, quad, ptr[from + 8], 0x20);
+}
+
+void Emitter::store_quad(const Xbyak::RegExp& to, const Xmm& quad, int64_t count) {
+  if (count == 1) return vmovss(ptr[to], quad);
+  if (count >= 4) return vmovups(ptr[to], quad);
+  vmovq(ptr[to], quad);
+  if (count == 3) vextractps(ptr[to + 8], quad, 2);
+}
+
+void Emitter::emit_load() {
+  const int64_t count = now_->immediate;
+  const Vector to = result();
+  const Xbyak::RegExp from = location();
+  if (count == lanes_) return vmovups(to, ptr[from]);
+  if (avx512_ && count > 1) return vmovups(to | mask_of_first(count) | T_z, ptr[from]);
+  load_quad(Xmm(to.getIdx()), from, count);
+  if (count <= 4) return;
+  const Xmm high(temporary().getIdx());
+  load_quad(high, from + 16, count - 4);
+  vinsertf128(to, to, high, 1);
+}
+
+void Emitter::emit_store() {
+  const int64_t count = now_->immediate;
+  const Vector from = in_register(now_->sources[0]);
+  const Xbyak::RegExp to = location();
+  if (count == lanes_) return vmovups(ptr[to], from);
+  if (avx512_ && count > 1) return vmovups(ptr[to] | mask_of_first(count), from);
+  store_quad(to, Xmm(from.getIdx()), count);
+  if (count <= 4) return;
+  const Xmm high(temporary().getIdx());
+  vextractf128(high, from, 1);
+  store_quad(to + 16, high, count - 4);
+}
+
+}  // namespace tilefold::impl::jit::x86

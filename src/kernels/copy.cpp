@@ -1,0 +1,194 @@
+#include "kernels/copy.hpp"
+
+#include <cstring>
+#include <numeric>
+#include <optional>
+
+#include "base/arithmetic.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using jit::Builder;
+using jit::Int;
+using jit::Lanes;
+using jit::Vec;
+using CopyKernel = jit::Kernel<CopyArguments>;
+
+// A source and a target that move together.
+struct Cursor {
+  Int from;
+  Int to;
+
+  static Cursor from_arguments(Builder& k) {
+    return {k.argument(offsetof(CopyArguments, from)), k.argument(offsetof(CopyArguments, to))};
+  }
+  Cursor fork(Builder& k) const { return {k.pointer(from + 0), k.pointer(to + 0)}; }
+  void advance(Builder& k, int64_t from_floats, int64_t to_floats) const {
+    k.advance(from, from_floats * kFloatBytes);
+    k.advance(to, to_floats * kFloatBytes);
+  }
+};
+
+Int count_argument(Builder& k) { return k.argument(offsetof(CopyArguments, count)); }
+
+// A vector at a time where the channels are contiguous on both sides, else a float at a time.
+CopyKernel generate_plain(const Target& target, int64_t channels, RunStrides from, RunStrides to) {
+  Builder k(target);
+  const int width = from.channel == 1 && to.channel == 1 ? k.lanes() : 1;
+  const int64_t at_once = int64_t{4} * width;
+  const Cursor pixel = Cursor::from_arguments(k);
+  k.repeat(count_argument(k), [&] {
+    const Cursor cursor = pixel.fork(k);
+    const auto copy = [&](int64_t count) {
+      for (int64_t i = 0; i < count; i += width) {
+        const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
+        const Vec value = k.load(cursor.from + i * from.channel * kFloatBytes, lanes);
+        k.store(cursor.to + i * to.channel * kFloatBytes, value, lanes);
+      }
+      cursor.advance(k, count * from.channel, count * to.channel);
+    };
+    k.repeat(channels / at_once, [&] { copy(at_once); });
+    copy(channels % at_once);
+    pixel.advance(k, from.pixel, to.pixel);
+  });
+  return CopyKernel(k);
+}
+
+// Half of one stage of a transposition, between rows that are `distance` apart. The first two
+// stages unzip within quads and the later ones exchange blocks: each is one instruction on x86.
+Lanes transposition_pattern(int lanes, int distance, int half) {
+  Lanes pattern{};
+  for (int i = 0; i < lanes; ++i) {
+    pattern[i] = distance < 4
+                     ? (i & 2) / 2 * lanes + i / 4 * 4 + (i & 1) * 2 + half
+                     : (i & distance) / distance * lanes + (i & ~distance) + half * distance;
+  }
+  return pattern;
+}
+
+// Reads `rows` rows of `columns` floats and writes their columns as rows.
+void transpose(Builder& k, const Cursor& cursor, int64_t from_stride, int64_t to_stride, int rows,
+               int columns) {
+  std::vector<std::optional<Vec>> square(k.lanes());
+  for (int i = 0; i < rows; ++i) {
+    square[i] = k.load(cursor.from + i * from_stride * kFloatBytes, columns);
+  }
+  for (int distance = 1; distance < k.lanes(); distance *= 2) {
+    for (int i = 0; i < k.lanes(); ++i) {
+      const std::optional<Vec> a = square[i];
+      // Row i goes on to feed the outputs that agree with it in the bits done so far.
+      if ((i & distance) != 0 || !a || i % distance >= columns) continue;
+      const Vec b = square[i + distance].value_or(*a);
+      square[i] = k.shuffle(*a, b, transposition_pattern(k.lanes(), distance, 0));
+      if (i % distance + distance >= columns) continue;
+      square[i + distance] = k.shuffle(*a, b, transposition_pattern(k.lanes(), distance, 1));
+    }
+  }
+  for (int i = 0; i < columns; ++i) {
+    if (const std::optional<Vec> row = square[i]) {
+      k.store(cursor.to + i * to_stride * kFloatBytes, *row, rows);
+    }
+  }
+}
+
+// Pixels are innermost, so that the channels-first side is touched in long runs.
+CopyKernel generate_transposing(const Target& target, int64_t channels, RunStrides from,
+                                RunStrides to, int pixels) {
+  Builder k(target);
+  const Cursor channel = Cursor::from_arguments(k);
+  const auto next_channels = [&](int count) {
+    const Cursor cursor = channel.fork(k);
+    k.repeat(count_argument(k), [&] {
+      if (to.channel == 1) {
+        transpose(k, cursor, from.channel, to.pixel, count, pixels);
+      } else {
+        transpose(k, cursor, from.pixel, to.channel, pixels, count);
+      }
+      cursor.advance(k, pixels * from.pixel, pixels * to.pixel);
+    });
+    channel.advance(k, count * from.channel, count * to.channel);
+  };
+  k.repeat(channels / k.lanes(), [&] { next_channels(k.lanes()); });
+  if (const int rest = static_cast<int>(channels % k.lanes())) next_channels(rest);
+  return CopyKernel(k);
+}
+
+// The vector whose lanes are the floats at these rising indices, none of which reaches `limit`.
+Vec gather(Builder& k, Int from, const std::vector<int64_t>& indices, int64_t limit) {
+  Vec gathered;
+  for (size_t lane = 0; lane < indices.size();) {
+    const bool is_first = lane == 0;
+    const int64_t start = indices[lane];
+    const int count = static_cast<int>(std::min<int64_t>(k.lanes(), limit - start));
+    Lanes pattern{};
+    std::iota(pattern.begin(), pattern.begin() + k.lanes(), 0);
+    for (; lane < indices.size() && indices[lane] < start + count; ++lane) {
+      pattern[lane] = indices[lane] - start + (is_first ? 0 : k.lanes());
+    }
+    const Vec loaded = k.load(from + start * kFloatBytes, count);
+    gathered = k.shuffle(is_first ? loaded : gathered, loaded, pattern);
+  }
+  return gathered;
+}
+
+}  // namespace
+
+Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
+               int64_t usual_pixels)
+    : channels_(channels), from_(from), to_(to) {
+  if (channels == 1) from.channel = to.channel = 1;
+  const bool contiguous = from.channel == 1 && to.channel == 1;
+  if (contiguous && from.pixel == channels && to.pixel == channels) return;
+  if (!contiguous &&
+      ((from.pixel == 1 && to.channel == 1) || (from.channel == 1 && to.pixel == 1))) {
+    constexpr int kShortRun = 4;
+    const int widest = static_cast<int>(std::min<int64_t>(usual_pixels, target.lanes));
+    if (widest > 1)
+      steps_.push_back({widest, generate_transposing(target, channels, from, to, widest)});
+    if (widest > kShortRun) {
+      steps_.push_back({kShortRun, generate_transposing(target, channels, from, to, kShortRun)});
+    }
+  }
+  steps_.push_back({1, generate_plain(target, channels, from, to)});
+}
+
+void Copier::operator()(const float* from, float* to, int64_t pixels) const {
+  if (steps_.empty()) {
+    std::memcpy(static_cast<void*>(to), static_cast<const void*>(from),
+                pixels * channels_ * sizeof(float));
+    return;
+  }
+  // The widest step that fits does the bulk. The rest is one more step, moved back to end with the
+  // run: the narrowest that covers it.
+  auto step = steps_.begin();
+  while (step->pixels > std::max<int64_t>(pixels, 1)) ++step;
+  step->kernel({from, to, pixels / step->pixels});
+  const int64_t rest = pixels % step->pixels;
+  if (rest == 0) return;
+  while (step[1].pixels > 1 && step[1].pixels >= rest) ++step;
+  const int64_t last = pixels - step->pixels;
+  step->kernel({from + last * from_.pixel, to + last * to_.pixel, 1});
+}
+
+CopyKernel generate_spread(const Target& target, const Spread& spread) {
+  Builder k(target);
+  const int64_t outputs = spread.groups * spread.group_outputs;
+  const Cursor pixel = Cursor::from_arguments(k);
+  k.repeat(count_argument(k), [&] {
+    for (int64_t j = 0; j < spread.group_inputs; ++j) {
+      for (int64_t first = 0; first < outputs; first += k.lanes()) {
+        std::vector<int64_t> indices;
+        for (int64_t o = first; o < std::min(outputs, first + k.lanes()); ++o) {
+          indices.push_back(o / spread.group_outputs * spread.group_inputs + j);
+        }
+        k.store(pixel.to + (j * spread.to_row_stride + first) * kFloatBytes,
+                gather(k, pixel.from, indices, spread.groups * spread.group_inputs));
+      }
+    }
+    pixel.advance(k, spread.from_pixel_stride, spread.group_inputs * spread.to_row_stride);
+  });
+  return CopyKernel(k);
+}
+
+}  // namespace tilefold::impl

@@ -1,0 +1,56 @@
+// Staging's copies: a run of pixels, each with all its channels, from one layout to another.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "jit/kernel.hpp"
+
+namespace tilefold::impl {
+
+// In floats.
+struct RunStrides {
+  int64_t pixel = 0;
+  int64_t channel = 1;
+};
+
+struct CopyArguments {
+  const float* from;
+  float* to;
+  int64_t count;
+};
+
+class Copier {
+ public:
+  // Runs of `usual_pixels` or more are the fastest.
+  Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
+         int64_t usual_pixels);
+
+  void operator()(const float* from, float* to, int64_t pixels) const;
+
+ private:
+  // Copies `count` groups of `pixels`.
+  struct Step {
+    int64_t pixels;
+    jit::Kernel<CopyArguments> kernel;
+  };
+
+  int64_t channels_;
+  RunStrides from_;
+  RunStrides to_;
+  std::vector<Step> steps_;  // Widest first. None where memcpy does the job.
+};
+
+// Lines narrow groups up for the window kernel, whose lanes are output channels. For each of
+// `count` pixels, to[j][o] is input j of the group that output o belongs to.
+struct Spread {
+  int64_t groups = 1;
+  int64_t group_inputs = 1;
+  int64_t group_outputs = 1;
+  int64_t from_pixel_stride = 0;
+  int64_t to_row_stride = 0;  // Whole vectors. A pixel has group_inputs such rows.
+};
+
+jit::Kernel<CopyArguments> generate_spread(const Target& target, const Spread& spread);
+
+}  // namespace tilefold::impl

@@ -1,0 +1,189 @@
+#include "kernels/epilogue.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/arithmetic.hpp"
+#include "kernels/math.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using jit::Address;
+using jit::Builder;
+using jit::Int;
+using jit::Vec;
+using Kind = PostOpKind;
+
+// One vector of a tile.
+struct Cell {
+  int row;
+  int column;
+  int channel;
+  int count;
+
+  int64_t bytes_into(const Epilogue::Access& tensor) const {
+    return (row * tensor.row + column * tensor.column + channel * tensor.channel) * kFloatBytes;
+  }
+};
+
+std::vector<Cell> cells_of(const TileShape& shape, int lanes) {
+  std::vector<Cell> cells;
+  for (int row = 0; row < shape.rows; ++row) {
+    for (int column = 0; column < shape.columns; ++column) {
+      for (int channel = 0; channel < shape.channels; channel += lanes) {
+        cells.push_back({row, column, channel, std::min(lanes, shape.channels - channel)});
+      }
+    }
+  }
+  return cells;
+}
+
+Int locate(Builder& k, const Epilogue& epilogue, int index, const TilePlace& place) {
+  const Epilogue::Access& tensor = epilogue.tensors[index];
+  const Int origin = k.load_int(k.argument(place.tensors_field) + index * int64_t{sizeof(float*)});
+  const auto move = [&](const std::optional<Int>& coordinate, int64_t stride) {
+    if (coordinate && stride != 0) k.advance(origin, k.scaled(*coordinate, stride * kFloatBytes));
+  };
+  move(place.row, tensor.row);
+  move(place.column, tensor.column);
+  move(place.channel, tensor.channel);
+  return origin;
+}
+
+Vec hardsigmoid(const PostOp& op, Vec x) { return min(1.F, max(0.F, fma(x, op.alpha, op.beta))); }
+
+// min and max return their second argument for NaN, so x goes second.
+Vec activate(const PostOp& op, Vec x) {
+  switch (op.kind) {
+    case Kind::relu: return op.alpha == 0 ? max(0.F, x) : select_less(0.F, x, x, x * op.alpha);
+    case Kind::clip: return min(op.beta, max(op.alpha, x));
+    case Kind::elu: return math::elu(x, op.alpha);
+    case Kind::gelu_erf: return math::gelu_erf(x);
+    case Kind::gelu_tanh: return math::gelu_tanh(x);
+    case Kind::swish: return x * math::logistic(op.alpha == 1 ? x : x * op.alpha);
+    case Kind::hardswish: return x * hardsigmoid(op, x);
+    case Kind::hardsigmoid: return hardsigmoid(op, x);
+    case Kind::logistic: return math::logistic(x);
+    case Kind::tanh: return math::tanh(x);
+    case Kind::mish: return math::mish(x);
+    case Kind::linear: return fma(x, op.alpha, op.beta);
+    case Kind::abs: return math::abs(x);
+    case Kind::square: return x * x;
+    case Kind::sqrt: return sqrt(x);
+    case Kind::exp: return math::exp(x);
+    case Kind::log: return math::log(x);
+    default: throw std::logic_error("a post-op has no formula");
+  }
+}
+
+Vec combine(const PostOp& op, Vec x, Vec y) {
+  switch (op.kind) {
+    case Kind::sum: return fma(y, op.alpha, x);
+    case Kind::add: return x + y;
+    case Kind::sub: return x - y;
+    case Kind::mul: return x * y;
+    case Kind::div: return x / y;
+    case Kind::min: return select_equal(y, y, min(y, x), y);
+    case Kind::max: return select_equal(y, y, max(y, x), y);
+    case Kind::prelu: return select_less(0.F, x, x, x * y);
+    default: throw std::logic_error("a post-op has no formula");
+  }
+}
+
+bool is_transcendental(const PostOp& op) {
+  constexpr std::array kKinds{Kind::elu,   Kind::gelu_erf, Kind::gelu_tanh,
+                              Kind::swish, Kind::logistic, Kind::tanh,
+                              Kind::mish,  Kind::exp,      Kind::log};
+  return std::ranges::count(kKinds, op.kind) > 0;
+}
+
+void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const TilePlace& place,
+                  const std::vector<Cell>& cells, std::vector<Vec>& values) {
+  const Epilogue::Access& tensor = epilogue.tensors[op.tensor];
+  const Int origin = locate(k, epilogue, op.tensor, place);
+  // Cells that read the same operand, as all pixels do of a bias, share one load.
+  std::vector<bool> done(cells.size());
+  for (size_t first = 0; first < cells.size(); ++first) {
+    if (done[first]) continue;
+    const Cell& cell = cells[first];
+    const Address address = origin + cell.bytes_into(tensor);
+    const Vec y = tensor.channel == 0 ? k.broadcast(address) : k.load(address, cell.count);
+    for (size_t i = first; i < cells.size(); ++i) {
+      if (done[i] || cells[i].bytes_into(tensor) != address.offset) continue;
+      if (tensor.channel != 0 && cells[i].count != cell.count) continue;
+      values[i] = combine(op, values[i], y);
+      done[i] = true;
+    }
+  }
+}
+
+void finish_in_registers(Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                         const TilePlace& place, std::vector<Vec>& values) {
+  const std::vector<Cell> cells = cells_of(shape, k.lanes());
+  for (const PostOp& op : epilogue.post_ops) {
+    if (takes_operand(op.kind) || op.kind == Kind::sum) {
+      combine_tile(k, epilogue, op, place, cells, values);
+    } else {
+      for (Vec& value : values) value = activate(op, value);
+    }
+  }
+  const Int output = locate(k, epilogue, 0, place);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    k.store(output + cells[i].bytes_into(epilogue.tensors[0]), values[i], cells[i].count);
+  }
+}
+
+// Parks the sums in memory and loops over the pixels, which frees registers and keeps code short.
+void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                     const TilePlace& place, const std::vector<Vec>& sums) {
+  const auto start_at = [&](const std::optional<Int>& coordinate) {
+    return coordinate ? k.pointer(*coordinate + 0) : k.integer(0);
+  };
+  const Int parked = k.local(std::ssize(sums) * k.vector_bytes());
+  for (int64_t i = 0; i < std::ssize(sums); ++i) k.store(parked + i * k.vector_bytes(), sums[i]);
+  const Int row = start_at(place.row);
+  k.repeat(shape.rows, [&] {
+    const Int column = start_at(place.column);
+    k.repeat(shape.columns, [&] {
+      std::vector<Vec> pixel;
+      for (int channel = 0; channel < shape.channels; channel += k.lanes()) {
+        pixel.push_back(k.load(parked + channel * kFloatBytes));
+      }
+      finish_in_registers(k, epilogue, {1, 1, shape.channels},
+                          {place.tensors_field, row, column, place.channel}, pixel);
+      k.advance(parked, std::ssize(pixel) * k.vector_bytes());
+      k.advance(column, 1);
+    });
+    k.advance(row, 1);
+  });
+}
+
+}  // namespace
+
+void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                 const TilePlace& place, std::vector<Vec> sums) {
+  constexpr size_t kShortChain = 6;
+  constexpr size_t kSmallTile = 6;  // With math::kMathRegisters, it fits any target.
+  const bool is_long = epilogue.post_ops.size() > kShortChain ||
+                       std::ranges::any_of(epilogue.post_ops, is_transcendental);
+  if (is_long && sums.size() > kSmallTile) {
+    finish_by_pixel(k, epilogue, shape, place, sums);
+  } else {
+    finish_in_registers(k, epilogue, shape, place, sums);
+  }
+}
+
+void prefetch_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                   const TilePlace& place) {
+  for (int index = 0; index < std::ssize(epilogue.tensors); ++index) {
+    const Epilogue::Access& tensor = epilogue.tensors[index];
+    if (tensor.channel == 0 || tensor.column == 0) continue;
+    const Int origin = locate(k, epilogue, index, place);
+    for (const Cell& cell : cells_of(shape, kLineFloats)) {
+      k.prefetch_l2(origin + cell.bytes_into(tensor));
+    }
+  }
+}
+
+}  // namespace tilefold::impl

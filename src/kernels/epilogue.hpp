@@ -1,0 +1,52 @@
+// What becomes of finished sums: the post-ops, the bias first among them, and the store.
+// The GEMM, the window kernel and Winograd's output transform all end in it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "jit/builder.hpp"
+#include "kernels/post_op.hpp"
+
+namespace tilefold::impl {
+
+struct Epilogue {
+  // Strides in floats. That of the channels is 1, or 0 for an operand that is the same in each.
+  struct Access {
+    int64_t row = 0;
+    int64_t column = 0;
+    int64_t channel = 1;
+  };
+
+  std::vector<PostOp> post_ops;
+  std::vector<Access> tensors;  // The output, then the operands.
+};
+
+// A register tile: rows x columns pixels, each with enough vectors for `channels`.
+struct TileShape {
+  int rows = 1;
+  int columns = 1;
+  int channels = 1;
+};
+
+// Where a tile lies: an argument field that points to one pointer for each of the epilogue's
+// tensors, and the distance from there. An absent coordinate is 0.
+struct TilePlace {
+  size_t tensors_field = 0;
+  std::optional<jit::Int> row{};
+  std::optional<jit::Int> column{};
+  std::optional<jit::Int> channel{};
+};
+
+// A tile may fill all vector registers but these.
+constexpr int kEpilogueRegisters = 4;
+
+// `sums` are in the order [row][column][vector].
+void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                 const TilePlace& place, std::vector<jit::Vec> sums);
+
+// Asks for the lines that finish_tile will touch.
+void prefetch_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                   const TilePlace& place);
+
+}  // namespace tilefold::impl

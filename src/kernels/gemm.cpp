@@ -1,0 +1,164 @@
+#include "kernels/gemm.hpp"
+
+#include "base/arithmetic.hpp"
+#include "base/knob.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using jit::Address;
+using jit::Builder;
+using jit::Int;
+using jit::Vec;
+
+// K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no loop.
+int64_t unrolled_steps(int64_t depth) { return depth < 12 ? depth : knob("UNROLL", 4); }
+
+int64_t tile_count(const Target& target, const Gemm& gemm) {
+  return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels));
+}
+
+class GemmWriter {
+ public:
+  GemmWriter(Builder& k, const Gemm& gemm, const Epilogue& epilogue)
+      : k_(k), gemm_(gemm), epilogue_(epilogue), vectors_(ceil_div(gemm.channels, k.lanes())) {
+    for (int i = 0; i < kPrefetchStreams; ++i) {
+      if (gemm.prefetch_lines[i] == 0) continue;
+      const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
+      streams_.push_back({k.argument(field + offsetof(Prefetch, start)),
+                          k.argument(field + offsetof(Prefetch, step)), gemm.prefetch_lines[i]});
+    }
+  }
+
+  // Splits the columns evenly: 14 by 6 is 5 + 5 + 4.
+  void write() {
+    const int64_t tiles = tile_count(k_.target(), gemm_);
+    const int narrow = static_cast<int>(gemm_.columns / tiles);
+    const int64_t wide_tiles = gemm_.columns % tiles;
+    k_.repeat(wide_tiles, [&] { tile(narrow + 1); });
+    k_.repeat(tiles - wide_tiles, [&] { tile(narrow); });
+  }
+
+ private:
+  struct Stream {
+    Int next;
+    Int step;
+    int lines;
+  };
+
+  void tile(int columns) {
+    const TileShape shape{gemm_.rows, columns, gemm_.channels};
+    const TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column_};
+    if (gemm_.prefetch_output) prefetch_tile(k_, epilogue_, shape, place);
+    std::vector<Vec> sums(vectors_ * gemm_.rows * columns);
+    for (Vec& sum : sums) sum = k_.variable(0.F);
+    if (gemm_.resumable) {
+      k_.if_zero(
+          k_.argument(offsetof(ReduceArguments, resume)), [] {}, [&] { resume(sums); });
+    }
+    multiply(sums, columns);
+    const auto finish = [&] { finish_tile(k_, epilogue_, shape, place, sums); };
+    if (gemm_.resumable) {
+      k_.if_zero(
+          k_.argument(offsetof(ReduceArguments, finish)), [&] { suspend(sums); }, finish);
+    } else {
+      finish();
+    }
+    k_.advance(column_, columns);
+  }
+
+  void multiply(const std::vector<Vec>& sums, int columns) {
+    const Int input =
+        at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
+    for_each_tap(k_, input, k_.argument(offsetof(ReduceArguments, weights)), [&](Int a, Int b) {
+      const int64_t unrolled = unrolled_steps(gemm_.depth);
+      k_.repeat(gemm_.depth / unrolled, [&] {
+        for (int64_t i = 0; i < unrolled; ++i) {
+          step(sums, columns, a + i * kFloatBytes, b + i * row_bytes());
+          prefetch(i, unrolled);
+        }
+        k_.advance(a, unrolled * kFloatBytes);
+        k_.advance(b, unrolled * row_bytes());
+        for (const Stream& stream : streams_) k_.advance(stream.next, stream.step);
+      });
+      for (int64_t i = 0; i < gemm_.depth % unrolled; ++i) {
+        step(sums, columns, a + i * kFloatBytes, b + i * row_bytes());
+      }
+    });
+  }
+
+  void step(const std::vector<Vec>& sums, int columns, Address a, Address b) {
+    std::vector<Address> pixels;
+    pixels.reserve(sums.size());
+    for (int row = 0; row < gemm_.rows; ++row) {
+      for (int column = 0; column < columns; ++column) {
+        pixels.push_back(a + (row * gemm_.row_stride + column * gemm_.column_stride) * kFloatBytes);
+      }
+    }
+    k_.accumulate_tile(sums, pixels, b);
+    if (knob("BPF", 0) && gemm_.depth >= 64) {
+      for (int64_t j = 0; j < row_bytes(); j += 64) k_.prefetch_l1(b + j + knob("BPF", 0));
+    }
+  }
+
+  // Spreads a turn's prefetches over its K steps.
+  void prefetch(int64_t step, int64_t steps) {
+    int64_t turn = 0;
+    for (const Stream& stream : streams_) {
+      for (int line = 0; line < stream.lines; ++line) {
+        if (turn++ % steps == step) k_.prefetch_l2(stream.next + line * kLineBytes);
+      }
+    }
+  }
+
+  void resume(const std::vector<Vec>& sums) {
+    const Int partial = at_column(offsetof(ReduceArguments, partial), row_bytes());
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      k_.assign(sums[i], k_.load(partial + i * k_.vector_bytes()));
+    }
+  }
+
+  void suspend(const std::vector<Vec>& sums) {
+    const Int partial = at_column(offsetof(ReduceArguments, partial), row_bytes());
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      k_.store(partial + i * k_.vector_bytes(), sums[i]);
+    }
+  }
+
+  Int at_column(size_t field, int64_t column_bytes) {
+    const Int pointer = k_.argument(field);
+    k_.advance(pointer, k_.scaled(column_, column_bytes));
+    return pointer;
+  }
+
+  int64_t row_bytes() const { return vectors_ * k_.vector_bytes(); }
+
+  Builder& k_;
+  const Gemm& gemm_;
+  const Epilogue& epilogue_;
+  int64_t vectors_;
+  Int column_ = k_.integer(0);
+  std::vector<Stream> streams_;
+};
+
+}  // namespace
+
+int gemm_tile_pixels(const Target& target, int64_t channels) {
+  // More pixels than this only make more streams of input for the cache to follow.
+  constexpr int64_t kMostPixels = 14;
+  const int64_t vectors = ceil_div(channels, target.lanes);
+  return static_cast<int>(
+      std::min(knob("MR", kMostPixels), (target.registers - kEpilogueRegisters) / vectors));
+}
+
+int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {
+  return tile_count(target, gemm) * (gemm.depth / unrolled_steps(gemm.depth));
+}
+
+ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const Epilogue& epilogue) {
+  Builder k(target);
+  GemmWriter(k, gemm, epilogue).write();
+  return ReduceKernel(k);
+}
+
+}  // namespace tilefold::impl

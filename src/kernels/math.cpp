@@ -1,0 +1,129 @@
+// min and max return their second argument for NaN, so x goes second throughout.
+#include "kernels/math.hpp"
+
+#include <initializer_list>
+#include <limits>
+#include <numbers>
+
+namespace tilefold::impl::math {
+namespace {
+
+constexpr uint32_t kSignBit = 0x80000000;
+constexpr int kFractionBits = 23;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// ln 2 in two parts; the first is short, so that its product with an exponent is exact.
+constexpr float kLn2High = 0.693359375F;
+constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+
+// Adding this rounds to an integer n, and leaves the biased exponent of 2^n in the low bits.
+constexpr float kRounder = 0x1.8p23F + 127;
+
+// Highest power first.
+Vec polynomial(Vec x, std::initializer_list<float> coefficients) {
+  Vec sum = x.builder->variable(*coefficients.begin());
+  for (const float* next = coefficients.begin() + 1; next != coefficients.end(); ++next) {
+    sum = fma(sum, x, *next);
+  }
+  return sum;
+}
+
+Vec negative_abs(Vec x) { return bit_or(x, kSignBit); }
+Vec power_of_two(Vec rounded) { return shift_left(rounded, kFractionBits); }
+
+// exp(x) = 2^n (1 + excess).
+struct ExpParts {
+  Vec rounded;  // n + kRounder
+  Vec excess;
+};
+
+ExpParts split_exp(Vec x) {
+  const Vec rounded = fma(x, std::numbers::log2e_v<float>, kRounder);
+  const Vec n = rounded - kRounder;
+  const Vec r = fnma(n, kLn2Low, fnma(n, kLn2High, x));
+  const Vec series = polynomial(r, {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 1.F / 2});
+  return {rounded, fma(series * r, r, r)};
+}
+
+// At this bound n is -127, whose power of two comes out as 0.
+constexpr float kExpUnderflow = -88;
+
+// For x <= 88.
+Vec bounded_exp(Vec x) {
+  const auto [rounded, excess] = split_exp(max(kExpUnderflow, x));
+  const Vec scale = power_of_two(rounded);
+  return fma(excess, scale, scale);
+}
+
+// exp(x) - 1 for x <= 88, without cancellation near 0.
+Vec bounded_expm1(Vec x) {
+  const auto [rounded, excess] = split_exp(max(kExpUnderflow, x));
+  const Vec scale = power_of_two(rounded);
+  return fma(excess, scale, scale - 1.F);
+}
+
+}  // namespace
+
+Vec abs(Vec x) { return bit_and(x, ~kSignBit); }
+
+Vec exp(Vec x) {
+  const auto [rounded, excess] = split_exp(min(89.F, max(kExpUnderflow, x)));
+  // 2^128 is no float, though part of the range that needs it is: there, scale in two steps.
+  const Vec capped = min(kRounder + 127, rounded);
+  return (excess + 1.F) * power_of_two(capped) * (rounded - capped + 1.F);
+}
+
+Vec log(Vec x) {
+  // x = 2^e m with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh(s) with s = (m - 1) / (m + 1).
+  constexpr uint32_t kOne = 0x3f800000;
+  constexpr uint32_t kSqrtHalf = 0x3f3504f3;
+  constexpr uint32_t kTwoTo23 = 0x4b000000;
+  const Vec shifted = bit_add(x, kOne - kSqrtHalf);
+  const Vec e = bit_or(shift_right(shifted, kFractionBits), kTwoTo23) - (0x1p23F + 127);
+  const Vec m = bit_add(bit_and(shifted, (1U << kFractionBits) - 1), kSqrtHalf);
+  const Vec s = (m - 1.F) / (m + 1.F);
+  const Vec log_m = s * polynomial(s * s, {2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3, 2.F});
+  Vec result = fma(e, kLn2High, fma(e, kLn2Low, log_m));
+  result = select_less(x, kInfinity, result, x);
+  result = select_equal(x, 0.F, -kInfinity, result);
+  return select_less(x, 0.F, std::numeric_limits<float>::quiet_NaN(), result);
+}
+
+Vec logistic(Vec x) {
+  const Vec small = bounded_exp(negative_abs(x));
+  const Vec numerator = select_less(x, 0.F, small, 1.F);
+  return numerator / (small + 1.F);
+}
+
+Vec tanh(Vec x) {
+  const Vec m = bounded_expm1(negative_abs(x + x));
+  const Vec magnitude = abs(m / (m + 2.F));
+  return bit_xor(magnitude, bit_and(x, kSignBit));
+}
+
+Vec elu(Vec x, float alpha) { return select_less(x, 0.F, bounded_expm1(min(0.F, x)) * alpha, x); }
+
+Vec gelu_erf(Vec x) {
+  // The normal distribution's tail beyond |x| is t P(t) exp(-x^2 / 2) with t = 1 / (1 + 0.3 |x|).
+  // P is a minimax fit, with a relative error of 1.6e-7 up to where the tail underflows.
+  const Vec t = 1.F / fma(abs(x), 0.3F, 1.F);
+  const Vec ratio = t * polynomial(t, {0.0359316032F, -0.158275392F, 0.208205463F, -0.0553927137F,
+                                       0.129468561F, 0.0996376984F, 0.120798324F, 0.119626392F});
+  const Vec tail = ratio * bounded_exp(x * -0.5F * x);
+  return x * select_less(x, 0.F, tail, 1.F - tail);
+}
+
+Vec gelu_tanh(Vec x) {
+  // (1 + tanh(u)) / 2 = logistic(2u), which does not cancel for negative u.
+  constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * logistic(x * fma(x * x, float(kScale * 0.044715), float(kScale)));
+}
+
+Vec mish(Vec x) {
+  // tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2); it is 1 long before x = 20.
+  const Vec e = bounded_exp(min(20.F, x));
+  const Vec n = e * (e + 2.F);
+  return x * (n / (n + 2.F));
+}
+
+}  // namespace tilefold::impl::math

@@ -1,0 +1,23 @@
+// Elementary functions in the kernel language. Each is good to a few units in the last place,
+// propagates NaN, and needs at most kMathRegisters registers beside its argument's.
+#pragma once
+
+#include "jit/builder.hpp"
+
+namespace tilefold::impl::math {
+
+constexpr int kMathRegisters = 8;
+
+using jit::Vec;
+
+Vec abs(Vec x);
+Vec exp(Vec x);
+Vec log(Vec x);
+Vec logistic(Vec x);
+Vec tanh(Vec x);
+Vec elu(Vec x, float alpha);
+Vec gelu_erf(Vec x);
+Vec gelu_tanh(Vec x);
+Vec mish(Vec x);
+
+}  // namespace tilefold::impl::math

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tilefold::impl {
+
+// The C ABI's numbers; its header gives the formulas.
+enum class PostOpKind : int32_t {
+  relu = 1,
+  clip,
+  elu,
+  gelu_erf,
+  gelu_tanh,
+  swish,
+  hardswish,
+  hardsigmoid,
+  logistic,
+  tanh,
+  mish,
+  linear,
+  abs,
+  square,
+  sqrt,
+  exp,
+  log,
+  sum,
+  add = 64,
+  sub,
+  mul,
+  div,
+  min,
+  max,
+  prelu,
+};
+
+constexpr bool takes_operand(PostOpKind kind) {
+  return PostOpKind::add <= kind && kind <= PostOpKind::prelu;
+}
+
+constexpr bool is_known(PostOpKind kind) {
+  return takes_operand(kind) || (PostOpKind::relu <= kind && kind <= PostOpKind::sum);
+}
+
+struct PostOp {
+  PostOpKind kind{};
+  float alpha = 0;
+  float beta = 0;
+  int tensor = 0;  // Which of the epilogue's tensors is the operand. `sum` reads 0, the output.
+};
+
+constexpr int kMaxPostOps = 256;
+constexpr int kMaxEpilogueTensors = kMaxPostOps + 2;  // With the output and the bias.
+
+}  // namespace tilefold::impl

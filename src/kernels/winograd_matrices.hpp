@@ -1,0 +1,39 @@
+// F(m, r) along one axis: y = A^T [(G g) . (B^T d)] gives m outputs of a filter g with r taps from
+// m + r - 1 inputs d, in as many multiplications.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace tilefold::impl {
+
+// Always in lowest terms, with a positive denominator.
+class Rational {
+ public:
+  Rational(int64_t numerator = 0, int64_t denominator = 1);
+
+  float to_float() const { return float(double(numerator_) / double(denominator_)); }
+  bool operator==(const Rational&) const = default;
+
+  friend Rational operator+(const Rational& a, const Rational& b);
+  friend Rational operator-(const Rational& a);
+  friend Rational operator*(const Rational& a, const Rational& b);
+  friend Rational operator/(const Rational& a, const Rational& b);
+
+ private:
+  int64_t numerator_;
+  int64_t denominator_;
+};
+
+using Matrix = std::vector<std::vector<Rational>>;
+
+struct WinogradMatrices {
+  Matrix input;    // B^T
+  Matrix weights;  // G, which has all the divisions.
+  Matrix output;   // A^T
+};
+
+// m + r - 1 must be 4, 6 or 8.
+WinogradMatrices winograd_matrices(int outputs, int taps);
+
+}  // namespace tilefold::impl

@@ -1,0 +1,209 @@
+#include "kernels/winograd_transforms.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/arithmetic.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using jit::Builder;
+using jit::Int;
+using jit::Vec;
+using Row = std::vector<Rational>;
+
+// Whether `second` is `first` with its odd entries negated, as for the points p and -p.
+bool mirrors(const Row& first, const Row& second) {
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (second[i] != (i % 2 == 0 ? first[i] : -first[i])) return false;
+  }
+  return true;
+}
+
+Row column_of(const Matrix& matrix, size_t index) {
+  Row column;
+  for (const Row& row : matrix) column.push_back(row[index]);
+  return column;
+}
+
+// Multiplies vectors by a constant matrix. Two rows or columns that mirror each other are split
+// into their even and odd parts, which are computed once.
+class Multiplier {
+ public:
+  using Sink = std::function<void(int64_t row, Vec value)>;
+
+  explicit Multiplier(Builder& k) : k_(k) {}
+
+  // Gives each result to `sink` as soon as it exists, to keep few registers in use.
+  void apply(const Matrix& matrix, const std::vector<Vec>& inputs, const Sink& sink) {
+    if (matrix.size() < inputs.size()) {
+      apply_by_column_pairs(matrix, inputs, sink);
+    } else {
+      apply_by_row_pairs(matrix, inputs, sink);
+    }
+  }
+
+ private:
+  void apply_by_row_pairs(const Matrix& matrix, const std::vector<Vec>& inputs, const Sink& sink) {
+    for (int64_t i = 0; i < std::ssize(matrix); ++i) {
+      const Row& row = matrix[i];
+      if (i + 1 == std::ssize(matrix) || !mirrors(row, matrix[i + 1])) {
+        sink(i, dot(row, inputs));
+        continue;
+      }
+      Rational scale;  // Taken out of the odd part, which then starts without a multiplication.
+      for (size_t j = 1; j < row.size(); j += 2) scale = row[j] == 0 ? scale : row[j];
+      Row even(row.size());
+      Row odd(row.size());
+      for (size_t j = 0; j < row.size(); ++j) {
+        (j % 2 == 0 ? even[j] : odd[j]) = j % 2 == 0 ? row[j] : row[j] / scale;
+      }
+      const Vec even_part = dot(even, inputs);
+      const Vec odd_part = dot(odd, inputs);
+      sink(i, add_multiple(even_part, scale, odd_part));
+      sink(++i, add_multiple(even_part, -scale, odd_part));
+    }
+  }
+
+  void apply_by_column_pairs(Matrix matrix, const std::vector<Vec>& inputs, const Sink& sink) {
+    std::array by_parity{inputs, inputs};
+    for (size_t j = 0; j + 1 < inputs.size(); ++j) {
+      if (!mirrors(column_of(matrix, j), column_of(matrix, j + 1))) continue;
+      by_parity[0][j] = inputs[j] + inputs[j + 1];
+      by_parity[1][j] = inputs[j] - inputs[j + 1];
+      ++j;
+      for (Row& row : matrix) row[j] = 0;
+    }
+    for (int64_t i = 0; i < std::ssize(matrix); ++i) sink(i, dot(matrix[i], by_parity[i % 2]));
+  }
+
+  Vec dot(const Row& row, const std::vector<Vec>& inputs) {
+    auto first = std::ranges::find(row, Rational(1));
+    if (first == row.end()) first = std::ranges::find_if(row, [](auto& c) { return c != 0; });
+    const auto start = static_cast<size_t>(first - row.begin());
+    Vec sum = *first == 1 ? inputs[start] : inputs[start] * first->to_float();
+    for (size_t j = 0; j < row.size(); ++j) {
+      if (j != start && row[j] != 0) sum = add_multiple(sum, row[j], inputs[j]);
+    }
+    return sum;
+  }
+
+  Vec add_multiple(Vec sum, const Rational& factor, Vec value) {
+    if (factor == 1) return sum + value;
+    if (factor == -1) return sum - value;
+    return fma(value, k_.constant(factor.to_float()), sum);
+  }
+
+  Builder& k_;
+};
+
+std::vector<Vec> load_all(Builder& k, Int start, int64_t stride_bytes, int64_t count, int lanes) {
+  std::vector<Vec> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = k.load(start + i * stride_bytes, lanes);
+  return values;
+}
+
+// Calls body(lanes in use) for each vector of `channels`.
+void for_each_vector(Builder& k, int64_t channels, const std::function<void(int)>& body) {
+  k.repeat(channels / k.lanes(), [&] { body(k.lanes()); });
+  if (const int rest = static_cast<int>(channels % k.lanes())) body(rest);
+}
+
+}  // namespace
+
+ForwardTransform generate_forward_transform(const Target& target, const Matrix& vertical,
+                                            const Matrix& horizontal, int64_t channels,
+                                            int64_t plane_stride) {
+  Builder k(target);
+  Multiplier multiplier(k);
+  const int64_t height = std::ssize(vertical[0]);
+  const int64_t width = std::ssize(horizontal[0]);
+  const int64_t plane_bytes = plane_stride * kFloatBytes;
+  const int64_t half_row_bytes = width * k.vector_bytes();
+  const Int half_done = k.local(std::ssize(vertical) * half_row_bytes);
+  const Int offset = k.integer(0);
+  for_each_vector(k, channels, [&](int lanes) {
+    const Int pixels = k.argument(offsetof(ForwardArguments, pixels));
+    const Int column = k.pointer(half_done + 0);
+    k.repeat(width, [&] {
+      std::vector<Vec> inputs(height);
+      for (int64_t i = 0; i < height; ++i) {
+        const Int pixel = k.load_int(pixels + i * int64_t{sizeof(float*)});
+        k.advance(pixel, offset);
+        inputs[i] = k.load(pixel + 0, lanes);
+      }
+      multiplier.apply(vertical, inputs,
+                       [&](int64_t i, Vec value) { k.store(column + i * half_row_bytes, value); });
+      k.advance(pixels, height * int64_t{sizeof(float*)});
+      k.advance(column, k.vector_bytes());
+    });
+    const Int row = k.pointer(half_done + 0);
+    const Int planes = k.argument(offsetof(ForwardArguments, planes));
+    k.advance(planes, offset);
+    k.repeat(std::ssize(vertical), [&] {
+      multiplier.apply(horizontal, load_all(k, row, k.vector_bytes(), width, k.lanes()),
+                       [&](int64_t j, Vec value) { k.store(planes + j * plane_bytes, value); });
+      k.advance(row, half_row_bytes);
+      k.advance(planes, std::ssize(horizontal) * plane_bytes);
+    });
+    k.advance(offset, k.vector_bytes());
+  });
+  return ForwardTransform(k);
+}
+
+InverseTransform generate_inverse_transform(const Target& target, const Matrix& vertical,
+                                            const Matrix& horizontal, int channels,
+                                            int64_t plane_stride, int columns,
+                                            const Epilogue& epilogue) {
+  Builder k(target);
+  Multiplier multiplier(k);
+  const int64_t height = std::ssize(vertical[0]);
+  const int64_t width = std::ssize(horizontal[0]);
+  const int64_t plane_bytes = plane_stride * kFloatBytes;
+  const int64_t pixel_bytes = ceil_div(channels, k.lanes()) * k.vector_bytes();
+  const Int half_done = k.local(std::ssize(vertical) * width * pixel_bytes);
+
+  // A sum of squares is finite only if every term is far from overflowing in the second pass.
+  const std::array squares{k.variable(0.F), k.variable(0.F)};
+  const Int planes = k.argument(offsetof(InverseArguments, planes));
+  const Int cell = k.pointer(half_done + 0);
+  k.repeat(width, [&] {
+    const Int plane = k.pointer(planes + 0);
+    for_each_vector(k, channels, [&](int lanes) {
+      multiplier.apply(vertical, load_all(k, plane, width * plane_bytes, height, lanes),
+                       [&](int64_t i, Vec value) {
+                         k.store(cell + i * width * pixel_bytes, value);
+                         k.accumulate(squares[i % 2], value, value);
+                       });
+      k.advance(plane, k.vector_bytes());
+      k.advance(cell, k.vector_bytes());
+    });
+    k.advance(planes, plane_bytes);
+  });
+  const Int rejected = k.non_finite(squares[0] + squares[1]);
+  k.store_int(Builder::field(offsetof(InverseArguments, rejected)), rejected);
+
+  const auto second_pass = [&] {
+    const Int row = k.integer(0);
+    k.repeat(k.argument(offsetof(InverseArguments, rows)), [&] {
+      const Int channel = k.integer(0);
+      for_each_vector(k, channels, [&](int lanes) {
+        std::vector<Vec> outputs;
+        multiplier.apply(horizontal, load_all(k, half_done, pixel_bytes, width, k.lanes()),
+                         [&](int64_t /*j*/, Vec value) { outputs.push_back(value); });
+        outputs.resize(columns);
+        finish_tile(k, epilogue, {1, columns, lanes},
+                    {offsetof(InverseArguments, tensors), row, {}, channel}, outputs);
+        k.advance(half_done, k.vector_bytes());
+        k.advance(channel, k.lanes());
+      });
+      k.advance(half_done, (width - 1) * pixel_bytes);
+      k.advance(row, 1);
+    });
+  };
+  k.if_zero(rejected, second_pass, [] {});
+  return InverseTransform(k);
+}
+
+}  // namespace tilefold::impl

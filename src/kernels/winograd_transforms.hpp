@@ -1,0 +1,45 @@
+// Winograd's transforms of one tile, V X H^T for a vertical and a horizontal matrix, with channels
+// in the lanes. Transformed data has one plane for each position in the tile, row by row.
+#pragma once
+
+#include "jit/kernel.hpp"
+#include "kernels/epilogue.hpp"
+#include "kernels/winograd_matrices.hpp"
+
+namespace tilefold::impl {
+
+constexpr int kMaxTilePositions = 64;
+
+struct ForwardArguments {
+  // A pointer for each pixel, column by column. Padding points to zeros, so no tile is a special
+  // case and no stride is built into the kernel.
+  const float* const* pixels;
+  float* planes;  // Written in whole vectors.
+};
+
+using ForwardTransform = jit::Kernel<ForwardArguments>;
+
+// Transforms inputs or weights.
+ForwardTransform generate_forward_transform(const Target& target, const Matrix& vertical,
+                                            const Matrix& horizontal, int64_t channels,
+                                            int64_t plane_stride);
+
+struct InverseArguments {
+  const float* planes;
+  float* const* tensors;  // The epilogue's.
+  int64_t rows;           // Fewer than the tile has, at the image's lower edge.
+
+  // Set to other than 0, with nothing written, if a sum is not finite or is so large that the
+  // transform might overflow. The test comes before the post-ops, some of which hide an infinity.
+  int64_t rejected = 0;
+};
+
+using InverseTransform = jit::Kernel<InverseArguments>;
+
+// Gives the first `columns` of each row to the epilogue. `channels` is a few vectors at most.
+InverseTransform generate_inverse_transform(const Target& target, const Matrix& vertical,
+                                            const Matrix& horizontal, int channels,
+                                            int64_t plane_stride, int columns,
+                                            const Epilogue& epilogue);
+
+}  // namespace tilefold::impl

@@ -1,0 +1,141 @@
+#include "ops/conv/input_stage.hpp"
+
+#include <algorithm>
+
+namespace tilefold::impl::conv {
+namespace {
+
+// The window kernel leaves padding out by itself, at the price of code for each tile that meets it.
+bool window_skips_padding(const Axis& width, const DirectPlan& plan) {
+  constexpr int64_t kMostPadding = 16;
+  return plan.block[kWidth] == width.output && width.taps <= kMostUnrolledTaps &&
+         width.span(width.output) - width.input <= 2 * kMostPadding &&
+         width.padding <= kMostPadding;
+}
+
+// Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
+bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& plan) {
+  for (int axis = 0; axis < kAxes; ++axis) {
+    if (!problem.axes[axis].is_padded()) continue;
+    const bool skipped = axis == kWidth ? panels.reduction == Reduction::window &&
+                                              window_skips_padding(problem.axes[axis], plan)
+                                        : plan.tile()[axis] == 1;
+    if (!skipped || !problem.finite_weights) return false;
+  }
+  return problem.input.channel == 1;
+}
+
+}  // namespace
+
+InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan)
+    : spreads(panels.reduction == Reduction::window &&
+              problem.group_inputs * problem.group_outputs > 1) {
+  in_place = !spreads && is_usable(problem, panels, plan);
+  for (int i = 0; i < kAxes; ++i) {
+    const Axis& axis = problem.axes[i];
+    const int64_t span = axis.span(plan.block[i]);
+    const int64_t by_tap = capped_product(axis.taps, plan.block[i]);
+    // A span of the width is copied faster than it could be picked from.
+    unfolded[i] = span > by_tap * (i == kWidth && problem.input.channel != 1 ? 4 : 1);
+    extents[i] = unfolded[i] ? by_tap : span;
+    output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
+    tap_steps[i] = unfolded[i] && !in_place ? plan.block[i] : axis.dilation;
+  }
+  const int64_t pixel_floats = panels.reduction == Reduction::window
+                                   ? problem.group_inputs * panels.widest()
+                                   : unaliased_stride(problem.group_inputs);
+  strides = in_place ? problem.input : Strides::dense(extents, pixel_floats);
+}
+
+InputStage::InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+                       const Target& target, ScratchLayout& layout)
+    : axes_(problem.axes),
+      caller_(problem.input),
+      layout_(problem, panels, plan),
+      column_step_(layout_.unfolded[kWidth] ? axes_[kWidth].stride : 1) {
+  if (layout_.in_place) return;
+  staged_ = layout.add<float>(layout_.staged_floats());
+  const int64_t widest = panels[0].inputs.size();
+  const int64_t columns = layout_.extents[kWidth];
+  RunStrides from{caller_.pixel[kWidth] * column_step_, caller_.channel};
+  if (!layout_.spreads || from.channel != 1) {
+    const RunStrides to{layout_.spreads ? widest : layout_.strides.pixel[kWidth]};
+    copy_.emplace(problem.input_channels(), widest, [&](int64_t channels) {
+      return Copier(target, channels, from, to, std::min(columns, axes_[kWidth].input));
+    });
+    from = to;
+  }
+  if (layout_.spreads) {
+    if (copy_) before_spread_ = layout.add<float>(capped_product(columns, widest));
+    spread_.emplace(problem.input_channels(), widest, [&](int64_t channels) {
+      return generate_spread(target, {channels / problem.group_inputs, problem.group_inputs,
+                                      problem.group_outputs, from.pixel, panels.widest()});
+    });
+  }
+}
+
+const float* InputStage::origin(const float* input, const Box& box, Range channels,
+                                std::byte* scratch) const {
+  if (!layout_.in_place) return staged_.in(scratch);
+  Point first;
+  for (int i = 0; i < kAxes; ++i) first[i] = axes_[i].source(box[i].begin, 0);
+  return input + caller_.offset(first, channels.begin);
+}
+
+// The input that belongs at a staged position, if it is no padding.
+std::optional<int64_t> InputStage::source_of(int axis, Range outputs, int64_t staged) const {
+  const int64_t stretch = layout_.tap_steps[axis];
+  const int64_t source =
+      layout_.unfolded[axis]
+          ? axes_[axis].source(outputs.begin + staged % stretch, staged / stretch)
+          : axes_[axis].source(outputs.begin, 0) + staged;
+  if (source < 0 || source >= axes_[axis].input) return std::nullopt;
+  return source;
+}
+
+void InputStage::fill(const float* input, const Box& box, Range channels,
+                      std::byte* scratch) const {
+  if (layout_.in_place) return;
+  Box staged;
+  for (int i = 0; i < kAxes; ++i) {
+    staged[i].end = layout_.unfolded[i] ? layout_.extents[i] : axes_[i].span(box[i].size());
+  }
+  const Axis& width = axes_[kWidth];
+  for_each_row(staged, kEveryRow, [&](const Point& row) {
+    float* to = staged_.in(scratch) + layout_.strides.offset(row, 0);
+    const float* from = input + channels.begin * caller_.channel;
+    for (int i = 0; i < kWidth; ++i) {
+      const std::optional<int64_t> source = source_of(i, box[i], row[i]);
+      if (!source) {
+        std::fill_n(to, staged[kWidth].end * layout_.strides.pixel[kWidth], 0.F);
+        return;
+      }
+      from += *source * caller_.pixel[i];
+    }
+    const bool by_tap = layout_.unfolded[kWidth];
+    for (int64_t tap = 0; tap < (by_tap ? width.taps : 1); ++tap) {
+      fill_stretch(from, width.source(box[kWidth].begin, tap),
+                   by_tap ? box[kWidth].size() : staged[kWidth].end, channels.size(),
+                   to + tap * layout_.tap_stride(kWidth), scratch);
+    }
+  });
+}
+
+void InputStage::fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
+                              float* to, std::byte* scratch) const {
+  const int64_t pixel_floats = layout_.strides.pixel[kWidth];
+  const Range inside = steps_inside(first, column_step_, count, axes_[kWidth].input);
+  std::fill(to, to + inside.begin * pixel_floats, 0.F);
+  std::fill(to + inside.end * pixel_floats, to + count * pixel_floats, 0.F);
+  if (inside.size() == 0) return;
+  const float* from = row + (first + inside.begin * column_step_) * caller_.pixel[kWidth];
+  to += inside.begin * pixel_floats;
+  if (copy_) {
+    float* copied = spread_ ? before_spread_.in(scratch) : to;
+    (*copy_)[channels](from, copied, inside.size());
+    from = copied;
+  }
+  if (spread_) (*spread_)[channels]({from, to, inside.size()});
+}
+
+}  // namespace tilefold::impl::conv

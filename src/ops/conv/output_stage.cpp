@@ -1,0 +1,85 @@
+#include "ops/conv/output_stage.hpp"
+
+#include <algorithm>
+
+namespace tilefold::impl::conv {
+
+bool OutputStage::needs_staging(const Problem& problem, size_t tensor) {
+  const int64_t stride = problem.tensors[tensor].channel;
+  return stride != 1 && stride != 0;
+}
+
+OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Point& block,
+                         const Target& target, ScratchLayout& layout)
+    : post_ops_(problem.post_ops), staged_(Strides::dense(block, panels.widest())) {
+  const bool reads_output = std::ranges::count(post_ops_, PostOpKind::sum, &PostOp::kind) > 0;
+  const int64_t usual_pixels = std::min(block[kWidth], problem.axes[kWidth].output);
+  const auto copiers = [&](RunStrides from, RunStrides to) {
+    return BySize<Copier>(panels.run, panels.size, [&](int64_t channels) {
+      return Copier(target, channels, from, to, usual_pixels);
+    });
+  };
+  for (size_t i = 0; i < problem.tensors.size(); ++i) {
+    Route& route = routes_.emplace_back(Route{problem.tensors[i]});
+    if (!needs_staging(problem, i)) continue;
+    route.slot = layout.add<float>(capped_product(volume(block), panels.widest()));
+    const RunStrides caller{route.caller.pixel[kWidth], route.caller.channel};
+    const RunStrides staged{panels.widest()};
+    if (i > 0 || reads_output) route.fetch = copiers(caller, staged);
+    if (i == 0) deliver_ = copiers(staged, caller);
+  }
+}
+
+Epilogue OutputStage::epilogue(int row_axis) const {
+  Epilogue epilogue{post_ops_, {}};
+  for (const Route& route : routes_) {
+    const Strides& strides = route.slot ? staged_ : route.caller;
+    epilogue.tensors.push_back({strides.pixel[row_axis], strides.pixel[kWidth], strides.channel});
+  }
+  return epilogue;
+}
+
+int64_t OutputStage::staged_offset(const OutputBlock& block, const Point& pixel) const {
+  int64_t offset = 0;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    offset += (pixel[axis] - block.box[axis].begin) * staged_.pixel[axis];
+  }
+  return offset;
+}
+
+void OutputStage::locate(const OutputBlock& block, const Point& pixel,
+                         TensorPointers& pointers) const {
+  for (size_t i = 0; i < routes_.size(); ++i) {
+    const Route& route = routes_[i];
+    pointers[i] =
+        route.slot ? route.slot->in(block.scratch) + staged_offset(block, pixel)
+                   : block.pointers.tensors[i] + route.caller.offset(pixel, block.channels.begin);
+  }
+}
+
+void OutputStage::open(const OutputBlock& block) const {
+  for (size_t i = 0; i < routes_.size(); ++i) {
+    const Route& route = routes_[i];
+    if (!route.slot || !route.fetch) continue;
+    const Copier& fetch = (*route.fetch)[block.channels.size()];
+    float* staged = route.slot->in(block.scratch);
+    for_each_row(block.box, kEveryRow, [&](const Point& row) {
+      fetch(block.pointers.tensors[i] + route.caller.offset(row, block.channels.begin),
+            staged + staged_offset(block, row), block.box[kWidth].size());
+    });
+  }
+}
+
+void OutputStage::close(const OutputBlock& block) const {
+  const Route& route = routes_[0];
+  if (!route.slot) return;
+  const Copier& deliver = deliver_[block.channels.size()];
+  const float* staged = route.slot->in(block.scratch);
+  for_each_row(block.box, kEveryRow, [&](const Point& row) {
+    deliver(staged + staged_offset(block, row),
+            block.pointers.tensors[0] + route.caller.offset(row, block.channels.begin),
+            block.box[kWidth].size());
+  });
+}
+
+}  // namespace tilefold::impl::conv

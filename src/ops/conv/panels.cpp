@@ -1,0 +1,91 @@
+#include "ops/conv/panels.hpp"
+
+#include <cstring>
+#include <numeric>
+
+#include "base/knob.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+Reduction choose_reduction(const Problem& problem, int64_t lanes) {
+  if (problem.groups == 1) return Reduction::gemm;
+  const int64_t inputs = problem.group_inputs;
+  const int64_t outputs = problem.group_outputs;
+  // The window kernel fills its lanes, at about half the GEMM's speed. Lining up many inputs for
+  // few outputs would cost it more than the multiplications.
+  const bool is_narrow = inputs == 1
+                             ? outputs <= 2 * lanes
+                             : outputs <= lanes / 2 && inputs <= std::min(4 * outputs, lanes);
+  return is_narrow ? Reduction::window : Reduction::gemm;
+}
+
+int64_t gemm_panel(int64_t channels, const Target& target) {
+  // The widest tile that still has six rows or so, which keeps both loads and latency hidden.
+  const int64_t vectors = ceil_div(channels, target.lanes);
+  int64_t widest = knob("NV", target.registers / 8);
+  if (widest == 2 && vectors % 6 == 3) widest = 3;  // Rather than leave a lone vector.
+  return std::min(channels, even_block(vectors, widest) * target.lanes);
+}
+
+int64_t window_panel(const Problem& problem, int64_t lanes) {
+  // Whole pixels are read in order, and lining groups up is unrolled, so it gets fewer channels.
+  const bool is_depthwise = problem.group_inputs == 1 && problem.group_outputs == 1;
+  const int64_t limit = is_depthwise ? knob("DWP", 256) : 64;
+  const int64_t whole_vectors = std::lcm(problem.group_outputs, lanes);
+  const int64_t unit = whole_vectors <= 2 * limit ? whole_vectors : problem.group_outputs;
+  const int64_t channels = problem.output_channels();
+  return std::min(channels, even_block(ceil_div(channels, unit), limit / unit) * unit);
+}
+
+}  // namespace
+
+Panels::Panels(const Problem& problem, const Target& target)
+    : reduction(choose_reduction(problem, target.lanes)),
+      channels(problem.output_channels()),
+      group_inputs(problem.group_inputs),
+      group_outputs(problem.group_outputs),
+      lanes(target.lanes),
+      run(reduction == Reduction::gemm ? group_outputs : channels),
+      size(reduction == Reduction::gemm ? gemm_panel(run, target) : window_panel(problem, lanes)),
+      per_run(ceil_div(run, size)) {}
+
+Panel Panels::operator[](int64_t index) const {
+  const int64_t runs_before = index / per_run;
+  const int64_t place = index % per_run;
+  const Range within = nth_block(run, size, place);
+  const Range outputs{runs_before * run + within.begin, runs_before * run + within.end};
+  const Range groups = reduction == Reduction::gemm
+                           ? Range{runs_before, runs_before + 1}
+                           : Range{outputs.begin / group_outputs, outputs.end / group_outputs};
+  return {outputs,
+          {groups.begin * group_inputs, groups.end * group_inputs},
+          round_up(outputs.size(), lanes),
+          runs_before * run_width() + place * widest()};
+}
+
+Buffer pack_weights(const Tensor& weights, const Panels& panels) {
+  const int rank = weights.shape.rank;
+  const int64_t column_floats = weights.shape.elements() / panels.channels;
+  Buffer packed(capped_product(column_floats, panels.total_width()) * kFloatBytes);
+  std::memset(packed.bytes(), 0, packed.size());
+  // Both are seen as (I / groups, spatial..., outputs of a panel).
+  Tensor from = weights;
+  std::rotate(from.shape.extents.begin(), from.shape.extents.begin() + 1,
+              from.shape.extents.begin() + rank);
+  std::rotate(from.strides.begin(), from.strides.begin() + 1, from.strides.begin() + rank);
+  for (int64_t index = 0; index < panels.count(); ++index) {
+    const Panel panel = panels[index];
+    from.data = weights.data + panel.outputs.begin * weights.strides[0];
+    from.shape.extents[rank - 1] = panel.outputs.size();
+    Tensor to{packed.floats() + panel.column * column_floats, from.shape};
+    to.strides[rank - 1] = 1;
+    to.strides[0] = panel.width;
+    int64_t stride = panel.width * panels.group_inputs;
+    for (int axis = rank - 2; axis > 0; stride *= from.shape[axis--]) to.strides[axis] = stride;
+    copy_elements(from, to);
+  }
+  return packed;
+}
+
+}  // namespace tilefold::impl::conv

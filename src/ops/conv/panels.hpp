@@ -1,0 +1,49 @@
+// How output channels are cut into panels, each of which one kernel call computes. The cut depends
+// on the weights' shape alone, so one copy of the weights serves direct convolution on any image.
+#pragma once
+
+#include "base/cpu.hpp"
+#include "base/memory.hpp"
+#include "base/tensor.hpp"
+#include "ops/conv/problem.hpp"
+
+namespace tilefold::impl::conv {
+
+enum class Reduction {
+  gemm,    // A panel lies within a group.
+  window,  // A panel is several whole groups, which are too narrow to fill a vector.
+};
+
+struct Panel {
+  Range outputs;
+  Range inputs;
+  int64_t width = 0;   // The outputs, rounded up to whole vectors.
+  int64_t column = 0;  // The widths of all panels before it.
+};
+
+// Weights are stored [panel][tap][input of the group][width].
+struct Panels {
+  Panels(const Problem& problem, const Target& target);
+
+  int64_t count() const { return per_run * (channels / run); }
+  Panel operator[](int64_t index) const;
+  int64_t widest() const { return round_up(size, lanes); }
+  int64_t total_width() const { return run_width() * (channels / run); }
+  int64_t run_width() const {
+    return (per_run - 1) * widest() + round_up(run - (per_run - 1) * size, lanes);
+  }
+
+  Reduction reduction;
+  int64_t channels;
+  int64_t group_inputs;
+  int64_t group_outputs;
+  int64_t lanes;
+  int64_t run;   // Each run of this many channels is cut on its own...
+  int64_t size;  // ...every this many.
+  int64_t per_run;
+};
+
+// `weights` is (O, I / groups, spatial...).
+Buffer pack_weights(const Tensor& weights, const Panels& panels);
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,58 @@
+// How a problem is to be computed. Only the algorithm and Winograd's tile affect the results' bits.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "ops/conv/problem.hpp"
+
+namespace tilefold::impl::conv {
+
+// The window kernel unrolls a row of taps up to this long.
+constexpr int64_t kMostUnrolledTaps = 32;
+
+// In the axes of with_long_rows(problem). A task is one block and one panel.
+struct DirectPlan {
+  Point block{1, 1, 1, 1};
+
+  // Short rows share a register tile, this many along this axis. They divide the block's extent
+  // there, unless the block spans the whole axis.
+  int64_t rows = 1;
+  int row_axis = kHeight;
+
+  Point tile() const {
+    Point extents = kEveryRow;
+    extents[row_axis] = rows;
+    return extents;
+  }
+};
+
+// Outputs of one Winograd tile. Each size has its own transformed weights.
+struct Tile {
+  int height = 0;
+  int width = 0;
+
+  int64_t positions() const { return int64_t{height + 2} * (width + 2); }
+  bool operator==(const Tile&) const = default;
+};
+
+enum class Schedule {
+  fused,   // A task takes its own block of tiles through all three stages.
+  staged,  // All workers transform one block, and then each takes some of the output channels.
+};
+
+struct WinogradPlan {
+  Tile tile;
+  Schedule schedule = Schedule::fused;
+  int64_t block = 1;  // Tiles.
+};
+
+struct Plan {
+  std::variant<DirectPlan, WinogradPlan> method;
+  int workers = 1;
+  double cycles = 0;  // The cost model's estimate.
+
+  const WinogradPlan* winograd() const { return std::get_if<WinogradPlan>(&method); }
+};
+
+}  // namespace tilefold::impl::conv

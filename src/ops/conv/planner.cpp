@@ -1,0 +1,201 @@
+#include "ops/conv/planner.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "kernels/gemm.hpp"
+#include "ops/conv/cost.hpp"
+#include "ops/conv/winograd_input.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+constexpr int64_t kMostBlockPixels = 4096;
+constexpr int64_t kMostBlockTiles = 256;
+constexpr int64_t kMostPlaneBytes = 16 << 20;
+
+int64_t direct_budget(const Cpu& cpu) { return cpu.l2_bytes; }
+
+// About `pixels` outputs: whole rows if they fit, then whole planes, and so on.
+DirectPlan direct_plan(const Point& extents, int64_t pixels, int64_t tile_pixels,
+                       bool share_tiles) {
+  DirectPlan plan;
+  for (int axis = kWidth; axis >= 0; --axis) {
+    plan.block[axis] = even_block(extents[axis], pixels);
+    pixels /= extents[axis];
+  }
+  if (plan.block[kWidth] > tile_pixels) {
+    plan.block[kWidth] = std::min(extents[kWidth], round_up(plan.block[kWidth], tile_pixels));
+  }
+  while (plan.row_axis > 0 && extents[plan.row_axis] == 1) --plan.row_axis;
+  if (share_tiles) {
+    int64_t& rows_in_block = plan.block[plan.row_axis];
+    plan.rows = even_block(rows_in_block, tile_pixels / plan.block[kWidth]);
+    rows_in_block = std::min(extents[plan.row_axis], round_up(rows_in_block, plan.rows));
+  }
+  return plan;
+}
+
+class Candidates {
+ public:
+  Candidates(const Problem& problem, const Cpu& cpu, int workers)
+      : problem_(problem), panels_(problem, cpu.target), cpu_(cpu), workers_(workers) {}
+
+  void add_direct() {
+    const Problem problem = with_long_rows(problem_);
+    const Point extents = problem.along_axes(&Axis::output);
+    const bool is_gemm = panels_.reduction == Reduction::gemm;
+    const int64_t tile_pixels = is_gemm ? gemm_tile_pixels(cpu_.target, panels_.size) : 8;
+    Point previous{};
+    for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
+      const DirectPlan plan = direct_plan(extents, pixels, tile_pixels, false);
+      if (plan.block == previous) continue;
+      if (!add(problem, plan, pixels == tile_pixels ? kHuge : direct_budget(cpu_))) break;
+      previous = plan.block;
+      const DirectPlan shared = direct_plan(extents, pixels, tile_pixels, is_gemm);
+      if (shared.rows > 1) add(problem, shared, direct_budget(cpu_));
+    }
+  }
+
+  void add_winograd(Tile tile) {
+    const int64_t tiles = Tiling(problem_, tile).count();
+    const int64_t tile_pixels = gemm_tile_pixels(cpu_.target, panels_.size);
+    for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
+      int64_t previous = 0;
+      for (int64_t limit = tile_pixels; limit <= kMostBlockTiles;
+           limit += round_up(limit / 4, tile_pixels)) {
+        // Fused blocks are tasks, so their number should be a multiple of the workers'.
+        const int64_t multiple = schedule == Schedule::fused ? workers_ : 1;
+        const int64_t block = ceil_div(tiles, round_up(ceil_div(tiles, limit), multiple));
+        if (block == previous) continue;
+        if (!add(problem_, WinogradPlan{tile, schedule, block},
+                 previous == 0 ? kHuge : kMostPlaneBytes))
+          break;
+        previous = block;
+      }
+    }
+  }
+
+  std::vector<Plan> take() { return std::move(plans_); }
+
+ private:
+  template <class Method>
+  bool add(const Problem& problem, const Method& method, int64_t scratch_budget) {
+    Cost cost = estimate(problem, panels_, method, cpu_, 1);
+    if (cost.scratch_bytes > scratch_budget) return false;
+    // A small problem is not worth waking every worker for.
+    constexpr double kLeastCyclesEach = 8000;
+    const int workers =
+        static_cast<int>(std::clamp<double>(cost.cycles / kLeastCyclesEach, 1, workers_));
+    if (workers > 1) cost = estimate(problem, panels_, method, cpu_, workers);
+    plans_.push_back({method, workers, cost.cycles});
+    return true;
+  }
+
+  const Problem& problem_;
+  Panels panels_;
+  const Cpu& cpu_;
+  int workers_;
+  std::vector<Plan> plans_;
+};
+
+Plan cheapest_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
+  return std::ranges::min(candidate_plans(problem, menu, cpu, workers), {}, &Plan::cycles);
+}
+
+// With dense channels-last tensors and no post-ops.
+Problem in_plain_form(Problem problem) {
+  problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels());
+  problem.tensors = {Strides::dense(problem.along_axes(&Axis::output), problem.output_channels())};
+  problem.post_ops.clear();
+  return problem;
+}
+
+}  // namespace
+
+std::vector<Tile> accurate_tiles(const Problem& problem) {
+  std::vector<Tile> tiles{{2, 2}, {4, 4}, {6, 6}};
+  // Rounding errors grow with the root of the sum's length, from 3.4e-6 at 256 for the largest
+  // tile.
+  if (problem.group_inputs > 1024) tiles.pop_back();
+  if (problem.group_inputs > 16384) tiles.pop_back();
+  return tiles;
+}
+
+std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
+                               bool direct_too) {
+  constexpr std::array kImageSizes{8, 15, 30, 60, 120, 240};
+  const std::vector<Tile> tiles = accurate_tiles(problem);
+  const Panels panels(problem, cpu.target);
+  struct Costs {
+    double direct;
+    std::vector<double> by_tile;
+  };
+  std::vector<Costs> by_size;
+  for (const int size : kImageSizes) {
+    Problem image = problem;
+    image.axes = {};
+    image.axes[kHeight] =
+        image.axes[kWidth] = {.input = size, .output = size, .taps = 3, .padding = 1};
+    image = in_plain_form(image);
+    Costs& costs = by_size.emplace_back(Costs{cheapest_plan(image, {}, cpu, 1).cycles, {}});
+    for (const Tile tile : tiles)
+      costs.by_tile.push_back(cheapest_plan(image, {false, {tile}}, cpu, 1).cycles);
+  }
+  std::vector<Tile> best;
+  double best_score = std::numeric_limits<double>::infinity();
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    for (size_t j = i; j < tiles.size(); ++j) {
+      const int64_t second_bytes = i == j ? 0 : transformed_weight_bytes(panels, tiles[j]);
+      if (transformed_weight_bytes(panels, tiles[i]) + second_bytes > max_bytes) continue;
+      double score = 1;  // A product, so that each size counts alike.
+      for (const Costs& costs : by_size) {
+        const double ratio = std::min(costs.by_tile[i], costs.by_tile[j]) / costs.direct;
+        score *= direct_too ? std::min(ratio, 1.0) : ratio;
+      }
+      if (score >= best_score) continue;
+      best_score = score;
+      best = i == j ? std::vector{tiles[i]} : std::vector{tiles[i], tiles[j]};
+    }
+  }
+  return best;
+}
+
+std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, const Cpu& cpu,
+                                  int workers) {
+  Candidates candidates(problem, cpu, workers);
+  if (menu.direct) candidates.add_direct();
+  for (const Tile tile : menu.tiles) candidates.add_winograd(tile);
+  return candidates.take();
+}
+
+Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
+  Menu arithmetic;
+  if (!menu.tiles.empty()) {
+    const Plan plain = cheapest_plan(in_plain_form(problem), menu, cpu, 1);
+    if (plain.winograd() != nullptr) arithmetic = {false, {plain.winograd()->tile}};
+  }
+  return cheapest_plan(problem, arithmetic, cpu, workers);
+}
+
+int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu) {
+  const Panels panels(problem, cpu.target);
+  int64_t plane_bytes = 0;
+  for (const Tile tile : menu.tiles) {
+    for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
+      const PlaneLayout planes(problem, panels, {tile, schedule, kMostBlockTiles});
+      plane_bytes =
+          std::max(plane_bytes, (planes.shared_floats + planes.private_floats) * kFloatBytes);
+    }
+  }
+  // Winograd stages a strip of each of the epilogue's tensors, and one of the input.
+  const int64_t strip_pixels =
+      menu.tiles.empty() ? 0 : 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
+  const int64_t strip_bytes = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
+  int64_t strips = 1;
+  for (const Strides& tensor : problem.tensors)
+    strips += tensor.channel == 0 || tensor.channel == 1 ? 0 : 1;
+  return direct_budget(cpu) * 9 / 8 + std::min(plane_bytes, kMostPlaneBytes) + strips * strip_bytes;
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,58 @@
+#include "ops/conv/problem.hpp"
+
+#include <algorithm>
+
+namespace tilefold::impl::conv {
+namespace {
+
+bool is_idle(const Axis& axis) { return axis.output == 1 && axis.taps == 1 && axis.padding == 0; }
+
+bool can_merge(const Problem& problem, int outer, int inner) {
+  const Axis& a = problem.axes[outer];
+  const Axis& b = problem.axes[inner];
+  const auto continues = [&](const Strides& tensor) {
+    return tensor.pixel[outer] == tensor.pixel[inner] * b.output;
+  };
+  const auto is_pointwise = [](const Axis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && !axis.is_padded();
+  };
+  return is_pointwise(a) && is_pointwise(b) && continues(problem.input) &&
+         std::ranges::all_of(problem.tensors, continues);
+}
+
+// Moves the axes outside `gone` inwards by one.
+void drop_axis(Problem& problem, int gone) {
+  const auto drop = [gone](auto& per_axis) {
+    std::shift_right(per_axis.begin(), per_axis.begin() + gone + 1, 1);
+    per_axis[0] = {};
+  };
+  drop(problem.axes);
+  drop(problem.input.pixel);
+  for (Strides& tensor : problem.tensors) drop(tensor.pixel);
+}
+
+}  // namespace
+
+Strides Strides::dense(const Point& extents, int64_t pixel_floats) {
+  Strides strides;
+  strides.pixel[kWidth] = pixel_floats;
+  for (int axis = kWidth; axis > 0; --axis) {
+    strides.pixel[axis - 1] = capped_product(strides.pixel[axis], extents[axis]);
+  }
+  return strides;
+}
+
+Problem with_long_rows(Problem problem) {
+  for (int axis = 0; axis < kAxes; ++axis) {
+    if (is_idle(problem.axes[axis])) {
+      drop_axis(problem, axis);
+    } else if (axis > 0 && can_merge(problem, axis - 1, axis)) {
+      Axis& inner = problem.axes[axis];
+      inner.input = inner.output *= problem.axes[axis - 1].output;
+      drop_axis(problem, axis - 1);
+    }
+  }
+  return problem;
+}
+
+}  // namespace tilefold::impl::conv

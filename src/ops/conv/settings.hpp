@@ -1,0 +1,53 @@
+// What a caller says of a convolution, and the rules that it must keep.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/tensor.hpp"
+#include "ops/conv/problem.hpp"
+
+namespace tilefold::impl::conv {
+
+enum class Algorithm : int32_t { automatic, direct, winograd };
+
+struct PostOpSetting {
+  PostOpKind kind{};
+  float alpha = 0;
+  float beta = 0;
+  std::optional<Tensor> operand{};  // Absent if there is none, or if it comes with each call.
+};
+
+struct Settings {
+  using PerAxis = std::array<int64_t, 3>;  // Outermost spatial axis first.
+
+  PerAxis stride{1, 1, 1};
+  PerAxis dilation{1, 1, 1};
+  PerAxis padding_before{};
+  PerAxis padding_after{};
+  bool same_padding = false;
+  int64_t groups = 1;
+  Algorithm algorithm = Algorithm::automatic;
+  std::vector<PostOpSetting> post_ops{};
+  int64_t max_packed_bytes = std::numeric_limits<int64_t>::max();
+};
+
+void validate_layer(const Tensor& weights, const std::optional<Tensor>& bias,
+                    const Settings& settings);
+
+// Why Winograd cannot apply, if it cannot.
+std::optional<std::string> winograd_obstacle(const Shape& weights, const Settings& settings);
+
+// Validates the input's shape, and resolves the padding.
+std::array<Axis, kAxes> resolve_axes(const Shape& weights, const Settings& settings,
+                                     const Shape& input);
+
+// The spatial axis `index` of a tensor of this rank, as an axis of a Problem.
+constexpr int problem_axis(int rank, int index) { return kAxes - (rank - 2) + index; }
+
+// The strides with which a tensor of `shape` reads `operand`. `name` is for the error.
+Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name);
+
+}  // namespace tilefold::impl::conv
