@@ -9,5 +9,4 @@ add_executable(first_conv_c first_conv.c)
 target_link_libraries(first_conv_c PRIVATE ${TILEFOLD_TARGET})
 
 add_executable(first_conv_cpp first_conv.cpp)
-target_compile_features(first_conv_cpp PRIVATE cxx_std_20)
 target_link_libraries(first_conv_cpp PRIVATE ${TILEFOLD_TARGET})
