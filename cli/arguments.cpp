@@ -68,7 +68,6 @@ struct Variant {
   Settings settings;
 };
 
-// NOLINTBEGIN(misc-no-recursion): batch files nest, to kMaxBatchDepth.
 class Reader {
  public:
   Request read_all(std::span<const std::string> arguments) {
@@ -103,6 +102,7 @@ class Reader {
 
     if (read_option(flag, request_.options) || is_one_of(flag.name, kIgnoredFlags)) return;
     if (flag.name == "batch") {
+      unused_flag_.clear();
       read_file(flag.value());
       return;
     }
@@ -178,8 +178,8 @@ class Reader {
   fs::path find_file(const fs::path& name) const {
     std::error_code ignored;
     if (fs::exists(name, ignored)) return name;
-    for (auto folder = folders_.rbegin(); folder != folders_.rend(); ++folder) {
-      if (fs::exists(*folder / name, ignored)) return *folder / name;
+    for (const fs::path& folder : folders_) {
+      if (fs::exists(folder / name, ignored)) return folder / name;
     }
     throw UsageError("no such file");
   }
@@ -195,7 +195,7 @@ class Reader {
       throw UsageError(fmt::format("batch files nest more than {} deep", kMaxBatchDepth));
     }
     std::erase(folders_, path.parent_path());
-    folders_.push_back(path.parent_path());
+    folders_.insert(folders_.begin(), path.parent_path());
     open_files_.push_back(path);
     for (const Token& token : read_batch_file(path)) {
       read(token.text, fmt::format("{}:{}: ", path.string(), token.line));
@@ -209,9 +209,8 @@ class Reader {
   std::optional<std::regex> pattern_;
   std::vector<fs::path> folders_;
   std::vector<fs::path> open_files_;
-  std::string unused_flag_;  // On the command line, with no descriptor after it so far.
+  std::string unused_flag_;  // On the command line, with no descriptor or file after it so far.
 };
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

@@ -17,7 +17,7 @@ namespace {
 std::string reproducer(const Problem& problem) {
   std::string line =
       fmt::format("TILEFOLD_ISA={} tilefold check --threads={}", isa(), get_num_threads());
-  for (const std::string& word : problem.words) line += " " + shell_word(word);
+  for (const std::string& word : problem.words) line.append(" ").append(shell_word(word));
   return line;
 }
 

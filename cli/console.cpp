@@ -1,5 +1,7 @@
 #include "cli/console.hpp"
 
+#include <fmt/format.h>
+
 #include <ostream>
 #include <string>
 
@@ -7,8 +9,7 @@ namespace tilefold::cli {
 
 void Console::progress(size_t done, size_t total, std::string_view what) {
   if (!terminal_) return;
-  std::string line = "[" + std::to_string(done + 1) + "/" + std::to_string(total) + "] ";
-  line += what;
+  const std::string line = fmt::format("[{}/{}] {}", done + 1, total, what);
   note(line.substr(0, 79));  // A line that wrapped could not be erased.
   progress_shown_ = true;
 }

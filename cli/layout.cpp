@@ -47,8 +47,8 @@ std::optional<Shape> dense_strides(const Shape& shape, const Tag& tag) {
   if (order.size() != shape.size()) return std::nullopt;
   Shape strides(shape.size());
   int64_t stride = 1;
-  for (auto letter = order.rbegin(); letter != order.rend(); ++letter) {
-    const auto axis = static_cast<size_t>(*letter - 'a');
+  for (const char letter : Tag(order.rbegin(), order.rend())) {
+    const auto axis = static_cast<size_t>(letter - 'a');
     strides[axis] = stride;
     stride *= std::max<int64_t>(shape[axis], 1);
   }
