@@ -4,6 +4,7 @@ Installs conda-forge packages on a machine that has no conda.
 """
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -19,3 +20,4 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     asyncio.run(install(*sys.argv[1:]))
+    os._exit(0)  # An orderly shutdown races with rattler's threads, and sometimes crashes.
