@@ -1,12 +1,14 @@
-# Install rules. The installed tree names no absolute path, so it can be moved.
+# Install rules. The installed tree does not name its own path, so it can be moved.
 include(CMakePackageConfigHelpers)
 
 install(TARGETS tilefold_shared tilefold_static EXPORT tilefold)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/tilefold TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 if(TILEFOLD_BUILD_CLI)
-  # So that it still finds the oneDNN that it was linked with.
-  set_target_properties(tilefold_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(dnnl_DIR) # Installed, it must still find the oneDNN that it was linked with.
+    cmake_path(SET dnnl_libdir NORMALIZE ${dnnl_DIR}/../..)
+    set_property(TARGET tilefold_command APPEND PROPERTY INSTALL_RPATH ${dnnl_libdir})
+  endif()
   install(TARGETS tilefold_command)
 endif()
 
