@@ -68,6 +68,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
       base_(base_problem(weights, bias, settings)),
       panels_(base_, cpu.target),
       weights_(pack_weights(weights, panels_)) {
+  const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   base_.finite_weights = all_finite(weights_);
   if (bias) add_post_op({.kind = PostOpKind::add, .operand = bias}, "bias");
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
@@ -150,6 +151,7 @@ bool Layer::Entry::serves(const Call& call) const {
 }
 
 std::shared_ptr<const Layer::Entry> Layer::make_entry(const Call& call) const {
+  const KernelFloatMode mode;  // Nor the plan, nor the kernels' constants.
   const Problem problem = problem_of(call);
   auto entry = std::make_shared<Entry>();
   entry->layouts = {call.input, call.output};

@@ -25,6 +25,7 @@ struct DirectPlan {
     extents[row_axis] = rows;
     return extents;
   }
+  bool operator==(const DirectPlan&) const = default;
 };
 
 // Outputs of one Winograd tile. Each size has its own transformed weights.
@@ -45,6 +46,8 @@ struct WinogradPlan {
   Tile tile;
   Schedule schedule = Schedule::fused;
   int64_t block = 1;  // Tiles.
+
+  bool operator==(const WinogradPlan&) const = default;
 };
 
 struct Plan {

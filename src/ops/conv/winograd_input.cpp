@@ -82,6 +82,7 @@ int64_t transformed_weight_bytes(const Panels& panels, Tile tile) {
 
 Buffer transform_weights(const float* weights, const Panels& panels, Tile tile,
                          const Target& target) {
+  const KernelFloatMode mode;
   Buffer transformed(transformed_weight_bytes(panels, tile));
   // The weights of one tap and panel are transformed as the channels of one pixel.
   const BySize<ForwardTransform> transform(panels.run, panels.size, [&](int64_t channels) {
@@ -89,7 +90,6 @@ Buffer transform_weights(const float* weights, const Panels& panels, Tile tile,
     return generate_forward_transform(target, winograd_matrices(tile.height, kTaps).weights,
                                       winograd_matrices(tile.width, kTaps).weights, floats, floats);
   });
-  const KernelFloatMode mode;
   for (int64_t index = 0; index < panels.count(); ++index) {
     const Panel panel = panels[index];
     const int64_t floats_before = panel.column * panels.group_inputs;

@@ -1,0 +1,28 @@
+tilefold_require(GTest)
+tilefold_require(rapidcheck)
+include(GoogleTest)
+
+# Tests that run once for each back end.
+add_library(tilefold_backend_tests OBJECT
+  conv/non_finite_test.cpp conv/plans_test.cpp jit/operations_test.cpp kernels/copy_test.cpp
+  kernels/math_test.cpp support/case.cpp support/property.cpp support/random_case.cpp)
+target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tilefold_backend_tests PUBLIC tilefold_cli GTest::gtest rapidcheck)
+
+add_executable(tilefold_tests
+  api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp base/cpu_test.cpp
+  base/tensor_test.cpp conv/planner_test.cpp jit/registers_test.cpp kernels/matrices_test.cpp)
+target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)
+gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
+
+# A program of its own, because it replaces operator new.
+add_executable(tilefold_allocation_tests api/allocation_test.cpp)
+target_include_directories(tilefold_allocation_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilefold_allocation_tests PRIVATE tilefold::static GTest::gtest_main)
+gtest_discover_tests(tilefold_allocation_tests DISCOVERY_MODE PRE_TEST)
+
+# The AVX-512 tests alone, linked so that they can run under an emulator.
+add_executable(tilefold_emulated_tests EXCLUDE_FROM_ALL support/emulated_main.cpp)
+target_link_libraries(tilefold_emulated_tests PRIVATE tilefold_backend_tests -static)
+
+add_subdirectory(cli)

@@ -1,0 +1,59 @@
+// A prepared call allocates nothing. Planning and generating code both use operator new.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "tests/api/fixture.hpp"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}  // namespace
+
+[[gnu::noinline]] void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
+namespace tilefold {
+namespace {
+
+TEST(PreparedCall, AllocatesNothing) {
+  set_num_threads(3);
+  for (const Algorithm algorithm : {Algorithm::direct, Algorithm::winograd}) {
+    for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
+      Example example({.padding = 1, .algorithm = algorithm, .post_ops = {PostOp::add()}});
+      example.input.values[7] = std::nanf("");  // Winograd's way back to direct is prepared too.
+      Filled residual(example.output.shape);
+      const std::array<ConstTensor, 1> operands{residual.view()};
+      const Call call{.operands = operands};
+      const ConstTensor x(example.input.values.data(), example.input.shape, layout);
+      const Tensor y(example.output.values.data(), example.output.shape, layout);
+
+      const int64_t at_first = allocations;
+      example.conv.prepare(x, y, call);
+      EXPECT_GT(allocations, at_first);
+      // Other shapes come and go, but a prepared one stays.
+      for (int64_t batch = 3; batch < 40; ++batch) {
+        const std::array<ConstTensor, 1> other{ConstTensor(nullptr, {batch, 40, 1, 1})};
+        example.conv.scratch_bytes({nullptr, {batch, 24, 1, 1}}, other[0], {.operands = other});
+      }
+      const int64_t before = allocations;
+      example.conv(x, y, call);
+      EXPECT_EQ(allocations, before);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tilefold

@@ -1,0 +1,75 @@
+// NaN and infinity reach the outputs that read them, and no others.
+#include <cmath>
+#include <limits>
+
+#include "tests/support/backends.hpp"
+#include "tests/support/case.hpp"
+#include "tests/support/property.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using NonFinite = BackendTest;
+
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+void plant(const cli::View& tensor) {
+  cli::Index index{};
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis)
+    index[axis] = draw(0, tensor.shape[axis] - 1);
+  tensor[index] = draw_from({kNan, kInfinity, -kInfinity});
+}
+
+conv::Plan draw_winograd_plan() {
+  const int size = draw_from({2, 4, 6});
+  return {conv::WinogradPlan{
+      {size, size}, draw_from({conv::Schedule::fused, conv::Schedule::staged}), draw(1, 9)}};
+}
+
+conv::Plan chosen_plan(const conv::Layer& layer, const Case& data) {
+  return conv::choose_plan(layer.problem_of(data.call(1)), layer.menu(), layer.cpu(), 1);
+}
+
+TEST_P(NonFinite, InputsAndWeightsUnderDirect) {
+  check_property(is_native() ? 150 : 20, [] {
+    CaseSpec spec = draw_case(false);
+    spec.post_ops.clear();
+    const Case data(spec);
+    plant(one_in(2) ? data.weights() : data.input());
+    const auto layer = data.make_layer({GetParam()});
+    const conv::Plan plan = chosen_plan(*layer, data);
+    return data.fault(data.run(*layer, plan), plan.winograd() != nullptr);
+  });
+}
+
+// Clip hides an infinity, and sum reads what a first attempt would have overwritten.
+TEST_P(NonFinite, InputsUnderWinograd) {
+  check_property(is_native() ? 100 : 10, [] {
+    CaseSpec spec = draw_case(true);
+    spec.post_ops.clear();
+    if (one_in(2)) spec.post_ops = {{PostOpKind::clip, -9, 9}, {PostOpKind::sum, 1}};
+    const Case data(spec);
+    for (int64_t left = draw(1, 3); left > 0; --left) plant(data.input());
+    return data.fault(data.run(*data.make_layer({GetParam()}), draw_winograd_plan()), true);
+  });
+}
+
+TEST_P(NonFinite, AValueThatWouldOverflowInTheTransformDoesNot) {
+  const Case data(spec_3x3(1, 4, 8, 9));
+  data.input()[{0, 1, 4, 4}] = 0x1p125F;
+  const auto layer = data.make_layer({GetParam()});
+  const std::vector<float> direct = data.run(*layer, {conv::DirectPlan{}});
+  for (const conv::Tile tile : {conv::Tile{2, 2}, {4, 4}, {6, 6}}) {
+    const std::vector<float> winograd = data.run(*layer, {conv::WinogradPlan{tile}});
+    for (size_t i = 0; i < direct.size(); ++i) {
+      ASSERT_TRUE(std::isfinite(direct[i]));
+      ASSERT_NEAR(winograd[i], direct[i], 0.005);
+    }
+  }
+}
+
+ON_ALL_BACKENDS(NonFinite);
+
+}  // namespace
+}  // namespace tilefold::impl

@@ -1,0 +1,110 @@
+#include "ops/conv/planner.hpp"
+
+#include "ops/conv/driver.hpp"
+#include "ops/conv/winograd_input.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/property.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+Problem layer(int64_t batch, int64_t inputs, int64_t outputs, int64_t size, int64_t taps = 3) {
+  Problem problem;
+  problem.group_inputs = inputs;
+  problem.group_outputs = outputs;
+  problem.axes[kBatch] = {batch, batch};
+  problem.axes[kHeight] = problem.axes[kWidth] = {size, size, taps, 1, 1, taps / 2};
+  problem.input = Strides::dense(problem.along_axes(&Axis::input), inputs);
+  problem.tensors = {Strides::dense(problem.along_axes(&Axis::output), outputs)};
+  return problem;
+}
+
+Problem channels_first(Problem problem) {
+  const Point extents = problem.along_axes(&Axis::output);
+  const auto strides = [&](int64_t channels) {
+    Strides planar = Strides::dense(extents, 1);
+    planar.channel = planar.pixel[kBatch];
+    planar.pixel[kBatch] *= channels;
+    return planar;
+  };
+  problem.input = strides(problem.group_inputs);
+  problem.tensors = {strides(problem.group_outputs)};
+  return problem;
+}
+
+Problem draw_layer(int64_t taps) {
+  return layer(draw(1, 4), draw(1, 1024), draw(1, 1024), draw(1, 256), taps);
+}
+
+// Planning needs no such CPU, and neither does generating code for the interpreter.
+Cpu draw_cpu() {
+  return {.target = draw_from({kAvx2, kAvx512}).interpreted(),
+          .l2_bytes = int64_t{256 << 10} << draw(0, 3)};
+}
+
+Menu menu_for(const Problem& problem, const Cpu& cpu) {
+  if (problem.axes[kWidth].taps != 3) return {};
+  return {true, choose_tiles(problem, cpu, kHuge, true)};
+}
+
+Tile tile_of(const Plan& plan) {
+  return plan.winograd() != nullptr ? plan.winograd()->tile : Tile{};
+}
+
+TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
+  for (const Cpu& cpu : {Cpu{kAvx2}, Cpu{kAvx512}}) {
+    const auto chosen = [&](const Problem& p) {
+      return tile_of(choose_plan(p, menu_for(p, cpu), cpu, 1));
+    };
+    EXPECT_GE(chosen(layer(1, 128, 128, 100)).width, 4);
+    EXPECT_EQ(chosen(layer(1, 3, 64, 512)), Tile{});
+  }
+}
+
+TEST(Planner, ChoosesTheSameArithmeticForAnyWorkersAndLayout) {
+  check_property(100, [] {
+    const Problem problem = draw_layer(3);
+    const Cpu cpu = draw_cpu();
+    const Menu menu = menu_for(problem, cpu);
+    const Tile alone = tile_of(choose_plan(problem, menu, cpu, 1));
+    return alone == tile_of(choose_plan(channels_first(problem), menu, cpu, int(draw(2, 64))))
+               ? ""
+               : "another tile";
+  });
+}
+
+TEST(Planner, KeepsAtMostTwoFormsWithinTheLimit) {
+  check_property(100, [] {
+    const Problem problem = draw_layer(3);
+    const Cpu cpu = draw_cpu();
+    const Panels panels(problem, cpu.target);
+    const int64_t least = transformed_weight_bytes(panels, {2, 2});
+    int64_t left = least * draw(0, 16) / 2;
+    const bool any_fits = left >= least;
+    const std::vector<Tile> tiles = choose_tiles(problem, cpu, left, one_in(2));
+    for (const Tile tile : tiles) left -= transformed_weight_bytes(panels, tile);
+    return left >= 0 && tiles.size() <= 2 && tiles.empty() != any_fits ? "" : "a wrong menu";
+  });
+}
+
+TEST(Planner, NeedsNoMoreScratchThanItsAllowanceAtAnyBatch) {
+  check_property(150, []() -> std::string {
+    const Problem small = draw_layer(draw_from({1, 3, 3}));
+    const Cpu cpu = draw_cpu();
+    const Menu menu = menu_for(small, cpu);
+    const bool planar = one_in(2);
+    const int64_t allowance = scratch_allowance(planar ? channels_first(small) : small, menu, cpu);
+    if (allowance > 32 << 20) return "an allowance past 32 MiB";
+    Problem problem = layer(draw_from({1, 7, 1000}), small.group_inputs, small.group_outputs,
+                            small.axes[kWidth].input, small.axes[kWidth].taps);
+    if (planar) problem = channels_first(problem);
+    if (scratch_allowance(problem, menu, cpu) != allowance) return "an allowance that grows";
+    const Plan plan = choose_plan(problem, menu, cpu, int(draw(1, 2)));
+    return Driver::make(problem, plan, cpu)->scratch_bytes() <= plan.workers * allowance
+               ? ""
+               : "too much";
+  });
+}
+
+}  // namespace
+}  // namespace tilefold::impl::conv

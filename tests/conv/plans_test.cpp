@@ -1,0 +1,85 @@
+// Seeded random problems under every legal plan.
+#include <cstring>
+#include <map>
+
+#include "api/explain.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/case.hpp"
+#include "tests/support/property.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using Plans = BackendTest;
+
+// Tiny caches make small problems take the paths of large ones.
+Cpu draw_cpu(const Target& target) {
+  return {.target = target, .l2_bytes = draw_from<int64_t>({1 << 20, 32 << 10})};
+}
+
+// Calls check(outputs, plan) for each plan, until one returns a fault.
+template <class Check>
+std::string for_each_plan(const Case& data, const Cpu& cpu, bool winograd, const Check& check) {
+  const auto layer = data.make_layer(cpu);
+  const int workers = static_cast<int>(draw(1, 3));
+  const conv::Problem problem = layer->problem_of(data.call(workers));
+  const conv::Menu menu{!winograd,
+                        winograd ? conv::accurate_tiles(problem) : std::vector<conv::Tile>{}};
+  for (conv::Plan plan : conv::candidate_plans(problem, menu, cpu, workers)) {
+    plan.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
+    const std::string fault = check(data.run(*layer, plan), plan);
+    if (fault.empty()) continue;
+    const inspect::Candidate description = conv::describe(plan, problem, cpu);
+    return description.name + ", " + description.details + ": " + fault;
+  }
+  return "";
+}
+
+std::string matches_reference(const Target& target, bool winograd) {
+  const Case data(draw_case(winograd));
+  return for_each_plan(
+      data, draw_cpu(target), winograd,
+      [&](const auto& outputs, const conv::Plan&) { return data.fault(outputs, winograd); });
+}
+
+TEST_P(Plans, DirectIsExact) {
+  check_property(is_native() ? 400 : 40, [] { return matches_reference(GetParam(), false); });
+}
+
+TEST_P(Plans, WinogradIsClose) {
+  check_property(is_native() ? 80 : 6, [] { return matches_reference(GetParam(), true); });
+}
+
+TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
+  check_property(is_native() ? 80 : 4, [] {
+    const bool winograd = one_in(3);
+    CaseSpec spec = draw_case(winograd);
+    spec.post_ops.clear();
+    const Case data(spec);
+    // With thirds, every sum rounds, so any change in its order shows.
+    cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
+    std::map<int, std::vector<float>> first_by_tile;
+    return for_each_plan(data, draw_cpu(GetParam()), winograd,
+                         [&](const auto& outputs, const conv::Plan& plan) {
+                           const int tile = winograd ? plan.winograd()->tile.width : 0;
+                           return first_by_tile.try_emplace(tile, outputs).first->second == outputs
+                                      ? ""
+                                      : "other bits: " + spec.text();
+                         });
+  });
+}
+
+TEST_P(Plans, AWrongValueIsNoticed) {
+  const Case data(spec_3x3(1, 5, 7, 4));
+  const auto layer = data.make_layer({GetParam()});
+  std::vector<float> outputs = data.run(*layer, {conv::DirectPlan{}});
+  EXPECT_EQ(data.fault(outputs, false), "");
+  outputs.back() += 0.01F;
+  EXPECT_NE(data.fault(outputs, false), "");
+  EXPECT_NE(data.fault(outputs, true), "");
+}
+
+ON_ALL_BACKENDS(Plans);
+
+}  // namespace
+}  // namespace tilefold::impl

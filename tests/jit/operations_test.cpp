@@ -1,0 +1,227 @@
+// Every operation of a native back end, against the interpreter.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <set>
+
+#include "base/error.hpp"
+#include "cli/guarded_buffer.hpp"
+#include "jit/kernel.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/property.hpp"
+
+namespace tilefold::impl::jit {
+namespace {
+
+constexpr int kFloats = 8 * kMaxLanes;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+struct Arguments {
+  const float* input;
+  float* output;
+  std::array<int64_t, 8> integers;
+};
+
+using Writer = std::function<void(Builder&, Int input, Int output)>;
+
+Kernel<Arguments> generate(const Target& target, const Writer& write) {
+  Builder k(target);
+  const Int input = k.argument(offsetof(Arguments, input));
+  write(k, input, k.argument(offsetof(Arguments, output)));
+  return Kernel<Arguments>(k);
+}
+
+Address integer_field(int index) {
+  return Builder::field(offsetof(Arguments, integers) + index * sizeof(int64_t));
+}
+
+// Every pair of special values meets in some lane of some two of the first four vectors.
+std::vector<float> test_values(int round) {
+  const std::array specials{0.F, -0.F, 1.F, -2.5F, kInfinity, -kInfinity, std::nanf(""), 3e38F};
+  std::vector<float> values(kFloats);
+  for (int i = 0; i < kFloats; ++i) {
+    values[i] =
+        round < 8 ? specials[(i + i / kMaxLanes * round) % 8] : std::sin(float(i * round)) * 9;
+  }
+  return values;
+}
+
+class Operations : public BackendTest {
+ protected:
+  static std::string difference(const Writer& write) {
+    const std::array kernels{generate(GetParam(), write),
+                             generate(GetParam().interpreted(), write)};
+    for (int round = 0; round < 10; ++round) {
+      const std::vector<float> input = test_values(round);
+      std::array<std::array<float, kFloats>, 2> outputs{};
+      std::array<Arguments, 2> arguments{};
+      for (int i = 0; i < 2; ++i) {
+        arguments[i] = {input.data(), outputs[i].data(), {round % 4, -7, int64_t{1} << 40}};
+        kernels[i](arguments[i]);
+      }
+      if (arguments[0].integers != arguments[1].integers) return "integers differ";
+      for (int i = 0; i < kFloats; ++i) {
+        const auto native = std::bit_cast<uint32_t>(outputs[0][i]);
+        const auto wanted = std::bit_cast<uint32_t>(outputs[1][i]);
+        if (native == wanted || (std::isnan(outputs[0][i]) && std::isnan(outputs[1][i]))) continue;
+        return concat("float ", i, " has bits ", native, ", not ", wanted);
+      }
+    }
+    return "";
+  }
+};
+
+// Each source is a constant, a value that dies here or one that lives on: they get different code.
+TEST_P(Operations, OnVectorsInEveryForm) {
+  for (int code = int(Op::copy); code <= int(Op::shift_right); ++code) {
+    const auto op = static_cast<Op>(code);
+    if (op == Op::shuffle) continue;
+    const int arity = op == Op::copy || op == Op::sqrt || op >= Op::shift_left ? 1
+                      : op == Op::fma || op == Op::fnma                        ? 3
+                      : op == Op::select_less || op == Op::select_equal        ? 4
+                                                                               : 2;
+    for (int forms = 0; forms < std::lround(std::pow(3, arity)); ++forms) {
+      const auto write = [&](Builder& k, Int input, Int output) {
+        std::array<Vec, 4> s{};
+        s.fill({&k, {}});
+        std::vector<Vec> kept;
+        for (int64_t i = 0, rest = forms; i < arity; ++i, rest /= 3) {
+          s[i] = rest % 3 == 0 ? k.constant(float(i) * 1.5F) : k.load(input + i * 64);
+          if (rest % 3 == 1) kept.push_back(s[i]);
+        }
+        k.store(output + 0, k.compute(op, {s[0], s[1], s[2], s[3]}, 7));
+        for (int64_t i = 0; i < std::ssize(kept); ++i) k.store(output + (i + 1) * 64, kept[i]);
+      };
+      ASSERT_EQ(difference(write), "") << "operation " << code << " in form " << forms;
+    }
+  }
+}
+
+TEST_P(Operations, OneValueAsSeveralSources) {
+  EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
+              const Vec a = k.load(input + 0);
+              const Vec b = k.load(input + 64);
+              k.store(output + 0, fma(a, a, a));
+              k.store(output + 64, fma(b, a, b));
+              k.store(output + 128, select_less(a, 1.F, a * a, a));
+            }),
+            "");
+}
+
+TEST_P(Operations, Shuffles) {
+  check_property(200, [] {
+    const int lanes = GetParam().lanes;
+    const int64_t kind = draw(0, 2);  // Any; within quads; of whole quads.
+    Lanes pattern{};
+    for (int i = 0; i < lanes; ++i) {
+      pattern[i] = draw(0, 2 * lanes - 1);
+      if (kind == 1) pattern[i] = (i % 4 < 2 ? 0 : lanes) + i / 4 * 4 + pattern[i % 4] % 4;
+      if (kind == 2) pattern[i] = pattern[i & ~3] / 4 * 4 + i % 4;
+    }
+    const bool one_source = one_in(3);
+    return difference([&](Builder& k, Int input, Int output) {
+      const Vec a = k.load(input + 0);
+      k.store(output + 0, k.shuffle(a, one_source ? a : k.load(input + 64), pattern));
+    });
+  });
+}
+
+TEST_P(Operations, PartialVectorsTouchNothingFurther) {
+  for (int count = 1; count <= GetParam().lanes; ++count) {
+    const cli::GuardedBuffer from(count * sizeof(float));
+    const cli::GuardedBuffer to(count * sizeof(float));
+    std::copy_n(test_values(9).begin() + 1, count, from.floats());
+    generate(GetParam(), [&](Builder& k, Int input, Int output) {
+      k.store(output + 0, k.load(input + 0, count), count);
+    })({from.floats(), to.floats(), {}});
+    EXPECT_TRUE(std::ranges::equal(from.bytes(), to.bytes()));
+    EXPECT_TRUE(to.margin_intact());
+    // More counts in one kernel than there are mask registers.
+    EXPECT_EQ(difference([&](Builder& k, Int input, Int output) {
+                for (int other = 2; other < k.lanes(); ++other)
+                  k.store(output + 64, k.load(input + 4), other);
+                k.store(output + 0, k.load(input + 12, count));
+                k.store(output + 128, k.broadcast(input + 8), count);
+              }),
+              "");
+  }
+}
+
+TEST_P(Operations, IntegersAndOffsetsOfAnySize) {
+  for (const int64_t n :
+       {int64_t{0}, int64_t{-3}, int64_t{1} << 31, -(int64_t{1} << 31) - 1, int64_t{5} << 40}) {
+    EXPECT_EQ(difference([n](Builder& k, Int input, Int output) {
+                const Int a = k.load_int(integer_field(1));
+                k.store_int(integer_field(3), k.integer(n));
+                k.store_int(integer_field(4), k.scaled(a, n));
+                k.store_int(integer_field(5), k.pointer(a + n));
+                k.advance(a, n);
+                k.advance(a, k.load_int(integer_field(2)));
+                k.store_int(integer_field(6), a);
+                k.advance(input, -n);
+                k.advance(output, n);
+                k.prefetch_l1(input + 0);
+                k.prefetch_l2(output + n);
+                k.store(output + -n, k.load(input + n, 7) + k.broadcast(input + n), 7);
+              }),
+              "")
+        << n;
+  }
+}
+
+TEST_P(Operations, LoopsBranchesAndLocalMemory) {
+  EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
+              const Int local = k.local(9000);
+              const Vec sum = k.variable(1.F);
+              const Vec factor = k.load(input + 0);
+              k.repeat(k.load_int(integer_field(0)), [&] {
+                k.repeat(2, [&] {
+                  k.accumulate(sum, factor, k.load(input + 64));
+                  k.advance(input, 4);
+                });
+              });
+              k.store(local + 8900, sum);
+              k.if_zero(
+                  k.non_finite(sum), [&] { k.assign(sum, k.load(local + 8900) + 1.F); },
+                  [&] { k.assign(sum, 5.F); });
+              k.store(output + 0, sum);
+            }),
+            "");
+}
+
+TEST_P(Operations, TileStepsOfEveryShape) {
+  for (int width = 1; width <= 4; ++width) {
+    for (int height = 1; height * width <= GetParam().registers - 4; ++height) {
+      const auto write = [&](Builder& k, Int input, Int output) {
+        std::vector<Vec> sums(size_t(width) * height);
+        for (Vec& sum : sums) sum = k.variable(0.5F);
+        std::vector<Address> rows(height);
+        for (int64_t i = 0; i < height; ++i) rows[i] = input + i * 12;
+        k.accumulate_tile(sums, rows, input + 64);
+        Vec all = sums[0];
+        for (const Vec sum : sums) all = fma(all, 0.75F, sum);
+        k.store(output + 0, all);
+      };
+      ASSERT_EQ(difference(write), "") << height << "x" << width;
+    }
+  }
+}
+
+TEST_P(Operations, NoPageIsWritableAndExecutable) {
+  const auto kernel = generate(GetParam(), [](Builder&, Int, Int) {});
+  std::ifstream maps("/proc/self/maps");
+  int executable = 0;
+  for (std::string range, rights, rest; maps >> range >> rights && std::getline(maps, rest);) {
+    executable += rights[2] == 'x' ? 1 : 0;
+    EXPECT_FALSE(rights[1] == 'w' && rights[2] == 'x') << range << rest;
+  }
+  EXPECT_GT(executable, 0);
+}
+
+ON_NATIVE_BACKENDS(Operations);
+
+}  // namespace
+}  // namespace tilefold::impl::jit

@@ -1,0 +1,34 @@
+// From the command's plain data to the library's private types.
+#pragma once
+
+#include <algorithm>
+
+#include "cli/conv_shape.hpp"
+#include "ops/conv/settings.hpp"
+
+namespace tilefold::impl {
+
+inline Shape to_shape(const cli::Shape& extents) {
+  Shape shape{static_cast<int>(extents.size())};
+  std::ranges::copy(extents, shape.extents.begin());
+  return shape;
+}
+
+inline Tensor to_tensor(const cli::View& view) {
+  Tensor tensor{view.data, to_shape(view.shape)};
+  std::ranges::copy(view.strides, tensor.strides.begin());
+  return tensor;
+}
+
+inline conv::Settings settings_of(const cli::ConvShape& shape) {
+  conv::Settings settings{.groups = shape.groups};
+  for (size_t i = 0; i < shape.axes.size(); ++i) {
+    settings.stride[i] = shape.axes[i].stride;
+    settings.dilation[i] = shape.axes[i].dilation;
+    settings.padding_before[i] = shape.axes[i].padding;
+    settings.padding_after[i] = std::max<int64_t>(shape.axes[i].padding_after(), 0);
+  }
+  return settings;
+}
+
+}  // namespace tilefold::impl

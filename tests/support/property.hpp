@@ -1,0 +1,27 @@
+// Seeded property tests, by RapidCheck, which also shrinks a failure.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <string>
+
+namespace tilefold::impl {
+
+// Multiplies every property's number of cases. TILEFOLD_TEST_EFFORT sets it for a long sweep.
+double& test_effort();
+
+// `property` draws its own values, and returns what is wrong, or nothing.
+void check_property(int cases, const std::function<std::string()>& property);
+
+// From low to high, both included.
+int64_t draw(int64_t low, int64_t high);
+
+inline bool one_in(int64_t count) { return draw(1, count) == count; }
+
+template <class T>
+T draw_from(std::initializer_list<T> values) {
+  return values.begin()[draw(0, std::ssize(values) - 1)];
+}
+
+}  // namespace tilefold::impl

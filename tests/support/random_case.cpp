@@ -1,0 +1,104 @@
+#include <algorithm>
+#include "tests/support/case.hpp"
+
+#include "tests/support/property.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+Order draw_order() {
+  return draw_from({Order::channels_last, Order::channels_last, Order::channels_last,
+                    Order::channels_first, Order::channels_first, Order::channel_slice,
+                    Order::every_other, Order::reversed});
+}
+
+cli::ConvAxis draw_axis(int64_t longest, bool for_winograd, bool pointwise) {
+  cli::ConvAxis axis{.input = draw(1, longest), .kernel = for_winograd ? 3 : 1};
+  int64_t after = 0;
+  if (!pointwise) {
+    if (!for_winograd) {
+      axis.kernel = longest > 40 && one_in(4) ? draw(6, 40) : draw(1, 5);
+      axis.stride = draw_from<int64_t>({1, 1, 1, 2, 2, 3, 9});
+      axis.dilation = draw_from<int64_t>({1, 1, 1, 1, 2, 3, 11});
+    }
+    axis.padding = one_in(6) ? draw(0, axis.window() + 2) : draw(0, 1) * (axis.window() / 2);
+    after = one_in(4) ? draw(0, axis.window() + 2) : axis.padding;
+  }
+  axis.input = std::max(axis.input, axis.window() - axis.padding - after);
+  axis.output = (axis.input + axis.padding + after - axis.window()) / axis.stride + 1;
+  return axis;
+}
+
+void draw_channels(cli::ConvShape& shape, bool for_winograd) {
+  int64_t inputs = one_in(8) ? draw(41, 260) : draw(1, 40);
+  int64_t outputs = one_in(3) ? draw(33, 140) : draw(1, 32);
+  if (!for_winograd && one_in(2)) {
+    const int64_t kind = draw(0, 3);  // Depthwise, with a multiplier, narrow groups, wide groups.
+    shape.groups = kind == 0 ? draw(2, 300) : draw(2, kind == 3 ? 3 : 40);
+    inputs = kind < 2 ? 1 : draw(2, kind == 2 ? 8 : 24);
+    outputs = kind == 0 ? 1 : draw(1, kind == 2 ? 8 : 36);
+  }
+  shape.input_channels = shape.groups * inputs;
+  shape.output_channels = shape.groups * outputs;
+}
+
+CasePostOp draw_post_op(const cli::Shape& output) {
+  const bool binary = one_in(2);
+  const auto kind =
+      static_cast<PostOpKind>(binary ? draw(int(PostOpKind::add), int(PostOpKind::prelu))
+                                     : draw(int(PostOpKind::relu), int(PostOpKind::sum)));
+  CasePostOp op{one_in(8) ? PostOpKind::sum : kind, draw_from({0.F, 1.F, 0.25F, -2.F}),
+                draw_from({0.5F, 6.F})};
+  if (!takes_operand(op.kind)) return op;
+  op.order = draw_order();
+  op.per_call = one_in(2);
+  const int64_t form = draw(0, 4);
+  if (form == 1) op.operand_shape = {output[1]};
+  if (form > 1) op.operand_shape = output;
+  if (form == 4) {
+    for (int64_t& extent : op.operand_shape) extent = one_in(2) ? 1 : extent;
+  }
+  return op;
+}
+
+// Halves the largest extent until the reference is quick.
+void shrink(cli::ConvShape& shape) {
+  while (cli::element_count(shape.output()) * (shape.terms() + 30) > 1'500'000) {
+    cli::ConvAxis& axis = *std::ranges::max_element(shape.axes, {}, &cli::ConvAxis::output);
+    if (axis.output == 1) return;
+    const int64_t after = axis.padding_after();
+    const int64_t fewer = axis.output / 2;
+    axis.output -= fewer;
+    axis.input = std::max<int64_t>(1, axis.input - fewer * axis.stride);
+    if (axis.padding_after() != after) axis.padding = std::min(axis.padding, axis.window() - 1);
+    while (axis.padding_after() <= -axis.stride) --axis.input;
+  }
+}
+
+}  // namespace
+
+CaseSpec draw_case(bool for_winograd) {
+  CaseSpec spec;
+  spec.shape.batch = draw_from<int64_t>({1, 1, 2, 3});
+  draw_channels(spec.shape, for_winograd);
+  const int64_t rank = for_winograd ? 2 : draw_from<int64_t>({1, 2, 2, 3});
+  const bool pointwise = !for_winograd && one_in(6);
+  for (int64_t i = 0; i < rank; ++i) {
+    spec.shape.axes.push_back(draw_axis(rank == 1   ? 150
+                                        : rank == 2 ? 30
+                                                    : 7,
+                                        for_winograd, pointwise));
+  }
+  shrink(spec.shape);
+  spec.bias = one_in(2);
+  spec.input = draw_order();
+  spec.output = draw_order();
+  spec.weights = draw_order();
+  spec.guard_start = one_in(3);
+  for (int64_t left = one_in(12) ? 9 : draw_from<int64_t>({0, 0, 1, 2, 3}); left > 0; --left) {
+    spec.post_ops.push_back(draw_post_op(spec.shape.output()));
+  }
+  return spec;
+}
+
+}  // namespace tilefold::impl
