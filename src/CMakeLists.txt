@@ -23,19 +23,22 @@ add_library(tilefold_objects OBJECT
   kernels/winograd_matrices.cpp
   kernels/winograd_transforms.cpp
   ops/conv/cost.cpp
-  ops/conv/direct.cpp
-  ops/conv/direct_blocks.cpp
   ops/conv/driver.cpp
-  ops/conv/input_stage.cpp
   ops/conv/layer.cpp
   ops/conv/output_stage.cpp
   ops/conv/panels.cpp
   ops/conv/planner.cpp
   ops/conv/problem.cpp
   ops/conv/settings.cpp
-  ops/conv/tap_table.cpp
-  ops/conv/winograd.cpp
-  ops/conv/winograd_input.cpp)
+  ops/conv/direct/blocks.cpp
+  ops/conv/direct/driver.cpp
+  ops/conv/direct/input_stage.cpp
+  ops/conv/direct/tap_table.cpp
+  ops/conv/winograd/driver.cpp
+  ops/conv/winograd/input.cpp
+  ops/conv/winograd/multiply.cpp
+  ops/conv/winograd/output.cpp
+  ops/conv/winograd/weights.cpp)
 target_include_directories(tilefold_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tilefold_objects PRIVATE TILEFOLD_VERSION="${PROJECT_VERSION}")
 # The interpreter must round each operation as the native back ends do.

@@ -4,16 +4,17 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "kernels/gemm.hpp"
-#include "ops/conv/input_stage.hpp"
-#include "ops/conv/winograd_input.hpp"
+
+#include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+#include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
 std::string name_of(Tile tile) {
   return tile.height == tile.width ? concat("F(", tile.width, ",3)")
-                                   : concat("F(", tile.height, "x", tile.width, ",3)");
+                                   : concat("F(", tile.height, ",3)xF(", tile.width, ",3)");
 }
 
 std::string details_of(const DirectPlan& plan, const Problem& problem, const Panels& panels) {

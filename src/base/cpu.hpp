@@ -32,8 +32,8 @@ struct Cpu {
   int64_t l3_bytes = 8 << 20;
 
   // What one core can stream, in bytes a cycle.
-  double l3_bandwidth = 6;
-  double memory_bandwidth = 4.5;
+  double l3_bandwidth = 7;
+  double memory_bandwidth = 4.7;
 };
 
 Isa best_isa();

@@ -82,6 +82,11 @@ void Builder::repeat(Int count, const Body& body) {
   record({Op::end_loop, kNoValue, {source(count)}});
 }
 
+void Builder::for_each_vector(int64_t count, const std::function<void(int)>& body) {
+  repeat(count / lanes(), [&] { body(lanes()); });
+  if (count % lanes() != 0) body(static_cast<int>(count % lanes()));
+}
+
 void Builder::if_zero(Int value, const Body& then, const Body& otherwise) {
   record({Op::if_zero, kNoValue, {source(value)}});
   then();

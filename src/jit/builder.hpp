@@ -79,6 +79,8 @@ class Builder {
   // A value made inside a body must not be used after it.
   void repeat(int64_t count, const Body& body);
   void repeat(Int count, const Body& body);  // Uses up `count`, which may be 0.
+  // Calls `body` for each vector of `count` values, with the number of lanes that it fills.
+  void for_each_vector(int64_t count, const std::function<void(int)>& body);
   void if_zero(Int value, const Body& then, const Body& otherwise);
 
   // Constants take no register until `variable` gives them one.

@@ -32,25 +32,36 @@ struct Cursor {
 
 Int count_argument(Builder& k) { return k.argument(offsetof(CopyArguments, count)); }
 
+// Calls `body` with a cursor of its own for each row.
+void for_each_row(Builder& k, const Cursor& first, RunStrides from, RunStrides to,
+                  const std::function<void(const Cursor&)>& body) {
+  const Cursor row = first.fork(k);
+  k.repeat(k.argument(offsetof(CopyArguments, rows)), [&] {
+    body(row.fork(k));
+    row.advance(k, from.row, to.row);
+  });
+}
+
 // A vector at a time where the channels are contiguous on both sides, else a float at a time.
 CopyKernel generate_plain(const Target& target, int64_t channels, RunStrides from, RunStrides to) {
   Builder k(target);
   const int width = from.channel == 1 && to.channel == 1 ? k.lanes() : 1;
   const int64_t at_once = int64_t{4} * width;
-  const Cursor pixel = Cursor::from_arguments(k);
-  k.repeat(count_argument(k), [&] {
-    const Cursor cursor = pixel.fork(k);
-    const auto copy = [&](int64_t count) {
-      for (int64_t i = 0; i < count; i += width) {
-        const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
-        const Vec value = k.load(cursor.from + i * from.channel * kFloatBytes, lanes);
-        k.store(cursor.to + i * to.channel * kFloatBytes, value, lanes);
-      }
-      cursor.advance(k, count * from.channel, count * to.channel);
-    };
-    k.repeat(channels / at_once, [&] { copy(at_once); });
-    copy(channels % at_once);
-    pixel.advance(k, from.pixel, to.pixel);
+  const auto copy = [&](const Cursor& cursor, int64_t count) {
+    for (int64_t i = 0; i < count; i += width) {
+      const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
+      const Vec value = k.load(cursor.from + i * from.channel * kFloatBytes, lanes);
+      k.store(cursor.to + i * to.channel * kFloatBytes, value, lanes);
+    }
+    cursor.advance(k, count * from.channel, count * to.channel);
+  };
+  for_each_row(k, Cursor::from_arguments(k), from, to, [&](const Cursor& pixel) {
+    k.repeat(count_argument(k), [&] {
+      const Cursor cursor = pixel.fork(k);
+      k.repeat(channels / at_once, [&] { copy(cursor, at_once); });
+      copy(cursor, channels % at_once);
+      pixel.advance(k, from.pixel, to.pixel);
+    });
   });
   return CopyKernel(k);
 }
@@ -97,20 +108,35 @@ CopyKernel generate_transposing(const Target& target, int64_t channels, RunStrid
                                 RunStrides to, int pixels) {
   Builder k(target);
   const Cursor channel = Cursor::from_arguments(k);
+  const auto step = [&](const Cursor& cursor, int count) {
+    const bool gathers = to.channel == 1;
+    const RunStrides planar = gathers ? from : to;
+    for (int64_t i = 0; i < count; ++i) {
+      k.prefetch_l1((gathers ? cursor.from : cursor.to) +
+                    (i * planar.channel + kLineFloats) * kFloatBytes);
+    }
+    if (gathers) {
+      transpose(k, cursor, from.channel, to.pixel, count, pixels);
+    } else {
+      transpose(k, cursor, from.pixel, to.channel, pixels, count);
+    }
+    cursor.advance(k, pixels * from.pixel, pixels * to.pixel);
+  };
   const auto next_channels = [&](int count) {
-    const Cursor cursor = channel.fork(k);
-    k.repeat(count_argument(k), [&] {
-      if (to.channel == 1) {
-        transpose(k, cursor, from.channel, to.pixel, count, pixels);
-      } else {
-        transpose(k, cursor, from.pixel, to.channel, pixels, count);
-      }
-      cursor.advance(k, pixels * from.pixel, pixels * to.pixel);
+    for_each_row(k, channel, from, to, [&](const Cursor& cursor) {
+      // The first turn does the bulk and the second the tail, with the same code.
+      const Int steps = count_argument(k);
+      k.repeat(2, [&] {
+        k.repeat(steps, [&] { step(cursor, count); });
+        k.advance(steps, k.argument(offsetof(CopyArguments, tail)));
+        const Int shift = k.argument(offsetof(CopyArguments, shift));
+        k.advance(cursor.from, k.scaled(shift, from.pixel * kFloatBytes));
+        k.advance(cursor.to, k.scaled(shift, to.pixel * kFloatBytes));
+      });
     });
     channel.advance(k, count * from.channel, count * to.channel);
   };
-  k.repeat(channels / k.lanes(), [&] { next_channels(k.lanes()); });
-  if (const int rest = static_cast<int>(channels % k.lanes())) next_channels(rest);
+  k.for_each_vector(channels, next_channels);
   return CopyKernel(k);
 }
 
@@ -153,22 +179,18 @@ Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrid
   steps_.push_back({1, generate_plain(target, channels, from, to)});
 }
 
-void Copier::operator()(const float* from, float* to, int64_t pixels) const {
-  if (steps_.empty()) {
-    std::memcpy(static_cast<void*>(to), static_cast<const void*>(from),
-                pixels * channels_ * sizeof(float));
-    return;
+void Copier::operator()(const float* from, float* to, int64_t pixels, int64_t rows) const {
+  for (const Step& step : steps_) {
+    if (step.pixels > pixels) continue;
+    const int64_t rest = pixels % step.pixels;
+    return step.kernel(
+        {from, to, pixels / step.pixels, rows, rest > 0 ? 1 : 0, rest - step.pixels});
   }
-  // The widest step that fits does the bulk. The rest is one more step, moved back to end with the
-  // run: the narrowest that covers it.
-  auto step = steps_.begin();
-  while (step->pixels > std::max<int64_t>(pixels, 1)) ++step;
-  step->kernel({from, to, pixels / step->pixels});
-  const int64_t rest = pixels % step->pixels;
-  if (rest == 0) return;
-  while (step[1].pixels > 1 && step[1].pixels >= rest) ++step;
-  const int64_t last = pixels - step->pixels;
-  step->kernel({from + last * from_.pixel, to + last * to_.pixel, 1});
+  for (int64_t row = 0; row < rows; ++row) {
+    std::memcpy(static_cast<void*>(to + row * to_.row),
+                static_cast<const void*>(from + row * from_.row),
+                pixels * channels_ * sizeof(float));
+  }
 }
 
 CopyKernel generate_spread(const Target& target, const Spread& spread) {

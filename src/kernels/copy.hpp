@@ -1,4 +1,4 @@
-// Staging's copies: a run of pixels, each with all its channels, from one layout to another.
+// Staging's copies: rows of pixels, each with all its channels, from one layout to another.
 #pragma once
 
 #include <cstdint>
@@ -12,12 +12,18 @@ namespace tilefold::impl {
 struct RunStrides {
   int64_t pixel = 0;
   int64_t channel = 1;
+  int64_t row = 0;
 };
 
 struct CopyArguments {
   const float* from;
   float* to;
-  int64_t count;
+  int64_t count;  // Of steps along a row.
+  int64_t rows = 1;
+
+  // One more step, moved by `shift` pixels so that it ends with the row, if `tail` is 1.
+  int64_t tail = 0;
+  int64_t shift = 0;
 };
 
 class Copier {
@@ -26,10 +32,9 @@ class Copier {
   Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
          int64_t usual_pixels);
 
-  void operator()(const float* from, float* to, int64_t pixels) const;
+  void operator()(const float* from, float* to, int64_t pixels, int64_t rows = 1) const;
 
  private:
-  // Copies `count` groups of `pixels`.
   struct Step {
     int64_t pixels;
     jit::Kernel<CopyArguments> kernel;

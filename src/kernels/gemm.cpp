@@ -1,7 +1,6 @@
 #include "kernels/gemm.hpp"
 
 #include "base/arithmetic.hpp"
-#include "base/knob.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -11,8 +10,13 @@ using jit::Builder;
 using jit::Int;
 using jit::Vec;
 
+// Weights come from L2 faster than the hardware prefetches them, unless they are so few as to stay
+// in L1. Asking for them this far ahead is worth 8% on Skylake.
+constexpr int64_t kWeightLookaheadBytes = 1024;
+constexpr int64_t kShallow = 32;
+
 // K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no loop.
-int64_t unrolled_steps(int64_t depth) { return depth < 12 ? depth : knob("UNROLL", 4); }
+int64_t unrolled_steps(int64_t depth) { return depth < 12 ? depth : 4; }
 
 int64_t tile_count(const Target& target, const Gemm& gemm) {
   return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels));
@@ -23,10 +27,11 @@ class GemmWriter {
   GemmWriter(Builder& k, const Gemm& gemm, const Epilogue& epilogue)
       : k_(k), gemm_(gemm), epilogue_(epilogue), vectors_(ceil_div(gemm.channels, k.lanes())) {
     for (int i = 0; i < kPrefetchStreams; ++i) {
-      if (gemm.prefetch_lines[i] == 0) continue;
+      const int64_t lines = ceil_div(gemm.fastest_prefetch[i], kLineBytes);
+      if (lines == 0) continue;
       const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
       streams_.push_back({k.argument(field + offsetof(Prefetch, start)),
-                          k.argument(field + offsetof(Prefetch, step)), gemm.prefetch_lines[i]});
+                          k.argument(field + offsetof(Prefetch, step)), lines});
     }
   }
 
@@ -43,13 +48,13 @@ class GemmWriter {
   struct Stream {
     Int next;
     Int step;
-    int lines;
+    int64_t lines;
   };
 
   void tile(int columns) {
     const TileShape shape{gemm_.rows, columns, gemm_.channels};
     const TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column_};
-    if (gemm_.prefetch_output) prefetch_tile(k_, epilogue_, shape, place);
+
     std::vector<Vec> sums(vectors_ * gemm_.rows * columns);
     for (Vec& sum : sums) sum = k_.variable(0.F);
     if (gemm_.resumable) {
@@ -96,8 +101,9 @@ class GemmWriter {
       }
     }
     k_.accumulate_tile(sums, pixels, b);
-    if (knob("BPF", 0) && gemm_.depth >= 64) {
-      for (int64_t j = 0; j < row_bytes(); j += 64) k_.prefetch_l1(b + j + knob("BPF", 0));
+    if (gemm_.depth < kShallow) return;
+    for (int64_t line = 0; line < row_bytes(); line += kLineBytes) {
+      k_.prefetch_l1(b + (kWeightLookaheadBytes + line));
     }
   }
 
@@ -147,8 +153,7 @@ int gemm_tile_pixels(const Target& target, int64_t channels) {
   // More pixels than this only make more streams of input for the cache to follow.
   constexpr int64_t kMostPixels = 14;
   const int64_t vectors = ceil_div(channels, target.lanes);
-  return static_cast<int>(
-      std::min(knob("MR", kMostPixels), (target.registers - kEpilogueRegisters) / vectors));
+  return static_cast<int>(std::min(kMostPixels, (target.registers - kEpilogueRegisters) / vectors));
 }
 
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {

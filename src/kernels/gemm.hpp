@@ -21,8 +21,8 @@ struct Gemm {
   int64_t column_stride = 0;
 
   bool resumable = false;  // Whether it heeds `resume` and `finish`.
-  bool prefetch_output = false;
-  std::array<int, kPrefetchStreams> prefetch_lines{};  // At each step.
+
+  std::array<int64_t, kPrefetchStreams> fastest_prefetch{};  // Bytes a step. 0: no such stream.
 };
 
 // The most pixels in a register tile that is this wide.

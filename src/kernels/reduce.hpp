@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 
+#include "base/arithmetic.hpp"
 #include "jit/kernel.hpp"
 
 namespace tilefold::impl {
@@ -22,7 +23,19 @@ struct Tap {
 struct Prefetch {
   const void* start = nullptr;
   int64_t step = 0;  // Bytes.
+
+  // For a call that makes this many steps. What is left is for the calls after it.
+  Prefetch take(int64_t steps) {
+    const Prefetch taken = *this;
+    start = static_cast<const std::byte*>(start) + step * steps;
+    return taken;
+  }
 };
+
+// The step that covers `bytes` in time. Past a few lines, it would starve the kernel's own loads.
+inline int64_t prefetch_pace(int64_t bytes, int64_t steps) {
+  return std::min(8 * kLineBytes, ceil_div(bytes, std::max<int64_t>(steps, 1)));
+}
 
 constexpr int kPrefetchStreams = 2;
 

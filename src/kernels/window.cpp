@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "base/knob.hpp"
-
 namespace tilefold::impl {
 namespace {
 
@@ -19,7 +17,7 @@ class WindowWriter {
       : k_(k), window_(window), epilogue_(epilogue) {}
 
   void write() {
-    const int64_t tiles = ceil_div(window_.columns, knob("WT", 8));
+    const int64_t tiles = ceil_div(window_.columns, kWindowTilePixels);
     const auto columns_of = [&](int64_t tile) { return nth_share(window_.columns, tiles, tile); };
     for (int64_t first = 0, end = 0; first < tiles; first = end) {
       const Range columns = columns_of(first);
@@ -62,8 +60,7 @@ class WindowWriter {
       k_.advance(weights, k_.vector_bytes());
       k_.advance(channel, k_.lanes());
     };
-    k_.repeat(window_.channels / k_.lanes(), [&] { next_vector(k_.lanes()); });
-    if (const int rest = static_cast<int>(window_.channels % k_.lanes())) next_vector(rest);
+    k_.for_each_vector(window_.channels, next_vector);
     k_.advance(column_, columns.size());
   }
 

@@ -7,6 +7,8 @@
 
 namespace tilefold::impl {
 
+constexpr int64_t kWindowTilePixels = 7;
+
 // One row of output. Each entry of the tap table stands for `width` taps along the row, which are
 // unrolled so that neighbouring outputs share their loads.
 struct Window {

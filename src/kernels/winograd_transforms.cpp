@@ -1,7 +1,6 @@
 #include "kernels/winograd_transforms.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "base/arithmetic.hpp"
 
@@ -104,17 +103,11 @@ std::vector<Vec> load_all(Builder& k, Int start, int64_t stride_bytes, int64_t c
   return values;
 }
 
-// Calls body(lanes in use) for each vector of `channels`.
-void for_each_vector(Builder& k, int64_t channels, const std::function<void(int)>& body) {
-  k.repeat(channels / k.lanes(), [&] { body(k.lanes()); });
-  if (const int rest = static_cast<int>(channels % k.lanes())) body(rest);
-}
-
 }  // namespace
 
 ForwardTransform generate_forward_transform(const Target& target, const Matrix& vertical,
                                             const Matrix& horizontal, int64_t channels,
-                                            int64_t plane_stride) {
+                                            int64_t plane_stride, int64_t next_tile) {
   Builder k(target);
   Multiplier multiplier(k);
   const int64_t height = std::ssize(vertical[0]);
@@ -123,7 +116,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Matrix& 
   const int64_t half_row_bytes = width * k.vector_bytes();
   const Int half_done = k.local(std::ssize(vertical) * half_row_bytes);
   const Int offset = k.integer(0);
-  for_each_vector(k, channels, [&](int lanes) {
+  k.for_each_vector(channels, [&](int lanes) {
     const Int pixels = k.argument(offsetof(ForwardArguments, pixels));
     const Int column = k.pointer(half_done + 0);
     k.repeat(width, [&] {
@@ -132,6 +125,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Matrix& 
         const Int pixel = k.load_int(pixels + i * int64_t{sizeof(float*)});
         k.advance(pixel, offset);
         inputs[i] = k.load(pixel + 0, lanes);
+        k.prefetch_l2(pixel + next_tile * kFloatBytes);
       }
       multiplier.apply(vertical, inputs,
                        [&](int64_t i, Vec value) { k.store(column + i * half_row_bytes, value); });
@@ -143,7 +137,11 @@ ForwardTransform generate_forward_transform(const Target& target, const Matrix& 
     k.advance(planes, offset);
     k.repeat(std::ssize(vertical), [&] {
       multiplier.apply(horizontal, load_all(k, row, k.vector_bytes(), width, k.lanes()),
-                       [&](int64_t j, Vec value) { k.store(planes + j * plane_bytes, value); });
+                       [&](int64_t j, Vec value) {
+                         k.store(planes + j * plane_bytes, value);
+                         // There are more planes than the hardware follows streams.
+                         k.prefetch_l1(planes + j * plane_bytes + kLineBytes);
+                       });
       k.advance(row, half_row_bytes);
       k.advance(planes, std::ssize(horizontal) * plane_bytes);
     });
@@ -170,7 +168,7 @@ InverseTransform generate_inverse_transform(const Target& target, const Matrix& 
   const Int cell = k.pointer(half_done + 0);
   k.repeat(width, [&] {
     const Int plane = k.pointer(planes + 0);
-    for_each_vector(k, channels, [&](int lanes) {
+    k.for_each_vector(channels, [&](int lanes) {
       multiplier.apply(vertical, load_all(k, plane, width * plane_bytes, height, lanes),
                        [&](int64_t i, Vec value) {
                          k.store(cell + i * width * pixel_bytes, value);
@@ -188,13 +186,16 @@ InverseTransform generate_inverse_transform(const Target& target, const Matrix& 
     const Int row = k.integer(0);
     k.repeat(k.argument(offsetof(InverseArguments, rows)), [&] {
       const Int channel = k.integer(0);
-      for_each_vector(k, channels, [&](int lanes) {
+      k.for_each_vector(channels, [&](int lanes) {
         std::vector<Vec> outputs;
         multiplier.apply(horizontal, load_all(k, half_done, pixel_bytes, width, k.lanes()),
                          [&](int64_t /*j*/, Vec value) { outputs.push_back(value); });
         outputs.resize(columns);
-        finish_tile(k, epilogue, {1, columns, lanes},
-                    {offsetof(InverseArguments, tensors), row, {}, channel}, outputs);
+        const TileShape shape{1, columns, lanes};
+        const size_t tensors = offsetof(InverseArguments, tensors);
+        prefetch_tile(k, epilogue, shape,
+                      {tensors, row, k.integer(std::ssize(horizontal)), channel});
+        finish_tile(k, epilogue, shape, {tensors, row, {}, channel}, outputs);
         k.advance(half_done, k.vector_bytes());
         k.advance(channel, k.lanes());
       });

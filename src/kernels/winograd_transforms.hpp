@@ -19,10 +19,10 @@ struct ForwardArguments {
 
 using ForwardTransform = jit::Kernel<ForwardArguments>;
 
-// Transforms inputs or weights.
+// Transforms inputs or weights, and prefetches `next_tile` floats past each load.
 ForwardTransform generate_forward_transform(const Target& target, const Matrix& vertical,
                                             const Matrix& horizontal, int64_t channels,
-                                            int64_t plane_stride);
+                                            int64_t plane_stride, int64_t next_tile);
 
 struct InverseArguments {
   const float* planes;

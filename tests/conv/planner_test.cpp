@@ -1,7 +1,7 @@
 #include "ops/conv/planner.hpp"
 
 #include "ops/conv/driver.hpp"
-#include "ops/conv/winograd_input.hpp"
+#include "ops/conv/winograd/weights.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
 

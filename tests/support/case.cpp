@@ -10,7 +10,7 @@
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
 #include "cli/array.hpp"
-#include "ops/conv/winograd_input.hpp"
+#include "ops/conv/winograd/weights.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl {

@@ -1,13 +1,14 @@
+// The constants were fitted to timings of every plan (bench/plans.cpp) on a Skylake server core.
 #include "ops/conv/cost.hpp"
 
 #include <cmath>
 #include <numeric>
 
 #include "kernels/gemm.hpp"
-#include "ops/conv/input_stage.hpp"
+#include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/output_stage.hpp"
-#include "ops/conv/tiling.hpp"
-#include "ops/conv/winograd_input.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+#include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -15,28 +16,33 @@ namespace {
 // Every core that we have a back end for starts two FMAs and two loads a cycle.
 constexpr double kIssueRate = 2;
 constexpr double kFmaLatency = 4;
-constexpr double kL2Bandwidth = 24;  // Bytes a cycle.
-constexpr double kCallCycles = 40;
-constexpr double kTaskCycles = 300;
+constexpr double kWeightStall = 1.0 / 128;  // Cycles a byte of weights, even when prefetched.
+constexpr double kCallCycles = 80;
+constexpr double kStretchCycles = 60;  // To start on a stretch of one channel of a planar tensor.
+constexpr double kTaskCycles = 800;
 constexpr double kWakeCycles = 3000;  // To hand work to other threads and wait for them.
 
 double real(int64_t count) { return static_cast<double>(count); }
 double bytes(double floats) { return floats * kFloatBytes; }
 
-// Prefetching hides most of the shorter of the two.
+// Prefetching hides the shorter of the two, and the better the shorter it is.
 double overlapped(double compute, double traffic) {
-  return std::max(compute, traffic) + 0.3 * std::min(compute, traffic);
+  return std::sqrt(std::hypot(compute * compute, traffic * traffic));
 }
 
 // The share of a working set that is gone from L2 when it is next wanted.
 double l2_misses(double working_bytes, const Cpu& cpu) {
-  return std::clamp(working_bytes / real(cpu.l2_bytes) - 0.6, 0.0, 1.0);
+  return std::clamp(0.8 * (working_bytes / real(cpu.l2_bytes) - 0.5), 0.0, 1.0);
 }
 
-// The cycles to read an array again that L2 has lost.
+// The cycles to fetch a byte of a working set that L2 has lost. Other cores take most of L3.
+double far_cycles(double working_bytes, const Cpu& cpu) {
+  const double l3_misses = std::clamp(6 * working_bytes / real(cpu.l3_bytes) - 0.9, 0.0, 1.0);
+  return std::lerp(1 / cpu.l3_bandwidth, 1 / cpu.memory_bandwidth, l3_misses);
+}
+
 double reread(double array_bytes, const Cpu& cpu) {
-  return array_bytes /
-         (array_bytes < real(cpu.l3_bytes) / 4 ? cpu.l3_bandwidth : cpu.memory_bandwidth);
+  return array_bytes * far_cycles(array_bytes, cpu);
 }
 
 // The time of the slowest worker, when `cycles` are split into equal tasks.
@@ -62,7 +68,7 @@ double gemm_cycles(const Panels& panels, int64_t rows, int64_t columns, double d
     const double vectors = real(ceil_div(channels, target.lanes));
     const double arithmetic =
         std::max({pixels * vectors / kIssueRate, (pixels + vectors) / kIssueRate, kFmaLatency});
-    const double step = overlapped(arithmetic, bytes(vectors * target.lanes) / kL2Bandwidth / 2);
+    const double step = arithmetic + bytes(vectors * target.lanes) * kWeightStall;
     return tiles * (depth * step + pixels * vectors + 20) + kCallCycles;
   });
   return one_run * real(panels.channels / panels.run);
@@ -145,7 +151,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
              std::ceil(weights / real(panels.count()) / chunks);
   // Nothing hides the wait for a worker's first block.
   const double start =
-      l2_misses(real(blocks) * block_bytes + weights, cpu) * reread(bytes(block_input), cpu) / 2;
+      l2_misses(real(blocks) * block_bytes + weights, cpu) * reread(bytes(block_input), cpu) / 4;
 
   const double scratch =
       bytes((input.in_place ? 0 : block_input) + block_output * real(1 + staged_tensors(problem)));
@@ -176,29 +182,35 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
       fused ? block_products + weights : block_inputs + block_products + panel_weights, cpu);
   const double product_misses = fused ? l2_misses(block_products + weights / 2, cpu) : input_misses;
 
+  const double far = far_cycles(weights / 6 + block_products + (fused ? 0 : block_inputs), cpu);
   double traffic = weights / cpu.memory_bandwidth;
   traffic += real(blocks - 1) * l2_misses(weights + block_products, cpu) * reread(weights, cpu);
-  traffic +=
-      real(blocks) * input_misses * reread(block_inputs, cpu) * real(fused ? 1 : panels.count());
-  if (!fused) traffic += product_misses * bytes(tiles * positions * outputs) / cpu.l3_bandwidth;
+  traffic += real(blocks) * input_misses * block_inputs *
+             (far + (fused ? 0 : real(panels.count() - 1) / 3 / cpu.l3_bandwidth));
 
   // The transforms take a few cycles a vector, and wait for whatever they miss.
-  const double per_vector = 2 + std::sqrt(positions) / 4;
+  const double per_vector = 0.75 * std::sqrt(positions);
   const auto transform = [&](double channels, double misses) {
-    return tiles * positions *
-           (channels / real(panels.lanes) * per_vector +
-            misses * bytes(channels) / cpu.l3_bandwidth / 2 + 2);
+    return tiles * positions * channels *
+           (per_vector / real(panels.lanes) + 0.85 * misses * bytes(far));
   };
   const double activations = activation_traffic(problem, cpu);
+  // Planar tensors are staged a run of tiles at a time, and like their runs long.
+  const int64_t runs = blocks + (tiling.count() - 1) / tiling.columns() -
+                       (tiling.count() - 1) / std::lcm(plan.block, tiling.columns());
+  const double stretches =
+      real(runs) *
+      ((problem.input.channel != 1 ? inputs * (plan.tile.height + kWinogradTaps - 1) : 0) +
+       real(staged_tensors(problem)) * outputs * plan.tile.height);
+  const double edges = (activations + stretches * kStretchCycles) / 2;
   const double forward =
-      transform(inputs, l2_misses(fused ? block_products : block_inputs, cpu)) + activations / 2;
-  const double rest =
-      overlapped(compute, traffic) + transform(outputs, product_misses) + activations / 2;
+      transform(inputs, l2_misses(fused ? block_products : block_inputs, cpu)) + edges;
+  const double rest = overlapped(compute, traffic) + transform(outputs, product_misses) + edges;
 
   const int64_t scratch = (planes.shared_floats + planes.private_floats) * kFloatBytes;
   if (fused) return {in_parallel(forward + rest, blocks, workers), scratch};
-  const int64_t runs = ceil_div(plan.block, tiling.columns());
-  return {real(blocks) * (in_parallel(forward / real(blocks), runs, workers) +
+  const int64_t parts = ceil_div(plan.block, tiling.columns());
+  return {real(blocks) * (in_parallel(forward / real(blocks), parts, workers) +
                           in_parallel(rest / real(blocks), panels.count(), workers)),
           scratch};
 }

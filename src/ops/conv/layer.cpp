@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "ops/conv/winograd_input.hpp"
+#include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

@@ -23,8 +23,9 @@ OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Poi
     Route& route = routes_.emplace_back(Route{problem.tensors[i]});
     if (!needs_staging(problem, i)) continue;
     route.slot = layout.add<float>(capped_product(volume(block), panels.widest()));
-    const RunStrides caller{route.caller.pixel[kWidth], route.caller.channel};
-    const RunStrides staged{panels.widest()};
+    const RunStrides caller{route.caller.pixel[kWidth], route.caller.channel,
+                            route.caller.pixel[kHeight]};
+    const RunStrides staged{panels.widest(), 1, staged_.pixel[kHeight]};
     if (i > 0 || reads_output) route.fetch = copiers(caller, staged);
     if (i == 0) deliver_ = copiers(staged, caller);
   }
@@ -63,9 +64,10 @@ void OutputStage::open(const OutputBlock& block) const {
     if (!route.slot || !route.fetch) continue;
     const Copier& fetch = (*route.fetch)[block.channels.size()];
     float* staged = route.slot->in(block.scratch);
-    for_each_row(block.box, kEveryRow, [&](const Point& row) {
+    for_each_row(block.box, kEveryPlane, [&](const Point& row) {
       fetch(block.pointers.tensors[i] + route.caller.offset(row, block.channels.begin),
-            staged + staged_offset(block, row), block.box[kWidth].size());
+            staged + staged_offset(block, row), block.box[kWidth].size(),
+            block.box[kHeight].size());
     });
   }
 }
@@ -75,10 +77,10 @@ void OutputStage::close(const OutputBlock& block) const {
   if (!route.slot) return;
   const Copier& deliver = deliver_[block.channels.size()];
   const float* staged = route.slot->in(block.scratch);
-  for_each_row(block.box, kEveryRow, [&](const Point& row) {
+  for_each_row(block.box, kEveryPlane, [&](const Point& row) {
     deliver(staged + staged_offset(block, row),
             block.pointers.tensors[0] + route.caller.offset(row, block.channels.begin),
-            block.box[kWidth].size());
+            block.box[kWidth].size(), block.box[kHeight].size());
   });
 }
 

@@ -3,8 +3,6 @@
 #include <cstring>
 #include <numeric>
 
-#include "base/knob.hpp"
-
 namespace tilefold::impl::conv {
 namespace {
 
@@ -23,7 +21,7 @@ Reduction choose_reduction(const Problem& problem, int64_t lanes) {
 int64_t gemm_panel(int64_t channels, const Target& target) {
   // The widest tile that still has six rows or so, which keeps both loads and latency hidden.
   const int64_t vectors = ceil_div(channels, target.lanes);
-  int64_t widest = knob("NV", target.registers / 8);
+  int64_t widest = target.registers / 8;
   if (widest == 2 && vectors % 6 == 3) widest = 3;  // Rather than leave a lone vector.
   return std::min(channels, even_block(vectors, widest) * target.lanes);
 }
@@ -31,7 +29,7 @@ int64_t gemm_panel(int64_t channels, const Target& target) {
 int64_t window_panel(const Problem& problem, int64_t lanes) {
   // Whole pixels are read in order, and lining groups up is unrolled, so it gets fewer channels.
   const bool is_depthwise = problem.group_inputs == 1 && problem.group_outputs == 1;
-  const int64_t limit = is_depthwise ? knob("DWP", 256) : 64;
+  const int64_t limit = is_depthwise ? 256 : 64;
   const int64_t whole_vectors = std::lcm(problem.group_outputs, lanes);
   const int64_t unit = whole_vectors <= 2 * limit ? whole_vectors : problem.group_outputs;
   const int64_t channels = problem.output_channels();

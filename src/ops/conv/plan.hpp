@@ -1,7 +1,6 @@
 // How a problem is to be computed. Only the algorithm and Winograd's tile affect the results' bits.
 #pragma once
 
-#include <string>
 #include <variant>
 
 #include "ops/conv/problem.hpp"
@@ -28,12 +27,16 @@ struct DirectPlan {
   bool operator==(const DirectPlan&) const = default;
 };
 
+constexpr int kWinogradTaps = 3;
+
 // Outputs of one Winograd tile. Each size has its own transformed weights.
 struct Tile {
   int height = 0;
   int width = 0;
 
-  int64_t positions() const { return int64_t{height + 2} * (width + 2); }
+  int64_t positions() const {
+    return int64_t{height + kWinogradTaps - 1} * (width + kWinogradTaps - 1);
+  }
   bool operator==(const Tile&) const = default;
 };
 

@@ -1,11 +1,14 @@
 #include "ops/conv/planner.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "kernels/gemm.hpp"
+#include "kernels/window.hpp"
 #include "ops/conv/cost.hpp"
-#include "ops/conv/winograd_input.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+#include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -45,7 +48,8 @@ class Candidates {
     const Problem problem = with_long_rows(problem_);
     const Point extents = problem.along_axes(&Axis::output);
     const bool is_gemm = panels_.reduction == Reduction::gemm;
-    const int64_t tile_pixels = is_gemm ? gemm_tile_pixels(cpu_.target, panels_.size) : 8;
+    const int64_t tile_pixels =
+        is_gemm ? gemm_tile_pixels(cpu_.target, panels_.size) : kWindowTilePixels;
     Point previous{};
     for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
       const DirectPlan plan = direct_plan(extents, pixels, tile_pixels, false);
@@ -58,20 +62,28 @@ class Candidates {
   }
 
   void add_winograd(Tile tile) {
-    const int64_t tiles = Tiling(problem_, tile).count();
+    const Tiling tiling(problem_, tile);
     const int64_t tile_pixels = gemm_tile_pixels(cpu_.target, panels_.size);
     for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
-      int64_t previous = 0;
+      // Fused blocks are tasks, so their number should be a multiple of the workers'.
+      const int64_t multiple = schedule == Schedule::fused ? workers_ : 1;
+      std::vector<int64_t> blocks;
       for (int64_t limit = tile_pixels; limit <= kMostBlockTiles;
            limit += round_up(limit / 4, tile_pixels)) {
-        // Fused blocks are tasks, so their number should be a multiple of the workers'.
-        const int64_t multiple = schedule == Schedule::fused ? workers_ : 1;
-        const int64_t block = ceil_div(tiles, round_up(ceil_div(tiles, limit), multiple));
-        if (block == previous) continue;
-        if (!add(problem_, WinogradPlan{tile, schedule, block},
-                 previous == 0 ? kHuge : kMostPlaneBytes))
-          break;
-        previous = block;
+        blocks.push_back(
+            ceil_div(tiling.count(), round_up(ceil_div(tiling.count(), limit), multiple)));
+      }
+      // Whole rows of tiles suit channels-first tensors.
+      for (const int64_t rows : {1, 2}) {
+        if (rows * tiling.columns() > blocks[0] && rows * tiling.columns() < blocks.back()) {
+          blocks.insert(std::ranges::upper_bound(blocks, rows * tiling.columns()),
+                        rows * tiling.columns());
+        }
+      }
+      blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
+      for (const int64_t block : blocks) {
+        const int64_t budget = block == blocks[0] ? kHuge : kMostPlaneBytes;
+        if (!add(problem_, WinogradPlan{tile, schedule, block}, budget)) break;
       }
     }
   }
@@ -111,47 +123,60 @@ Problem in_plain_form(Problem problem) {
   return problem;
 }
 
+// How the tiles fare on one size of image.
+struct Trial {
+  double likelihood;
+  std::vector<double> over_direct;
+};
+
+std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& tiles,
+                                     const Cpu& cpu) {
+  // Networks double their channels as they halve the image, so the product stays near this.
+  constexpr double kUsualSizeTimesChannels = 8192;
+  const double channels = std::sqrt(double(problem.group_inputs) * double(problem.group_outputs));
+  const double usual_size = std::clamp(kUsualSizeTimesChannels / channels, 10.0, 140.0);
+  std::vector<Trial> trials;
+  for (const int size : {7, 15, 27, 51, 99, 195}) {  // Each leaves every tile an average overhang.
+    const double distance = std::log(size / usual_size);
+    if (std::abs(distance) > 2) continue;
+    problem.axes = {};
+    problem.axes[kHeight] =
+        problem.axes[kWidth] = {.input = size, .output = size, .taps = kWinogradTaps, .padding = 1};
+    const Problem image = in_plain_form(problem);
+    const double direct = cheapest_plan(image, {}, cpu, 1).cycles;
+    Trial& trial = trials.emplace_back(Trial{std::exp(-distance * distance / 2), {}});
+    for (const Tile tile : tiles)
+      trial.over_direct.push_back(cheapest_plan(image, {false, {tile}}, cpu, 1).cycles / direct);
+  }
+  return trials;
+}
+
 }  // namespace
 
 std::vector<Tile> accurate_tiles(const Problem& problem) {
-  std::vector<Tile> tiles{{2, 2}, {4, 4}, {6, 6}};
   // Rounding errors grow with the root of the sum's length, from 3.4e-6 at 256 for the largest
   // tile.
-  if (problem.group_inputs > 1024) tiles.pop_back();
-  if (problem.group_inputs > 16384) tiles.pop_back();
+  const int largest = problem.group_inputs <= 1024 ? 6 : problem.group_inputs <= 16384 ? 4 : 2;
+  std::vector<Tile> tiles{{2, 2}, {2, 4}, {4, 4}, {4, 6}, {6, 6}};
+  std::erase_if(tiles, [&](Tile tile) { return tile.width > largest; });
   return tiles;
 }
 
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
                                bool direct_too) {
-  constexpr std::array kImageSizes{8, 15, 30, 60, 120, 240};
   const std::vector<Tile> tiles = accurate_tiles(problem);
+  const std::vector<Trial> trials = try_likely_images(problem, tiles, cpu);
   const Panels panels(problem, cpu.target);
-  struct Costs {
-    double direct;
-    std::vector<double> by_tile;
-  };
-  std::vector<Costs> by_size;
-  for (const int size : kImageSizes) {
-    Problem image = problem;
-    image.axes = {};
-    image.axes[kHeight] =
-        image.axes[kWidth] = {.input = size, .output = size, .taps = 3, .padding = 1};
-    image = in_plain_form(image);
-    Costs& costs = by_size.emplace_back(Costs{cheapest_plan(image, {}, cpu, 1).cycles, {}});
-    for (const Tile tile : tiles)
-      costs.by_tile.push_back(cheapest_plan(image, {false, {tile}}, cpu, 1).cycles);
-  }
   std::vector<Tile> best;
   double best_score = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < tiles.size(); ++i) {
     for (size_t j = i; j < tiles.size(); ++j) {
       const int64_t second_bytes = i == j ? 0 : transformed_weight_bytes(panels, tiles[j]);
       if (transformed_weight_bytes(panels, tiles[i]) + second_bytes > max_bytes) continue;
-      double score = 1;  // A product, so that each size counts alike.
-      for (const Costs& costs : by_size) {
-        const double ratio = std::min(costs.by_tile[i], costs.by_tile[j]) / costs.direct;
-        score *= direct_too ? std::min(ratio, 1.0) : ratio;
+      double score = 0;
+      for (const Trial& trial : trials) {
+        const double ratio = std::min(trial.over_direct[i], trial.over_direct[j]);
+        score += trial.likelihood * std::log(direct_too ? std::min(ratio, 1.0) : ratio);
       }
       if (score >= best_score) continue;
       best_score = score;

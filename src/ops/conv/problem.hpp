@@ -35,6 +35,7 @@ void for_each_row(const Box& box, const Point& step, const Visit& visit) {
 }
 
 constexpr Point kEveryRow{1, 1, 1, 1};
+constexpr Point kEveryPlane{1, 1, kHuge, 1};
 
 struct Axis {
   int64_t input = 1;

@@ -1,4 +1,4 @@
-#include "ops/conv/input_stage.hpp"
+#include "ops/conv/direct/input_stage.hpp"
 
 #include <algorithm>
 

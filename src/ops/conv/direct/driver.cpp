@@ -1,5 +1,5 @@
-#include "ops/conv/direct_blocks.hpp"
 #include "ops/conv/driver.hpp"
+#include "ops/conv/direct/blocks.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

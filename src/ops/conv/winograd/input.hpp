@@ -1,4 +1,4 @@
-// Winograd's first stage, and the same transform for the weights.
+// Winograd's first stage: B^T d B.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 #include "kernels/copy.hpp"
 #include "kernels/winograd_transforms.hpp"
 #include "ops/conv/by_size.hpp"
-#include "ops/conv/tiling.hpp"
+#include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -36,11 +36,5 @@ class InputTransform {
   Slot<float> staged_;
   int64_t staged_row_ = 0;
 };
-
-int64_t transformed_weight_bytes(const Panels& panels, Tile tile);
-
-// From packed 3x3 weights to [panel][position][input][width].
-Buffer transform_weights(const float* weights, const Panels& panels, Tile tile,
-                         const Target& target);
 
 }  // namespace tilefold::impl::conv

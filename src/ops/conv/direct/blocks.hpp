@@ -3,10 +3,9 @@
 #pragma once
 
 #include "kernels/gemm.hpp"
-#include "ops/conv/input_stage.hpp"
+#include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/direct/tap_table.hpp"
 #include "ops/conv/output_stage.hpp"
-#include "ops/conv/prefetch_feed.hpp"
-#include "ops/conv/tap_table.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -32,7 +31,6 @@ class DirectBlocks {
   struct RowKernel {
     ReduceKernel kernel;
     int64_t prefetch_steps = 0;  // For each tap.
-    std::array<int, kPrefetchStreams> prefetch_lines{};
   };
 
   struct PanelKernels {
@@ -40,6 +38,7 @@ class DirectBlocks {
     BySize<BySize<RowKernel>> by_columns_and_rows;
   };
 
+  PanelKernels panel_kernels(int64_t channels) const;
   RowKernel gemm_kernel(const TapTable& taps, int64_t channels, int64_t columns,
                         int64_t rows) const;
   RowKernel window_kernel(const TapTable& taps, int64_t channels, int64_t columns) const;

@@ -1,4 +1,4 @@
-#include "ops/conv/tap_table.hpp"
+#include "ops/conv/direct/tap_table.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

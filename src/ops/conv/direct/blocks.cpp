@@ -1,6 +1,5 @@
-#include "ops/conv/direct_blocks.hpp"
+#include "ops/conv/direct/blocks.hpp"
 
-#include "base/knob.hpp"
 #include "kernels/window.hpp"
 
 namespace tilefold::impl::conv {
@@ -18,27 +17,25 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
     skips_padding_[axis] =
         problem.axes[axis].is_padded() && problem.finite_weights && plan.tile()[axis] == 1;
   }
-  by_channels_ = {panels.run, panels.size, [&](int64_t channels) {
-                    // The chunk in use, the next one and the block's input share L2.
-                    PanelKernels kernels{
-                        {problem, panels, input_.layout(), round_up(channels, panels.lanes),
-                         cpu.l2_bytes / knob("CHUNK", 8)},
-                        {}};
-                    kernels.by_columns_and_rows = {
-                        problem.axes[kWidth].output, plan.block[kWidth], [&](int64_t columns) {
-                          return BySize<RowKernel>(
-                              problem.axes[plan.row_axis].output, plan.rows, [&](int64_t rows) {
-                                return panels.reduction == Reduction::gemm
-                                           ? gemm_kernel(kernels.taps, channels, columns, rows)
-                                           : window_kernel(kernels.taps, channels, columns);
-                              });
-                        }};
-                    return kernels;
-                  }};
+  by_channels_ = {panels.run, panels.size, [&](int64_t size) { return panel_kernels(size); }};
   const TapTable& taps = by_channels_[panels.size].taps;
   if (taps.chunk() < taps.size())
     partial_ = layout.add<float>(volume(plan.block) * panels.widest());
   selected_taps_ = layout.add<Tap>(taps.chunk());
+}
+
+DirectBlocks::PanelKernels DirectBlocks::panel_kernels(int64_t channels) const {
+  // The chunk in use and the next one leave most of L2 to the block's input.
+  TapTable taps(problem_, panels_, input_.layout(), round_up(channels, panels_.lanes),
+                cpu_.l2_bytes / 8);
+  const auto by_rows = [&](int64_t columns) {
+    return BySize<RowKernel>(problem_.axes[plan_.row_axis].output, plan_.rows, [&](int64_t rows) {
+      return panels_.reduction == Reduction::gemm ? gemm_kernel(taps, channels, columns, rows)
+                                                  : window_kernel(taps, channels, columns);
+    });
+  };
+  BySize<BySize<RowKernel>> kernels(problem_.axes[kWidth].output, plan_.block[kWidth], by_rows);
+  return {std::move(taps), std::move(kernels)};
 }
 
 DirectBlocks::RowKernel DirectBlocks::gemm_kernel(const TapTable& taps, int64_t channels,
@@ -49,22 +46,20 @@ DirectBlocks::RowKernel DirectBlocks::gemm_kernel(const TapTable& taps, int64_t 
             .depth = taps.entry_depth(),
             .row_stride = input_.layout().output_stride(plan_.row_axis),
             .column_stride = input_.layout().output_stride(kWidth),
-            .resumable = taps.chunk() < taps.size(),
-            .prefetch_output = knob("PFO", 1) != 0};
+            .resumable = taps.chunk() < taps.size()};
   const int64_t steps = gemm_prefetch_steps(cpu_.target, gemm);
   const int64_t block_steps = steps * volume(plan_.block) / (plan_.block[kWidth] * plan_.rows);
-  if (column_floats_ * panels_.total_width() * kFloatBytes > cpu_.l2_bytes / knob("PFW", 4)) {
-    gemm.prefetch_lines[0] =
-        prefetch_lines(gemm.depth * panels_.widest() * kFloatBytes, block_steps);
+  if (column_floats_ * panels_.total_width() * kFloatBytes > cpu_.l2_bytes / 4) {
+    gemm.fastest_prefetch[0] =
+        prefetch_pace(gemm.depth * panels_.widest() * kFloatBytes, block_steps);
   }
-  if (knob("PFI", 1) && plan_.block != problem_.along_axes(&Axis::output) &&
-      problem_.input.channel == 1) {
-    gemm.prefetch_lines[1] =
-        prefetch_lines(volume(input_.layout().extents) * problem_.input_channels() * kFloatBytes,
-                       block_steps * taps.size() * panels_.count());
+  if (plan_.block != problem_.along_axes(&Axis::output) && problem_.input.channel == 1) {
+    const int64_t block_floats =
+        capped_product(volume(input_.layout().extents), problem_.input_channels());
+    gemm.fastest_prefetch[1] =
+        prefetch_pace(block_floats * kFloatBytes, block_steps * taps.size() * panels_.count());
   }
-  return {generate_gemm(cpu_.target, gemm, output_.epilogue(plan_.row_axis)), steps,
-          gemm.prefetch_lines};
+  return {generate_gemm(cpu_.target, gemm, output_.epilogue(plan_.row_axis)), steps};
 }
 
 DirectBlocks::RowKernel DirectBlocks::window_kernel(const TapTable& taps, int64_t channels,
@@ -114,8 +109,8 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, const OutputBlock
   for (int axis = 0; axis < kWidth; ++axis) {
     if (axis != plan_.row_axis) block_steps *= box[axis].size();
   }
-  PrefetchFeed next_input(upcoming.data(), std::ssize(upcoming), block_steps * taps.size(),
-                          usual.prefetch_lines[1]);
+  Prefetch next_input{upcoming.data(),
+                      prefetch_pace(std::ssize(upcoming), block_steps * taps.size())};
 
   TensorPointers tensors;
   ReduceArguments call{.weights = all_weights + panel.column * column_floats_,
@@ -129,8 +124,7 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, const OutputBlock
     // Weights are read in the order they are stored, and after the last panel the first again.
     const float* ahead = call.weights + chunk.end * entry_floats;
     if (ahead >= all_weights + panels_.total_width() * column_floats_) ahead = all_weights;
-    PrefetchFeed next_weights(ahead, chunk.size() * entry_floats * kFloatBytes,
-                              block_steps * chunk.size(), usual.prefetch_lines[0]);
+    Prefetch next_weights{ahead, prefetch_pace(entry_floats * kFloatBytes, block_steps)};
 
     for_each_row(box, plan_.tile(), [&](const Point& pixel) {
       const int64_t rows = std::min(plan_.rows, row_range.end - pixel[plan_.row_axis]);

@@ -8,7 +8,7 @@ namespace tilefold::impl::conv {
 
 // Neighbouring tiles of one row.
 struct TileRun {
-  Range tiles;
+  int64_t tiles;
   Box box;  // Their outputs, cut at the image's edges.
 };
 
@@ -31,7 +31,7 @@ class Tiling {
       const int64_t count = std::min(tiles.end - first, columns_ - column);
       const Range width{column * tile_.width,
                         std::min(extents_[kWidth], (column + count) * tile_.width)};
-      visit(TileRun{{first, first + count},
+      visit(TileRun{count,
                     {Range{row / rows_, row / rows_ + 1}, Range{0, 1},
                      nth_block(extents_[kHeight], tile_.height, row % rows_), width}});
       first += count;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/reduce.hpp"
-#include "ops/conv/input_stage.hpp"
+#include "ops/conv/direct/input_stage.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -1,0 +1,46 @@
+#include "ops/conv/winograd/output.hpp"
+
+namespace tilefold::impl::conv {
+
+OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, Tile tile,
+                                 const PlaneLayout& planes, int64_t longest_run, const Cpu& cpu,
+                                 ScratchLayout& layout)
+    : tile_width_(tile.width),
+      plane_row_(planes.product_row),
+      output_(problem, panels, {1, 1, tile.height, longest_run * tile.width}, cpu.target, layout),
+      direct_(problem, panels, {{1, 1, tile.height, tile.width}}, cpu, output_, layout) {
+  const Matrix vertical = winograd_matrices(tile.height, kWinogradTaps).output;
+  const Matrix horizontal = winograd_matrices(tile.width, kWinogradTaps).output;
+  const auto by_columns = [&](int64_t channels) {
+    return BySize<InverseTransform>(problem.axes[kWidth].output, tile.width, [&](int64_t columns) {
+      return generate_inverse_transform(cpu.target, vertical, horizontal,
+                                        static_cast<int>(channels), planes.product_plane,
+                                        static_cast<int>(columns), output_.epilogue(kHeight));
+    });
+  };
+  by_channels_and_columns_ = {panels.run, panels.size, by_columns};
+}
+
+void OutputTransform::operator()(const float* products, const TileRun& run, const Panel& panel,
+                                 const Pointers& pointers, std::byte* scratch) const {
+  const OutputBlock block{run.box, panel.outputs, pointers, scratch};
+  const BySize<InverseTransform>& by_columns = by_channels_and_columns_[panel.outputs.size()];
+  const Range columns = run.box[kWidth];
+  TensorPointers tensors;
+  Box tile = run.box;
+  output_.open(block);
+  for (int64_t left = columns.begin; left < columns.end;
+       left += tile_width_, products += plane_row_) {
+    tile[kWidth] = {left, std::min(left + tile_width_, columns.end)};
+    output_.locate(block, {tile[kBatch].begin, 0, tile[kHeight].begin, left}, tensors);
+    InverseArguments call{products, tensors.data(), tile[kHeight].size()};
+    by_columns[tile[kWidth].size()](call);
+    if (call.rejected != 0) {
+      direct_.stage(tile, panel, block);
+      direct_.compute(tile, panel, block);
+    }
+  }
+  output_.close(block);
+}
+
+}  // namespace tilefold::impl::conv

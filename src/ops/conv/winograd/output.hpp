@@ -1,0 +1,30 @@
+// Winograd's third stage: A^T M A and the epilogue. One NaN or infinity would spoil a whole tile,
+// so a tile whose sums are not finite is computed again directly.
+#pragma once
+
+#include "kernels/winograd_transforms.hpp"
+#include "ops/conv/direct/blocks.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+
+namespace tilefold::impl::conv {
+
+class OutputTransform {
+ public:
+  // No run will have more tiles than `longest_run`.
+  OutputTransform(const Problem& problem, const Panels& panels, Tile tile,
+                  const PlaneLayout& planes, int64_t longest_run, const Cpu& cpu,
+                  ScratchLayout& layout);
+
+  // `products` points to the panel's channels in the row of the run's first tile.
+  void operator()(const float* products, const TileRun& run, const Panel& panel,
+                  const Pointers& pointers, std::byte* scratch) const;
+
+ private:
+  int64_t tile_width_;
+  int64_t plane_row_;
+  OutputStage output_;
+  DirectBlocks direct_;
+  BySize<BySize<InverseTransform>> by_channels_and_columns_;
+};
+
+}  // namespace tilefold::impl::conv
