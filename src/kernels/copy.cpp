@@ -1,7 +1,7 @@
 #include "kernels/copy.hpp"
 
 #include <cstring>
-#include <numeric>
+
 #include <optional>
 
 #include "base/arithmetic.hpp"
@@ -140,24 +140,6 @@ CopyKernel generate_transposing(const Target& target, int64_t channels, RunStrid
   return CopyKernel(k);
 }
 
-// The vector whose lanes are the floats at these rising indices, none of which reaches `limit`.
-Vec gather(Builder& k, Int from, const std::vector<int64_t>& indices, int64_t limit) {
-  Vec gathered;
-  for (size_t lane = 0; lane < indices.size();) {
-    const bool is_first = lane == 0;
-    const int64_t start = indices[lane];
-    const int count = static_cast<int>(std::min<int64_t>(k.lanes(), limit - start));
-    Lanes pattern{};
-    std::iota(pattern.begin(), pattern.begin() + k.lanes(), 0);
-    for (; lane < indices.size() && indices[lane] < start + count; ++lane) {
-      pattern[lane] = indices[lane] - start + (is_first ? 0 : k.lanes());
-    }
-    const Vec loaded = k.load(from + start * kFloatBytes, count);
-    gathered = k.shuffle(is_first ? loaded : gathered, loaded, pattern);
-  }
-  return gathered;
-}
-
 }  // namespace
 
 Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
@@ -191,26 +173,6 @@ void Copier::operator()(const float* from, float* to, int64_t pixels, int64_t ro
                 static_cast<const void*>(from + row * from_.row),
                 pixels * channels_ * sizeof(float));
   }
-}
-
-CopyKernel generate_spread(const Target& target, const Spread& spread) {
-  Builder k(target);
-  const int64_t outputs = spread.groups * spread.group_outputs;
-  const Cursor pixel = Cursor::from_arguments(k);
-  k.repeat(count_argument(k), [&] {
-    for (int64_t j = 0; j < spread.group_inputs; ++j) {
-      for (int64_t first = 0; first < outputs; first += k.lanes()) {
-        std::vector<int64_t> indices;
-        for (int64_t o = first; o < std::min(outputs, first + k.lanes()); ++o) {
-          indices.push_back(o / spread.group_outputs * spread.group_inputs + j);
-        }
-        k.store(pixel.to + (j * spread.to_row_stride + first) * kFloatBytes,
-                gather(k, pixel.from, indices, spread.groups * spread.group_inputs));
-      }
-    }
-    pixel.advance(k, spread.from_pixel_stride, spread.group_inputs * spread.to_row_stride);
-  });
-  return CopyKernel(k);
 }
 
 }  // namespace tilefold::impl

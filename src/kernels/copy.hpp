@@ -46,16 +46,4 @@ class Copier {
   std::vector<Step> steps_;  // Widest first. None where memcpy does the job.
 };
 
-// Lines narrow groups up for the window kernel, whose lanes are output channels. For each of
-// `count` pixels, to[j][o] is input j of the group that output o belongs to.
-struct Spread {
-  int64_t groups = 1;
-  int64_t group_inputs = 1;
-  int64_t group_outputs = 1;
-  int64_t from_pixel_stride = 0;
-  int64_t to_row_stride = 0;  // Whole vectors. A pixel has group_inputs such rows.
-};
-
-jit::Kernel<CopyArguments> generate_spread(const Target& target, const Spread& spread);
-
 }  // namespace tilefold::impl

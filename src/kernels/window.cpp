@@ -32,6 +32,14 @@ class WindowWriter {
   }
 
  private:
+  // One input of each of a vector's groups, at one entry of the tap table.
+  struct Term {
+    Int input;
+    Int weights;
+    int64_t groups;
+    int64_t group_input;
+  };
+
   int64_t input_column(int64_t column, int64_t tap) const {
     return column * window_.stride + tap * window_.dilation;
   }
@@ -46,39 +54,57 @@ class WindowWriter {
     k_.advance(input, k_.scaled(column_, window_.stride * window_.column_stride * kFloatBytes));
     const Int weights = k_.argument(offsetof(ReduceArguments, weights));
     const Int channel = k_.integer(0);
-    const auto next_vector = [&](int count) {
+    const auto next_vector = [&](int64_t groups) {
+      const auto outputs = static_cast<int>(groups * window_.group_outputs);
       std::vector<Vec> sums(columns.size());
       for (Vec& sum : sums) sum = k_.variable(0.F);
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
-        for (int64_t tap = 0; tap < window_.width; tap += kTapsAtOnce) {
-          accumulate(sums, columns, {tap, std::min(window_.width, tap + kTapsAtOnce)}, a, b, count);
+        for (int64_t j = 0; j < window_.group_inputs; ++j) {
+          for (int64_t i = 0; i < ceil_div(window_.width, kTapsAtOnce); ++i) {
+            accumulate(sums, columns, nth_block(window_.width, kTapsAtOnce, i), {a, b, groups, j});
+          }
         }
       });
-      finish_tile(k_, epilogue_, {1, static_cast<int>(columns.size()), count},
+      finish_tile(k_, epilogue_, {1, static_cast<int>(columns.size()), outputs},
                   {offsetof(ReduceArguments, tensors), {}, column_, channel}, sums);
-      k_.advance(input, k_.vector_bytes());
-      k_.advance(weights, k_.vector_bytes());
-      k_.advance(channel, k_.lanes());
+      k_.advance(input, groups * window_.group_inputs * kFloatBytes);
+      k_.advance(weights, outputs * kFloatBytes);
+      k_.advance(channel, outputs);
     };
-    k_.for_each_vector(window_.channels, next_vector);
+    const int64_t at_once = window_groups(k_.lanes(), window_.group_inputs, window_.group_outputs);
+    k_.repeat(window_.groups / at_once, [&] { next_vector(at_once); });
+    if (window_.groups % at_once != 0) next_vector(window_.groups % at_once);
     k_.advance(column_, columns.size());
   }
 
   // Loads each input column once, and adds it to every sum that reads it.
-  void accumulate(const std::vector<Vec>& sums, Range columns, Range taps, Int a, Int b,
-                  int count) {
+  void accumulate(const std::vector<Vec>& sums, Range columns, Range taps, const Term& term) {
     std::map<int64_t, std::vector<std::pair<Vec, Vec>>> readers;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const Vec weight = k_.load(b + tap * window_.tap_stride * kFloatBytes);
+      const int64_t row = tap * window_.group_inputs + term.group_input;
+      const Vec weight = k_.load(term.weights + row * window_.weight_row_stride * kFloatBytes,
+                                 static_cast<int>(term.groups * window_.group_outputs));
       for (int64_t i = 0; i < columns.size(); ++i) {
         if (!window_.inside.contains(input_column(columns.begin + i, tap))) continue;
         readers[input_column(i, tap)].emplace_back(sums[i], weight);
       }
     }
-    for (const auto& [column, terms] : readers) {
-      const Vec value = k_.load(a + column * window_.column_stride * kFloatBytes, count);
-      for (const auto& [sum, weight] : terms) k_.accumulate(sum, value, weight);
+    for (const auto& [column, products] : readers) {
+      const Vec value = load_input(term, column);
+      for (const auto& [sum, weight] : products) k_.accumulate(sum, value, weight);
     }
+  }
+
+  // Gives each lane the term's input of its own group.
+  Vec load_input(const Term& term, int64_t column) {
+    const Vec loaded = k_.load(term.input + column * window_.column_stride * kFloatBytes,
+                               static_cast<int>(term.groups * window_.group_inputs));
+    if (window_.group_inputs * window_.group_outputs == 1) return loaded;
+    jit::Lanes pattern{};
+    for (int64_t lane = 0; lane < term.groups * window_.group_outputs; ++lane) {
+      pattern[lane] = lane / window_.group_outputs * window_.group_inputs + term.group_input;
+    }
+    return k_.shuffle(loaded, loaded, pattern);
   }
 
   Builder& k_;

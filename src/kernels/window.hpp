@@ -1,4 +1,6 @@
-// The window kernel: each lane sums its own channel over a window, as a depthwise convolution does.
+// The window kernel: each lane sums one output channel over a window. It serves depthwise
+// convolution, and groups so narrow that a vector holds several, whose inputs are shuffled into the
+// lanes.
 #pragma once
 
 #include "base/arithmetic.hpp"
@@ -9,11 +11,18 @@ namespace tilefold::impl {
 
 constexpr int64_t kWindowTilePixels = 7;
 
+// The groups in one vector, which must hold their inputs as well as their outputs.
+constexpr int64_t window_groups(int64_t lanes, int64_t group_inputs, int64_t group_outputs) {
+  return lanes / std::max(group_inputs, group_outputs);
+}
+
 // One row of output. Each entry of the tap table stands for `width` taps along the row, which are
 // unrolled so that neighbouring outputs share their loads.
 struct Window {
   int64_t columns = 1;
-  int64_t channels = 1;
+  int64_t groups = 1;
+  int64_t group_inputs = 1;
+  int64_t group_outputs = 1;
   int64_t width = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
@@ -22,9 +31,9 @@ struct Window {
   // which is left out of the sums. Each tile that meets some is generated on its own.
   Range inside{0, kHuge};
 
-  // In floats.
-  int64_t column_stride = 0;  // Of the input.
-  int64_t tap_stride = 0;     // Of the weights, which are rounded up to whole vectors.
+  // In floats. Weights are [tap][input of the group][output].
+  int64_t column_stride = 0;
+  int64_t weight_row_stride = 0;
 };
 
 ReduceKernel generate_window(const Target& target, const Window& window, const Epilogue& epilogue);

@@ -58,10 +58,10 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
     const Case data(spec);
     // With thirds, every sum rounds, so any change in its order shows.
     cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
-    std::map<int, std::vector<float>> first_by_tile;
+    std::map<int64_t, std::vector<float>> first_by_tile;
     return for_each_plan(data, draw_cpu(GetParam()), winograd,
                          [&](const auto& outputs, const conv::Plan& plan) {
-                           const int tile = winograd ? plan.winograd()->tile.width : 0;
+                           const int64_t tile = winograd ? plan.winograd()->tile.positions() : 0;
                            return first_by_tile.try_emplace(tile, outputs).first->second == outputs
                                       ? ""
                                       : "other bits: " + spec.text();

@@ -115,13 +115,15 @@ TEST_P(Operations, Shuffles) {
   check_property(200, [] {
     const int lanes = GetParam().lanes;
     const int64_t kind = draw(0, 2);  // Any; within quads; of whole quads.
+    const bool one_source = one_in(3);
+    const int start_of_b = one_source && one_in(2) ? 0 : lanes;
     Lanes pattern{};
     for (int i = 0; i < lanes; ++i) {
       pattern[i] = draw(0, 2 * lanes - 1);
-      if (kind == 1) pattern[i] = (i % 4 < 2 ? 0 : lanes) + i / 4 * 4 + pattern[i % 4] % 4;
+      if (kind == 1) pattern[i] = (i % 4 < 2 ? 0 : start_of_b) + i / 4 * 4 + pattern[i % 4] % 4;
       if (kind == 2) pattern[i] = pattern[i & ~3] / 4 * 4 + i % 4;
     }
-    const bool one_source = one_in(3);
+
     return difference([&](Builder& k, Int input, Int output) {
       const Vec a = k.load(input + 0);
       k.store(output + 0, k.shuffle(a, one_source ? a : k.load(input + 64), pattern));

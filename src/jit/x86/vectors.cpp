@@ -17,11 +17,11 @@ constexpr uint8_t kUnordered = 0x03;
 constexpr uint8_t kLess = 0x11;
 
 // The immediate with which vshufps gives this pattern: in every quad, two of a and two of b.
-std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes) {
+std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes, uint32_t start_of_b) {
   uint32_t immediate = 0;
   for (uint32_t i = 0; i < lanes; ++i) {
     const uint32_t choice = pattern[i % 4] % 4;
-    if (pattern[i] != (i % 4 < 2 ? 0 : lanes) + i / 4 * 4 + choice) return std::nullopt;
+    if (pattern[i] != (i % 4 < 2 ? 0 : start_of_b) + i / 4 * 4 + choice) return std::nullopt;
     immediate |= choice << (i % 4 * 2);
   }
   return immediate;
@@ -168,7 +168,7 @@ void Emitter::emit_shuffle() {
   const Vector a = in_register(first);
   const Vector b = in_register(second);
   const Lanes& pattern = program_.constants[now_->immediate];
-  if (const auto immediate = as_quad_shuffle(pattern, lanes_)) {
+  if (const auto immediate = as_quad_shuffle(pattern, lanes_, first == second ? 0 : lanes_)) {
     return vshufps(result({first, second}), a, b, *immediate);
   }
   if (const auto immediate = as_two_quads(pattern); immediate && !avx512_) {

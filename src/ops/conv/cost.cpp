@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "kernels/gemm.hpp"
+#include "kernels/window.hpp"
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/output_stage.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -107,14 +108,17 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   for (int axis = 0; axis < kAxes; ++axis) blocks *= ceil_div(extents[axis], plan.block[axis]);
 
   const double planes = pixels / real(extents[kWidth] * extents[plan.row_axis]);
-  double compute = planes * over_blocks(extents[plan.row_axis], plan.rows, [&](int64_t rows) {
-                     return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
-                       if (is_gemm) return gemm_cycles(panels, rows, columns, depth, cpu.target);
-                       const double vectors = real(panels.total_width() / panels.lanes);
-                       return vectors * (depth + 2) * std::max(real(columns), kFmaLatency) +
-                              kCallCycles * real(panels.count());
-                     });
-                   });
+  double compute =
+      planes * over_blocks(extents[plan.row_axis], plan.rows, [&](int64_t rows) {
+        return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
+          if (is_gemm) return gemm_cycles(panels, rows, columns, depth, cpu.target);
+          const double vectors =
+              real(ceil_div(problem.groups, window_groups(panels.lanes, problem.group_inputs,
+                                                          problem.group_outputs)));
+          return vectors * (depth + 2) * std::max(real(columns), kFmaLatency) +
+                 kCallCycles * real(panels.count());
+        });
+      });
   for (int axis = 0; axis < kWidth; ++axis) {
     // Rows of taps that fall on padding are left out.
     const Axis& outer = problem.axes[axis];
@@ -134,9 +138,9 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
       real(blocks * stagings + workers - std::gcd(blocks * stagings, int64_t{workers}));
   double serial = real(tasks) * kTaskCycles;
   if (!input.in_place) {
-    serial += block_visits *
-              staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
-                             problem.input.channel != 1 || input.spreads, cpu.target);
+    serial += block_visits * staging_cycles(block_input,
+                                            real(volume(input.extents) / input.extents[kWidth]),
+                                            problem.input.channel != 1, cpu.target);
   }
   serial +=
       real(staged_tensors(problem) * tasks) *

@@ -1,21 +1,17 @@
 #include "ops/conv/panels.hpp"
 
 #include <cstring>
-#include <numeric>
+
+#include "kernels/window.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
 Reduction choose_reduction(const Problem& problem, int64_t lanes) {
   if (problem.groups == 1) return Reduction::gemm;
-  const int64_t inputs = problem.group_inputs;
-  const int64_t outputs = problem.group_outputs;
-  // The window kernel fills its lanes, at about half the GEMM's speed. Lining up many inputs for
-  // few outputs would cost it more than the multiplications.
-  const bool is_narrow = inputs == 1
-                             ? outputs <= 2 * lanes
-                             : outputs <= lanes / 2 && inputs <= std::min(4 * outputs, lanes);
-  return is_narrow ? Reduction::window : Reduction::gemm;
+  // With one group to a vector, the GEMM fills as many lanes, but wants more than one input.
+  const int64_t groups = window_groups(lanes, problem.group_inputs, problem.group_outputs);
+  return groups >= (problem.group_inputs == 1 ? 1 : 2) ? Reduction::window : Reduction::gemm;
 }
 
 int64_t gemm_panel(int64_t channels, const Target& target) {
@@ -27,11 +23,10 @@ int64_t gemm_panel(int64_t channels, const Target& target) {
 }
 
 int64_t window_panel(const Problem& problem, int64_t lanes) {
-  // Whole pixels are read in order, and lining groups up is unrolled, so it gets fewer channels.
-  const bool is_depthwise = problem.group_inputs == 1 && problem.group_outputs == 1;
-  const int64_t limit = is_depthwise ? 256 : 64;
-  const int64_t whole_vectors = std::lcm(problem.group_outputs, lanes);
-  const int64_t unit = whole_vectors <= 2 * limit ? whole_vectors : problem.group_outputs;
+  // Wide, so that memory is read in order, but with few enough weights to stay in L1.
+  const int64_t limit = std::max<int64_t>(256 / problem.group_inputs, 64);
+  const int64_t unit =
+      window_groups(lanes, problem.group_inputs, problem.group_outputs) * problem.group_outputs;
   const int64_t channels = problem.output_channels();
   return std::min(channels, even_block(ceil_div(channels, unit), limit / unit) * unit);
 }

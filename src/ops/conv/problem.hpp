@@ -22,6 +22,13 @@ inline int64_t volume(const Point& extents) {
   return product;
 }
 
+// Point `index` of a grid in row-major order, starting again after the last.
+inline Point unravel(int64_t index, const Point& extents) {
+  Point point;
+  for (int axis = kWidth; axis >= 0; index /= extents[axis--]) point[axis] = index % extents[axis];
+  return point;
+}
+
 // Calls visit(point) for the start of each row of the box.
 template <class Visit>
 void for_each_row(const Box& box, const Point& step, const Visit& visit) {

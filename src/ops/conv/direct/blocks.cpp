@@ -67,12 +67,14 @@ DirectBlocks::RowKernel DirectBlocks::window_kernel(const TapTable& taps, int64_
   const InputLayout& input = input_.layout();
   const Axis& width = problem_.axes[kWidth];
   Window window{.columns = columns,
-                .channels = channels,
+                .groups = channels / problem_.group_outputs,
+                .group_inputs = problem_.group_inputs,
+                .group_outputs = problem_.group_outputs,
                 .width = taps.entry_taps(),
                 .stride = input.output_steps[kWidth],
                 .dilation = input.tap_steps[kWidth],
                 .column_stride = input.strides.pixel[kWidth],
-                .tap_stride = problem_.group_inputs * round_up(channels, panels_.lanes)};
+                .weight_row_stride = round_up(channels, panels_.lanes)};
   if (input.in_place) window.inside = {width.padding, width.padding + width.input};
   return {generate_window(cpu_.target, window, output_.epilogue(plan_.row_axis))};
 }

@@ -46,11 +46,9 @@ class DirectDriver final : public Driver {
   }
 
   Box box_of(int64_t block) const {
+    const Point place = unravel(block, grid_);
     Box box;
-    for (int axis = kWidth; axis >= 0; --axis) {
-      box[axis] = nth_block(extents_[axis], block_[axis], block % grid_[axis]);
-      block /= grid_[axis];
-    }
+    for (int i = 0; i < kAxes; ++i) box[i] = nth_block(extents_[i], block_[i], place[i]);
     return box;
   }
 

@@ -28,9 +28,7 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& p
 }  // namespace
 
 InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan)
-    : spreads(panels.reduction == Reduction::window &&
-              problem.group_inputs * problem.group_outputs > 1) {
-  in_place = !spreads && is_usable(problem, panels, plan);
+    : in_place(is_usable(problem, panels, plan)) {
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
     const int64_t span = axis.span(plan.block[i]);
@@ -41,9 +39,10 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
     output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
     tap_steps[i] = unfolded[i] && !in_place ? plan.block[i] : axis.dilation;
   }
-  const int64_t pixel_floats = panels.reduction == Reduction::window
-                                   ? problem.group_inputs * panels.widest()
-                                   : unaliased_stride(problem.group_inputs);
+  const int64_t channels = panels[0].inputs.size();
+  const int64_t pixel_floats = panels.reduction == Reduction::window && channels > panels.lanes
+                                   ? round_up(channels, panels.lanes)
+                                   : unaliased_stride(channels);
   strides = in_place ? problem.input : Strides::dense(extents, pixel_floats);
 }
 
@@ -55,23 +54,11 @@ InputStage::InputStage(const Problem& problem, const Panels& panels, const Direc
       column_step_(layout_.unfolded[kWidth] ? axes_[kWidth].stride : 1) {
   if (layout_.in_place) return;
   staged_ = layout.add<float>(layout_.staged_floats());
-  const int64_t widest = panels[0].inputs.size();
-  const int64_t columns = layout_.extents[kWidth];
-  RunStrides from{caller_.pixel[kWidth] * column_step_, caller_.channel};
-  if (!layout_.spreads || from.channel != 1) {
-    const RunStrides to{layout_.spreads ? widest : layout_.strides.pixel[kWidth]};
-    copy_.emplace(problem.input_channels(), widest, [&](int64_t channels) {
-      return Copier(target, channels, from, to, std::min(columns, axes_[kWidth].input));
-    });
-    from = to;
-  }
-  if (layout_.spreads) {
-    if (copy_) before_spread_ = layout.add<float>(capped_product(columns, widest));
-    spread_.emplace(problem.input_channels(), widest, [&](int64_t channels) {
-      return generate_spread(target, {channels / problem.group_inputs, problem.group_inputs,
-                                      problem.group_outputs, from.pixel, panels.widest()});
-    });
-  }
+  const RunStrides from{caller_.pixel[kWidth] * column_step_, caller_.channel};
+  const int64_t columns = std::min(layout_.extents[kWidth], axes_[kWidth].input);
+  copy_ = BySize<Copier>(problem.input_channels(), panels[0].inputs.size(), [&](int64_t channels) {
+    return Copier(target, channels, from, {layout_.strides.pixel[kWidth]}, columns);
+  });
 }
 
 const float* InputStage::origin(const float* input, const Box& box, Range channels,
@@ -116,26 +103,20 @@ void InputStage::fill(const float* input, const Box& box, Range channels,
     for (int64_t tap = 0; tap < (by_tap ? width.taps : 1); ++tap) {
       fill_stretch(from, width.source(box[kWidth].begin, tap),
                    by_tap ? box[kWidth].size() : staged[kWidth].end, channels.size(),
-                   to + tap * layout_.tap_stride(kWidth), scratch);
+                   to + tap * layout_.tap_stride(kWidth));
     }
   });
 }
 
 void InputStage::fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
-                              float* to, std::byte* scratch) const {
+                              float* to) const {
   const int64_t pixel_floats = layout_.strides.pixel[kWidth];
   const Range inside = steps_inside(first, column_step_, count, axes_[kWidth].input);
   std::fill(to, to + inside.begin * pixel_floats, 0.F);
   std::fill(to + inside.end * pixel_floats, to + count * pixel_floats, 0.F);
   if (inside.size() == 0) return;
   const float* from = row + (first + inside.begin * column_step_) * caller_.pixel[kWidth];
-  to += inside.begin * pixel_floats;
-  if (copy_) {
-    float* copied = spread_ ? before_spread_.in(scratch) : to;
-    (*copy_)[channels](from, copied, inside.size());
-    from = copied;
-  }
-  if (spread_) (*spread_)[channels]({from, to, inside.size()});
+  copy_[channels](from, to + inside.begin * pixel_floats, inside.size());
 }
 
 }  // namespace tilefold::impl::conv

@@ -22,7 +22,6 @@ struct InputLayout {
   int64_t staged_floats() const { return capped_product(volume(extents), strides.pixel[kWidth]); }
 
   bool in_place;
-  bool spreads;  // Narrow groups are lined up for the window kernel.
 
   // An axis is staged as the span that the block covers. Where a stride or a dilation would leave
   // most of that unread, it is unfolded: staged as one stretch of outputs for each tap.
@@ -47,17 +46,15 @@ class InputStage {
 
  private:
   std::optional<int64_t> source_of(int axis, Range outputs, int64_t staged) const;
-  void fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels, float* to,
-                    std::byte* scratch) const;
+  void fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
+                    float* to) const;
 
   std::array<Axis, kAxes> axes_;
   Strides caller_;
   InputLayout layout_;
   int64_t column_step_;  // Between the input columns of one stretch.
   Slot<float> staged_;
-  std::optional<BySize<Copier>> copy_;
-  std::optional<BySize<jit::Kernel<CopyArguments>>> spread_;
-  Slot<float> before_spread_;
+  BySize<Copier> copy_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -20,8 +20,8 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   const Point taps = problem.along_axes(&Axis::taps);
   const int64_t chunk_depth = chunk_bytes / (panels.widest() * kFloatBytes);
   const bool is_gemm = panels.reduction == Reduction::gemm;
+  entry_inputs_ = inputs_in_entry(inputs, chunk_depth);
   if (is_gemm) {
-    entry_inputs_ = inputs_in_entry(inputs, chunk_depth);
     // A row of taps that is contiguous in the input is one long K: 3 channels become 9 or 21.
     if (input.tap_stride(kWidth) == inputs && taps[kWidth] * inputs <= chunk_depth) {
       entry_taps_ = taps[kWidth];
@@ -29,20 +29,17 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   } else if (taps[kWidth] <= kMostUnrolledTaps) {
     entry_taps_ = taps[kWidth];
   }
-  const int64_t input_stride = is_gemm ? 1 : panels.widest();
-  int64_t tap_index = 0;
-  for_each_row(
-      {{{0, taps[kBatch]}, {0, taps[kDepth]}, {0, taps[kHeight]}}}, kEveryRow, [&](Point tap) {
-        for (; tap[kWidth] < taps[kWidth]; tap[kWidth] += entry_taps_, tap_index += entry_taps_) {
-          int64_t offset = 0;
-          for (int axis = 0; axis < kAxes; ++axis) offset += tap[axis] * input.tap_stride(axis);
-          for (int64_t i = 0; i < inputs; i += entry_inputs_) {
-            taps_.push_back({(offset + i * input_stride) * kFloatBytes,
-                             (tap_index * inputs + i) * panel_width * kFloatBytes});
-            outer_taps_.push_back({tap[kBatch], tap[kDepth], tap[kHeight]});
-          }
-        }
-      });
+
+  for (int64_t index = 0; index < volume(taps); index += entry_taps_) {
+    const Point tap = unravel(index, taps);
+    int64_t offset = 0;
+    for (int axis = 0; axis < kAxes; ++axis) offset += tap[axis] * input.tap_stride(axis);
+    for (int64_t i = 0; i < inputs; i += entry_inputs_) {
+      taps_.push_back(
+          {(offset + i) * kFloatBytes, (index * inputs + i) * panel_width * kFloatBytes});
+      outer_taps_.push_back({tap[kBatch], tap[kDepth], tap[kHeight]});
+    }
+  }
   chunk_ = is_gemm ? even_block(size(), chunk_depth / entry_depth()) : size();
 }
 
