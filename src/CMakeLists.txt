@@ -26,6 +26,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/driver.cpp
   ops/conv/layer.cpp
   ops/conv/output_stage.cpp
+  ops/conv/pack.cpp
   ops/conv/panels.cpp
   ops/conv/planner.cpp
   ops/conv/problem.cpp

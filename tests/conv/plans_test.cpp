@@ -69,6 +69,19 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
   });
 }
 
+// Only this many are packed by a generated kernel.
+TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
+  check_property(is_native() ? 20 : 2, [] {
+    CaseSpec spec{{1, 1, 0, draw(130, 200), std::vector<cli::ConvAxis>(2)}};
+    for (cli::ConvAxis& each : spec.shape.axes) each.kernel = each.input = draw(1, 3);
+    spec.shape.input_channels = 520 / spec.shape.axes[0].kernel / spec.shape.axes[1].kernel + 1;
+    spec.weights = draw_from(
+        {Order::channels_first, Order::channels_last, Order::every_other, Order::reversed});
+    const Case data(spec);
+    return data.fault(data.run(*data.make_layer({GetParam()}), {conv::DirectPlan{}}), false);
+  });
+}
+
 TEST_P(Plans, AWrongValueIsNoticed) {
   const Case data(spec_3x3(1, 5, 7, 4));
   const auto layer = data.make_layer({GetParam()});

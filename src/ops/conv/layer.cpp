@@ -1,9 +1,9 @@
 #include "ops/conv/layer.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/error.hpp"
+#include "ops/conv/pack.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
@@ -19,12 +19,6 @@ Problem base_problem(const Tensor& weights, const std::optional<Tensor>& bias,
   problem.group_inputs = weights.shape[1];
   problem.group_outputs = weights.shape[0] / settings.groups;
   return problem;
-}
-
-bool all_finite(const Buffer& buffer) {
-  // Counted rather than searched, which lets the compiler use vectors.
-  const std::span values(buffer.floats(), buffer.size() / kFloatBytes);
-  return std::ranges::count_if(values, [](float value) { return value - value != 0; }) == 0;
 }
 
 bool same_layout(const Tensor& a, const Tensor& b) {
@@ -67,7 +61,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
       weight_shape_(weights.shape),
       base_(base_problem(weights, bias, settings)),
       panels_(base_, cpu.target),
-      weights_(pack_weights(weights, panels_)) {
+      weights_(pack_weights(weights, panels_, cpu.target)) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   base_.finite_weights = all_finite(weights_);
   if (bias) add_post_op({.kind = PostOpKind::add, .operand = bias}, "bias");

@@ -1,7 +1,5 @@
 #include "ops/conv/panels.hpp"
 
-#include <cstring>
-
 #include "kernels/window.hpp"
 
 namespace tilefold::impl::conv {
@@ -55,30 +53,6 @@ Panel Panels::operator[](int64_t index) const {
           {groups.begin * group_inputs, groups.end * group_inputs},
           round_up(outputs.size(), lanes),
           runs_before * run_width() + place * widest()};
-}
-
-Buffer pack_weights(const Tensor& weights, const Panels& panels) {
-  const int rank = weights.shape.rank;
-  const int64_t column_floats = weights.shape.elements() / panels.channels;
-  Buffer packed(capped_product(column_floats, panels.total_width()) * kFloatBytes);
-  std::memset(packed.bytes(), 0, packed.size());
-  // Both are seen as (I / groups, spatial..., outputs of a panel).
-  Tensor from = weights;
-  std::rotate(from.shape.extents.begin(), from.shape.extents.begin() + 1,
-              from.shape.extents.begin() + rank);
-  std::rotate(from.strides.begin(), from.strides.begin() + 1, from.strides.begin() + rank);
-  for (int64_t index = 0; index < panels.count(); ++index) {
-    const Panel panel = panels[index];
-    from.data = weights.data + panel.outputs.begin * weights.strides[0];
-    from.shape.extents[rank - 1] = panel.outputs.size();
-    Tensor to{packed.floats() + panel.column * column_floats, from.shape};
-    to.strides[rank - 1] = 1;
-    to.strides[0] = panel.width;
-    int64_t stride = panel.width * panels.group_inputs;
-    for (int axis = rank - 2; axis > 0; stride *= from.shape[axis--]) to.strides[axis] = stride;
-    copy_elements(from, to);
-  }
-  return packed;
 }
 
 }  // namespace tilefold::impl::conv

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "base/cpu.hpp"
-#include "base/memory.hpp"
-#include "base/tensor.hpp"
+
 #include "ops/conv/problem.hpp"
 
 namespace tilefold::impl::conv {
@@ -21,7 +20,6 @@ struct Panel {
   int64_t column = 0;  // The widths of all panels before it.
 };
 
-// Weights are stored [panel][tap][input of the group][width].
 struct Panels {
   Panels(const Problem& problem, const Target& target);
 
@@ -42,8 +40,5 @@ struct Panels {
   int64_t size;  // ...every this many.
   int64_t per_run;
 };
-
-// `weights` is (O, I / groups, spatial...).
-Buffer pack_weights(const Tensor& weights, const Panels& panels);
 
 }  // namespace tilefold::impl::conv

@@ -135,6 +135,8 @@ std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& t
   constexpr double kUsualSizeTimesChannels = 8192;
   const double channels = std::sqrt(double(problem.group_inputs) * double(problem.group_outputs));
   const double usual_size = std::clamp(kUsualSizeTimesChannels / channels, 10.0, 140.0);
+  const Panels panels(problem, cpu.target);
+  const int64_t tile_pixels = gemm_tile_pixels(cpu.target, panels.size);
   std::vector<Trial> trials;
   for (const int size : {7, 15, 27, 51, 99, 195}) {  // Each leaves every tile an average overhang.
     const double distance = std::log(size / usual_size);
@@ -143,10 +145,19 @@ std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& t
     problem.axes[kHeight] =
         problem.axes[kWidth] = {.input = size, .output = size, .taps = kWinogradTaps, .padding = 1};
     const Problem image = in_plain_form(problem);
-    const double direct = cheapest_plan(image, {}, cpu, 1).cycles;
+    // A few block sizes stand in for a full search, which would slow the making of every layer.
+    const DirectPlan usual =
+        direct_plan(image.along_axes(&Axis::output), 32 * tile_pixels, tile_pixels, false);
+    const double direct = estimate(image, panels, usual, cpu, 1).cycles;
     Trial& trial = trials.emplace_back(Trial{std::exp(-distance * distance / 2), {}});
-    for (const Tile tile : tiles)
-      trial.over_direct.push_back(cheapest_plan(image, {false, {tile}}, cpu, 1).cycles / direct);
+    for (const Tile tile : tiles) {
+      const auto cycles = [&](int64_t limit) {
+        const WinogradPlan plan{tile, Schedule::fused,
+                                even_block(Tiling(image, tile).count(), limit)};
+        return estimate(image, panels, plan, cpu, 1).cycles;
+      };
+      trial.over_direct.push_back(std::min({cycles(21), cycles(42), cycles(84)}) / direct);
+    }
   }
   return trials;
 }
@@ -164,6 +175,7 @@ std::vector<Tile> accurate_tiles(const Problem& problem) {
 
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
                                bool direct_too) {
+  constexpr double kPriceOfMemory = 0.03;  // Twice the bytes must buy 2% of time.
   const std::vector<Tile> tiles = accurate_tiles(problem);
   const std::vector<Trial> trials = try_likely_images(problem, tiles, cpu);
   const Panels panels(problem, cpu.target);
@@ -171,12 +183,14 @@ std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t m
   double best_score = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < tiles.size(); ++i) {
     for (size_t j = i; j < tiles.size(); ++j) {
-      const int64_t second_bytes = i == j ? 0 : transformed_weight_bytes(panels, tiles[j]);
-      if (transformed_weight_bytes(panels, tiles[i]) + second_bytes > max_bytes) continue;
+      const int64_t bytes = transformed_weight_bytes(panels, tiles[i]) +
+                            (i == j ? 0 : transformed_weight_bytes(panels, tiles[j]));
+      if (bytes > max_bytes) continue;
       double score = 0;
       for (const Trial& trial : trials) {
         const double ratio = std::min(trial.over_direct[i], trial.over_direct[j]);
-        score += trial.likelihood * std::log(direct_too ? std::min(ratio, 1.0) : ratio);
+        score += trial.likelihood * (std::log(direct_too ? std::min(ratio, 1.0) : ratio) +
+                                     kPriceOfMemory * std::log(bytes));
       }
       if (score >= best_score) continue;
       best_score = score;

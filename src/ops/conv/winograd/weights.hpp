@@ -1,6 +1,7 @@
 // G g G^T, computed once for each tile size and stored [panel][position][input][width].
 #pragma once
 
+#include "base/memory.hpp"
 #include "ops/conv/panels.hpp"
 #include "ops/conv/plan.hpp"
 
