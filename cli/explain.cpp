@@ -36,9 +36,9 @@ std::string explanation_of(const Problem& problem) {
                   fmt::join(problem.weights.shape, "x"), fmt::join(problem.output.shape, "x")));
   text += isa_field(inspect::machine());
   text += field("plan", plan.name) + field("", plan.details);
-  text +=
-      field("scratch", fmt::format("{} for {} thread{}", format_bytes(explanation.scratch_bytes),
-                                   threads, threads == 1 ? "" : "s"));
+  text += field("scratch", fmt::format("{} for {} thread{}, at any batch size",
+                                       format_bytes(explanation.scratch_bytes), threads,
+                                       threads == 1 ? "" : "s"));
   text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
   text += field("why", explanation.reason);
   text += field("estimate", fmt::format("{:>12.0f} cycles  {}", plan.cycles, plan.name));

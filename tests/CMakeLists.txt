@@ -11,9 +11,13 @@ target_link_libraries(tilefold_backend_tests PUBLIC tilefold_cli GTest::gtest ra
 
 add_executable(tilefold_tests
   api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp base/cpu_test.cpp
-  base/tensor_test.cpp conv/planner_test.cpp jit/registers_test.cpp kernels/matrices_test.cpp)
+  base/tensor_test.cpp conv/accuracy_test.cpp conv/planner_test.cpp jit/registers_test.cpp kernels/matrices_test.cpp)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)
 gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
+
+# The property tests with thirty times the cases: too long for every run.
+add_custom_target(sweep ${CMAKE_COMMAND} -E env TILEFOLD_TEST_EFFORT=30 $<TARGET_FILE:tilefold_tests>
+                  DEPENDS tilefold_tests USES_TERMINAL)
 
 # A program of its own, because it replaces operator new.
 add_executable(tilefold_allocation_tests api/allocation_test.cpp)

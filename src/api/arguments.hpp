@@ -23,14 +23,14 @@ T& required(T* pointer, const char* name) {
 }
 
 Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
-Tensor to_tensor(const tilefold_tensor* tensor, const char* name, Data data);
-conv::Settings to_settings(const tilefold_conv_options* options);
+Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data);
+conv::Settings to_settings(const tilefold_conv_options* pointer);
 
 // A call and the operands that it points to, held without allocating.
 class CallArguments {
  public:
   CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
-                const tilefold_call* call, Data data);
+                const tilefold_call* pointer, Data data);
   CallArguments(const CallArguments&) = delete;
   CallArguments& operator=(const CallArguments&) = delete;
 

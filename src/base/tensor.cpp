@@ -57,7 +57,8 @@ std::string to_text(const Shape& shape) {
 }
 
 Tensor Tensor::dense(float* data, const Shape& shape, int innermost) {
-  Tensor tensor{data, shape};
+  Tensor tensor{.shape = shape};
+  tensor.data = data;
   int64_t stride = 1;
   const auto place = [&](int axis) {
     tensor.strides[axis] = stride;

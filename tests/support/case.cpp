@@ -131,6 +131,13 @@ std::vector<float> Case::run(const conv::Layer& layer, const conv::Plan& plan) c
   return outputs;
 }
 
+std::vector<double> Case::exact_outputs() const {
+  std::vector<double> outputs;
+  cli::for_each_index(output_.shape,
+                      [&](const cli::Index& i) { outputs.push_back(reference_.at(i).value); });
+  return outputs;
+}
+
 std::string Case::fault(const std::vector<float>& outputs, bool is_winograd) const {
   std::vector<cli::Expected>& expected = expected_.at(is_winograd ? 1 : 0);
   if (expected.empty()) {

@@ -57,6 +57,8 @@ class Case {
   // Gives the outputs in logical order. Throws if anything else was written.
   std::vector<float> run(const conv::Layer& layer, const conv::Plan& plan) const;
 
+  std::vector<double> exact_outputs() const;
+
   // Describes the first output that is wrong, if any is.
   std::string fault(const std::vector<float>& outputs, bool is_winograd) const;
 

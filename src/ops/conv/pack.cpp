@@ -25,7 +25,8 @@ std::optional<int64_t> tap_stride(const Tensor& weights) {
 }
 
 // A panel's place in the copy, as a view with the weights' own axes.
-Tensor packed_view(float* data, Shape shape, const Panel& panel) {
+Tensor packed_view(const Buffer& packed, Shape shape, const Panel& panel) {
+  float* data = packed.floats() + panel.column * (shape.elements() / shape[0]);
   shape.extents[0] = panel.outputs.size();
   Tensor view{data, shape, {1, panel.width}};
   int64_t stride = panel.width * shape[1];
@@ -59,8 +60,7 @@ Buffer pack_weights(const Tensor& weights, const Panels& panels, const Target& t
 
   for (int64_t index = 0; index < panels.count(); ++index) {
     const Panel panel = panels[index];
-    const Tensor to =
-        packed_view(packed.floats() + panel.column * column_floats, weights.shape, panel);
+    const Tensor to = packed_view(packed, weights.shape, panel);
     const Tensor from{weights.data + panel.outputs.begin * weights.strides[0], to.shape,
                       weights.strides};
     if (panel.width > panel.outputs.size()) std::fill_n(to.data, column_floats * panel.width, 0.F);

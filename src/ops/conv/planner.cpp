@@ -14,7 +14,7 @@ namespace tilefold::impl::conv {
 namespace {
 
 constexpr int64_t kMostBlockPixels = 4096;
-constexpr int64_t kMostBlockTiles = 256;
+constexpr int64_t kMostBlockTiles = 128;
 constexpr int64_t kMostPlaneBytes = 16 << 20;
 
 int64_t direct_budget(const Cpu& cpu) { return cpu.l2_bytes; }
@@ -165,11 +165,14 @@ std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& t
 }  // namespace
 
 std::vector<Tile> accurate_tiles(const Problem& problem) {
-  // Rounding errors grow with the root of the sum's length, from 3.4e-6 at 256 for the largest
-  // tile.
-  const int largest = problem.group_inputs <= 1024 ? 6 : problem.group_inputs <= 16384 ? 4 : 2;
-  std::vector<Tile> tiles{{2, 2}, {2, 4}, {4, 4}, {4, 6}, {6, 6}};
-  std::erase_if(tiles, [&](Tile tile) { return tile.width > largest; });
+  // Rounding errors grow with the root of the sum's length. At each of these input channel counts
+  // the relative L2 error is about 8e-6, which leaves a margin under the promised 2e-5.
+  constexpr std::array<std::pair<Tile, int64_t>, 5> kMostInputs{
+      {{{2, 2}, kHuge}, {{2, 4}, 24576}, {{4, 4}, 8192}, {{4, 6}, 2048}, {{6, 6}, 512}}};
+  std::vector<Tile> tiles;
+  for (const auto& [tile, most_inputs] : kMostInputs) {
+    if (problem.group_inputs <= most_inputs) tiles.push_back(tile);
+  }
   return tiles;
 }
 
