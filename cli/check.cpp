@@ -92,7 +92,8 @@ int check(const Request& request, Console& console, const Tamper& tamper) {
   }
   console.print(fmt::format("{} passed, {} failed, {} skipped ({})\n{}", done - failed, failed,
                             request.skipped_count(), isa(), request.skipped_lines()));
-  return failed == 0 ? 0 : 1;
+  if (done == 0) console.note("Nothing was checked.\n");
+  return failed == 0 && done > 0 ? 0 : 1;
 }
 
 }  // namespace tilefold::cli

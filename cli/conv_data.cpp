@@ -59,7 +59,7 @@ ConvData::ConvData(const Problem& problem, Values values, Memory memory)
       output(problem.output, memory) {
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
-    if (op.kind == TILEFOLD_SUM) {
+    if (op.kind == TILEFOLD_POST_SUM) {
       old_output = random_array(problem.output, values, memory, 4);
       std::copy_n(old_output.view().data, output.floats().size(), output.view().data);
     } else if (op.has_operand() && !operand_is_held(op)) {
@@ -73,7 +73,7 @@ ConvReference ConvData::reference(const Problem& problem) const {
                           parameters.bias.view()};
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
-    const Array& other = op.kind == TILEFOLD_SUM ? old_output : parameters.operands[i];
+    const Array& other = op.kind == TILEFOLD_POST_SUM ? old_output : parameters.operands[i];
     reference.post_ops.push_back({op.kind, op.alpha, op.beta, other.view()});
   }
   return reference;

@@ -41,29 +41,29 @@ View grouped(View weights, int64_t groups) {
 dnnl::algorithm algorithm_of(int32_t kind) {
   using enum dnnl::algorithm;
   static const std::map<int32_t, dnnl::algorithm> algorithms = {
-      {TILEFOLD_RELU, eltwise_relu},
-      {TILEFOLD_CLIP, eltwise_clip},
-      {TILEFOLD_ELU, eltwise_elu},
-      {TILEFOLD_GELU_ERF, eltwise_gelu_erf},
-      {TILEFOLD_GELU_TANH, eltwise_gelu_tanh},
-      {TILEFOLD_SWISH, eltwise_swish},
-      {TILEFOLD_HARDSWISH, eltwise_hardswish},
-      {TILEFOLD_HARDSIGMOID, eltwise_hardsigmoid},
-      {TILEFOLD_LOGISTIC, eltwise_logistic},
-      {TILEFOLD_TANH, eltwise_tanh},
-      {TILEFOLD_MISH, eltwise_mish},
-      {TILEFOLD_LINEAR, eltwise_linear},
-      {TILEFOLD_ABS, eltwise_abs},
-      {TILEFOLD_SQUARE, eltwise_square},
-      {TILEFOLD_SQRT, eltwise_sqrt},
-      {TILEFOLD_EXP, eltwise_exp},
-      {TILEFOLD_LOG, eltwise_log},
-      {TILEFOLD_ADD, binary_add},
-      {TILEFOLD_SUB, binary_sub},
-      {TILEFOLD_MUL, binary_mul},
-      {TILEFOLD_DIV, binary_div},
-      {TILEFOLD_MIN, binary_min},
-      {TILEFOLD_MAX, binary_max},
+      {TILEFOLD_POST_RELU, eltwise_relu},
+      {TILEFOLD_POST_CLIP, eltwise_clip},
+      {TILEFOLD_POST_ELU, eltwise_elu},
+      {TILEFOLD_POST_GELU_ERF, eltwise_gelu_erf},
+      {TILEFOLD_POST_GELU_TANH, eltwise_gelu_tanh},
+      {TILEFOLD_POST_SWISH, eltwise_swish},
+      {TILEFOLD_POST_HARDSWISH, eltwise_hardswish},
+      {TILEFOLD_POST_HARDSIGMOID, eltwise_hardsigmoid},
+      {TILEFOLD_POST_LOGISTIC, eltwise_logistic},
+      {TILEFOLD_POST_TANH, eltwise_tanh},
+      {TILEFOLD_POST_MISH, eltwise_mish},
+      {TILEFOLD_POST_LINEAR, eltwise_linear},
+      {TILEFOLD_POST_ABS, eltwise_abs},
+      {TILEFOLD_POST_SQUARE, eltwise_square},
+      {TILEFOLD_POST_SQRT, eltwise_sqrt},
+      {TILEFOLD_POST_EXP, eltwise_exp},
+      {TILEFOLD_POST_LOG, eltwise_log},
+      {TILEFOLD_POST_ADD, binary_add},
+      {TILEFOLD_POST_SUB, binary_sub},
+      {TILEFOLD_POST_MUL, binary_mul},
+      {TILEFOLD_POST_DIV, binary_div},
+      {TILEFOLD_POST_MIN, binary_min},
+      {TILEFOLD_POST_MAX, binary_max},
   };
   return algorithms.at(kind);
 }
@@ -72,9 +72,9 @@ dnnl::primitive_attr attributes_of(const Problem& problem) {
   dnnl::post_ops post_ops;
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
-    if (op.kind == TILEFOLD_SUM) {
+    if (op.kind == TILEFOLD_POST_SUM) {
       post_ops.append_sum(op.alpha);
-    } else if (op.kind == TILEFOLD_PRELU) {
+    } else if (op.kind == TILEFOLD_POST_PRELU) {
       post_ops.append_prelu(static_cast<int>(op.mask) & ((1 << problem.output.shape.size()) - 1));
     } else if (op.has_operand()) {
       post_ops.append_binary(algorithm_of(op.kind), any(problem.operands[i].shape));
@@ -127,7 +127,7 @@ class Primitive {
     for (size_t i = 0; i < problem.post_ops.size(); ++i) {
       const View& operand = parameters.operands[i].view();
       const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(static_cast<int>(i));
-      if (problem.post_ops[i].kind == TILEFOLD_PRELU) {
+      if (problem.post_ops[i].kind == TILEFOLD_POST_PRELU) {
         bind(post_op | DNNL_ARG_WEIGHTS, operand, channels_last(operand.shape));
       } else if (problem.post_ops[i].has_operand()) {
         const int argument = post_op | DNNL_ARG_SRC_1;

@@ -9,32 +9,32 @@ namespace {
 
 int32_t find_kind(const std::string& name) {
   static const std::map<std::string_view, int32_t> kinds = {
-      {"relu", TILEFOLD_RELU},
-      {"clip", TILEFOLD_CLIP},
-      {"clip_v2", TILEFOLD_CLIP},
-      {"elu", TILEFOLD_ELU},
-      {"gelu_erf", TILEFOLD_GELU_ERF},
-      {"gelu_tanh", TILEFOLD_GELU_TANH},
-      {"swish", TILEFOLD_SWISH},
-      {"hardswish", TILEFOLD_HARDSWISH},
-      {"hardsigmoid", TILEFOLD_HARDSIGMOID},
-      {"logistic", TILEFOLD_LOGISTIC},
-      {"tanh", TILEFOLD_TANH},
-      {"mish", TILEFOLD_MISH},
-      {"linear", TILEFOLD_LINEAR},
-      {"abs", TILEFOLD_ABS},
-      {"square", TILEFOLD_SQUARE},
-      {"sqrt", TILEFOLD_SQRT},
-      {"exp", TILEFOLD_EXP},
-      {"log", TILEFOLD_LOG},
-      {"sum", TILEFOLD_SUM},
-      {"add", TILEFOLD_ADD},
-      {"sub", TILEFOLD_SUB},
-      {"mul", TILEFOLD_MUL},
-      {"div", TILEFOLD_DIV},
-      {"min", TILEFOLD_MIN},
-      {"max", TILEFOLD_MAX},
-      {"prelu", TILEFOLD_PRELU},
+      {"relu", TILEFOLD_POST_RELU},
+      {"clip", TILEFOLD_POST_CLIP},
+      {"clip_v2", TILEFOLD_POST_CLIP},
+      {"elu", TILEFOLD_POST_ELU},
+      {"gelu_erf", TILEFOLD_POST_GELU_ERF},
+      {"gelu_tanh", TILEFOLD_POST_GELU_TANH},
+      {"swish", TILEFOLD_POST_SWISH},
+      {"hardswish", TILEFOLD_POST_HARDSWISH},
+      {"hardsigmoid", TILEFOLD_POST_HARDSIGMOID},
+      {"logistic", TILEFOLD_POST_LOGISTIC},
+      {"tanh", TILEFOLD_POST_TANH},
+      {"mish", TILEFOLD_POST_MISH},
+      {"linear", TILEFOLD_POST_LINEAR},
+      {"abs", TILEFOLD_POST_ABS},
+      {"square", TILEFOLD_POST_SQUARE},
+      {"sqrt", TILEFOLD_POST_SQRT},
+      {"exp", TILEFOLD_POST_EXP},
+      {"log", TILEFOLD_POST_LOG},
+      {"sum", TILEFOLD_POST_SUM},
+      {"add", TILEFOLD_POST_ADD},
+      {"sub", TILEFOLD_POST_SUB},
+      {"mul", TILEFOLD_POST_MUL},
+      {"div", TILEFOLD_POST_DIV},
+      {"min", TILEFOLD_POST_MIN},
+      {"max", TILEFOLD_POST_MAX},
+      {"prelu", TILEFOLD_POST_PRELU},
   };
   const auto found = kinds.find(name);
   if (found == kinds.end()) throw UsageError("'" + name + "' is not a post-op");
@@ -81,12 +81,12 @@ void add_post_op(Settings& settings, const std::string& entry) {
   }
 
   PostOpSpec op{.kind = find_kind(name)};
-  if (op.kind == TILEFOLD_SUM) {
+  if (op.kind == TILEFOLD_POST_SUM) {
     const auto given = parameters(fields, {"1", "0", "f32"});
     op.alpha = parse_float(given[0]);
     if (parse_float(given[1]) != 0) settings.lack("scales or zero points");
     require_type(settings, given[2]);
-  } else if (op.kind == TILEFOLD_PRELU) {
+  } else if (op.kind == TILEFOLD_POST_PRELU) {
     op.mask = parse_mask(parameters(fields, {"common"})[0]);
   } else if (op.has_operand()) {
     const auto given = parameters(fields, {"f32", "common", "any"});

@@ -52,32 +52,32 @@ Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y
   const Expected alpha = Expected::around(op.alpha);
   const Expected beta = Expected::around(op.beta);
   switch (op.kind) {
-    case TILEFOLD_RELU:  // Plain relu takes minus infinity to 0, not to 0 times it.
+    case TILEFOLD_POST_RELU:  // Plain relu takes minus infinity to 0, not to 0 times it.
       return op.alpha == 0 ? clip(x, 0, INFINITY) : leaky(x, alpha);
-    case TILEFOLD_CLIP: return clip(x, op.alpha, op.beta);
-    case TILEFOLD_ELU: return elu(x, alpha);
-    case TILEFOLD_GELU_ERF: return x * evaluate(gelu_erf_gate, x, kBesideOne);
-    case TILEFOLD_GELU_TANH: return x * evaluate(gelu_tanh_gate, x, kBesideOne);
-    case TILEFOLD_SWISH: return x * evaluate(logistic, alpha * x, kRelative);
-    case TILEFOLD_HARDSWISH: return x * clip(alpha * x + beta, 0, 1);
-    case TILEFOLD_HARDSIGMOID: return clip(alpha * x + beta, 0, 1);
-    case TILEFOLD_LOGISTIC: return evaluate(logistic, x, kRelative);
-    case TILEFOLD_TANH: return evaluate([](double v) { return std::tanh(v); }, x, kRelative);
-    case TILEFOLD_MISH: return x * evaluate(mish_gate, x, kBesideOne);
-    case TILEFOLD_LINEAR: return alpha * x + beta;
-    case TILEFOLD_ABS: return evaluate([](double v) { return std::abs(v); }, x);
-    case TILEFOLD_SQUARE: return evaluate([](double v) { return v * v; }, x);
-    case TILEFOLD_SQRT: return evaluate([](double v) { return std::sqrt(v); }, x);
-    case TILEFOLD_EXP: return evaluate([](double v) { return std::exp(v); }, x, kRelative);
-    case TILEFOLD_LOG: return evaluate([](double v) { return std::log(v); }, x, kRelative);
-    case TILEFOLD_SUM: return x + alpha * y;
-    case TILEFOLD_ADD: return x + y;
-    case TILEFOLD_SUB: return evaluate(std::minus<>(), x, y);
-    case TILEFOLD_MUL: return x * y;
-    case TILEFOLD_DIV: return evaluate(std::divides<>(), x, y);
-    case TILEFOLD_MIN: return evaluate(minimum, x, y);
-    case TILEFOLD_MAX: return evaluate(maximum, x, y);
-    case TILEFOLD_PRELU: return leaky(x, y);
+    case TILEFOLD_POST_CLIP: return clip(x, op.alpha, op.beta);
+    case TILEFOLD_POST_ELU: return elu(x, alpha);
+    case TILEFOLD_POST_GELU_ERF: return x * evaluate(gelu_erf_gate, x, kBesideOne);
+    case TILEFOLD_POST_GELU_TANH: return x * evaluate(gelu_tanh_gate, x, kBesideOne);
+    case TILEFOLD_POST_SWISH: return x * evaluate(logistic, alpha * x, kRelative);
+    case TILEFOLD_POST_HARDSWISH: return x * clip(alpha * x + beta, 0, 1);
+    case TILEFOLD_POST_HARDSIGMOID: return clip(alpha * x + beta, 0, 1);
+    case TILEFOLD_POST_LOGISTIC: return evaluate(logistic, x, kRelative);
+    case TILEFOLD_POST_TANH: return evaluate([](double v) { return std::tanh(v); }, x, kRelative);
+    case TILEFOLD_POST_MISH: return x * evaluate(mish_gate, x, kBesideOne);
+    case TILEFOLD_POST_LINEAR: return alpha * x + beta;
+    case TILEFOLD_POST_ABS: return evaluate([](double v) { return std::abs(v); }, x);
+    case TILEFOLD_POST_SQUARE: return evaluate([](double v) { return v * v; }, x);
+    case TILEFOLD_POST_SQRT: return evaluate([](double v) { return std::sqrt(v); }, x);
+    case TILEFOLD_POST_EXP: return evaluate([](double v) { return std::exp(v); }, x, kRelative);
+    case TILEFOLD_POST_LOG: return evaluate([](double v) { return std::log(v); }, x, kRelative);
+    case TILEFOLD_POST_SUM: return x + alpha * y;
+    case TILEFOLD_POST_ADD: return x + y;
+    case TILEFOLD_POST_SUB: return evaluate(std::minus<>(), x, y);
+    case TILEFOLD_POST_MUL: return x * y;
+    case TILEFOLD_POST_DIV: return evaluate(std::divides<>(), x, y);
+    case TILEFOLD_POST_MIN: return evaluate(minimum, x, y);
+    case TILEFOLD_POST_MAX: return evaluate(maximum, x, y);
+    case TILEFOLD_POST_PRELU: return leaky(x, y);
     default: throw std::invalid_argument("the reference has no post-op " + std::to_string(op.kind));
   }
 }

@@ -15,7 +15,7 @@ struct ReferencePostOp {
   int32_t kind = 0;
   float alpha = 0;
   float beta = 0;
-  /// Broadcast by the library's rule. For TILEFOLD_SUM, a copy of the output before the call.
+  /// Broadcast by the library's rule. For TILEFOLD_POST_SUM, a copy of the output before the call.
   View operand{};
 };
 

@@ -19,7 +19,7 @@ struct PostOpSpec {
   int64_t mask = 0;  // The operand varies along axis n if bit n is set.
   Tag tag{};         // The operand's layout. Empty: the output's.
 
-  bool has_operand() const { return kind >= TILEFOLD_ADD; }
+  bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
 };
 
 struct Settings {

@@ -7,6 +7,7 @@ add_library(tilefold_objects OBJECT
   api/inspect.cpp
   base/cpu.cpp
   base/cpu_quota.cpp
+  base/fork_safe_locks.cpp
   base/memory.cpp
   base/scratch.cpp
   base/tensor.cpp

@@ -53,8 +53,16 @@ typedef struct tilefold_executor {
   size_t size;
   void (*run)(void* context, int32_t count, tilefold_job job, void* argument);
   void* context;
-  int32_t workers;
+  int64_t workers;
 } tilefold_executor;
+
+static inline tilefold_executor tilefold_executor_init(void (*run)(void* context, int32_t count,
+                                                                   tilefold_job job,
+                                                                   void* argument),
+                                                       void* context, int64_t workers) {
+  const tilefold_executor executor = {sizeof(tilefold_executor), run, context, workers};
+  return executor;
+}
 
 /* ---- Tensors ---- */
 
@@ -102,33 +110,33 @@ static inline tilefold_tensor tilefold_tensor_init(const void* data, int32_t typ
 
 /* What a post-op makes of the running value x. NaN propagates through each of them. */
 enum {
-  TILEFOLD_RELU = 1,        /* x if x > 0, else alpha * x */
-  TILEFOLD_CLIP = 2,        /* min(max(x, alpha), beta) */
-  TILEFOLD_ELU = 3,         /* x if x > 0, else alpha * (exp(x) - 1) */
-  TILEFOLD_GELU_ERF = 4,    /* x / 2 * (1 + erf(x / sqrt(2))) */
-  TILEFOLD_GELU_TANH = 5,   /* its approximation by tanh */
-  TILEFOLD_SWISH = 6,       /* x * logistic(alpha * x) */
-  TILEFOLD_HARDSWISH = 7,   /* x * hardsigmoid(x) */
-  TILEFOLD_HARDSIGMOID = 8, /* alpha * x + beta, clipped to [0, 1] */
-  TILEFOLD_LOGISTIC = 9,    /* 1 / (1 + exp(-x)) */
-  TILEFOLD_TANH = 10,
-  TILEFOLD_MISH = 11,   /* x * tanh(log(1 + exp(x))) */
-  TILEFOLD_LINEAR = 12, /* alpha * x + beta */
-  TILEFOLD_ABS = 13,
-  TILEFOLD_SQUARE = 14,
-  TILEFOLD_SQRT = 15,
-  TILEFOLD_EXP = 16,
-  TILEFOLD_LOG = 17,
-  TILEFOLD_SUM = 18, /* x + alpha * (what the output held before the call) */
+  TILEFOLD_POST_RELU = 1,        /* x if x > 0, else alpha * x */
+  TILEFOLD_POST_CLIP = 2,        /* min(max(x, alpha), beta) */
+  TILEFOLD_POST_ELU = 3,         /* x if x > 0, else alpha * (exp(x) - 1) */
+  TILEFOLD_POST_GELU_ERF = 4,    /* x / 2 * (1 + erf(x / sqrt(2))) */
+  TILEFOLD_POST_GELU_TANH = 5,   /* its approximation by tanh */
+  TILEFOLD_POST_SWISH = 6,       /* x * logistic(alpha * x) */
+  TILEFOLD_POST_HARDSWISH = 7,   /* x * hardsigmoid(x) */
+  TILEFOLD_POST_HARDSIGMOID = 8, /* alpha * x + beta, clipped to [0, 1] */
+  TILEFOLD_POST_LOGISTIC = 9,    /* 1 / (1 + exp(-x)) */
+  TILEFOLD_POST_TANH = 10,
+  TILEFOLD_POST_MISH = 11,   /* x * tanh(log(1 + exp(x))) */
+  TILEFOLD_POST_LINEAR = 12, /* alpha * x + beta */
+  TILEFOLD_POST_ABS = 13,
+  TILEFOLD_POST_SQUARE = 14,
+  TILEFOLD_POST_SQRT = 15,
+  TILEFOLD_POST_EXP = 16,
+  TILEFOLD_POST_LOG = 17,
+  TILEFOLD_POST_SUM = 18, /* x + alpha * (what the output held before the call) */
 
   /* These take an operand y. */
-  TILEFOLD_ADD = 64,
-  TILEFOLD_SUB = 65, /* x - y */
-  TILEFOLD_MUL = 66,
-  TILEFOLD_DIV = 67, /* x / y */
-  TILEFOLD_MIN = 68,
-  TILEFOLD_MAX = 69,
-  TILEFOLD_PRELU = 70 /* x if x > 0, else y * x */
+  TILEFOLD_POST_ADD = 64,
+  TILEFOLD_POST_SUB = 65, /* x - y */
+  TILEFOLD_POST_MUL = 66,
+  TILEFOLD_POST_DIV = 67, /* x / y */
+  TILEFOLD_POST_MIN = 68,
+  TILEFOLD_POST_MAX = 69,
+  TILEFOLD_POST_PRELU = 70 /* x if x > 0, else y * x */
 };
 
 /* An operand of rank 0 is a scalar, and one of rank 1 has a value for each channel. Any other is
@@ -136,7 +144,7 @@ enum {
 typedef struct tilefold_post_op {
   size_t size;
   const tilefold_tensor* operand; /* Copied into the layer. NULL: it comes with each call. */
-  int32_t kind;
+  int64_t kind;
   float alpha;
   float beta;
 } tilefold_post_op;
@@ -170,7 +178,7 @@ typedef struct tilefold_conv_options {
   int64_t groups;
   int32_t padding_mode;
   int32_t algorithm;
-  const tilefold_post_op* post_ops; /* Applied in order, after the bias. */
+  const tilefold_post_op* post_ops; /* Applied in order, after the bias. At most 256. */
   size_t post_op_count;
   size_t
       max_packed_bytes; /* Limits the packed forms kept beside the layer's copy of the weights. */
@@ -229,13 +237,15 @@ TILEFOLD_API tilefold_status tilefold_conv_run(const tilefold_conv* conv,
                                                const tilefold_call* call);
 
 /* Plans, packs and generates code, so that a run with the same shapes, strides and worker count
- * does none of that and allocates nothing. The tensors' data pointers are not used. */
+ * does none of that and allocates nothing; runs that overlap in time must bring their own scratch
+ * for that. The tensors' data pointers are not used. */
 TILEFOLD_API tilefold_status tilefold_conv_prepare(const tilefold_conv* conv,
                                                    const tilefold_tensor* input,
                                                    const tilefold_tensor* output,
                                                    const tilefold_call* call);
 
-/* The scratch that such a run needs, for all its workers. The data pointers are not used. */
+/* Scratch that suffices for such a run at any batch size, for all its workers. The data pointers
+ * are not used. */
 TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* conv,
                                                          const tilefold_tensor* input,
                                                          const tilefold_tensor* output,

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
 #include <memory>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -50,7 +52,8 @@ class Dims {
  public:
   Dims() = default;
   Dims(std::initializer_list<int64_t> values) : Dims(std::span(values.begin(), values.size())) {}
-  Dims(const std::vector<int64_t>& values) : Dims(std::span(values)) {}
+  template <std::convertible_to<std::span<const int64_t>> Range>
+  Dims(const Range& values) : Dims(std::span<const int64_t>(values)) {}
   Dims(std::span<const int64_t> values) : size_(values.size()) {
     if (size_ > values_.size()) {
       throw Error(TILEFOLD_INVALID_ARGUMENT, "a tensor has at most " +
@@ -141,35 +144,35 @@ struct PostOp {
   float beta = 0;
   Operand operand{};
 
-  static PostOp relu(float negative_slope = 0) { return {TILEFOLD_RELU, negative_slope}; }
-  static PostOp clip(float low, float high) { return {TILEFOLD_CLIP, low, high}; }
-  static PostOp elu(float alpha = 1) { return {TILEFOLD_ELU, alpha}; }
-  static PostOp gelu_erf() { return {TILEFOLD_GELU_ERF}; }
-  static PostOp gelu_tanh() { return {TILEFOLD_GELU_TANH}; }
-  static PostOp swish(float alpha = 1) { return {TILEFOLD_SWISH, alpha}; }
+  static PostOp relu(float negative_slope = 0) { return {TILEFOLD_POST_RELU, negative_slope}; }
+  static PostOp clip(float low, float high) { return {TILEFOLD_POST_CLIP, low, high}; }
+  static PostOp elu(float alpha = 1) { return {TILEFOLD_POST_ELU, alpha}; }
+  static PostOp gelu_erf() { return {TILEFOLD_POST_GELU_ERF}; }
+  static PostOp gelu_tanh() { return {TILEFOLD_POST_GELU_TANH}; }
+  static PostOp swish(float alpha = 1) { return {TILEFOLD_POST_SWISH, alpha}; }
   static PostOp hardswish(float alpha = 1.0F / 6, float beta = 0.5F) {
-    return {TILEFOLD_HARDSWISH, alpha, beta};
+    return {TILEFOLD_POST_HARDSWISH, alpha, beta};
   }
   static PostOp hardsigmoid(float alpha = 1.0F / 6, float beta = 0.5F) {
-    return {TILEFOLD_HARDSIGMOID, alpha, beta};
+    return {TILEFOLD_POST_HARDSIGMOID, alpha, beta};
   }
-  static PostOp logistic() { return {TILEFOLD_LOGISTIC}; }
-  static PostOp tanh() { return {TILEFOLD_TANH}; }
-  static PostOp mish() { return {TILEFOLD_MISH}; }
-  static PostOp linear(float alpha, float beta = 0) { return {TILEFOLD_LINEAR, alpha, beta}; }
-  static PostOp abs() { return {TILEFOLD_ABS}; }
-  static PostOp square() { return {TILEFOLD_SQUARE}; }
-  static PostOp sqrt() { return {TILEFOLD_SQRT}; }
-  static PostOp exp() { return {TILEFOLD_EXP}; }
-  static PostOp log() { return {TILEFOLD_LOG}; }
-  static PostOp sum(float scale = 1) { return {TILEFOLD_SUM, scale}; }
-  static PostOp add(const Operand& y = {}) { return {TILEFOLD_ADD, 0, 0, y}; }
-  static PostOp sub(const Operand& y = {}) { return {TILEFOLD_SUB, 0, 0, y}; }
-  static PostOp mul(const Operand& y = {}) { return {TILEFOLD_MUL, 0, 0, y}; }
-  static PostOp div(const Operand& y = {}) { return {TILEFOLD_DIV, 0, 0, y}; }
-  static PostOp min(const Operand& y = {}) { return {TILEFOLD_MIN, 0, 0, y}; }
-  static PostOp max(const Operand& y = {}) { return {TILEFOLD_MAX, 0, 0, y}; }
-  static PostOp prelu(const Operand& slope = {}) { return {TILEFOLD_PRELU, 0, 0, slope}; }
+  static PostOp logistic() { return {TILEFOLD_POST_LOGISTIC}; }
+  static PostOp tanh() { return {TILEFOLD_POST_TANH}; }
+  static PostOp mish() { return {TILEFOLD_POST_MISH}; }
+  static PostOp linear(float alpha, float beta = 0) { return {TILEFOLD_POST_LINEAR, alpha, beta}; }
+  static PostOp abs() { return {TILEFOLD_POST_ABS}; }
+  static PostOp square() { return {TILEFOLD_POST_SQUARE}; }
+  static PostOp sqrt() { return {TILEFOLD_POST_SQRT}; }
+  static PostOp exp() { return {TILEFOLD_POST_EXP}; }
+  static PostOp log() { return {TILEFOLD_POST_LOG}; }
+  static PostOp sum(float scale = 1) { return {TILEFOLD_POST_SUM, scale}; }
+  static PostOp add(const Operand& y = {}) { return {TILEFOLD_POST_ADD, 0, 0, y}; }
+  static PostOp sub(const Operand& y = {}) { return {TILEFOLD_POST_SUB, 0, 0, y}; }
+  static PostOp mul(const Operand& y = {}) { return {TILEFOLD_POST_MUL, 0, 0, y}; }
+  static PostOp div(const Operand& y = {}) { return {TILEFOLD_POST_DIV, 0, 0, y}; }
+  static PostOp min(const Operand& y = {}) { return {TILEFOLD_POST_MIN, 0, 0, y}; }
+  static PostOp max(const Operand& y = {}) { return {TILEFOLD_POST_MAX, 0, 0, y}; }
+  static PostOp prelu(const Operand& slope = {}) { return {TILEFOLD_POST_PRELU, 0, 0, slope}; }
 };
 
 /// One value for all spatial axes, or one for each, outermost first.
@@ -177,7 +180,8 @@ class PerAxis {
  public:
   PerAxis(int64_t value) : values_{value} {}
   PerAxis(std::initializer_list<int64_t> values) : values_(values) {}
-  PerAxis(const std::vector<int64_t>& values) : values_(values) {}
+  template <std::convertible_to<Dims> Range>
+  PerAxis(const Range& values) : values_(values) {}
 
  private:
   friend class Conv;
@@ -188,6 +192,9 @@ class Padding {
  public:
   Padding(int64_t both_sides) : before_(both_sides), after_(both_sides) {}
   Padding(std::initializer_list<int64_t> both_sides) : before_(both_sides), after_(both_sides) {}
+
+  template <std::convertible_to<Dims> Range>
+  Padding(const Range& both_sides) : before_(both_sides), after_(both_sides) {}
 
   static Padding sides(const PerAxis& before, const PerAxis& after) {
     Padding padding = 0;
@@ -234,9 +241,29 @@ class Executor {
   virtual void run(int count, tilefold_job job, void* argument) noexcept = 0;
 };
 
+/// Refers to one tensor, or to an array or vector of them, which must outlive it.
+class Operands {
+ public:
+  Operands() = default;
+  Operands(const ConstTensor& tensor) : first_(tensor.c_tensor()), count_(1) {}
+
+  template <std::ranges::contiguous_range Range>
+  requires std::derived_from<std::ranges::range_value_t<Range>, ConstTensor> Operands(
+      const Range& tensors)
+      : count_(std::size(tensors)) {
+    static_assert(sizeof(*std::data(tensors)) == sizeof(tilefold_tensor));
+    if (count_ > 0) first_ = std::data(tensors)->c_tensor();
+  }
+
+ private:
+  friend class Conv;
+  const tilefold_tensor* first_ = nullptr;
+  size_t count_ = 0;
+};
+
 /// What may come with a call: see tilefold_call.
 struct Call {
-  std::span<const ConstTensor> operands{};
+  Operands operands{};
   std::span<std::byte> scratch{};
   Executor* executor = nullptr;
 };
@@ -326,10 +353,9 @@ class Conv {
   template <class Function, class... Results>
   void invoke(Function function, const ConstTensor& input, const ConstTensor& output,
               const Call& call, Results... results) const {
-    static_assert(sizeof(ConstTensor) == sizeof(tilefold_tensor));  // So an array of one is both.
     tilefold_call c_call = tilefold_call_init();
-    c_call.operands = call.operands.empty() ? nullptr : call.operands.front().c_tensor();
-    c_call.operand_count = call.operands.size();
+    c_call.operands = call.operands.first_;
+    c_call.operand_count = call.operands.count_;
     c_call.scratch = call.scratch.data();
     c_call.scratch_bytes = call.scratch.size();
     tilefold_executor executor{};
@@ -337,7 +363,7 @@ class Conv {
       const auto run = [](void* context, int32_t count, tilefold_job job, void* argument) {
         static_cast<Executor*>(context)->run(count, job, argument);
       };
-      executor = {sizeof executor, run, call.executor, call.executor->workers()};
+      executor = tilefold_executor_init(run, call.executor, call.executor->workers());
       c_call.executor = &executor;
     }
     detail::check(function(conv_.get(), input.c_tensor(), output.c_tensor(), &c_call, results...));

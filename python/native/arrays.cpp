@@ -59,14 +59,18 @@ View view_of(const Array& array, const char* name) {
 ConstTensor Views::input(nb::handle object, const char* name) {
   Readable array;
   if (!try_view(object, array)) refuse(object, name);
+  // PyTorch can negate a tensor by a flag, which DLPack drops.
+  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) {
+    throw std::invalid_argument(about(name) + " is negated lazily; call .resolve_neg() on it");
+  }
   arrays_.emplace_back(array);
   return view_of<ConstTensor>(array, name);
 }
 
 Tensor Views::output(nb::handle object, const char* name) {
   Writable array;
+  input(object, name);  // Throws for any other fault.
   if (!try_view(object, array)) {
-    input(object, name);  // Throws for any other fault.
     throw std::invalid_argument(about(name) + " must be writable, but is read-only");
   }
   arrays_.emplace_back(array);

@@ -30,7 +30,7 @@ Layer Layer::create(nb::handle weights, nb::handle bias, ConvOptions options,
   for (const auto& [kind, alpha, beta, operand] : steps) {
     options.post_ops.push_back({kind, alpha, beta});
     if (operand) options.post_ops.back().operand = views.operand(*operand, "an operand");
-    reads_output = reads_output || kind == TILEFOLD_SUM;
+    reads_output = reads_output || kind == TILEFOLD_POST_SUM;
   }
 
   const nb::gil_scoped_release unlocked;

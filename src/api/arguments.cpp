@@ -8,8 +8,16 @@ namespace tilefold::impl::api {
 namespace {
 
 static_assert(TILEFOLD_MAX_RANK == kMaxRank);
-static_assert(TILEFOLD_SUM == int(PostOpKind::sum) && TILEFOLD_PRELU == int(PostOpKind::prelu));
+static_assert(TILEFOLD_POST_SUM == int(PostOpKind::sum) &&
+              TILEFOLD_POST_PRELU == int(PostOpKind::prelu));
 static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
+
+// A field that is appended must change its struct's size, so no struct ends in padding.
+static_assert(offsetof(tilefold_post_op, beta) + sizeof(float) == sizeof(tilefold_post_op));
+static_assert(std::has_unique_object_representations_v<tilefold_executor> &&
+              std::has_unique_object_representations_v<tilefold_tensor> &&
+              std::has_unique_object_representations_v<tilefold_conv_options> &&
+              std::has_unique_object_representations_v<tilefold_call>);
 
 // There is one version of each struct so far. When one grows, shorter ones get its defaults here.
 template <class Struct>
@@ -29,7 +37,7 @@ Executor to_executor(const tilefold_executor* pointer) {
   if (executor.workers < 1 || executor.workers > kMaxWorkers) {
     refuse("the executor has ", executor.workers, " workers, but it must have 1 to ", kMaxWorkers);
   }
-  return {executor.run, executor.context, executor.workers};
+  return {executor.run, executor.context, static_cast<int>(executor.workers)};
 }
 
 }  // namespace

@@ -29,20 +29,13 @@ std::string details_of(const DirectPlan& plan, const Problem& problem, const Pan
       InputLayout(problem, panels, plan).in_place ? ", input read in place" : ", input staged");
 }
 
-std::string why_no_winograd(const Layer& layer, const Problem& problem) {
-  if (const auto obstacle = winograd_obstacle(layer.weight_shape(), layer.settings())) {
-    return concat("Winograd ", *obstacle, ".");
-  }
-  if (layer.settings().algorithm == Algorithm::direct) return "Direct was asked for.";
-  if (!problem.finite_weights) return "Winograd needs finite weights.";
-  return "No transformed weights fit in max_packed_bytes.";
-}
-
-std::string why_it_won(const inspect::Explanation& explanation, const Layer& layer,
-                       const Problem& problem) {
+std::string why_it_won(const inspect::Explanation& explanation, const Layer& layer) {
   const Menu& menu = layer.menu();
-  if (menu.tiles.empty())
-    return why_no_winograd(layer, problem) + " Its blocks have the lowest estimated cost.";
+  if (menu.tiles.empty()) {
+    return layer.reason_to_stay_direct().value_or(
+               "No transformed weights fit in max_packed_bytes.") +
+           " Its blocks have the lowest estimated cost.";
+  }
   std::string reason = menu.direct ? "" : "Winograd was asked for. ";
   const inspect::Candidate& rival = explanation.rivals.front();
   const auto percent = std::lround(100 * (rival.cycles / explanation.plan.cycles - 1));
@@ -99,7 +92,7 @@ inspect::Explanation explain(const Layer& layer, const Call& call) {
       explanation.rivals.push_back(rival);
     }
   }
-  explanation.reason = why_it_won(explanation, layer, problem);
+  explanation.reason = why_it_won(explanation, layer);
   return explanation;
 }
 

@@ -5,7 +5,7 @@
 namespace tilefold::impl {
 
 // The C ABI's numbers; its header gives the formulas.
-enum class PostOpKind : int32_t {
+enum class PostOpKind : int64_t {
   relu = 1,
   clip,
   elu,

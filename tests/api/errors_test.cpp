@@ -35,7 +35,7 @@ TEST(Errors, InOptions) {
       {"max_packed_bytes is 10", {.algorithm = winograd, .max_packed_bytes = 10}},
       {"post-op 1 has the unknown kind 40", {.post_ops = {PostOp::abs(), {40}}}},
       {"post-op 0 has a parameter that is NaN", {.post_ops = {PostOp::relu(std::nanf(""))}}},
-      {"its kind takes none", {.post_ops = {{TILEFOLD_TANH, 0, 0, 1.F}}}},
+      {"its kind takes none", {.post_ops = {{TILEFOLD_POST_TANH, 0, 0, 1.F}}}},
       {"post-op 0 has shape (7)", {.post_ops = {PostOp::add(wrong_length.view())}}},
       {"257 post-ops", {.post_ops = std::vector(257, PostOp::abs())}},
   };

@@ -24,9 +24,11 @@ TEST(Layer, ComputesAKnownResult) {
 TEST(Layer, GivesOutputShapes) {
   Filled w({6, 2, 3, 2});
   const auto shape = [&](const ConvOptions& options) {
-    return Conv(w.view(), options).output_shape({4, 2 * options.groups, 10, 9});
+    return Conv(w.view(), options)
+        .output_shape(std::array<int64_t, 4>{4, 2 * options.groups, 10, 9});
   };
   EXPECT_EQ(shape({}), Dims({4, 6, 8, 8}));
+  EXPECT_EQ(shape({.padding = std::vector<int64_t>{1, 2}}), Dims({4, 6, 10, 12}));
   EXPECT_EQ(shape({.stride = {2, 3}, .padding = Padding::same(), .groups = 3}), Dims({4, 6, 5, 3}));
   EXPECT_EQ(shape({.padding = Padding::sides({0, 1}, {5, 0}), .dilation = 2}), Dims({4, 6, 11, 8}));
 }
@@ -54,10 +56,23 @@ TEST(Layer, GivesTheSameBitsWhateverShapesCameBefore) {
 
 TEST(Layer, AddsAResidualInPlace) {
   Example example({.padding = 1, .post_ops = {PostOp::add()}});
-  const std::array<ConstTensor, 1> operands{example.output.view()};
+  const std::vector<Tensor> operands{example.output.view()};
   const std::vector<float> apart = example.run({.operands = operands});
-  example.conv(example.input.view(), example.output.view(), {.operands = operands});
+  example.conv(example.input.view(), example.output.view(), {.operands = operands[0]});
   EXPECT_EQ(example.output.values, apart);
+}
+
+TEST(Layer, KeepsZerosExactForSqrtAndLog) {
+  Filled w({64, 64, 3, 3});
+  Filled x({1, 64, 24, 24});
+  Filled y(x.shape);
+  for (float& value : w.values) value = std::abs(value);
+  for (size_t i = 0; i < x.values.size(); ++i)
+    x.values[i] = i / 64 % 29 == 0 ? std::abs(x.values[i]) : 0;
+  for (const PostOp& op : {PostOp::sqrt(), PostOp::log()}) {
+    Conv(w.view(), {.padding = 1, .post_ops = {op}})(x.view(), y.view());
+    EXPECT_EQ(std::ranges::count_if(y.values, [](float value) { return std::isnan(value); }), 0);
+  }
 }
 
 TEST(Layer, TakesAnEmptyBatch) {

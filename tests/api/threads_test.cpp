@@ -30,6 +30,21 @@ TEST_F(Threads, DoNotChangeTheBits) {
   }
 }
 
+// Plans differ in whether they add the padding, which would turn an underflow's -0 into +0.
+TEST_F(Threads, DoNotChangeTheSignOfZero) {
+  Filled w({64, 8, 3, 3});
+  Filled x({2, 8, 11, 5});
+  Filled y({2, 64, 11, 3});
+  std::ranges::fill(w.values, 1e-25F);
+  std::ranges::fill(x.values, -1e-25F);
+  const std::vector<float> bias(64, -0.F);
+  const ConvOptions options{.padding = {1, 0}, .algorithm = Algorithm::direct};
+  for (const Conv& conv : {Conv(w.view(), options), Conv(w.view(), {bias.data(), {64}}, options)}) {
+    conv(x.view(), y.view());
+    EXPECT_EQ(std::ranges::count_if(y.values, [](float value) { return std::signbit(value); }), 0);
+  }
+}
+
 TEST_F(Threads, ShareALayer) {
   const std::vector<float> wanted = Example().run();
   Example example;
@@ -47,15 +62,24 @@ TEST_F(Threads, ShareALayer) {
   EXPECT_EQ(wrong, 0);
 }
 
-TEST_F(Threads, StartAfreshInAForkedChild) {
+TEST_F(Threads, StartAfreshInAChildForkedWhileALayerIsPlanning) {
   set_num_threads(3);
+  const std::vector<float> wanted = Example().run();
   Example example;
-  const std::vector<float> wanted = example.run();
+  std::atomic<int64_t> size = 1;
+  std::jthread planner([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++size) {
+      example.conv.scratch_bytes({nullptr, {1, 24, size, 9}}, {nullptr, {1, 40, size, 9}});
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+  });
+  while (size < 3) std::this_thread::yield();
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);
     _exit(example.run() == wanted ? 0 : 1);
   }
+  planner.request_stop();
   int status = -1;
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);

@@ -54,7 +54,7 @@ TEST(Flags, PostOpsDefaultAsInBenchdnn) {
   const std::vector<PostOpSpec>& ops = problem.post_ops;
   ASSERT_EQ(ops.size(), 5);
   EXPECT_EQ(ops[0].alpha, 1);
-  EXPECT_EQ(ops[1].kind, TILEFOLD_ELU);
+  EXPECT_EQ(ops[1].kind, TILEFOLD_POST_ELU);
   EXPECT_EQ(ops[1].alpha, 0);
   EXPECT_EQ(ops[2].alpha, -1);
   EXPECT_EQ(ops[2].beta, 6);

@@ -36,9 +36,11 @@ TEST(Timing, Median) {
 TEST(Bench, TotalIsWeighted) {
   const Request request = read("mb1ic1000oc1000iw1kw1na*3 mb1ic1000oc1000iw2kw1nb");
   BenchReport report(request, "peer");
-  EXPECT_THAT(report.row({request.problems.data(), {"one", 1}, Timing{"", 2}}),
+  const Timing ours{"one", 1};
+  const Timing peer{"", 2};
+  EXPECT_THAT(report.row({request.problems.data(), ours, peer}),
               testing::MatchesRegex("a\\*3 +1.0000 +2.0 +2.0000 +2.00x  one\n"));
-  report.row({&request.problems[1], {"two", 2}, Timing{"", 9}});
+  report.row({&request.problems[1], peer, Timing{"", 9}});
   EXPECT_THAT(report.total(), testing::MatchesRegex("total.* 5.0000 +2.0 +15.0000 +3.00x\n"));
 }
 

@@ -40,6 +40,7 @@ TEST(Command, SkippedProblemsAreCounted) {
   EXPECT_THAT(outcome.results, HasSubstr("1 passed, 0 failed, 2 skipped"));
   EXPECT_THAT(outcome.results, HasSubstr("2 skipped: backward direction"));
   EXPECT_EQ(run("bench --dir=BWD_D ic1oc1iw1kw1").status, 1);
+  EXPECT_EQ(run("check --alg=wino ic1oc1ih5kh5").status, 1);
 }
 
 TEST(Command, ProgressGoesOnlyToATerminal) {

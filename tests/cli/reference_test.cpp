@@ -34,43 +34,43 @@ TEST(Reference, MatchesAWorkedExample) {
 
 TEST(Reference, PostOpsHaveTheirKnownValues) {
   for (const auto& [op, value] : std::vector<std::pair<ReferencePostOp, double>>{
-           {{TILEFOLD_RELU, 0.25F}, -0.25},
-           {{TILEFOLD_ELU, 2}, -1.2642411},
-           {{TILEFOLD_GELU_ERF}, -0.1586553},
-           {{TILEFOLD_GELU_TANH}, -0.1588080},
-           {{TILEFOLD_SWISH, 1}, -0.2689414},
-           {{TILEFOLD_HARDSWISH, 0.25F, 0.5F}, -0.25},
-           {{TILEFOLD_MISH}, -0.3034015},
+           {{TILEFOLD_POST_RELU, 0.25F}, -0.25},
+           {{TILEFOLD_POST_ELU, 2}, -1.2642411},
+           {{TILEFOLD_POST_GELU_ERF}, -0.1586553},
+           {{TILEFOLD_POST_GELU_TANH}, -0.1588080},
+           {{TILEFOLD_POST_SWISH, 1}, -0.2689414},
+           {{TILEFOLD_POST_HARDSWISH, 0.25F, 0.5F}, -0.25},
+           {{TILEFOLD_POST_MISH}, -0.3034015},
        }) {
     EXPECT_NEAR(after({op}, -1).value, value, 1e-7) << op.kind;
   }
 }
 
 TEST(Reference, ExactStepsGetNoTolerance) {
-  const Expected exact = after({{TILEFOLD_LINEAR, 2, 1}, {TILEFOLD_RELU, 0.5F}}, -3);
+  const Expected exact = after({{TILEFOLD_POST_LINEAR, 2, 1}, {TILEFOLD_POST_RELU, 0.5F}}, -3);
   EXPECT_EQ(exact.low, -2.5);
   EXPECT_EQ(exact.high, -2.5);
 }
 
 TEST(Reference, ApproximationsGetAFewUnits) {
-  const Expected e = after({{TILEFOLD_EXP}}, 1);
+  const Expected e = after({{TILEFOLD_POST_EXP}}, 1);
   EXPECT_TRUE(e.admits(2.718283F));
   EXPECT_FALSE(e.admits(2.718290F));
   EXPECT_FALSE(e.admits(NAN));
 }
 
 TEST(Reference, SlackIsCarriedThroughPostOps) {
-  EXPECT_TRUE(after({{TILEFOLD_LINEAR, 100}}, 1, 0.01).admits(100.9F));
-  EXPECT_FALSE(after({{TILEFOLD_RELU}}, -1, 0.01).admits(1e-9F));
-  EXPECT_TRUE(after({{TILEFOLD_SQRT}}, 0.001, 0.01).admits(NAN));
-  EXPECT_FALSE(after({{TILEFOLD_RELU}, {TILEFOLD_SQRT}}, 0.001, 0.01).admits(NAN));
+  EXPECT_TRUE(after({{TILEFOLD_POST_LINEAR, 100}}, 1, 0.01).admits(100.9F));
+  EXPECT_FALSE(after({{TILEFOLD_POST_RELU}}, -1, 0.01).admits(1e-9F));
+  EXPECT_TRUE(after({{TILEFOLD_POST_SQRT}}, 0.001, 0.01).admits(NAN));
+  EXPECT_FALSE(after({{TILEFOLD_POST_RELU}, {TILEFOLD_POST_SQRT}}, 0.001, 0.01).admits(NAN));
 }
 
 TEST(Reference, NonFiniteValuesMustMatch) {
-  const Expected nan = after({{TILEFOLD_SQRT}, {TILEFOLD_CLIP, 0, 6}}, -1);
+  const Expected nan = after({{TILEFOLD_POST_SQRT}, {TILEFOLD_POST_CLIP, 0, 6}}, -1);
   EXPECT_TRUE(nan.admits(NAN));
   EXPECT_FALSE(nan.admits(0));
-  const Expected infinity = after({{TILEFOLD_LOG}}, 0);
+  const Expected infinity = after({{TILEFOLD_POST_LOG}}, 0);
   EXPECT_TRUE(infinity.admits(-INFINITY));
   EXPECT_FALSE(infinity.admits(std::numeric_limits<float>::lowest()));
 }

@@ -76,3 +76,9 @@ def test_other_types_are_refused(dtype):
 def test_a_tensor_without_memory_is_refused():
     with pytest.raises(TypeError, match="CPU's memory"):
         tilefold.conv(torch.ones(1, 1, 4, device="meta"), torch.ones(1, 1, 1))
+
+
+def test_a_lazily_negated_tensor_is_refused():
+    x = torch.ones(1, 1, 4, dtype=torch.cfloat).conj().imag
+    with pytest.raises(ValueError, match="resolve_neg"):
+        tilefold.conv(x, torch.ones(1, 1, 1))

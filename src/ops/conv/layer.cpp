@@ -64,12 +64,26 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
       weights_(pack_weights(weights, panels_, cpu.target)) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   base_.finite_weights = all_finite(weights_);
-  if (bias) add_post_op({.kind = PostOpKind::add, .operand = bias}, "bias");
+  add_bias(bias);
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
     add_post_op(settings.post_ops[i], concat("the operand of post-op ", i));
   }
   settings_.post_ops.clear();  // They point into the caller's memory.
   menu_ = choose_menu();
+}
+
+// A sum that underflows to -0 stays so if a plan leaves padding out, and becomes +0 if it adds it.
+// So that plans agree in every bit, a padded layer always adds a bias, and no bias is -0.
+void Layer::add_bias(const std::optional<Tensor>& bias) {
+  const Settings::PerAxis none{};
+  if (bias) {
+    add_post_op({.kind = PostOpKind::add, .operand = bias}, "bias");
+    for (float& value : std::span(operands_.back().storage.floats(), panels_.channels))
+      value += 0.F;
+  } else if (settings_.same_padding || settings_.padding_before != none ||
+             settings_.padding_after != none) {
+    add_post_op({.kind = PostOpKind::linear, .alpha = 1}, "bias");
+  }
 }
 
 void Layer::add_post_op(const PostOpSetting& setting, const std::string& name) {
@@ -85,12 +99,23 @@ void Layer::add_post_op(const PostOpSetting& setting, const std::string& name) {
   copy_elements(*setting.operand, *operand.constant);
 }
 
+std::optional<std::string> Layer::reason_to_stay_direct() const {
+  if (const auto obstacle = winograd_obstacle(weight_shape_, settings_))
+    return concat("Winograd ", *obstacle, ".");
+  if (settings_.algorithm == Algorithm::direct) return "Direct was asked for.";
+  if (!base_.finite_weights) return "Winograd needs finite weights.";
+  const auto needs_true_zeros = [](const PostOp& op) {
+    return op.kind == PostOpKind::sqrt || op.kind == PostOpKind::log;
+  };
+  if (std::ranges::any_of(base_.post_ops, needs_true_zeros)) {
+    return "Winograd can round a sum of 0 to below 0, of which sqrt and log make NaN.";
+  }
+  return std::nullopt;
+}
+
 Menu Layer::choose_menu() const {
   const bool forced = settings_.algorithm == Algorithm::winograd;
-  if (!forced && (settings_.algorithm == Algorithm::direct || !base_.finite_weights ||
-                  winograd_obstacle(weight_shape_, settings_))) {
-    return {};
-  }
+  if (!forced && reason_to_stay_direct()) return {};
   Menu menu{!forced, choose_tiles(base_, cpu_, settings_.max_packed_bytes, !forced)};
   if (forced && menu.tiles.empty()) {
     refuse("algorithm is winograd, whose transformed weights need at least ",
@@ -159,26 +184,46 @@ std::shared_ptr<const Layer::Entry> Layer::make_entry(const Call& call) const {
   return entry;
 }
 
-Layer::Ready Layer::find(const Call& call, Use use) const {
+Buffer& Layer::transformed(Tile tile) const {
+  return transformed_.at(std::ranges::find(menu_.tiles, tile) - menu_.tiles.begin());
+}
+
+// Whatever exists already for the call.
+Layer::Ready Layer::look_up(const Call& call, Use use) const {
   const auto serves = [&](const std::shared_ptr<const Entry>& entry) {
     return entry->serves(call);
   };
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(locks_.quick);
   auto place = std::ranges::find_if(prepared_, serves);
   if (place == prepared_.end()) {
     place = std::ranges::find_if(recent_, serves);
-    if (place == recent_.end()) place = recent_.insert(place, make_entry(call));
+    if (place == recent_.end()) return {};
     auto& keeper = use == Use::prepare ? prepared_ : recent_;
     keeper.splice(keeper.begin(), recent_, place);
+  }
+  const WinogradPlan* winograd = (*place)->plan.winograd();
+  return {*place, winograd != nullptr ? transformed(winograd->tile).floats() : nullptr};
+}
+
+Layer::Ready Layer::find(const Call& call, Use use) const {
+  Ready ready = look_up(call, use);
+  if (ready.entry && !ready.lacks_weights()) return ready;
+
+  // Calls that are ready go on meanwhile.
+  const std::lock_guard making(locks_.slow);
+  if (!look_up(call, use).entry) {
+    const std::shared_ptr<const Entry> entry = make_entry(call);
+    const std::lock_guard lock(locks_.quick);
+    recent_.push_front(entry);
     if (recent_.size() > kMostRecentEntries) recent_.pop_back();  // A running call keeps it alive.
   }
-  Ready ready{*place};
-  const WinogradPlan* winograd = ready.entry->plan.winograd();
-  if (winograd != nullptr && use != Use::measure) {
-    Buffer& form =
-        transformed_.at(std::ranges::find(menu_.tiles, winograd->tile) - menu_.tiles.begin());
-    if (form.size() == 0) form = transform_weights(weights(), panels_, winograd->tile, cpu_.target);
+  ready = look_up(call, use);
+  if (ready.lacks_weights() && use != Use::measure) {
+    const Tile tile = ready.entry->plan.winograd()->tile;
+    Buffer form = transform_weights(weights(), panels_, tile, cpu_.target);
     ready.transformed_weights = form.floats();
+    const std::lock_guard lock(locks_.quick);
+    transformed(tile) = std::move(form);
   }
   return ready;
 }

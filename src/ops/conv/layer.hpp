@@ -3,9 +3,9 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <span>
 
+#include "base/fork_safe_locks.hpp"
 #include "ops/conv/driver.hpp"
 #include "ops/conv/panels.hpp"
 #include "ops/conv/planner.hpp"
@@ -34,8 +34,7 @@ class Layer {
   // For explaining plans, and for trying each of them.
   Problem problem_of(const Call& call) const;
   void run_with(const Driver& driver, const float* transformed_weights, const Call& call) const;
-  const Shape& weight_shape() const { return weight_shape_; }
-  const Settings& settings() const { return settings_; }
+  std::optional<std::string> reason_to_stay_direct() const;
   const Menu& menu() const { return menu_; }
   const Cpu& cpu() const { return cpu_; }
   const Panels& panels() const { return panels_; }
@@ -63,13 +62,20 @@ class Layer {
   struct Ready {
     std::shared_ptr<const Entry> entry;
     const float* transformed_weights = nullptr;
+
+    bool lacks_weights() const {
+      return entry->plan.winograd() != nullptr && transformed_weights == nullptr;
+    }
   };
 
   enum class Use { measure, run, prepare };
 
+  void add_bias(const std::optional<Tensor>& bias);
   void add_post_op(const PostOpSetting& setting, const std::string& name);
   Menu choose_menu() const;
   std::shared_ptr<const Entry> make_entry(const Call& call) const;
+  Buffer& transformed(Tile tile) const;
+  Ready look_up(const Call& call, Use use) const;
   Ready find(const Call& call, Use use) const;
 
   Cpu cpu_;
@@ -81,7 +87,8 @@ class Layer {
   std::vector<Operand> operands_;
   Menu menu_;
 
-  mutable std::mutex mutex_;
+  // What follows is read and changed under the quick lock, and made under the slow one.
+  ForkSafeLocks& locks_ = ForkSafeLocks::next();
   mutable std::list<std::shared_ptr<const Entry>> prepared_;  // Kept for good.
   mutable std::list<std::shared_ptr<const Entry>> recent_;    // The latest first.
   mutable std::array<Buffer, 2> transformed_;                 // For the menu's tiles, once used.

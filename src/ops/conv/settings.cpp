@@ -32,7 +32,7 @@ void validate_weights(const Shape& weights, int64_t groups) {
 
 void validate_post_op(const PostOpSetting& op, size_t index, const Shape& weights) {
   const std::string name = concat("post-op ", index);
-  if (!is_known(op.kind)) refuse(name, " has the unknown kind ", static_cast<int>(op.kind));
+  if (!is_known(op.kind)) refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
   if (std::isnan(op.alpha) || std::isnan(op.beta)) refuse(name, " has a parameter that is NaN");
   if (!op.operand) return;
   if (!takes_operand(op.kind)) refuse(name, " has an operand, but its kind takes none");
