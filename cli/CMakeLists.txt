@@ -1,17 +1,19 @@
 tilefold_require(fmt)
 tilefold_require(nlohmann_json)
 
-# Everything but main, so that tests can use it.
+# What the library's own tests use too.
+add_library(tilefold_reference STATIC expected.cpp guarded_buffer.cpp reference.cpp)
+target_include_directories(tilefold_reference PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilefold_reference PUBLIC tilefold::static)
+
+# Everything else but main, so that tests can use it.
 add_library(tilefold_cli STATIC
   arguments.cpp array.cpp batch_file.cpp bench.cpp bench_report.cpp check.cpp command.cpp
-  compare.cpp console.cpp conv_data.cpp crash_note.cpp descriptor.cpp expected.cpp explain.cpp
-  guarded_buffer.cpp help.cpp layer.cpp layout.cpp post_ops.cpp problem.cpp reference.cpp
-  sample.cpp settings.cpp text.cpp timing.cpp)
-target_include_directories(tilefold_cli
-  PUBLIC ${PROJECT_SOURCE_DIR}
-  PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  compare.cpp console.cpp conv_data.cpp crash_note.cpp descriptor.cpp explain.cpp help.cpp
+  layer.cpp layout.cpp post_ops.cpp problem.cpp sample.cpp settings.cpp text.cpp timing.cpp)
+target_include_directories(tilefold_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_cli
-  PUBLIC tilefold::static
+  PUBLIC tilefold_reference
   PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
 
 find_package(dnnl 3 CONFIG QUIET)

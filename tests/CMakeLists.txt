@@ -7,7 +7,7 @@ add_library(tilefold_backend_tests OBJECT
   conv/non_finite_test.cpp conv/plans_test.cpp jit/operations_test.cpp kernels/copy_test.cpp
   kernels/math_test.cpp support/case.cpp support/property.cpp support/random_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tilefold_backend_tests PUBLIC tilefold_cli GTest::gtest rapidcheck)
+target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
 
 add_executable(tilefold_tests
   api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp base/cpu_test.cpp

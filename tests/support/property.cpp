@@ -17,8 +17,8 @@ double& test_effort() {
 }
 
 void check_property(int cases, const std::function<std::string()>& property) {
-  rc::detail::TestParams parameters;
-  parameters.seed = 1;
+  setenv("RC_PARAMS", "seed=1", /*overwrite=*/0);
+  rc::detail::TestParams parameters = rc::detail::configuration().testParams;
   parameters.maxSuccess = static_cast<int>(std::ceil(cases * test_effort()));
   rc::detail::TestListenerAdapter silent;
   const auto result = rc::detail::checkTestable(
