@@ -17,8 +17,9 @@ void require_countable(const Shape& shape, const Shape& strides = {}) {
     count *= extent;
     if (axis < strides.size()) span += (extent - 1) * static_cast<double>(strides[axis]);
   }
-  if (std::max(count, span) > double{kMaxCount})
+  if (std::max(count, span) > double{kMaxCount}) {
     throw UsageError("a tensor has over 2^48 elements");
+  }
 }
 
 bool winograd_applies(const ConvShape& shape) {

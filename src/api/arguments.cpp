@@ -43,8 +43,9 @@ Executor to_executor(const tilefold_executor* pointer) {
 }  // namespace
 
 Shape to_shape(int32_t rank, const int64_t* extents, const char* name) {
-  if (rank < 0 || rank > kMaxRank)
+  if (rank < 0 || rank > kMaxRank) {
     refuse(name, " has ", rank, " dimensions, but a tensor has 0 to ", kMaxRank);
+  }
   Shape shape{rank};
   std::copy_n(extents, rank, shape.extents.begin());
   validate_size(Tensor{nullptr, shape}, name);
@@ -53,8 +54,9 @@ Shape to_shape(int32_t rank, const int64_t* extents, const char* name) {
 
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data) {
   const tilefold_tensor& view = sized(pointer, name);
-  if (view.type != TILEFOLD_F32)
+  if (view.type != TILEFOLD_F32) {
     refuse(name, " has type ", view.type, ", but it must be TILEFOLD_F32");
+  }
   Tensor tensor{static_cast<float*>(view.data), to_shape(view.rank, view.shape, name)};
   for (int axis = 0; axis < view.rank; ++axis) {
     // A stride that is never taken may be anything.
@@ -94,8 +96,9 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
   for (size_t i = 0; i < options.post_op_count; ++i) {
     const tilefold_post_op& op = sized(options.post_ops + i, "a post-op");
     conv::PostOpSetting setting{static_cast<PostOpKind>(op.kind), op.alpha, op.beta};
-    if (op.operand != nullptr)
+    if (op.operand != nullptr) {
       setting.operand = to_tensor(op.operand, "a post-op's operand", Data::needed);
+    }
     settings.post_ops.push_back(setting);
   }
   return settings;

@@ -90,8 +90,9 @@ tilefold_status tilefold_conv_prepare(const tilefold_conv* conv, const tilefold_
   return guarded("conv", [&] {
     const CallArguments arguments(input, output, call, Data::unused);
     required(conv, "the layer").prepare(arguments.call());
-    if (call == nullptr || call->executor == nullptr)
+    if (call == nullptr || call->executor == nullptr) {
       start_default_workers(arguments.call().executor.workers);
+    }
   });
 }
 

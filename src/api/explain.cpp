@@ -21,8 +21,9 @@ std::string details_of(const DirectPlan& plan, const Problem& problem, const Pan
   std::string block;
   for (int axis = 0; axis < kAxes; ++axis) {
     if (!block.empty()) block += "x";
-    if (!block.empty() || plan.block[axis] > 1 || axis == kWidth)
+    if (!block.empty() || plan.block[axis] > 1 || axis == kWidth) {
       block += to_text(plan.block[axis]);
+    }
   }
   return concat(
       "blocks of ", block, " pixels", plan.rows > 1 ? concat(", ", plan.rows, " rows a tile") : "",

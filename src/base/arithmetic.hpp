@@ -65,8 +65,7 @@ constexpr int64_t unaliased_stride(int64_t floats) {
   return floats % 256 == 0 ? floats + kLineFloats : floats;
 }
 
-// Likewise for many rows. An odd number of cache lines spreads
-// them over all the sets of a cache.
+// Likewise for many rows: an odd number of cache lines spreads them over all the sets.
 constexpr int64_t spread_stride(int64_t floats) {
   return (ceil_div(floats, kLineFloats) | 1) * kLineFloats;
 }

@@ -152,8 +152,9 @@ Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrid
       ((from.pixel == 1 && to.channel == 1) || (from.channel == 1 && to.pixel == 1))) {
     constexpr int kShortRun = 4;
     const int widest = static_cast<int>(std::min<int64_t>(usual_pixels, target.lanes));
-    if (widest > 1)
+    if (widest > 1) {
       steps_.push_back({widest, generate_transposing(target, channels, from, to, widest)});
+    }
     if (widest > kShortRun) {
       steps_.push_back({kShortRun, generate_transposing(target, channels, from, to, kShortRun)});
     }

@@ -39,8 +39,9 @@ TEST(Errors, InOptions) {
       {"post-op 0 has shape (7)", {.post_ops = {PostOp::add(wrong_length.view())}}},
       {"257 post-ops", {.post_ops = std::vector(257, PostOp::abs())}},
   };
-  for (const auto& test : cases)
+  for (const auto& test : cases) {
     expect_error(test.first, [&] { const Example example(test.second); });
+  }
 }
 
 TEST(Errors, InWeights) {

@@ -67,8 +67,9 @@ TEST(Layer, KeepsZerosExactForSqrtAndLog) {
   Filled x({1, 64, 24, 24});
   Filled y(x.shape);
   for (float& value : w.values) value = std::abs(value);
-  for (size_t i = 0; i < x.values.size(); ++i)
+  for (size_t i = 0; i < x.values.size(); ++i) {
     x.values[i] = i / 64 % 29 == 0 ? std::abs(x.values[i]) : 0;
+  }
   for (const PostOp& op : {PostOp::sqrt(), PostOp::log()}) {
     Conv(w.view(), {.padding = 1, .post_ops = {op}})(x.view(), y.view());
     EXPECT_EQ(std::ranges::count_if(y.values, [](float value) { return std::isnan(value); }), 0);

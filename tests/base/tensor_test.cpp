@@ -20,8 +20,9 @@ Tensor draw_view() {
 std::set<const float*> addresses(const Tensor& tensor) {
   std::set<const float*> all;
   for (int64_t i = 0; i < tensor.shape[0]; ++i) {
-    for (int64_t j = 0; j < tensor.shape[1]; ++j)
+    for (int64_t j = 0; j < tensor.shape[1]; ++j) {
       all.insert(tensor.data + i * tensor.strides[0] + j * tensor.strides[1]);
+    }
   }
   return all;
 }

@@ -16,8 +16,9 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 void plant(const cli::View& tensor) {
   cli::Index index{};
-  for (size_t axis = 0; axis < tensor.shape.size(); ++axis)
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
     index[axis] = draw(0, tensor.shape[axis] - 1);
+  }
   tensor[index] = draw_from({kNan, kInfinity, -kInfinity});
 }
 

@@ -143,8 +143,9 @@ TEST_P(Operations, PartialVectorsTouchNothingFurther) {
     EXPECT_TRUE(to.margin_intact());
     // More counts in one kernel than there are mask registers.
     EXPECT_EQ(difference([&](Builder& k, Int input, Int output) {
-                for (int other = 2; other < k.lanes(); ++other)
+                for (int other = 2; other < k.lanes(); ++other) {
                   k.store(output + 64, k.load(input + 4), other);
+                }
                 k.store(output + 0, k.load(input + 12, count));
                 k.store(output + 128, k.broadcast(input + 8), count);
               }),

@@ -14,8 +14,9 @@ TEST(WinogradMatrices, GiveExactlyTheConvolution) {
       for (int k = 0; k < taps; ++k) {
         for (int j = 0; j < inputs; ++j) {
           Rational sum;
-          for (int p = 0; p < inputs; ++p)
+          for (int p = 0; p < inputs; ++p) {
             sum = sum + m.output[i][p] * m.weights[p][k] * m.input[p][j];
+          }
           EXPECT_TRUE(sum == (j == i + k ? 1 : 0)) << "F(" << outputs << "," << taps << ")";
         }
       }

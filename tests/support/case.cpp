@@ -33,8 +33,9 @@ std::string CaseSpec::text() const {
   for (const cli::ConvAxis& axis : shape.axes) {
     text += concat(" s", axis.stride, "d", axis.dilation, "p", axis.padding);
   }
-  for (const CasePostOp& op : post_ops)
+  for (const CasePostOp& op : post_ops) {
     text += concat(" op ", int(op.kind), to_shape(op.operand_shape));
+  }
   return text;
 }
 

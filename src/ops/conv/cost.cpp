@@ -75,6 +75,37 @@ double gemm_cycles(const Panels& panels, int64_t rows, int64_t columns, double d
   return one_run * real(panels.channels / panels.run);
 }
 
+// One window kernel call for each panel.
+double window_cycles(const Panels& panels, int64_t columns, double depth) {
+  const int64_t at_once = window_groups(panels.lanes, panels.group_inputs, panels.group_outputs);
+  const double vectors = real(ceil_div(panels.channels / panels.group_outputs, at_once));
+  return vectors * (depth + 2) * std::max(real(columns), kFmaLatency) +
+         kCallCycles * real(panels.count());
+}
+
+// All of a direct plan's kernel calls, with their data in the cache.
+double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+                         double depth, const Target& target) {
+  const Point extents = problem.along_axes(&Axis::output);
+  const auto across_width = [&](int64_t rows) {
+    return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
+      return panels.reduction == Reduction::gemm ? gemm_cycles(panels, rows, columns, depth, target)
+                                                 : window_cycles(panels, columns, depth);
+    });
+  };
+  const double planes = real(volume(extents)) / real(extents[kWidth] * extents[plan.row_axis]);
+  double cycles = planes * over_blocks(extents[plan.row_axis], plan.rows, across_width);
+  for (int axis = 0; axis < kWidth; ++axis) {
+    // Rows of taps that fall on padding are left out.
+    const Axis& outer = problem.axes[axis];
+    if (plan.tile()[axis] > 1 || !outer.is_padded()) continue;
+    const int64_t lost =
+        2 * outer.taps - outer.taps_inside(0).size() - outer.taps_inside(outer.output - 1).size();
+    cycles *= 1 - real(lost) / 2 / real(outer.taps) * std::min(1.0, 2 / real(outer.output));
+  }
+  return cycles;
+}
+
 // A copy to or from scratch, beside the traffic that any access would cause.
 double staging_cycles(double floats, double runs, bool transposes, const Target& target) {
   return floats / target.lanes * (transposes ? 6 : 3) + runs * kCallCycles;
@@ -82,9 +113,23 @@ double staging_cycles(double floats, double runs, bool transposes, const Target&
 
 int64_t staged_tensors(const Problem& problem) {
   int64_t count = 0;
-  for (size_t i = 0; i < problem.tensors.size(); ++i)
+  for (size_t i = 0; i < problem.tensors.size(); ++i) {
     count += OutputStage::needs_staging(problem, i) ? 1 : 0;
+  }
   return count;
+}
+
+// Winograd stages planar tensors a run of tiles at a time, so they like their runs long.
+double planar_cycles(const Problem& problem, const WinogradPlan& plan, double inputs,
+                     double outputs) {
+  const Tiling tiling(problem, plan.tile);
+  const int64_t last = tiling.count() - 1;
+  const int64_t runs = 1 + last / plan.block + last / tiling.columns() -
+                       last / std::lcm(plan.block, tiling.columns());
+  const double gathered =
+      problem.input.channel != 1 ? inputs * (plan.tile.height + kWinogradTaps - 1) : 0;
+  const double scattered = real(staged_tensors(problem)) * outputs * plan.tile.height;
+  return real(runs) * (gathered + scattered) * kStretchCycles;
 }
 
 // Reading the input and writing the output once.
@@ -103,31 +148,11 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   const Point extents = problem.along_axes(&Axis::output);
   const bool is_gemm = panels.reduction == Reduction::gemm;
   const double depth = real(volume(problem.along_axes(&Axis::taps)) * problem.group_inputs);
-  const double pixels = real(volume(extents));
+
   int64_t blocks = 1;
   for (int axis = 0; axis < kAxes; ++axis) blocks *= ceil_div(extents[axis], plan.block[axis]);
 
-  const double planes = pixels / real(extents[kWidth] * extents[plan.row_axis]);
-  double compute =
-      planes * over_blocks(extents[plan.row_axis], plan.rows, [&](int64_t rows) {
-        return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
-          if (is_gemm) return gemm_cycles(panels, rows, columns, depth, cpu.target);
-          const double vectors =
-              real(ceil_div(problem.groups, window_groups(panels.lanes, problem.group_inputs,
-                                                          problem.group_outputs)));
-          return vectors * (depth + 2) * std::max(real(columns), kFmaLatency) +
-                 kCallCycles * real(panels.count());
-        });
-      });
-  for (int axis = 0; axis < kWidth; ++axis) {
-    // Rows of taps that fall on padding are left out.
-    const Axis& outer = problem.axes[axis];
-    if (plan.tile()[axis] > 1 || !outer.is_padded()) continue;
-    const int64_t lost =
-        2 * outer.taps - outer.taps_inside(0).size() - outer.taps_inside(outer.output - 1).size();
-    compute *= 1 - real(lost) / 2 / real(outer.taps) * std::min(1.0, 2 / real(outer.output));
-  }
-
+  const double compute = direct_arithmetic(problem, panels, plan, depth, cpu.target);
   const int64_t tasks = blocks * panels.count();
   const int64_t stagings = is_gemm ? problem.groups : panels.count();
   const double block_input = input.in_place ? real(volume(input.extents) * panels[0].inputs.size())
@@ -199,14 +224,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
            (per_vector / real(panels.lanes) + 0.85 * misses * bytes(far));
   };
   const double activations = activation_traffic(problem, cpu);
-  // Planar tensors are staged a run of tiles at a time, and like their runs long.
-  const int64_t runs = blocks + (tiling.count() - 1) / tiling.columns() -
-                       (tiling.count() - 1) / std::lcm(plan.block, tiling.columns());
-  const double stretches =
-      real(runs) *
-      ((problem.input.channel != 1 ? inputs * (plan.tile.height + kWinogradTaps - 1) : 0) +
-       real(staged_tensors(problem)) * outputs * plan.tile.height);
-  const double edges = (activations + stretches * kStretchCycles) / 2;
+  const double edges = (activations + planar_cycles(problem, plan, inputs, outputs)) / 2;
   const double forward =
       transform(inputs, l2_misses(fused ? block_products : block_inputs, cpu)) + edges;
   const double rest = overlapped(compute, traffic) + transform(outputs, product_misses) + edges;

@@ -78,8 +78,9 @@ void Layer::add_bias(const std::optional<Tensor>& bias) {
   const Settings::PerAxis none{};
   if (bias) {
     add_post_op({.kind = PostOpKind::add, .operand = bias}, "bias");
-    for (float& value : std::span(operands_.back().storage.floats(), panels_.channels))
+    for (float& value : std::span(operands_.back().storage.floats(), panels_.channels)) {
       value += 0.F;
+    }
   } else if (settings_.same_padding || settings_.padding_before != none ||
              settings_.padding_after != none) {
     add_post_op({.kind = PostOpKind::linear, .alpha = 1}, "bias");
@@ -100,8 +101,9 @@ void Layer::add_post_op(const PostOpSetting& setting, const std::string& name) {
 }
 
 std::optional<std::string> Layer::reason_to_stay_direct() const {
-  if (const auto obstacle = winograd_obstacle(weight_shape_, settings_))
+  if (const auto obstacle = winograd_obstacle(weight_shape_, settings_)) {
     return concat("Winograd ", *obstacle, ".");
+  }
   if (settings_.algorithm == Algorithm::direct) return "Direct was asked for.";
   if (!base_.finite_weights) return "Winograd needs finite weights.";
   const auto needs_true_zeros = [](const PostOp& op) {
@@ -128,8 +130,9 @@ Menu Layer::choose_menu() const {
 Shape Layer::output_shape(const Shape& input) const {
   const std::array<Axis, kAxes> axes = resolve_axes(weight_shape_, settings_, input);
   Shape shape{input.rank, {input[0], weight_shape_[0]}};
-  for (int i = 0; i < input.rank - 2; ++i)
+  for (int i = 0; i < input.rank - 2; ++i) {
     shape.extents[i + 2] = axes[problem_axis(input.rank, i)].output;
+  }
   validate_size(Tensor{nullptr, shape}, "the output");
   return shape;
 }
@@ -234,8 +237,9 @@ int64_t Layer::scratch_bytes(const Call& call) const {
 
 void Layer::prepare(const Call& call) const {
   const Ready ready = find(call, Use::prepare);
-  if (ready.entry->driver && !call.scratch)
+  if (ready.entry->driver && !call.scratch) {
     const ScratchLease reserved(ready.entry->driver->scratch_bytes());
+  }
 }
 
 void Layer::run(const Call& call) const {

@@ -235,8 +235,9 @@ int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& c
       menu.tiles.empty() ? 0 : 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
   const int64_t strip_bytes = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
   int64_t strips = 1;
-  for (const Strides& tensor : problem.tensors)
+  for (const Strides& tensor : problem.tensors) {
     strips += tensor.channel == 0 || tensor.channel == 1 ? 0 : 1;
+  }
   return direct_budget(cpu) * 9 / 8 + std::min(plane_bytes, kMostPlaneBytes) + strips * strip_bytes;
 }
 

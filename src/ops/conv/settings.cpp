@@ -21,8 +21,9 @@ void validate_weights(const Shape& weights, int64_t groups) {
     refuse("weights have shape ", weights,
            ", but they must be (O, I / groups, kernel...) with 1 to 3 kernel axes");
   }
-  if (weights.elements() == 0)
+  if (weights.elements() == 0) {
     refuse("weights have shape ", weights, ", but they must not be empty");
+  }
   if (groups < 1) refuse("groups is ", groups, ", but it must be at least 1");
   if (weights[0] % groups != 0) {
     refuse("groups is ", groups, ", but it must divide the weights' ", weights[0],
@@ -65,8 +66,9 @@ void validate_layer(const Tensor& weights, const std::optional<Tensor>& bias,
       refuse("padding is \"same\", so spatial axis ", axis, " must have no padding of its own");
     }
   }
-  for (size_t i = 0; i < settings.post_ops.size(); ++i)
+  for (size_t i = 0; i < settings.post_ops.size(); ++i) {
     validate_post_op(settings.post_ops[i], i, weights.shape);
+  }
   if (settings.algorithm == Algorithm::winograd) {
     if (const auto obstacle = winograd_obstacle(weights.shape, settings)) {
       refuse("algorithm is winograd, which ", *obstacle);
@@ -79,15 +81,18 @@ std::optional<std::string> winograd_obstacle(const Shape& weights, const Setting
     return Shape{2, {values[0], values[1]}};
   };
   const Shape ones = pair({1, 1});
-  if (weights.rank != 4)
+  if (weights.rank != 4) {
     return concat("needs a 2-D convolution, but this one is ", weights.rank - 2, "-D");
+  }
   if (weights[2] != 3 || weights[3] != 3) {
     return concat("needs a 3x3 kernel, but the kernel is ", weights[2], "x", weights[3]);
   }
-  if (pair(settings.stride) != ones)
+  if (pair(settings.stride) != ones) {
     return concat("needs stride 1, but stride is ", pair(settings.stride));
-  if (pair(settings.dilation) != ones)
+  }
+  if (pair(settings.dilation) != ones) {
     return concat("needs dilation 1, but dilation is ", pair(settings.dilation));
+  }
   if (settings.groups != 1) return concat("needs one group, but groups is ", settings.groups);
   return std::nullopt;
 }

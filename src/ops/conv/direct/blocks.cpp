@@ -19,8 +19,9 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
   }
   by_channels_ = {panels.run, panels.size, [&](int64_t size) { return panel_kernels(size); }};
   const TapTable& taps = by_channels_[panels.size].taps;
-  if (taps.chunk() < taps.size())
+  if (taps.chunk() < taps.size()) {
     partial_ = layout.add<float>(volume(plan.block) * panels.widest());
+  }
   selected_taps_ = layout.add<Tap>(taps.chunk());
 }
 

@@ -39,8 +39,9 @@ class WinogradDriver final : public Driver {
         std::byte* scratch = scratch_of(worker, shared);
         float* products = private_planes_.in(scratch);
         float* inputs = fused ? products + planes_.input_plane : shared_planes_.in(shared);
-        for (int64_t task = 0; tasks.take(task);)
+        for (int64_t task = 0; tasks.take(task);) {
           run_task(Workspace{pointers, scratch, inputs, products}, task);
+        }
       });
     };
     const int64_t blocks = ceil_div(tiling_.count(), plan_.block);

@@ -61,8 +61,9 @@ void InputTransform::operator()(const float* input, const TileRun& run, float* p
       for (int64_t j = tile * tile_.width; j < tile * tile_.width + tile_columns; ++j) {
         const Range inside = columns.contains(j) ? rows : Range{};
         if (inside.size() < tile_rows) std::fill_n(pixel, tile_rows, zeros_.data());
-        for (int64_t i = inside.begin; i < inside.end; ++i)
+        for (int64_t i = inside.begin; i < inside.end; ++i) {
           pixel[i] = origin + i * row_stride + j * column_stride;
+        }
         pixel += tile_rows;
       }
       transform_[channels]({pixels.data(), planes + tile * plane_row_ + first});
