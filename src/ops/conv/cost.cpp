@@ -111,14 +111,6 @@ double staging_cycles(double floats, double runs, bool transposes, const Target&
   return floats / target.lanes * (transposes ? 6 : 3) + runs * kCallCycles;
 }
 
-int64_t staged_tensors(const Problem& problem) {
-  int64_t count = 0;
-  for (size_t i = 0; i < problem.tensors.size(); ++i) {
-    count += OutputStage::needs_staging(problem, i) ? 1 : 0;
-  }
-  return count;
-}
-
 // Winograd stages planar tensors a run of tiles at a time, so they like their runs long.
 double planar_cycles(const Problem& problem, const WinogradPlan& plan, double inputs,
                      double outputs) {
@@ -128,7 +120,7 @@ double planar_cycles(const Problem& problem, const WinogradPlan& plan, double in
                        last / std::lcm(plan.block, tiling.columns());
   const double gathered =
       problem.input.channel != 1 ? inputs * (plan.tile.height + kWinogradTaps - 1) : 0;
-  const double scattered = real(staged_tensors(problem)) * outputs * plan.tile.height;
+  const double scattered = real(OutputStage::staged_tensors(problem)) * outputs * plan.tile.height;
   return real(runs) * (gathered + scattered) * kStretchCycles;
 }
 
@@ -168,7 +160,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
                                             problem.input.channel != 1, cpu.target);
   }
   serial +=
-      real(staged_tensors(problem) * tasks) *
+      real(OutputStage::staged_tensors(problem) * tasks) *
       staging_cycles(block_output, real(volume(plan.block) / plan.block[kWidth]), true, cpu.target);
 
   const double weights = bytes(depth * real(panels.total_width()));
@@ -182,8 +174,8 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   const double start =
       l2_misses(real(blocks) * block_bytes + weights, cpu) * reread(bytes(block_input), cpu) / 4;
 
-  const double scratch =
-      bytes((input.in_place ? 0 : block_input) + block_output * real(1 + staged_tensors(problem)));
+  const double scratch = bytes((input.in_place ? 0 : block_input) +
+                               block_output * real(1 + OutputStage::staged_tensors(problem)));
   return {in_parallel(overlapped(compute, traffic) + serial, tasks, workers) + start,
           static_cast<int64_t>(std::min(scratch, real(kHuge)))};
 }

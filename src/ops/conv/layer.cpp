@@ -173,7 +173,7 @@ bool Layer::Entry::serves(const Call& call) const {
 }
 
 std::shared_ptr<const Layer::Entry> Layer::make_entry(const Call& call) const {
-  const KernelFloatMode mode;  // Nor the plan, nor the kernels' constants.
+  const KernelFloatMode mode;  // The caller's rounding must not reach the kernels' constants.
   const Problem problem = problem_of(call);
   auto entry = std::make_shared<Entry>();
   entry->layouts = {call.input, call.output};

@@ -3,10 +3,14 @@
 #include <algorithm>
 
 namespace tilefold::impl::conv {
+namespace {
 
-bool OutputStage::needs_staging(const Problem& problem, size_t tensor) {
-  const int64_t stride = problem.tensors[tensor].channel;
-  return stride != 1 && stride != 0;
+bool needs_staging(const Strides& tensor) { return tensor.channel != 1 && tensor.channel != 0; }
+
+}  // namespace
+
+int64_t OutputStage::staged_tensors(const Problem& problem) {
+  return std::ranges::count_if(problem.tensors, needs_staging);
 }
 
 OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Point& block,
@@ -21,7 +25,7 @@ OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Poi
   };
   for (size_t i = 0; i < problem.tensors.size(); ++i) {
     Route& route = routes_.emplace_back(Route{problem.tensors[i]});
-    if (!needs_staging(problem, i)) continue;
+    if (!needs_staging(route.caller)) continue;
     route.slot = layout.add<float>(capped_product(volume(block), panels.widest()));
     const RunStrides caller{route.caller.pixel[kWidth], route.caller.channel,
                             route.caller.pixel[kHeight]};

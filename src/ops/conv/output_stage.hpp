@@ -30,7 +30,8 @@ class OutputStage {
   OutputStage(const Problem& problem, const Panels& panels, const Point& block,
               const Target& target, ScratchLayout& layout);
 
-  static bool needs_staging(const Problem& problem, size_t tensor);
+  // How many of the epilogue's tensors pass through scratch.
+  static int64_t staged_tensors(const Problem& problem);
 
   // For kernels whose columns run along the width.
   Epilogue epilogue(int row_axis) const;

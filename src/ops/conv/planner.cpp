@@ -7,6 +7,7 @@
 #include "kernels/gemm.hpp"
 #include "kernels/window.hpp"
 #include "ops/conv/cost.hpp"
+#include "ops/conv/output_stage.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
@@ -234,10 +235,7 @@ int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& c
   const int64_t strip_pixels =
       menu.tiles.empty() ? 0 : 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
   const int64_t strip_bytes = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
-  int64_t strips = 1;
-  for (const Strides& tensor : problem.tensors) {
-    strips += tensor.channel == 0 || tensor.channel == 1 ? 0 : 1;
-  }
+  const int64_t strips = 1 + OutputStage::staged_tensors(problem);
   return direct_budget(cpu) * 9 / 8 + std::min(plane_bytes, kMostPlaneBytes) + strips * strip_bytes;
 }
 
