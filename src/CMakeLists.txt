@@ -5,6 +5,7 @@ add_library(tilefold_objects OBJECT
   api/c_abi.cpp
   api/explain.cpp
   api/inspect.cpp
+  api/status.cpp
   base/cpu.cpp
   base/cpu_quota.cpp
   base/fork_safe_locks.cpp

@@ -154,6 +154,26 @@ static inline tilefold_post_op tilefold_post_op_init(int32_t kind, float alpha, 
   return post_op;
 }
 
+/* ---- Calls ---- */
+
+/* What may come with a call, beside its input and output. */
+typedef struct tilefold_call {
+  size_t size;
+  const tilefold_tensor* operands; /* One for each post-op that lacks its operand, in order. */
+  size_t operand_count;
+  void* scratch; /* Any alignment. NULL: the library's own. */
+  size_t scratch_bytes;
+  const tilefold_executor* executor; /* NULL: the default pool. */
+} tilefold_call;
+
+static inline tilefold_call tilefold_call_init(void) {
+  const tilefold_call call = {sizeof(tilefold_call), NULL, 0, NULL, 0, NULL};
+  return call;
+}
+
+/* What a call computes: an operation's output, or the gradient of its input or of its weights. */
+enum { TILEFOLD_FORWARD = 0, TILEFOLD_BACKWARD_DATA = 1, TILEFOLD_BACKWARD_WEIGHTS = 2 };
+
 /* ---- Convolution ---- */
 
 enum {
@@ -175,13 +195,17 @@ typedef struct tilefold_conv_options {
   int64_t dilation[TILEFOLD_MAX_SPATIAL_RANK]; /* 1 is dense. */
   int64_t padding_before[TILEFOLD_MAX_SPATIAL_RANK];
   int64_t padding_after[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t output_padding[TILEFOLD_MAX_SPATIAL_RANK];
   int64_t groups;
+  /* 1 makes it a transposed convolution, as in PyTorch. Its weights are (I, O / groups, kernel...).
+   * Its padding, which must be explicit, crops the output. output_padding, which only it may have,
+   * lengthens the output's end, by less than the stride or the dilation. */
+  int64_t transposed;
   int32_t padding_mode;
   int32_t algorithm;
   const tilefold_post_op* post_ops; /* Applied in order, after the bias. At most 256. */
   size_t post_op_count;
-  size_t
-      max_packed_bytes; /* Limits the packed forms kept beside the layer's copy of the weights. */
+  size_t max_packed_bytes; /* Limits the packed forms kept beside the copy of the weights. */
 } tilefold_conv_options;
 
 static inline tilefold_conv_options tilefold_conv_options_init(void) {
@@ -195,21 +219,6 @@ static inline tilefold_conv_options tilefold_conv_options_init(void) {
   options.groups = 1;
   options.max_packed_bytes = SIZE_MAX;
   return options;
-}
-
-/* What may come with a call, beside its input and output. */
-typedef struct tilefold_call {
-  size_t size;
-  const tilefold_tensor* operands; /* One for each post-op that lacks its operand, in order. */
-  size_t operand_count;
-  void* scratch; /* Any alignment. NULL: the library's own. */
-  size_t scratch_bytes;
-  const tilefold_executor* executor; /* NULL: the default pool. */
-} tilefold_call;
-
-static inline tilefold_call tilefold_call_init(void) {
-  const tilefold_call call = {sizeof(tilefold_call), NULL, 0, NULL, 0, NULL};
-  return call;
 }
 
 /* Weights and options, ready for any batch and image size. Many threads may use one at once. */
@@ -250,6 +259,60 @@ TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* co
                                                          const tilefold_tensor* input,
                                                          const tilefold_tensor* output,
                                                          const tilefold_call* call, size_t* bytes);
+
+/* Replaces the weights, and the bias unless that is NULL, by ones of the same shape. It packs them
+ * on the call's threads and keeps every plan. No other call may use the layer meanwhile. */
+TILEFOLD_API tilefold_status tilefold_conv_set_weights(tilefold_conv* conv,
+                                                       const tilefold_tensor* weights,
+                                                       const tilefold_tensor* bias,
+                                                       const tilefold_call* call);
+
+/* ---- Convolution for training ---- */
+
+/* A convolution and its gradients, for weights that change at every step. It holds none: they come
+ * with each call, which packs them in scratch. Many threads may use one at once. */
+typedef struct tilefold_training_conv tilefold_training_conv;
+
+/* `options` may be NULL. It must have no post-ops, and its max_packed_bytes has no effect. */
+TILEFOLD_API tilefold_status tilefold_training_conv_create(int32_t rank,
+                                                           const int64_t* weight_shape,
+                                                           const tilefold_conv_options* options,
+                                                           tilefold_training_conv** conv);
+
+TILEFOLD_API void tilefold_training_conv_destroy(tilefold_training_conv* conv);
+
+TILEFOLD_API tilefold_status tilefold_training_conv_output_shape(const tilefold_training_conv* conv,
+                                                                 int32_t rank,
+                                                                 const int64_t* input_shape,
+                                                                 int64_t* output_shape);
+
+/* In every pass, each tensor has the shape that it has in the forward one.
+ *
+ *   pass                        input              weights            bias               output
+ *   TILEFOLD_FORWARD            read               read               read, or NULL      WRITTEN
+ *   TILEFOLD_BACKWARD_DATA      GRADIENT WRITTEN   read               NULL               gradient
+ * read TILEFOLD_BACKWARD_WEIGHTS   read               GRADIENT WRITTEN   likewise, or NULL gradient
+ * read
+ *
+ * What is written is overwritten, not added to, and must not overlap any other tensor. */
+TILEFOLD_API tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv,
+                                                        int32_t pass, const tilefold_tensor* input,
+                                                        const tilefold_tensor* weights,
+                                                        const tilefold_tensor* bias,
+                                                        const tilefold_tensor* output,
+                                                        const tilefold_call* call);
+
+/* As tilefold_conv_prepare, but a run that meets NaN or infinity may still plan and allocate. */
+TILEFOLD_API tilefold_status tilefold_training_conv_prepare(
+    const tilefold_training_conv* conv, int32_t pass, const tilefold_tensor* input,
+    const tilefold_tensor* weights, const tilefold_tensor* bias, const tilefold_tensor* output,
+    const tilefold_call* call);
+
+/* As tilefold_conv_scratch_bytes. */
+TILEFOLD_API tilefold_status tilefold_training_conv_scratch_bytes(
+    const tilefold_training_conv* conv, int32_t pass, const tilefold_tensor* input,
+    const tilefold_tensor* weights, const tilefold_tensor* bias, const tilefold_tensor* output,
+    const tilefold_call* call, size_t* bytes);
 
 #ifdef __cplusplus
 }

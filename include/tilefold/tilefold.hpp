@@ -33,6 +33,9 @@ class Error : public std::runtime_error {
 };
 
 namespace detail {
+class CCall;
+class CConvOptions;
+
 inline void check(tilefold_status status) {
   if (status != TILEFOLD_OK) throw Error(status, tilefold_last_error());
 }
@@ -132,7 +135,7 @@ class Operand {
   Operand(const Tensor& tensor) : tensor_(tensor) {}
 
  private:
-  friend class Conv;
+  friend class detail::CConvOptions;
   std::optional<float> scalar_;
   std::optional<ConstTensor> tensor_;
 };
@@ -184,7 +187,7 @@ class PerAxis {
   PerAxis(const Range& values) : values_(values) {}
 
  private:
-  friend class Conv;
+  friend class detail::CConvOptions;
   Dims values_;
 };
 
@@ -211,7 +214,7 @@ class Padding {
   }
 
  private:
-  friend class Conv;
+  friend class detail::CConvOptions;
   PerAxis before_;
   PerAxis after_;
   int32_t mode_ = TILEFOLD_PADDING_EXPLICIT;
@@ -228,6 +231,8 @@ struct ConvOptions {
   Padding padding = 0;
   PerAxis dilation = 1;
   int64_t groups = 1;
+  bool transposed = false;
+  PerAxis output_padding = 0;
   Algorithm algorithm = Algorithm::automatic;
   std::vector<PostOp> post_ops{};
   size_t max_packed_bytes = std::numeric_limits<size_t>::max();
@@ -256,7 +261,7 @@ class Operands {
   }
 
  private:
-  friend class Conv;
+  friend class detail::CCall;
   const tilefold_tensor* first_ = nullptr;
   size_t count_ = 0;
 };
@@ -268,6 +273,110 @@ struct Call {
   Executor* executor = nullptr;
 };
 
+/// What a call computes: an operation's output, or the gradient of its input or of its weights.
+enum class Pass {
+  forward = TILEFOLD_FORWARD,
+  backward_data = TILEFOLD_BACKWARD_DATA,
+  backward_weights = TILEFOLD_BACKWARD_WEIGHTS
+};
+
+namespace detail {
+
+// A C struct with all that it points to. It must stay where it was made.
+class CCall {
+ public:
+  explicit CCall(const Call& call) {
+    call_.operands = call.operands.first_;
+    call_.operand_count = call.operands.count_;
+    call_.scratch = call.scratch.data();
+    call_.scratch_bytes = call.scratch.size();
+    if (call.executor == nullptr) return;
+    const auto run = [](void* context, int32_t count, tilefold_job job, void* argument) {
+      static_cast<Executor*>(context)->run(count, job, argument);
+    };
+    executor_ = tilefold_executor_init(run, call.executor, call.executor->workers());
+    call_.executor = &executor_;
+  }
+  CCall(const CCall&) = delete;
+  CCall& operator=(const CCall&) = delete;
+
+  const tilefold_call* get() const { return &call_; }
+
+ private:
+  tilefold_call call_ = tilefold_call_init();
+  tilefold_executor executor_{};
+};
+
+// Likewise.
+class CConvOptions {
+ public:
+  CConvOptions(const ConvOptions& options, size_t rank) : operands_(options.post_ops.size()) {
+    spread("stride", options.stride, rank, options_.stride);
+    spread("dilation", options.dilation, rank, options_.dilation);
+    spread("padding", options.padding.before_, rank, options_.padding_before);
+    spread("padding", options.padding.after_, rank, options_.padding_after);
+    spread("output_padding", options.output_padding, rank, options_.output_padding);
+    options_.padding_mode = options.padding.mode_;
+    options_.groups = options.groups;
+    options_.transposed = options.transposed ? 1 : 0;
+    options_.algorithm = static_cast<int32_t>(options.algorithm);
+    options_.max_packed_bytes = options.max_packed_bytes;
+    for (const PostOp& step : options.post_ops) {
+      std::optional<ConstTensor>& operand = operands_[post_ops_.size()];
+      operand = step.operand.tensor_;
+      if (step.operand.scalar_) operand.emplace(&*step.operand.scalar_, Dims{});
+      post_ops_.push_back(tilefold_post_op_init(step.kind, step.alpha, step.beta));
+      if (operand) post_ops_.back().operand = operand->c_tensor();
+    }
+    options_.post_ops = post_ops_.data();
+    options_.post_op_count = post_ops_.size();
+  }
+  CConvOptions(const CConvOptions&) = delete;
+  CConvOptions& operator=(const CConvOptions&) = delete;
+
+  const tilefold_conv_options* get() const { return &options_; }
+
+ private:
+  static void spread(const char* name, const PerAxis& option, size_t rank, int64_t* axes) {
+    const Dims& values = option.values_;
+    if (rank < 3) return;  // The library reports the weights' rank.
+    if (values.size() != 1 && values.size() != rank - 2) {
+      throw Error(TILEFOLD_INVALID_ARGUMENT, std::string("conv: ") + name + " has " +
+                                                 std::to_string(values.size()) +
+                                                 " entries, but the weights have " +
+                                                 std::to_string(rank - 2) + " spatial axes");
+    }
+    for (size_t axis = 0; axis < rank - 2; ++axis) axes[axis] = values[axis % values.size()];
+  }
+
+  tilefold_conv_options options_ = tilefold_conv_options_init();
+  std::vector<std::optional<ConstTensor>> operands_;
+  std::vector<tilefold_post_op> post_ops_;
+};
+
+template <class View>
+const tilefold_tensor* c_tensor(const std::optional<View>& tensor) {
+  return tensor ? tensor->c_tensor() : nullptr;
+}
+
+template <class Function, class Layer>
+Dims output_shape(Function function, const Layer* layer, const Dims& input_shape) {
+  std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
+  check(
+      function(layer, static_cast<int32_t>(input_shape.size()), input_shape.begin(), shape.data()));
+  return std::span<const int64_t>(shape).first(input_shape.size());
+}
+
+template <class Layer, void (*kDestroy)(Layer*)>
+struct Destroy {
+  void operator()(Layer* layer) const { kDestroy(layer); }
+};
+
+template <class Layer, void (*kDestroy)(Layer*)>
+using Handle = std::unique_ptr<Layer, Destroy<Layer, kDestroy>>;
+
+}  // namespace detail
+
 /// Weights and options, ready for any batch and image size. Many threads may use one at once.
 class Conv {
  public:
@@ -276,32 +385,10 @@ class Conv {
 
   Conv(const ConstTensor& weights, const std::optional<ConstTensor>& bias,
        const ConvOptions& options) {
-    tilefold_conv_options c_options = tilefold_conv_options_init();
-    const size_t rank = weights.shape().size();
-    spread("stride", options.stride, rank, c_options.stride);
-    spread("dilation", options.dilation, rank, c_options.dilation);
-    spread("padding", options.padding.before_, rank, c_options.padding_before);
-    spread("padding", options.padding.after_, rank, c_options.padding_after);
-    c_options.padding_mode = options.padding.mode_;
-    c_options.groups = options.groups;
-    c_options.algorithm = static_cast<int32_t>(options.algorithm);
-    c_options.max_packed_bytes = options.max_packed_bytes;
-
-    std::vector<std::optional<ConstTensor>> operands(options.post_ops.size());
-    std::vector<tilefold_post_op> post_ops;
-    for (const PostOp& step : options.post_ops) {
-      std::optional<ConstTensor>& operand = operands[post_ops.size()];
-      operand = step.operand.tensor_;
-      if (step.operand.scalar_) operand.emplace(&*step.operand.scalar_, Dims{});
-      post_ops.push_back(tilefold_post_op_init(step.kind, step.alpha, step.beta));
-      if (operand) post_ops.back().operand = operand->c_tensor();
-    }
-    c_options.post_ops = post_ops.data();
-    c_options.post_op_count = post_ops.size();
-
+    const detail::CConvOptions c_options(options, weights.shape().size());
     tilefold_conv* conv = nullptr;
-    detail::check(tilefold_conv_create(weights.c_tensor(), bias ? bias->c_tensor() : nullptr,
-                                       &c_options, &conv));
+    detail::check(
+        tilefold_conv_create(weights.c_tensor(), detail::c_tensor(bias), c_options.get(), &conv));
     conv_.reset(conv);
   }
 
@@ -309,10 +396,7 @@ class Conv {
       : Conv(weights, std::optional(bias), options) {}
 
   Dims output_shape(const Dims& input_shape) const {
-    std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
-    detail::check(tilefold_conv_output_shape(conv_.get(), static_cast<int32_t>(input_shape.size()),
-                                             input_shape.begin(), shape.data()));
-    return std::span<const int64_t>(shape).first(input_shape.size());
+    return detail::output_shape(tilefold_conv_output_shape, c_conv(), input_shape);
   }
 
   void operator()(const ConstTensor& input, const Tensor& output, const Call& call = {}) const {
@@ -331,45 +415,89 @@ class Conv {
     return bytes;
   }
 
+  /// Keeps every plan, and the old bias if there is no new one. No other call may run meanwhile.
+  void set_weights(const ConstTensor& weights, const std::optional<ConstTensor>& bias = {},
+                   const Call& call = {}) {
+    detail::check(tilefold_conv_set_weights(conv_.get(), weights.c_tensor(), detail::c_tensor(bias),
+                                            detail::CCall(call).get()));
+  }
+
   const tilefold_conv* c_conv() const { return conv_.get(); }
 
  private:
-  struct Destroy {
-    void operator()(tilefold_conv* conv) const { tilefold_conv_destroy(conv); }
-  };
-
-  static void spread(const char* name, const PerAxis& option, size_t rank, int64_t* axes) {
-    const Dims& values = option.values_;
-    if (rank < 3) return;  // The library reports the weights' rank.
-    if (values.size() != 1 && values.size() != rank - 2) {
-      throw Error(TILEFOLD_INVALID_ARGUMENT, std::string("conv: ") + name + " has " +
-                                                 std::to_string(values.size()) +
-                                                 " entries, but the weights have " +
-                                                 std::to_string(rank - 2) + " spatial axes");
-    }
-    for (size_t axis = 0; axis < rank - 2; ++axis) axes[axis] = values[axis % values.size()];
-  }
-
   template <class Function, class... Results>
   void invoke(Function function, const ConstTensor& input, const ConstTensor& output,
               const Call& call, Results... results) const {
-    tilefold_call c_call = tilefold_call_init();
-    c_call.operands = call.operands.first_;
-    c_call.operand_count = call.operands.count_;
-    c_call.scratch = call.scratch.data();
-    c_call.scratch_bytes = call.scratch.size();
-    tilefold_executor executor{};
-    if (call.executor != nullptr) {
-      const auto run = [](void* context, int32_t count, tilefold_job job, void* argument) {
-        static_cast<Executor*>(context)->run(count, job, argument);
-      };
-      executor = tilefold_executor_init(run, call.executor, call.executor->workers());
-      c_call.executor = &executor;
-    }
-    detail::check(function(conv_.get(), input.c_tensor(), output.c_tensor(), &c_call, results...));
+    detail::check(function(c_conv(), input.c_tensor(), output.c_tensor(), detail::CCall(call).get(),
+                           results...));
   }
 
-  std::unique_ptr<tilefold_conv, Destroy> conv_;
+  detail::Handle<tilefold_conv, tilefold_conv_destroy> conv_;
+};
+
+/// A convolution and its gradients, for weights that change at every step and so come with each
+/// call. Many threads may use one at once.
+class TrainingConv {
+ public:
+  explicit TrainingConv(const Dims& weight_shape, const ConvOptions& options = {}) {
+    const detail::CConvOptions c_options(options, weight_shape.size());
+    tilefold_training_conv* conv = nullptr;
+    detail::check(tilefold_training_conv_create(static_cast<int32_t>(weight_shape.size()),
+                                                weight_shape.begin(), c_options.get(), &conv));
+    conv_.reset(conv);
+  }
+
+  Dims output_shape(const Dims& input_shape) const {
+    return detail::output_shape(tilefold_training_conv_output_shape, c_conv(), input_shape);
+  }
+
+  void forward(const ConstTensor& input, const ConstTensor& weights,
+               const std::optional<ConstTensor>& bias, const Tensor& output,
+               const Call& call = {}) const {
+    invoke(tilefold_training_conv_run, Pass::forward, input, weights, bias, output, call);
+  }
+
+  void backward_data(const ConstTensor& grad_output, const ConstTensor& weights,
+                     const Tensor& grad_input, const Call& call = {}) const {
+    invoke(tilefold_training_conv_run, Pass::backward_data, grad_input, weights, {}, grad_output,
+           call);
+  }
+
+  void backward_weights(const ConstTensor& grad_output, const ConstTensor& input,
+                        const Tensor& grad_weights, const std::optional<Tensor>& grad_bias = {},
+                        const Call& call = {}) const {
+    invoke(tilefold_training_conv_run, Pass::backward_weights, input, grad_weights, grad_bias,
+           grad_output, call);
+  }
+
+  /// These two take each tensor, or its gradient, in the place that it has in `forward`.
+  void prepare(Pass pass, const ConstTensor& input, const ConstTensor& weights,
+               const std::optional<ConstTensor>& bias, const ConstTensor& output,
+               const Call& call = {}) const {
+    invoke(tilefold_training_conv_prepare, pass, input, weights, bias, output, call);
+  }
+
+  size_t scratch_bytes(Pass pass, const ConstTensor& input, const ConstTensor& weights,
+                       const std::optional<ConstTensor>& bias, const ConstTensor& output,
+                       const Call& call = {}) const {
+    size_t bytes = 0;
+    invoke(tilefold_training_conv_scratch_bytes, pass, input, weights, bias, output, call, &bytes);
+    return bytes;
+  }
+
+  const tilefold_training_conv* c_conv() const { return conv_.get(); }
+
+ private:
+  template <class Function, class... Results>
+  void invoke(Function function, Pass pass, const ConstTensor& input, const ConstTensor& weights,
+              const std::optional<ConstTensor>& bias, const ConstTensor& output, const Call& call,
+              Results... results) const {
+    detail::check(function(c_conv(), static_cast<int32_t>(pass), input.c_tensor(),
+                           weights.c_tensor(), detail::c_tensor(bias), output.c_tensor(),
+                           detail::CCall(call).get(), results...));
+  }
+
+  detail::Handle<tilefold_training_conv, tilefold_training_conv_destroy> conv_;
 };
 
 }  // namespace tilefold

@@ -10,6 +10,7 @@ namespace {
 static_assert(TILEFOLD_MAX_RANK == kMaxRank);
 static_assert(TILEFOLD_POST_SUM == int(PostOpKind::sum) &&
               TILEFOLD_POST_PRELU == int(PostOpKind::prelu));
+static_assert(TILEFOLD_BACKWARD_WEIGHTS == int(Pass::backward_weights));
 static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
 
 // A field that is appended must change its struct's size, so no struct ends in padding.
@@ -18,17 +19,6 @@ static_assert(std::has_unique_object_representations_v<tilefold_executor> &&
               std::has_unique_object_representations_v<tilefold_tensor> &&
               std::has_unique_object_representations_v<tilefold_conv_options> &&
               std::has_unique_object_representations_v<tilefold_call>);
-
-// There is one version of each struct so far. When one grows, shorter ones get its defaults here.
-template <class Struct>
-const Struct& sized(const Struct* pointer, const char* name) {
-  const Struct& value = required(pointer, name);
-  if (value.size != sizeof(Struct)) {
-    refuse(name, " has size ", value.size, ", but this version of the library knows only size ",
-           sizeof(Struct), ": start from the struct's init function");
-  }
-  return value;
-}
 
 Executor to_executor(const tilefold_executor* pointer) {
   if (pointer == nullptr) return default_executor();
@@ -40,7 +30,27 @@ Executor to_executor(const tilefold_executor* pointer) {
   return {executor.run, executor.context, static_cast<int>(executor.workers)};
 }
 
+tilefold_call call_or_default(const tilefold_call* pointer) {
+  return pointer != nullptr ? sized(pointer, "the call struct") : tilefold_call_init();
+}
+
+Resources resources_of(const tilefold_call& call) {
+  Resources resources{to_executor(call.executor)};
+  if (call.scratch != nullptr) {
+    resources.scratch.emplace(static_cast<std::byte*>(call.scratch),
+                              std::min<size_t>(call.scratch_bytes, kHuge));
+  }
+  return resources;
+}
+
 }  // namespace
+
+Pass to_pass(int32_t pass) {
+  if (pass < TILEFOLD_FORWARD || pass > TILEFOLD_BACKWARD_WEIGHTS) {
+    refuse("pass is ", pass, ", but it must be TILEFOLD_FORWARD or a TILEFOLD_BACKWARD_ value");
+  }
+  return static_cast<Pass>(pass);
+}
 
 Shape to_shape(int32_t rank, const int64_t* extents, const char* name) {
   if (rank < 0 || rank > kMaxRank) {
@@ -104,11 +114,24 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
   return settings;
 }
 
+Resources to_resources(const tilefold_call* pointer) {
+  const tilefold_call call = call_or_default(pointer);
+  if (call.operand_count > 0) {
+    refuse("the call has ", call.operand_count, " operands, but only post-ops take any");
+  }
+  return resources_of(call);
+}
+
+void start_workers(const tilefold_call* call) {
+  if (call == nullptr || call->executor == nullptr) {
+    start_default_workers(default_executor().workers);
+  }
+}
+
 CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
                              const tilefold_call* pointer, Data data)
     : call_{to_tensor(input, "the input", data), to_tensor(output, "the output", data)} {
-  const tilefold_call call =
-      pointer != nullptr ? sized(pointer, "the call struct") : tilefold_call_init();
+  const tilefold_call call = call_or_default(pointer);
   if (call.operand_count > kMaxPostOps) {
     refuse("there are ", call.operand_count, " operands, but the limit is ", kMaxPostOps);
   }
@@ -117,11 +140,9 @@ CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor
     std::construct_at(operands + i, to_tensor(call.operands + i, "an operand", data));
   }
   call_.operands = {operands, call.operand_count};
-  call_.executor = to_executor(call.executor);
-  if (call.scratch != nullptr) {
-    call_.scratch.emplace(static_cast<std::byte*>(call.scratch),
-                          std::min<size_t>(call.scratch_bytes, kHuge));
-  }
+  const Resources resources = resources_of(call);
+  call_.executor = resources.executor;
+  call_.scratch = resources.scratch;
 }
 
 }  // namespace tilefold::impl::api

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "ops/conv/layer.hpp"
+#include "ops/workspace.hpp"
 #include "tilefold/tilefold.h"
 
 struct tilefold_conv : tilefold::impl::conv::Layer {
@@ -22,9 +23,27 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
+// There is one version of each struct so far. When one grows, shorter ones get its defaults here.
+template <class Struct>
+const Struct& sized(const Struct* pointer, const char* name) {
+  const Struct& value = required(pointer, name);
+  if (value.size != sizeof(Struct)) {
+    refuse(name, " has size ", value.size, ", but this version of the library knows only size ",
+           sizeof(Struct), ": start from the struct's init function");
+  }
+  return value;
+}
+
+Pass to_pass(int32_t pass);
 Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data);
 conv::Settings to_settings(const tilefold_conv_options* pointer);
+
+// For a call of an operation that takes no operands.
+Resources to_resources(const tilefold_call* pointer);
+
+// Starts the default pool's threads, if the call would use them.
+void start_workers(const tilefold_call* call);
 
 // A call and the operands that it points to, held without allocating.
 class CallArguments {

@@ -1,7 +1,5 @@
-#include <cstdio>
-#include <exception>
-
 #include "api/arguments.hpp"
+#include "api/status.hpp"
 #include "base/thread_pool.hpp"
 #include "tilefold/tilefold.h"
 
@@ -10,35 +8,10 @@ namespace {
 using namespace tilefold::impl;
 using api::CallArguments;
 using api::Data;
+using api::guarded;
 using api::required;
 
-// Fixed in size, so that a lack of memory can be reported too.
-thread_local std::array<char, 512> last_error;
-
-// No exception crosses the C ABI.
-template <class Body>
-tilefold_status guarded(const char* subject, const Body& body) noexcept {
-  const auto fail = [subject](tilefold_status status, const char* message) {
-    std::snprintf(last_error.data(), last_error.size(), "%s: %s", subject, message);
-    return status;
-  };
-  try {
-    body();
-    return TILEFOLD_OK;
-  } catch (const InvalidArgument& error) {
-    return fail(TILEFOLD_INVALID_ARGUMENT, error.what());
-  } catch (const std::bad_alloc&) {
-    return fail(TILEFOLD_OUT_OF_MEMORY, "out of memory");
-  } catch (const std::exception& error) {
-    return fail(TILEFOLD_INTERNAL_ERROR, error.what());
-  } catch (...) {
-    return fail(TILEFOLD_INTERNAL_ERROR, "an unknown exception");
-  }
-}
-
 }  // namespace
-
-const char* tilefold_last_error() { return last_error.data(); }
 
 const char* tilefold_version() { return TILEFOLD_VERSION; }
 
@@ -90,9 +63,7 @@ tilefold_status tilefold_conv_prepare(const tilefold_conv* conv, const tilefold_
   return guarded("conv", [&] {
     const CallArguments arguments(input, output, call, Data::unused);
     required(conv, "the layer").prepare(arguments.call());
-    if (call == nullptr || call->executor == nullptr) {
-      start_default_workers(arguments.call().executor.workers);
-    }
+    api::start_workers(call);
   });
 }
 

@@ -41,4 +41,9 @@ struct Explanation {
 Explanation explain(const tilefold_conv* conv, const tilefold_tensor* input,
                     const tilefold_tensor* output, const tilefold_call* call);
 
+// Likewise for tilefold_training_conv_run.
+Explanation explain(const tilefold_training_conv* conv, int32_t pass, const tilefold_tensor* input,
+                    const tilefold_tensor* weights, const tilefold_tensor* bias,
+                    const tilefold_tensor* output, const tilefold_call* call);
+
 }  // namespace tilefold::inspect

@@ -1,0 +1,66 @@
+// The threads and the scratch of a call, for any operation.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/error.hpp"
+#include "base/executor.hpp"
+#include "base/scratch.hpp"
+
+namespace tilefold::impl {
+
+// The C ABI's numbers.
+enum class Pass : int32_t { forward, backward_data, backward_weights };
+
+// What a caller lends.
+struct Resources {
+  Executor executor{};
+  std::optional<std::span<std::byte>> scratch{};
+
+  void require_scratch(int64_t bytes) const {
+    if (scratch && std::ssize(*scratch) < bytes) {
+      refuse("scratch has ", scratch->size(), " bytes, but this call needs ", bytes);
+    }
+  }
+};
+
+// A driver lays its arrays out here when it is made, and finds them here when it runs.
+class Workspace {
+ public:
+  explicit Workspace(int workers) : workers_(workers), shares_(shared.add<Team::Share>(workers)) {}
+
+  int64_t bytes() const {
+    return kLineBytes + shared.bytes() + capped_product(workers_, each.bytes());
+  }
+
+  // After this, `use` allocates nothing.
+  void reserve(const Resources& resources) const {
+    if (!resources.scratch) const ScratchLease reserved(bytes());
+  }
+
+  // Calls body(team, start of the shared arrays), in the caller's scratch if that is enough.
+  template <class Body>
+  auto use(const Resources& resources, const Body& body) const {
+    std::optional<ScratchLease> lease;
+    std::byte* start = resources.scratch && std::ssize(*resources.scratch) >= bytes()
+                           ? resources.scratch->data()
+                           : lease.emplace(bytes()).bytes();
+    start += -reinterpret_cast<uintptr_t>(start) % kLineBytes;
+    return body(Team(resources.executor, workers_, shares_.in(start)), start);
+  }
+
+  // The start of a worker's own arrays.
+  std::byte* of_worker(int worker, std::byte* start) const {
+    return start + shared.bytes() + worker * each.bytes();
+  }
+
+  ScratchLayout shared;
+  ScratchLayout each;  // Every worker has one of these.
+
+ private:
+  int workers_;
+  Slot<Team::Share> shares_;
+};
+
+}  // namespace tilefold::impl
