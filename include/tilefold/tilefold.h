@@ -314,6 +314,77 @@ TILEFOLD_API tilefold_status tilefold_training_conv_scratch_bytes(
     const tilefold_tensor* weights, const tilefold_tensor* bias, const tilefold_tensor* output,
     const tilefold_call* call, size_t* bytes);
 
+/* ---- Local response normalisation ---- */
+
+enum {
+  TILEFOLD_LRN_ACROSS_CHANNELS = 0,
+  TILEFOLD_LRN_WITHIN_CHANNEL = 1 /* The window has the same reach on every spatial axis. */
+};
+
+/* How an even window lies around position i. They agree on an odd one. */
+enum {
+  TILEFOLD_LRN_PYTORCH = 0, /* A window of 4 covers i - 2 to i + 1. */
+  TILEFOLD_LRN_ONNX = 1,    /* i - 1 to i + 2 */
+  TILEFOLD_LRN_ONEDNN = 2   /* i - 1 to i + 1 */
+};
+
+/* output = input * (k + alpha / D * (the sum of input^2 over the window))^-beta
+ *
+ * D is `window` across channels, and window^(spatial rank) within one. The tensor's edges cut the
+ * window short, and leave D as it is. */
+typedef struct tilefold_lrn_options {
+  size_t size;
+  int64_t window;
+  float alpha;
+  float beta;
+  float k;
+  int32_t region;
+  int64_t convention;
+} tilefold_lrn_options;
+
+static inline tilefold_lrn_options tilefold_lrn_options_init(int64_t window) {
+  tilefold_lrn_options options;
+  memset(&options, 0, sizeof options);
+  options.size = sizeof options;
+  options.window = window;
+  options.alpha = 1e-4F;
+  options.beta = 0.75F;
+  options.k = 1;
+  return options;
+}
+
+/* Options, ready for any tensor (N, C, up to 3 spatial axes). Many threads may use one at once. */
+typedef struct tilefold_lrn tilefold_lrn;
+
+TILEFOLD_API tilefold_status tilefold_lrn_create(const tilefold_lrn_options* options,
+                                                 tilefold_lrn** lrn);
+
+/* NULL is allowed. */
+TILEFOLD_API void tilefold_lrn_destroy(tilefold_lrn* lrn);
+
+/* TILEFOLD_FORWARD takes NULL for grad_output, and its result is the output. The result of
+ * TILEFOLD_BACKWARD_DATA is the input's gradient. All the tensors have one shape, and the result
+ * must not overlap the others. */
+TILEFOLD_API tilefold_status tilefold_lrn_run(const tilefold_lrn* lrn, int32_t pass,
+                                              const tilefold_tensor* input,
+                                              const tilefold_tensor* grad_output,
+                                              const tilefold_tensor* result,
+                                              const tilefold_call* call);
+
+/* As tilefold_conv_prepare. */
+TILEFOLD_API tilefold_status tilefold_lrn_prepare(const tilefold_lrn* lrn, int32_t pass,
+                                                  const tilefold_tensor* input,
+                                                  const tilefold_tensor* grad_output,
+                                                  const tilefold_tensor* result,
+                                                  const tilefold_call* call);
+
+/* As tilefold_conv_scratch_bytes. */
+TILEFOLD_API tilefold_status tilefold_lrn_scratch_bytes(const tilefold_lrn* lrn, int32_t pass,
+                                                        const tilefold_tensor* input,
+                                                        const tilefold_tensor* grad_output,
+                                                        const tilefold_tensor* result,
+                                                        const tilefold_call* call, size_t* bytes);
+
 #ifdef __cplusplus
 }
 #endif

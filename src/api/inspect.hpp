@@ -46,4 +46,9 @@ Explanation explain(const tilefold_training_conv* conv, int32_t pass, const tile
                     const tilefold_tensor* weights, const tilefold_tensor* bias,
                     const tilefold_tensor* output, const tilefold_call* call);
 
+// Likewise for tilefold_lrn_run.
+Explanation explain(const tilefold_lrn* lrn, int32_t pass, const tilefold_tensor* input,
+                    const tilefold_tensor* grad_output, const tilefold_tensor* result,
+                    const tilefold_call* call);
+
 }  // namespace tilefold::inspect
