@@ -2,7 +2,8 @@ tilefold_require(fmt)
 tilefold_require(nlohmann_json)
 
 # What the library's own tests use too.
-add_library(tilefold_reference STATIC expected.cpp guarded_buffer.cpp reference.cpp)
+add_library(tilefold_reference STATIC
+  conv_sums.cpp expected.cpp guarded_buffer.cpp lrn_reference.cpp reference.cpp)
 target_include_directories(tilefold_reference PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilefold_reference PUBLIC tilefold::static)
 

@@ -8,18 +8,21 @@
 
 namespace tilefold::cli {
 
-/// Output o reads the inputs at o * stride - padding + tap * dilation.
+/// Output o reads the inputs at o * stride - padding + tap * dilation. In a transposed
+/// convolution, input i adds to the outputs at i * stride - padding + tap * dilation.
 struct ConvAxis {
   int64_t input = 1;
   int64_t output = 1;
   int64_t kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;  // 1 is dense.
-  int64_t padding = 0;   // Before the input.
+  int64_t padding = 0;   // Before the input, or cropped from the start of a transposed output.
 
   int64_t window() const { return (kernel - 1) * dilation + 1; }
-  /// Negative when the end of the input is never read.
+  /// Negative when the end of the input is never read. If transposed, ask `swapped()`.
   int64_t padding_after() const { return (output - 1) * stride + window() - input - padding; }
+  /// From a transposed convolution's axis, that of the convolution whose data gradient it is.
+  ConvAxis swapped() const { return {output, input, kernel, stride, dilation, padding}; }
   bool operator==(const ConvAxis&) const = default;
 };
 
@@ -29,13 +32,15 @@ struct ConvShape {
   int64_t input_channels = 1;  // Both counts are totals over the groups.
   int64_t output_channels = 1;
   std::vector<ConvAxis> axes{};  // One to three, outermost first.
+  bool transposed = false;
 
   Shape input() const { return with_axes({batch, input_channels}, &ConvAxis::input); }
   Shape output() const { return with_axes({batch, output_channels}, &ConvAxis::output); }
   Shape weights() const {
+    if (transposed) return with_axes({input_channels, output_channels / groups}, &ConvAxis::kernel);
     return with_axes({output_channels, input_channels / groups}, &ConvAxis::kernel);
   }
-  /// The products that are summed for one output.
+  /// The products that are summed for one output; at most, if transposed.
   int64_t terms() const { return element_count(weights()) / output_channels; }
   bool operator==(const ConvShape&) const = default;
 

@@ -96,28 +96,8 @@ double broadcast(const View& operand, const Index& output, size_t output_rank) {
 }  // namespace
 
 double ConvReference::sum(const Index& output) const {
-  const int64_t channels = shape.input_channels / shape.groups;
-  const int64_t group = output[1] / (shape.output_channels / shape.groups);
-  const Shape kernel(weights.shape.begin() + 2, weights.shape.end());
-  double total = bias.data != nullptr ? bias[{output[1]}] : 0;
-  for_each_index(kernel, [&](const Index& tap) {
-    Index from{output[0], group * channels};
-    Index weight{output[1], 0};
-    bool inside = true;
-    for (size_t i = 0; i < shape.axes.size(); ++i) {
-      const ConvAxis& axis = shape.axes[i];
-      from[i + 2] = output[i + 2] * axis.stride - axis.padding + tap[i] * axis.dilation;
-      weight[i + 2] = tap[i];
-      inside = inside && from[i + 2] >= 0 && from[i + 2] < axis.input;
-    }
-    const float zero = 0;
-    const float* x = inside ? &input[from] : &zero;
-    const float* w = &weights[weight];
-    const int64_t x_step = inside ? input.strides[1] : 0;
-    const int64_t w_step = weights.strides[1];
-    for (int64_t c = 0; c < channels; ++c) total += double{x[c * x_step]} * w[c * w_step];
-  });
-  return total;
+  return conv_output(shape, input, weights, output) +
+         (bias.data != nullptr ? bias[{output[1]}] : 0);
 }
 
 Expected ConvReference::finish(const Index& output, Expected x) const {

@@ -1,10 +1,11 @@
-// Convolution by its definition, in float64, one output at a time. Shares no code with the library.
+// A convolution with its bias and post-ops, in float64. Shares no code with the library.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
 #include "cli/conv_shape.hpp"
+#include "cli/conv_sums.hpp"
 #include "cli/expected.hpp"
 #include "cli/view.hpp"
 
@@ -26,7 +27,7 @@ struct ConvReference {
   View bias{};  // No data: no bias.
   std::vector<ReferencePostOp> post_ops{};
 
-  /// An output before the post-ops. Padding is real zeros, so a NaN weight spoils it too.
+  /// An output before the post-ops.
   double sum(const Index& output) const;
 
   /// Takes a sum through the post-ops.
