@@ -45,6 +45,8 @@ struct Flag {
 bool read_option(const Flag& flag, Options& options) {
   if (flag.is_switch("json")) {
     options.json = true;
+  } else if (flag.is_switch("training")) {
+    options.training = true;
   } else if (flag.is_switch("in-sequence")) {
     options.in_sequence = true;
   } else if (flag.name == "vs") {
@@ -62,6 +64,12 @@ bool read_option(const Flag& flag, Options& options) {
   return true;
 }
 
+void use_training_conv(Problem& problem) {
+  if (problem.operation != Operation::conv || problem.training || !problem.post_ops.empty()) return;
+  problem.training = true;
+  problem.words.insert(problem.words.begin(), "--training");
+}
+
 // One choice among the alternatives of each flag.
 struct Variant {
   std::vector<std::string> words;
@@ -75,6 +83,7 @@ class Reader {
     if (!unused_flag_.empty()) {
       throw UsageError(unused_flag_ + ": no problem follows; a flag holds for those after it");
     }
+    if (request_.options.training) std::ranges::for_each(request_.problems, use_training_conv);
     return std::move(request_);
   }
 
@@ -136,18 +145,21 @@ class Reader {
     }
   }
 
-  bool driver_runs() const { return driver_->name == "conv"; }
-
   Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
     if (value.empty()) return variant;
     variant.words.push_back(fmt::format("--{}={}", flag.name, value));
-    if (driver_runs()) flag.apply(variant.settings, value);
+    if (can_run(*driver_)) flag.apply(variant.settings, value);
     return variant;
   }
 
   std::vector<Variant> variants() const {
     std::vector<Variant> all(1);
+    if (driver_->name != "conv") all[0].words.push_back(fmt::format("--{}", driver_->name));
     for (const auto& [flag, values] : alternatives_) {
+      if (can_run(*driver_) && !flag->drivers.empty() && !is_one_of(driver_->name, flag->drivers) &&
+          !join(values, "").empty()) {
+        throw UsageError(fmt::format("{} does not take --{}", driver_->name, flag->name));
+      }
       for (const Variant& variant : std::exchange(all, {})) {
         for (const std::string& value : values) all.push_back(choose(*flag, value, variant));
       }
@@ -164,12 +176,12 @@ class Reader {
     for (auto& [words, settings] : variants()) {
       words.push_back(text);
       if (pattern_ && !std::regex_search(join(words), *pattern_)) continue;
-      auto made = driver_runs() ? make_problem(std::move(words), descriptor, settings)
-                                : Skip{fmt::format("the {} driver", driver_->name)};
+      auto made = make_problem(*driver_, descriptor, settings);
       if (const Skip* skip = std::get_if<Skip>(&made)) {
         ++request_.skipped[skip->reason];
       } else {
         request_.problems.push_back(std::get<Problem>(std::move(made)));
+        request_.problems.back().words = std::move(words);
       }
     }
   }

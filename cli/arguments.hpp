@@ -16,6 +16,7 @@ inline constexpr size_t kMaxBatchDepth = 32;
 /// These hold for the whole run, wherever they are written.
 struct Options {
   int threads = 0;  // 0: the sub-command's default.
+  bool training = false;
   bool json = false;
   bool in_sequence = false;
   bool versus_onednn = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <memory>
 #include <stdexcept>
 
@@ -15,12 +16,13 @@ namespace tilefold::cli {
 namespace {
 
 // The peer runs in two layouts, and is credited with the faster for each problem.
-enum SideName : uint8_t { kOurs, kPeerChoice, kPeerChannelsLast, kSideCount };
+enum SideName : uint8_t { kOurs, kPeerChoice, kPeerChannelsLast, kCopy, kSideCount };
 
 // A wrong set-up of either side errs by about 1. Rounding errs by far less than this, even after a
 // post-op that magnifies it.
-void require_agreement(const Problem& problem, const View& ours, const View& theirs) {
+void require_agreement(const Problem& problem, const Result& result, const View& theirs) {
   constexpr double kTolerance = 1e-3;
+  const View& ours = result.array.view();
   double error = 0;
   double norm = 0;
   for_each_index(ours.shape, [&](const Index& index) {
@@ -31,8 +33,19 @@ void require_agreement(const Problem& problem, const View& ours, const View& the
     norm += theirs_value * theirs_value;
   });
   if (error > kTolerance * kTolerance * norm) {
-    throw std::runtime_error("oneDNN's output differs from ours on " + problem.text());
+    throw std::runtime_error("oneDNN's " + std::string(result.name) + " differs from ours on " +
+                             problem.text());
   }
+}
+
+// Moves as many bytes as a pass that touches each of its tensors once.
+Step copy_step(const Data& data) {
+  const size_t floats = (data.input.floats().size() + data.output.floats().size() +
+                         data.saved_input.floats().size()) /
+                        2;
+  return {"memcpy", floats, floats, [floats](const float* from, float* to) {
+            std::memcpy(to, from, floats * sizeof(float));
+          }};
 }
 
 // Problems that are timed together: a single one, or a whole network.
@@ -41,37 +54,43 @@ class Lineup {
   explicit Lineup(const Options& options) : options_(options) {}
 
   void add(const Problem& problem) {
-    const ConvData data(problem, Values::reals, Memory::aligned);
+    const Data data(problem, Values::reals, Memory::aligned);
     // In a network, each occurrence of a layer has weights of its own.
     const int64_t copies = options_.in_sequence ? std::max<int64_t>(problem.repeats, 1) : 1;
     for (int64_t copy = 0; copy < copies; ++copy) {
-      const auto layer = std::make_shared<const Layer>(problem, data.parameters);
+      Parameters parameters = data.parameters;
+      if (copy > 0)
+        parameters.weights = Parameters(problem, Values::reals, Memory::aligned).weights;
+      const std::shared_ptr<const Layer> layer = make_layer(problem, parameters);
       layer->prepare();
       add_step(kOurs, problem,
-               {layer->explain().plan.name, data.input.floats().size(), data.output.floats().size(),
-                [layer](const float* input, float* output) { layer->run(input, output); }});
+               make_step(problem, layer->explain().plan.name, data.input.floats().size(),
+                         data.output.floats().size(),
+                         [layer](const Activations& tensors) { layer->run(tensors, {}); }));
+      if (problem.operation == Operation::lrn) add_step(kCopy, problem, copy_step(data));
       if (!options_.versus_onednn) continue;
-      if (copy == 0) layer->run(data.input.view().data, data.output.view().data);
+      if (copy == 0) layer->run(data.activations(), {});
       add_peer(problem, data, copy == 0);
     }
     problems_.push_back(&problem);
   }
 
   std::vector<Measurement> measure(const std::function<void(size_t, size_t)>& on_round) {
-    if (!peer_layouts_differ_) sides_.resize(options_.versus_onednn ? kPeerChannelsLast : 1);
+    if (!peer_layouts_differ_) sides_[kPeerChannelsLast].clear();
     const Budget budget{options_.ms_per_problem * static_cast<double>(problems_.size()),
                         options_.fixed_runs};
     samples_ = time_sides(sides_, budget, on_round);
 
     std::vector<Measurement> measurements;
     for (const Problem* problem : problems_) {
-      Measurement measurement{problem, timing_of(kOurs, problem), std::nullopt};
-      for (size_t side = kPeerChoice; side < sides_.size(); ++side) {
+      Measurement measurement{problem, timing_of(kOurs, problem)};
+      for (const SideName side : {kPeerChoice, kPeerChannelsLast}) {
         const Timing timing = timing_of(side, problem);
         if (timing.runs > 0 && (!measurement.peer || timing.ms < measurement.peer->ms)) {
           measurement.peer = timing;
         }
       }
+      if (const Timing copy = timing_of(kCopy, problem); copy.runs > 0) measurement.copy = copy;
       measurements.push_back(measurement);
     }
     return measurements;
@@ -83,11 +102,13 @@ class Lineup {
     owners_[side].push_back(&problem);
   }
 
-  void add_peer(const Problem& problem, const ConvData& data, bool verify) {
+  void add_peer(const Problem& problem, const Data& data, bool verify) {
     const auto add_layout = [&](SideName side, PeerLayout layout) {
       const std::optional<PeerLayer> layer = make_peer_layer(problem, data, layout);
       if (!layer) return;
-      if (verify) require_agreement(problem, data.output.view(), layer->output.view());
+      for (size_t i = 0; verify && i < data.results.size(); ++i) {
+        require_agreement(problem, data.results[i], layer->results[i].view());
+      }
       peer_layouts_differ_ = peer_layouts_differ_ || !layer->channels_last;
       add_step(side, problem, layer->step);
     };

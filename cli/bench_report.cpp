@@ -21,13 +21,28 @@ std::string label_of(const Problem& problem, bool by_name) {
   return by_name ? problem.name : problem.text();
 }
 
+std::optional<double> ms_of(const std::optional<Timing>& timing) {
+  return timing ? std::optional(timing->ms) : std::nullopt;
+}
+
 }  // namespace
+
+void BenchReport::Figures::add(const Figures& row, double weight) {
+  const auto plus = [&](std::optional<double> sum, std::optional<double> term) {
+    return sum && term ? std::optional(*sum + weight * *term) : std::nullopt;
+  };
+  operations += weight * row.operations;
+  ms += weight * row.ms;
+  peer_ms = plus(peer_ms, row.peer_ms);
+  copy_ms = plus(copy_ms, row.copy_ms);
+}
 
 BenchReport::BenchReport(const Request& request, std::string peer)
     : options_(request.options), peer_(std::move(peer)), label_width_(kTotal.size()) {
   std::set<std::string> names = {""};
   for (const Problem& problem : request.problems) {
     names_suffice_ = names_suffice_ && names.insert(problem.name).second;
+    has_copies_ = has_copies_ || problem.operation == Operation::lrn;
   }
   for (const Problem& problem : request.problems) {
     label_width_ = std::max(label_width_, label_of(problem, names_suffice_).size());
@@ -43,36 +58,46 @@ std::string BenchReport::header() const {
       options_.in_sequence ? "layers in sequence" : "each layer alone",
       peer_.empty() ? "" : ", against " + peer_, "problem", label_width_, "ms", "GFLOP/s");
   if (!peer_.empty()) text += fmt::format(" {:>10} {:>7}", "oneDNN ms", "ratio");
+  if (has_copies_) text += fmt::format(" {:>10} {:>7}", "memcpy ms", "share");
   return text + "  plan\n";
 }
 
 std::string BenchReport::row(const Measurement& measurement) {
   const Problem& problem = *measurement.problem;
-  const auto weight = static_cast<double>(problem.repeats);
-  std::optional<double> peer_ms;
-  if (measurement.peer) peer_ms = measurement.peer->ms;
-  operations_ += weight * problem.operations();
-  ms_ += weight * measurement.ours.ms;
-  peer_ms_ = peer_ms_ && peer_ms ? std::optional(*peer_ms_ + weight * *peer_ms) : std::nullopt;
-
+  const Figures figures{problem.operations(), measurement.ours.ms, ms_of(measurement.peer),
+                        ms_of(measurement.copy)};
+  for (Figures* sum : {&total_, &direction_totals_[problem.direction.name]}) {
+    sum->add(figures, static_cast<double>(problem.repeats));
+  }
   if (options_.json) return json_line(measurement);
-  return fmt::format("{}  {}\n",
-                     figures(label_of(problem, names_suffice_), problem.operations(),
-                             measurement.ours.ms, peer_ms),
+  return fmt::format("{}  {}\n", cells(label_of(problem, names_suffice_), figures),
                      measurement.ours.plan);
 }
 
 std::string BenchReport::total() const {
-  return options_.json ? "" : figures(std::string(kTotal), operations_, ms_, peer_ms_) + "\n";
+  if (options_.json) return "";
+  std::string lines;
+  if (direction_totals_.size() > 1) {
+    for (const auto& [direction, figures] : direction_totals_) {
+      lines += cells(fmt::format("total, {}", direction), figures) + "\n";
+    }
+  }
+  return lines + cells(kTotal, total_) + "\n";
 }
 
-std::string BenchReport::figures(const std::string& label, double operations, double ms,
-                                 std::optional<double> peer_ms) const {
+std::string BenchReport::cells(std::string_view label, const Figures& figures) const {
+  const auto& [operations, ms, peer_ms, copy_ms] = figures;
+  const std::string absent = fmt::format(" {:>10} {:>7}", "-", "-");
   std::string text =
-      fmt::format("{:<{}} {:>10.4f} {:>8.1f}", label, label_width_, ms, gflops(operations, ms));
-  if (peer_.empty()) return text;
-  return text + (peer_ms ? fmt::format(" {:>10.4f} {:>6.2f}x", *peer_ms, *peer_ms / ms)
-                         : fmt::format(" {:>10} {:>7}", "-", "-"));
+      fmt::format("{:<{}} {:>10.4f} {:>8}", label, label_width_, ms,
+                  operations > 0 ? fmt::format("{:.1f}", gflops(operations, ms)) : "-");
+  if (!peer_.empty()) {
+    text += peer_ms ? fmt::format(" {:>10.4f} {:>6.2f}x", *peer_ms, *peer_ms / ms) : absent;
+  }
+  if (has_copies_) {
+    text += copy_ms ? fmt::format(" {:>10.4f} {:>6.0f}%", *copy_ms, 100 * *copy_ms / ms) : absent;
+  }
+  return text;
 }
 
 std::string BenchReport::json_line(const Measurement& measurement) const {
@@ -81,6 +106,7 @@ std::string BenchReport::json_line(const Measurement& measurement) const {
   nlohmann::ordered_json line = {
       {"problem", problem.text()},
       {"name", problem.name},
+      {"direction", problem.direction.name},
       {"repeats", problem.repeats},
       {"ms", ours.ms},
       {"min_ms", ours.min_ms},
@@ -91,6 +117,11 @@ std::string BenchReport::json_line(const Measurement& measurement) const {
       {"threads", get_num_threads()},
       {"in_sequence", options_.in_sequence},
   };
+  if (problem.operation != Operation::conv) line.erase("gflops");
+  if (const std::optional<Timing>& copy = measurement.copy) {
+    line["copy_ms"] = copy->ms;
+    line["copy_share"] = copy->ms / ours.ms;
+  }
   if (const std::optional<Timing>& peer = measurement.peer) {
     line["peer"] = peer_;
     line["peer_ms"] = peer->ms;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "cli/arguments.hpp"
 #include "cli/problem.hpp"
@@ -21,7 +22,8 @@ struct Timing {
 struct Measurement {
   const Problem* problem = nullptr;
   Timing ours;
-  std::optional<Timing> peer;
+  std::optional<Timing> peer{};
+  std::optional<Timing> copy{};  // Of as many bytes as the problem reads and writes.
 };
 
 class BenchReport {
@@ -32,20 +34,30 @@ class BenchReport {
   std::string header() const;
   /// Also counts the measurement towards the total.
   std::string row(const Measurement& measurement);
+  /// A line for each direction if there are several, and one for all.
   std::string total() const;
 
  private:
+  // Of a row or a sum of rows. A sum lacks what any of its rows does.
+  struct Figures {
+    double operations = 0;
+    double ms = 0;
+    std::optional<double> peer_ms = 0;
+    std::optional<double> copy_ms = 0;
+
+    void add(const Figures& row, double weight);
+  };
+
   std::string json_line(const Measurement& measurement) const;
-  std::string figures(const std::string& label, double operations, double ms,
-                      std::optional<double> peer_ms) const;
+  std::string cells(std::string_view label, const Figures& figures) const;
 
   Options options_;
   std::string peer_;
   bool names_suffice_ = true;
+  bool has_copies_ = false;
   size_t label_width_ = 0;
-  double operations_ = 0;
-  double ms_ = 0;
-  std::optional<double> peer_ms_ = 0;  // Empty once the peer has missed a problem.
+  Figures total_;
+  std::map<std::string_view, Figures> direction_totals_;
 };
 
 }  // namespace tilefold::cli

@@ -10,6 +10,7 @@
 #include "cli/crash_note.hpp"
 #include "cli/layer.hpp"
 #include "cli/text.hpp"
+#include "cli/truth.hpp"
 
 namespace tilefold::cli {
 namespace {
@@ -22,11 +23,9 @@ std::string reproducer(const Problem& problem) {
 }
 
 // Changes if anything that the library may only read does.
-std::vector<size_t> fingerprint(const ConvData& data) {
-  std::vector<Array> inputs = data.parameters.operands;
-  inputs.insert(inputs.end(), {data.input, data.parameters.weights, data.parameters.bias});
+std::vector<size_t> fingerprint(const Data& data) {
   std::vector<size_t> hashes;
-  for (const Array& array : inputs) {
+  for (const Array& array : data.sources) {
     const std::string_view bytes(reinterpret_cast<const char*>(array.view().data),
                                  array.floats().size_bytes());
     hashes.push_back(array.margin_intact() ? std::hash<std::string_view>()(bytes) : 0);
@@ -46,24 +45,27 @@ bool only_elements_written(const Array& output) {
 
 Fault check_problem(const Problem& problem, const Tamper& tamper) {
   // The data must suit the algorithm, which only a layer can tell.
-  const bool winograd =
-      Layer(problem, Parameters(problem, Values::integers, Memory::aligned)).explain().winograd;
-  const ConvData data(problem, winograd ? Values::reals : Values::integers, Memory::guarded);
+  const inspect::Explanation chosen = explain_problem(problem);
+  const bool exact = problem.operation == Operation::conv && !chosen.winograd;
+  const Data data(problem, exact ? Values::integers : Values::reals, Memory::guarded);
   const std::vector<size_t> inputs = fingerprint(data);
 
-  const Layer layer(problem, data.parameters);
-  const GuardedBuffer scratch(layer.scratch_bytes());
-  const View& output = data.output.view();
-  layer.run(data.input.view().data, output.data, scratch.bytes());
+  const std::unique_ptr<Layer> layer = make_layer(problem, data.parameters);
+  const GuardedBuffer scratch(layer->scratch_bytes());
+  layer->run(data.activations(), scratch.bytes());
   if (tamper) tamper(data, scratch.bytes());
 
   if (fingerprint(data) != inputs) return "an input was changed";
   if (!scratch.margin_intact()) return "memory before the scratch was written";
-  const auto compare = winograd ? compare_rounded : compare_exact;
-  if (const Fault fault = compare(data.reference(problem), output)) {
-    return fmt::format("{} ({})", *fault, layer.explain().plan.name);
+  const std::vector<Truth> truths = truths_of(problem, data, chosen.winograd);
+  for (size_t i = 0; i < truths.size(); ++i) {
+    if (const Fault fault = compare(data.results[i], truths[i])) {
+      return fmt::format("{} ({})", *fault, chosen.plan.name);
+    }
+    if (!only_elements_written(data.results[i].array)) {
+      return fmt::format("memory outside the {} was written", data.results[i].name);
+    }
   }
-  if (!only_elements_written(data.output)) return "memory outside the output was written";
   return std::nullopt;
 }
 

@@ -12,7 +12,7 @@
 namespace tilefold::cli {
 
 /// Runs between the library and the verdict, so that tests can plant a fault.
-using Tamper = std::function<void(const ConvData& data, std::span<std::byte> scratch)>;
+using Tamper = std::function<void(const Data& data, std::span<std::byte> scratch)>;
 
 /// Returns the exit status.
 int check(const Request& request, Console& console, const Tamper& tamper = {});

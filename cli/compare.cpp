@@ -20,9 +20,9 @@ struct Point {
 };
 
 // A sample that takes the reference a fraction of a second.
-std::vector<Point> sample_sums(const ConvReference& reference, const View& output) {
+std::vector<Point> sample_sums(const Truth& truth, const View& output) {
   constexpr int64_t kProducts = 50'000'000;
-  const int64_t budget = std::clamp<int64_t>(kProducts / reference.shape.terms(), 1000, 200'000);
+  const int64_t budget = std::clamp<int64_t>(kProducts / truth.cost, 1000, 200'000);
   std::vector<Index> indices = sample_indices(output.shape, budget);
 
   // An output that was never written shows without the reference, so none escapes the sample.
@@ -37,18 +37,20 @@ std::vector<Point> sample_sums(const ConvReference& reference, const View& outpu
 
   std::vector<Point> points;
   points.reserve(indices.size());
-  for (const Index& index : indices) points.push_back({index, reference.sum(index)});
+  for (const Index& index : indices) points.push_back({index, truth.sum(index)});
   return points;
 }
 
-Fault compare_elements(const ConvReference& reference, const View& output,
-                       const std::vector<Point>& points, double slack) {
+Fault compare_elements(const Truth& truth, const Result& result, const std::vector<Point>& points) {
+  const View& output = result.array.view();
+  const Accuracy& accuracy = truth.tolerance.element;
   std::string first;
   size_t wrong = 0;
   for (const auto& [index, sum] : points) {
-    const Expected expected = reference.finish(index, Expected::around(sum, slack));
+    const double slack = std::max(accuracy.absolute, accuracy.relative * std::abs(sum));
+    const Expected expected = truth.finish(index, Expected::around(sum, slack));
     if (expected.admits(output[index]) || wrong++ > 0) continue;
-    first = fmt::format("output[{}] is {}, expected {:.9g}",
+    first = fmt::format("{}[{}] is {}, expected {:.9g}", result.name,
                         fmt::join(std::span(index).first(output.shape.size()), ","), output[index],
                         expected.value);
     if (expected.low < expected.high) {
@@ -59,19 +61,21 @@ Fault compare_elements(const ConvReference& reference, const View& output,
   return fmt::format("{}; {} of {} checked are wrong", first, wrong, points.size());
 }
 
-// The error may be as large as if every sum were off by kWinogradL2 of the sums' root mean square.
+// The error may be as large as if every sum were off by the limit times the sums' root mean square.
 // Without post-ops that is the relative L2 error; with them, it is carried through them.
-Fault compare_norm(const ConvReference& reference, const View& output,
-                   const std::vector<Point>& points) {
+Fault compare_norm(const Truth& truth, const Result& result, const std::vector<Point>& points) {
+  const View& output = result.array.view();
+  const double limit = truth.tolerance.l2;
   double squares = 0;
   for (const Point& point : points) squares += point.sum * point.sum;
   double scale = std::sqrt(squares / static_cast<double>(points.size()));
-  if (points.size() < 32) scale = std::max(scale, 1.0);  // So few sums may all be small by chance.
+  // A few sums may all be small by chance.
+  if (points.size() < 32) scale = std::max(scale, truth.tolerance.typical);
 
   double error = 0;
   double allowed = 0;
   for (const auto& [index, sum] : points) {
-    const Expected expected = reference.finish(index, Expected::around(sum, kWinogradL2 * scale));
+    const Expected expected = truth.finish(index, Expected::around(sum, limit * scale));
     const double off = output[index] - expected.value;
     const double room = std::max(expected.high - expected.value, expected.value - expected.low);
     if (!std::isfinite(off) || !std::isfinite(room)) continue;  // The element's bound covers it.
@@ -79,20 +83,16 @@ Fault compare_norm(const ConvReference& reference, const View& output,
     allowed += room * room;
   }
   if (error <= allowed) return std::nullopt;
-  return fmt::format("the relative L2 error is {:.2g}, over the limit of {}",
-                     kWinogradL2 * std::sqrt(error / allowed), kWinogradL2);
+  return fmt::format("the relative L2 error of {} is {:.2g}, over the limit of {}", result.name,
+                     limit * std::sqrt(error / allowed), limit);
 }
 
 }  // namespace
 
-Fault compare_exact(const ConvReference& reference, const View& output) {
-  return compare_elements(reference, output, sample_sums(reference, output), 0);
-}
-
-Fault compare_rounded(const ConvReference& reference, const View& output) {
-  const std::vector<Point> points = sample_sums(reference, output);
-  const Fault fault = compare_elements(reference, output, points, kWinogradElement);
-  return fault ? fault : compare_norm(reference, output, points);
+Fault compare(const Result& result, const Truth& truth) {
+  const std::vector<Point> points = sample_sums(truth, result.array.view());
+  const Fault fault = compare_elements(truth, result, points);
+  return fault || truth.tolerance.l2 == 0 ? fault : compare_norm(truth, result, points);
 }
 
 }  // namespace tilefold::cli

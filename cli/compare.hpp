@@ -1,10 +1,13 @@
-// Judges an output against the reference.
+// Judges a result against the reference.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
-#include "cli/reference.hpp"
+#include "cli/conv_data.hpp"
+#include "cli/expected.hpp"
 #include "cli/view.hpp"
 
 namespace tilefold::cli {
@@ -12,15 +15,25 @@ namespace tilefold::cli {
 /// What is wrong, if anything.
 using Fault = std::optional<std::string>;
 
-inline constexpr double kWinogradL2 = 2e-5;
-/// For one sum, where sums are of size 1. A tile's corners err some times more than its mean, and
-/// among millions of outputs some lie five deviations out.
-inline constexpr double kWinogradElement = 10 * kWinogradL2;
+/// How far the sums may be off. By default they must be exact.
+struct Tolerance {
+  double l2 = 0;       // Over the sums' root mean square.
+  double typical = 1;  // The size of sum that the data were made for.
+  Accuracy element{};
+};
 
-/// For integer data: sums must be exact.
-Fault compare_exact(const ConvReference& reference, const View& output);
+/// What a result should hold.
+struct Truth {
+  std::function<double(const Index&)> sum;
+  int64_t cost = 1;  // Of one sum, in products.
+  Tolerance tolerance{};
+  /// Takes a sum through the post-ops.
+  std::function<Expected(const Index&, Expected)> finish = [](const Index&, Expected x) {
+    return x;
+  };
+};
 
-/// For real data whose sums are of size 1: within the two bounds above.
-Fault compare_rounded(const ConvReference& reference, const View& output);
+/// Looks at a sample of a large result.
+Fault compare(const Result& result, const Truth& truth);
 
 }  // namespace tilefold::cli

@@ -24,8 +24,8 @@ Array random_array(const View& layout, Values values, Memory memory, uint64_t se
 // Products of small integers have random signs, so a sum of n stays near 7.5 sqrt(n): far below
 // 2^24 for any n that fits in memory. Before post-ops, sums are brought to where those functions
 // bend, by a power of two, which keeps them exact.
-float weight_scale(const Problem& problem, Values values) {
-  const float root = std::sqrt(static_cast<float>(problem.shape.terms()));
+float factor_scale(const Problem& problem, Values values) {
+  const float root = std::sqrt(static_cast<float>(problem.terms()));
   if (values == Values::reals) return 3 / root;
   return problem.post_ops.empty() ? 1 : std::ldexp(1.0F, -std::ilogb(root) - 2);
 }
@@ -41,22 +41,49 @@ bool operand_is_held(const PostOpSpec& op) {
 }
 
 Parameters::Parameters(const Problem& problem, Values values, Memory memory)
-    : weights(random_array(problem.weights, values, memory, 1, weight_scale(problem, values))),
-      operands(problem.post_ops.size()) {
-  if (problem.has_bias) {
-    // A real bias is small, lest it make an error look smaller beside the result.
-    bias = random_array(row_of(static_cast<size_t>(problem.shape.output_channels)), values, memory,
-                        2, values == Values::reals ? 0.25F : 1);
+    : operands(problem.post_ops.size()) {
+  if (problem.operation != Operation::conv) return;
+  const View channels = row_of(static_cast<size_t>(problem.shape.output_channels));
+  if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
+    weights = Array(problem.weights, memory);
+    if (problem.has_bias) bias = Array(channels, memory);
+    return;
   }
+  weights = random_array(problem.weights, values, memory, 1, factor_scale(problem, values));
+  // A real bias is small, lest it make an error look smaller beside the result.
+  const float bias_scale = values == Values::reals ? 0.25F : 1;
+  if (problem.has_bias) bias = random_array(channels, values, memory, 2, bias_scale);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operand_is_held(problem.post_ops[i])) operands[i] = operand(problem, i, values, memory);
   }
 }
 
-ConvData::ConvData(const Problem& problem, Values values, Memory memory)
-    : parameters(problem, values, memory),
-      input(random_array(problem.input, values, memory, 3)),
-      output(problem.output, memory) {
+Data::Data(const Problem& problem, Values values, Memory memory)
+    : parameters(problem, values, memory) {
+  const auto source = [&](const View& layout, uint64_t seed, float scale = 1) {
+    return sources.emplace_back(random_array(layout, values, memory, seed, scale));
+  };
+  const auto result = [&](std::string_view name, const Array& array) {
+    results.push_back({name, array});
+    return array;
+  };
+  const float input_scale = problem.operation == Operation::lrn ? lrn_input_limit(problem.lrn) : 1;
+  if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
+    input = source(problem.input, 3);
+    output = source(problem.output, 4, factor_scale(problem, values));
+    result("grad_weights", parameters.weights);
+    if (problem.has_bias) result("grad_bias", parameters.bias);
+    return;
+  }
+  if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
+    input = result("grad_input", {problem.input, memory});
+    output = source(problem.output, 4);
+    if (problem.saves_input()) saved_input = source(problem.input, 3, input_scale);
+  } else {
+    input = source(problem.input, 3, input_scale);
+    output = result("output", {problem.output, memory});
+  }
+
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
     if (op.kind == TILEFOLD_POST_SUM) {
@@ -66,17 +93,12 @@ ConvData::ConvData(const Problem& problem, Values values, Memory memory)
       parameters.operands[i] = operand(problem, i, values, memory);
     }
   }
+  sources.insert(sources.end(), {parameters.weights, parameters.bias});
+  sources.insert(sources.end(), parameters.operands.begin(), parameters.operands.end());
 }
 
-ConvReference ConvData::reference(const Problem& problem) const {
-  ConvReference reference{problem.shape, input.view(), parameters.weights.view(),
-                          parameters.bias.view()};
-  for (size_t i = 0; i < problem.post_ops.size(); ++i) {
-    const PostOpSpec& op = problem.post_ops[i];
-    const Array& other = op.kind == TILEFOLD_POST_SUM ? old_output : parameters.operands[i];
-    reference.post_ops.push_back({op.kind, op.alpha, op.beta, other.view()});
-  }
-  return reference;
+float lrn_input_limit(const LrnReference& lrn) {
+  return lrn.alpha > 0 && lrn.k > 0 ? 3 * std::sqrt(lrn.k / lrn.alpha) : 1;
 }
 
 }  // namespace tilefold::cli

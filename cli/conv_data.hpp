@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
+#include "cli/activations.hpp"
 #include "cli/array.hpp"
 #include "cli/problem.hpp"
-#include "cli/reference.hpp"
 
 namespace tilefold::cli {
 
@@ -19,25 +20,39 @@ enum class Values : uint8_t {
 /// than passed with each call, as a residual would be.
 bool operand_is_held(const PostOpSpec& op);
 
-/// What a layer is made from.
+/// What belongs to a layer. In a weight gradient, the weights and the bias are its results.
 struct Parameters {
   Parameters(const Problem& problem, Values values, Memory memory);
 
-  Array weights;
-  Array bias;                   // No data if the problem has none.
+  Array weights;  // These two have no data if the problem lacks them.
+  Array bias;
   std::vector<Array> operands;  // One for each post-op; no data unless it is held.
 };
 
-/// All that a call reads and writes.
-struct ConvData {
-  ConvData(const Problem& problem, Values values, Memory memory);
+struct Result {
+  std::string_view name;
+  Array array;
+};
 
-  ConvReference reference(const Problem& problem) const;
+/// All that a call reads and writes. A gradient takes the place of its tensor.
+struct Data {
+  Data(const Problem& problem, Values values, Memory memory);
+
+  Activations activations() const {
+    return {input.view().data, output.view().data, saved_input.view().data};
+  }
 
   Parameters parameters;  // With the operands of calls too.
   Array input;
   Array output;
-  Array old_output;  // What a `sum` post-op finds in the output. No data if there is none.
+  Array saved_input;  // No data unless the problem saves its input.
+  Array old_output;   // What a `sum` post-op finds in the output. No data if there is none.
+
+  std::vector<Array> sources;  // Those of the above that a call may only read.
+  std::vector<Result> results;
 };
+
+/// LRN's inputs lie within this of 0: far enough out that the window outweighs k.
+float lrn_input_limit(const LrnReference& lrn);
 
 }  // namespace tilefold::cli

@@ -42,6 +42,10 @@ struct ConvShape {
   }
   /// The products that are summed for one output; at most, if transposed.
   int64_t terms() const { return element_count(weights()) / output_channels; }
+  /// The places that the kernel takes, over the whole batch.
+  int64_t windows() const {
+    return element_count(with_axes({batch}, transposed ? &ConvAxis::input : &ConvAxis::output));
+  }
   bool operator==(const ConvShape&) const = default;
 
  private:

@@ -38,6 +38,11 @@ void read_name(std::string_view name, Descriptor& descriptor) {
   }
 }
 
+float real_or(const Descriptor& descriptor, const std::string& key, float fallback) {
+  const auto found = descriptor.reals.find(key);
+  return found == descriptor.reals.end() ? fallback : found->second;
+}
+
 int64_t value_or(const Descriptor& descriptor, const std::string& key, int64_t fallback) {
   const auto found = descriptor.integers.find(key);
   return found == descriptor.integers.end() ? fallback : found->second;
@@ -50,7 +55,8 @@ int64_t positive(const Descriptor& descriptor, const std::string& key, int64_t f
 }
 
 // `letter` is d, h or w. A stride, padding or dilation that says nothing does not open the axis.
-std::optional<ConvAxis> read_axis(const Descriptor& descriptor, const std::string& letter) {
+std::optional<ConvAxis> read_axis(const Descriptor& descriptor, const std::string& letter,
+                                  bool transposed) {
   const auto given = [&](const char* key, int64_t fallback) {
     return value_or(descriptor, key + letter, fallback) != fallback;
   };
@@ -64,32 +70,39 @@ std::optional<ConvAxis> read_axis(const Descriptor& descriptor, const std::strin
                 .stride = positive(descriptor, "s" + letter, 1),
                 .dilation = value_or(descriptor, "d" + letter, 0) + 1,
                 .padding = value_or(descriptor, "p" + letter, 0)};
-  if (axis.kernel > kMaxCount / axis.dilation || axis.output > kMaxCount / axis.stride) {
+  if (axis.kernel > kMaxCount / axis.dilation ||
+      (transposed ? axis.input : axis.output) > kMaxCount / axis.stride) {
     throw UsageError(fmt::format("the {} axis spans over 2^48 elements", letter));
   }
-  if (axis.output == 0) {
+  if (axis.output == 0 && transposed) {
+    const int64_t full = (axis.input - 1) * axis.stride + axis.window();
+    axis.output = full - 2 * axis.padding;
+    if (axis.output < 1) {
+      throw UsageError(fmt::format("the padding crops {} along {}, but the output has only {}",
+                                   2 * axis.padding, letter, full));
+    }
+  } else if (axis.output == 0) {
     axis.output = (axis.input - axis.window() + 2 * axis.padding) / axis.stride + 1;
     if (axis.output < 1) {
       throw UsageError(fmt::format("the kernel spans {} along {}, but the padded input only {}",
                                    axis.window(), letter, axis.input + 2 * axis.padding));
     }
   } else if (!descriptor.integers.contains("p" + letter)) {
-    axis.padding = axis.padding_after() / 2;
+    axis.padding = (transposed ? axis.swapped() : axis).padding_after() / 2;
   }
   return axis;
 }
 
-std::vector<ConvAxis> read_axes(const Descriptor& descriptor) {
-  const std::optional<ConvAxis> d = read_axis(descriptor, "d");
-  const std::optional<ConvAxis> h = read_axis(descriptor, "h");
-  const std::optional<ConvAxis> w = read_axis(descriptor, "w");
+template <class Axis>
+std::vector<Axis> spatial_axes(std::optional<Axis> d, std::optional<Axis> h,
+                               std::optional<Axis> w) {
   if (d && h.has_value() != w.has_value()) {
     throw UsageError("a 3-D problem gives both the h and the w axis, or neither");
   }
   if (d) return {*d, h.value_or(*d), w.value_or(*d)};
   if (h) return {*h, w.value_or(*h)};
   if (w) return {*w};
-  throw UsageError("there is no spatial axis: give ih and kh, for example");
+  return {};
 }
 
 }  // namespace
@@ -124,17 +137,41 @@ Descriptor parse_descriptor(const Driver& driver, std::string_view text) {
   return descriptor;
 }
 
-ConvShape conv_shape(const Descriptor& descriptor) {
+ConvShape conv_shape(const Descriptor& descriptor, bool transposed) {
+  const auto axis = [&](const char* letter) { return read_axis(descriptor, letter, transposed); };
   ConvShape shape{.batch = value_or(descriptor, "mb", 2),
                   .groups = positive(descriptor, "g", 1),
                   .input_channels = positive(descriptor, "ic"),
                   .output_channels = positive(descriptor, "oc"),
-                  .axes = read_axes(descriptor)};
+                  .axes = spatial_axes(axis("d"), axis("h"), axis("w")),
+                  .transposed = transposed};
+  if (shape.axes.empty()) throw UsageError("there is no spatial axis: give ih and kh, for example");
   if (shape.input_channels % shape.groups != 0 || shape.output_channels % shape.groups != 0) {
     throw UsageError(fmt::format("g is {}, so ic ({}) and oc ({}) must be multiples of it",
                                  shape.groups, shape.input_channels, shape.output_channels));
   }
   return shape;
+}
+
+Shape tensor_shape(const Descriptor& descriptor) {
+  const auto extent = [&](const char* key) {
+    const int64_t value = value_or(descriptor, key, 0);
+    return value > 0 ? std::optional(value) : std::nullopt;
+  };
+  Shape shape = spatial_axes(extent("id"), extent("ih"), extent("iw"));
+  shape.insert(shape.begin(), {value_or(descriptor, "mb", 2), positive(descriptor, "ic")});
+  return shape;
+}
+
+LrnReference lrn_formula(const Descriptor& descriptor) {
+  const int64_t size = positive(descriptor, "ls", 5);
+  const int64_t reach = (size - 1) / 2;  // As in oneDNN, an even window covers one element fewer.
+  return {.size = size,
+          .before = reach,
+          .after = reach,
+          .alpha = real_or(descriptor, "alpha", 1.0F / 8192),
+          .beta = real_or(descriptor, "beta", 0.75F),
+          .k = real_or(descriptor, "k", 1)};
 }
 
 }  // namespace tilefold::cli

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "cli/conv_shape.hpp"
+#include "cli/lrn_reference.hpp"
 
 namespace tilefold::cli {
 
@@ -26,8 +27,11 @@ struct Descriptor {
   int64_t repeats = 1;  // The N of a name that ends in *N.
 };
 
-/// Both throw UsageError.
+/// All throw UsageError.
 Descriptor parse_descriptor(const Driver& driver, std::string_view text);
-ConvShape conv_shape(const Descriptor& descriptor);
+ConvShape conv_shape(const Descriptor& descriptor, bool transposed);
+/// (N, C, spatial...), with 0 to 3 spatial axes.
+Shape tensor_shape(const Descriptor& descriptor);
+LrnReference lrn_formula(const Descriptor& descriptor);
 
 }  // namespace tilefold::cli

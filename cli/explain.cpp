@@ -23,23 +23,30 @@ std::string isa_field(const inspect::Machine& machine) {
   return text;
 }
 
+std::string shapes_of(const Problem& problem) {
+  const auto extents = [](const View& view) { return fmt::join(view.shape, "x"); };
+  if (problem.operation != Operation::conv) {
+    return fmt::format("input and output {}", extents(problem.input));
+  }
+  return fmt::format("input {}, weights {}, output {}", extents(problem.input),
+                     extents(problem.weights), extents(problem.output));
+}
+
 std::string explanation_of(const Problem& problem) {
-  const inspect::Explanation explanation =
-      Layer(problem, Parameters(problem, Values::reals, Memory::aligned)).explain();
+  const inspect::Explanation explanation = explain_problem(problem);
   const inspect::Candidate& plan = explanation.plan;
   const int threads = get_num_threads();
 
   std::string text = field("problem", problem.text());
-  text += field(
-      "shapes",
-      fmt::format("input {}, weights {}, output {}", fmt::join(problem.input.shape, "x"),
-                  fmt::join(problem.weights.shape, "x"), fmt::join(problem.output.shape, "x")));
+  text += field("shapes", shapes_of(problem));
   text += isa_field(inspect::machine());
   text += field("plan", plan.name) + field("", plan.details);
   text += field("scratch", fmt::format("{} for {} thread{}, at any batch size",
                                        format_bytes(explanation.scratch_bytes), threads,
                                        threads == 1 ? "" : "s"));
-  text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
+  if (explanation.packed_bytes > 0 || (problem.operation == Operation::conv && !problem.training)) {
+    text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
+  }
   text += field("why", explanation.reason);
   text += field("estimate", fmt::format("{:>12.0f} cycles  {}", plan.cycles, plan.name));
   for (const inspect::Candidate& rival : explanation.rivals) {

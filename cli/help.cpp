@@ -3,7 +3,7 @@
 namespace tilefold::cli {
 namespace {
 
-constexpr const char* kOverview = R"(Checks, times and explains Tilefold's convolutions.
+constexpr const char* kOverview = R"(Checks, times and explains Tilefold's convolutions, their gradients and LRN.
 
 Usage:
   tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference
@@ -23,18 +23,21 @@ Examples:
 constexpr const char* kCheck = R"(Usage: tilefold check [FLAGS] PROBLEM... | --batch=FILE
 
 Compares results with a float64 reference: direct convolution exactly, Winograd within 2e-5
-relative L2. A failure prints a command that repeats it, and makes the exit status 1.
+relative L2, and LRN within 2e-6. A failure prints a command that repeats it, and makes the exit
+status 1.
 
   --threads=N             default: all that the process may use
 
 Examples:
   tilefold check --batch=tests/hard-cases
   tilefold check --stag=abx,axb --attr-post-ops=sum+relu g4ic20oc20ih9kh3ph1
+  tilefold check --deconv --dir=FWD_B,BWD_D,BWD_WB ic16oc8ih7oh14kh3sh2ph1
 )";
 
 constexpr const char* kBench = R"(Usage: tilefold bench [FLAGS] PROBLEM... | --batch=FILE
 
 Prints each problem's median time, and a total in which a name that ends in *N counts N times.
+A gradient's time includes packing its weights. LRN is also timed against a memcpy.
 
   --threads=N             default 1
   --vs=onednn             time oneDNN too; the ratio is its time over ours
@@ -46,6 +49,8 @@ Prints each problem's median time, and a total in which a name that ends in *N c
 Examples:
   tilefold bench --alg=direct,wino mb1ic128oc128ih56kh3ph1
   tilefold bench --threads=2 --in-sequence --vs=onednn --batch=bench/suites/resnet50
+  tilefold bench --dir=BWD_D,BWD_W --mb=2 --vs=onednn --batch=bench/suites/vgg16
+  tilefold bench --lrn --dir=FWD_I,BWD_D --tag=axb mb8ic96ih55ls5
 )";
 
 constexpr const char* kExplain = R"(Usage: tilefold explain [FLAGS] PROBLEM... | --batch=FILE
@@ -74,16 +79,21 @@ A PROBLEM is a benchdnn descriptor, such as mb1ic3oc64ih224kh7sh2ph3n"conv1":
   mb batch (default 2), g groups, ic and oc channels, n a name (last), and for each of the axes
   d, h and w: i input, o output, k kernel, s stride, p padding, d dilation (0 is dense).
   With only h keys the image is square; with only w keys it is 1-D.
+  lrn has mb, ic, id, ih, iw, and ls (the window, default 5), alpha, beta and k.
 
 These flags hold for the problems after them. Commas give alternatives, and all are run.
-  --alg=auto|direct|wino
-  --dir=FWD_B|FWD_D|FWD_I   FWD_B, the default, has a bias; --bia-dt=f32 gives the others one
-  --stag= --wtag= --dtag=   layouts: any or axb (channels-last), abx, nchw, acdb...
+  --conv --deconv --lrn     convolution (the default), transposed convolution or LRN
+  --dir=FWD_B|FWD_D|FWD_I   forward; FWD_B, a convolution's default, has a bias
+  --dir=BWD_D|BWD_W|BWD_WB  the gradient of the data, of the weights, or of weights and bias
+  --alg=auto|direct|wino    for lrn: across|within
+  --stag= --wtag= --dtag=   layouts: any, axb (channels-last), abx, nchw, acdb...; for lrn, --tag=
   --attr-post-ops=OP+OP...  such as sum+relu, clip:0:6 or add:f32:per_oc
   --mb=N                    replace the batch size
   --match=REGEX             only the problems that match
   --batch=FILE              read flags and problems from a file
   --reset                   back to the defaults
+
+With --training, forward convolutions without post-ops take their weights with each call.
 )";
 
 }  // namespace

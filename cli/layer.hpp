@@ -2,11 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <memory>
 #include <span>
-#include <vector>
 
 #include "api/inspect.hpp"
+#include "cli/activations.hpp"
 #include "cli/conv_data.hpp"
 #include "cli/problem.hpp"
 #include "tilefold/tilefold.hpp"
@@ -15,24 +15,28 @@ namespace tilefold::cli {
 
 class Layer {
  public:
-  Layer(const Problem& problem, const Parameters& parameters);
+  virtual ~Layer() = default;
 
-  inspect::Explanation explain() const;
-  size_t scratch_bytes() const { return conv_.scratch_bytes(input_, output_, call()); }
-  void prepare() const { conv_.prepare(input_, output_, call()); }
+  virtual inspect::Explanation explain() const = 0;
+  virtual size_t scratch_bytes() const = 0;
+  virtual void prepare() const = 0;
 
   /// The tensors have the problem's layouts. Without scratch, the library uses its own.
-  void run(const float* input, float* output, std::span<std::byte> scratch = {}) const;
-
- private:
-  Call call(std::span<std::byte> scratch = {}) const { return {call_operands_, scratch}; }
-
-  Conv conv_;
-  ConstTensor input_;  // These two have no data.
-  ConstTensor output_;
-  int64_t input_offset_ = 0;
-  std::vector<Array> operands_;  // Keeps the memory of the views below.
-  std::vector<ConstTensor> call_operands_;
+  virtual void run(const Activations& tensors, std::span<std::byte> scratch) const = 0;
 };
+
+/// A layer shares the parameters' memory.
+std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& parameters);
+std::unique_ptr<Layer> make_conv_layer(const Problem& problem, const Parameters& parameters);
+
+/// The plan, without making the activations.
+inspect::Explanation explain_problem(const Problem& problem);
+
+inline Tensor tensor_of(const View& view) { return {view.data, view.shape, view.strides}; }
+
+/// The same layout over other memory.
+inline Tensor with_data(const ConstTensor& layout, float* data) {
+  return {data, layout.shape(), layout.strides()};
+}
 
 }  // namespace tilefold::cli

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/conv_data.hpp"
 #include "cli/problem.hpp"
@@ -18,13 +19,13 @@ std::string start_peer(int threads);
 enum class PeerLayout : uint8_t { channels_last, its_choice };
 
 struct PeerLayer {
-  Step step;                   // With its weights packed.
-  Array output;                // What it makes of the data, in the problem's layout.
+  Step step;                   // With its weights, or their gradient, in its own layout.
+  std::vector<Array> results;  // What it makes of the data, in the order and layouts of ours.
   bool channels_last = false;  // Whether both of its activations are.
 };
 
 /// Empty if the peer cannot run the problem.
-std::optional<PeerLayer> make_peer_layer(const Problem& problem, const ConvData& data,
+std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& data,
                                          PeerLayout layout);
 
 }  // namespace tilefold::cli

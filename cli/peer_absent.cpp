@@ -11,7 +11,7 @@ std::string start_peer(int /*threads*/) {
       "-DCMAKE_PREFIX_PATH=<its prefix>");
 }
 
-std::optional<PeerLayer> make_peer_layer(const Problem& /*problem*/, const ConvData& /*data*/,
+std::optional<PeerLayer> make_peer_layer(const Problem& /*problem*/, const Data& /*data*/,
                                          PeerLayout /*layout*/) {
   return std::nullopt;
 }

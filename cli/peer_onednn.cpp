@@ -1,8 +1,10 @@
 #include <dlfcn.h>
 
+#include <array>
 #include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <unordered_map>
+#include <utility>
 
 #include "cli/layout.hpp"
 #include "cli/peer.hpp"
@@ -29,12 +31,18 @@ Desc channels_last(const Shape& shape) {
 }
 size_t floats_in(const Desc& desc) { return desc.get_size() / sizeof(float); }
 
-// oneDNN gives grouped weights an axis for the group.
-View grouped(View weights, int64_t groups) {
-  if (groups == 1) return weights;
-  weights.shape[0] /= groups;
-  weights.strides.insert(weights.strides.begin(), weights.strides[0] * weights.shape[0]);
-  weights.shape.insert(weights.shape.begin(), groups);
+// oneDNN's weights are ([group,] output, input, kernel...), whether transposed or not.
+View peer_weights(View weights, const ConvShape& shape) {
+  weights.shape[0] /= shape.groups;
+  const int64_t group_stride = weights.strides[0] * weights.shape[0];
+  if (shape.transposed) {
+    std::swap(weights.shape[0], weights.shape[1]);
+    std::swap(weights.strides[0], weights.strides[1]);
+  }
+  if (shape.groups > 1) {
+    weights.shape.insert(weights.shape.begin(), shape.groups);
+    weights.strides.insert(weights.strides.begin(), group_stride);
+  }
   return weights;
 }
 
@@ -87,77 +95,138 @@ dnnl::primitive_attr attributes_of(const Problem& problem) {
   return attributes;
 }
 
-// Throws dnnl::error if oneDNN refuses the problem.
-dnnl::convolution_forward::primitive_desc choose_implementation(const Problem& problem,
-                                                                PeerLayout layout) {
+// A primitive's choice of implementation, and that of the forward pass before it.
+struct Choice {
+  dnnl::primitive_desc own;
+  dnnl::primitive_desc forward;
+};
+
+dnnl::prop_kind forward_kind(const Problem& problem) {
+  const bool inference =
+      problem.operation == Operation::conv ? !problem.training : problem.direction.inference;
+  return inference ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
+}
+
+// Convolution and deconvolution have the same arguments, but types of their own.
+template <class Forward, class BackwardData, class BackwardWeights>
+Choice choose_conv(const Problem& problem, PeerLayout layout, dnnl::algorithm algorithm) {
+  const ConvShape& shape = problem.shape;
   Shape stride;
   Shape gaps;
   Shape before;
   Shape after;
-  for (const ConvAxis& axis : problem.shape.axes) {
+  for (const ConvAxis& axis : shape.axes) {
     stride.push_back(axis.stride);
     gaps.push_back(axis.dilation - 1);
     before.push_back(axis.padding);
-    after.push_back(axis.padding_after());
+    after.push_back((shape.transposed ? axis.swapped() : axis).padding_after());
   }
   const auto activations = layout == PeerLayout::its_choice ? any : channels_last;
-  return {engine(),
-          dnnl::prop_kind::forward_inference,
-          dnnl::algorithm::convolution_auto,
-          activations(problem.input.shape),
-          any(grouped(problem.weights, problem.shape.groups).shape),
-          problem.has_bias ? any({problem.shape.output_channels}) : Desc(),
-          activations(problem.output.shape),
-          stride,
-          gaps,
-          before,
-          after,
-          attributes_of(problem)};
+  const Desc input = activations(problem.input.shape);
+  const Desc weights = any(peer_weights(problem.weights, shape).shape);
+  const Desc bias = problem.has_bias ? any({shape.output_channels}) : Desc();
+  const Desc output = activations(problem.output.shape);
+  const typename Forward::primitive_desc forward(engine(), forward_kind(problem), algorithm, input,
+                                                 weights, bias, output, stride, gaps, before, after,
+                                                 attributes_of(problem));
+  if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
+  if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
+    return {typename BackwardData::primitive_desc(engine(), algorithm, input, weights, output,
+                                                  stride, gaps, before, after, forward),
+            forward};
+  }
+  return {typename BackwardWeights::primitive_desc(engine(), algorithm, input, weights, bias,
+                                                   output, stride, gaps, before, after, forward),
+          forward};
 }
 
-// A primitive with all that it reads, in memory that is allocated as ours is.
+// LRN takes the layout that it is given, so it gets the one that a convolution would choose.
+Desc blocked_channels(const Shape& shape) {
+  using enum dnnl::memory::format_tag;
+  constexpr std::array kBy8 = {ab, aBc8b, aBcd8b, aBcde8b};
+  constexpr std::array kBy16 = {ab, aBc16b, aBcd16b, aBcde16b};
+  return {shape, kF32, (isa() == "avx512" ? kBy16 : kBy8).at(shape.size() - 2)};
+}
+
+Choice choose_lrn(const Problem& problem, PeerLayout layout) {
+  const LrnReference& lrn = problem.lrn;
+  const Desc tensor =
+      (layout == PeerLayout::its_choice ? blocked_channels : channels_last)(problem.input.shape);
+  const dnnl::algorithm algorithm =
+      lrn.within ? dnnl::algorithm::lrn_within_channel : dnnl::algorithm::lrn_across_channels;
+  const dnnl::lrn_forward::primitive_desc forward(engine(), forward_kind(problem), algorithm,
+                                                  tensor, tensor, lrn.size, lrn.alpha, lrn.beta,
+                                                  lrn.k);
+  if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
+  return {dnnl::lrn_backward::primitive_desc(engine(), algorithm, tensor, tensor, tensor, lrn.size,
+                                             lrn.alpha, lrn.beta, lrn.k, forward),
+          forward};
+}
+
+// Throws dnnl::error if oneDNN refuses the problem.
+Choice choose_implementation(const Problem& problem, PeerLayout layout) {
+  using namespace dnnl;
+  if (problem.operation == Operation::lrn) return choose_lrn(problem, layout);
+  if (problem.shape.transposed) {
+    return choose_conv<deconvolution_forward, deconvolution_backward_data,
+                       deconvolution_backward_weights>(problem, layout,
+                                                       algorithm::deconvolution_direct);
+  }
+  return choose_conv<convolution_forward, convolution_backward_data, convolution_backward_weights>(
+      problem, layout, algorithm::convolution_auto);
+}
+
+// A primitive with all that it holds, in memory that is allocated as ours is.
 class Primitive {
  public:
-  Primitive(const Problem& problem, const Parameters& parameters,
-            const dnnl::convolution_forward::primitive_desc& chosen)
-      : convolution_(chosen) {
-    bind(DNNL_ARG_WEIGHTS, grouped(parameters.weights.view(), problem.shape.groups),
-         chosen.weights_desc());
-    if (problem.has_bias) bind(DNNL_ARG_BIAS, parameters.bias.view(), chosen.bias_desc());
-    for (size_t i = 0; i < problem.post_ops.size(); ++i) {
-      const View& operand = parameters.operands[i].view();
-      const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(static_cast<int>(i));
-      if (problem.post_ops[i].kind == TILEFOLD_POST_PRELU) {
-        bind(post_op | DNNL_ARG_WEIGHTS, operand, channels_last(operand.shape));
-      } else if (problem.post_ops[i].has_operand()) {
-        const int argument = post_op | DNNL_ARG_SRC_1;
-        bind(argument, operand, chosen.query_md(dnnl::query::exec_arg_md, argument));
-      }
+  Primitive(const Problem& problem, const Parameters& parameters, const Choice& choice)
+      : choice_(choice), primitive_(choice.own) {
+    const int32_t pass = problem.direction.pass;
+    input_ = declare(pass == TILEFOLD_BACKWARD_DATA ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC);
+    output_ = declare(pass == TILEFOLD_FORWARD ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST);
+    if (problem.saves_input()) saved_input_ = declare(DNNL_ARG_SRC);
+    if (problem.operation == Operation::conv) hold_parameters(problem, parameters);
+    if (const Desc workspace = choice.own.workspace_desc(); !workspace.is_zero()) {
+      held_.emplace_back(row_of(floats_in(workspace)), Memory::aligned);
+      declare(DNNL_ARG_WORKSPACE, workspace).set_data_handle(held_.back().view().data);
     }
-    source_ = arguments_[DNNL_ARG_SRC] = {chosen.src_desc(), engine(), nullptr};
-    destination_ = arguments_[DNNL_ARG_DST] = {chosen.dst_desc(), engine(), nullptr};
     for (const auto& [name, memory] : arguments_) c_arguments_.push_back({name, memory.get()});
   }
 
+  Desc input_desc() const { return input_.get_desc(); }
+  Desc output_desc() const { return output_.get_desc(); }
+
   // Through the C API, which spares the peer an allocation for each call.
-  void run(float* input, float* output) {
-    source_.set_data_handle(input);
-    destination_.set_data_handle(output);
+  void run(const Activations& tensors) {
+    input_.set_data_handle(tensors.input);
+    output_.set_data_handle(tensors.output);
+    if (saved_input_) saved_input_.set_data_handle(tensors.saved_input);
     dnnl::error::wrap_c_api(
-        dnnl_primitive_execute(convolution_.get(), stream_.get(),
+        dnnl_primitive_execute(primitive_.get(), stream_.get(),
                                static_cast<int>(c_arguments_.size()), c_arguments_.data()),
-        "oneDNN could not run the convolution");
+        "oneDNN could not run the problem");
     stream_.wait();
   }
 
-  Array result(const Problem& problem, const ConvData& data) {
-    const Array input = pack(data.input.view(), source_.get_desc());
-    Array result(problem.output, Memory::aligned);
-    const Array& start = data.old_output.view().data != nullptr ? data.old_output : result;
-    const Array output = pack(start.view(), destination_.get_desc());
-    run(input.view().data, output.view().data);
-    reorder(destination_, {plain(result.view()), engine(), result.view().data});
-    return result;
+  std::vector<Array> results(const Problem& problem, const Data& data) {
+    const int32_t pass = problem.direction.pass;
+    const Array input =
+        pack(pass == TILEFOLD_BACKWARD_DATA ? View{} : data.input.view(), input_desc());
+    const Array output =
+        pack((pass == TILEFOLD_FORWARD ? data.old_output : data.output).view(), output_desc());
+    const Array saved_input = saved_input_ ? pack(data.saved_input.view(), input_desc()) : Array();
+    if (saved_input_) fill_workspace(saved_input);
+    run({input.view().data, output.view().data, saved_input.view().data});
+
+    std::vector<Array> all;
+    for (const Result& ours : data.results) all.emplace_back(ours.array.view(), Memory::aligned);
+    if (pass != TILEFOLD_BACKWARD_WEIGHTS) {
+      unpack(pass == TILEFOLD_FORWARD ? output_ : input_, all[0].view());
+      return all;
+    }
+    unpack(arguments_.at(DNNL_ARG_DIFF_WEIGHTS), peer_weights(all[0].view(), problem.shape));
+    if (problem.has_bias) unpack(arguments_.at(DNNL_ARG_DIFF_BIAS), all[1].view());
+    return all;
   }
 
  private:
@@ -166,23 +235,69 @@ class Primitive {
     stream_.wait();
   }
 
+  // A view without data gives zeros.
   Array pack(const View& view, const Desc& desc) {
     Array packed(row_of(floats_in(desc)), Memory::aligned);
-    reorder({plain(view), engine(), view.data}, {desc, engine(), packed.view().data});
+    if (view.data != nullptr) {
+      reorder({plain(view), engine(), view.data}, {desc, engine(), packed.view().data});
+    }
     return packed;
   }
 
-  void bind(int argument, const View& view, const Desc& desc) {
-    arguments_[argument] = {desc, engine(), packed_.emplace_back(pack(view, desc)).view().data};
+  void unpack(const dnnl::memory& from, const View& to) {
+    reorder(from, {plain(to), engine(), to.data});
+  }
+
+  // In the layout that oneDNN chose, unless one is given.
+  dnnl::memory declare(int argument, const std::optional<Desc>& desc = {}) {
+    return arguments_[argument] = {
+               desc.value_or(choice_.own.query_md(dnnl::query::exec_arg_md, argument)), engine(),
+               nullptr};
+  }
+
+  void hold(int argument, const View& view, const std::optional<Desc>& desc = {}) {
+    const dnnl::memory memory = declare(argument, desc);
+    memory.set_data_handle(held_.emplace_back(pack(view, memory.get_desc())).view().data);
+  }
+
+  void hold_parameters(const Problem& problem, const Parameters& parameters) {
+    if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
+      hold(DNNL_ARG_DIFF_WEIGHTS, {});
+      if (problem.has_bias) hold(DNNL_ARG_DIFF_BIAS, {});
+      return;
+    }
+    hold(DNNL_ARG_WEIGHTS, peer_weights(parameters.weights.view(), problem.shape));
+    if (problem.has_bias) hold(DNNL_ARG_BIAS, parameters.bias.view());
+    for (size_t i = 0; i < problem.post_ops.size(); ++i) {
+      const View& operand = parameters.operands[i].view();
+      const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(static_cast<int>(i));
+      if (problem.post_ops[i].kind == TILEFOLD_POST_PRELU) {
+        hold(post_op | DNNL_ARG_WEIGHTS, operand, channels_last(operand.shape));
+      } else if (problem.post_ops[i].has_operand()) {
+        hold(post_op | DNNL_ARG_SRC_1, operand);
+      }
+    }
+  }
+
+  // Runs the forward pass, for what it leaves to the backward one.
+  void fill_workspace(const Array& input) {
+    if (!arguments_.contains(DNNL_ARG_WORKSPACE)) return;
+    dnnl::primitive(choice_.forward)
+        .execute(stream_, {{DNNL_ARG_SRC, {input_desc(), engine(), input.view().data}},
+                           {DNNL_ARG_DST, {output_desc(), engine()}},
+                           {DNNL_ARG_WORKSPACE, arguments_.at(DNNL_ARG_WORKSPACE)}});
+    stream_.wait();
   }
 
   dnnl::stream stream_{engine()};
-  dnnl::convolution_forward convolution_;
-  std::vector<Array> packed_;
+  Choice choice_;
+  dnnl::primitive primitive_;
+  std::vector<Array> held_;
   Arguments arguments_;
   std::vector<dnnl_exec_arg_t> c_arguments_;
-  dnnl::memory source_;
-  dnnl::memory destination_;
+  dnnl::memory input_;
+  dnnl::memory output_;
+  dnnl::memory saved_input_;
 };
 
 }  // namespace
@@ -203,21 +318,25 @@ std::string start_peer(int threads) {
          std::to_string(version.patch);
 }
 
-std::optional<PeerLayer> make_peer_layer(const Problem& problem, const ConvData& data,
+std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& data,
                                          PeerLayout layout) {
-  dnnl::convolution_forward::primitive_desc chosen;
+  // There, oneDNN's kernels take a larger window than its own reference does.
+  if (problem.lrn.within && problem.lrn.size % 2 == 0) return std::nullopt;
+  Choice choice;
   try {
-    chosen = choose_implementation(problem, layout);
+    choice = choose_implementation(problem, layout);
   } catch (const dnnl::error&) {
     return std::nullopt;
   }
-  const auto primitive = std::make_shared<Primitive>(problem, data.parameters, chosen);
+  const auto primitive = std::make_shared<Primitive>(problem, data.parameters, choice);
+  const Desc input = primitive->input_desc();
+  const Desc output = primitive->output_desc();
   return PeerLayer{
-      .step = {chosen.impl_info_str(), floats_in(chosen.src_desc()), floats_in(chosen.dst_desc()),
-               [primitive](float* input, float* output) { primitive->run(input, output); }},
-      .output = primitive->result(problem, data),
-      .channels_last = chosen.src_desc() == channels_last(problem.input.shape) &&
-                       chosen.dst_desc() == channels_last(problem.output.shape)};
+      .step = make_step(problem, choice.own.impl_info_str(), floats_in(input), floats_in(output),
+                        [primitive](const Activations& tensors) { primitive->run(tensors); }),
+      .results = primitive->results(problem, data),
+      .channels_last = input == channels_last(problem.input.shape) &&
+                       output == channels_last(problem.output.shape)};
 }
 
 }  // namespace tilefold::cli

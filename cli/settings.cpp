@@ -6,14 +6,17 @@
 namespace tilefold::cli {
 namespace {
 
+constexpr std::array kDirections = {
+    Direction{.name = "FWD_B", .has_bias = true},
+    Direction{.name = "FWD_D"},
+    Direction{.name = "FWD_I", .inference = true},
+    Direction{.name = "BWD_D", .pass = TILEFOLD_BACKWARD_DATA},
+    Direction{.name = "BWD_W", .pass = TILEFOLD_BACKWARD_WEIGHTS},
+    Direction{.name = "BWD_WB", .pass = TILEFOLD_BACKWARD_WEIGHTS, .has_bias = true},
+};
+
 void set_direction(Settings& settings, const std::string& value) {
-  const std::string direction = lower_case(value);
-  settings.bias_by_direction = direction == "fwd_b";
-  if (is_one_of(direction, "bwd_d bwd_w bwd_wb")) {
-    settings.lack("backward direction");
-  } else if (!is_one_of(direction, "fwd_b fwd_d fwd_i")) {
-    throw UsageError("the directions are FWD_B, FWD_D, FWD_I, BWD_D, BWD_W and BWD_WB");
-  }
+  settings.direction = parse_direction(value);
 }
 
 void set_types(Settings& settings, const std::string& value) {
@@ -35,14 +38,14 @@ void set_bias_type(Settings& settings, const std::string& value) {
 }
 
 void set_algorithm(Settings& settings, const std::string& value) {
-  const std::string name = lower_case(value);
-  if (name == "direct") {
-    settings.algorithm = TILEFOLD_ALGORITHM_DIRECT;
-  } else if (is_one_of(name, "wino winograd")) {
-    settings.algorithm = TILEFOLD_ALGORITHM_WINOGRAD;
-  } else if (name != "auto") {
-    throw UsageError("the algorithms are auto, direct and wino");
+  settings.algorithm = lower_case(value);
+  if (!is_one_of(settings.algorithm, "auto direct wino winograd across within")) {
+    throw UsageError("the algorithms are auto, direct and wino, and for lrn across and within");
   }
+}
+
+void set_weights_tag(Settings& settings, const std::string& value) {
+  if (value != "any") settings.weights_tag = require_tag(settings, value);
 }
 
 template <Tag Settings::*member>
@@ -71,10 +74,6 @@ void set_post_ops(Settings& settings, const std::string& value) {
   for (const std::string& entry : split(value, '+')) add_post_op(settings, entry);
 }
 
-void set_other_driver_tag(Settings& /*settings*/, const std::string& /*value*/) {
-  throw UsageError("a convolution takes --stag, --wtag and --dtag");
-}
-
 void set_quantisation(Settings& settings, const std::string& /*value*/) {
   settings.lack("scales or zero points");
 }
@@ -87,26 +86,34 @@ void set_cold_cache(Settings& settings, const std::string& value) {
   if (value != "none") settings.lack("--cold-cache (bench has --in-sequence)");
 }
 
+constexpr std::string_view kConvolutions = "conv deconv";
 constexpr std::array kFlags = {
     ProblemFlag{"dir", set_direction},
     ProblemFlag{"dt", set_types},
     ProblemFlag{"cfg", set_joined_types},
-    ProblemFlag{"bia-dt", set_bias_type},
+    ProblemFlag{"bia-dt", set_bias_type, kConvolutions},
     ProblemFlag{"alg", set_algorithm},
-    ProblemFlag{"stag", set_tag<&Settings::input_tag>},
-    ProblemFlag{"wtag", set_tag<&Settings::weights_tag>},
-    ProblemFlag{"dtag", set_tag<&Settings::output_tag>},
-    ProblemFlag{"tag", set_other_driver_tag},
-    ProblemFlag{"strides", set_strides},
+    ProblemFlag{"stag", set_tag<&Settings::input_tag>, kConvolutions},
+    ProblemFlag{"wtag", set_weights_tag, kConvolutions},
+    ProblemFlag{"dtag", set_tag<&Settings::output_tag>, kConvolutions},
+    ProblemFlag{"tag", set_tag<&Settings::tag>, "lrn"},
+    ProblemFlag{"strides", set_strides, kConvolutions},
     ProblemFlag{"mb", set_batch},
     ProblemFlag{"attr-scales", set_quantisation},
     ProblemFlag{"attr-zero-points", set_quantisation},
     ProblemFlag{"attr-rounding-mode", set_rounding},
-    ProblemFlag{"attr-post-ops", set_post_ops},
+    ProblemFlag{"attr-post-ops", set_post_ops, kConvolutions},
     ProblemFlag{"cold-cache", set_cold_cache},
 };
 
 }  // namespace
+
+Direction parse_direction(std::string_view text) {
+  for (const Direction& direction : kDirections) {
+    if (lower_case(direction.name) == lower_case(text)) return direction;
+  }
+  throw UsageError("the directions are FWD_B, FWD_D, FWD_I, BWD_D, BWD_W and BWD_WB");
+}
 
 void require_type(Settings& settings, const std::string& type) {
   if (!is_one_of(type, "f32 f64 f16 bf16 f8_e5m2 f8_e4m3 f4_e2m1 f4_e3m0 e8m0 s32 s8 u8 s4 u4")) {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,19 +23,29 @@ struct PostOpSpec {
   bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
 };
 
+struct Direction {
+  std::string_view name;
+  int32_t pass = TILEFOLD_FORWARD;
+  bool has_bias = false;
+  bool inference = false;  // No gradient follows, so nothing need be kept for one.
+};
+
+/// Throws UsageError.
+Direction parse_direction(std::string_view text);
+
 struct Settings {
-  bool bias_by_direction = true;
+  std::optional<Direction> direction{};  // Each driver has its own default for these two.
+  std::string algorithm{};               // In lower case.
   bool bias_by_type = false;
-  int32_t algorithm = TILEFOLD_ALGORITHM_AUTO;
   Tag input_tag = "axb";
-  Tag weights_tag = "axb";
+  Tag weights_tag = "abx";
   Tag output_tag = "axb";
+  Tag tag = "abx";                 // Of all tensors, where a driver has one layout.
   std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
   int64_t batch = 0;               // 0 keeps the descriptor's.
   std::vector<PostOpSpec> post_ops{};
   std::string lacks{};  // The first thing asked for that cannot be run: why the problem is skipped.
 
-  bool has_bias() const { return bias_by_direction || bias_by_type; }
   void lack(const std::string& reason) {
     if (lacks.empty()) lacks = reason;
   }
@@ -49,6 +60,7 @@ struct ProblemFlag {
   std::string_view name;
   /// Takes one alternative, which is not empty. Throws UsageError.
   void (*apply)(Settings& settings, const std::string& value);
+  std::string_view drivers{};  // Those that take it, separated by spaces. Empty: all.
 };
 
 /// Null if there is none of that name. Pointers compare in the order in which flags are applied.

@@ -37,12 +37,12 @@ void wait_for_idle_pools() {
   while (running_threads() > 1 && ms_since(start) < 500) std::this_thread::yield();
 }
 
-struct Activations {
+struct Buffers {
   Array input;
   Array output;
 };
 
-Activations activations_for(const std::vector<Side>& sides) {
+Buffers buffers_for(const std::vector<Side>& sides) {
   size_t input_floats = 0;
   size_t output_floats = 0;
   for (const Side& side : sides) {
@@ -51,14 +51,14 @@ Activations activations_for(const std::vector<Side>& sides) {
       output_floats = std::max(output_floats, step.output_floats);
     }
   }
-  Activations buffers{Array(row_of(input_floats), Memory::aligned),
-                      Array(row_of(output_floats), Memory::aligned)};
+  Buffers buffers{Array(row_of(input_floats), Memory::aligned),
+                  Array(row_of(output_floats), Memory::aligned)};
   Random random(1);
   for (float& value : buffers.input.floats()) value = random.real();
   return buffers;
 }
 
-void take_turn(const Side& side, const Activations& buffers, Budget turn,
+void take_turn(const Side& side, const Buffers& buffers, Budget turn,
                std::vector<Samples>& samples) {
   float* const input = buffers.input.view().data;
   float* const output = buffers.output.view().data;
@@ -81,17 +81,19 @@ void take_turn(const Side& side, const Activations& buffers, Budget turn,
 
 std::vector<std::vector<Samples>> time_sides(const std::vector<Side>& sides, Budget budget,
                                              const std::function<void(size_t, size_t)>& on_round) {
-  const Activations buffers = activations_for(sides);
+  const Buffers buffers = buffers_for(sides);
   std::vector<std::vector<Samples>> samples;
   samples.reserve(sides.size());
   for (const Side& side : sides) samples.emplace_back(side.size());
 
+  const bool rivals = std::ranges::count_if(sides, std::not_fn(&Side::empty)) > 1;
   const int64_t rounds = budget.passes > 0 ? std::min(budget.passes, kRounds) : kRounds;
   for (int64_t round = 0; round < rounds; ++round) {
     on_round(static_cast<size_t>(round), static_cast<size_t>(rounds));
     const Budget turn{budget.ms / kRounds, (budget.passes + round) / rounds};
     for (size_t side = 0; side < sides.size(); ++side) {
-      if (sides.size() > 1) wait_for_idle_pools();
+      if (sides[side].empty()) continue;
+      if (rivals) wait_for_idle_pools();
       take_turn(sides[side], buffers, turn, samples[side]);
     }
   }

@@ -17,7 +17,7 @@ struct Step {
   std::function<void(float* input, float* output)> run;
 };
 
-/// One implementation's steps, in the order in which they run.
+/// One implementation's steps, in the order in which they run. An empty side takes no turn.
 using Side = std::vector<Step>;
 
 struct Budget {

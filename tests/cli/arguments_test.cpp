@@ -64,7 +64,7 @@ TEST(Flags, PostOpsDefaultAsInBenchdnn) {
 
 TEST(Flags, WhatIsLackingIsSkippedByReason) {
   for (const auto& [flags, reason] : std::map<std::string, std::string>{
-           {"--dir=BWD_D", "backward"},
+           {"--dir=BWD_D --attr-post-ops=relu", "post-ops on a gradient"},
            {"--dt=u8:s8:f32", "type"},
            {"--attr-post-ops=mul:s8:per_oc", "type"},
            {"--attr-post-ops=pow:1:2", "post-op pow"},
@@ -73,7 +73,6 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
            {"--stag=ncw", "do not fit"},
            {"--strides=::1x1x1x1", "do not fit"},
            {"--alg=wino", "Winograd"},
-           {"--deconv", "deconv driver"},
        }) {
     const Request request = read(flags + " ic4oc4ih5kh1");
     EXPECT_TRUE(request.problems.empty()) << flags;

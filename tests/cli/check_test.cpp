@@ -18,9 +18,9 @@ void expect_passes(const std::string& line, int count) {
 }
 
 // What check prints once `plant` has had the data.
-std::string verdict(const std::string& line, const std::function<void(const ConvData&)>& plant) {
+std::string verdict(const std::string& line, const std::function<void(const Data&)>& plant) {
   const Outcome outcome = capture([&](Console& console) {
-    return check(read(line), console, [&](const ConvData& data, auto /*scratch*/) { plant(data); });
+    return check(read(line), console, [&](const Data& data, auto /*scratch*/) { plant(data); });
   });
   EXPECT_EQ(outcome.status, 1);
   return outcome.results;
@@ -49,7 +49,7 @@ TEST(Check, PassesEveryPostOpInBothAlgorithms) {
 
 TEST(Check, CatchesOneUnitInTheLastPlaceAndPrintsAReproducer) {
   const std::string results =
-      verdict("--threads=1 --alg=direct ic3oc5ih6kh3n\"a*2\"", [](const ConvData& data) {
+      verdict("--threads=1 --alg=direct ic3oc5ih6kh3n\"a*2\"", [](const Data& data) {
         float& value = data.output.view()[{1, 4, 3, 2}];
         value = std::nextafter(value, INFINITY);
       });
@@ -61,9 +61,9 @@ TEST(Check, CatchesOneUnitInTheLastPlaceAndPrintsAReproducer) {
 
 TEST(Check, HoldsWinogradToBothBounds) {
   const std::string problem = "--alg=wino ic8oc16ih12kh3";
-  EXPECT_THAT(verdict(problem, [](const ConvData& data) { data.output.floats()[7] += 3e-4F; }),
+  EXPECT_THAT(verdict(problem, [](const Data& data) { data.output.floats()[7] += 3e-4F; }),
               HasSubstr("1 of 3200 checked are wrong"));
-  const auto scale = [](const ConvData& data) {
+  const auto scale = [](const Data& data) {
     for (float& value : data.output.floats()) value *= 1 + 3e-5F;
   };
   EXPECT_THAT(verdict(problem, scale), HasSubstr("relative L2 error"));
@@ -71,26 +71,25 @@ TEST(Check, HoldsWinogradToBothBounds) {
 }
 
 TEST(Check, CatchesAnUnwrittenOutputOutsideTheSample) {
-  const auto unwrite = [](const ConvData& data) {
+  const auto unwrite = [](const Data& data) {
     data.output.view()[{0, 7, 100, 100}] = std::bit_cast<float>(kPoison);
   };
   EXPECT_THAT(verdict("mb1ic1oc16ih200kh1", unwrite), HasSubstr("output[0,7,100,100] is -nan"));
 }
 
 TEST(Check, CatchesStrayWrites) {
-  EXPECT_THAT(verdict("ic3oc5ih6kh3", [](const ConvData& data) { data.input.floats()[9] = 0; }),
+  EXPECT_THAT(verdict("ic3oc5ih6kh3", [](const Data& data) { data.input.floats()[9] = 0; }),
               HasSubstr("an input was changed"));
-  EXPECT_THAT(
-      verdict("ic3oc5ih6kh3", [](const ConvData& data) { data.output.view().data[-1] = 0; }),
-      HasSubstr("outside the output"));
+  EXPECT_THAT(verdict("ic3oc5ih6kh3", [](const Data& data) { data.output.view().data[-1] = 0; }),
+              HasSubstr("outside the output"));
   EXPECT_THAT(verdict("--strides=::64x1x8 ic3oc5iw6kw3",
-                      [](const ConvData& data) { data.output.floats()[5] = 0; }),
+                      [](const Data& data) { data.output.floats()[5] = 0; }),
               HasSubstr("outside the output"));
 }
 
 TEST(CheckDeathTest, AGuardPageStopsAnOverrunWithAReproducer) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto overrun = [](const ConvData& data) {
+  const auto overrun = [](const Data& data) {
     data.output.view().data[data.output.floats().size()] = 0;
   };
   EXPECT_DEATH(verdict("ic3oc5ih6kh3", overrun), "tilefold check .* ic3oc5ih6kh3");
