@@ -5,6 +5,7 @@ add_library(tilefold_objects OBJECT
   api/c_abi.cpp
   api/explain.cpp
   api/inspect.cpp
+  api/lrn.cpp
   api/status.cpp
   base/cpu.cpp
   base/cpu_quota.cpp
@@ -20,10 +21,17 @@ add_library(tilefold_objects OBJECT
   kernels/copy.cpp
   kernels/epilogue.cpp
   kernels/gemm.cpp
+  kernels/lrn.cpp
   kernels/math.cpp
   kernels/window.cpp
   kernels/winograd_matrices.cpp
   kernels/winograd_transforms.cpp
+  ops/lrn/layer.cpp
+  ops/lrn/problem.cpp
+  ops/lrn/sweep.cpp
+  ops/lrn/tiles.cpp
+  ops/lrn/tiling.cpp
+  ops/lrn/window_sum.cpp
   ops/conv/cost.cpp
   ops/conv/driver.cpp
   ops/conv/layer.cpp

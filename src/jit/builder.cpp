@@ -95,6 +95,22 @@ void Builder::if_zero(Int value, const Body& then, const Body& otherwise) {
   record({Op::end_if});
 }
 
+void Builder::interleave(int count, const std::function<void(int)>& body) {
+  std::vector<std::vector<Instruction>> strands(count);
+  size_t longest = 0;
+  for (int i = 0; i < count; ++i) {
+    strands[i].swap(program_.instructions);
+    body(i);
+    strands[i].swap(program_.instructions);
+    longest = std::max(longest, strands[i].size());
+  }
+  for (size_t position = 0; position < longest; ++position) {
+    for (const std::vector<Instruction>& strand : strands) {
+      if (position < strand.size()) record(strand[position]);
+    }
+  }
+}
+
 Vec Builder::constant(float value) { return constant_bits(std::bit_cast<uint32_t>(value)); }
 
 Vec Builder::constant_bits(uint32_t bits) {
@@ -176,6 +192,7 @@ Vec operator/(VecOrFloat a, VecOrFloat b) { return apply(Op::div, {a, b}); }
 Vec min(VecOrFloat a, VecOrFloat b) { return apply(Op::min, {a, b}); }
 Vec max(VecOrFloat a, VecOrFloat b) { return apply(Op::max, {a, b}); }
 Vec sqrt(Vec a) { return apply(Op::sqrt, {a}); }
+Vec rsqrt_estimate(Vec a) { return apply(Op::rsqrt_estimate, {a}); }
 Vec fma(VecOrFloat a, VecOrFloat b, VecOrFloat c) { return apply(Op::fma, {a, b, c}); }
 Vec fnma(VecOrFloat a, VecOrFloat b, VecOrFloat c) { return apply(Op::fnma, {a, b, c}); }
 

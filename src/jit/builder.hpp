@@ -82,6 +82,9 @@ class Builder {
   // Calls `body` for each vector of `count` values, with the number of lanes that it fills.
   void for_each_vector(int64_t count, const std::function<void(int)>& body);
   void if_zero(Int value, const Body& then, const Body& otherwise);
+  // Records body(0) to body(count - 1) an instruction of each in turn, so that the CPU overlaps
+  // their chains of latencies. They must not depend on each other, loop or branch.
+  void interleave(int count, const std::function<void(int)>& body);
 
   // Constants take no register until `variable` gives them one.
   Vec constant(float value);
@@ -127,6 +130,7 @@ Vec operator/(VecOrFloat a, VecOrFloat b);
 Vec min(VecOrFloat a, VecOrFloat b);
 Vec max(VecOrFloat a, VecOrFloat b);
 Vec sqrt(Vec a);
+Vec rsqrt_estimate(Vec a);
 Vec fma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
 Vec fnma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
 Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);

@@ -16,6 +16,12 @@ constexpr int64_t kMaxLocalBytes = 32 << 10;
 
 Bank bank_of_result(Op op) { return op <= Op::non_finite ? Bank::integer : Bank::vector; }
 
+// As coarse as the operation may be, so that a kernel that relies on more shows it here.
+float coarse_rsqrt(float a) {
+  constexpr uint32_t kElevenFractionBits = 0xfffff000;
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(1 / std::sqrt(a)) & kElevenFractionBits);
+}
+
 }  // namespace
 
 // The state of one run. It lives on the stack, so that a run allocates nothing.
@@ -142,6 +148,7 @@ class Interpreter::Machine {
       case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
       case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
       case Op::shuffle: return shuffle();
+      case Op::rsqrt_estimate: return map<F>([](F a, F, F, F) { return coarse_rsqrt(a); });
       case Op::bit_and: return map<U>([](U a, U b, U, U) { return a & b; });
       case Op::bit_or: return map<U>([](U a, U b, U, U) { return a | b; });
       case Op::bit_xor: return map<U>([](U a, U b, U, U) { return a ^ b; });

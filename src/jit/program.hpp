@@ -51,6 +51,9 @@ enum class Op : uint8_t {
   select_equal,  // a == b ? c : d
   shuffle,       // lane i is lane constants[n][i] of a followed by b
 
+  // 1 / sqrt(a) to within 2^-11 of itself, in bits that differ between CPUs.
+  rsqrt_estimate,
+
   // Lanes as 32 bits.
   bit_and,
   bit_or,

@@ -1,6 +1,7 @@
 // min and max return their second argument for NaN, so x goes second throughout.
 #include "kernels/math.hpp"
 
+#include <cmath>
 #include <initializer_list>
 #include <limits>
 #include <numbers>
@@ -37,12 +38,16 @@ struct ExpParts {
   Vec excess;
 };
 
+// exp(r) - 1 for |r| <= ln 2 / 2.
+Vec small_expm1(Vec r) {
+  const Vec series = polynomial(r, {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 1.F / 2});
+  return fma(series * r, r, r);
+}
+
 ExpParts split_exp(Vec x) {
   const Vec rounded = fma(x, std::numbers::log2e_v<float>, kRounder);
   const Vec n = rounded - kRounder;
-  const Vec r = fnma(n, kLn2Low, fnma(n, kLn2High, x));
-  const Vec series = polynomial(r, {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 1.F / 2});
-  return {rounded, fma(series * r, r, r)};
+  return {rounded, small_expm1(fnma(n, kLn2Low, fnma(n, kLn2High, x)))};
 }
 
 // At this bound n is -127, whose power of two comes out as 0.
@@ -62,6 +67,36 @@ Vec bounded_expm1(Vec x) {
   return fma(excess, scale, scale - 1.F);
 }
 
+// log(x) = e ln 2 + log_m.
+struct LogParts {
+  Vec e;
+  Vec log_m;
+};
+
+LogParts split_log(Vec x) {
+  // x = 2^e m with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh(s) with s = (m - 1) / (m + 1).
+  constexpr uint32_t kOne = 0x3f800000;
+  constexpr uint32_t kSqrtHalf = 0x3f3504f3;
+  constexpr uint32_t kTwoTo23 = 0x4b000000;
+  const Vec shifted = bit_add(x, kOne - kSqrtHalf);
+  const Vec e = bit_or(shift_right(shifted, kFractionBits), kTwoTo23) - (0x1p23F + 127);
+  const Vec m = bit_add(bit_and(shifted, (1U << kFractionBits) - 1), kSqrtHalf);
+  const Vec s = (m - 1.F) / (m + 1.F);
+  return {e, s * polynomial(s * s, {2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3, 2.F})};
+}
+
+// For finite x > 0. Rounding the whole of exponent * log(x) would cost as many units in the last
+// place as that is large, so the power of two comes off its exact part first.
+Vec positive_pow(Vec x, float exponent) {
+  const auto [e, log_m] = split_log(x);
+  const Vec rough = fma(log_m, std::numbers::log2e_v<float>, e) * exponent;
+  const Vec rounded = min(128.F, max(-127.F, rough)) + kRounder;
+  const Vec fraction = fma(e, exponent, kRounder - rounded);
+  const Vec r = fma(log_m, exponent, fraction * std::numbers::ln2_v<float>);
+  // r is out of range only where the power of two is 0 or infinite.
+  return (small_expm1(min(1.F, max(-1.F, r))) + 1.F) * power_of_two(rounded);
+}
+
 }  // namespace
 
 Vec abs(Vec x) { return bit_and(x, ~kSignBit); }
@@ -74,19 +109,30 @@ Vec exp(Vec x) {
 }
 
 Vec log(Vec x) {
-  // x = 2^e m with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh(s) with s = (m - 1) / (m + 1).
-  constexpr uint32_t kOne = 0x3f800000;
-  constexpr uint32_t kSqrtHalf = 0x3f3504f3;
-  constexpr uint32_t kTwoTo23 = 0x4b000000;
-  const Vec shifted = bit_add(x, kOne - kSqrtHalf);
-  const Vec e = bit_or(shift_right(shifted, kFractionBits), kTwoTo23) - (0x1p23F + 127);
-  const Vec m = bit_add(bit_and(shifted, (1U << kFractionBits) - 1), kSqrtHalf);
-  const Vec s = (m - 1.F) / (m + 1.F);
-  const Vec log_m = s * polynomial(s * s, {2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3, 2.F});
+  const auto [e, log_m] = split_log(x);
   Vec result = fma(e, kLn2High, fma(e, kLn2Low, log_m));
   result = select_less(x, kInfinity, result, x);
   result = select_equal(x, 0.F, -kInfinity, result);
   return select_less(x, 0.F, std::numeric_limits<float>::quiet_NaN(), result);
+}
+
+Vec rsqrt(Vec x) {
+  // With e = 1 - x r^2, the root is r (1 - e)^(-1/2) = r (1 + e / 2 + 3 e^2 / 8 + ...).
+  const Vec r = rsqrt_estimate(x);
+  const Vec e = min(fnma(x * r, r, 1.F), 1.F);  // At 0 and infinity r is exact, but e is NaN.
+  const Vec step = r * e;
+  return fma(step, fma(e, 0.375F, 0.5F), r);
+}
+
+Vec pow(Vec x, float exponent) {
+  if (exponent == 0) return x.builder->variable(1.F);
+  const bool whole = exponent == std::trunc(exponent);
+  const Vec base = whole ? abs(x) : x;
+  Vec result = positive_pow(base, exponent);
+  result = select_less(0.F, base, result, std::numeric_limits<float>::quiet_NaN());
+  result = select_equal(base, 0.F, exponent < 0 ? kInfinity : 0.F, result);
+  result = select_equal(base, kInfinity, exponent < 0 ? 0.F : kInfinity, result);
+  return whole && std::fmod(exponent, 2.F) != 0 ? bit_xor(result, bit_and(x, kSignBit)) : result;
 }
 
 Vec logistic(Vec x) {

@@ -78,7 +78,7 @@ class Operations : public BackendTest {
 TEST_P(Operations, OnVectorsInEveryForm) {
   for (int code = int(Op::copy); code <= int(Op::shift_right); ++code) {
     const auto op = static_cast<Op>(code);
-    if (op == Op::shuffle) continue;
+    if (op == Op::shuffle || op == Op::rsqrt_estimate) continue;
     const int arity = op == Op::copy || op == Op::sqrt || op >= Op::shift_left ? 1
                       : op == Op::fma || op == Op::fnma                        ? 3
                       : op == Op::select_less || op == Op::select_equal        ? 4

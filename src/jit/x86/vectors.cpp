@@ -93,6 +93,8 @@ void Emitter::emit_vector() {
     case Op::prefetch_l2: return prefetcht1(ptr[location()]);
     case Op::copy: return move(result({a}), a);
     case Op::sqrt: return vsqrtps(result({a}), operand(a));
+    case Op::rsqrt_estimate:
+      return avx512_ ? vrsqrt14ps(result({a}), operand(a)) : vrsqrtps(result({a}), operand(a));
     case Op::shift_left: return vpslld(result({a}), in_register(a), bits);
     case Op::shift_right: return vpsrld(result({a}), in_register(a), bits);
     case Op::fma:

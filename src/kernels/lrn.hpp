@@ -1,0 +1,70 @@
+// The stages of local response normalisation, over rows of adjacent floats. Each starts from s, the
+// sum of a few taps: arrays that a table points to, so that a window may run in any direction.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "jit/kernel.hpp"
+
+namespace tilefold::impl {
+
+constexpr int kMaxLrnTaps = 16;
+
+// w = k + scale * s
+struct LrnFormula {
+  float scale = 0;
+  float beta = 0;
+  float k = 0;
+};
+
+enum class LrnStage {
+  sum,       // to = s
+  output,    // to = x w^-beta
+  terms,     // to = g w^-beta, and terms = x g w^(-beta - 1)
+  gradient,  // to = g - 2 scale beta x s, where g and the taps come from the stage above
+};
+
+struct LrnArguments {
+  const float* const* taps = nullptr;
+  int64_t tap_bytes = 0;  // Added to each tap.
+  const float* x = nullptr;
+  const float* g = nullptr;
+  float* to = nullptr;
+  float* terms = nullptr;
+  int64_t rows = 1;
+  std::array<const float*, 3> prefetched{};
+};
+
+// Distances are in floats.
+struct LrnSpec {
+  struct RowStrides {
+    int64_t taps = 0;
+    int64_t x = 0;
+    int64_t g = 0;
+    int64_t to = 0;
+    int64_t terms = 0;
+  };
+
+  // Fetches, in step with the work, the rows that lie `distance` past one of `prefetched`.
+  struct Prefetch {
+    int pointer = 0;
+    int64_t distance = 0;
+    int64_t row_stride = 0;
+  };
+
+  LrnStage stage{};
+  LrnFormula formula{};
+  int taps = 1;
+  bool squares = false;  // s sums the taps' squares.
+  int64_t length = 0;
+  RowStrides row_strides{};
+  std::vector<Prefetch> prefetches{};
+};
+
+using LrnKernel = jit::Kernel<LrnArguments>;
+
+LrnKernel generate_lrn(const Target& target, const LrnSpec& spec);
+
+}  // namespace tilefold::impl

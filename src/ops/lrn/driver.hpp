@@ -1,0 +1,39 @@
+// The two ways through a problem. They add in the same order, and so give the same bits.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/cpu.hpp"
+#include "ops/lrn/problem.hpp"
+
+namespace tilefold::impl::lrn {
+
+class Driver {
+ public:
+  struct Description {
+    std::string name;
+    std::string details;
+    std::string reason;
+  };
+
+  virtual ~Driver() = default;
+  virtual Description describe() const = 0;
+  virtual int64_t task_count() const = 0;
+
+  // One worker's part. `scratch` is its own, and starts on a cache line.
+  virtual void work(const PerTensor<float*>& data, Team::Tasks tasks, float* scratch) const = 0;
+};
+
+// Each driver's floats of scratch suffice for a worker at any batch size and in any layout.
+
+// For a short window along one axis, across rows that are contiguous in every tensor.
+bool can_sweep(const Problem& problem);
+int64_t sweep_scratch(const Problem& problem);
+std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target);
+
+// For any problem.
+int64_t tiles_scratch(const Problem& problem);
+std::unique_ptr<Driver> make_tiles(const Problem& problem, const Target& target);
+
+}  // namespace tilefold::impl::lrn

@@ -1,0 +1,113 @@
+#include "ops/lrn/layer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+
+namespace tilefold::impl::lrn {
+namespace {
+
+const char* result_name(Pass pass) {
+  return pass == Pass::forward ? "the output" : "the input's gradient";
+}
+
+void require_finite(const char* name, float value) {
+  if (!std::isfinite(value)) refuse(name, " is ", std::to_string(value), ", but it must be finite");
+}
+
+void validate_shapes(const Call& call) {
+  if (call.pass == Pass::backward_weights) {
+    refuse("the pass is the weights' gradient, but this operation has no weights");
+  }
+  if (call.pass == Pass::forward && call.grad_output) {
+    refuse("the output's gradient is given, but the forward pass takes none");
+  }
+  if (call.pass == Pass::backward_data && !call.grad_output) {
+    refuse("the output's gradient is missing, but the backward pass needs it");
+  }
+  const Shape& shape = call.input.shape;
+  if (shape.rank < 2) {
+    refuse("the input has shape ", shape, ", but it must be (N, C) and up to 3 spatial axes");
+  }
+  const auto require_same = [&](const char* name, const Tensor& tensor) {
+    if (tensor.shape == shape) return;
+    refuse(name, " has shape ", tensor.shape, ", but it must have the input's shape ", shape);
+  };
+  if (call.grad_output) require_same("the output's gradient", *call.grad_output);
+  require_same(result_name(call.pass), call.result);
+  if (shape.elements() > 0 && overlaps_itself(call.result)) {
+    refuse(result_name(call.pass), " has shape ", shape, " and strides ",
+           Shape{shape.rank, call.result.strides}, ", but its elements must not overlap");
+  }
+}
+
+void validate_memory(const Call& call) {
+  if (overlap(call.input, call.result)) {
+    refuse(result_name(call.pass), " overlaps the input, but it must not");
+  }
+  if (call.grad_output && overlap(*call.grad_output, call.result)) {
+    refuse(result_name(call.pass), " overlaps the output's gradient, but it must not");
+  }
+}
+
+}  // namespace
+
+Layer::Layer(const Settings& settings, const Target& target)
+    : settings_(settings), target_(target) {
+  if (settings.window < 1) refuse("the window is ", settings.window, ", but it must be at least 1");
+  require_finite("alpha", settings.alpha);
+  require_finite("beta", settings.beta);
+  require_finite("k", settings.k);
+}
+
+Layer::Plan Layer::make_plan(const Call& call) const {
+  const Problem problem = make_problem(settings_, call.pass, call.tensors());
+  Plan plan{Workspace(call.resources.executor.workers)};
+  // Another batch size may take the other driver, and the scratch is to serve that too.
+  plan.scratch =
+      plan.workspace.each.add<float>(std::max(sweep_scratch(problem), tiles_scratch(problem)));
+  if (call.input.shape.elements() > 0) {
+    plan.driver = can_sweep(problem) ? make_sweep(problem, target_) : make_tiles(problem, target_);
+  }
+  return plan;
+}
+
+std::shared_ptr<const Layer::Plan> Layer::find(const Call& call, Keep keep) const {
+  validate_shapes(call);
+  const PerTensor<Tensor> tensors = call.tensors();
+  const PlanKey key{.tensors = tensors,
+                    .workers = call.resources.executor.workers,
+                    .variant = static_cast<int>(call.pass)};
+  return plans_.find(key, keep, [&] { return make_plan(call); });
+}
+
+void Layer::run(const Call& call) const {
+  const std::shared_ptr<const Plan> plan = find(call, Keep::while_recent);
+  call.resources.require_scratch(plan->workspace.bytes());
+  if (!plan->driver) return;
+  validate_memory(call);
+  const PerTensor<float*> data{call.input.data, call.tensors()[kGradient].data, call.result.data};
+  plan->workspace.use(call.resources, [&](const Team& team, std::byte* start) {
+    team.run(plan->driver->task_count(), [&](int worker, Team::Tasks tasks) {
+      plan->driver->work(data, tasks, plan->scratch.in(plan->workspace.of_worker(worker, start)));
+    });
+  });
+}
+
+void Layer::prepare(const Call& call) const {
+  const std::shared_ptr<const Plan> plan = find(call, Keep::for_good);
+  if (plan->driver) plan->workspace.reserve(call.resources);
+}
+
+int64_t Layer::scratch_bytes(const Call& call) const {
+  return find(call, Keep::while_recent)->workspace.bytes();
+}
+
+Driver::Description Layer::describe(const Call& call) const {
+  const std::shared_ptr<const Plan> plan = find(call, Keep::while_recent);
+  return plan->driver ? plan->driver->describe()
+                      : Driver::Description{"nothing", "", "The tensors are empty."};
+}
+
+}  // namespace tilefold::impl::lrn

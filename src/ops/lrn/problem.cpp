@@ -1,0 +1,61 @@
+#include "ops/lrn/problem.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+namespace tilefold::impl::lrn {
+namespace {
+
+bool has_window(const Settings& settings, int axis) {
+  return settings.region == Region::across_channels ? axis == 1 : axis > 1;
+}
+
+Axis make_axis(const Settings& settings, const PerTensor<Tensor>& tensors, int logical) {
+  Axis axis{.extent = tensors[kInput].shape[logical], .logical = logical};
+  std::ranges::transform(tensors, axis.strides.begin(),
+                         [&](const Tensor& tensor) { return tensor.strides[logical]; });
+  if (has_window(settings, logical)) {
+    const auto reach = [&](Convention longer_here) {
+      const int64_t others = settings.window - (settings.convention == longer_here ? 0 : 1);
+      return std::min(others / 2, axis.extent - 1);
+    };
+    axis.before = reach(Convention::pytorch);
+    axis.after = reach(Convention::onnx);
+  }
+  return axis;
+}
+
+bool continues(const Axis& inner, const Axis& outer) {
+  const auto follows = [&](int64_t stride, int64_t next) { return stride * inner.extent == next; };
+  return inner.halo() == 0 && outer.halo() == 0 &&
+         std::ranges::equal(inner.strides, outer.strides, follows);
+}
+
+}  // namespace
+
+Problem make_problem(const Settings& settings, Pass pass, const PerTensor<Tensor>& tensors) {
+  const Shape& shape = tensors[kInput].shape;
+  std::vector<Axis> axes;
+  double scale = settings.alpha;
+  for (int i = 0; i < shape.rank; ++i) {
+    if (shape[i] > 1) axes.push_back(make_axis(settings, tensors, i));
+    if (has_window(settings, i)) scale /= static_cast<double>(settings.window);
+  }
+  std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(axis.strides[kResult]); });
+
+  Problem problem{.axes = {},
+                  .formula = {static_cast<float>(scale), settings.beta, settings.k},
+                  .backward = pass == Pass::backward_data};
+  int count = 0;
+  for (const Axis& axis : axes) {
+    if (count > 0 && shape.elements() > 0 && continues(problem.axes[count - 1], axis)) {
+      problem.axes[count - 1].extent *= axis.extent;
+    } else {
+      problem.axes[count++] = axis;
+    }
+  }
+  return problem;
+}
+
+}  // namespace tilefold::impl::lrn

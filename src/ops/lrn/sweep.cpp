@@ -1,0 +1,168 @@
+// A task takes a strip of pixels down the window's axis, a row at a time. The taps are rows of the
+// input where they lie, and the backward pass keeps the terms of one window in a ring.
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ops/lrn/driver.hpp"
+
+namespace tilefold::impl::lrn {
+namespace {
+
+constexpr int64_t kMostStripFloats = 512;
+constexpr int64_t kRingStride = spread_stride(kMostStripFloats);
+
+bool has_halo(const Axis& axis) { return axis.halo() > 0; }
+
+class Sweep : public Driver {
+ public:
+  Sweep(const Problem& problem, const Target& target)
+      : backward_(problem.backward), others_(problem.axes) {
+    std::swap(swept_, *std::ranges::find_if(others_, has_halo));
+    const int64_t pixels = others_[0].extent;
+    strip_ = round_up(even_block(pixels, kMostStripFloats), kLineFloats);
+    strips_ = ceil_div(pixels, strip_);
+    if (strips_ > 1) whole_ = generate(problem, target, strip_);
+    last_ = generate(problem, target, pixels - (strips_ - 1) * strip_);
+  }
+
+  Description describe() const override {
+    return {"lrn sweep", concat("strips of ", std::min(strip_, others_[0].extent), " floats"),
+            "The window runs across contiguous rows, which are read where they lie."};
+  }
+
+  int64_t task_count() const override {
+    int64_t count = strips_;
+    for (int i = 1; i < kMaxRank; ++i) count *= others_[i].extent;
+    return count;
+  }
+
+  void work(const PerTensor<float*>& data, Team::Tasks tasks, float* scratch) const override {
+    std::fill_n(scratch, strip_, 0.F);
+    for (int64_t task = 0; tasks.take(task);) {
+      const Kernels& kernels = task % strips_ == strips_ - 1 ? last_ : whole_;
+      const Strip strip{start_of(task, data), swept_, scratch};
+      if (backward_) {
+        run_backward(kernels, strip);
+      } else {
+        run_forward(kernels, strip);
+      }
+    }
+  }
+
+ private:
+  struct Kernels {
+    LrnKernel normalise;  // The output, or the terms.
+    LrnKernel gradient;
+  };
+
+  using Taps = std::array<const float*, kMaxLrnTaps>;
+
+  struct Strip {
+    PerTensor<float*> start;
+    const Axis& axis;
+    float* scratch;  // A row of zeros, and then the ring.
+
+    float* row(int tensor, int64_t i) const { return start[tensor] + i * axis.strides[tensor]; }
+    float* terms(int64_t i) const { return scratch + (1 + 2 * (i % axis.taps())) * kRingStride; }
+    float* scaled(int64_t i) const { return terms(i) + kRingStride; }
+
+    // Rows from `first` on, with zeros for those outside the axis.
+    template <class Row>
+    Taps taps(int64_t first, const Row& row_at) const {
+      Taps table;
+      for (int64_t i = first; i < first + axis.taps(); ++i) {
+        table[i - first] = Range{0, axis.extent}.contains(i) ? row_at(i) : scratch;
+      }
+      return table;
+    }
+    Taps inputs_around(int64_t i) const {
+      return taps(i - axis.before, [this](int64_t j) { return row(kInput, j); });
+    }
+  };
+
+  Kernels generate(const Problem& problem, const Target& target, int64_t length) const {
+    const auto taps = static_cast<int>(swept_.taps());
+    LrnSpec spec{backward_ ? LrnStage::terms : LrnStage::output, problem.formula, taps, true,
+                 length};
+    const auto prefetch = [&](int tensor, int64_t rows) {
+      spec.prefetches.push_back({tensor, (rows + 1) * swept_.strides[tensor]});
+    };
+    prefetch(kInput, swept_.after);
+    prefetch(kResult, backward_ ? -swept_.before : 0);
+    if (!backward_) return {generate_lrn(target, spec), {}};
+    prefetch(kGradient, 0);
+    return {generate_lrn(target, spec),
+            generate_lrn(target, {LrnStage::gradient, problem.formula, taps, false, length})};
+  }
+
+  PerTensor<float*> start_of(int64_t task, PerTensor<float*> data) const {
+    for (int i = 0; i < kMaxRank; ++i) {
+      const int64_t count = i == 0 ? strips_ : others_[i].extent;
+      const int64_t position = task % count * (i == 0 ? strip_ : 1);
+      for (size_t t = 0; t < data.size(); ++t) data[t] += position * others_[i].strides[t];
+      task /= count;
+    }
+    return data;
+  }
+
+  void run_forward(const Kernels& kernels, const Strip& strip) const {
+    for (int64_t i = 0; i < swept_.extent; ++i) {
+      const float* x = strip.row(kInput, i);
+      float* y = strip.row(kResult, i);
+      kernels.normalise(
+          {.taps = strip.inputs_around(i).data(), .x = x, .to = y, .prefetched = {x, nullptr, y}});
+    }
+  }
+
+  // A row's gradient follows as soon as the last window that holds it is done.
+  void run_backward(const Kernels& kernels, const Strip& strip) const {
+    for (int64_t i = 0; i < swept_.extent + swept_.before; ++i) {
+      if (i < swept_.extent) {
+        const float* x = strip.row(kInput, i);
+        const float* g = strip.row(kGradient, i);
+        kernels.normalise({.taps = strip.inputs_around(i).data(),
+                           .x = x,
+                           .g = g,
+                           .to = strip.scaled(i),
+                           .terms = strip.terms(i),
+                           .prefetched = {x, g, strip.row(kResult, i)}});
+      }
+      if (const int64_t done = i - swept_.before; done >= 0) {
+        const Taps terms =
+            strip.taps(done - swept_.after, [&](int64_t j) { return strip.terms(j); });
+        kernels.gradient({.taps = terms.data(),
+                          .x = strip.row(kInput, done),
+                          .g = strip.scaled(done),
+                          .to = strip.row(kResult, done)});
+      }
+    }
+  }
+
+  bool backward_;
+  Axis swept_;
+  Axes others_;  // With an axis of extent 1 in the swept one's place.
+  int64_t strip_ = 0;
+  int64_t strips_ = 0;
+  Kernels whole_;
+  Kernels last_;
+};
+
+}  // namespace
+
+bool can_sweep(const Problem& problem) {
+  const Axis& row = problem.axes[0];
+  const PerTensor<int64_t> contiguous{1, problem.backward ? 1 : 0, 1};
+  return !has_halo(row) && row.extent >= kLineFloats && row.strides == contiguous &&
+         std::ranges::count_if(problem.axes, has_halo) == 1 &&
+         std::ranges::find_if(problem.axes, has_halo)->taps() <= kMaxLrnTaps;
+}
+
+int64_t sweep_scratch(const Problem& problem) {
+  return (1 + (problem.backward ? 2 * kMaxLrnTaps : 0)) * kRingStride;
+}
+
+std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target) {
+  return std::make_unique<Sweep>(problem, target);
+}
+
+}  // namespace tilefold::impl::lrn

@@ -1,0 +1,235 @@
+// A tile's input is copied between zeros, where every window is whole and a tap is an offset. The
+// gradient and the result pass through scratch only if their rows are not contiguous.
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "base/error.hpp"
+#include "kernels/copy.hpp"
+#include "ops/lrn/driver.hpp"
+#include "ops/lrn/window_sum.hpp"
+
+namespace tilefold::impl::lrn {
+namespace {
+
+// Taking a task waits for the stores before it, which one tile is too short to hide.
+constexpr int64_t kTaskFloats = 32 << 10;
+
+// A worker's arrays, of which the forward pass has two. The window sum's spares follow them.
+enum Array { kPaddedInput, kStagedResult, kPaddedTerms, kScaledGradient, kStagedGradient, kArrays };
+
+int own_arrays(const Problem& problem) { return problem.backward ? kArrays : kPaddedTerms; }
+
+// A tensor, or an array that holds a box of one, addressed by positions in the tensor.
+class View {
+ public:
+  View(float* data, const Index& strides, const Index& origin = {})
+      : data_(data), strides_(&strides), origin_(offset(origin)) {}
+
+  float* data() const { return data_; }
+  float* operator[](const Index& index) const { return data_ + (offset(index) - origin_); }
+
+  int64_t offset(const Index& index) const {
+    int64_t floats = 0;
+    for (int i = 0; i < kMaxRank; ++i) floats += index[i] * (*strides_)[i];
+    return floats;
+  }
+
+ private:
+  float* data_;
+  const Index* strides_;
+  int64_t origin_;
+};
+
+// Kernels cover the first two axes of a box. This visits the corner of each such plane.
+template <class Visit>
+void for_each_plane(const Box& box, const Visit& visit) {
+  static_assert(kMaxRank == 5);
+  for (Index i = box.begin; i[4] < box.end[4]; ++i[4]) {
+    for (i[3] = box.begin[3]; i[3] < box.end[3]; ++i[3]) {
+      for (i[2] = box.begin[2]; i[2] < box.end[2]; ++i[2]) visit(i);
+    }
+  }
+}
+
+void copy_box(const Copier& copier, const View& from, const View& to, const Box& box) {
+  for_each_plane(box, [&](const Index& i) { copier(from[i], to[i], box.size(1)); });
+}
+
+class Tiles : public Driver {
+ public:
+  Tiles(const Problem& problem, const Target& target)
+      : problem_(problem), tiling_(problem), squares_(target, tiling_, true) {
+    if (problem.backward) terms_.emplace(target, tiling_, false);
+    for (int i = 0; i < kMaxRank; ++i) {
+      for (size_t t = 0; t < strides_.size(); ++t) strides_[t][i] = tiling_.axes[i].strides[t];
+    }
+    const int64_t columns = tiling_.counts[0];
+    for (const int64_t column : {int64_t{0}, int64_t{1}, columns - 2, columns - 1}) {
+      if (!Range{0, columns}.contains(column) || kernels_.contains(column)) continue;
+      kernels_.emplace(column, generate(target, tiling_.tile_at({column})));
+    }
+  }
+
+  Description describe() const override {
+    std::string size = to_text(tiling_.size[0]);
+    for (int i = 1; i < kMaxRank; ++i) {
+      if (tiling_.axes[i].extent > 1) size += concat(" x ", tiling_.size[i]);
+    }
+    return {"lrn tiles", concat("tiles of ", size, " floats"),
+            "Only a short window across contiguous rows can be swept, so tiles are padded."};
+  }
+
+  int64_t task_count() const override { return ceil_div(tiling_.tiles, tiles_in_task()); }
+
+  void work(const PerTensor<float*>& data, Team::Tasks tasks, float* scratch) const override {
+    std::optional<Index> zeroed_for;
+    for (int64_t task = 0; tasks.take(task);) {
+      const Range tiles = nth_block(tiling_.tiles, tiles_in_task(), task);
+      Index place = tiling_.place_of(tiles.begin);
+      for (int64_t i = 0; i < tiles.size(); ++i, tiling_.step(place)) {
+        if (const Index kind = kind_of_padding(place); zeroed_for != kind) {
+          std::fill_n(array(scratch, kPaddedInput), tiling_.array_floats, 0.F);
+          if (terms_) std::fill_n(array(scratch, kPaddedTerms), tiling_.array_floats, 0.F);
+          zeroed_for = kind;
+        }
+        run(tiling_.tile_at(place), kernels_.at(tiling_.first_of_kind(0, place[0])), data, scratch);
+      }
+    }
+  }
+
+ private:
+  struct Kernels {
+    PerTensor<std::optional<Copier>> copiers;
+    LrnKernel normalise;  // The output, or the terms.
+    LrnKernel gradient;
+  };
+
+  int64_t tiles_in_task() const { return ceil_div(kTaskFloats, tiling_.array_floats); }
+  bool is_contiguous(int tensor) const { return strides_[tensor][0] == 1; }
+
+  // Tiles that agree in this have their zeros in the same places.
+  Index kind_of_padding(const Index& place) const {
+    Index kind{};
+    for (int i = 0; i < kMaxRank; ++i) {
+      if (tiling_.axes[i].halo() > 0) kind[i] = tiling_.first_of_kind(i, place[i]);
+    }
+    return kind;
+  }
+
+  Kernels generate(const Target& target, const Tile& tile) const {
+    const int64_t row = tiling_.array_strides[1];
+    Kernels kernels;
+    const auto stage = [&](int tensor, const Box& box) {
+      RunStrides from{strides_[tensor][1], strides_[tensor][0]};
+      RunStrides to{row, 1};
+      if (tensor == kResult) std::swap(from, to);
+      kernels.copiers[tensor].emplace(target, box.size(0), from, to, tiling_.size[1]);
+      return row;
+    };
+    const auto row_of = [&](int tensor, const Box& box) {
+      return is_contiguous(tensor) ? strides_[tensor][1] : stage(tensor, box);
+    };
+    const auto finish = [&](const WindowSum& sum, LrnStage last, const Box& box, int64_t g_row,
+                            int64_t to_row) {
+      LrnSpec spec = sum.last_step();
+      spec.stage = last;
+      spec.formula = problem_.formula;
+      spec.length = box.size(0);
+      spec.row_strides = {.taps = row, .x = row, .g = g_row, .to = to_row, .terms = row};
+      if (last != LrnStage::gradient) spec.prefetches = prefetches();
+      return generate_lrn(target, spec);
+    };
+    stage(kInput, tile.read);
+    const int64_t result_row = row_of(kResult, tile.written);
+    if (terms_) {
+      const int64_t gradient_row = row_of(kGradient, tile.normalised);
+      kernels.normalise = finish(squares_, LrnStage::terms, tile.normalised, gradient_row, row);
+      kernels.gradient = finish(*terms_, LrnStage::gradient, tile.written, row, result_row);
+    } else {
+      kernels.normalise = finish(squares_, LrnStage::output, tile.written, 0, result_row);
+    }
+    return kernels;
+  }
+
+  // The arithmetic of one tile hides the fetching of the next.
+  std::vector<LrnSpec::Prefetch> prefetches() const {
+    int cut = 0;
+    while (cut < kMaxRank - 1 && tiling_.counts[cut] == 1) ++cut;
+    std::vector<LrnSpec::Prefetch> list;
+    for (const int tensor : {kInput, kGradient, kResult}) {
+      if (!is_contiguous(tensor)) continue;
+      list.push_back({tensor, tiling_.size[cut] * strides_[tensor][cut], strides_[tensor][1]});
+    }
+    return list;
+  }
+
+  // Each has a cache line of slack, so that the values after a row's zeros can start on one.
+  float* array(float* scratch, int which) const {
+    int64_t zeros = 0;
+    if (which == kPaddedInput) zeros = tiling_.axes[0].before;
+    if (which == kPaddedTerms && terms_) zeros = tiling_.axes[0].after;
+    return scratch + which * (tiling_.array_floats + kLineFloats) + (-zeros & (kLineFloats - 1));
+  }
+
+  void run(const Tile& tile, const Kernels& kernels, const PerTensor<float*>& data,
+           float* scratch) const {
+    const auto tensor = [&](int which) { return View(data[which], strides_[which]); };
+    const auto held = [&](Array which, const Index& origin) {
+      return View(array(scratch, which), tiling_.array_strides, origin);
+    };
+    const auto& [input_copier, gradient_copier, result_copier] = kernels.copiers;
+    const View x = held(kPaddedInput, tile.input_origin);
+    const View result = result_copier ? held(kStagedResult, tile.written.begin) : tensor(kResult);
+
+    // Sums the windows in `padded`, and runs the kernel that ends that on each plane of the box.
+    const auto finish = [&](const WindowSum& sum, const View& padded, const LrnKernel& kernel,
+                            const Box& box, const View& g, const View& to, const View& terms) {
+      const WindowSum::Taps taps = sum.run(padded.data(), array(scratch, own_arrays(problem_)));
+      for_each_plane(box, [&](const Index& i) {
+        kernel({.taps = taps.data(),
+                .tap_bytes = (x.offset(i) - x.offset(box.begin)) * kFloatBytes,
+                .x = x[i],
+                .g = g[i],
+                .to = to[i],
+                .terms = terms[i],
+                .rows = box.size(1),
+                .prefetched = {tensor(kInput)[i], tensor(kGradient)[i], tensor(kResult)[i]}});
+      });
+    };
+
+    copy_box(*input_copier, tensor(kInput), x, tile.read);
+    if (terms_) {
+      const View terms = held(kPaddedTerms, tile.terms_origin);
+      const View scaled = held(kScaledGradient, tile.normalised.begin);
+      const View g =
+          gradient_copier ? held(kStagedGradient, tile.normalised.begin) : tensor(kGradient);
+      if (gradient_copier) copy_box(*gradient_copier, tensor(kGradient), g, tile.normalised);
+      finish(squares_, x, kernels.normalise, tile.normalised, g, scaled, terms);
+      finish(*terms_, terms, kernels.gradient, tile.written, scaled, result, terms);
+    } else {
+      finish(squares_, x, kernels.normalise, tile.written, x, result, x);
+    }
+    if (result_copier) copy_box(*result_copier, result, tensor(kResult), tile.written);
+  }
+
+  Problem problem_;
+  Tiling tiling_;
+  PerTensor<Index> strides_{};
+  WindowSum squares_;
+  std::optional<WindowSum> terms_;      // Backward only.
+  std::map<int64_t, Kernels> kernels_;  // By the first column of their kind.
+};
+
+}  // namespace
+
+int64_t tiles_scratch(const Problem& problem) {
+  return (own_arrays(problem) + WindowSum::spare_arrays(problem)) *
+         (Tiling::most_array_floats(problem) + kLineFloats);
+}
+
+std::unique_ptr<Driver> make_tiles(const Problem& problem, const Target& target) {
+  return std::make_unique<Tiles>(problem, target);
+}
+
+}  // namespace tilefold::impl::lrn

@@ -1,0 +1,306 @@
+// Local response normalisation against its definition in float64, with every tensor and the scratch
+// between guard pages.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "cli/array.hpp"
+#include "ops/lrn/layer.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/property.hpp"
+
+namespace tilefold::impl::lrn {
+namespace {
+
+using Values = std::vector<double>;  // In logical order.
+
+constexpr double kLrnTolerance = 2e-6;
+
+// The formula and its gradient, a window at a time.
+class Definition {
+ public:
+  Definition(const Settings& settings, const cli::Shape& shape)
+      : settings_(settings), shape_(shape), scale_(settings.alpha) {
+    const bool across = settings.region == Region::across_channels;
+    axes_ = across ? Range{1, 2} : Range{2, std::ssize(shape)};
+    scale_ /= std::pow(double(settings.window), double(axes_.size()));
+    before_ = after_ = (settings.window - 1) / 2;
+    if (settings.window % 2 == 0 && settings.convention == Convention::pytorch) ++before_;
+    if (settings.window % 2 == 0 && settings.convention == Convention::onnx) ++after_;
+  }
+
+  Values forward(const Values& x) const {
+    Values y = bases(x);
+    for (size_t i = 0; i < x.size(); ++i) y[i] = x[i] * std::pow(y[i], -settings_.beta);
+    return y;
+  }
+
+  Values backward(const Values& x, const Values& g) const {
+    const Values w = bases(x);
+    Values terms(x.size());
+    for (size_t i = 0; i < x.size(); ++i) {
+      terms[i] = g[i] * x[i] * std::pow(w[i], -1.0 - settings_.beta);
+    }
+    Values dx = window_sums(terms, after_, before_);
+    for (size_t i = 0; i < x.size(); ++i) {
+      dx[i] = g[i] * std::pow(w[i], -settings_.beta) - 2 * scale_ * settings_.beta * x[i] * dx[i];
+    }
+    return dx;
+  }
+
+ private:
+  Values bases(Values x) const {
+    for (double& value : x) value *= value;
+    x = window_sums(x, before_, after_);
+    for (double& value : x) value = settings_.k + scale_ * value;
+    return x;
+  }
+
+  Values window_sums(Values values, int64_t before, int64_t after) const {
+    for (int64_t axis = axes_.begin; axis < axes_.end; ++axis) {
+      const int64_t stride = cli::element_count({shape_.begin() + axis + 1, shape_.end()});
+      Values sums(values.size());
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        const int64_t at = i / stride % shape_[axis];
+        const int64_t last = std::min(after, shape_[axis] - 1 - at);
+        for (int64_t j = -std::min(before, at); j <= last; ++j) sums[i] += values[i + j * stride];
+      }
+      values = sums;
+    }
+    return values;
+  }
+
+  Settings settings_;
+  cli::Shape shape_;
+  double scale_;
+  Range axes_;
+  int64_t before_;
+  int64_t after_;
+};
+
+enum class Lay { first, last, sliced, spaced, reversed, batch_last };
+
+// A tensor that touches a guard page at one end, with poison in its gaps.
+class GuardedTensor {
+ public:
+  GuardedTensor(const cli::Shape& shape, Lay lay, cli::GuardedBuffer::Edge edge)
+      : view_{nullptr, shape, shape} {
+    std::vector<size_t> order(shape.size());  // Innermost first.
+    std::iota(order.rbegin(), order.rend(), 0);
+    if (lay == Lay::last) std::rotate(order.begin(), order.end() - 2, order.end() - 1);
+    if (lay == Lay::batch_last) std::ranges::reverse(order);
+    int64_t stride = lay == Lay::spaced ? 2 : 1;
+    int64_t last = 0;
+    for (const size_t axis : order) {
+      view_.strides[axis] = lay == Lay::reversed ? -stride : stride;
+      last += stride * (shape[axis] - 1);
+      stride *= shape[axis] + (lay == Lay::sliced ? 1 : 0);
+    }
+    buffer_ = std::make_unique<cli::GuardedBuffer>((last + 1) * sizeof(float), edge);
+    view_.data = buffer_->floats() + (lay == Lay::reversed ? last : 0);
+  }
+
+  Tensor tensor() const {
+    Tensor tensor{view_.data, {static_cast<int>(view_.shape.size())}};
+    std::ranges::copy(view_.shape, tensor.shape.extents.begin());
+    std::ranges::copy(view_.strides, tensor.strides.begin());
+    return tensor;
+  }
+
+  void write(const Values& values) const {
+    const double* next = values.data();
+    cli::for_each_index(view_.shape, [&](const cli::Index& i) { view_[i] = float(*next++); });
+  }
+
+  // Puts the poison back, and so finds whatever was written beside the values.
+  Values take() const {
+    Values values;
+    cli::for_each_index(view_.shape, [&](const cli::Index& i) {
+      values.push_back(std::exchange(view_[i], std::bit_cast<float>(cli::kPoison)));
+    });
+    const auto is_poison = [](std::byte byte) { return byte == std::byte{0xff}; };
+    EXPECT_TRUE(buffer_->margin_intact() && std::ranges::all_of(buffer_->bytes(), is_poison));
+    return values;
+  }
+
+ private:
+  cli::View view_;
+  std::unique_ptr<cli::GuardedBuffer> buffer_;
+};
+
+struct Trial {
+  Trial(const Settings& options, const cli::Shape& extents) : settings(options), shape(extents) {
+    cli::Random random(shape[1]);
+    for (int64_t i = 0; i < cli::element_count(shape); ++i) {
+      x.push_back(4 * random.real());
+      g.push_back(random.real());
+    }
+  }
+
+  Values run(const Target& target, Pass pass, int workers = 1) const {
+    const std::array tensors{GuardedTensor(shape, lays[kInput], edge),
+                             GuardedTensor(shape, lays[kGradient], edge),
+                             GuardedTensor(shape, lays[kResult], edge)};
+    tensors[kInput].write(x);
+    tensors[kGradient].write(g);
+    Call call{pass, tensors[kInput].tensor(), {}, tensors[kResult].tensor()};
+    if (pass == Pass::backward_data) call.grad_output = tensors[kGradient].tensor();
+    const auto backwards = [](void*, int32_t count, Job job, void* argument) {
+      while (count-- > 0) job(argument, count);
+    };
+    call.resources.executor = {backwards, nullptr, workers};
+
+    const Layer layer(settings, target);
+    Call empty = call;  // Its scratch is to serve any batch.
+    empty.input.shape.extents[0] = empty.result.shape.extents[0] = 0;
+    if (empty.grad_output) empty.grad_output->shape.extents[0] = 0;
+    const cli::GuardedBuffer scratch(layer.scratch_bytes(empty));
+    call.resources.scratch = scratch.bytes();
+    layer.run(call);
+    return tensors[kResult].take();
+  }
+
+  // The first way in which a pass differs from the definition, if there is one.
+  std::string fault(const Target& target) const {
+    const Definition definition(settings, shape);
+    for (const Pass pass : {Pass::forward, Pass::backward_data}) {
+      const Values got = run(target, pass);
+      const Values wanted =
+          pass == Pass::forward ? definition.forward(x) : definition.backward(x, g);
+      double error = 0;
+      double norm = 0;
+      for (size_t i = 0; i < got.size(); ++i) {
+        if (std::isfinite(wanted[i]) != std::isfinite(got[i])) {
+          return concat(text(pass), ": value ", i, " is ", std::to_string(got[i]));
+        }
+        if (!std::isfinite(wanted[i])) continue;
+        error += std::pow(got[i] - wanted[i], 2);
+        norm += std::pow(wanted[i], 2);
+      }
+      if (error > kLrnTolerance * kLrnTolerance * norm) {
+        return concat(text(pass), ": error ", testing::PrintToString(std::sqrt(error / norm)));
+      }
+    }
+    return "";
+  }
+
+  std::string text(Pass pass) const {
+    const auto [window, alpha, beta, k, region, convention] = settings;
+    return "pass, shape, layouts, window, alpha, beta, k, region, convention: " +
+           testing::PrintToString(std::tuple(int(pass), shape,
+                                             std::array{int(lays[0]), int(lays[1]), int(lays[2])},
+                                             window, alpha, beta, k, int(region), int(convention)));
+  }
+
+  Settings settings;
+  cli::Shape shape;
+  PerTensor<Lay> lays{};
+  cli::GuardedBuffer::Edge edge = cli::GuardedBuffer::Edge::end;
+  Values x;
+  Values g;
+};
+
+Lay draw_lay() { return static_cast<Lay>(one_in(2) ? draw(0, 1) : draw(0, 5)); }
+
+Trial draw_trial(int64_t most_elements) {
+  Settings settings{.window = one_in(4) ? draw(8, 90) : draw(1, 7),
+                    .alpha = draw_from({1e-4F, 0.02F, 0.3F}),
+                    .beta = draw_from({0.75F, 0.75F, 0.5F, 1.F, 0.6F, 2.F, -1.3F, 0.F}),
+                    .k = draw_from({1.F, 2.F, 37.5F}),
+                    .region = static_cast<Region>(draw(0, 1)),
+                    .convention = static_cast<Convention>(draw(0, 2))};
+  cli::Shape shape(draw(2, 5), 1);
+  const int64_t first = draw(0, std::ssize(shape) - 1);  // The earlier an axis, the longer.
+  for (size_t i = 0; i < shape.size(); ++i) {
+    const int64_t room = most_elements / cli::element_count(shape);
+    shape[(first + i) % shape.size()] = draw(1, std::min(room, draw_from({5L, 40L, 70L, room})));
+  }
+  Trial trial(settings, shape);
+  trial.lays.fill(draw_lay());
+  if (one_in(3)) trial.lays = {draw_lay(), draw_lay(), draw_lay()};
+  if (one_in(2)) trial.edge = cli::GuardedBuffer::Edge::start;
+  return trial;
+}
+
+class LrnPasses : public BackendTest {
+ protected:
+  static int64_t most_elements() { return is_native() ? 20000 : 3000; }
+  static int cases(int native) { return is_native() ? native : native / 5; }
+};
+
+TEST_P(LrnPasses, MatchTheDefinition) {
+  check_property(cases(120), [] { return draw_trial(most_elements()).fault(GetParam()); });
+}
+
+TEST_P(LrnPasses, KeepNanAndInfinityInTheirWindows) {
+  check_property(cases(40), [] {
+    constexpr double kInfinite = std::numeric_limits<double>::infinity();
+    Trial trial = draw_trial(most_elements());
+    if (trial.settings.beta == 0) trial.settings.beta = 0.75F;  // Its terms would be 0 times NaN.
+    Values& spoilt = one_in(3) ? trial.g : trial.x;
+    spoilt[draw(0, std::ssize(spoilt) - 1)] = draw_from({std::nan(""), kInfinite, -kInfinite});
+    return trial.fault(GetParam());
+  });
+}
+
+TEST_P(LrnPasses, GiveTheSameBitsForAnyWorkersAndLayouts) {
+  check_property(cases(20), []() -> std::string {
+    Trial trial = draw_trial(4 * most_elements());
+    const Pass pass = draw_from({Pass::forward, Pass::backward_data});
+    const Values first = trial.run(GetParam(), pass);
+    trial.lays.fill(draw_lay());
+    return trial.run(GetParam(), pass, int(draw(2, 7))) == first ? "" : trial.text(pass);
+  });
+}
+
+TEST_P(LrnPasses, TakeWindowsFarLargerThanTheTensor) {
+  for (const Region region : {Region::across_channels, Region::within_channel}) {
+    const int64_t window = std::numeric_limits<int64_t>::max();
+    const float alpha = region == Region::across_channels ? 1e17F : 1e35F;
+    Trial trial({.window = window, .alpha = alpha, .region = region}, {1, 19, 5, 21});
+    EXPECT_EQ(trial.fault(GetParam()), "");
+  }
+}
+
+// Equal terms round the same way at every step of a plain sum.
+TEST_P(LrnPasses, StayAccurateOverLongWindows) {
+  Trial trial({.window = 3001, .alpha = 0.2F}, {1, 2000});
+  std::ranges::fill(trial.x, 3.3F);
+  EXPECT_EQ(trial.fault(GetParam()), "");
+}
+
+TEST_P(LrnPasses, TakeBasesOfAnySizeAndSign) {
+  for (const float beta : {0.75F, 0.5F, 1.F, 0.9F, 2.F, 3.F}) {
+    for (const float k : {0.F, 1e-9F, 1e9F, -200.F}) {
+      Trial trial({.window = 7, .alpha = k == 0 ? 1 : std::abs(k) / 50, .beta = beta, .k = k},
+                  {2, 37});
+      std::fill_n(trial.x.begin(), 9, 0);
+      EXPECT_EQ(trial.fault(GetParam()), "");
+    }
+  }
+}
+
+TEST_P(LrnPasses, BackwardIsTheSlopeOfForward) {
+  check_property(cases(20), []() -> std::string {
+    Trial trial = draw_trial(300);
+    const Values gradient = trial.run(GetParam(), Pass::backward_data);
+    const int64_t i = draw(0, std::ssize(gradient) - 1);
+    const auto loss = [&](double change) {
+      Values x = trial.x;
+      x[i] += change;
+      const Values y = Definition(trial.settings, trial.shape).forward(x);
+      return std::inner_product(y.begin(), y.end(), trial.g.begin(), 0.0);
+    };
+    const double slope = (loss(1e-4) - loss(-1e-4)) / 2e-4;
+    const double scale = std::pow(trial.settings.k, -trial.settings.beta) + std::abs(slope);
+    return std::abs(gradient[i] - slope) <= kLrnTolerance * scale ? ""
+                                                                  : trial.text(Pass::backward_data);
+  });
+}
+
+ON_ALL_BACKENDS(LrnPasses);
+
+}  // namespace
+}  // namespace tilefold::impl::lrn
