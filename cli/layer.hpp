@@ -28,6 +28,7 @@ class Layer {
 /// A layer shares the parameters' memory.
 std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& parameters);
 std::unique_ptr<Layer> make_conv_layer(const Problem& problem, const Parameters& parameters);
+std::unique_ptr<Layer> make_lrn_layer(const Problem& problem);
 
 /// The plan, without making the activations.
 inspect::Explanation explain_problem(const Problem& problem);

@@ -164,7 +164,7 @@ int64_t Problem::terms() const {
   return std::max<int64_t>(shape.windows(), 1);
 }
 
-bool can_run(const Driver& driver) { return is_one_of(driver.name, "conv deconv"); }
+bool can_run(const Driver& driver) { return is_one_of(driver.name, "conv deconv lrn"); }
 
 std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor& descriptor,
                                          const Settings& settings) {
