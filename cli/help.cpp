@@ -3,7 +3,8 @@
 namespace tilefold::cli {
 namespace {
 
-constexpr const char* kOverview = R"(Checks, times and explains Tilefold's convolutions, their gradients and LRN.
+constexpr const char* kOverview =
+    R"(Checks, times and explains Tilefold's convolutions, their gradients and LRN.
 
 Usage:
   tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference

@@ -35,6 +35,35 @@ TEST(Flags, SetBiasAlgorithmAndBatch) {
   EXPECT_EQ(first("--mb=0").shape.batch, 2);
 }
 
+TEST(Flags, DirectionsSetThePassAndTheBias) {
+  EXPECT_EQ(first("--dir=BWD_D").direction.pass, TILEFOLD_BACKWARD_DATA);
+  EXPECT_EQ(first("--dir=BWD_WB").direction.pass, TILEFOLD_BACKWARD_WEIGHTS);
+  EXPECT_TRUE(first("--dir=BWD_WB").has_bias);
+  EXPECT_FALSE(first("--dir=BWD_W").has_bias);
+  EXPECT_FALSE(first("--bia-dt=f32 --dir=BWD_D").has_bias);
+}
+
+TEST(Flags, TheWordsOfAProblemRepeatIt) {
+  EXPECT_THAT(texts("--deconv --attr-post-ops=,relu ic1oc1iw1kw1 --reset --lrn ic2 --training"),
+              ElementsAre("--training --deconv ic1oc1iw1kw1",
+                          "--deconv --attr-post-ops=relu ic1oc1iw1kw1", "--lrn ic2"));
+  EXPECT_TRUE(first("--training").training);
+  EXPECT_FALSE(first("--training --attr-post-ops=relu").training);
+}
+
+TEST(Flags, EachDriverRefusesThoseOfAnother) {
+  EXPECT_THAT(error_of("--tag=abx ic1oc1iw1kw1"), HasSubstr("conv does not take --tag"));
+  EXPECT_THAT(error_of("--stag=abx --lrn ic1"), HasSubstr("lrn does not take --stag"));
+  EXPECT_THAT(error_of("--alg=within ic1oc1iw1kw1"), HasSubstr("auto, direct and wino"));
+  EXPECT_THAT(error_of("--lrn --alg=wino ic1"), HasSubstr("across and within"));
+  EXPECT_THAT(error_of("--lrn --dir=BWD_W ic1"), HasSubstr("the directions of lrn"));
+}
+
+TEST(Flags, WeightsArePlainByDefault) {
+  EXPECT_THAT(first("--wtag=any --dir=BWD_W").weights.strides, ElementsAre(36, 9, 3, 1));
+  EXPECT_THAT(read("--deconv g2ic4oc6iw5kw7").problems.at(0).weights.shape, ElementsAre(4, 3, 7));
+}
+
 TEST(Flags, TagsGiveStrides) {
   for (const std::string tag : {"any", "axb", "acdb", "nhwc"}) {
     EXPECT_THAT(first("--stag=" + tag).input.strides, ElementsAre(100, 1, 20, 4)) << tag;
@@ -73,6 +102,8 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
            {"--stag=ncw", "do not fit"},
            {"--strides=::1x1x1x1", "do not fit"},
            {"--alg=wino", "Winograd"},
+           {"--deconv --match=oh9 ic4oc4ih5oh9kh1", "longer than output padding"},
+           {"--pool --match=ic4ih ic4ih5kh1 --conv", "pool driver"},
        }) {
     const Request request = read(flags + " ic4oc4ih5kh1");
     EXPECT_TRUE(request.problems.empty()) << flags;

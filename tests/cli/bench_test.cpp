@@ -44,6 +44,30 @@ TEST(Bench, TotalIsWeighted) {
   EXPECT_THAT(report.total(), testing::MatchesRegex("total.* 5.0000 +2.0 +15.0000 +3.00x\n"));
 }
 
+TEST(Bench, EachOfSeveralDirectionsHasATotal) {
+  const Request request = read("--dir=BWD_D,BWD_W ic1oc1iw1kw1na*2 ic1oc1iw1kw1");
+  BenchReport report(request, "");
+  Timing timing{"", 1};
+  for (const Problem& problem : request.problems) {
+    timing.ms *= 10;
+    report.row({&problem, timing});
+  }
+  EXPECT_THAT(report.total(), testing::MatchesRegex("total, BWD_D +1020.0000 .*\n"
+                                                    "total, BWD_W +10200.0000 .*\n"
+                                                    "total, weighted +11220.0000 .*\n"));
+}
+
+TEST(Bench, LrnIsAShareOfACopy) {
+  const Request request = read("--lrn ic8na");
+  const Timing ours{"one", 4};
+  const Timing copy{"", 1};
+  EXPECT_THAT(BenchReport(request, "").row({request.problems.data(), ours, {}, copy}),
+              testing::MatchesRegex("a +4.0000 +- +1.0000 +25%  one\n"));
+  const nlohmann::json line = json_lines("--lrn --dir=BWD_D ic8ih9").at(0);
+  EXPECT_EQ(line["direction"], "BWD_D");
+  EXPECT_DOUBLE_EQ(line["copy_share"], line["copy_ms"].get<double>() / line["ms"].get<double>());
+}
+
 TEST(Bench, JsonHasALineForEachProblemThatRan) {
   const auto lines = json_lines("--dt=f32,bf16 ic4oc4ih6kh3n\"a*2\" ic4oc4iw6kw1n\xFF\\");
   ASSERT_EQ(lines.size(), 2);
@@ -69,8 +93,10 @@ TEST(Bench, ThePeerAgreesWithUs) {
   }
   const auto lines = json_lines(
       "--vs=onednn --stag=abx --attr-post-ops=,sum:0.5+gelu_erf+add:f32:per_tensor+prelu:per_oc "
-      "ic3oc17ih9kh3sh2ph1 g2ic4oc6iw9kw3dw1");
-  ASSERT_EQ(lines.size(), 4);
+      "ic3oc17ih9kh3sh2ph1 g2ic4oc6iw9kw3dw1 "
+      "--reset --dir=FWD_B,BWD_D,BWD_WB g2ic4oc6ih9kh3sh2 --deconv g2ic4oc6ih4oh8kh3sh2ph1 "
+      "--lrn --dir=FWD_I,BWD_D --alg=across,within ic32ih6");
+  ASSERT_EQ(lines.size(), 14);
   for (const nlohmann::json& line : lines) EXPECT_GT(line.value("peer_ms", 0.0), 0);
 }
 

@@ -1,5 +1,6 @@
 #include "cli/check.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <set>
@@ -85,6 +86,85 @@ TEST(Check, CatchesStrayWrites) {
   EXPECT_THAT(verdict("--strides=::64x1x8 ic3oc5iw6kw3",
                       [](const Data& data) { data.output.floats()[5] = 0; }),
               HasSubstr("outside the output"));
+}
+
+TEST(Check, PassesGradients) {
+  expect_passes(
+      "--threads=2 --dir=BWD_D,BWD_W,BWD_WB --stag=axb,abx --wtag=any,xba ic3oc5iw9kw3pw4 "
+      "g3ic6oc9ih7kh3sh2dh1ph1 g5ic5oc5id4kd2 mb0ic2oc2ih3kh1 --alg=wino ic5oc19ih7kh3ph1",
+      60);
+}
+
+TEST(Check, InputThatNothingReadsHasNoGradient) {
+  expect_passes("--dir=BWD_D,BWD_W ic2oc2ih8kh1sh2 ic2oc2ih9oh2kh3ph1 ic2oc2ih9oh3kh3", 6);
+}
+
+TEST(Check, PassesTransposedConvolutions) {
+  const std::string problems =
+      " g2ic4oc6ih5kh3sh2dh1ph1 ic3oc5iw4ow8kw3sw2pw1 ic3oc2id2od6kd2sd3pd0";
+  expect_passes("--deconv --dir=FWD_B,BWD_D,BWD_WB --dtag=axb,abx" + problems, 18);
+  expect_passes("--deconv --attr-post-ops=sum+add:f32:per_tensor+prelu:per_oc" + problems, 3);
+}
+
+TEST(Check, PassesTheForwardPassOfTraining) {
+  expect_passes("--training --alg=direct,wino ic5oc19ih7kh3ph1 --deconv ic5oc3ih7kh3ph1", 4);
+}
+
+TEST(Check, PassesLrn) {
+  expect_passes(
+      "--lrn --dir=FWD_D,BWD_D --alg=across,within --tag=abx,axb ic7 ic19iw9ls4 "
+      "ic5ih6ls3alpha2beta0.6k3 mb1ic3id4",
+      32);
+}
+
+TEST(Check, CatchesOneUnitInTheLastPlaceOfEveryResult) {
+  for (const std::string driver : {"--conv", "--deconv"}) {
+    for (const auto& [direction, name] : {std::pair("FWD_B", "output"),
+                                          {"BWD_D", "grad_input"},
+                                          {"BWD_W", "grad_weights"},
+                                          {"BWD_WB", "grad_bias"}}) {
+      const auto nudge = [](const Data& data) {
+        float& value = data.results.back().array.floats().back();
+        value = std::nextafter(value, INFINITY);
+      };
+      EXPECT_THAT(verdict(driver + " --alg=direct --dir=" + direction + " ic3oc5ih6kh3", nudge),
+                  HasSubstr("FAILED: " + std::string(name) + "["));
+    }
+  }
+}
+
+TEST(Check, HoldsRoundedResultsToBothBounds) {
+  for (const auto& [problem, limit] : {std::pair("--alg=wino --dir=BWD_D ic8oc16ih12kh3", 2e-5F),
+                                       {"--alg=wino --dir=BWD_W ic8oc16ih12kh3", 2e-5F},
+                                       {"--lrn --dir=FWD_D ic16ih12", 2e-6F},
+                                       {"--lrn --dir=BWD_D ic16ih12", 2e-6F}}) {
+    const float error = 1.5F * limit;
+    const auto spoil_one = [=](const Data& data) {
+      *std::ranges::max_element(data.results[0].array.floats()) *= 1 + 10 * error;
+    };
+    const auto spoil_all = [=](const Data& data) {
+      for (float& value : data.results[0].array.floats()) value *= 1 + error;
+    };
+    EXPECT_THAT(verdict(problem, spoil_one), HasSubstr("; 1 of ")) << problem;
+    EXPECT_THAT(verdict(problem, spoil_all), HasSubstr("relative L2 error")) << problem;
+  }
+}
+
+TEST(Check, LrnDataMakeTheWindowMatter) {
+  const Problem problem = read("--lrn mb1ic64alpha0.00001k2").problems.at(0);
+  const Data data(problem, Values::reals, Memory::aligned);
+  const View& input = data.input.view();
+  const double without_window = input[{0, 32}] * std::pow(2, -0.75);
+  EXPECT_LT(problem.lrn.output(input, {0, 32}) / without_window, 0.7);
+}
+
+TEST(Check, CatchesAChangeToWhatAGradientReads) {
+  EXPECT_THAT(
+      verdict("--dir=BWD_W ic3oc5ih6kh3", [](const Data& data) { data.output.floats()[9] = 0; }),
+      HasSubstr("an input was changed"));
+  EXPECT_THAT(
+      verdict("--lrn --dir=BWD_D ic8", [](const Data& data) { data.saved_input.floats()[9] = 0; }),
+      HasSubstr("an input was changed"));
 }
 
 TEST(CheckDeathTest, AGuardPageStopsAnOverrunWithAReproducer) {

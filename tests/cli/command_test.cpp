@@ -24,6 +24,15 @@ TEST(Command, ExplainsThePlan) {
   EXPECT_THAT(results, testing::ContainsRegex("plan +winograd.*scratch +[0-9].*why"));
 }
 
+TEST(Command, ExplainsEveryOperation) {
+  EXPECT_THAT(run("explain --alg=wino --dir=BWD_W mb1ic16oc8ih12kh3").results,
+              testing::ContainsRegex("plan +winograd"));
+  EXPECT_THAT(run("explain --deconv mb1ic16oc8ih12kh2sh2").results,
+              HasSubstr("weights 16x8x2x2, output 1x8x24x24"));
+  EXPECT_THAT(run("explain --lrn --dir=BWD_D ic16iw5").results,
+              testing::ContainsRegex("input and output 2x16x5.*plan +[a-z]"));
+}
+
 TEST(Command, BadUsageHasStatusTwo) {
   for (const char* line : {"frobnicate", "check", "check ic1", "check --json ic1oc1iw1kw1",
                            "bench --match=x ic1oc1iw1kw1", "info ic1oc1iw1kw1"}) {

@@ -27,6 +27,23 @@ TEST(Descriptor, DeducesOutputAndPadding) {
   EXPECT_THAT(sizes("ih9oh0kh3"), ElementsAre(7, 0, 0));
 }
 
+TEST(Descriptor, DeducesTransposedOutputAndPadding) {
+  const auto sizes = [](const std::string& keys) {
+    const ConvAxis axis = shape_of("--deconv ic1oc1" + keys).axes.at(0);
+    return Shape{axis.output, axis.padding, axis.swapped().padding_after()};
+  };
+  EXPECT_THAT(sizes("ih4kh3sh2ph1"), ElementsAre(7, 1, 1));
+  EXPECT_THAT(sizes("ih4oh8kh4sh2"), ElementsAre(8, 1, 1));
+  EXPECT_THAT(sizes("ih4oh9kh2sh2ph0"), ElementsAre(9, 0, -1));
+}
+
+TEST(Descriptor, ReadsLrn) {
+  EXPECT_THAT(read("--lrn ic3").problems.at(0).input.shape, ElementsAre(2, 3));
+  const Problem problem = read("--lrn --alg=WITHIN mb1ic3id4ls4alpha1e-2beta0.5k2").problems.at(0);
+  EXPECT_THAT(problem.input.shape, ElementsAre(1, 3, 4, 4, 4));
+  EXPECT_THAT(problem.lrn, testing::FieldsAre(4, 1, 1, true, 0.01F, 0.5F, 2));
+}
+
 TEST(Descriptor, CopiesWholeAxesOnly) {
   EXPECT_THAT(shape_of("ic1oc1ih8kh3sh2sw1").output(), ElementsAre(2, 1, 3, 3));
   EXPECT_THAT(shape_of("ic1oc1ih8iw8kh3kw3sh2").output(), ElementsAre(2, 1, 3, 6));
@@ -61,6 +78,8 @@ TEST(Descriptor, ErrorsGiveTheCause) {
            {"ic2000000000oc1id2000000000kd1", "over 2^48 elements"},
            {"ic1oc1iw9kw9000000000dw9000000000", "the w axis spans over"},
            {"--lrn ic4oc4", "those of lrn"},
+           {"--lrn ic4ls0", "ls must not be 0"},
+           {"--deconv ic1oc1iw2kw1pw1", "the padding crops 2"},
        }) {
     EXPECT_THAT(error_of(text), HasSubstr(cause)) << text;
   }
