@@ -54,10 +54,15 @@ class Array {
   std::span<float> floats() const { return {view_.data, span_}; }
   bool margin_intact() const { return guarded_ == nullptr || guarded_->margin_intact(); }
 
-  /// Values follow the logical order, so they do not depend on the layout.
+  /// The order of the draws does not depend on the layout.
   template <class Draw>
   void fill(Draw draw) const {
-    for_each_index(view_.shape, [&](const Index& index) { view_[index] = draw(); });
+    const int64_t width = view_.shape.back();
+    const int64_t step = view_.strides.back();
+    for_each_row(view_.shape, [&](const Index& row) {
+      float* const first = &view_[row];
+      for (int64_t x = 0; x < width; ++x) first[x * step] = draw();
+    });
   }
 
  private:

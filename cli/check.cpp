@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <string_view>
+#include <tuple>
 
 #include "cli/compare.hpp"
 #include "cli/crash_note.hpp"
@@ -43,11 +45,34 @@ bool only_elements_written(const Array& output) {
          });
 }
 
-Fault check_problem(const Problem& problem, const Tamper& tamper) {
+// The reference is the slow part of a check, and a problem's variants come one after another. Its
+// sums do not depend on layouts, and on the algorithm and the post-ops only through the data.
+class SampledSums {
+ public:
+  const std::vector<Point>& of(const Problem& problem, Values values, const Result& result,
+                               const Truth& truth) {
+    const Key key{problem.shape, problem.has_bias, problem.post_ops.empty(), values,
+                  problem.direction.pass};
+    if (key != key_ || problem.operation != Operation::conv) by_result_.clear();
+    key_ = key;
+    std::vector<Point>& points = by_result_[result.name];
+    if (points.empty()) points = sample_sums(truth, result.array.view().shape);
+    return points;
+  }
+
+ private:
+  using Key = std::tuple<ConvShape, bool, bool, Values, int32_t>;
+
+  Key key_;
+  std::map<std::string_view, std::vector<Point>> by_result_;
+};
+
+Fault check_problem(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
   // The data must suit the algorithm, which only a layer can tell.
   const inspect::Explanation chosen = explain_problem(problem);
   const bool exact = problem.operation == Operation::conv && !chosen.winograd;
-  const Data data(problem, exact ? Values::integers : Values::reals, Memory::guarded);
+  const Values values = exact ? Values::integers : Values::reals;
+  const Data data(problem, values, Memory::guarded);
   const std::vector<size_t> inputs = fingerprint(data);
 
   const std::unique_ptr<Layer> layer = make_layer(problem, data.parameters);
@@ -59,11 +84,13 @@ Fault check_problem(const Problem& problem, const Tamper& tamper) {
   if (!scratch.margin_intact()) return "memory before the scratch was written";
   const std::vector<Truth> truths = truths_of(problem, data, chosen.winograd);
   for (size_t i = 0; i < truths.size(); ++i) {
-    if (const Fault fault = compare(data.results[i], truths[i])) {
+    const Result& result = data.results[i];
+    if (const Fault fault =
+            compare(result, truths[i], sums.of(problem, values, result, truths[i]))) {
       return fmt::format("{} ({})", *fault, chosen.plan.name);
     }
-    if (!only_elements_written(data.results[i].array)) {
-      return fmt::format("memory outside the {} was written", data.results[i].name);
+    if (!only_elements_written(result.array)) {
+      return fmt::format("memory outside the {} was written", result.name);
     }
   }
   return std::nullopt;
@@ -75,13 +102,14 @@ int check(const Request& request, Console& console, const Tamper& tamper) {
   set_num_threads(request.options.threads);
   size_t done = 0;
   size_t failed = 0;
+  SampledSums sums;
   for (const Problem& problem : request.problems) {
     console.progress(done++, request.problems.size(), problem.text());
     const std::string again = reproducer(problem);
     const CrashNote note(fmt::format("\nFAILED: crashed\n  {}\n", again));
     Fault fault;
     try {
-      fault = check_problem(problem, tamper);
+      fault = check_problem(problem, sums, tamper);
     } catch (const std::bad_alloc&) {
       fault = "out of memory";
     } catch (const std::exception& error) {

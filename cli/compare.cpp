@@ -14,31 +14,18 @@
 namespace tilefold::cli {
 namespace {
 
-struct Point {
-  Index index;
-  double sum;
-};
+bool is_poison(float value) { return std::bit_cast<uint32_t>(value) == kPoison; }
 
-// A sample that takes the reference a fraction of a second.
-std::vector<Point> sample_sums(const Truth& truth, const View& output) {
-  constexpr int64_t kProducts = 50'000'000;
-  const int64_t budget = std::clamp<int64_t>(kProducts / truth.cost, 1000, 200'000);
-  std::vector<Index> indices = sample_indices(output.shape, budget);
-
-  // An output that was never written shows without the reference, so none escapes the sample.
-  if (std::ssize(indices) < element_count(output.shape)) {
-    const size_t limit = indices.size() + 100;
-    for_each_index(output.shape, [&](const Index& index) {
-      if (std::bit_cast<uint32_t>(output[index]) == kPoison && indices.size() < limit) {
-        indices.push_back(index);
-      }
-    });
-  }
-
-  std::vector<Point> points;
-  points.reserve(indices.size());
-  for (const Index& index : indices) points.push_back({index, truth.sum(index)});
-  return points;
+// An element that was never written shows without the reference, so none escapes the sample.
+void add_unwritten(const Array& array, const Truth& truth, std::vector<Point>& points) {
+  const View& view = array.view();
+  if (std::ssize(points) == element_count(view.shape)) return;
+  if (std::ranges::none_of(array.floats(), [](float value) { return is_poison(value); })) return;
+  const size_t limit = points.size() + 100;
+  for_each_index(view.shape, [&](const Index& index) {
+    if (is_poison(view[index]) && points.size() < limit)
+      points.push_back({index, truth.sum(index)});
+  });
 }
 
 Fault compare_elements(const Truth& truth, const Result& result, const std::vector<Point>& points) {
@@ -89,8 +76,17 @@ Fault compare_norm(const Truth& truth, const Result& result, const std::vector<P
 
 }  // namespace
 
-Fault compare(const Result& result, const Truth& truth) {
-  const std::vector<Point> points = sample_sums(truth, result.array.view());
+std::vector<Point> sample_sums(const Truth& truth, const Shape& shape) {
+  constexpr int64_t kProducts = 50'000'000;
+  const int64_t budget = std::clamp<int64_t>(kProducts / truth.cost, 1000, 200'000);
+  std::vector<Point> points;
+  for (const Index& index : sample_indices(shape, budget))
+    points.push_back({index, truth.sum(index)});
+  return points;
+}
+
+Fault compare(const Result& result, const Truth& truth, std::vector<Point> points) {
+  add_unwritten(result.array, truth, points);
   const Fault fault = compare_elements(truth, result, points);
   return fault || truth.tolerance.l2 == 0 ? fault : compare_norm(truth, result, points);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/conv_data.hpp"
 #include "cli/expected.hpp"
@@ -33,7 +34,14 @@ struct Truth {
   };
 };
 
-/// Looks at a sample of a large result.
-Fault compare(const Result& result, const Truth& truth);
+struct Point {
+  Index index;
+  double sum;
+};
+
+/// All the sums of a small result. Of a large one, a sample that takes a fraction of a second.
+std::vector<Point> sample_sums(const Truth& truth, const Shape& shape);
+
+Fault compare(const Result& result, const Truth& truth, std::vector<Point> points);
 
 }  // namespace tilefold::cli

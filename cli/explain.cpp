@@ -48,6 +48,7 @@ std::string explanation_of(const Problem& problem) {
     text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
   }
   text += field("why", explanation.reason);
+  if (plan.cycles == 0) return text;  // No cost model chose it.
   text += field("estimate", fmt::format("{:>12.0f} cycles  {}", plan.cycles, plan.name));
   for (const inspect::Candidate& rival : explanation.rivals) {
     text += field("", fmt::format("{:>12.0f} cycles  {} ({:.2f}x)", rival.cycles, rival.name,

@@ -1,7 +1,6 @@
 #include "cli/truth.hpp"
 
 #include <cmath>
-#include <utility>
 
 #include "cli/layout.hpp"
 #include "cli/reference.hpp"
@@ -34,16 +33,10 @@ Array channels_first(const Array& array) {
   const Shape strides = dense_strides(from.shape, "abx").value_or(Shape{});
   if (from.strides == strides) return array;
   Array copy({nullptr, from.shape, strides}, Memory::aligned);
-  // Row by row, so that the lines which a row's channels share stay in the cache.
-  Shape rows = from.shape;
-  const int64_t channels = std::exchange(rows[1], 1);
-  const int64_t width = std::exchange(rows.back(), 1);
-  for_each_index(rows, [&](Index row) {
-    for (; row[1] < channels; ++row[1]) {
-      const float* const source = &from[row];
-      float* const target = &copy.view()[row];
-      for (int64_t x = 0; x < width; ++x) target[x] = source[x * from.strides.back()];
-    }
+  for_each_row(from.shape, [&](const Index& row) {
+    const float* const source = &from[row];
+    float* const target = &copy.view()[row];
+    for (int64_t x = 0; x < from.shape.back(); ++x) target[x] = source[x * from.strides.back()];
   });
   return copy;
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "tilefold/tilefold.h"
@@ -42,6 +43,17 @@ void for_each_index(const Shape& shape, const Visit& visit) {
       index[axis - 1] = 0;
     }
   }
+}
+
+/// Calls visit(index) for the first element of every row along the last axis. Rows that differ only
+/// in their channel come together, which suits the cache in either common layout.
+template <class Visit>
+void for_each_row(Shape shape, const Visit& visit) {
+  shape.back() = 1;
+  const int64_t channels = shape.size() > 1 ? std::exchange(shape[1], 1) : 1;
+  for_each_index(shape, [&](Index row) {
+    for (; row[1] < channels; ++row[1]) visit(row);
+  });
 }
 
 }  // namespace tilefold::cli
