@@ -1,10 +1,11 @@
-// Times every plan that the planner considers, beside its estimate: the way to check the cost
+// Times the plans that the planner considers, beside their estimates: the way to check the cost
 // model. It takes the problems and flags of `tilefold bench`, and leaves post-ops out.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <map>
 
 #include "api/explain.hpp"
 #include "base/thread_pool.hpp"
@@ -12,7 +13,8 @@
 #include "cli/conv_data.hpp"
 #include "cli/timing.hpp"
 #include "jit/kernel.hpp"
-#include "ops/conv/winograd/weights.hpp"
+#include "ops/conv/gradient/driver.hpp"
+#include "ops/conv/gradient/planner.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl::conv {
@@ -48,56 +50,112 @@ double peak_gflops(const Target& target) {
   return double(2 * kTurns * std::ssize(sums) * target.lanes) / cli::median(samples) / 1e6;
 }
 
-void time_plans(const cli::Problem& problem, const cli::Options& options, Totals& totals) {
-  const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
-  Settings settings = settings_of(problem.shape);
-  settings.algorithm = static_cast<Algorithm>(problem.algorithm);
-  const Layer layer(to_tensor(parameters.weights.view()), std::nullopt, settings, host_cpu());
-  const Call call{to_tensor(problem.input), to_tensor(problem.output), {}, default_executor()};
-  const Problem planned = layer.problem_of(call);
+// A plan that is ready to be timed.
+struct Contender {
+  inspect::Candidate description;
+  std::function<void(const cli::Activations&)> run;
+};
+
+// The plans that might be the best: the chosen one, and then the cheapest few of each kind.
+template <class AnyPlan, class MakeRun>
+std::vector<Contender> shortlist(std::vector<AnyPlan> plans, const AnyPlan& chosen,
+                                 const Problem& problem, const MakeRun& make_run) {
+  constexpr int kMostOfAKind = 10;
+  const inspect::Candidate choice = describe(chosen, problem, host_cpu());
+  std::vector<Contender> contenders{{choice, make_run(chosen)}};
+  std::map<std::string, int> counts;
+  std::ranges::stable_sort(plans, {}, &AnyPlan::cycles);
+  for (const AnyPlan& plan : plans) {
+    const inspect::Candidate other = describe(plan, problem, host_cpu());
+    if (plan.cycles > 1.35 * chosen.cycles || ++counts[other.name] > kMostOfAKind) continue;
+    if (other.name != choice.name || other.details != choice.details)
+      contenders.push_back({other, make_run(plan)});
+  }
+  return contenders;
+}
+
+std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& settings,
+                                   const Tensor& weights, Totals& totals) {
+  const auto layer = std::make_shared<const Layer>(weights, std::nullopt, settings, host_cpu());
+  const Call call{to_tensor(problem.input), to_tensor(problem.output), {}, {default_executor()}};
+  const int workers = call.resources.executor.workers;
+  const Problem planned = layer->problem_of(call);
 
   // Asking for the scratch size plans and generates code, but packs nothing.
-  totals.setup_ms.push_back(milliseconds([&] { layer.scratch_bytes(call); }));
+  totals.setup_ms.push_back(milliseconds([&] { layer->scratch_bytes(call); }));
 
   // All tiles, so that the layer's choice of two is judged too.
-  Menu menu = layer.menu();
+  Menu menu = layer->menu();
   if (!menu.tiles.empty()) menu.tiles = accurate_tiles(planned);
-  std::vector<Buffer> forms;
-  for (const Tile tile : menu.tiles) {
-    forms.push_back(transform_weights(layer.weights(), layer.panels(), tile, layer.cpu().target));
-  }
-  const Plan chosen = choose_plan(planned, layer.menu(), layer.cpu(), call.executor.workers);
-  std::vector<Plan> plans = candidate_plans(planned, menu, layer.cpu(), call.executor.workers);
-  std::erase_if(plans, [&](const Plan& plan) { return plan.cycles > 1.35 * chosen.cycles; });
+  return shortlist(
+      candidate_plans(planned, menu, host_cpu(), workers),
+      choose_plan(planned, layer->menu(), host_cpu(), workers), planned, [&](const Plan& plan) {
+        const std::shared_ptr<Driver> driver = Driver::make(planned, plan, host_cpu());
+        return [layer, driver, plan, own = call](const cli::Activations& memory) mutable {
+          own.input.data = memory.input;
+          own.output.data = memory.output;
+          layer->run_with(*driver, plan, own);
+        };
+      });
+}
 
-  std::vector<cli::Side> sides;
-  for (const Plan& plan : plans) {
-    const std::shared_ptr<Driver> driver = Driver::make(planned, plan, layer.cpu());
-    const float* form = nullptr;
-    if (const WinogradPlan* winograd = plan.winograd()) {
-      form = forms[std::ranges::find(menu.tiles, winograd->tile) - menu.tiles.begin()].floats();
-    }
-    const auto run = [&layer, driver, form, own = call](float* input, float* output) mutable {
-      own.input.data = input;
-      own.output.data = output;
-      layer.run_with(*driver, form, own);
+std::vector<Contender> training_plans(const cli::Problem& problem, const Settings& settings,
+                                      const Tensor& weights, Totals& totals) {
+  const auto layer = std::make_shared<const TrainingLayer>(weights.shape, settings, host_cpu());
+  const TrainingCall call{static_cast<Pass>(problem.direction.pass),
+                          to_tensor(problem.input),
+                          weights,
+                          {},
+                          to_tensor(problem.output),
+                          {default_executor()}};
+  const int workers = call.resources.executor.workers;
+  const GradientProblem planned = layer->gradient_problem_of(call);
+  const Menu menu = layer->menu(planned);
+  totals.setup_ms.push_back(milliseconds([&] { layer->scratch_bytes(call); }));
+
+  const auto runner = [&](const std::shared_ptr<Driver>& driver) {
+    return [layer, driver, own = call](const cli::Activations& memory) mutable {
+      own.input.data = memory.input;
+      own.output.data = memory.output;
+      layer->run_with(*driver, own);
     };
-    sides.push_back(
-        {{"", size_t(call.input.shape.elements()), size_t(call.output.shape.elements()), run}});
+  };
+  if (call.pass == Pass::backward_weights) {
+    return shortlist(candidate_gradient_plans(planned, menu, host_cpu(), workers),
+                     choose_gradient_plan(planned, menu, host_cpu(), workers), planned,
+                     [&](const GradientPlan& plan) {
+                       return runner(make_gradient_driver(planned, plan, host_cpu()));
+                     });
+  }
+  return shortlist(candidate_plans(planned, menu, host_cpu(), workers),
+                   choose_plan(planned, menu, host_cpu(), workers), planned, [&](const Plan& plan) {
+                     return runner(Driver::make(planned, plan, host_cpu()));
+                   });
+}
+
+void time_plans(const cli::Problem& problem, const cli::Options& options, Totals& totals) {
+  const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
+  const Settings settings = settings_of(problem.shape, static_cast<Algorithm>(problem.algorithm));
+  const std::vector<Contender> contenders = (problem.training ? training_plans : layer_plans)(
+      problem, settings, to_tensor(parameters.weights.view()), totals);
+  std::vector<cli::Side> sides;
+  sides.reserve(contenders.size());
+  for (const Contender& contender : contenders) {
+    sides.push_back({cli::make_step(problem, "", cli::element_count(problem.input.shape),
+                                    cli::element_count(problem.output.shape), contender.run)});
   }
   const auto samples =
       cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});
 
   fmt::print("{}\n", problem.text());
   double best_ms = cli::median(samples[0][0]);
-  for (size_t i = 0; i < plans.size(); ++i) {
+  totals.chosen_ms += best_ms * double(problem.repeats);
+  for (size_t i = 0; i < contenders.size(); ++i) {
     const double ms = cli::median(samples[i][0]);
-    const bool is_chosen = plans[i].method == chosen.method;
-    const inspect::Candidate plan = describe(plans[i], planned, layer.cpu());
-    fmt::print("{} {:8.3f} ms {:5.2f} estimated cycles/ns  {}, {}\n", is_chosen ? '*' : ' ', ms,
+    const inspect::Candidate& plan = contenders[i].description;
+    fmt::print("{} {:8.3f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', ms,
                plan.cycles / ms / 1e6, plan.name, plan.details);
     best_ms = std::min(best_ms, ms);
-    if (is_chosen) totals.chosen_ms += ms * double(problem.repeats);
   }
   totals.best_ms += best_ms * double(problem.repeats);
 }

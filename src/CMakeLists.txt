@@ -19,10 +19,13 @@ add_library(tilefold_objects OBJECT
   jit/kernel.cpp
   jit/registers.cpp
   kernels/copy.cpp
+  kernels/dot.cpp
   kernels/epilogue.cpp
   kernels/gemm.cpp
   kernels/lrn.cpp
   kernels/math.cpp
+  kernels/reduce.cpp
+  kernels/row_sum.cpp
   kernels/window.cpp
   kernels/winograd_matrices.cpp
   kernels/winograd_transforms.cpp
@@ -33,18 +36,30 @@ add_library(tilefold_objects OBJECT
   ops/lrn/tiling.cpp
   ops/lrn/window_sum.cpp
   ops/conv/cost.cpp
+  ops/conv/cost_terms.cpp
   ops/conv/driver.cpp
+  ops/conv/geometry.cpp
   ops/conv/layer.cpp
   ops/conv/output_stage.cpp
+  ops/conv/own_weights.cpp
   ops/conv/pack.cpp
   ops/conv/panels.cpp
   ops/conv/planner.cpp
   ops/conv/problem.cpp
   ops/conv/settings.cpp
+  ops/conv/training.cpp
   ops/conv/direct/blocks.cpp
   ops/conv/direct/driver.cpp
   ops/conv/direct/input_stage.cpp
+  ops/conv/direct/row_kernels.cpp
   ops/conv/direct/tap_table.cpp
+  ops/conv/gradient/cost.cpp
+  ops/conv/gradient/direct.cpp
+  ops/conv/gradient/direct_sums.cpp
+  ops/conv/gradient/output_gradient.cpp
+  ops/conv/gradient/planner.cpp
+  ops/conv/gradient/totals.cpp
+  ops/conv/gradient/winograd.cpp
   ops/conv/winograd/driver.cpp
   ops/conv/winograd/input.cpp
   ops/conv/winograd/multiply.cpp

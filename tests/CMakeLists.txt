@@ -4,8 +4,11 @@ include(GoogleTest)
 
 # Tests that run once for each back end.
 add_library(tilefold_backend_tests OBJECT
-  conv/non_finite_test.cpp conv/plans_test.cpp jit/operations_test.cpp kernels/copy_test.cpp
-  kernels/math_test.cpp lrn/lrn_test.cpp support/case.cpp support/property.cpp support/random_case.cpp)
+  conv/non_finite_test.cpp conv/plans_test.cpp conv/training_test.cpp
+  jit/operations_test.cpp kernels/copy_test.cpp
+  kernels/math_test.cpp lrn/lrn_test.cpp
+  support/arena.cpp support/case.cpp support/property.cpp support/random_case.cpp
+  support/training_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
 

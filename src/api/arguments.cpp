@@ -79,6 +79,12 @@ Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data) {
   return tensor;
 }
 
+std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const char* name,
+                                         Data data) {
+  if (pointer == nullptr) return std::nullopt;
+  return to_tensor(pointer, name, data);
+}
+
 conv::Settings to_settings(const tilefold_conv_options* pointer) {
   conv::Settings settings;
   if (pointer == nullptr) return settings;
@@ -91,6 +97,9 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
       options.algorithm > TILEFOLD_ALGORITHM_WINOGRAD) {
     refuse("algorithm is ", options.algorithm, ", but it must be a TILEFOLD_ALGORITHM_ value");
   }
+  if (options.transposed != 0 && options.transposed != 1) {
+    refuse("transposed is ", options.transposed, ", but it must be 0 or 1");
+  }
   if (options.post_op_count > kMaxPostOps) {
     refuse("there are ", options.post_op_count, " post-ops, but the limit is ", kMaxPostOps);
   }
@@ -99,6 +108,8 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
   settings.padding_before = std::to_array(options.padding_before);
   settings.padding_after = std::to_array(options.padding_after);
   settings.same_padding = options.padding_mode == TILEFOLD_PADDING_SAME;
+  settings.output_padding = std::to_array(options.output_padding);
+  settings.transposed = options.transposed == 1;
   settings.groups = options.groups;
   settings.algorithm = static_cast<conv::Algorithm>(options.algorithm);
   settings.max_packed_bytes =
@@ -128,6 +139,18 @@ void start_workers(const tilefold_call* call) {
   }
 }
 
+conv::TrainingCall to_training_call(int32_t pass, const tilefold_tensor* input,
+                                    const tilefold_tensor* weights, const tilefold_tensor* bias,
+                                    const tilefold_tensor* output, const tilefold_call* call,
+                                    Data data) {
+  return {to_pass(pass),
+          to_tensor(input, "the input", data),
+          to_tensor(weights, "the weight tensor", data),
+          to_optional_tensor(bias, "bias", data),
+          to_tensor(output, "the output", data),
+          to_resources(call)};
+}
+
 CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
                              const tilefold_call* pointer, Data data)
     : call_{to_tensor(input, "the input", data), to_tensor(output, "the output", data)} {
@@ -140,9 +163,7 @@ CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor
     std::construct_at(operands + i, to_tensor(call.operands + i, "an operand", data));
   }
   call_.operands = {operands, call.operand_count};
-  const Resources resources = resources_of(call);
-  call_.executor = resources.executor;
-  call_.scratch = resources.scratch;
+  call_.resources = resources_of(call);
 }
 
 }  // namespace tilefold::impl::api

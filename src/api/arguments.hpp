@@ -6,11 +6,15 @@
 
 #include "base/error.hpp"
 #include "ops/conv/layer.hpp"
-#include "ops/workspace.hpp"
+#include "ops/conv/training.hpp"
 #include "tilefold/tilefold.h"
 
 struct tilefold_conv : tilefold::impl::conv::Layer {
   using Layer::Layer;
+};
+
+struct tilefold_training_conv : tilefold::impl::conv::TrainingLayer {
+  using TrainingLayer::TrainingLayer;
 };
 
 namespace tilefold::impl::api {
@@ -37,6 +41,8 @@ const Struct& sized(const Struct* pointer, const char* name) {
 Pass to_pass(int32_t pass);
 Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data);
+std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const char* name,
+                                         Data data);
 conv::Settings to_settings(const tilefold_conv_options* pointer);
 
 // For a call of an operation that takes no operands.
@@ -44,6 +50,11 @@ Resources to_resources(const tilefold_call* pointer);
 
 // Starts the default pool's threads, if the call would use them.
 void start_workers(const tilefold_call* call);
+
+conv::TrainingCall to_training_call(int32_t pass, const tilefold_tensor* input,
+                                    const tilefold_tensor* weights, const tilefold_tensor* bias,
+                                    const tilefold_tensor* output, const tilefold_call* call,
+                                    Data data);
 
 // A call and the operands that it points to, held without allocating.
 class CallArguments {

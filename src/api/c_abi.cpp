@@ -11,6 +11,16 @@ using api::Data;
 using api::guarded;
 using api::required;
 
+template <class Layer>
+tilefold_status write_output_shape(const Layer* conv, int32_t rank, const int64_t* input_shape,
+                                   int64_t* output_shape) {
+  return guarded("conv", [&] {
+    const Shape input = api::to_shape(rank, &required(input_shape, "input_shape"), "the input");
+    const Shape output = required(conv, "the layer").output_shape(input);
+    std::copy_n(output.extents.begin(), rank, &required(output_shape, "output_shape"));
+  });
+}
+
 }  // namespace
 
 const char* tilefold_version() { return TILEFOLD_VERSION; }
@@ -34,8 +44,7 @@ tilefold_status tilefold_conv_create(const tilefold_tensor* weights, const tilef
   return guarded("conv", [&] {
     tilefold_conv*& result = required(conv, "the place for the layer");
     const Tensor weight_view = api::to_tensor(weights, "the weight tensor", Data::needed);
-    std::optional<Tensor> bias_view;
-    if (bias != nullptr) bias_view = api::to_tensor(bias, "bias", Data::needed);
+    const std::optional<Tensor> bias_view = api::to_optional_tensor(bias, "bias", Data::needed);
     result = new tilefold_conv(weight_view, bias_view, api::to_settings(options), host_cpu());
   });
 }
@@ -44,11 +53,7 @@ void tilefold_conv_destroy(tilefold_conv* conv) { delete conv; }
 
 tilefold_status tilefold_conv_output_shape(const tilefold_conv* conv, int32_t rank,
                                            const int64_t* input_shape, int64_t* output_shape) {
-  return guarded("conv", [&] {
-    const Shape input = api::to_shape(rank, &required(input_shape, "input_shape"), "the input");
-    const Shape output = required(conv, "the layer").output_shape(input);
-    std::copy_n(output.extents.begin(), rank, &required(output_shape, "output_shape"));
-  });
+  return write_output_shape(conv, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_conv_run(const tilefold_conv* conv, const tilefold_tensor* input,
@@ -73,5 +78,71 @@ tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* conv, const til
   return guarded("conv", [&] {
     const CallArguments arguments(input, output, call, Data::unused);
     required(bytes, "bytes") = required(conv, "the layer").scratch_bytes(arguments.call());
+  });
+}
+
+tilefold_status tilefold_conv_set_weights(tilefold_conv* conv, const tilefold_tensor* weights,
+                                          const tilefold_tensor* bias, const tilefold_call* call) {
+  return guarded("conv", [&] {
+    required(conv, "the layer")
+        .set_weights(api::to_tensor(weights, "the weight tensor", Data::needed),
+                     api::to_optional_tensor(bias, "bias", Data::needed), api::to_resources(call));
+  });
+}
+
+tilefold_status tilefold_training_conv_create(int32_t rank, const int64_t* weight_shape,
+                                              const tilefold_conv_options* options,
+                                              tilefold_training_conv** conv) {
+  return guarded("conv", [&] {
+    tilefold_training_conv*& result = required(conv, "the place for the layer");
+    const Shape weights =
+        api::to_shape(rank, &required(weight_shape, "weight_shape"), "the weight tensor");
+    result = new tilefold_training_conv(weights, api::to_settings(options), host_cpu());
+  });
+}
+
+void tilefold_training_conv_destroy(tilefold_training_conv* conv) { delete conv; }
+
+tilefold_status tilefold_training_conv_output_shape(const tilefold_training_conv* conv,
+                                                    int32_t rank, const int64_t* input_shape,
+                                                    int64_t* output_shape) {
+  return write_output_shape(conv, rank, input_shape, output_shape);
+}
+
+tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv, int32_t pass,
+                                           const tilefold_tensor* input,
+                                           const tilefold_tensor* weights,
+                                           const tilefold_tensor* bias,
+                                           const tilefold_tensor* output,
+                                           const tilefold_call* call) {
+  return guarded("conv", [&] {
+    required(conv, "the layer")
+        .run(api::to_training_call(pass, input, weights, bias, output, call, Data::needed));
+  });
+}
+
+tilefold_status tilefold_training_conv_prepare(const tilefold_training_conv* conv, int32_t pass,
+                                               const tilefold_tensor* input,
+                                               const tilefold_tensor* weights,
+                                               const tilefold_tensor* bias,
+                                               const tilefold_tensor* output,
+                                               const tilefold_call* call) {
+  return guarded("conv", [&] {
+    required(conv, "the layer")
+        .prepare(api::to_training_call(pass, input, weights, bias, output, call, Data::unused));
+    api::start_workers(call);
+  });
+}
+
+tilefold_status tilefold_training_conv_scratch_bytes(const tilefold_training_conv* conv,
+                                                     int32_t pass, const tilefold_tensor* input,
+                                                     const tilefold_tensor* weights,
+                                                     const tilefold_tensor* bias,
+                                                     const tilefold_tensor* output,
+                                                     const tilefold_call* call, size_t* bytes) {
+  return guarded("conv", [&] {
+    required(bytes, "bytes") = required(conv, "the layer")
+                                   .scratch_bytes(api::to_training_call(
+                                       pass, input, weights, bias, output, call, Data::unused));
   });
 }

@@ -3,97 +3,172 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.hpp"
-
 #include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/winograd/tiling.hpp"
-#include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
-std::string name_of(Tile tile) {
-  return tile.height == tile.width ? concat("F(", tile.width, ",3)")
-                                   : concat("F(", tile.height, ",3)xF(", tile.width, ",3)");
+// F(outputs, taps). In the weight gradient, the tile takes the place of the taps.
+std::string name_of(Tile tile, bool of_gradient = false) {
+  const auto axis = [&](int size) {
+    return of_gradient ? concat("F(3,", size, ")") : concat("F(", size, ",3)");
+  };
+  return tile.height == tile.width ? axis(tile.width) : axis(tile.height) + "x" + axis(tile.width);
+}
+
+std::string name_of(Reduction reduction) {
+  if (reduction == Reduction::window) return "direct window";
+  return reduction == Reduction::dot ? "direct dot" : "direct gemm";
+}
+
+const char* name_of(Schedule schedule) {
+  return schedule == Schedule::fused ? " fused" : " staged";
+}
+
+std::string counted(int64_t count, const char* noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string blocks_of(const Point& block) {
+  std::string text;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    if (!text.empty()) text += "x";
+    if (!text.empty() || block[axis] > 1 || axis == kWidth) text += to_text(block[axis]);
+  }
+  return concat("blocks of ", text, " pixels");
+}
+
+std::string tiles_of(const Problem& problem, Tile tile, int64_t block) {
+  return concat(Tiling(problem, tile).count(), " tiles in blocks of ", block);
 }
 
 std::string details_of(const DirectPlan& plan, const Problem& problem, const Panels& panels) {
-  std::string block;
-  for (int axis = 0; axis < kAxes; ++axis) {
-    if (!block.empty()) block += "x";
-    if (!block.empty() || plan.block[axis] > 1 || axis == kWidth) {
-      block += to_text(plan.block[axis]);
-    }
-  }
-  return concat(
-      "blocks of ", block, " pixels", plan.rows > 1 ? concat(", ", plan.rows, " rows a tile") : "",
-      InputLayout(problem, panels, plan).in_place ? ", input read in place" : ", input staged");
+  const int64_t phases = volume(problem.along_axes(&Axis::phases));
+  const InputLayout input(problem, panels, plan, panels[0].inputs.size());
+  return concat(blocks_of(plan.block), phases > 1 ? concat(" in each of ", phases, " phases") : "",
+                plan.rows > 1 ? concat(", ", plan.rows, " rows a tile") : "",
+                input.in_place ? ", input read in place" : ", input staged",
+                problem.given_weights
+                    ? ", weights packed " + counted(plan.panels, "panel") + " at a time"
+                    : "");
 }
 
-std::string why_it_won(const inspect::Explanation& explanation, const Layer& layer) {
-  const Menu& menu = layer.menu();
-  if (menu.tiles.empty()) {
-    return layer.reason_to_stay_direct().value_or(
-               "No transformed weights fit in max_packed_bytes.") +
-           " Its blocks have the lowest estimated cost.";
+std::string sharing_of(const Panels& panels, int workers) {
+  return concat(", panels of ", panels.size, " channels, ", counted(workers, "worker"));
+}
+
+// `plans` are all that it competed with. `why_direct` is given if Winograd was not among them.
+template <class AnyPlan>
+inspect::Explanation compare(const AnyPlan& plan, std::vector<AnyPlan> plans,
+                             const Problem& problem, const Menu& menu,
+                             const std::optional<std::string>& why_direct, const Cpu& cpu) {
+  inspect::Explanation explanation;
+  explanation.plan = describe(plan, problem, cpu);
+  explanation.winograd = explanation.plan.name.starts_with("winograd");
+  std::ranges::stable_sort(plans, {}, &AnyPlan::cycles);
+  for (const AnyPlan& other : plans) {
+    const inspect::Candidate rival = describe(other, problem, cpu);
+    if (rival.name != explanation.plan.name &&
+        std::ranges::count(explanation.rivals, rival.name, &inspect::Candidate::name) == 0) {
+      explanation.rivals.push_back(rival);
+    }
   }
-  std::string reason = menu.direct ? "" : "Winograd was asked for. ";
+  if (why_direct || explanation.rivals.empty()) {
+    explanation.reason =
+        (why_direct ? *why_direct + " " : "") + "Its blocks have the lowest estimated cost.";
+    return explanation;
+  }
   const inspect::Candidate& rival = explanation.rivals.front();
-  const auto percent = std::lround(100 * (rival.cycles / explanation.plan.cycles - 1));
-  reason += percent >= 0
-                ? concat("It has the lowest estimated cost: ", rival.name, " takes ", percent,
-                         "% longer.")
-                : "It is the cheapest on one thread with channels-last tensors, which alone "
-                  "choose the arithmetic, so that results depend on neither.";
-  reason += concat(" The layer may keep weights for ", name_of(menu.tiles.front()),
-                   menu.tiles.size() > 1 ? " and " + name_of(menu.tiles.back()) : "", ".");
-  return reason;
+  const auto percent = std::lround(100 * (rival.cycles / plan.cycles - 1));
+  explanation.reason = menu.direct ? "" : "Winograd was asked for. ";
+  explanation.reason +=
+      percent >= 0 ? concat("It has the lowest estimated cost: ", rival.name, " takes ", percent,
+                            "% longer.")
+                   : "It is the cheapest on one thread with channels-last tensors, which alone "
+                     "choose the arithmetic, so that results depend on neither.";
+  return explanation;
+}
+
+inspect::Explanation of_empty_batch() {
+  inspect::Explanation explanation;
+  explanation.plan.name = "nothing";
+  explanation.reason = "The batch is empty.";
+  return explanation;
 }
 
 }  // namespace
 
 inspect::Candidate describe(const Plan& plan, const Problem& problem, const Cpu& cpu) {
   const Panels panels(problem, cpu.target);
-  const std::string common = concat(", panels of ", panels.size, " channels, ", plan.workers,
-                                    plan.workers == 1 ? " worker" : " workers");
   if (const WinogradPlan* winograd = plan.winograd()) {
-    return {concat("winograd ", name_of(winograd->tile),
-                   winograd->schedule == Schedule::fused ? " fused" : " staged"),
-            concat(Tiling(problem, winograd->tile).count(), " tiles in blocks of ", winograd->block,
-                   common),
+    return {concat("winograd ", name_of(winograd->tile), name_of(winograd->schedule)),
+            concat(tiles_of(problem, winograd->tile, winograd->block),
+                   winograd->streams_weights()
+                       ? concat(", weights transformed ", winograd->depth, " inputs at a time")
+                       : "",
+                   sharing_of(panels, plan.workers)),
             plan.cycles};
   }
-  return {panels.reduction == Reduction::gemm ? "direct gemm" : "direct window",
-          details_of(std::get<DirectPlan>(plan.method), with_long_rows(problem), panels) + common,
+  return {name_of(panels.reduction),
+          details_of(std::get<DirectPlan>(plan.method), with_long_rows(problem), panels) +
+              sharing_of(panels, plan.workers),
           plan.cycles};
+}
+
+inspect::Candidate describe(const GradientPlan& plan, const Problem& problem, const Cpu& cpu) {
+  const Panels panels(problem, cpu.target);
+  const GradientOrder& order = plan.order;
+  const std::string tasks =
+      concat(", ", counted(order.slices, "slice"), ", tasks of ", counted(plan.inputs, "input"),
+             " and ", counted(plan.panels, "panel"), sharing_of(panels, plan.workers));
+  if (!order.tile) return {name_of(panels.reduction), blocks_of(order.block) + tasks, plan.cycles};
+  return {concat("winograd ", name_of(*order.tile, true), name_of(order.schedule)),
+          tiles_of(problem, *order.tile, order.tiles) + tasks, plan.cycles};
 }
 
 inspect::Explanation explain(const Layer& layer, const Call& call) {
   const Problem problem = layer.problem_of(call);
-  inspect::Explanation explanation;
-  if (call.output.shape.elements() == 0) {
-    explanation.plan.name = "nothing";
-    explanation.reason = "The batch is empty.";
-    return explanation;
-  }
-  const Plan plan = choose_plan(problem, layer.menu(), layer.cpu(), call.executor.workers);
-  explanation.plan = describe(plan, problem, layer.cpu());
+  if (call.input.shape[0] == 0) return of_empty_batch();
+  const Cpu& cpu = layer.cpu();
+  const Menu menu = layer.menu();
+  const int workers = call.resources.executor.workers;
+  std::optional<std::string> why_direct;
+  if (menu.tiles.empty())
+    why_direct =
+        layer.reason_to_stay_direct().value_or("No transformed weights fit in max_packed_bytes.");
+  const Plan plan = choose_plan(problem, menu, cpu, workers);
+  inspect::Explanation explanation =
+      compare(plan, candidate_plans(problem, menu, cpu, workers), problem, menu, why_direct, cpu);
   explanation.scratch_bytes = layer.scratch_bytes(call);
   if (const WinogradPlan* winograd = plan.winograd()) {
-    explanation.winograd = true;
-    explanation.packed_bytes = transformed_weight_bytes(layer.panels(), winograd->tile);
+    explanation.packed_bytes =
+        transformed_weight_bytes(Panels(problem, cpu.target), winograd->tile);
   }
-  std::vector<Plan> plans =
-      candidate_plans(problem, layer.menu(), layer.cpu(), call.executor.workers);
-  std::ranges::stable_sort(plans, {}, &Plan::cycles);
-  for (const Plan& other : plans) {
-    const inspect::Candidate rival = describe(other, problem, layer.cpu());
-    if (rival.name != explanation.plan.name &&
-        std::ranges::count(explanation.rivals, rival.name, &inspect::Candidate::name) == 0) {
-      explanation.rivals.push_back(rival);
-    }
+  if (!menu.tiles.empty()) {
+    explanation.reason +=
+        concat(" The layer may keep weights for ", name_of(menu.tiles.front()),
+               menu.tiles.size() > 1 ? " and " + name_of(menu.tiles.back()) : "", ".");
   }
-  explanation.reason = why_it_won(explanation, layer);
+  return explanation;
+}
+
+inspect::Explanation explain(const TrainingLayer& layer, const TrainingCall& call) {
+  const GradientProblem problem = layer.gradient_problem_of(call);
+  if (call.input.shape[0] == 0) return of_empty_batch();
+  const Cpu& cpu = layer.cpu();
+  const Menu menu = layer.menu(problem);
+  const int workers = call.resources.executor.workers;
+  const auto why_direct = reason_to_stay_direct(layer.geometry(), problem, cpu);
+  inspect::Explanation explanation =
+      call.pass == Pass::backward_weights
+          ? compare(choose_gradient_plan(problem, menu, cpu, workers),
+                    candidate_gradient_plans(problem, menu, cpu, workers), problem, menu,
+                    why_direct, cpu)
+          : compare(choose_plan(problem, menu, cpu, workers),
+                    candidate_plans(problem, menu, cpu, workers), problem, menu, why_direct, cpu);
+  explanation.scratch_bytes = layer.scratch_bytes(call);
   return explanation;
 }
 

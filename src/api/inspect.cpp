@@ -23,4 +23,12 @@ Explanation explain(const tilefold_conv* conv, const tilefold_tensor* input,
   return impl::conv::explain(impl::api::required(conv, "the layer"), arguments.call());
 }
 
+Explanation explain(const tilefold_training_conv* conv, int32_t pass, const tilefold_tensor* input,
+                    const tilefold_tensor* weights, const tilefold_tensor* bias,
+                    const tilefold_tensor* output, const tilefold_call* call) {
+  return impl::conv::explain(impl::api::required(conv, "the layer"),
+                             impl::api::to_training_call(pass, input, weights, bias, output, call,
+                                                         impl::api::Data::unused));
+}
+
 }  // namespace tilefold::inspect

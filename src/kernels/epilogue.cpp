@@ -174,6 +174,16 @@ void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
   }
 }
 
+std::vector<Vec> load_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                           const TilePlace& place) {
+  const Int output = locate(k, epilogue, 0, place);
+  std::vector<Vec> values;
+  for (const Cell& cell : cells_of(shape, k.lanes())) {
+    values.push_back(k.load(output + cell.bytes_into(epilogue.tensors[0]), cell.count));
+  }
+  return values;
+}
+
 void prefetch_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                    const TilePlace& place) {
   for (int index = 0; index < std::ssize(epilogue.tensors); ++index) {

@@ -1,5 +1,5 @@
 // What becomes of finished sums: the post-ops, the bias first among them, and the store.
-// The GEMM, the window kernel and Winograd's output transform all end in it.
+// Every direct kernel ends in it, and so does Winograd's output transform.
 #pragma once
 
 #include <optional>
@@ -44,6 +44,10 @@ constexpr int kEpilogueRegisters = 4;
 // `sums` are in the order [row][column][vector].
 void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<jit::Vec> sums);
+
+// What the output holds there, in the same order.
+std::vector<jit::Vec> load_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
+                                const TilePlace& place);
 
 // Asks for the lines that finish_tile will touch.
 void prefetch_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,

@@ -18,52 +18,35 @@ constexpr int64_t kShallow = 32;
 // K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no loop.
 int64_t unrolled_steps(int64_t depth) { return depth < 12 ? depth : 4; }
 
-int64_t tile_count(const Target& target, const Gemm& gemm) {
-  return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels));
-}
-
 class GemmWriter {
  public:
-  GemmWriter(Builder& k, const Gemm& gemm, const Epilogue& epilogue)
-      : k_(k), gemm_(gemm), epilogue_(epilogue), vectors_(ceil_div(gemm.channels, k.lanes())) {
-    for (int i = 0; i < kPrefetchStreams; ++i) {
-      const int64_t lines = ceil_div(gemm.fastest_prefetch[i], kLineBytes);
-      if (lines == 0) continue;
-      const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
-      streams_.push_back({k.argument(field + offsetof(Prefetch, start)),
-                          k.argument(field + offsetof(Prefetch, step)), lines});
-    }
-  }
+  GemmWriter(Builder& k, const Gemm& gemm, const PrefetchPaces& fastest, const Epilogue& epilogue)
+      : k_(k),
+        gemm_(gemm),
+        epilogue_(epilogue),
+        vectors_(ceil_div(gemm.channels, k.lanes())),
+        weight_bytes_(gemm.weight_stride ? *gemm.weight_stride * kFloatBytes : row_bytes()),
+        streams_(k, fastest) {}
 
-  // Splits the columns evenly: 14 by 6 is 5 + 5 + 4.
   void write() {
-    const int64_t tiles = tile_count(k_.target(), gemm_);
-    const int narrow = static_cast<int>(gemm_.columns / tiles);
-    const int64_t wide_tiles = gemm_.columns % tiles;
-    k_.repeat(wide_tiles, [&] { tile(narrow + 1); });
-    k_.repeat(tiles - wide_tiles, [&] { tile(narrow); });
+    for_each_tile(k_, gemm_.columns, gemm_tile_pixels(k_.target(), gemm_.channels),
+                  [&](int columns) { tile(columns); });
   }
 
  private:
-  struct Stream {
-    Int next;
-    Int step;
-    int64_t lines;
-  };
-
   void tile(int columns) {
     const TileShape shape{gemm_.rows, columns, gemm_.channels};
     const TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column_};
 
     std::vector<Vec> sums(vectors_ * gemm_.rows * columns);
     for (Vec& sum : sums) sum = k_.variable(0.F);
-    if (gemm_.resumable) {
-      k_.if_zero(
-          k_.argument(offsetof(ReduceArguments, resume)), [] {}, [&] { resume(sums); });
-    }
+    if (gemm_.ending == Ending::as_told) if_resumed([&] { resume(sums, false); });
     multiply(sums, columns);
     const auto finish = [&] { finish_tile(k_, epilogue_, shape, place, sums); };
-    if (gemm_.resumable) {
+    if (gemm_.ending == Ending::partial) {
+      if_resumed([&] { resume(sums, true); });
+      suspend(sums);
+    } else if (gemm_.ending == Ending::as_told) {
       k_.if_zero(
           k_.argument(offsetof(ReduceArguments, finish)), [&] { suspend(sums); }, finish);
     } else {
@@ -77,17 +60,18 @@ class GemmWriter {
         at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
     for_each_tap(k_, input, k_.argument(offsetof(ReduceArguments, weights)), [&](Int a, Int b) {
       const int64_t unrolled = unrolled_steps(gemm_.depth);
+      const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
       k_.repeat(gemm_.depth / unrolled, [&] {
         for (int64_t i = 0; i < unrolled; ++i) {
-          step(sums, columns, a + i * kFloatBytes, b + i * row_bytes());
-          prefetch(i, unrolled);
+          step(sums, columns, a + i * input_bytes, b + i * weight_bytes_);
+          streams_.fetch(i, unrolled);
         }
-        k_.advance(a, unrolled * kFloatBytes);
-        k_.advance(b, unrolled * row_bytes());
-        for (const Stream& stream : streams_) k_.advance(stream.next, stream.step);
+        k_.advance(a, unrolled * input_bytes);
+        k_.advance(b, unrolled * weight_bytes_);
+        streams_.advance();
       });
       for (int64_t i = 0; i < gemm_.depth % unrolled; ++i) {
-        step(sums, columns, a + i * kFloatBytes, b + i * row_bytes());
+        step(sums, columns, a + i * input_bytes, b + i * weight_bytes_);
       }
     });
   }
@@ -101,26 +85,30 @@ class GemmWriter {
       }
     }
     k_.accumulate_tile(sums, pixels, b);
-    if (gemm_.depth < kShallow) return;
+    if (gemm_.depth < kShallow && gemm_.ending != Ending::partial) return;
+    const int64_t steps_ahead = ceil_div(kWeightLookaheadBytes, row_bytes());
     for (int64_t line = 0; line < row_bytes(); line += kLineBytes) {
-      k_.prefetch_l1(b + (kWeightLookaheadBytes + line));
+      k_.prefetch_l1(b + (steps_ahead * weight_bytes_ + line));
+    }
+    if (std::abs(gemm_.depth_stride) >= kLineFloats) {
+      k_.prefetch_l1(pixels.back() + 2 * steps_ahead * gemm_.depth_stride * kFloatBytes);
     }
   }
 
-  // Spreads a turn's prefetches over its K steps.
-  void prefetch(int64_t step, int64_t steps) {
-    int64_t turn = 0;
-    for (const Stream& stream : streams_) {
-      for (int line = 0; line < stream.lines; ++line) {
-        if (turn++ % steps == step) k_.prefetch_l2(stream.next + line * kLineBytes);
-      }
-    }
+  void if_resumed(const Builder::Body& body) {
+    k_.if_zero(
+        k_.argument(offsetof(ReduceArguments, resume)), [] {}, body);
   }
 
-  void resume(const std::vector<Vec>& sums) {
+  void resume(const std::vector<Vec>& sums, bool adds) {
     const Int partial = at_column(offsetof(ReduceArguments, partial), row_bytes());
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      k_.assign(sums[i], k_.load(partial + i * k_.vector_bytes()));
+      const Vec earlier = k_.load(partial + i * k_.vector_bytes());
+      if (adds) {
+        k_.accumulate(sums[i], earlier, k_.constant(1));
+      } else {
+        k_.assign(sums[i], earlier);
+      }
     }
   }
 
@@ -143,8 +131,9 @@ class GemmWriter {
   const Gemm& gemm_;
   const Epilogue& epilogue_;
   int64_t vectors_;
+  int64_t weight_bytes_;  // Of one K step.
   Int column_ = k_.integer(0);
-  std::vector<Stream> streams_;
+  PrefetchStreams streams_;
 };
 
 }  // namespace
@@ -157,12 +146,14 @@ int gemm_tile_pixels(const Target& target, int64_t channels) {
 }
 
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {
-  return tile_count(target, gemm) * (gemm.depth / unrolled_steps(gemm.depth));
+  return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels)) *
+         (gemm.depth / unrolled_steps(gemm.depth));
 }
 
-ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const Epilogue& epilogue) {
+ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,
+                           const Epilogue& epilogue) {
   Builder k(target);
-  GemmWriter(k, gemm, epilogue).write();
+  GemmWriter(k, gemm, fastest, epilogue).write();
   return ReduceKernel(k);
 }
 

@@ -1,10 +1,18 @@
 // Batch-reduce GEMM. Pixels are its M, output channels its N and `depth` its K.
+// In a weight gradient, input channels take the place of pixels, and pixels that of the depth.
 #pragma once
 
 #include "kernels/epilogue.hpp"
 #include "kernels/reduce.hpp"
 
 namespace tilefold::impl {
+
+// What becomes of the sums.
+enum class Ending {
+  epilogue,
+  as_told,  // The call's `resume` and `finish` decide.
+  partial,  // They start from 0 and go to `partial`, added to it if the call says `resume`.
+};
 
 struct Gemm {
   // The pixels of one call. Several rows must fit one register tile together.
@@ -16,13 +24,13 @@ struct Gemm {
   int channels = 1;
   int64_t depth = 1;
 
-  // Of the input, in floats. Along the depth it is contiguous.
+  // Of the input, in floats.
   int64_t row_stride = 0;
   int64_t column_stride = 0;
+  int64_t depth_stride = 1;
 
-  bool resumable = false;  // Whether it heeds `resume` and `finish`.
-
-  std::array<int64_t, kPrefetchStreams> fastest_prefetch{};  // Bytes a step. 0: no such stream.
+  std::optional<int64_t> weight_stride{};  // Along the depth, if they are not dense.
+  Ending ending = Ending::epilogue;
 };
 
 // The most pixels in a register tile that is this wide.
@@ -31,6 +39,7 @@ int gemm_tile_pixels(const Target& target, int64_t channels);
 // How many prefetch steps a call makes for each tap.
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm);
 
-ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const Epilogue& epilogue);
+ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,
+                           const Epilogue& epilogue = {});
 
 }  // namespace tilefold::impl

@@ -1,12 +1,13 @@
-// The contract that the GEMM and the window kernel share:
+// The contract that the GEMM, the window kernel and the dot kernel share:
 //
 //   output = finish(start + sum over taps t of input[t.input] (x) weights[t.weights])
 //
-// where (x) is a matrix product in the one and a product lane by lane in the other.
+// where (x) is a product lane by lane in the window kernel, and a matrix product in the others.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 #include "jit/kernel.hpp"
@@ -37,7 +38,17 @@ inline int64_t prefetch_pace(int64_t bytes, int64_t steps) {
   return std::min(8 * kLineBytes, ceil_div(bytes, std::max<int64_t>(steps, 1)));
 }
 
+// For one of several calls that prefetch it together.
+inline std::span<const std::byte> share_of(std::span<const std::byte> memory, int64_t parts,
+                                           int64_t index) {
+  const Range share = nth_share(std::ssize(memory), parts, index);
+  return memory.subspan(share.begin, share.size());
+}
+
 constexpr int kPrefetchStreams = 2;
+
+// The most bytes a step that each stream will be asked for. 0: no such stream.
+using PrefetchPaces = std::array<int64_t, kPrefetchStreams>;
 
 struct ReduceArguments {
   const float* input = nullptr;
@@ -57,17 +68,30 @@ struct ReduceArguments {
 using ReduceKernel = jit::Kernel<ReduceArguments>;
 
 // Records a loop over the taps. `body` gets a tap's input and weights, and may advance them.
-inline void for_each_tap(jit::Builder& k, jit::Int input, jit::Int weights,
-                         const std::function<void(jit::Int, jit::Int)>& body) {
-  const jit::Int tap = k.argument(offsetof(ReduceArguments, taps));
-  k.repeat(k.argument(offsetof(ReduceArguments, tap_count)), [&] {
-    const jit::Int tap_input = k.load_int(tap + offsetof(Tap, input));
-    const jit::Int tap_weights = k.load_int(tap + offsetof(Tap, weights));
-    k.advance(tap_input, input);
-    k.advance(tap_weights, weights);
-    body(tap_input, tap_weights);
-    k.advance(tap, sizeof(Tap));
-  });
-}
+void for_each_tap(jit::Builder& k, jit::Int input, jit::Int weights,
+                  const std::function<void(jit::Int, jit::Int)>& body);
+
+// Records loops over tiles that split the columns evenly: 14 by 6 is 5 + 5 + 4.
+void for_each_tile(jit::Builder& k, int64_t columns, int64_t widest,
+                   const std::function<void(int)>& body);
+
+// Records the work of ReduceArguments::prefetch.
+class PrefetchStreams {
+ public:
+  PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest);
+
+  void fetch(int64_t part, int64_t parts) const;  // One part of a step's lines.
+  void advance() const;
+
+ private:
+  struct Stream {
+    jit::Int next;
+    jit::Int step;
+    int64_t lines;
+  };
+
+  jit::Builder& k_;
+  std::vector<Stream> streams_;
+};
 
 }  // namespace tilefold::impl

@@ -13,8 +13,8 @@ constexpr int64_t kTapsAtOnce = 5;  // Weights held in registers.
 
 class WindowWriter {
  public:
-  WindowWriter(Builder& k, const Window& window, const Epilogue& epilogue)
-      : k_(k), window_(window), epilogue_(epilogue) {}
+  WindowWriter(Builder& k, const Window& window, const Epilogue& epilogue, bool is_gradient)
+      : k_(k), window_(window), epilogue_(epilogue), is_gradient_(is_gradient) {}
 
   void write() {
     const int64_t tiles = ceil_div(window_.columns, kWindowTilePixels);
@@ -56,8 +56,14 @@ class WindowWriter {
     const Int channel = k_.integer(0);
     const auto next_vector = [&](int64_t groups) {
       const auto outputs = static_cast<int>(groups * window_.group_outputs);
+      const TileShape shape{1, static_cast<int>(columns.size()), outputs};
+      const TilePlace place{offsetof(ReduceArguments, tensors), {}, column_, channel};
       std::vector<Vec> sums(columns.size());
-      for (Vec& sum : sums) sum = k_.variable(0.F);
+      if (is_gradient_) {
+        sums = load_tile(k_, epilogue_, shape, place);
+      } else {
+        for (Vec& sum : sums) sum = k_.variable(0.F);
+      }
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
         for (int64_t j = 0; j < window_.group_inputs; ++j) {
           for (int64_t i = 0; i < ceil_div(window_.width, kTapsAtOnce); ++i) {
@@ -65,8 +71,7 @@ class WindowWriter {
           }
         }
       });
-      finish_tile(k_, epilogue_, {1, static_cast<int>(columns.size()), outputs},
-                  {offsetof(ReduceArguments, tensors), {}, column_, channel}, sums);
+      if (!is_gradient_) finish_tile(k_, epilogue_, shape, place, sums);
       k_.advance(input, groups * window_.group_inputs * kFloatBytes);
       k_.advance(weights, outputs * kFloatBytes);
       k_.advance(channel, outputs);
@@ -77,21 +82,31 @@ class WindowWriter {
     k_.advance(column_, columns.size());
   }
 
-  // Loads each input column once, and adds it to every sum that reads it.
+  // Loads each input column once, and adds it to every sum that reads it. In the gradient, the sums
+  // and the weights change places.
   void accumulate(const std::vector<Vec>& sums, Range columns, Range taps, const Term& term) {
+    const auto lanes = static_cast<int>(term.groups * window_.group_outputs);
+    const auto weight_at = [&](int64_t tap) {
+      return term.weights +
+             (tap * window_.weight_tap_stride + term.group_input * window_.weight_row_stride) *
+                 kFloatBytes;
+    };
+    std::vector<Vec> weights;
     std::map<int64_t, std::vector<std::pair<Vec, Vec>>> readers;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const int64_t row = tap * window_.group_inputs + term.group_input;
-      const Vec weight = k_.load(term.weights + row * window_.weight_row_stride * kFloatBytes,
-                                 static_cast<int>(term.groups * window_.group_outputs));
+      const Vec weight = weights.emplace_back(k_.load(weight_at(tap), lanes));
       for (int64_t i = 0; i < columns.size(); ++i) {
         if (!window_.inside.contains(input_column(columns.begin + i, tap))) continue;
-        readers[input_column(i, tap)].emplace_back(sums[i], weight);
+        readers[input_column(i, tap)].emplace_back(is_gradient_ ? weight : sums[i],
+                                                   is_gradient_ ? sums[i] : weight);
       }
     }
     for (const auto& [column, products] : readers) {
       const Vec value = load_input(term, column);
-      for (const auto& [sum, weight] : products) k_.accumulate(sum, value, weight);
+      for (const auto& [sum, factor] : products) k_.accumulate(sum, value, factor);
+    }
+    for (int64_t i = 0; is_gradient_ && i < taps.size(); ++i) {
+      k_.store(weight_at(taps.begin + i), weights[i], lanes);
     }
   }
 
@@ -110,6 +125,7 @@ class WindowWriter {
   Builder& k_;
   const Window& window_;
   const Epilogue& epilogue_;
+  bool is_gradient_;
   Int column_ = k_.integer(0);
 };
 
@@ -117,7 +133,14 @@ class WindowWriter {
 
 ReduceKernel generate_window(const Target& target, const Window& window, const Epilogue& epilogue) {
   Builder k(target);
-  WindowWriter(k, window, epilogue).write();
+  WindowWriter(k, window, epilogue, false).write();
+  return ReduceKernel(k);
+}
+
+ReduceKernel generate_window_gradient(const Target& target, const Window& window,
+                                      int64_t gradient_stride) {
+  Builder k(target);
+  WindowWriter(k, window, {{}, {{.column = gradient_stride}}}, true).write();
   return ReduceKernel(k);
 }
 

@@ -34,8 +34,14 @@ struct Window {
   // In floats. Weights are [tap][input of the group][output].
   int64_t column_stride = 0;
   int64_t weight_row_stride = 0;
+  int64_t weight_tap_stride = 0;
 };
 
 ReduceKernel generate_window(const Target& target, const Window& window, const Epilogue& epilogue);
+
+// Its adjoint: reads the outputs' gradient from tensors[0], whose pixels are `gradient_stride`
+// floats apart, and adds the weights' gradient to `weights`.
+ReduceKernel generate_window_gradient(const Target& target, const Window& window,
+                                      int64_t gradient_stride);
 
 }  // namespace tilefold::impl

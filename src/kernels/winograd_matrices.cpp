@@ -72,6 +72,14 @@ Rational operator/(const Rational& a, const Rational& b) {
   return {a.numerator_ * b.denominator_, a.denominator_ * b.numerator_};
 }
 
+Matrix transposed(const Matrix& matrix) {
+  Matrix columns(matrix[0].size());
+  for (const Row& row : matrix) {
+    for (size_t j = 0; j < row.size(); ++j) columns[j].push_back(row[j]);
+  }
+  return columns;
+}
+
 // Toom-Cook multiplication, transposed: evaluate at the points, and interpolate by Lagrange.
 WinogradMatrices winograd_matrices(int outputs, int taps) {
   const Row points = interpolation_points(outputs + taps - 1);

@@ -27,6 +27,8 @@ class Rational {
 
 using Matrix = std::vector<std::vector<Rational>>;
 
+Matrix transposed(const Matrix& matrix);
+
 struct WinogradMatrices {
   Matrix input;    // B^T
   Matrix weights;  // G, which has all the divisions.

@@ -1,6 +1,7 @@
 #include "kernels/winograd_transforms.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/arithmetic.hpp"
 
@@ -18,12 +19,6 @@ bool mirrors(const Row& first, const Row& second) {
     if (second[i] != (i % 2 == 0 ? first[i] : -first[i])) return false;
   }
   return true;
-}
-
-Row column_of(const Matrix& matrix, size_t index) {
-  Row column;
-  for (const Row& row : matrix) column.push_back(row[index]);
-  return column;
 }
 
 // Multiplies vectors by a constant matrix. Two rows or columns that mirror each other are split
@@ -66,9 +61,10 @@ class Multiplier {
   }
 
   void apply_by_column_pairs(Matrix matrix, const std::vector<Vec>& inputs, const Sink& sink) {
+    const Matrix columns = transposed(matrix);
     std::array by_parity{inputs, inputs};
     for (size_t j = 0; j + 1 < inputs.size(); ++j) {
-      if (!mirrors(column_of(matrix, j), column_of(matrix, j + 1))) continue;
+      if (!mirrors(columns[j], columns[j + 1])) continue;
       by_parity[0][j] = inputs[j] + inputs[j + 1];
       by_parity[1][j] = inputs[j] - inputs[j + 1];
       ++j;
@@ -105,28 +101,32 @@ std::vector<Vec> load_all(Builder& k, Int start, int64_t stride_bytes, int64_t c
 
 }  // namespace
 
-ForwardTransform generate_forward_transform(const Target& target, const Matrix& vertical,
-                                            const Matrix& horizontal, int64_t channels,
-                                            int64_t plane_stride, int64_t next_tile) {
+ForwardTransform generate_forward_transform(const Target& target, const TransformShape& shape,
+                                            int64_t channels) {
+  const Matrix& vertical = shape.vertical;
+  const Matrix& horizontal = shape.horizontal;
   Builder k(target);
   Multiplier multiplier(k);
   const int64_t height = std::ssize(vertical[0]);
   const int64_t width = std::ssize(horizontal[0]);
-  const int64_t plane_bytes = plane_stride * kFloatBytes;
+  const int64_t plane_bytes = shape.plane_stride * kFloatBytes;
   const int64_t half_row_bytes = width * k.vector_bytes();
   const Int half_done = k.local(std::ssize(vertical) * half_row_bytes);
   const Int offset = k.integer(0);
   k.for_each_vector(channels, [&](int lanes) {
     const Int pixels = k.argument(offsetof(ForwardArguments, pixels));
     const Int column = k.pointer(half_done + 0);
+    const Vec total = shape.adds_pixels ? k.variable(0.F) : Vec{};
     k.repeat(width, [&] {
       std::vector<Vec> inputs(height);
       for (int64_t i = 0; i < height; ++i) {
         const Int pixel = k.load_int(pixels + i * int64_t{sizeof(float*)});
         k.advance(pixel, offset);
         inputs[i] = k.load(pixel + 0, lanes);
-        k.prefetch_l2(pixel + next_tile * kFloatBytes);
+        k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
       }
+      if (shape.adds_pixels)
+        k.assign(total, std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]) + total);
       multiplier.apply(vertical, inputs,
                        [&](int64_t i, Vec value) { k.store(column + i * half_row_bytes, value); });
       k.advance(pixels, height * int64_t{sizeof(float*)});
@@ -145,6 +145,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Matrix& 
       k.advance(row, half_row_bytes);
       k.advance(planes, std::ssize(horizontal) * plane_bytes);
     });
+    if (shape.adds_pixels) k.store(planes + 0, total);
     k.advance(offset, k.vector_bytes());
   });
   return ForwardTransform(k);

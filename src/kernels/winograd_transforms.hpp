@@ -19,10 +19,17 @@ struct ForwardArguments {
 
 using ForwardTransform = jit::Kernel<ForwardArguments>;
 
-// Transforms inputs or weights, and prefetches `next_tile` floats past each load.
-ForwardTransform generate_forward_transform(const Target& target, const Matrix& vertical,
-                                            const Matrix& horizontal, int64_t channels,
-                                            int64_t plane_stride, int64_t next_tile);
+struct TransformShape {
+  Matrix vertical;
+  Matrix horizontal;
+  int64_t plane_stride = 0;  // In floats.
+  int64_t next_tile = 0;     // It prefetches this many floats past each load.
+  bool adds_pixels = false;  // Into one more plane, after the others.
+};
+
+// Transforms inputs, weights, or the gradient of either outputs or transformed weights.
+ForwardTransform generate_forward_transform(const Target& target, const TransformShape& shape,
+                                            int64_t channels);
 
 struct InverseArguments {
   const float* planes;

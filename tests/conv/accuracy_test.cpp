@@ -19,7 +19,7 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
       cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] = normal(engine); });
     }
     const std::vector<double> exact = data.exact_outputs();
-    const auto layer = data.make_layer(host_cpu());
+    const auto layer = data.make_layer(host_cpu(), true);
     const auto relative_error = [&](const conv::Plan& plan) {
       const std::vector<float> outputs = data.run(*layer, plan);
       double error = 0;

@@ -1,6 +1,5 @@
 // NaN and infinity reach the outputs that read them, and no others.
 #include <cmath>
-#include <limits>
 
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
@@ -10,17 +9,6 @@ namespace tilefold::impl {
 namespace {
 
 using NonFinite = BackendTest;
-
-constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-void plant(const cli::View& tensor) {
-  cli::Index index{};
-  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-    index[axis] = draw(0, tensor.shape[axis] - 1);
-  }
-  tensor[index] = draw_from({kNan, kInfinity, -kInfinity});
-}
 
 conv::Plan draw_winograd_plan() {
   const int size = draw_from({2, 4, 6});
@@ -37,7 +25,7 @@ TEST_P(NonFinite, InputsAndWeightsUnderDirect) {
     CaseSpec spec = draw_case(false);
     spec.post_ops.clear();
     const Case data(spec);
-    plant(one_in(2) ? data.weights() : data.input());
+    plant_non_finite(one_in(2) ? data.weights() : data.input());
     const auto layer = data.make_layer({GetParam()});
     const conv::Plan plan = chosen_plan(*layer, data);
     return data.fault(data.run(*layer, plan), plan.winograd() != nullptr);
@@ -51,8 +39,8 @@ TEST_P(NonFinite, InputsUnderWinograd) {
     spec.post_ops.clear();
     if (one_in(2)) spec.post_ops = {{PostOpKind::clip, -9, 9}, {PostOpKind::sum, 1}};
     const Case data(spec);
-    for (int64_t left = draw(1, 3); left > 0; --left) plant(data.input());
-    return data.fault(data.run(*data.make_layer({GetParam()}), draw_winograd_plan()), true);
+    for (int64_t left = draw(1, 3); left > 0; --left) plant_non_finite(data.input());
+    return data.fault(data.run(*data.make_layer({GetParam()}, true), draw_winograd_plan()), true);
   });
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 Problem layer(int64_t batch, int64_t inputs, int64_t outputs, int64_t size, int64_t taps = 3) {
   Problem problem;
+  problem.allows_dot = taps != 3;
   problem.group_inputs = inputs;
   problem.group_outputs = outputs;
   problem.axes[kBatch] = {batch, batch};
@@ -93,14 +94,15 @@ TEST(Planner, NeedsNoMoreScratchThanItsAllowanceAtAnyBatch) {
     const Cpu cpu = draw_cpu();
     const Menu menu = menu_for(small, cpu);
     const bool planar = one_in(2);
-    const int64_t allowance = scratch_allowance(planar ? channels_first(small) : small, menu, cpu);
+    const int64_t allowance =
+        scratch_allowance(planar ? channels_first(small) : small, menu, cpu, 1);
     if (allowance > 32 << 20) return "an allowance past 32 MiB";
     Problem problem = layer(draw_from({1, 7, 1000}), small.group_inputs, small.group_outputs,
                             small.axes[kWidth].input, small.axes[kWidth].taps);
     if (planar) problem = channels_first(problem);
-    if (scratch_allowance(problem, menu, cpu) != allowance) return "an allowance that grows";
+    if (scratch_allowance(problem, menu, cpu, 1) != allowance) return "an allowance that grows";
     const Plan plan = choose_plan(problem, menu, cpu, int(draw(1, 2)));
-    return Driver::make(problem, plan, cpu)->scratch_bytes() <= plan.workers * allowance
+    return Driver::make(problem, plan, cpu)->workspace().bytes() <= plan.workers * allowance
                ? ""
                : "too much";
   });

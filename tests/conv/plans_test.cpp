@@ -12,15 +12,10 @@ namespace {
 
 using Plans = BackendTest;
 
-// Tiny caches make small problems take the paths of large ones.
-Cpu draw_cpu(const Target& target) {
-  return {.target = target, .l2_bytes = draw_from<int64_t>({1 << 20, 32 << 10})};
-}
-
 // Calls check(outputs, plan) for each plan, until one returns a fault.
 template <class Check>
 std::string for_each_plan(const Case& data, const Cpu& cpu, bool winograd, const Check& check) {
-  const auto layer = data.make_layer(cpu);
+  const auto layer = data.make_layer(cpu, winograd);
   const int workers = static_cast<int>(draw(1, 3));
   const conv::Problem problem = layer->problem_of(data.call(workers));
   const conv::Menu menu{!winograd,
@@ -38,7 +33,7 @@ std::string for_each_plan(const Case& data, const Cpu& cpu, bool winograd, const
 std::string matches_reference(const Target& target, bool winograd) {
   const Case data(draw_case(winograd));
   return for_each_plan(
-      data, draw_cpu(target), winograd,
+      data, draw_small_cpu(target), winograd,
       [&](const auto& outputs, const conv::Plan&) { return data.fault(outputs, winograd); });
 }
 
@@ -59,7 +54,7 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
     // With thirds, every sum rounds, so any change in its order shows.
     cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
     std::map<int64_t, std::vector<float>> first_by_tile;
-    return for_each_plan(data, draw_cpu(GetParam()), winograd,
+    return for_each_plan(data, draw_small_cpu(GetParam()), winograd,
                          [&](const auto& outputs, const conv::Plan& plan) {
                            const int64_t tile = winograd ? plan.winograd()->tile.positions() : 0;
                            return first_by_tile.try_emplace(tile, outputs).first->second == outputs

@@ -1,16 +1,11 @@
 #include "tests/support/case.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <cstring>
 #include <stdexcept>
-#include <utility>
 
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
-#include "cli/array.hpp"
-#include "ops/conv/winograd/weights.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl {
@@ -22,14 +17,11 @@ bool has_sum(const CaseSpec& spec) {
 
 }  // namespace
 
-struct Case::Memory : cli::GuardedBuffer {
-  using GuardedBuffer::GuardedBuffer;
-};
-
 std::string CaseSpec::text() const {
   std::string text =
-      concat("input ", to_shape(shape.input()), " weights ", to_shape(shape.weights()), " output ",
-             to_shape(shape.output()), " orders ", int(input), int(weights), int(output));
+      concat(shape.transposed ? "transposed, " : "", "input ", to_shape(shape.input()), " weights ",
+             to_shape(shape.weights()), " output ", to_shape(shape.output()), " orders ",
+             int(input), int(weights), int(output));
   for (const cli::ConvAxis& axis : shape.axes) {
     text += concat(" s", axis.stride, "d", axis.dilation, "p", axis.padding);
   }
@@ -44,47 +36,27 @@ CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size) 
   return {{batch, 1, inputs, outputs, {axis, axis}}};
 }
 
-cli::View Case::make_tensor(const cli::Shape& shape, Order order) {
-  Shape whole = to_shape(shape);
-  if (order == Order::channel_slice && whole.rank > 1) whole.extents[1] += 3;
-  const bool channels_last = whole.rank > 1 && order != Order::channels_first;
-  const Tensor dense = Tensor::dense(nullptr, whole, channels_last ? 1 : -1);
-  cli::View view{nullptr, shape, {}};
-  int64_t span = 1;
-  int64_t first = 0;
-  for (int axis = 0; axis < whole.rank; ++axis) {
-    const int64_t stride = dense.strides[axis] * (order == Order::every_other ? 2 : 1);
-    const bool flipped = order == Order::reversed && (axis != 1 || shape[axis] % 2 == 0);
-    view.strides.push_back(flipped ? -stride : stride);
-    span += stride * (shape[axis] - 1);
-    if (flipped) first += stride * (shape[axis] - 1);
-  }
-  memory_.push_back(std::make_unique<Memory>(
-      span * sizeof(float), spec_.guard_start ? Memory::Edge::start : Memory::Edge::end));
-  view.data = memory_.back()->floats() + first;
-  cli::Random random(memory_.size());
-  cli::for_each_index(shape, [&](const cli::Index& i) { view[i] = random.small_integer(); });
-  return view;
-}
+// Their products have a root mean square of 7.5, and Winograd's largest error is allowed to be five
+// times its stated 2e-5 of a sum's.
+double winograd_slack(int64_t terms) { return 1e-4 * 7.5 * std::sqrt(terms); }
 
-Case::Case(const CaseSpec& spec) : spec_(spec), reference_{spec.shape} {
-  output_ = make_tensor(spec.shape.output(), spec.output);
-  old_output_ = make_tensor(spec.shape.output(), Order::channels_last);
-  reference_.input = make_tensor(spec.shape.input(), spec.input);
-  reference_.weights = make_tensor(spec.shape.weights(), spec.weights);
-  if (spec.bias) reference_.bias = make_tensor({spec.shape.output_channels}, spec.weights);
+Case::Case(const CaseSpec& spec) : spec_(spec), arena_(spec.guard_start), reference_{spec.shape} {
+  output_ = arena_.make_tensor(spec.shape.output(), spec.output);
+  old_output_ = arena_.make_tensor(spec.shape.output(), Order::channels_last);
+  reference_.input = arena_.make_tensor(spec.shape.input(), spec.input);
+  reference_.weights = arena_.make_tensor(spec.shape.weights(), spec.weights);
+  if (spec.bias) reference_.bias = arena_.make_tensor({spec.shape.output_channels}, spec.weights);
   for (const CasePostOp& op : spec.post_ops) {
     cli::View operand = old_output_;
-    if (takes_operand(op.kind)) operand = make_tensor(op.operand_shape, op.order);
+    if (takes_operand(op.kind)) operand = arena_.make_tensor(op.operand_shape, op.order);
     if (takes_operand(op.kind) && op.per_call) operands_.push_back(to_tensor(operand));
     reference_.post_ops.push_back({static_cast<int32_t>(op.kind), op.alpha, op.beta, operand});
   }
 }
 
-Case::~Case() = default;
-
-std::unique_ptr<conv::Layer> Case::make_layer(const Cpu& cpu) const {
-  conv::Settings settings = settings_of(spec_.shape);
+std::unique_ptr<conv::Layer> Case::make_layer(const Cpu& cpu, bool winograd) const {
+  conv::Settings settings =
+      settings_of(spec_.shape, winograd ? conv::Algorithm::winograd : conv::Algorithm::automatic);
   for (size_t i = 0; i < spec_.post_ops.size(); ++i) {
     const CasePostOp& op = spec_.post_ops[i];
     settings.post_ops.push_back({op.kind, op.alpha, op.beta});
@@ -99,36 +71,23 @@ std::unique_ptr<conv::Layer> Case::make_layer(const Cpu& cpu) const {
 conv::Call Case::call(int workers) const {
   Executor executor = default_executor();
   executor.workers = workers;
-  return {to_tensor(input()), to_tensor(output_), operands_, executor};
+  return {to_tensor(input()), to_tensor(output_), operands_, {executor}};
 }
 
 std::vector<float> Case::run(const conv::Layer& layer, const conv::Plan& plan) const {
-  const auto poison = std::bit_cast<float>(cli::kPoison);
-  const bool keeps_old = has_sum(spec_);
-  cli::for_each_index(output_.shape, [&](const cli::Index& i) {
-    output_[i] = keeps_old ? old_output_[i] : poison;
-  });
+  Arena::poison(output_);
+  if (has_sum(spec_)) copy_elements(to_tensor(old_output_), to_tensor(output_));
 
   conv::Call arguments = call(plan.workers);
   const auto driver = conv::Driver::make(layer.problem_of(arguments), plan, layer.cpu());
-  const cli::GuardedBuffer scratch(driver->scratch_bytes());
-  arguments.scratch = scratch.bytes();
-  Buffer transformed;
-  if (const conv::WinogradPlan* winograd = plan.winograd()) {
-    transformed = conv::transform_weights(layer.weights(), layer.panels(), winograd->tile,
-                                          layer.cpu().target);
-  }
-  layer.run_with(*driver, transformed.floats(), arguments);
+  const cli::GuardedBuffer scratch(driver->workspace().bytes());
+  arguments.resources.scratch = scratch.bytes();
+  layer.run_with(*driver, plan, arguments);
+  if (!scratch.margin_intact())
+    throw std::runtime_error("a write outside the scratch: " + spec_.text());
 
   std::vector<float> outputs;
-  cli::for_each_index(output_.shape, [&](const cli::Index& i) {
-    outputs.push_back(std::exchange(output_[i], poison));
-  });
-  const Memory& memory = *memory_.front();
-  if (!memory.margin_intact() || !scratch.margin_intact() ||
-      !std::ranges::all_of(memory.bytes(), [](std::byte b) { return b == std::byte{0xff}; })) {
-    throw std::runtime_error("a write outside the output: " + spec_.text());
-  }
+  arena_.harvest(output_, outputs);
   return outputs;
 }
 
@@ -142,9 +101,7 @@ std::vector<double> Case::exact_outputs() const {
 std::string Case::fault(const std::vector<float>& outputs, bool is_winograd) const {
   std::vector<cli::Expected>& expected = expected_.at(is_winograd ? 1 : 0);
   if (expected.empty()) {
-    // Products of these integers have a root mean square of 7.5, and Winograd's largest error
-    // is allowed to be five times its stated 2e-5 of a sum's.
-    const double slack = is_winograd ? 1e-4 * 7.5 * std::sqrt(spec_.shape.terms()) : 0;
+    const double slack = is_winograd ? winograd_slack(spec_.shape.terms()) : 0;
     cli::for_each_index(output_.shape,
                         [&](const cli::Index& i) { expected.push_back(reference_.at(i, slack)); });
   }

@@ -7,11 +7,9 @@
 
 #include "cli/reference.hpp"
 #include "ops/conv/layer.hpp"
+#include "tests/support/arena.hpp"
 
 namespace tilefold::impl {
-
-// How a tensor lies in memory.
-enum class Order { channels_last, channels_first, channel_slice, every_other, reversed };
 
 struct CasePostOp {
   PostOpKind kind{};
@@ -40,18 +38,24 @@ CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size);
 // A random problem of a few hundred thousand multiplications at most, for a property test.
 CaseSpec draw_case(bool for_winograd);
 
+// Tiny caches make small problems take the paths of large ones.
+Cpu draw_small_cpu(const Target& target);
+
+// Puts NaN or an infinity somewhere in it.
+void plant_non_finite(const cli::View& tensor);
+
+// How far off Winograd may leave a sum of this many products of the small integers.
+double winograd_slack(int64_t terms);
+
 class Case {
  public:
   // The data are small integers, so that direct sums are exact. They may be changed before `run`.
   explicit Case(const CaseSpec& spec);
-  Case(const Case&) = delete;
-  Case& operator=(const Case&) = delete;
-  ~Case();
 
   const cli::View& input() const { return reference_.input; }
   const cli::View& weights() const { return reference_.weights; }
 
-  std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu) const;
+  std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu, bool winograd = false) const;
   conv::Call call(int workers) const;
 
   // Gives the outputs in logical order. Throws if anything else was written.
@@ -63,12 +67,8 @@ class Case {
   std::string fault(const std::vector<float>& outputs, bool is_winograd) const;
 
  private:
-  struct Memory;
-
-  cli::View make_tensor(const cli::Shape& shape, Order order);
-
   CaseSpec spec_;
-  std::vector<std::unique_ptr<Memory>> memory_;
+  Arena arena_;
   cli::ConvReference reference_;
   cli::View output_;
   cli::View old_output_;

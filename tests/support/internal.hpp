@@ -20,13 +20,16 @@ inline Tensor to_tensor(const cli::View& view) {
   return tensor;
 }
 
-inline conv::Settings settings_of(const cli::ConvShape& shape) {
-  conv::Settings settings{.groups = shape.groups};
+inline conv::Settings settings_of(const cli::ConvShape& shape, conv::Algorithm algorithm) {
+  conv::Settings settings{
+      .transposed = shape.transposed, .groups = shape.groups, .algorithm = algorithm};
   for (size_t i = 0; i < shape.axes.size(); ++i) {
-    settings.stride[i] = shape.axes[i].stride;
-    settings.dilation[i] = shape.axes[i].dilation;
-    settings.padding_before[i] = shape.axes[i].padding;
-    settings.padding_after[i] = std::max<int64_t>(shape.axes[i].padding_after(), 0);
+    const cli::ConvAxis axis = shape.transposed ? shape.axes[i].swapped() : shape.axes[i];
+    settings.stride[i] = axis.stride;
+    settings.dilation[i] = axis.dilation;
+    settings.padding_before[i] = axis.padding;
+    settings.padding_after[i] = std::max<int64_t>(axis.padding_after(), 0);
+    if (shape.transposed) settings.output_padding[i] = std::max<int64_t>(-axis.padding_after(), 0);
   }
   return settings;
 }

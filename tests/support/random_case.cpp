@@ -1,6 +1,7 @@
 #include <algorithm>
-#include "tests/support/case.hpp"
+#include <limits>
 
+#include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
 
 namespace tilefold::impl {
@@ -38,6 +39,12 @@ void draw_channels(cli::ConvShape& shape, bool for_winograd) {
     inputs = kind < 2 ? 1 : draw(2, kind == 2 ? 8 : 24);
     outputs = kind == 0 ? 1 : draw(1, kind == 2 ? 8 : 36);
   }
+  if (one_in(8)) {  // For the dot kernel, in one direction or the other.
+    shape.groups = std::min<int64_t>(shape.groups, 3);
+    inputs = draw(16, 80);
+    outputs = draw(1, 4);
+    if (one_in(2)) std::swap(inputs, outputs);
+  }
   shape.input_channels = shape.groups * inputs;
   shape.output_channels = shape.groups * outputs;
 }
@@ -63,7 +70,9 @@ CasePostOp draw_post_op(const cli::Shape& output) {
 
 // Halves the largest extent until the reference is quick.
 void shrink(cli::ConvShape& shape) {
-  while (cli::element_count(shape.output()) * (shape.terms() + 30) > 1'500'000) {
+  while (cli::element_count(shape.output()) * (shape.terms() + 30) +
+             30 * cli::element_count(shape.input()) >
+         2'000'000) {
     cli::ConvAxis& axis = *std::ranges::max_element(shape.axes, {}, &cli::ConvAxis::output);
     if (axis.output == 1) return;
     const int64_t after = axis.padding_after();
@@ -76,6 +85,19 @@ void shrink(cli::ConvShape& shape) {
 }
 
 }  // namespace
+
+Cpu draw_small_cpu(const Target& target) {
+  return {.target = target, .l2_bytes = draw_from<int64_t>({1 << 20, 32 << 10})};
+}
+
+void plant_non_finite(const cli::View& tensor) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  cli::Index index{};
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    index[axis] = draw(0, tensor.shape[axis] - 1);
+  }
+  tensor[index] = draw_from({std::numeric_limits<float>::quiet_NaN(), kInfinity, -kInfinity});
+}
 
 CaseSpec draw_case(bool for_winograd) {
   CaseSpec spec;
@@ -90,6 +112,11 @@ CaseSpec draw_case(bool for_winograd) {
                                         for_winograd, pointwise));
   }
   shrink(spec.shape);
+  if (one_in(3)) {
+    spec.shape.transposed = true;
+    std::swap(spec.shape.input_channels, spec.shape.output_channels);
+    for (cli::ConvAxis& axis : spec.shape.axes) axis = axis.swapped();
+  }
   spec.bias = one_in(2);
   spec.input = draw_order();
   spec.output = draw_order();

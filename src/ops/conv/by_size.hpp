@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <optional>
+#include <utility>
+#include <vector>
 
 namespace tilefold::impl::conv {
 
@@ -10,20 +12,29 @@ namespace tilefold::impl::conv {
 template <class T>
 class BySize {
  public:
-  template <class Make>
-  BySize(int64_t total, int64_t block, const Make& make)
-      : size_(block < total ? block : total), whole_(make(size_)) {
-    if (total % size_ != 0) last_.emplace(make(total % size_));
-  }
   BySize() = default;
 
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a size is one of the two.
-  const T& operator[](int64_t size) const { return size == size_ ? *whole_ : *last_; }
+  template <class Make>
+  BySize(int64_t total, int64_t block, const Make& make) {
+    cover(total, block, make);
+  }
+
+  // Adds what is missing for another range.
+  template <class Make>
+  void cover(int64_t total, int64_t block, const Make& make) {
+    for (const int64_t size : {std::min(total, block), total % block}) {
+      if (size > 0 && find(size) == items_.end()) items_.emplace_back(size, make(size));
+    }
+  }
+
+  const T& operator[](int64_t size) const { return find(size)->second; }
 
  private:
-  int64_t size_ = 0;
-  std::optional<T> whole_;
-  std::optional<T> last_;
+  using Item = std::pair<int64_t, T>;
+
+  auto find(int64_t size) const { return std::ranges::find(items_, size, &Item::first); }
+
+  std::vector<Item> items_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -2,16 +2,10 @@
 // bytes that it moves. Weights are taken to start in memory, as they do in a network.
 #pragma once
 
-#include "base/cpu.hpp"
-#include "ops/conv/panels.hpp"
+#include "ops/conv/cost_terms.hpp"
 #include "ops/conv/plan.hpp"
 
 namespace tilefold::impl::conv {
-
-struct Cost {
-  double cycles = 0;
-  int64_t scratch_bytes = 0;  // For one worker, roughly.
-};
 
 Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
               int workers);

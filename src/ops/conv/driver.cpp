@@ -10,9 +10,12 @@ std::unique_ptr<Driver> Driver::make(const Problem& problem, const Plan& plan, c
                             plan.workers, cpu);
 }
 
-void Driver::run(const Pointers& pointers, const Executor& executor, std::byte* scratch) const {
-  std::byte* shared = scratch + -reinterpret_cast<uintptr_t>(scratch) % kLineBytes;
-  compute(pointers, Team(executor, workers_, shares_.in(shared)), shared);
+bool Driver::run(Pointers pointers, const Resources& resources) const {
+  std::atomic<bool> spoiled = false;
+  pointers.spoiled = &spoiled;
+  space_.use(resources,
+             [&](const Team& team, std::byte* shared) { compute(pointers, team, shared); });
+  return !spoiled;
 }
 
 }  // namespace tilefold::impl::conv

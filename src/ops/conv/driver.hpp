@@ -4,9 +4,8 @@
 #include <memory>
 
 #include "base/cpu.hpp"
-#include "base/executor.hpp"
-#include "base/scratch.hpp"
 #include "ops/conv/plan.hpp"
+#include "ops/workspace.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -18,28 +17,19 @@ class Driver {
 
   static std::unique_ptr<Driver> make(const Problem& problem, const Plan& plan, const Cpu& cpu);
 
-  int64_t scratch_bytes() const {
-    return kLineBytes + shared_.bytes() + capped_product(workers_, private_.bytes());
-  }
+  const Workspace& workspace() const { return space_; }
 
-  // Neither allocates nor throws. `scratch` may have any alignment.
-  void run(const Pointers& pointers, const Executor& executor, std::byte* scratch) const;
+  // Gives false if it met NaN or infinity where its plan cannot take them; what it wrote is then
+  // of no use. That happens only if the weights, or their gradient, come with the call.
+  bool run(Pointers pointers, const Resources& resources) const;
 
  protected:
-  explicit Driver(int workers) : workers_(workers), shares_(shared_.add<Team::Share>(workers)) {}
+  explicit Driver(int workers) : space_(workers) {}
 
+  // Neither allocates nor throws.
   virtual void compute(const Pointers& pointers, const Team& team, std::byte* shared) const = 0;
 
-  std::byte* scratch_of(int worker, std::byte* shared) const {
-    return shared + shared_.bytes() + worker * private_.bytes();
-  }
-
-  ScratchLayout shared_;
-  ScratchLayout private_;  // Each worker has one of these.
-
- private:
-  int workers_;
-  Slot<Team::Share> shares_;
+  Workspace space_;
 };
 
 std::unique_ptr<Driver> make_direct_driver(const Problem& problem, const DirectPlan& plan,

@@ -7,6 +7,14 @@ namespace {
 
 bool needs_staging(const Strides& tensor) { return tensor.channel != 1 && tensor.channel != 0; }
 
+// The elements of the output that a block covers with all its phases.
+Point with_phases(const Problem& problem, Point block) {
+  for (int i = 0; i < kAxes; ++i) {
+    if (problem.axes[i].phases > 1) block[i] = problem.axes[i].elements({0, block[i]}).size();
+  }
+  return block;
+}
+
 }  // namespace
 
 int64_t OutputStage::staged_tensors(const Problem& problem) {
@@ -15,9 +23,11 @@ int64_t OutputStage::staged_tensors(const Problem& problem) {
 
 OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Point& block,
                          const Target& target, ScratchLayout& layout)
-    : post_ops_(problem.post_ops), staged_(Strides::dense(block, panels.widest())) {
+    : post_ops_(problem.post_ops), steps_(with_phases(problem, {1, 1, 1, 1})) {
+  const Point extents = with_phases(problem, block);
+  staged_ = Strides::dense(extents, panels.widest());
   const bool reads_output = std::ranges::count(post_ops_, PostOpKind::sum, &PostOp::kind) > 0;
-  const int64_t usual_pixels = std::min(block[kWidth], problem.axes[kWidth].output);
+  const int64_t usual_pixels = std::min(extents[kWidth], problem.axes[kWidth].elements());
   const auto copiers = [&](RunStrides from, RunStrides to) {
     return BySize<Copier>(panels.run, panels.size, [&](int64_t channels) {
       return Copier(target, channels, from, to, usual_pixels);
@@ -26,7 +36,7 @@ OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Poi
   for (size_t i = 0; i < problem.tensors.size(); ++i) {
     Route& route = routes_.emplace_back(Route{problem.tensors[i]});
     if (!needs_staging(route.caller)) continue;
-    route.slot = layout.add<float>(capped_product(volume(block), panels.widest()));
+    route.slot = layout.add<float>(capped_product(volume(extents), panels.widest()));
     const RunStrides caller{route.caller.pixel[kWidth], route.caller.channel,
                             route.caller.pixel[kHeight]};
     const RunStrides staged{panels.widest(), 1, staged_.pixel[kHeight]};
@@ -39,7 +49,8 @@ Epilogue OutputStage::epilogue(int row_axis) const {
   Epilogue epilogue{post_ops_, {}};
   for (const Route& route : routes_) {
     const Strides& strides = route.slot ? staged_ : route.caller;
-    epilogue.tensors.push_back({strides.pixel[row_axis], strides.pixel[kWidth], strides.channel});
+    epilogue.tensors.push_back({strides.pixel[row_axis] * steps_[row_axis],
+                                strides.pixel[kWidth] * steps_[kWidth], strides.channel});
   }
   return epilogue;
 }

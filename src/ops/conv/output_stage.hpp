@@ -26,7 +26,7 @@ using TensorPointers = std::array<float*, kMaxEpilogueTensors>;
 
 class OutputStage {
  public:
-  // No block will be larger than `block`.
+  // No block will be larger than `block`, which counts the positions of one phase.
   OutputStage(const Problem& problem, const Panels& panels, const Point& block,
               const Target& target, ScratchLayout& layout);
 
@@ -53,6 +53,7 @@ class OutputStage {
   int64_t staged_offset(const OutputBlock& block, const Point& pixel) const;
 
   std::vector<PostOp> post_ops_;
+  Point steps_;  // Between the elements of one phase.
   std::vector<Route> routes_;
   Strides staged_;
   BySize<Copier> deliver_;

@@ -2,81 +2,91 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 
-#include "kernels/copy.hpp"
-#include "ops/conv/by_size.hpp"
+#include "base/tensor.hpp"
 
 namespace tilefold::impl::conv {
-namespace {
 
-// Fewer weights than this are copied sooner than a kernel is generated for them.
-constexpr int64_t kWorthAKernel = 1 << 16;
-
-// The distance between taps, if they are evenly spaced across all the kernel's axes.
-std::optional<int64_t> tap_stride(const Tensor& weights) {
-  int64_t stride = 0;
-  int64_t taps = 1;
-  for (int axis = weights.shape.rank - 1; axis >= 2; taps *= weights.shape[axis--]) {
-    if (taps == 1) stride = weights.strides[axis];
-    if (weights.shape[axis] > 1 && weights.strides[axis] != stride * taps) return std::nullopt;
+Packer::Packer(const WeightLayout& weights, const Panels& panels, int64_t depth, Way way,
+               const std::optional<Target>& target)
+    : weights_(weights),
+      panels_(panels),
+      depth_(depth),
+      way_(way),
+      output_step_(panels.group_outputs == 1 ? weights.group : weights.output) {
+  for (int axis = kWidth; axis >= 0; even_taps_ *= weights.taps[axis--]) {
+    if (even_taps_ == 1) tap_step_ = weights.strides.pixel[axis];
+    if (weights.taps[axis] > 1 && weights.strides.pixel[axis] != tap_step_ * even_taps_) break;
   }
-  return stride;
+  if (weights.group != output_step_ * panels.group_outputs) even_outputs_ = panels.group_outputs;
+  if (!target) return;
+  copiers_.emplace(panels.run, panels.size, [&](int64_t outputs) {
+    const Block block = block_of(outputs, depth);
+    return Copier(*target, block.channels, block.from, block.to, block.pixels);
+  });
 }
 
-// A panel's place in the copy, as a view with the weights' own axes.
-Tensor packed_view(const Buffer& packed, Shape shape, const Panel& panel) {
-  float* data = packed.floats() + panel.column * (shape.elements() / shape[0]);
-  shape.extents[0] = panel.outputs.size();
-  Tensor view{data, shape, {1, panel.width}};
-  int64_t stride = panel.width * shape[1];
-  for (int axis = shape.rank - 1; axis >= 2; stride *= shape[axis--]) view.strides[axis] = stride;
-  return view;
-}
-
-}  // namespace
-
-Buffer pack_weights(const Tensor& weights, const Panels& panels, const Target& target) {
-  const int64_t inputs = panels.group_inputs;
-  const int64_t column_floats = weights.shape.elements() / panels.channels;
-  const int64_t taps = column_floats / inputs;
-  Buffer packed(capped_product(column_floats, panels.total_width()) * kFloatBytes);
-
-  // The copier's pixels are the taps or the inputs, whichever are contiguous; its rows the others.
-  const std::optional<int64_t> tap_step = tap_stride(weights);
-  const bool by_taps = taps > 1 && tap_step == 1;
-  const auto arrange = [&](int64_t tap, int64_t input, int64_t output) {
-    return by_taps ? RunStrides{tap, output, input} : RunStrides{input, output, tap};
+Packer::Block Packer::block_of(int64_t outputs, int64_t inputs) const {
+  struct Dimension {
+    int64_t extent;
+    int64_t caller;
+    int64_t piece;
   };
-  const int64_t pixels = by_taps ? taps : inputs;
-  std::optional<BySize<Copier>> copiers;
-  if (tap_step && weights.shape.elements() >= kWorthAKernel) {
-    const RunStrides from = arrange(*tap_step, weights.strides[1], weights.strides[0]);
-    copiers.emplace(panels.run, panels.size, [&](int64_t outputs) {
-      const int64_t width = round_up(outputs, panels.lanes);
-      return Copier(target, outputs, from, arrange(inputs * width, width, 1), pixels);
-    });
+  const int64_t width = panels_.width_of(outputs);
+  Dimension channel{std::min(outputs, even_outputs_), output_step_, 1};
+  Dimension pixel{inputs, weights_.strides.channel, width};
+  Dimension row{even_taps_, tap_step_, (weights_.flipped ? -depth_ : depth_) * width};
+  if (panels_.reduction == Reduction::dot) {
+    channel = {inputs, weights_.strides.channel, 1};
+    pixel = {outputs, output_step_, depth_};
   }
+  // The copier transposes if its pixels are contiguous.
+  if (even_taps_ > 1 && tap_step_ == 1) std::swap(pixel, row);
+  Block block{channel.extent,
+              pixel.extent,
+              row.extent,
+              {pixel.caller, channel.caller, row.caller},
+              {pixel.piece, 1, row.piece}};
+  if (way_ == Way::unpack) std::swap(block.from, block.to);
+  return block;
+}
 
-  for (int64_t index = 0; index < panels.count(); ++index) {
-    const Panel panel = panels[index];
-    const Tensor to = packed_view(packed, weights.shape, panel);
-    const Tensor from{weights.data + panel.outputs.begin * weights.strides[0], to.shape,
-                      weights.strides};
-    if (panel.width > panel.outputs.size()) std::fill_n(to.data, column_floats * panel.width, 0.F);
-    if (copiers) {
-      (*copiers)[panel.outputs.size()](from.data, to.data, pixels, column_floats / pixels);
-    } else {
-      copy_elements(from, to);
+void Packer::copy_slowly(const Block& block, const float* from, float* to) {
+  const auto view = [&](const float* data, const RunStrides& strides) {
+    return Tensor{const_cast<float*>(data),
+                  {3, {block.rows, block.pixels, block.channels}},
+                  {strides.row, strides.pixel, strides.channel}};
+  };
+  copy_elements(view(from, block.from), view(to, block.to));
+}
+
+void Packer::operator()(float* weights, const Panel& panel, Range inputs, float* piece) const {
+  const int64_t outputs = panel.outputs.size();
+  const int64_t taps = volume(weights_.taps);
+  const Block block = block_of(outputs, inputs.size());
+  if (way_ == Way::pack && panel.width > outputs)
+    std::fill_n(piece, piece_floats(panel.width), 0.F);
+  for (int64_t done = 0; done < outputs; done += even_outputs_) {
+    const int64_t output = panel.outputs.begin + done;
+    float* first = weights + output / panels_.group_outputs * weights_.group +
+                   output % panels_.group_outputs * weights_.output;
+    for (int64_t tap = 0; tap < taps; tap += even_taps_) {
+      float* from = first + weights_.strides.offset(unravel(tap, weights_.taps), inputs.begin);
+      float* to = piece + (weights_.flipped ? taps - 1 - tap : tap) * depth_ * panel.width + done;
+      if (way_ == Way::unpack) std::swap(from, to);
+      if (copiers_) {
+        (*copiers_)[outputs](from, to, block.pixels, block.rows);
+      } else {
+        copy_slowly(block, from, to);
+      }
     }
   }
-  return packed;
 }
 
-bool all_finite(const Buffer& floats) {
+bool all_finite(std::span<const float> values) {
   // Without a branch, so that it vectorises: only an exponent of all ones carries into the sign.
   uint32_t carries = 0;
-  for (const float value : std::span(floats.floats(), floats.size() / kFloatBytes)) {
+  for (const float value : values) {
     carries |= (std::bit_cast<uint32_t>(value) & 0x7f800000) + 0x00800000;
   }
   return carries >> 31 == 0;

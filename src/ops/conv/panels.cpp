@@ -1,11 +1,17 @@
 #include "ops/conv/panels.hpp"
 
+#include "kernels/dot.hpp"
+#include "kernels/gemm.hpp"
 #include "kernels/window.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
 Reduction choose_reduction(const Problem& problem, int64_t lanes) {
+  if (problem.allows_dot && problem.group_outputs <= kMostDotChannels &&
+      problem.group_inputs >= 2 * lanes) {
+    return Reduction::dot;
+  }
   if (problem.groups == 1) return Reduction::gemm;
   // With one group to a vector, the GEMM fills as many lanes, but wants more than one input.
   const int64_t groups = window_groups(lanes, problem.group_inputs, problem.group_outputs);
@@ -37,21 +43,27 @@ Panels::Panels(const Problem& problem, const Target& target)
       group_inputs(problem.group_inputs),
       group_outputs(problem.group_outputs),
       lanes(target.lanes),
-      run(reduction == Reduction::gemm ? group_outputs : channels),
-      size(reduction == Reduction::gemm ? gemm_panel(run, target) : window_panel(problem, lanes)),
+      run(reduction == Reduction::window ? channels : group_outputs),
+      size(reduction == Reduction::window ? window_panel(problem, lanes) : gemm_panel(run, target)),
       per_run(ceil_div(run, size)) {}
+
+int64_t Panels::tile_pixels(const Target& target) const {
+  if (reduction == Reduction::window) return kWindowTilePixels;
+  return reduction == Reduction::dot ? dot_tile_pixels(target, size)
+                                     : gemm_tile_pixels(target, size);
+}
 
 Panel Panels::operator[](int64_t index) const {
   const int64_t runs_before = index / per_run;
   const int64_t place = index % per_run;
   const Range within = nth_block(run, size, place);
   const Range outputs{runs_before * run + within.begin, runs_before * run + within.end};
-  const Range groups = reduction == Reduction::gemm
+  const Range groups = reduction != Reduction::window
                            ? Range{runs_before, runs_before + 1}
                            : Range{outputs.begin / group_outputs, outputs.end / group_outputs};
   return {outputs,
           {groups.begin * group_inputs, groups.end * group_inputs},
-          round_up(outputs.size(), lanes),
+          width_of(outputs.size()),
           runs_before * run_width() + place * widest()};
 }
 

@@ -11,12 +11,13 @@ namespace tilefold::impl::conv {
 enum class Reduction {
   gemm,    // A panel lies within a group.
   window,  // A panel is several whole groups, which are too narrow to fill a vector.
+  dot,     // A panel is a whole group, which has few outputs and many inputs.
 };
 
 struct Panel {
   Range outputs;
   Range inputs;
-  int64_t width = 0;   // The outputs, rounded up to whole vectors.
+  int64_t width = 0;   // The outputs, rounded up to whole vectors if they are in the lanes.
   int64_t column = 0;  // The widths of all panels before it.
 };
 
@@ -25,11 +26,17 @@ struct Panels {
 
   int64_t count() const { return per_run * (channels / run); }
   Panel operator[](int64_t index) const;
-  int64_t widest() const { return round_up(size, lanes); }
+  int64_t width_of(int64_t outputs) const {
+    return reduction == Reduction::dot ? outputs : round_up(outputs, lanes);
+  }
+  int64_t widest() const { return width_of(size); }
   int64_t total_width() const { return run_width() * (channels / run); }
   int64_t run_width() const {
-    return (per_run - 1) * widest() + round_up(run - (per_run - 1) * size, lanes);
+    return (per_run - 1) * widest() + width_of(run - (per_run - 1) * size);
   }
+
+  // The most pixels that its kernel sums at once.
+  int64_t tile_pixels(const Target& target) const;
 
   Reduction reduction;
   int64_t channels;

@@ -19,6 +19,10 @@ struct DirectPlan {
   int64_t rows = 1;
   int row_axis = kHeight;
 
+  // Weights that come with the call are packed this many panels at a time, which then sweep over
+  // all blocks.
+  int64_t panels = kHuge;
+
   Point tile() const {
     Point extents = kEveryRow;
     extents[row_axis] = rows;
@@ -50,6 +54,11 @@ struct WinogradPlan {
   Schedule schedule = Schedule::fused;
   int64_t block = 1;  // Tiles.
 
+  // Weights that come with the call are transformed at its start. But the staged schedule can
+  // stream them: transform this many inputs of a panel just before it needs them.
+  int64_t depth = kHuge;
+
+  bool streams_weights() const { return depth < kHuge; }
   bool operator==(const WinogradPlan&) const = default;
 };
 

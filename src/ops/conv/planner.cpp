@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/gemm.hpp"
-#include "kernels/window.hpp"
 #include "ops/conv/cost.hpp"
 #include "ops/conv/output_stage.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -17,20 +15,21 @@ namespace {
 constexpr int64_t kMostBlockPixels = 4096;
 constexpr int64_t kMostBlockTiles = 128;
 constexpr int64_t kMostPlaneBytes = 16 << 20;
+constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // Transformed all at once.
+constexpr int64_t kMostStreamedInputs = 128;
 
 int64_t direct_budget(const Cpu& cpu) { return cpu.l2_bytes; }
 
-// About `pixels` outputs: whole rows if they fit, then whole planes, and so on.
+// Weights that come with the call are packed so many panels at a time that they stay in L2.
+int64_t panels_in_sweep(const Problem& problem, const Panels& panels, const Cpu& cpu) {
+  if (!problem.given_weights) return kHuge;
+  const int64_t panel_bytes = capped_product(problem.depth(), panels.widest()) * kFloatBytes;
+  return even_block(panels.count(), cpu.l2_bytes / 2 / panel_bytes);
+}
+
 DirectPlan direct_plan(const Point& extents, int64_t pixels, int64_t tile_pixels,
                        bool share_tiles) {
-  DirectPlan plan;
-  for (int axis = kWidth; axis >= 0; --axis) {
-    plan.block[axis] = even_block(extents[axis], pixels);
-    pixels /= extents[axis];
-  }
-  if (plan.block[kWidth] > tile_pixels) {
-    plan.block[kWidth] = std::min(extents[kWidth], round_up(plan.block[kWidth], tile_pixels));
-  }
+  DirectPlan plan{block_of_about(pixels, extents, tile_pixels)};
   while (plan.row_axis > 0 && extents[plan.row_axis] == 1) --plan.row_axis;
   if (share_tiles) {
     int64_t& rows_in_block = plan.block[plan.row_axis];
@@ -48,23 +47,29 @@ class Candidates {
   void add_direct() {
     const Problem problem = with_long_rows(problem_);
     const Point extents = problem.along_axes(&Axis::output);
-    const bool is_gemm = panels_.reduction == Reduction::gemm;
-    const int64_t tile_pixels =
-        is_gemm ? gemm_tile_pixels(cpu_.target, panels_.size) : kWindowTilePixels;
+    const int64_t tile_pixels = panels_.tile_pixels(cpu_.target);
+    const auto block_plan = [&](int64_t pixels, bool share_tiles) {
+      DirectPlan plan = direct_plan(extents, pixels, tile_pixels, share_tiles);
+      plan.panels = panels_in_sweep(problem, panels_, cpu_);
+      // Each pixel at the edge has taps of its own then.
+      if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
+      return plan;
+    };
     Point previous{};
     for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
-      const DirectPlan plan = direct_plan(extents, pixels, tile_pixels, false);
+      const DirectPlan plan = block_plan(pixels, false);
       if (plan.block == previous) continue;
       if (!add(problem, plan, pixels == tile_pixels ? kHuge : direct_budget(cpu_))) break;
       previous = plan.block;
-      const DirectPlan shared = direct_plan(extents, pixels, tile_pixels, is_gemm);
+      const DirectPlan shared =
+          block_plan(pixels, panels_.reduction == Reduction::gemm && !problem.must_skip_padding());
       if (shared.rows > 1) add(problem, shared, direct_budget(cpu_));
     }
   }
 
   void add_winograd(Tile tile) {
     const Tiling tiling(problem_, tile);
-    const int64_t tile_pixels = gemm_tile_pixels(cpu_.target, panels_.size);
+    const int64_t tile_pixels = panels_.tile_pixels(cpu_.target);
     for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
       // Fused blocks are tasks, so their number should be a multiple of the workers'.
       const int64_t multiple = schedule == Schedule::fused ? workers_ : 1;
@@ -82,9 +87,11 @@ class Candidates {
         }
       }
       blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
-      for (const int64_t block : blocks) {
-        const int64_t budget = block == blocks[0] ? kHuge : kMostPlaneBytes;
-        if (!add(problem_, WinogradPlan{tile, schedule, block}, budget)) break;
+      for (const int64_t depth : weight_depths(tile, schedule)) {
+        for (const int64_t block : blocks) {
+          const int64_t budget = block == blocks[0] ? kHuge : kMostPlaneBytes;
+          if (!add(problem_, WinogradPlan{tile, schedule, block, depth}, budget)) break;
+        }
       }
     }
   }
@@ -92,14 +99,23 @@ class Candidates {
   std::vector<Plan> take() { return std::move(plans_); }
 
  private:
+  std::vector<int64_t> weight_depths(Tile tile, Schedule schedule) const {
+    if (!problem_.given_weights) return {kHuge};
+    std::vector<int64_t> depths;
+    if (transformed_weight_bytes(panels_, tile) <= kMostGivenWeightBytes) depths.push_back(kHuge);
+    for (int64_t depth = 32; schedule == Schedule::staged && depth <= kMostStreamedInputs;
+         depth *= 2) {
+      depths.push_back(depth);
+      if (depth >= problem_.group_inputs) break;
+    }
+    return depths;
+  }
+
   template <class Method>
   bool add(const Problem& problem, const Method& method, int64_t scratch_budget) {
     Cost cost = estimate(problem, panels_, method, cpu_, 1);
     if (cost.scratch_bytes > scratch_budget) return false;
-    // A small problem is not worth waking every worker for.
-    constexpr double kLeastCyclesEach = 8000;
-    const int workers =
-        static_cast<int>(std::clamp<double>(cost.cycles / kLeastCyclesEach, 1, workers_));
+    const int workers = workers_worth(cost.cycles, workers_);
     if (workers > 1) cost = estimate(problem, panels_, method, cpu_, workers);
     plans_.push_back({method, workers, cost.cycles});
     return true;
@@ -116,14 +132,6 @@ Plan cheapest_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int
   return std::ranges::min(candidate_plans(problem, menu, cpu, workers), {}, &Plan::cycles);
 }
 
-// With dense channels-last tensors and no post-ops.
-Problem in_plain_form(Problem problem) {
-  problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels());
-  problem.tensors = {Strides::dense(problem.along_axes(&Axis::output), problem.output_channels())};
-  problem.post_ops.clear();
-  return problem;
-}
-
 // How the tiles fare on one size of image.
 struct Trial {
   double likelihood;
@@ -137,7 +145,7 @@ std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& t
   const double channels = std::sqrt(double(problem.group_inputs) * double(problem.group_outputs));
   const double usual_size = std::clamp(kUsualSizeTimesChannels / channels, 10.0, 140.0);
   const Panels panels(problem, cpu.target);
-  const int64_t tile_pixels = gemm_tile_pixels(cpu.target, panels.size);
+  const int64_t tile_pixels = panels.tile_pixels(cpu.target);
   std::vector<Trial> trials;
   for (const int size : {7, 15, 27, 51, 99, 195}) {  // Each leaves every tile an average overhang.
     const double distance = std::log(size / usual_size);
@@ -164,6 +172,37 @@ std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& t
 }
 
 }  // namespace
+
+std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const Problem& problem,
+                                                 const Cpu& cpu) {
+  const Algorithm asked = geometry.settings().algorithm;
+  if (asked == Algorithm::winograd) return std::nullopt;
+  if (const auto obstacle = winograd_obstacle(geometry.weights(), geometry.settings())) {
+    return concat("Winograd ", *obstacle, ".");
+  }
+  if (asked == Algorithm::direct) return "Direct was asked for.";
+  if (Panels(problem, cpu.target).reduction == Reduction::dot) {
+    return "So few channels would leave most of Winograd's lanes idle.";
+  }
+  const auto needs_true_zeros = [](const PostOp& op) {
+    return op.kind == PostOpKind::sqrt || op.kind == PostOpKind::log;
+  };
+  if (std::ranges::any_of(problem.post_ops, needs_true_zeros)) {
+    return "Winograd can round a sum of 0 to below 0, of which sqrt and log make NaN.";
+  }
+  return std::nullopt;
+}
+
+Point block_of_about(int64_t pixels, const Point& extents, int64_t tile_pixels) {
+  Point block;
+  for (int axis = kWidth; axis >= 0; --axis) {
+    block[axis] = even_block(extents[axis], pixels);
+    pixels /= extents[axis];
+  }
+  if (block[kWidth] > tile_pixels)
+    block[kWidth] = std::min(extents[kWidth], round_up(block[kWidth], tile_pixels));
+  return block;
+}
 
 std::vector<Tile> accurate_tiles(const Problem& problem) {
   // Rounding errors grow with the root of the sum's length. At each of these input channel counts
@@ -221,7 +260,7 @@ Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int w
   return cheapest_plan(problem, arithmetic, cpu, workers);
 }
 
-int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu) {
+int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
   const Panels panels(problem, cpu.target);
   int64_t plane_bytes = 0;
   for (const Tile tile : menu.tiles) {
@@ -236,7 +275,18 @@ int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& c
       menu.tiles.empty() ? 0 : 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
   const int64_t strip_bytes = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
   const int64_t strips = 1 + OutputStage::staged_tensors(problem);
-  return direct_budget(cpu) * 9 / 8 + std::min(plane_bytes, kMostPlaneBytes) + strips * strip_bytes;
+  int64_t each =
+      direct_budget(cpu) * 9 / 8 + std::min(plane_bytes, kMostPlaneBytes) + strips * strip_bytes;
+  if (!problem.given_weights) return workers * each;
+
+  const int64_t swept =
+      capped_product(problem.depth(), panels_in_sweep(problem, panels, cpu) * panels.widest());
+  const int64_t streamed =
+      menu.tiles.empty() ? 0 : 2 * kMaxTilePositions * kMostStreamedInputs * panels.widest();
+  const int64_t transformed =
+      menu.tiles.empty() ? 0 : transformed_weight_bytes(panels, menu.tiles.back());
+  each += std::max(swept, streamed) * kFloatBytes;
+  return capped_product(workers, each) + std::min(transformed, kMostGivenWeightBytes);
 }
 
 }  // namespace tilefold::impl::conv

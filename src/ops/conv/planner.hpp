@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/cpu.hpp"
+#include "ops/conv/geometry.hpp"
 #include "ops/conv/plan.hpp"
 
 namespace tilefold::impl::conv {
@@ -15,6 +16,14 @@ struct Menu {
   bool direct = true;
   std::vector<Tile> tiles;
 };
+
+// Why Winograd is not on the menu for a problem with these channels and post-ops, if it is not.
+std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const Problem& problem,
+                                                 const Cpu& cpu);
+
+// About this many pixels: whole rows if they fit, then whole planes, and so on. Part of a row is
+// whole tiles.
+Point block_of_about(int64_t pixels, const Point& extents, int64_t tile_pixels);
 
 // The tiles that are accurate enough for these weights, smallest first.
 std::vector<Tile> accurate_tiles(const Problem& problem);
@@ -33,7 +42,7 @@ std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, cons
 // count nor a layout changes the results' bits. Those then choose the blocks and the schedule.
 Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);
 
-// Scratch for one worker that suffices at any batch size, unless the smallest blocks need more.
-int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu);
+// Scratch that suffices at any batch size, unless the smallest blocks need more.
+int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);
 
 }  // namespace tilefold::impl::conv

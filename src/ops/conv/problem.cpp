@@ -5,7 +5,9 @@
 namespace tilefold::impl::conv {
 namespace {
 
-bool is_idle(const Axis& axis) { return axis.output == 1 && axis.taps == 1 && axis.padding == 0; }
+bool is_idle(const Axis& axis) {
+  return axis.output == 1 && axis.taps == 1 && axis.padding == 0 && axis.phases == 1;
+}
 
 bool can_merge(const Problem& problem, int outer, int inner) {
   const Axis& a = problem.axes[outer];
@@ -14,7 +16,8 @@ bool can_merge(const Problem& problem, int outer, int inner) {
     return tensor.pixel[outer] == tensor.pixel[inner] * b.output;
   };
   const auto is_pointwise = [](const Axis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && !axis.is_padded();
+    return axis.taps == 1 && axis.stride == 1 && axis.phases == 1 && axis.padding == 0 &&
+           axis.input == axis.output;
   };
   return is_pointwise(a) && is_pointwise(b) && continues(problem.input) &&
          std::ranges::all_of(problem.tensors, continues);
@@ -40,6 +43,15 @@ Strides Strides::dense(const Point& extents, int64_t pixel_floats) {
     strides.pixel[axis - 1] = capped_product(strides.pixel[axis], extents[axis]);
   }
   return strides;
+}
+
+Problem in_plain_form(Problem problem) {
+  Point elements;
+  for (int i = 0; i < kAxes; ++i) elements[i] = problem.axes[i].elements();
+  problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels());
+  problem.tensors = {Strides::dense(elements, problem.output_channels())};
+  problem.post_ops.clear();
+  return problem;
 }
 
 Problem with_long_rows(Problem problem) {

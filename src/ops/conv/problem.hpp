@@ -2,11 +2,13 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "base/arithmetic.hpp"
 #include "kernels/post_op.hpp"
+#include "ops/conv/axis.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -29,6 +31,15 @@ inline Point unravel(int64_t index, const Point& extents) {
   return point;
 }
 
+inline Point corner_of(const Box& box) {
+  return {box[kBatch].begin, box[kDepth].begin, box[kHeight].begin, box[kWidth].begin};
+}
+
+inline Box at_origin(Box box) {
+  for (Range& range : box) range = {0, range.size()};
+  return box;
+}
+
 // Calls visit(point) for the start of each row of the box.
 template <class Visit>
 void for_each_row(const Box& box, const Point& step, const Visit& visit) {
@@ -44,23 +55,27 @@ void for_each_row(const Box& box, const Point& step, const Visit& visit) {
 constexpr Point kEveryRow{1, 1, 1, 1};
 constexpr Point kEveryPlane{1, 1, kHuge, 1};
 
-struct Axis {
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t padding = 0;  // Before. That after follows from the sizes.
+// Extents cut into blocks, which are numbered in row-major order.
+class Grid {
+ public:
+  Grid(const Point& extents, const Point& block) : extents_(extents), block_(block) {
+    for (int i = 0; i < kAxes; ++i) counts_[i] = ceil_div(extents[i], block[i]);
+  }
 
-  // Which input an output reads at a tap. Outside [0, input) it is padding.
-  int64_t source(int64_t position, int64_t tap) const {
-    return position * stride + tap * dilation - padding;
+  int64_t count() const { return volume(counts_); }
+
+  // After the last comes the first again.
+  Box operator[](int64_t index) const {
+    const Point place = unravel(index, counts_);
+    Box box;
+    for (int i = 0; i < kAxes; ++i) box[i] = nth_block(extents_[i], block_[i], place[i]);
+    return box;
   }
-  int64_t span(int64_t outputs) const { return (outputs - 1) * stride + (taps - 1) * dilation + 1; }
-  Range taps_inside(int64_t position) const {
-    return steps_inside(source(position, 0), dilation, taps, input);
-  }
-  bool is_padded() const { return padding > 0 || span(output) > input; }
+
+ private:
+  Point extents_;
+  Point block_;
+  Point counts_{};
 };
 
 // In floats.
@@ -76,13 +91,32 @@ struct Strides {
   static Strides dense(const Point& extents, int64_t pixel_floats);
 };
 
+// Where the caller's weights lie, in floats.
+struct WeightLayout {
+  Point taps{1, 1, 1, 1};
+  Strides strides;  // Of the taps, and of a group's inputs.
+  int64_t output = 0;
+  int64_t group = 0;
+  bool flipped = false;  // The problem's taps are the caller's in reverse.
+};
+
+// A sum that underflows to -0 stays so if a plan leaves padding out, and becomes +0 if it adds it.
+// So that plans agree in every bit, a padded problem adds +0 first of all.
+constexpr PostOp kUnsignZeros{PostOpKind::linear, 1, 0};
+
 struct Problem {
   std::array<Axis, kAxes> axes;
   int64_t groups = 1;
   int64_t group_inputs = 1;
   int64_t group_outputs = 1;
-  bool finite_weights = true;  // If not, padding cannot be left out: 0 times infinity is NaN.
+  bool allows_dot = true;  // Winograd and the weight gradient need outputs in the lanes.
 
+  // Only finite weights may either meet the padding or leave it out: 0 times infinity is NaN.
+  // The padding of a transposed convolution is ours, and that of any other is the caller's zeros.
+  bool finite_weights = true;
+  bool transposed = false;
+
+  std::optional<WeightLayout> given_weights;  // If they come with each call.
   Strides input;
   std::vector<Strides>
       tensors;  // The epilogue's: the output, then operands broadcast to its shape.
@@ -90,6 +124,9 @@ struct Problem {
 
   int64_t input_channels() const { return groups * group_inputs; }
   int64_t output_channels() const { return groups * group_outputs; }
+  int64_t depth() const { return volume(along_axes(&Axis::taps)) * group_inputs; }
+  bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
+  bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
   Point along_axes(int64_t Axis::*field) const {
     return {axes[kBatch].*field, axes[kDepth].*field, axes[kHeight].*field, axes[kWidth].*field};
   }
@@ -99,12 +136,18 @@ struct Problem {
 // of dense tensors becomes one row.
 Problem with_long_rows(Problem problem);
 
+// With dense channels-last tensors and no post-ops.
+Problem in_plain_form(Problem problem);
+
 // The memory of one call.
 struct Pointers {
   const float* input = nullptr;
   float* const* tensors = nullptr;
   const float* weights = nullptr;
   const float* transformed_weights = nullptr;
+  float* given_weights = nullptr;  // Or their gradient.
+  float* bias_gradient = nullptr;
+  std::atomic<bool>* spoiled = nullptr;  // See Driver::run.
 };
 
 }  // namespace tilefold::impl::conv

@@ -16,22 +16,43 @@ void validate_option(const char* name, int64_t value, int64_t least, int axis) {
   }
 }
 
-void validate_weights(const Shape& weights, int64_t groups) {
+void validate_weights(const Shape& weights, const Settings& settings) {
   if (weights.rank < 3) {
-    refuse("weights have shape ", weights,
-           ", but they must be (O, I / groups, kernel...) with 1 to 3 kernel axes");
+    refuse("weights have shape ", weights, ", but they must be ",
+           settings.transposed ? "(I, O" : "(O, I",
+           " / groups, kernel...) with 1 to 3 kernel axes");
   }
   if (weights.elements() == 0) {
     refuse("weights have shape ", weights, ", but they must not be empty");
   }
-  if (groups < 1) refuse("groups is ", groups, ", but it must be at least 1");
-  if (weights[0] % groups != 0) {
-    refuse("groups is ", groups, ", but it must divide the weights' ", weights[0],
-           " output channels");
+  if (settings.groups < 1) refuse("groups is ", settings.groups, ", but it must be at least 1");
+  if (weights[0] % settings.groups != 0) {
+    refuse("groups is ", settings.groups, ", but it must divide the weights' ", weights[0],
+           settings.transposed ? " input channels" : " output channels");
   }
 }
 
-void validate_post_op(const PostOpSetting& op, size_t index, const Shape& weights) {
+void validate_axis(const Settings& settings, int axis) {
+  validate_option("stride", settings.stride[axis], 1, axis);
+  validate_option("dilation", settings.dilation[axis], 1, axis);
+  validate_option("padding", settings.padding_before[axis], 0, axis);
+  validate_option("padding", settings.padding_after[axis], 0, axis);
+  if (settings.same_padding && settings.padding_before[axis] + settings.padding_after[axis] > 0) {
+    refuse("padding is \"same\", so spatial axis ", axis, " must have no padding of its own");
+  }
+  const int64_t extra = settings.output_padding[axis];
+  if (extra != 0 && !settings.transposed) {
+    refuse("output_padding is ", extra, " on spatial axis ", axis,
+           ", but only a transposed convolution may have any");
+  }
+  if (extra < 0 || extra >= std::max(settings.stride[axis], settings.dilation[axis])) {
+    refuse("output_padding is ", extra, " on spatial axis ", axis,
+           ", but it must be at least 0 and less than the stride, ", settings.stride[axis],
+           ", or the dilation, ", settings.dilation[axis]);
+  }
+}
+
+void validate_post_op(const PostOpSetting& op, size_t index, int rank, int64_t channels) {
   const std::string name = concat("post-op ", index);
   if (!is_known(op.kind)) refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
   if (std::isnan(op.alpha) || std::isnan(op.beta)) refuse(name, " has a parameter that is NaN");
@@ -39,38 +60,28 @@ void validate_post_op(const PostOpSetting& op, size_t index, const Shape& weight
   if (!takes_operand(op.kind)) refuse(name, " has an operand, but its kind takes none");
   // Only the channels are known before a call.
   const Shape& shape = op.operand->shape;
-  const int channel_axis = shape.rank == 1 ? 0 : shape.rank - weights.rank + 1;
-  if (shape.rank > weights.rank ||
-      (channel_axis >= 0 && shape[channel_axis] != 1 && shape[channel_axis] != weights[0])) {
+  const int channel_axis = shape.rank == 1 ? 0 : shape.rank - rank + 1;
+  if (shape.rank > rank ||
+      (channel_axis >= 0 && shape[channel_axis] != 1 && shape[channel_axis] != channels)) {
     refuse("the operand of ", name, " has shape ", shape,
-           ", which does not broadcast to an output of rank ", weights.rank, " with ", weights[0],
+           ", which does not broadcast to an output of rank ", rank, " with ", channels,
            " channels");
   }
 }
 
 }  // namespace
 
-void validate_layer(const Tensor& weights, const std::optional<Tensor>& bias,
-                    const Settings& settings) {
-  validate_weights(weights.shape, settings.groups);
-  if (bias && bias->shape != Shape{1, {weights.shape[0]}}) {
-    refuse("bias has shape ", bias->shape, ", but the weights have ", weights.shape[0],
-           " output channels, so it must be (", weights.shape[0], ")");
+void validate_layer(const Shape& weights, const Settings& settings) {
+  validate_weights(weights, settings);
+  if (settings.transposed && settings.same_padding) {
+    refuse("padding is \"same\", but a transposed convolution needs explicit padding");
   }
-  for (int axis = 0; axis < weights.shape.rank - 2; ++axis) {
-    validate_option("stride", settings.stride[axis], 1, axis);
-    validate_option("dilation", settings.dilation[axis], 1, axis);
-    validate_option("padding", settings.padding_before[axis], 0, axis);
-    validate_option("padding", settings.padding_after[axis], 0, axis);
-    if (settings.same_padding && settings.padding_before[axis] + settings.padding_after[axis] > 0) {
-      refuse("padding is \"same\", so spatial axis ", axis, " must have no padding of its own");
-    }
-  }
+  for (int axis = 0; axis < weights.rank - 2; ++axis) validate_axis(settings, axis);
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
-    validate_post_op(settings.post_ops[i], i, weights.shape);
+    validate_post_op(settings.post_ops[i], i, weights.rank, output_channels(weights, settings));
   }
   if (settings.algorithm == Algorithm::winograd) {
-    if (const auto obstacle = winograd_obstacle(weights.shape, settings)) {
+    if (const auto obstacle = winograd_obstacle(weights, settings)) {
       refuse("algorithm is winograd, which ", *obstacle);
     }
   }
@@ -95,63 +106,6 @@ std::optional<std::string> winograd_obstacle(const Shape& weights, const Setting
   }
   if (settings.groups != 1) return concat("needs one group, but groups is ", settings.groups);
   return std::nullopt;
-}
-
-std::array<Axis, kAxes> resolve_axes(const Shape& weights, const Settings& settings,
-                                     const Shape& input) {
-  if (input.rank != weights.rank) {
-    refuse("weights have shape ", weights, ", so the input needs ", weights.rank,
-           " dimensions (N, C, spatial...), but its shape is ", input);
-  }
-  if (input[1] != weights[1] * settings.groups) {
-    refuse("weights have ", weights[1], " input channels a group and groups is ", settings.groups,
-           ", so the input needs ", weights[1] * settings.groups, " channels, but it has ",
-           input[1]);
-  }
-  std::array<Axis, kAxes> axes;
-  axes[kBatch].input = axes[kBatch].output = input[0];
-  for (int i = 0; i < input.rank - 2; ++i) {
-    Axis axis{input[i + 2],         1,
-              weights[i + 2],       settings.stride[i],
-              settings.dilation[i], settings.padding_before[i]};
-    if (axis.input == 0) refuse("the input has shape ", input, ", but only its batch may be empty");
-    const int64_t reach = capped_product(axis.taps - 1, axis.dilation) + 1;
-    int64_t padding = axis.padding + settings.padding_after[i];
-    if (settings.same_padding) {
-      padding = std::max<int64_t>(
-          (ceil_div(axis.input, axis.stride) - 1) * axis.stride + reach - axis.input, 0);
-      axis.padding = padding / 2;
-    }
-    if (reach > axis.input + padding || reach > kHuge) {
-      refuse("on spatial axis ", i, " the kernel spans ", reach, ", but the input of shape ", input,
-             " has only ", axis.input + padding, " with its padding");
-    }
-    axis.output = (axis.input + padding - reach) / axis.stride + 1;
-    // Neither matters then, and a huge one would only make offsets overflow.
-    if (axis.output == 1) axis.stride = 1;
-    if (axis.taps == 1) axis.dilation = 1;
-    axes[problem_axis(input.rank, i)] = axis;
-  }
-  return axes;
-}
-
-Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name) {
-  const int rank = operand.shape.rank;
-  const int first = rank == 1 ? 1 : shape.rank - rank;
-  Strides strides{.channel = shape[1] == 1 ? 1 : 0};
-  for (int i = 0; i < rank; ++i) {
-    const int axis = first + i;
-    if (first < 0 || (operand.shape[i] != 1 && operand.shape[i] != shape[axis])) {
-      refuse(name, " has shape ", operand.shape,
-             ", which does not broadcast to the output's shape ", shape,
-             rank == 1 ? " (one dimension means a value for each channel)" : "");
-    }
-    if (operand.shape[i] == 1) continue;
-    (axis == 1 ? strides.channel
-               : strides.pixel[axis == 0 ? kBatch : problem_axis(shape.rank, axis - 2)]) =
-        operand.strides[i];
-  }
-  return strides;
 }
 
 }  // namespace tilefold::impl::conv

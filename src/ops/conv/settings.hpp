@@ -27,27 +27,22 @@ struct Settings {
   PerAxis dilation{1, 1, 1};
   PerAxis padding_before{};
   PerAxis padding_after{};
+  PerAxis output_padding{};
   bool same_padding = false;
+  bool transposed = false;
   int64_t groups = 1;
   Algorithm algorithm = Algorithm::automatic;
   std::vector<PostOpSetting> post_ops{};
   int64_t max_packed_bytes = std::numeric_limits<int64_t>::max();
 };
 
-void validate_layer(const Tensor& weights, const std::optional<Tensor>& bias,
-                    const Settings& settings);
+void validate_layer(const Shape& weights, const Settings& settings);
+
+inline int64_t output_channels(const Shape& weights, const Settings& settings) {
+  return settings.transposed ? weights[1] * settings.groups : weights[0];
+}
 
 // Why Winograd cannot apply, if it cannot.
 std::optional<std::string> winograd_obstacle(const Shape& weights, const Settings& settings);
-
-// Validates the input's shape, and resolves the padding.
-std::array<Axis, kAxes> resolve_axes(const Shape& weights, const Settings& settings,
-                                     const Shape& input);
-
-// The spatial axis `index` of a tensor of this rank, as an axis of a Problem.
-constexpr int problem_axis(int rank, int index) { return kAxes - (rank - 2) + index; }
-
-// The strides with which a tensor of `shape` reads `operand`. `name` is for the error.
-Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name);
 
 }  // namespace tilefold::impl::conv

@@ -2,9 +2,7 @@
 // output, and Winograd's over the tiles that it must not compute itself.
 #pragma once
 
-#include "kernels/gemm.hpp"
-#include "ops/conv/direct/input_stage.hpp"
-#include "ops/conv/direct/tap_table.hpp"
+#include "ops/conv/direct/row_kernels.hpp"
 #include "ops/conv/output_stage.hpp"
 
 namespace tilefold::impl::conv {
@@ -19,39 +17,22 @@ class DirectBlocks {
     input_.fill(output.pointers.input, box, panel.inputs, output.scratch);
   }
 
-  // `box` is a block of the plan that has been staged, and lies within the open `output`.
-  // `upcoming` is memory to bring into the cache meanwhile.
-  void compute(const Box& box, const Panel& panel, const OutputBlock& output,
-               std::span<const std::byte> upcoming = {}) const;
-
-  // The stretch of the input that a box reads, if it reads most of it.
-  std::span<const std::byte> dense_input(const float* input, const Box& box) const;
+  // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
+  // holds this panel's at `offset`. `upcoming` is memory to bring into the cache meanwhile.
+  void compute(const Box& box, const Panel& panel, std::span<const float> weights, int64_t offset,
+               const OutputBlock& output, std::span<const std::byte> upcoming = {}) const;
 
  private:
-  struct RowKernel {
-    ReduceKernel kernel;
-    int64_t prefetch_steps = 0;  // For each tap.
-  };
+  struct Work;
 
-  struct PanelKernels {
-    TapTable taps;
-    BySize<BySize<RowKernel>> by_columns_and_rows;
-  };
+  void compute_phase(Work& work, const Phase& phase, Box box) const;
 
-  PanelKernels panel_kernels(int64_t channels) const;
-  RowKernel gemm_kernel(const TapTable& taps, int64_t channels, int64_t columns,
-                        int64_t rows) const;
-  RowKernel window_kernel(const TapTable& taps, int64_t channels, int64_t columns) const;
-
-  Problem problem_;
-  Panels panels_;
+  std::array<Axis, kAxes> axes_;
   DirectPlan plan_;
-  Cpu cpu_;
   const OutputStage& output_;
   InputStage input_;
-  int64_t column_floats_;  // Weights of one output channel.
-  std::array<bool, kWidth> skips_padding_{};
-  BySize<PanelKernels> by_channels_;
+  std::array<bool, kAxes> skips_padding_{};
+  BySize<RowKernels> by_channels_;
   Slot<float> partial_;
   Slot<Tap> selected_taps_;
 };

@@ -1,5 +1,6 @@
 #include "ops/conv/driver.hpp"
 #include "ops/conv/direct/blocks.hpp"
+#include "ops/conv/pack.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -8,56 +9,83 @@ class DirectDriver final : public Driver {
  public:
   DirectDriver(const Problem& problem, const DirectPlan& plan, int workers, const Cpu& cpu)
       : Driver(workers),
-        extents_(problem.along_axes(&Axis::output)),
-        block_(plan.block),
+        problem_(problem),
+        grid_(problem.along_axes(&Axis::output), plan.block),
         panels_(problem, cpu.target),
-        output_(problem, panels_, plan.block, cpu.target, private_),
-        blocks_(problem, panels_, plan, cpu, output_, private_) {
-    for (int axis = 0; axis < kAxes; ++axis) grid_[axis] = ceil_div(extents_[axis], block_[axis]);
+        sweep_(std::min(plan.panels, panels_.count())),
+        output_(problem, panels_, plan.block, cpu.target, space_.each),
+        blocks_(problem, panels_, plan, cpu, output_, space_.each) {
+    if (!problem.given_weights) return;
+    pack_.emplace(*problem.given_weights, panels_, problem.group_inputs, Packer::Way::pack,
+                  cpu.target);
+    packed_ = space_.each.add<float>(capped_product(sweep_, pack_->piece_floats(panels_.widest())));
   }
 
  private:
+  // Tasks are in the order [sweep][block][panel of the sweep].
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
-    const int64_t panel_count = panels_.count();
-    team.run(volume(grid_) * panel_count, [&](int worker, Team::Tasks tasks) {
-      OutputBlock output{{}, {}, pointers, scratch_of(worker, shared)};
+    const int64_t blocks = grid_.count();
+    team.run(blocks * panels_.count(), [&](int worker, Team::Tasks tasks) {
+      OutputBlock output{{}, {}, pointers, space_.of_worker(worker, shared)};
+      Range sweep;
+      std::span<const float> weights;
+      int64_t first_column = 0;
       int64_t block = -1;
+      Box box;
       Range staged_inputs;
       std::span<const std::byte> next_input;
       for (int64_t task = 0; tasks.take(task);) {
-        if (task / panel_count != block) {
-          block = task / panel_count;
-          output.box = box_of(block);
-          staged_inputs = {};
-          next_input = blocks_.dense_input(pointers.input, box_of(block + 1));
+        if (!Range{sweep.begin * blocks, sweep.end * blocks}.contains(task)) {
+          sweep = nth_block(panels_.count(), sweep_, task / blocks / sweep_);
+          weights = weights_of(sweep, pointers, output.scratch);
+          first_column = panels_[sweep.begin].column;
         }
-        const int64_t index = task - block * panel_count;
-        const Panel panel = panels_[index];
-        if (panel.inputs != staged_inputs) blocks_.stage(output.box, panel, output);
+        const auto [its_block, index] = std::div(task - sweep.begin * blocks, sweep.size());
+        if (its_block != block) {
+          block = its_block;
+          box = grid_[block];
+          for (int i = 0; i < kAxes; ++i) output.box[i] = problem_.axes[i].elements(box[i]);
+          staged_inputs = {};
+          next_input = dense_input(problem_, pointers.input, grid_[block + 1]);
+        }
+        const Panel panel = panels_[sweep.begin + index];
+        if (panel.inputs != staged_inputs) blocks_.stage(box, panel, output);
         staged_inputs = panel.inputs;
 
-        const Range share = nth_share(std::ssize(next_input), panel_count, index);
         output.channels = panel.outputs;
         output_.open(output);
-        blocks_.compute(output.box, panel, output, next_input.subspan(share.begin, share.size()));
+        blocks_.compute(box, panel, weights, (panel.column - first_column) * problem_.depth(),
+                        output, share_of(next_input, sweep.size(), index));
         output_.close(output);
       }
     });
   }
 
-  Box box_of(int64_t block) const {
-    const Point place = unravel(block, grid_);
-    Box box;
-    for (int i = 0; i < kAxes; ++i) box[i] = nth_block(extents_[i], block_[i], place[i]);
-    return box;
+  // Each worker packs given weights for itself, which leaves them in its cache.
+  std::span<const float> weights_of(Range sweep, const Pointers& pointers,
+                                    std::byte* scratch) const {
+    if (!pack_) return {pointers.weights, size_t(panels_.total_width() * problem_.depth())};
+    float* const start = packed_.in(scratch);
+    float* end = start;
+    for (int64_t index = sweep.begin; index < sweep.end; ++index) {
+      const Panel panel = panels_[index];
+      (*pack_)(pointers.given_weights, panel, {0, problem_.group_inputs}, end);
+      end += pack_->piece_floats(panel.width);
+    }
+    if (problem_.finite_weights && problem_.is_padded() && !all_finite({start, end})) {
+      *pointers.spoiled = true;
+    }
+    return {start, end};
   }
 
-  Point extents_;
-  Point block_;
-  Point grid_{};
+  Problem problem_;
+  Grid grid_;
   Panels panels_;
+  int64_t sweep_;  // Panels.
   OutputStage output_;
   DirectBlocks blocks_;
+  std::optional<Packer> pack_;
+  Slot<float> packed_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ bool window_skips_padding(const Axis& width, const DirectPlan& plan) {
   constexpr int64_t kMostPadding = 16;
   return plan.block[kWidth] == width.output && width.taps <= kMostUnrolledTaps &&
          width.span(width.output) - width.input <= 2 * kMostPadding &&
-         width.padding <= kMostPadding;
+         std::abs(width.source(0, 0)) <= kMostPadding;
 }
 
 // Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
@@ -27,8 +27,9 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& p
 
 }  // namespace
 
-InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan)
-    : in_place(is_usable(problem, panels, plan)) {
+InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+                         int64_t channels)
+    : axes(problem.axes), block(plan.block), in_place(is_usable(problem, panels, plan)) {
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
     const int64_t span = axis.span(plan.block[i]);
@@ -37,9 +38,8 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
     unfolded[i] = span > by_tap * (i == kWidth && problem.input.channel != 1 ? 4 : 1);
     extents[i] = unfolded[i] ? by_tap : span;
     output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
-    tap_steps[i] = unfolded[i] && !in_place ? plan.block[i] : axis.dilation;
   }
-  const int64_t channels = panels[0].inputs.size();
+
   const int64_t pixel_floats = panels.reduction == Reduction::window && channels > panels.lanes
                                    ? round_up(channels, panels.lanes)
                                    : unaliased_stride(channels);
@@ -47,17 +47,18 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
 }
 
 InputStage::InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan,
-                       const Target& target, ScratchLayout& layout)
-    : axes_(problem.axes),
-      caller_(problem.input),
-      layout_(problem, panels, plan),
-      column_step_(layout_.unfolded[kWidth] ? axes_[kWidth].stride : 1) {
+                       int64_t channels, const Target& target, ScratchLayout& layout)
+    : caller_(problem.input),
+      layout_(problem, panels, plan, channels),
+      column_step_(layout_.unfolded[kWidth] ? layout_.axes[kWidth].stride : 1) {
   if (layout_.in_place) return;
   staged_ = layout.add<float>(layout_.staged_floats());
   const RunStrides from{caller_.pixel[kWidth] * column_step_, caller_.channel};
-  const int64_t columns = std::min(layout_.extents[kWidth], axes_[kWidth].input);
-  copy_ = BySize<Copier>(problem.input_channels(), panels[0].inputs.size(), [&](int64_t channels) {
-    return Copier(target, channels, from, {layout_.strides.pixel[kWidth]}, columns);
+  const int64_t columns = std::min(layout_.extents[kWidth], layout_.axes[kWidth].input);
+  const int64_t all =
+      panels.reduction == Reduction::window ? problem.input_channels() : problem.group_inputs;
+  copy_ = BySize<Copier>(all, channels, [&](int64_t count) {
+    return Copier(target, count, from, {layout_.strides.pixel[kWidth]}, columns);
   });
 }
 
@@ -65,18 +66,18 @@ const float* InputStage::origin(const float* input, const Box& box, Range channe
                                 std::byte* scratch) const {
   if (!layout_.in_place) return staged_.in(scratch);
   Point first;
-  for (int i = 0; i < kAxes; ++i) first[i] = axes_[i].source(box[i].begin, 0);
+  for (int i = 0; i < kAxes; ++i) first[i] = layout_.axes[i].source(box[i].begin, 0);
   return input + caller_.offset(first, channels.begin);
 }
 
 // The input that belongs at a staged position, if it is no padding.
 std::optional<int64_t> InputStage::source_of(int axis, Range outputs, int64_t staged) const {
-  const int64_t stretch = layout_.tap_steps[axis];
+  const int64_t stretch = layout_.block[axis];
   const int64_t source =
       layout_.unfolded[axis]
-          ? axes_[axis].source(outputs.begin + staged % stretch, staged / stretch)
-          : axes_[axis].source(outputs.begin, 0) + staged;
-  if (source < 0 || source >= axes_[axis].input) return std::nullopt;
+          ? layout_.axes[axis].source(outputs.begin + staged % stretch, staged / stretch)
+          : layout_.axes[axis].source(outputs.begin, 0) + staged;
+  if (source < 0 || source >= layout_.axes[axis].input) return std::nullopt;
   return source;
 }
 
@@ -85,9 +86,9 @@ void InputStage::fill(const float* input, const Box& box, Range channels,
   if (layout_.in_place) return;
   Box staged;
   for (int i = 0; i < kAxes; ++i) {
-    staged[i].end = layout_.unfolded[i] ? layout_.extents[i] : axes_[i].span(box[i].size());
+    staged[i].end = layout_.unfolded[i] ? layout_.extents[i] : layout_.axes[i].span(box[i].size());
   }
-  const Axis& width = axes_[kWidth];
+  const Axis& width = layout_.axes[kWidth];
   for_each_row(staged, kEveryRow, [&](const Point& row) {
     float* to = staged_.in(scratch) + layout_.strides.offset(row, 0);
     const float* from = input + channels.begin * caller_.channel;
@@ -103,7 +104,7 @@ void InputStage::fill(const float* input, const Box& box, Range channels,
     for (int64_t tap = 0; tap < (by_tap ? width.taps : 1); ++tap) {
       fill_stretch(from, width.source(box[kWidth].begin, tap),
                    by_tap ? box[kWidth].size() : staged[kWidth].end, channels.size(),
-                   to + tap * layout_.tap_stride(kWidth));
+                   to + layout_.tap_offset(kWidth, tap));
     }
   });
 }
@@ -111,12 +112,29 @@ void InputStage::fill(const float* input, const Box& box, Range channels,
 void InputStage::fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
                               float* to) const {
   const int64_t pixel_floats = layout_.strides.pixel[kWidth];
-  const Range inside = steps_inside(first, column_step_, count, axes_[kWidth].input);
+  const Range inside = steps_inside(first, column_step_, count, layout_.axes[kWidth].input);
   std::fill(to, to + inside.begin * pixel_floats, 0.F);
   std::fill(to + inside.end * pixel_floats, to + count * pixel_floats, 0.F);
   if (inside.size() == 0) return;
   const float* from = row + (first + inside.begin * column_step_) * caller_.pixel[kWidth];
   copy_[channels](from, to + inside.begin * pixel_floats, inside.size());
+}
+
+std::span<const std::byte> dense_input(const Problem& problem, const float* input, const Box& box) {
+  Point first;
+  Point last;
+  int64_t floats_read = problem.input_channels();
+  for (int i = 0; i < kAxes; ++i) {
+    const Axis& axis = problem.axes[i];
+    first[i] = std::max<int64_t>(axis.source(box[i].begin, 0), 0);
+    last[i] = std::min(axis.source(box[i].end - 1, axis.taps - 1), axis.input - 1);
+    if (last[i] < first[i]) return {};
+    floats_read *= std::min(last[i] - first[i] + 1, box[i].size() * axis.taps);
+  }
+  const int64_t begin = problem.input.offset(first, 0);
+  const int64_t floats = problem.input.offset(last, problem.input_channels() - 1) + 1 - begin;
+  if (floats <= 0 || floats > floats_read + floats_read / 2) return {};
+  return std::as_bytes(std::span(input + begin, floats));
 }
 
 }  // namespace tilefold::impl::conv

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "base/scratch.hpp"
 #include "kernels/copy.hpp"
@@ -14,13 +15,39 @@ namespace tilefold::impl::conv {
 
 // Where kernels find the input, as arithmetic alone, for the planner as well as the stage.
 struct InputLayout {
-  InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan);
+  InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+              int64_t channels);
 
-  // The distance in floats to the input of the next output, and of the next tap, along an axis.
+  // The distance in floats to the input of the next output along an axis.
   int64_t output_stride(int axis) const { return strides.pixel[axis] * output_steps[axis]; }
-  int64_t tap_stride(int axis) const { return strides.pixel[axis] * tap_steps[axis]; }
+
+  int64_t output_offset(const Point& position) const {
+    int64_t offset = 0;
+    for (int axis = 0; axis < kAxes; ++axis) offset += position[axis] * output_stride(axis);
+    return offset;
+  }
+
+  // The distance from the first tap's input to this tap's, in pixels and in floats.
+  int64_t tap_steps(int axis, int64_t tap) const {
+    return unfolded[axis] && !in_place ? tap * block[axis]
+                                       : axes[axis].source(0, tap) - axes[axis].source(0, 0);
+  }
+  int64_t tap_offset(int axis, int64_t tap) const {
+    return strides.pixel[axis] * tap_steps(axis, tap);
+  }
+
+  // A row of taps whose inputs follow each other in memory is as good as one tap with more inputs:
+  // 3 channels become 9 or 21. This gives how many taps a GEMM that takes `inputs` can join.
+  int64_t joined_taps(const Problem& problem, int64_t inputs) const {
+    const bool follow = inputs == problem.group_inputs && axes[kWidth].phases == 1 &&
+                        tap_offset(kWidth, 1) == inputs;
+    return follow ? axes[kWidth].taps : 1;
+  }
+
   int64_t staged_floats() const { return capped_product(volume(extents), strides.pixel[kWidth]); }
 
+  std::array<Axis, kAxes> axes;
+  Point block;
   bool in_place;
 
   // An axis is staged as the span that the block covers. Where a stride or a dilation would leave
@@ -28,13 +55,14 @@ struct InputLayout {
   std::array<bool, kAxes> unfolded{};
   Point extents{};
   Point output_steps{};
-  Point tap_steps{};
+
   Strides strides;
 };
 
 class InputStage {
  public:
-  InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+  // It takes `channels` at a time, or what is left of a run of panels' inputs.
+  InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan, int64_t channels,
              const Target& target, ScratchLayout& layout);
 
   const InputLayout& layout() const { return layout_; }
@@ -49,12 +77,14 @@ class InputStage {
   void fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
                     float* to) const;
 
-  std::array<Axis, kAxes> axes_;
   Strides caller_;
   InputLayout layout_;
   int64_t column_step_;  // Between the input columns of one stretch.
   Slot<float> staged_;
   BySize<Copier> copy_;
 };
+
+// The stretch of the input that a box reads, if it reads most of it.
+std::span<const std::byte> dense_input(const Problem& problem, const float* input, const Box& box);
 
 }  // namespace tilefold::impl::conv

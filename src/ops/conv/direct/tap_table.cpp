@@ -12,53 +12,95 @@ int64_t inputs_in_entry(int64_t inputs, int64_t limit) {
   return inputs;
 }
 
+bool takes_whole_rows(const Problem& problem, const Panels& panels, const InputLayout& input,
+                      int64_t chunk_depth) {
+  const Axis& width = problem.axes[kWidth];
+  if (problem.must_skip_padding() || panels.reduction == Reduction::dot) return false;
+  if (panels.reduction == Reduction::window) return width.taps <= kMostUnrolledTaps;
+  return input.joined_taps(problem, problem.group_inputs) > 1 &&
+         width.taps * problem.group_inputs <= chunk_depth;
+}
+
 }  // namespace
 
 TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayout& input,
-                   int64_t panel_width, int64_t chunk_bytes) {
-  const int64_t inputs = problem.group_inputs;
-  const Point taps = problem.along_axes(&Axis::taps);
-  const int64_t chunk_depth = chunk_bytes / (panels.widest() * kFloatBytes);
-  const bool is_gemm = panels.reduction == Reduction::gemm;
-  entry_inputs_ = inputs_in_entry(inputs, chunk_depth);
-  if (is_gemm) {
-    // A row of taps that is contiguous in the input is one long K: 3 channels become 9 or 21.
-    if (input.tap_stride(kWidth) == inputs && taps[kWidth] * inputs <= chunk_depth) {
-      entry_taps_ = taps[kWidth];
-    }
-  } else if (taps[kWidth] <= kMostUnrolledTaps) {
-    entry_taps_ = taps[kWidth];
+                   int64_t panel_width, int64_t chunk_bytes)
+    : axes_(problem.axes) {
+  const int64_t chunk_depth =
+      panels.reduction == Reduction::gemm ? chunk_bytes / (panels.widest() * kFloatBytes) : kHuge;
+  entry_inputs_ = inputs_in_entry(problem.group_inputs, chunk_depth);
+
+  Point first_taps;  // Each of an axis's first few taps starts a phase.
+  for (int i = 0; i < kAxes; ++i) {
+    const Axis& axis = axes_[i];
+    first_taps[i] = std::min(axis.taps, axis.taps_apart());
+    for (int64_t tap = 0; tap < first_taps[i]; ++tap) with_taps_[i].push_back(axis.phase_of(tap));
+    std::ranges::sort(with_taps_[i]);
+    phase_counts_[i] = axis.elements({0, 1}).size();
+    has_empty_phases_ = has_empty_phases_ || first_taps[i] < axis.phases;
   }
 
-  for (int64_t index = 0; index < volume(taps); index += entry_taps_) {
-    const Point tap = unravel(index, taps);
+  const Axis& width = axes_[kWidth];
+  const bool whole_rows = takes_whole_rows(problem, panels, input, chunk_depth);
+  for (int64_t first = 0; first < (whole_rows ? first_taps[kWidth] : 1); ++first) {
+    rows_.push_back({first, whole_rows ? ceil_div(width.taps - first, width.taps_apart()) : 1});
+  }
+  for (int64_t i = 0; i < volume(first_taps); ++i) {
+    const Point first_tap = unravel(i, first_taps);
+    add_phase(first_tap, whole_rows ? first_tap[kWidth] : 0, input, problem.group_inputs,
+              panel_width);
+    Phase& phase = phases_.back();
+    phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());
+    longest_chunk_ = std::max(longest_chunk_, phase.chunk);
+    has_chunks_ = has_chunks_ || phase.chunk < phase.entries.size();
+  }
+}
+
+void TapTable::add_phase(const Point& first_tap, int64_t row, const InputLayout& input,
+                         int64_t inputs, int64_t panel_width) {
+  Phase& phase = phases_.emplace_back(Phase{.entries = {size(), size()}, .row = row});
+  Point counts;
+  for (int i = 0; i < kAxes; ++i) {
+    phase.index[i] = axes_[i].phase_of(first_tap[i]);
+    counts[i] = ceil_div(axes_[i].taps - first_tap[i], axes_[i].taps_apart());
+  }
+  for (int64_t n = 0; n < volume(counts); n += rows_[row].count) {
+    Point tap = unravel(n, counts);
     int64_t offset = 0;
-    for (int axis = 0; axis < kAxes; ++axis) offset += tap[axis] * input.tap_stride(axis);
+    int64_t index = 0;
+    for (int i = 0; i < kAxes; ++i) {
+      tap[i] = first_tap[i] + tap[i] * axes_[i].taps_apart();
+      offset += input.tap_offset(i, tap[i]);
+      index = index * axes_[i].taps + tap[i];
+    }
     for (int64_t i = 0; i < inputs; i += entry_inputs_) {
       taps_.push_back(
           {(offset + i) * kFloatBytes, (index * inputs + i) * panel_width * kFloatBytes});
-      outer_taps_.push_back({tap[kBatch], tap[kDepth], tap[kHeight]});
+      places_.push_back(tap);
     }
   }
-  chunk_ = is_gemm ? even_block(size(), chunk_depth / entry_depth()) : size();
+  phase.entries.end = size();
 }
 
-std::span<const Tap> TapTable::select(Range entries, const std::array<Axis, kAxes>& axes,
-                                      const Point& pixel, const std::array<bool, kWidth>& checked,
-                                      Tap* room) const {
-  std::array<Range, kWidth> inside;
+bool TapTable::has_taps(const Point& index) const {
+  for (int i = 0; i < kAxes; ++i) {
+    if (!std::ranges::binary_search(with_taps_[i], index[i])) return false;
+  }
+  return true;
+}
+
+std::span<const Tap> TapTable::select(Range entries, const Point& position,
+                                      const std::array<bool, kAxes>& checked, Tap* room) const {
+  Box inside;
   bool all_inside = true;
-  for (int i = 0; i < kWidth; ++i) {
-    inside[i] = checked[i] ? axes[i].taps_inside(pixel[i]) : Range{0, axes[i].taps};
-    all_inside = all_inside && inside[i].size() == axes[i].taps;
+  for (int i = 0; i < kAxes; ++i) {
+    inside[i] = checked[i] ? axes_[i].taps_inside(position[i]) : Range{0, axes_[i].taps};
+    all_inside = all_inside && inside[i].size() == axes_[i].taps;
   }
   if (all_inside) return std::span(taps_).subspan(entries.begin, entries.size());
   Tap* end = room;
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [n, d, h] = outer_taps_[entry];
-    if (inside[kBatch].contains(n) && inside[kDepth].contains(d) && inside[kHeight].contains(h)) {
-      *end++ = taps_[entry];
-    }
+    if (std::ranges::equal(inside, places_[entry], &Range::contains)) *end++ = taps_[entry];
   }
   return {room, end};
 }

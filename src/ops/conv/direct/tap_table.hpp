@@ -10,6 +10,20 @@
 
 namespace tilefold::impl::conv {
 
+// One phase on each axis. An ordinary convolution has only one.
+struct Phase {
+  Point index{};
+  Range entries{};
+  int64_t chunk = 1;  // Entries that one kernel call takes.
+  int64_t row = 0;    // Which of the table's rows each entry is.
+};
+
+// The taps along the width that one entry stands for: `count` of one phase, from `first` on.
+struct TapRow {
+  int64_t first = 0;
+  int64_t count = 1;
+};
+
 class TapTable {
  public:
   // A chunk of entries is to have no more weights than `chunk_bytes`, if the depth can be divided.
@@ -17,21 +31,42 @@ class TapTable {
            int64_t panel_width, int64_t chunk_bytes);
 
   int64_t size() const { return std::ssize(taps_); }
-  int64_t chunk() const { return chunk_; }
-  int64_t entry_taps() const { return entry_taps_; }  // Along the width.
-  int64_t entry_depth() const { return entry_taps_ * entry_inputs_; }
+  const Tap& operator[](int64_t entry) const { return taps_[entry]; }
+  const std::vector<TapRow>& rows() const { return rows_; }
+  int64_t entry_depth() const { return rows_[0].count * entry_inputs_; }
+  int64_t longest_chunk() const { return longest_chunk_; }
+  bool has_chunks() const { return has_chunks_; }
 
-  // Those of `entries` whose tap is inside the input for the row at `pixel`, on the `checked` axes.
-  std::span<const Tap> select(Range entries, const std::array<Axis, kAxes>& axes,
-                              const Point& pixel, const std::array<bool, kWidth>& checked,
-                              Tap* room) const;
+  // Also those that have no taps.
+  template <class Visit>
+  void for_each_phase(const Visit& visit) const {
+    for (const Phase& phase : phases_) visit(phase);
+    for (int64_t i = 0; has_empty_phases_ && i < volume(phase_counts_); ++i) {
+      const Point index = unravel(i, phase_counts_);
+      if (!has_taps(index)) visit(Phase{index});
+    }
+  }
+
+  // Those of `entries` whose tap is inside the input at `position`, on the `checked` axes.
+  std::span<const Tap> select(Range entries, const Point& position,
+                              const std::array<bool, kAxes>& checked, Tap* room) const;
 
  private:
+  void add_phase(const Point& first_tap, int64_t row, const InputLayout& input, int64_t inputs,
+                 int64_t panel_width);
+  bool has_taps(const Point& index) const;
+
+  std::array<Axis, kAxes> axes_;
   std::vector<Tap> taps_;
-  std::vector<std::array<int64_t, kWidth>> outer_taps_;
-  int64_t entry_taps_ = 1;
+  std::vector<Point> places_;  // Of each entry's first tap in the kernel.
+  std::vector<TapRow> rows_;
+  std::vector<Phase> phases_;                          // Those with taps.
+  std::array<std::vector<int64_t>, kAxes> with_taps_;  // Their indices on each axis, sorted.
+  Point phase_counts_{};                               // Of those with outputs.
   int64_t entry_inputs_ = 1;
-  int64_t chunk_ = 1;
+  int64_t longest_chunk_ = 1;
+  bool has_chunks_ = false;
+  bool has_empty_phases_ = false;
 };
 
 }  // namespace tilefold::impl::conv

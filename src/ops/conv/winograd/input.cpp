@@ -2,36 +2,41 @@
 
 namespace tilefold::impl::conv {
 
-InputTransform::InputTransform(const Problem& problem, Tile tile, const PlaneLayout& planes,
-                               int64_t longest_run, const Target& target, ScratchLayout& layout)
-    : height_(problem.axes[kHeight]),
-      width_(problem.axes[kWidth]),
+TransformShape input_transform_shape(Tile tile, int64_t plane_stride) {
+  return {winograd_matrices(tile.height, kWinogradTaps).input,
+          winograd_matrices(tile.width, kWinogradTaps).input, plane_stride};
+}
+
+InputTransform::InputTransform(const TiledTensor& tensor, Tile tile, TransformShape shape,
+                               int64_t plane_row, int64_t longest_run, const Target& target,
+                               ScratchLayout& layout)
+    : height_(tensor.height),
+      width_(tensor.width),
       tile_(tile),
-      caller_(problem.input),
-      channels_(problem.group_inputs),
-      plane_row_(planes.input_row),
-      chunk_(caller_.channel == 1 ? channels_ : kLineFloats),
+      caller_(tensor.strides),
+      plane_row_(plane_row),
+      chunk_(caller_.channel == 1 ? tensor.chunk : kLineFloats),
       zeros_(chunk_) {
-  const Matrix vertical = winograd_matrices(tile.height, kWinogradTaps).input;
-  const Matrix horizontal = winograd_matrices(tile.width, kWinogradTaps).input;
-  const int64_t next_tile = tile.width * (caller_.channel == 1 ? caller_.pixel[kWidth] : chunk_);
-  transform_ = BySize<ForwardTransform>(channels_, chunk_, [&](int64_t channels) {
-    return generate_forward_transform(target, vertical, horizontal, channels, planes.input_plane,
-                                      next_tile);
-  });
+  const auto cover = [&](auto& by_size, const auto& make) {
+    by_size.cover(tensor.chunk, chunk_, make);
+    by_size.cover(tensor.channels % tensor.chunk, chunk_, make);
+  };
+  shape.next_tile = tile.width * (caller_.channel == 1 ? caller_.pixel[kWidth] : chunk_);
+  cover(transform_,
+        [&](int64_t channels) { return generate_forward_transform(target, shape, channels); });
   if (caller_.channel == 1) return;
   const int64_t columns = width_.span(longest_run * tile.width);
   staged_row_ = spread_stride(columns * chunk_);
   staged_ = layout.add<float>(height_.span(tile.height) * staged_row_);
-  copy_.emplace(channels_, chunk_, [&](int64_t channels) {
+  cover(copy_, [&](int64_t channels) {
     return Copier(target, channels,
                   {caller_.pixel[kWidth], caller_.channel, caller_.pixel[kHeight]},
                   {chunk_, 1, staged_row_}, std::min(columns, width_.input));
   });
 }
 
-void InputTransform::operator()(const float* input, const TileRun& run, float* planes,
-                                std::byte* scratch) const {
+void InputTransform::operator()(const float* input, const TileRun& run, Range channels,
+                                float* planes, std::byte* scratch) const {
   const int64_t tile_rows = height_.span(tile_.height);
   const int64_t tile_columns = width_.span(tile_.width);
   const Point corner{run.box[kBatch].begin, 0, height_.source(run.box[kHeight].begin, 0),
@@ -41,16 +46,16 @@ void InputTransform::operator()(const float* input, const TileRun& run, float* p
   const Range columns =
       steps_inside(corner[kWidth], 1, width_.span(run.tiles * tile_.width), width_.input);
 
-  for (int64_t first = 0; first < channels_; first += chunk_) {
-    const int64_t channels = std::min(chunk_, channels_ - first);
-    const float* origin = input + caller_.offset(corner, first);
+  for (int64_t first = 0; first < channels.size(); first += chunk_) {
+    const int64_t count = std::min(chunk_, channels.size() - first);
+    const float* origin = input + caller_.offset(corner, channels.begin + first);
     int64_t row_stride = caller_.pixel[kHeight];
     int64_t column_stride = caller_.pixel[kWidth];
-    if (copy_) {
+    if (caller_.channel != 1) {
       float* staged = staged_.in(scratch);
-      (*copy_)[channels](origin + rows.begin * row_stride + columns.begin * column_stride,
-                         staged + rows.begin * staged_row_ + columns.begin * chunk_, columns.size(),
-                         rows.size());
+      copy_[count](origin + rows.begin * row_stride + columns.begin * column_stride,
+                   staged + rows.begin * staged_row_ + columns.begin * chunk_, columns.size(),
+                   rows.size());
       origin = staged;
       row_stride = staged_row_;
       column_stride = chunk_;
@@ -66,7 +71,7 @@ void InputTransform::operator()(const float* input, const TileRun& run, float* p
         }
         pixel += tile_rows;
       }
-      transform_[channels]({pixels.data(), planes + tile * plane_row_ + first});
+      transform_[count]({pixels.data(), planes + tile * plane_row_ + first});
     }
   }
 }

@@ -1,4 +1,4 @@
-// Winograd's first stage: B^T d B.
+// Winograd's first stage, B^T d B. The weight gradient takes the outputs' gradient through it too.
 #pragma once
 
 #include <optional>
@@ -11,28 +11,45 @@
 
 namespace tilefold::impl::conv {
 
+// A tensor as the transform reads it: `chunk` channels at a time, or what is left of them.
+struct TiledTensor {
+  Axis height;
+  Axis width;
+  Strides strides;
+  int64_t channels;
+  int64_t chunk;
+
+  static TiledTensor input_of(const Problem& problem, int64_t chunk) {
+    return {problem.axes[kHeight], problem.axes[kWidth], problem.input, problem.group_inputs,
+            chunk};
+  }
+};
+
+// For the input, into planes that are this far apart.
+TransformShape input_transform_shape(Tile tile, int64_t plane_stride);
+
 class InputTransform {
  public:
-  // No run will have more tiles than `longest_run`.
-  InputTransform(const Problem& problem, Tile tile, const PlaneLayout& planes, int64_t longest_run,
-                 const Target& target, ScratchLayout& layout);
+  // A tile has `plane_row` floats in each plane. No run will have more tiles than `longest_run`.
+  InputTransform(const TiledTensor& tensor, Tile tile, TransformShape shape, int64_t plane_row,
+                 int64_t longest_run, const Target& target, ScratchLayout& layout);
 
   // `planes` points to the row of the run's first tile.
-  void operator()(const float* input, const TileRun& run, float* planes, std::byte* scratch) const;
+  void operator()(const float* input, const TileRun& run, Range channels, float* planes,
+                  std::byte* scratch) const;
 
  private:
   Axis height_;
   Axis width_;
   Tile tile_;
   Strides caller_;
-  int64_t channels_;
   int64_t plane_row_;
   int64_t chunk_;  // Channels at a time.
   std::vector<float> zeros_;
   BySize<ForwardTransform> transform_;
 
   // For an input whose channels are not contiguous.
-  std::optional<BySize<Copier>> copy_;
+  BySize<Copier> copy_;
   Slot<float> staged_;
   int64_t staged_row_ = 0;
 };

@@ -1,7 +1,6 @@
 // Winograd's second stage: for each position, a GEMM of a block's tiles with the weights.
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "kernels/gemm.hpp"
@@ -15,27 +14,34 @@ class Multiplication {
   Multiplication(const Panels& panels, const WinogradPlan& plan, const PlaneLayout& planes,
                  int64_t all_tiles, const Target& target);
 
-  // The products' channels start with the first of `panels`.
+  // With all the transformed weights. The products' channels start with the first of `panels`.
   void operator()(const float* inputs, const float* weights, int64_t tiles, Range panels,
                   float* products) const;
 
+  // With the planes of only these `channels` of one panel. The sums go on from those before them.
+  void add_channels(const float* inputs, const float* weights, int64_t tiles, const Panel& panel,
+                    Range channels, float* products) const;
+
  private:
   struct Product {
-    Product(const Target& target, Gemm gemm, int64_t product_row, int64_t panels_at_once);
-
     ReduceKernel kernel;
     int64_t steps;
-    int64_t weight_pace;  // Bytes a step.
-    int64_t input_pace;
+    PrefetchPaces paces;  // For the weights or the sums, and for the inputs.
+  };
+
+  struct Place {
+    int64_t width;
+    int64_t offset;  // Of its transformed weights.
   };
 
   int64_t weight_offset(int64_t panel, int64_t position) const;
 
   PlaneLayout planes_;
   int64_t positions_;
-  int64_t depth_;
-  std::vector<Panel> panels_;
-  BySize<BySize<Product>> by_tiles_and_channels_;
+  int64_t all_channels_;
+  int64_t depth_;  // Channels at a time.
+  std::vector<Place> panels_;
+  BySize<BySize<BySize<Product>>> by_tiles_depth_and_width_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -6,9 +6,14 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, T
                                  const PlaneLayout& planes, int64_t longest_run, const Cpu& cpu,
                                  ScratchLayout& layout)
     : tile_width_(tile.width),
-      plane_row_(planes.product_row),
-      output_(problem, panels, {1, 1, tile.height, longest_run * tile.width}, cpu.target, layout),
-      direct_(problem, panels, {{1, 1, tile.height, tile.width}}, cpu, output_, layout) {
+      planes_(planes),
+      depth_(problem.depth()),
+      weight_floats_(depth_ * panels.total_width()),
+      output_(problem, panels, {1, 1, tile.height, longest_run * tile.width}, cpu.target, layout) {
+  if (!problem.given_weights) {
+    direct_.emplace(problem, panels, DirectPlan{{1, 1, tile.height, tile.width}}, cpu, output_,
+                    layout);
+  }
   const Matrix vertical = winograd_matrices(tile.height, kWinogradTaps).output;
   const Matrix horizontal = winograd_matrices(tile.width, kWinogradTaps).output;
   const auto by_columns = [&](int64_t channels) {
@@ -30,14 +35,18 @@ void OutputTransform::operator()(const float* products, const TileRun& run, cons
   Box tile = run.box;
   output_.open(block);
   for (int64_t left = columns.begin; left < columns.end;
-       left += tile_width_, products += plane_row_) {
+       left += tile_width_, products += planes_.product_row(panel.width)) {
     tile[kWidth] = {left, std::min(left + tile_width_, columns.end)};
     output_.locate(block, {tile[kBatch].begin, 0, tile[kHeight].begin, left}, tensors);
     InverseArguments call{products, tensors.data(), tile[kHeight].size()};
     by_columns[tile[kWidth].size()](call);
-    if (call.rejected != 0) {
-      direct_.stage(tile, panel, block);
-      direct_.compute(tile, panel, block);
+    if (call.rejected == 0) continue;
+    if (direct_) {
+      direct_->stage(tile, panel, block);
+      direct_->compute(tile, panel, {pointers.weights, weight_floats_}, panel.column * depth_,
+                       block);
+    } else {
+      *pointers.spoiled = true;
     }
   }
   output_.close(block);

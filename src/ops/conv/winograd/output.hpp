@@ -1,5 +1,6 @@
 // Winograd's third stage: A^T M A and the epilogue. One NaN or infinity would spoil a whole tile,
-// so a tile whose sums are not finite is computed again directly.
+// so a tile whose sums are not finite is computed again directly. Where the weights come with the
+// call, and so are not at hand in packed form, the whole call is.
 #pragma once
 
 #include "kernels/winograd_transforms.hpp"
@@ -21,9 +22,11 @@ class OutputTransform {
 
  private:
   int64_t tile_width_;
-  int64_t plane_row_;
+  PlaneLayout planes_;
+  int64_t depth_;
+  size_t weight_floats_;
   OutputStage output_;
-  DirectBlocks direct_;
+  std::optional<DirectBlocks> direct_;
   BySize<BySize<InverseTransform>> by_channels_and_columns_;
 };
 

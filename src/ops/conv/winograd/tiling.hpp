@@ -49,20 +49,27 @@ class Tiling {
 //
 // The fused schedule keeps both in one array, the inputs one plane further on: the products of a
 // position overwrite the inputs of the position before, which are spent and still in the cache.
+// Where weights are streamed, the inputs have planes of their own for each `depth` channels.
 struct PlaneLayout {
-  PlaneLayout(const Problem& problem, const Panels& panels, const WinogradPlan& plan) {
+  PlaneLayout(const Problem& problem, const Panels& panels, const WinogradPlan& plan)
+      : depth(std::min(plan.depth, problem.group_inputs)), positions(plan.tile.positions()) {
     const bool fused = plan.schedule == Schedule::fused;
-    input_row = unaliased_stride(round_up(problem.group_inputs, panels.lanes));
-    product_row = fused ? unaliased_stride(panels.total_width()) : panels.widest();
+    input_row = unaliased_stride(round_up(depth, panels.lanes));
+    if (fused) all_products = unaliased_stride(panels.total_width());
     input_plane = spread_stride(plan.block * input_row);
-    product_plane = spread_stride(plan.block * product_row);
+    product_plane = spread_stride(plan.block * product_row(panels.widest()));
     if (fused) input_plane = product_plane = std::max(input_plane, product_plane);
-    shared_floats = fused ? 0 : plan.tile.positions() * input_plane;
-    private_floats = (plan.tile.positions() + (fused ? 1 : 0)) * product_plane;
+    shared_floats = fused ? 0 : input_offset(round_up(problem.group_inputs, depth));
+    private_floats = (positions + (fused ? 1 : 0)) * product_plane;
   }
 
+  int64_t input_offset(int64_t channel) const { return channel / depth * positions * input_plane; }
+  int64_t product_row(int64_t panel_width) const { return all_products.value_or(panel_width); }
+
+  int64_t depth;
+  int64_t positions;
   int64_t input_row;
-  int64_t product_row;
+  std::optional<int64_t> all_products;  // Of one tile, if it has those of all panels.
   int64_t input_plane;
   int64_t product_plane;
   int64_t shared_floats;

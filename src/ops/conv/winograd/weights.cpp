@@ -1,38 +1,58 @@
 #include "ops/conv/winograd/weights.hpp"
 
-#include "base/float_mode.hpp"
-#include "kernels/winograd_transforms.hpp"
-#include "ops/conv/by_size.hpp"
-
 namespace tilefold::impl::conv {
+namespace {
 
-int64_t transformed_weight_bytes(const Panels& panels, Tile tile) {
-  return capped_product(tile.positions() * panels.group_inputs, panels.total_width()) * kFloatBytes;
+constexpr int64_t kTapCount = int64_t{kWinogradTaps} * kWinogradTaps;
+
+}  // namespace
+
+int64_t transformed_offset(const Panels& panels, Tile tile, int64_t index) {
+  return tile.positions() * (panels[index].column * panels.group_inputs + index * kLineFloats);
 }
 
-Buffer transform_weights(const float* weights, const Panels& panels, Tile tile,
-                         const Target& target) {
-  const KernelFloatMode mode;
-  Buffer transformed(transformed_weight_bytes(panels, tile));
-  // The weights of one tap and panel are transformed as the channels of one pixel.
-  const BySize<ForwardTransform> transform(panels.run, panels.size, [&](int64_t channels) {
-    const int64_t floats = panels.group_inputs * round_up(channels, panels.lanes);
-    return generate_forward_transform(target, winograd_matrices(tile.height, kWinogradTaps).weights,
-                                      winograd_matrices(tile.width, kWinogradTaps).weights, floats,
-                                      floats, 8 * kLineFloats);
-  });
-  for (int64_t index = 0; index < panels.count(); ++index) {
-    const Panel panel = panels[index];
-    const int64_t floats_before = panel.column * panels.group_inputs;
-    std::array<const float*, size_t{kWinogradTaps} * kWinogradTaps> taps{};
-    for (int tap = 0; tap < std::ssize(taps); ++tap) {
-      taps[tap % kWinogradTaps * kWinogradTaps + tap / kWinogradTaps] =
-          weights + floats_before * std::ssize(taps) + tap * panels.group_inputs * panel.width;
-    }
-    transform[panel.outputs.size()](
-        {taps.data(), transformed.floats() + floats_before * tile.positions()});
+int64_t transformed_weight_bytes(const Panels& panels, Tile tile) {
+  const int64_t floats = capped_product(panels.group_inputs, panels.total_width());
+  return capped_product(tile.positions(), floats + panels.count() * kLineFloats) * kFloatBytes;
+}
+
+// The weights of one tap are transformed as the channels of one pixel.
+WeightTransform::WeightTransform(const Panels& panels, Tile tile, int64_t piece_depth,
+                                 int64_t plane_depth, const Target& target)
+    : piece_depth_(piece_depth) {
+  TransformShape shape{winograd_matrices(tile.height, kWinogradTaps).weights,
+                       winograd_matrices(tile.width, kWinogradTaps).weights, 0, 8 * kLineFloats};
+  const auto by_inputs = [&](int64_t outputs) {
+    const int64_t width = panels.width_of(outputs);
+    shape.plane_stride = weight_plane(plane_depth, width);
+    return BySize<ForwardTransform>(panels.group_inputs, piece_depth, [&](int64_t inputs) {
+      return generate_forward_transform(target, shape, inputs * width);
+    });
+  };
+  by_outputs_and_inputs_ = {panels.run, panels.size, by_inputs};
+}
+
+void WeightTransform::operator()(const float* piece, const Panel& panel, int64_t inputs,
+                                 float* planes) const {
+  std::array<const float*, kTapCount> taps{};
+  for (int tap = 0; tap < kTapCount; ++tap) {
+    taps[tap % kWinogradTaps * kWinogradTaps + tap / kWinogradTaps] =
+        piece + tap * piece_depth_ * panel.width;
   }
-  return transformed;
+  by_outputs_and_inputs_[panel.outputs.size()][inputs]({taps.data(), planes});
+}
+
+GivenWeightTransform::GivenWeightTransform(const WeightLayout& weights, const Panels& panels,
+                                           Tile tile, int64_t piece_depth, int64_t plane_depth,
+                                           const Target& target, ScratchLayout& layout)
+    : pack_(weights, panels, piece_depth, Packer::Way::pack, target),
+      transform_(panels, tile, piece_depth, plane_depth, target),
+      piece_(layout.add<float>(pack_.piece_floats(panels.widest()))) {}
+
+void GivenWeightTransform::operator()(float* weights, const Panel& panel, Range inputs,
+                                      float* planes, std::byte* scratch) const {
+  pack_(weights, panel, inputs, piece_.in(scratch));
+  transform_(piece_.in(scratch), panel, inputs.size(), planes);
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,0 +1,28 @@
+// The dot kernel: for so few output channels that they would leave most of a vector idle. It has
+// input channels in the lanes, and adds the lanes up at the end.
+#pragma once
+
+#include "kernels/epilogue.hpp"
+#include "kernels/reduce.hpp"
+
+namespace tilefold::impl {
+
+constexpr int kMostDotChannels = 4;
+
+// One row of output. A tap's weights are [channel][depth].
+struct Dot {
+  int64_t columns = 1;
+  int channels = 1;
+  int64_t depth = 1;
+  int64_t column_stride = 0;  // Of the input, in floats.
+};
+
+int dot_tile_pixels(const Target& target, int64_t channels);
+
+// How many prefetch steps a call makes for each tap.
+int64_t dot_prefetch_steps(const Target& target, const Dot& dot);
+
+ReduceKernel generate_dot(const Target& target, const Dot& dot, const PrefetchPaces& fastest,
+                          const Epilogue& epilogue);
+
+}  // namespace tilefold::impl

@@ -1,0 +1,49 @@
+#include "kernels/reduce.hpp"
+
+namespace tilefold::impl {
+
+void for_each_tap(jit::Builder& k, jit::Int input, jit::Int weights,
+                  const std::function<void(jit::Int, jit::Int)>& body) {
+  const jit::Int tap = k.argument(offsetof(ReduceArguments, taps));
+  k.repeat(k.argument(offsetof(ReduceArguments, tap_count)), [&] {
+    const jit::Int tap_input = k.load_int(tap + offsetof(Tap, input));
+    const jit::Int tap_weights = k.load_int(tap + offsetof(Tap, weights));
+    k.advance(tap_input, input);
+    k.advance(tap_weights, weights);
+    body(tap_input, tap_weights);
+    k.advance(tap, sizeof(Tap));
+  });
+}
+
+void for_each_tile(jit::Builder& k, int64_t columns, int64_t widest,
+                   const std::function<void(int)>& body) {
+  const int64_t tiles = ceil_div(columns, widest);
+  const int narrow = static_cast<int>(columns / tiles);
+  k.repeat(columns % tiles, [&] { body(narrow + 1); });
+  k.repeat(tiles - columns % tiles, [&] { body(narrow); });
+}
+
+PrefetchStreams::PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest) : k_(k) {
+  for (int i = 0; i < kPrefetchStreams; ++i) {
+    const int64_t lines = ceil_div(fastest[i], kLineBytes);
+    if (lines == 0) continue;
+    const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
+    streams_.push_back({k.argument(field + offsetof(Prefetch, start)),
+                        k.argument(field + offsetof(Prefetch, step)), lines});
+  }
+}
+
+void PrefetchStreams::fetch(int64_t part, int64_t parts) const {
+  int64_t turn = 0;
+  for (const Stream& stream : streams_) {
+    for (int line = 0; line < stream.lines; ++line) {
+      if (turn++ % parts == part) k_.prefetch_l2(stream.next + line * kLineBytes);
+    }
+  }
+}
+
+void PrefetchStreams::advance() const {
+  for (const Stream& stream : streams_) k_.advance(stream.next, stream.step);
+}
+
+}  // namespace tilefold::impl

@@ -1,0 +1,60 @@
+// One axis of a convolution: which input each output reads at each tap.
+#pragma once
+
+#include <numeric>
+
+#include "base/arithmetic.hpp"
+
+namespace tilefold::impl::conv {
+
+struct Axis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t padding = 0;  // Before; negative if it crops. That after follows from the sizes.
+
+  // A transposed convolution interleaves this many convolutions, among which its taps are shared
+  // out. Positions and `output` count the outputs of one: position q of phase r is the element
+  // q * phases + r of the tensor. The last `short_phases` lack their last position.
+  int64_t phases = 1;
+  int64_t short_phases = 0;
+
+  // Outside [0, input) it is padding.
+  int64_t source(int64_t position, int64_t tap) const {
+    const int64_t shift = tap * dilation - padding;
+    if (phases == 1) return position * stride + shift;
+    return position + (shift > 0 ? ceil_div(shift, phases) : shift / phases);
+  }
+  int64_t span(int64_t outputs) const { return source(outputs - 1, taps - 1) - source(0, 0) + 1; }
+  Range taps_inside(int64_t position) const {
+    const int64_t first = (position * stride + 1) * phases - 1 - padding;
+    return steps_inside(first, dilation, taps, input * phases);
+  }
+  bool is_padded() const { return source(0, 0) < 0 || source(output - 1, taps - 1) >= input; }
+
+  int64_t phase_of(int64_t tap) const { return source(0, tap) * phases + padding - tap * dilation; }
+  int64_t taps_apart() const { return phases / std::gcd(phases, dilation); }  // In one phase.
+  int64_t positions(int64_t phase) const {
+    return output - (phase < phases - short_phases ? 0 : 1);
+  }
+  int64_t elements() const { return output * phases - short_phases; }
+  Range elements(Range range) const {
+    return {range.begin * phases, std::min(elements(), range.end * phases)};
+  }
+
+  // The axis of the data gradient, which has the taps in reverse.
+  Axis transposed() const {
+    const int64_t rounds = ceil_div(input, stride);
+    return {.input = output,
+            .output = rounds,
+            .taps = taps,
+            .dilation = dilation,
+            .padding = (taps - 1) * dilation - padding,
+            .phases = stride,
+            .short_phases = rounds * stride - input};
+  }
+};
+
+}  // namespace tilefold::impl::conv

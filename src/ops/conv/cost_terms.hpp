@@ -1,0 +1,86 @@
+// What the cost models of the convolution and of its weight gradient share. The constants were
+// fitted to timings of every plan (bench/plans.cpp) on a Skylake server core.
+#pragma once
+
+#include <cmath>
+
+#include "base/cpu.hpp"
+#include "ops/conv/panels.hpp"
+
+namespace tilefold::impl::conv {
+
+struct Cost {
+  double cycles = 0;
+  int64_t scratch_bytes = 0;  // For one worker, roughly.
+};
+
+// Every core that we have a back end for starts two FMAs and two loads a cycle.
+constexpr double kIssueRate = 2;
+constexpr double kFmaLatency = 4;
+constexpr double kCallCycles = 80;
+constexpr double kTaskCycles = 800;
+
+inline double real(int64_t count) { return static_cast<double>(count); }
+inline double bytes(double floats) { return floats * kFloatBytes; }
+
+// Prefetching hides the shorter of the two, and the better the shorter it is.
+inline double overlapped(double compute, double traffic) {
+  return std::sqrt(std::hypot(compute * compute, traffic * traffic));
+}
+
+// The share of a working set that is gone from L2 when it is next wanted.
+inline double l2_misses(double working_bytes, const Cpu& cpu) {
+  return std::clamp(0.8 * (working_bytes / real(cpu.l2_bytes) - 0.5), 0.0, 1.0);
+}
+
+// The cycles to fetch a byte of a working set that L2 has lost. Other cores take most of L3.
+inline double far_cycles(double working_bytes, const Cpu& cpu) {
+  const double l3_misses = std::clamp(6 * working_bytes / real(cpu.l3_bytes) - 0.9, 0.0, 1.0);
+  return std::lerp(1 / cpu.l3_bandwidth, 1 / cpu.memory_bandwidth, l3_misses);
+}
+
+inline double reread(double array_bytes, const Cpu& cpu) {
+  return array_bytes * far_cycles(array_bytes, cpu);
+}
+
+// A small problem is not worth waking every worker for.
+inline int workers_worth(double cycles, int workers) {
+  constexpr double kLeastCyclesEach = 8000;
+  return static_cast<int>(std::clamp<double>(cycles / kLeastCyclesEach, 1, workers));
+}
+
+// The time of the slowest worker, when `cycles` are split into equal tasks.
+inline double in_parallel(double cycles, int64_t tasks, int workers) {
+  constexpr double kWakeCycles = 3000;  // To hand work to other threads and wait for them.
+  if (workers == 1 || tasks == 1) return cycles;
+  return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + kWakeCycles;
+}
+
+// Sums cycles(size) over the blocks that `total` is cut into.
+template <class Cycles>
+double over_blocks(int64_t total, int64_t block, const Cycles& cycles) {
+  const int64_t rest = total % block;
+  const int64_t whole = total / block;
+  return (whole > 0 ? real(whole) * cycles(block) : 0) + (rest > 0 ? cycles(rest) : 0);
+}
+
+// One kernel call for each panel, with its data in the cache.
+double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
+                        const Target& target);
+
+// A copy to or from scratch, beside the traffic that any access would cause.
+inline double staging_cycles(double floats, double runs, bool transposes, const Target& target) {
+  return floats / target.lanes * (transposes ? 6 : 3) + runs * kCallCycles;
+}
+
+// Between the caller's weights and their pieces, with the wait for the former.
+inline double packing_cycles(double floats, const Cpu& cpu) {
+  return floats / cpu.target.lanes * 5 + reread(bytes(floats), cpu);
+}
+
+// Of Winograd's transforms, for each value in the planes. They wait for whatever they miss.
+inline double transform_cycles(double positions, double misses, double far, const Target& target) {
+  return 0.75 * std::sqrt(positions) / target.lanes + 0.85 * misses * bytes(far);
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,54 @@
+// The shape of a layer's weights and its options: from a caller's tensors to a Problem.
+//
+// A transposed convolution is the data gradient of an ordinary one with the same weights, whose
+// input is its output. So each pass of either is that ordinary convolution, its adjoint, or its
+// weight gradient.
+#pragma once
+
+#include "ops/conv/settings.hpp"
+#include "ops/workspace.hpp"
+
+namespace tilefold::impl::conv {
+
+class Geometry {
+ public:
+  // Validates them. It keeps no post-ops.
+  Geometry(const Shape& weights, const Settings& settings);
+
+  const Shape& weights() const { return weights_; }
+  const Settings& settings() const { return settings_; }
+
+  Shape output_shape(const Shape& input) const;
+
+  // These refuse a tensor of any other shape. `name` is for the message.
+  void require_weights(const Shape& shape, const char* name) const;
+  void require_bias(const Shape& shape, const char* name) const;
+  void require_output(const Shape& shape, const Shape& input, const char* name) const;
+
+  // The part of a problem that is the same for every call.
+  Problem base_problem(Pass pass) const;
+
+  // Adds the axes and strides. The tensors are named as in the forward pass.
+  Problem with_tensors(Problem base, Pass pass, const Tensor& input, const Tensor& output) const;
+
+  WeightLayout layout_of(const Tensor& weights, Pass pass) const;
+
+ private:
+  bool is_adjoint(Pass pass) const;
+  void require_input(const Shape& input) const;
+  Axis ordinary_axis(int index, const Shape& input) const;
+
+  Shape weights_;
+  Settings settings_;
+};
+
+// Any axis of a tensor but its channels, as an axis of a Problem.
+constexpr int problem_axis(int rank, int axis) { return axis == 0 ? kBatch : kAxes - rank + axis; }
+
+// The strides with which a tensor of `shape` reads `operand`. `name` is for the error.
+Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name);
+
+// Refuses a tensor that cannot be written.
+void require_distinct_elements(const Tensor& tensor, const char* name);
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,13 @@
+// The cost model of the weight gradient.
+#pragma once
+
+#include "ops/conv/cost_terms.hpp"
+#include "ops/conv/gradient/plan.hpp"
+
+namespace tilefold::impl::conv {
+
+// For a direct plan, the problem has long rows. The scratch is a worker's own.
+Cost estimate(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
+              const Cpu& cpu);
+
+}  // namespace tilefold::impl::conv

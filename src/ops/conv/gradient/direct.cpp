@@ -1,0 +1,131 @@
+// dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
+#include "ops/conv/gradient/direct_sums.hpp"
+#include "ops/conv/gradient/driver.hpp"
+#include "ops/conv/gradient/output_gradient.hpp"
+#include "ops/conv/gradient/totals.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+class DirectGradient final : public Driver {
+ public:
+  DirectGradient(const GradientProblem& problem, const GradientPlan& plan, const Cpu& cpu)
+      : Driver(plan.workers),
+        problem_(problem),
+        slices_(plan.order.slices),
+        grid_(problem.along_axes(&Axis::output), plan.order.block),
+        panels_(problem, cpu.target),
+        parts_(panels_, plan),
+        totals_(problem, panels_, plan, cpu.target, space_),
+        input_(problem, panels_, {plan.order.block},
+               input_channels(panels_[0], {0, plan.inputs}).size(), cpu.target, space_.each),
+        gradient_(problem, panels_, plan, cpu.target, space_.each),
+        sum_floats_(totals_.sum_floats(panels_.widest())),
+        sums_(space_.each.add<float>(capped_product(plan.panels, sum_floats_))),
+        block_bias_(space_.each.add<float>(panels_.widest())) {
+    if (problem.given_weights) {
+      terms_ = DirectSums::make(problem, panels_, plan, input_.layout(), gradient_.strides(), cpu,
+                                space_.each);
+    }
+    if (problem.bias_stride) {
+      add_pixels_ = {panels_.run, panels_.size,
+                     [&](int64_t outputs) { return generate_row_sum(cpu.target, outputs); }};
+    }
+  }
+
+ private:
+  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+    team.run(slices_ * parts_.count(), [&](int worker, Team::Tasks tasks) {
+      std::byte* scratch = space_.of_worker(worker, shared);
+      for (int64_t task = 0; tasks.take(task);) {
+        const int64_t slice = task / parts_.count();
+        const GradientPart part = parts_[task % parts_.count()];
+        const Range blocks = nth_share(grid_.count(), slices_, slice);
+        for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+          add_block(block, block == blocks.begin, part, pointers, scratch);
+        }
+        for (int64_t i = 0; i < part.panels.size(); ++i) {
+          totals_.take(slice, panels_[part.panels.begin + i], part.inputs,
+                       sums_.in(scratch) + i * sum_floats_, pointers, shared);
+        }
+      }
+    });
+    totals_.finish(pointers, team, shared);
+  }
+
+  Range input_channels(const Panel& panel, Range inputs) const {
+    if (panels_.reduction == Reduction::window) return panel.inputs;
+    return {panel.inputs.begin + inputs.begin, panel.inputs.begin + inputs.end};
+  }
+
+  // The next block's memory, unless the task reads only a small part of it.
+  auto upcoming(int64_t index, const GradientPart& part, const Pointers& pointers) const {
+    std::array<std::span<const std::byte>, kPrefetchStreams> memory;
+    if (2 * part.inputs.size() > problem_.input_channels()) {
+      memory[0] = dense_input(problem_, pointers.input, grid_[index + 1]);
+    }
+    if (2 * part.panels.size() > panels_.count()) {
+      memory[1] = gradient_.stretch(pointers.tensors[0], grid_[index + 1]);
+    }
+    return memory;
+  }
+
+  void add_block(int64_t index, bool is_first, const GradientPart& part, const Pointers& pointers,
+                 std::byte* scratch) const {
+    DirectSums::Block block{grid_[index], nullptr, nullptr, scratch, is_first, {}};
+    const auto next = upcoming(index, part, pointers);
+    Range staged;
+    for (int64_t i = 0; i < part.panels.size(); ++i) {
+      const Panel panel = panels_[part.panels.begin + i];
+      float* sum = sums_.in(scratch) + i * sum_floats_;
+      block.gradient = gradient_.stage(pointers.tensors[0], block.box, panel, scratch);
+      if (terms_) {
+        const Range channels = input_channels(panel, part.inputs);
+        if (channels != staged) input_.fill(pointers.input, block.box, channels, scratch);
+        staged = channels;
+        block.input = input_.origin(pointers.input, block.box, channels, scratch);
+        for (int stream = 0; stream < kPrefetchStreams; ++stream) {
+          block.upcoming[stream] = share_of(next[stream], part.panels.size(), i);
+        }
+        terms_->add(block, panel, part.inputs.size(), sum);
+      }
+      if (totals_.wants_bias(part.inputs))
+        add_bias(block, panel, sum + totals_.weight_floats(panel.width));
+    }
+  }
+
+  void add_bias(const DirectSums::Block& block, const Panel& panel, float* total) const {
+    const RowSum& add = add_pixels_[panel.outputs.size()];
+    const Strides& strides = gradient_.strides();
+    float* sum = block.is_first ? total : block_bias_.in(block.scratch);
+    std::fill_n(sum, panel.width, 0.F);
+    for_each_row(at_origin(block.box), kEveryRow, [&](const Point& row) {
+      add({block.gradient + strides.offset(row, 0), block.box[kWidth].size(),
+           strides.pixel[kWidth] * kFloatBytes, sum});
+    });
+    if (!block.is_first) add({sum, 1, 0, total});
+  }
+
+  Problem problem_;
+  int64_t slices_;
+  Grid grid_;
+  Panels panels_;
+  GradientParts parts_;
+  GradientTotals totals_;
+  InputStage input_;
+  OutputGradient gradient_;
+  int64_t sum_floats_;
+  Slot<float> sums_;  // One for each panel of a task.
+  Slot<float> block_bias_;
+  std::unique_ptr<DirectSums> terms_;  // None if only the bias gradient is wanted.
+  BySize<RowSum> add_pixels_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_direct_gradient(const GradientProblem& problem,
+                                             const GradientPlan& plan, const Cpu& cpu) {
+  return std::make_unique<DirectGradient>(problem, plan, cpu);
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,37 @@
+// One block's terms of a direct weight gradient, for one piece of it.
+#pragma once
+
+#include <memory>
+
+#include "kernels/reduce.hpp"
+#include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/gradient/plan.hpp"
+
+namespace tilefold::impl::conv {
+
+class DirectSums {
+ public:
+  struct Block {
+    Box box;
+    const float* input;  // Where the box's first output finds its first tap.
+    float* gradient;
+    std::byte* scratch;
+    bool is_first;  // Of its slice, so that the piece holds nothing yet.
+    std::array<std::span<const std::byte>, kPrefetchStreams> upcoming;  // To bring into the cache.
+  };
+
+  // By the GEMM, or for narrow groups by the window kernel's adjoint.
+  static std::unique_ptr<DirectSums> make(const Problem& problem, const Panels& panels,
+                                          const GradientPlan& plan, const InputLayout& input,
+                                          const Strides& gradient, const Cpu& cpu,
+                                          ScratchLayout& layout);
+
+  DirectSums() = default;
+  DirectSums(const DirectSums&) = delete;
+  DirectSums& operator=(const DirectSums&) = delete;
+  virtual ~DirectSums() = default;
+
+  virtual void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const = 0;
+};
+
+}  // namespace tilefold::impl::conv

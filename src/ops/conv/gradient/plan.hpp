@@ -1,0 +1,77 @@
+// The gradient of the weights and the bias: a sum over all pixels of the batch, and how it is cut.
+#pragma once
+
+#include <optional>
+
+#include "ops/conv/panels.hpp"
+#include "ops/conv/plan.hpp"
+
+namespace tilefold::impl::conv {
+
+// Its one tensor is the outputs' gradient, and `given_weights` is where the weights' gradient goes.
+// Without that, only the bias gradient is wanted.
+struct GradientProblem : Problem {
+  std::optional<int64_t> bias_stride;
+};
+
+// Pixels, or Winograd's tiles, are summed a block at a time, the blocks of a slice one after
+// another, and then the slices. That order fixes the results' bits, so no thread count sways it.
+struct GradientOrder {
+  std::optional<Tile> tile{};
+  Schedule schedule = Schedule::fused;  // If staged, each block is a slice, and they take turns.
+  Point block{1, 1, 1, 1};              // In the axes of with_long_rows(problem)...
+  int64_t tiles = 1;                    // ...or in tiles.
+  int64_t slices = 1;
+
+  bool operator==(const GradientOrder&) const = default;
+};
+
+// A task sums one slice for some channels of one group.
+struct GradientPlan {
+  GradientOrder order;
+  int64_t inputs = 1;
+  int64_t panels = 1;
+  int workers = 1;
+  double cycles = 0;
+
+  // Of the gradient, which are kept in scratch until they are added up.
+  int64_t copies() const {
+    if (order.slices == 1) return 0;
+    return order.schedule == Schedule::staged ? 1 : order.slices;
+  }
+};
+
+// The channels of one task.
+struct GradientPart {
+  Range panels;
+  Range inputs;  // From the start of the group.
+};
+
+class GradientParts {
+ public:
+  GradientParts(const Panels& panels, const GradientPlan& plan)
+      : per_run_(panels.per_run),
+        all_inputs_(panels.group_inputs),
+        panels_(plan.panels),
+        inputs_(plan.inputs),
+        counts_{1, panels.count() / per_run_, ceil_div(per_run_, panels_),
+                ceil_div(all_inputs_, inputs_)} {}
+
+  int64_t count() const { return volume(counts_); }
+
+  GradientPart operator[](int64_t index) const {
+    const auto [unused, run, sweep, piece] = unravel(index, counts_);
+    const Range panels = nth_block(per_run_, panels_, sweep);
+    return {{run * per_run_ + panels.begin, run * per_run_ + panels.end},
+            nth_block(all_inputs_, inputs_, piece)};
+  }
+
+ private:
+  int64_t per_run_;
+  int64_t all_inputs_;
+  int64_t panels_;
+  int64_t inputs_;
+  Point counts_;
+};
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,159 @@
+#include "ops/conv/gradient/planner.hpp"
+
+#include <bit>
+#include <utility>
+
+#include "kernels/window.hpp"
+#include "kernels/winograd_transforms.hpp"
+#include "ops/conv/gradient/cost.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+constexpr int64_t kMostSlices = 64;
+constexpr int64_t kMostSummedTiles = 256;  // In one block.
+constexpr int64_t kMostCopyBytes = 16 << 20;
+constexpr int64_t kMostSharedPlaneBytes = 32 << 20;
+
+int64_t task_budget(const Cpu& cpu) { return 4 * cpu.l2_bytes; }
+
+int64_t copy_bytes(const GradientProblem& problem, const Panels& panels) {
+  return capped_product(problem.depth() + problem.group_inputs, panels.total_width()) * kFloatBytes;
+}
+
+// More slices make more tasks and shorter sums, but each has its results to put away. So a slice
+// gets this many terms at least, which keeps that to about 2% of the time.
+int64_t slices_for(int64_t terms, int64_t least_terms, int64_t blocks, int64_t bytes_each) {
+  const int64_t limit =
+      std::min({terms / least_terms, blocks, kMostCopyBytes / bytes_each, kMostSlices});
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(limit, 1))));
+}
+
+void add_direct_orders(const GradientProblem& whole, const Panels& panels,
+                       std::vector<GradientOrder>& orders) {
+  const Point extents = with_long_rows(whole).along_axes(&Axis::output);
+  const bool is_window = panels.reduction == Reduction::window;
+  Point previous{};
+  for (int64_t pixels = 16; pixels <= 1024; pixels *= 2) {
+    const Point block = block_of_about(pixels, extents, is_window ? kWindowTilePixels : 1);
+    if (std::exchange(previous, block) == block) continue;
+    const int64_t slices = slices_for(volume(extents), is_window ? 256 : 1024,
+                                      Grid(extents, block).count(), copy_bytes(whole, panels));
+    orders.push_back({.block = block, .slices = slices});
+  }
+}
+
+// The rounding error grows with the root of the additions that a term goes through. These many
+// keep the relative L2 error near 8e-6, which leaves a margin under the promised 2e-5.
+constexpr std::array<std::pair<Tile, int64_t>, 5> kMostAdditions{
+    {{{2, 2}, kHuge}, {{2, 4}, 24576}, {{4, 4}, 8192}, {{4, 6}, 2048}, {{6, 6}, 512}}};
+
+void add_winograd_orders(const GradientProblem& problem, const Panels& panels,
+                         std::vector<GradientOrder>& orders) {
+  for (const auto& [tile, most_additions] : kMostAdditions) {
+    const int64_t count = Tiling(problem, tile).count();
+    int64_t previous = 0;
+    for (const int64_t limit : {int64_t{16}, int64_t{24}, int64_t{32}, int64_t{48}, int64_t{64},
+                                int64_t{128}, kMostSummedTiles}) {
+      const int64_t tiles = even_block(count, limit);
+      if (std::exchange(previous, tiles) == tiles) continue;
+      const int64_t blocks = ceil_div(count, tiles);
+      const int64_t slices = slices_for(count, 768, blocks, copy_bytes(problem, panels));
+      if (tiles + blocks / slices + slices <= most_additions) {
+        orders.push_back({.tile = tile, .tiles = tiles, .slices = slices});
+      }
+      if (tiles + blocks <= most_additions &&
+          (blocks == 1 || copy_bytes(problem, panels) <= kMostCopyBytes)) {
+        orders.push_back(
+            {.tile = tile, .schedule = Schedule::staged, .tiles = tiles, .slices = blocks});
+      }
+    }
+  }
+}
+
+// From all of them down to the least, in even blocks of whole units.
+std::vector<int64_t> halvings(int64_t total, int64_t unit, int64_t most) {
+  std::vector<int64_t> sizes;
+  const int64_t units = ceil_div(total, unit);
+  for (int64_t limit = most / unit; limit >= 1; limit /= 2) {
+    const int64_t size = std::min(total, even_block(units, limit) * unit);
+    if (sizes.empty() || sizes.back() != size) sizes.push_back(size);
+  }
+  return sizes;
+}
+
+std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const Menu& menu,
+                                           const Cpu& cpu) {
+  const Panels panels(problem, cpu.target);
+  std::vector<GradientOrder> orders;
+  if (menu.direct) add_direct_orders(problem, panels, orders);
+  if (!menu.tiles.empty()) add_winograd_orders(problem, panels, orders);
+  std::erase_if(orders, [&](const GradientOrder& order) {
+    const int64_t channels = round_up(problem.group_inputs, kLineFloats) + panels.total_width();
+    return order.tile && order.schedule == Schedule::staged &&
+           capped_product(order.tile->positions() * (order.tiles + 1), channels) * kFloatBytes >
+               kMostSharedPlaneBytes;
+  });
+  return orders;
+}
+
+// The ways to share one order out among tasks.
+std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
+                                         const Cpu& cpu, int workers) {
+  const GradientProblem problem{order.tile ? Problem(whole) : with_long_rows(whole),
+                                whole.bias_stride};
+  const Panels panels(problem, cpu.target);
+  const bool is_window = panels.reduction == Reduction::window;
+  const std::vector<int64_t> inputs =
+      halvings(problem.group_inputs, kLineFloats, order.tile ? 128 : 1024);
+  const std::vector<int64_t> sweeps =
+      halvings(panels.per_run, 1, order.schedule == Schedule::staged ? 1 : 32);
+  std::vector<GradientPlan> plans;
+  for (const int64_t input_count : inputs) {
+    for (const int64_t panel_count : sweeps) {
+      GradientPlan plan{order, is_window ? problem.group_inputs : input_count, panel_count};
+      const Cost alone = estimate(problem, panels, plan, cpu);
+      const bool is_smallest = input_count == inputs.back() && panel_count == 1;
+      if (alone.scratch_bytes > task_budget(cpu) && !is_smallest) continue;
+      plan.workers = workers_worth(alone.cycles, workers);
+      plan.cycles = plan.workers == 1 ? alone.cycles : estimate(problem, panels, plan, cpu).cycles;
+      plans.push_back(plan);
+    }
+  }
+  return plans;
+}
+
+}  // namespace
+
+std::vector<GradientPlan> candidate_gradient_plans(const GradientProblem& problem, const Menu& menu,
+                                                   const Cpu& cpu, int workers) {
+  std::vector<GradientPlan> plans;
+  for (const GradientOrder& order : gradient_orders(problem, menu, cpu)) {
+    std::ranges::copy(gradient_plans(problem, order, cpu, workers), std::back_inserter(plans));
+  }
+  return plans;
+}
+
+GradientPlan choose_gradient_plan(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
+                                  int workers) {
+  const GradientOrder order =
+      std::ranges::min(candidate_gradient_plans(problem, menu, cpu, 1), {}, &GradientPlan::cycles)
+          .order;
+  return std::ranges::min(gradient_plans(problem, order, cpu, workers), {}, &GradientPlan::cycles);
+}
+
+int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
+                                   int workers) {
+  const Panels panels(problem, cpu.target);
+  const int64_t copies =
+      std::min(kMostCopyBytes, capped_product(kMostSlices, copy_bytes(problem, panels)));
+  const int64_t channels = round_up(problem.group_inputs, kLineFloats) + panels.total_width();
+  const int64_t planes =
+      std::min(kMostSharedPlaneBytes,
+               capped_product(kMaxTilePositions * (kMostSummedTiles + 1) * kFloatBytes, channels));
+  const int64_t shared = copies + (menu.tiles.empty() ? 0 : planes);
+  return shared + shared / 8 + workers * (task_budget(cpu) + task_budget(cpu) / 4);
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,23 @@
+// Plans a weight gradient, as a pure function of the problem and a description of the CPU.
+#pragma once
+
+#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/planner.hpp"
+
+namespace tilefold::impl::conv {
+
+// Every legal plan that the planner considers, with its cost. Of the menu's tiles it heeds only
+// whether there are any, since here their accuracy depends on the number of pixels.
+std::vector<GradientPlan> candidate_gradient_plans(const GradientProblem& problem, const Menu& menu,
+                                                   const Cpu& cpu, int workers);
+
+// The order is chosen as for one worker, so that the thread count does not change the results'
+// bits.
+GradientPlan choose_gradient_plan(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
+                                  int workers);
+
+// Scratch that suffices at any batch size, unless the smallest tasks need more.
+int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
+                                   int workers);
+
+}  // namespace tilefold::impl::conv

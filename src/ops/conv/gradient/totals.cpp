@@ -1,0 +1,67 @@
+#include "ops/conv/gradient/totals.hpp"
+
+#include <cstring>
+
+namespace tilefold::impl::conv {
+
+GradientTotals::GradientTotals(const GradientProblem& problem, const Panels& panels,
+                               const GradientPlan& plan, const Target& target, Workspace& space)
+    : panels_(panels),
+      plan_(plan),
+      bias_stride_(problem.bias_stride),
+      pieces_(ceil_div(panels.group_inputs, plan.inputs)) {
+  if (problem.given_weights) {
+    unpack_.emplace(*problem.given_weights, panels, plan.inputs, Packer::Way::unpack, target);
+  }
+  copy_floats_ = spread_stride(pieces_ * sum_floats(panels.total_width()));
+  copies_ = space.shared.add<float>(capped_product(plan.copies(), copy_floats_));
+  if (plan.copies() == 0) return;
+  add_ = {panels.run, panels.size, [&](int64_t outputs) {
+            return generate_row_sum(target, sum_floats(panels.width_of(outputs)));
+          }};
+}
+
+float* GradientTotals::place(int64_t copy, const Panel& panel, Range inputs,
+                             std::byte* shared) const {
+  return copies_.in(shared) + copy * copy_floats_ + pieces_ * sum_floats(panel.column) +
+         inputs.begin / plan_.inputs * sum_floats(panel.width);
+}
+
+void GradientTotals::take(int64_t slice, const Panel& panel, Range inputs, float* sum,
+                          const Pointers& pointers, std::byte* shared) const {
+  if (plan_.copies() == 0) return deliver(panel, inputs, sum, pointers);
+  if (slice < plan_.copies()) {
+    std::copy_n(sum, sum_floats(panel.width), place(slice, panel, inputs, shared));
+  } else if (slice + 1 < plan_.order.slices) {
+    add_[panel.outputs.size()]({sum, 1, 0, place(0, panel, inputs, shared)});
+  } else {
+    add_[panel.outputs.size()]({place(0, panel, inputs, shared), 1, 0, sum});
+    deliver(panel, inputs, sum, pointers);
+  }
+}
+
+void GradientTotals::finish(const Pointers& pointers, const Team& team, std::byte* shared) const {
+  if (plan_.copies() < plan_.order.slices) return;  // The last slice has delivered them.
+  team.run(panels_.count() * pieces_, [&](int /*worker*/, Team::Tasks tasks) {
+    for (int64_t task = 0; tasks.take(task);) {
+      const Panel panel = panels_[task / pieces_];
+      const Range inputs = nth_block(panels_.group_inputs, plan_.inputs, task % pieces_);
+      float* total = place(0, panel, inputs, shared);
+      add_[panel.outputs.size()](
+          {total + copy_floats_, plan_.copies() - 1, copy_floats_ * kFloatBytes, total});
+      deliver(panel, inputs, total, pointers);
+    }
+  });
+}
+
+void GradientTotals::deliver(const Panel& panel, Range inputs, float* sum,
+                             const Pointers& pointers) const {
+  if (unpack_) (*unpack_)(pointers.given_weights, panel, inputs, sum);
+  if (!bias_stride_ || inputs.begin > 0) return;
+  for (int64_t i = 0; i < panel.outputs.size(); ++i) {
+    void* target = pointers.bias_gradient + (panel.outputs.begin + i) * *bias_stride_;
+    std::memcpy(target, sum + weight_floats(panel.width) + i, sizeof(float));
+  }
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,42 @@
+// Collects the sums of the slices, adds them up in order, and writes them in the caller's layout.
+#pragma once
+
+#include "kernels/row_sum.hpp"
+#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/pack.hpp"
+#include "ops/workspace.hpp"
+
+namespace tilefold::impl::conv {
+
+class GradientTotals {
+ public:
+  GradientTotals(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
+                 const Target& target, Workspace& space);
+
+  // A sum is a piece of the weights' gradient, and after it the panel's part of the bias gradient,
+  // which only the piece with the first inputs has to fill.
+  int64_t weight_floats(int64_t width) const { return unpack_ ? unpack_->piece_floats(width) : 0; }
+  int64_t sum_floats(int64_t width) const { return weight_floats(width) + width; }
+  bool wants_bias(Range inputs) const { return bias_stride_ && inputs.begin == 0; }
+
+  void take(int64_t slice, const Panel& panel, Range inputs, float* sum, const Pointers& pointers,
+            std::byte* shared) const;
+
+  // After all slices.
+  void finish(const Pointers& pointers, const Team& team, std::byte* shared) const;
+
+ private:
+  float* place(int64_t copy, const Panel& panel, Range inputs, std::byte* shared) const;
+  void deliver(const Panel& panel, Range inputs, float* sum, const Pointers& pointers) const;
+
+  Panels panels_;
+  GradientPlan plan_;
+  std::optional<int64_t> bias_stride_;
+  std::optional<Packer> unpack_;
+  int64_t pieces_;  // Of each panel.
+  int64_t copy_floats_;
+  Slot<float> copies_;
+  BySize<RowSum> add_;
+};
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,256 @@
+// dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G: the forward matrices with their roles
+// exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
+#include "kernels/gemm.hpp"
+#include "ops/conv/gradient/driver.hpp"
+#include "ops/conv/gradient/planes.hpp"
+#include "ops/conv/gradient/totals.hpp"
+#include "ops/conv/winograd/input.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+TiledTensor gradient_tensor(const Problem& problem, const Panels& panels) {
+  return {{.input = problem.axes[kHeight].output},
+          {.input = problem.axes[kWidth].output},
+          problem.tensors[0],
+          panels.channels,
+          panels.size};
+}
+
+TransformShape exchanged(Tile tile, Matrix WinogradMatrices::*matrix, int64_t plane_stride,
+                         bool adds_pixels) {
+  return {transposed(winograd_matrices(tile.height, kWinogradTaps).*matrix),
+          transposed(winograd_matrices(tile.width, kWinogradTaps).*matrix), plane_stride,
+          4 * kLineFloats, adds_pixels};
+}
+
+class WinogradGradient final : public Driver {
+ public:
+  WinogradGradient(const GradientProblem& problem, const GradientPlan& plan, Tile tile,
+                   const Target& target)
+      : Driver(plan.workers),
+        plan_(plan),
+        tile_(tile),
+        tiling_(problem, tile),
+        longest_run_(std::min(plan.order.tiles, tiling_.columns())),
+        panels_(problem, target),
+        parts_(panels_, plan),
+        planes_(panels_, plan, tile),
+        totals_(problem, panels_, plan, target, space_),
+        transform_input_(TiledTensor::input_of(problem, plan.inputs), tile,
+                         input_transform_shape(tile, planes_.input_plane), planes_.input_row,
+                         longest_run_, target, space_.each),
+        transform_gradient_(gradient_tensor(problem, panels_), tile,
+                            exchanged(tile, &WinogradMatrices::output, planes_.gradient_plane,
+                                      problem.bias_stride.has_value()),
+                            panels_.widest(), longest_run_, target, space_.each),
+        inputs_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_inputs)),
+        gradients_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_gradients)),
+        sums_(space_.each.add<float>(plan.panels * planes_.sums)),
+        result_(space_.each.add<float>(totals_.sum_floats(panels_.widest()))),
+        by_width_(panels_.run_width(), panels_.widest(), [&](int64_t width) {
+          return PanelKernels{
+              {panels_.group_inputs, plan.inputs,
+               [&](int64_t inputs) { return piece_kernels(width, inputs, target); }},
+              generate_row_sum(target, width)};
+        }) {}
+
+ private:
+  struct Product {
+    ReduceKernel kernel;
+    PrefetchPaces paces;
+  };
+
+  struct PieceKernels {
+    BySize<Product> by_tiles;
+    ForwardTransform inverse;
+  };
+
+  struct PanelKernels {
+    BySize<PieceKernels> by_inputs;
+    RowSum add_tiles;
+  };
+
+  // What one worker's tasks use.
+  struct Memory {
+    const Pointers& pointers;
+    std::byte* shared;
+    std::byte* scratch;
+  };
+
+  bool is_staged() const { return plan_.order.schedule == Schedule::staged; }
+
+  PieceKernels piece_kernels(int64_t width, int64_t inputs, const Target& target) const {
+    const auto product = [&](int64_t tiles) {
+      const Gemm gemm{.columns = inputs,
+                      .channels = static_cast<int>(width),
+                      .depth = tiles,
+                      .column_stride = 1,
+                      .depth_stride = planes_.input_row,
+                      .weight_stride = panels_.widest(),
+                      .ending = Ending::partial};
+      const int64_t steps = gemm_prefetch_steps(target, gemm);
+      const int64_t other = is_staged() ? planes_.gradient_plane : planes_.sum_plane;
+      const PrefetchPaces paces{prefetch_pace(planes_.input_plane * kFloatBytes, steps),
+                                prefetch_pace(other * kFloatBytes, steps)};
+      return Product{generate_gemm(target, gemm, paces), paces};
+    };
+    const TransformShape inverse =
+        exchanged(tile_, &WinogradMatrices::weights, plan_.inputs * width, false);
+    return {{tiling_.count(), plan_.order.tiles, product},
+            generate_forward_transform(target, inverse, inputs * width)};
+  }
+
+  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+    const auto in_parallel = [&](int64_t count, const auto& run_task) {
+      team.run(count, [&](int worker, Team::Tasks tasks) {
+        const Memory memory{pointers, shared, space_.of_worker(worker, shared)};
+        for (int64_t task = 0; tasks.take(task);) run_task(memory, task);
+      });
+    };
+    if (!is_staged()) {
+      in_parallel(plan_.order.slices * parts_.count(), [&](const Memory& memory, int64_t task) {
+        sum_slice(memory, task / parts_.count(), parts_[task % parts_.count()]);
+      });
+      return totals_.finish(pointers, team, shared);
+    }
+    for (int64_t slice = 0; slice < plan_.order.slices; ++slice) {
+      const Range block = nth_block(tiling_.count(), plan_.order.tiles, slice);
+      in_parallel(ceil_div(block.size(), longest_run_), [&](const Memory& memory, int64_t run) {
+        transform_all_channels(memory, block, nth_block(block.size(), longest_run_, run));
+      });
+      in_parallel(parts_.count(), [&](const Memory& memory, int64_t index) {
+        const auto [panels, inputs] = parts_[index];
+        const Panel panel = panels_[panels.begin];
+        multiply(inputs_.in(shared) + inputs.begin / plan_.inputs * planes_.inputs,
+                 gradients_.in(shared) + panels.begin * planes_.gradients, block.size(), panel,
+                 inputs, true, sums_.in(memory.scratch));
+        finish_piece(memory, slice, panel, inputs, sums_.in(memory.scratch));
+      });
+    }
+  }
+
+  void sum_slice(const Memory& memory, int64_t slice, const GradientPart& part) const {
+    float* const inputs = inputs_.in(memory.scratch);
+    float* const gradients = gradients_.in(memory.scratch);
+    float* const sums = sums_.in(memory.scratch);
+    const Range blocks =
+        nth_share(ceil_div(tiling_.count(), plan_.order.tiles), plan_.order.slices, slice);
+    for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+      const Range block = nth_block(tiling_.count(), plan_.order.tiles, index);
+      transform_inputs(memory, block, part.inputs, inputs);
+      for (int64_t i = 0; i < part.panels.size(); ++i) {
+        const Panel panel = panels_[part.panels.begin + i];
+        transform_gradients(memory, block, panel, gradients);
+        multiply(inputs, gradients, block.size(), panel, part.inputs, index == blocks.begin,
+                 sums + i * planes_.sums);
+      }
+    }
+    for (int64_t i = 0; i < part.panels.size(); ++i) {
+      finish_piece(memory, slice, panels_[part.panels.begin + i], part.inputs,
+                   sums + i * planes_.sums);
+    }
+  }
+
+  // `part` counts from the block's first tile.
+  void transform_all_channels(const Memory& memory, Range block, Range part) const {
+    const Range tiles{block.begin + part.begin, block.begin + part.end};
+    float* inputs = inputs_.in(memory.shared) + part.begin * planes_.input_row;
+    for (int64_t i = 0; i * plan_.inputs < panels_.group_inputs; ++i) {
+      transform_inputs(memory, tiles, nth_block(panels_.group_inputs, plan_.inputs, i),
+                       inputs + i * planes_.inputs);
+    }
+    float* gradients = gradients_.in(memory.shared) + part.begin * panels_.widest();
+    for (int64_t i = 0; i < panels_.count(); ++i) {
+      transform_gradients(memory, tiles, panels_[i], gradients + i * planes_.gradients);
+    }
+  }
+
+  void transform_inputs(const Memory& memory, Range tiles, Range channels, float* row) const {
+    tiling_.for_each_run(tiles, [&](const TileRun& run) {
+      transform_input_(memory.pointers.input, run, channels, row, memory.scratch);
+      row += run.tiles * planes_.input_row;
+    });
+  }
+
+  void transform_gradients(const Memory& memory, Range tiles, const Panel& panel,
+                           float* row) const {
+    tiling_.for_each_run(tiles, [&](const TileRun& run) {
+      transform_gradient_(memory.pointers.tensors[0], run, panel.outputs, row, memory.scratch);
+      row += run.tiles * panels_.widest();
+    });
+  }
+
+  // Each GEMM prefetches those operands of the next that have waited longest.
+  void multiply(const float* inputs, const float* gradients, int64_t tiles, const Panel& panel,
+                Range channels, bool is_first, float* sums) const {
+    const PanelKernels& kernels = by_width_[panel.width];
+    const Product& product = kernels.by_inputs[channels.size()].by_tiles[tiles];
+    const Tap only_tap;
+    ReduceArguments call{.input = inputs,
+                         .weights = gradients,
+                         .taps = &only_tap,
+                         .tap_count = 1,
+                         .partial = sums,
+                         .resume = is_first ? 0 : 1};
+    for (int64_t position = 0; position < tile_.positions(); ++position) {
+      const float* other =
+          is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;
+      call.prefetch = {Prefetch{call.input + planes_.input_plane, product.paces[0]},
+                       Prefetch{other, product.paces[1]}};
+      product.kernel(call);
+      call.input += planes_.input_plane;
+      call.weights += planes_.gradient_plane;
+      call.partial += planes_.sum_plane;
+    }
+    if (is_first) std::fill_n(call.partial, panel.width, 0.F);
+    if (totals_.wants_bias(channels)) {
+      kernels.add_tiles({call.weights, tiles, panels_.widest() * kFloatBytes, call.partial});
+    }
+  }
+
+  // One NaN or infinity spoils all nine taps, where it might not have reached them all.
+  void finish_piece(const Memory& memory, int64_t slice, const Panel& panel, Range inputs,
+                    const float* sums) const {
+    const int64_t rows = tile_.height + kWinogradTaps - 1;
+    const int64_t columns = tile_.positions() / rows;
+    std::array<const float*, kMaxTilePositions> planes{};
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j)
+        planes[j * rows + i] = sums + (i * columns + j) * planes_.sum_plane;
+    }
+    float* const result = result_.in(memory.scratch);
+    by_width_[panel.width].by_inputs[inputs.size()].inverse({planes.data(), result});
+    float* const bias = result + totals_.weight_floats(panel.width);
+    for (const float* tap = result; tap < bias; tap += plan_.inputs * panel.width) {
+      if (!all_finite({tap, size_t(inputs.size() * panel.width)})) *memory.pointers.spoiled = true;
+    }
+    std::copy_n(sums + tile_.positions() * planes_.sum_plane, panel.width, bias);
+    totals_.take(slice, panel, inputs, result, memory.pointers, memory.shared);
+  }
+
+  GradientPlan plan_;
+  Tile tile_;
+  Tiling tiling_;
+  int64_t longest_run_;
+  Panels panels_;
+  GradientParts parts_;
+  GradientPlanes planes_;
+  GradientTotals totals_;
+  InputTransform transform_input_;
+  InputTransform transform_gradient_;
+  Slot<float> inputs_;
+  Slot<float> gradients_;
+  Slot<float> sums_;  // One for each panel of a task.
+  Slot<float> result_;
+  BySize<PanelKernels> by_width_;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_winograd_gradient(const GradientProblem& problem,
+                                               const GradientPlan& plan, const Cpu& cpu) {
+  return std::make_unique<WinogradGradient>(problem, plan, plan.order.tile.value(), cpu.target);
+}
+
+}  // namespace tilefold::impl::conv

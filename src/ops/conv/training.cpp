@@ -1,0 +1,200 @@
+#include "ops/conv/training.hpp"
+
+#include "ops/conv/gradient/driver.hpp"
+#include "ops/conv/gradient/planner.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+struct Role {
+  const Tensor* tensor;  // None for an absent bias.
+  const char* name;
+  bool written;
+};
+
+struct Roles {
+  Role input;
+  Role weights;
+  Role bias;
+  Role output;
+
+  std::array<Role, 4> all() const { return {input, weights, bias, output}; }
+};
+
+Roles roles_of(const TrainingCall& call) {
+  const bool forward = call.pass == Pass::forward;
+  const bool data = call.pass == Pass::backward_data;
+  const bool weights = call.pass == Pass::backward_weights;
+  return {{&call.input, data ? "the input's gradient" : "the input", data},
+          {&call.weights, weights ? "the weights' gradient" : "the weight tensor", weights},
+          {call.bias ? &*call.bias : nullptr, weights ? "the bias's gradient" : "bias", weights},
+          {&call.output, forward ? "the output" : "the output's gradient", forward}};
+}
+
+void require_no_overlap(const Roles& roles) {
+  for (const Role& result : roles.all()) {
+    if (!result.written || result.tensor == nullptr) continue;
+    for (const Role& other : roles.all()) {
+      if (other.tensor == nullptr || other.tensor == result.tensor) continue;
+      if (overlap(*result.tensor, *other.tensor))
+        refuse(result.name, " overlaps ", other.name, ", but it must not");
+    }
+  }
+}
+
+// The gradients of an empty batch.
+void write_zeros(const Roles& roles) {
+  float zero = 0;
+  for (const Role& role : roles.all()) {
+    if (role.written && role.tensor != nullptr)
+      copy_elements({&zero, role.tensor->shape}, *role.tensor);
+  }
+}
+
+// The sum of the output's gradient over all its pixels, and nothing else.
+GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
+  GradientProblem problem;
+  problem.allows_dot = false;
+  problem.group_outputs = gradient.shape[1];
+  problem.tensors = {broadcast(gradient, gradient.shape, "the output's gradient")};
+  problem.bias_stride = bias.strides[0];
+  for (int axis = 0; axis < gradient.shape.rank; ++axis) {
+    if (axis != 1)
+      problem.axes[problem_axis(gradient.shape.rank, axis)] = {gradient.shape[axis],
+                                                               gradient.shape[axis]};
+  }
+  return problem;
+}
+
+}  // namespace
+
+TrainingLayer::TrainingLayer(const Shape& weights, const Settings& settings, const Cpu& cpu)
+    : cpu_(cpu), geometry_(weights, settings) {
+  if (!settings.post_ops.empty()) {
+    refuse(
+        "there are ", settings.post_ops.size(),
+        " post-ops, but a convolution for training takes none, since they have no gradients here");
+  }
+}
+
+void TrainingLayer::validate_shapes(const TrainingCall& call) const {
+  const Roles roles = roles_of(call);
+  geometry_.require_weights(call.weights.shape, roles.weights.name);
+  geometry_.require_output(call.output.shape, call.input.shape, roles.output.name);
+  if (call.bias) {
+    if (call.pass == Pass::backward_data)
+      refuse("there is a bias, but the data gradient takes none");
+    geometry_.require_bias(call.bias->shape, roles.bias.name);
+  }
+  for (const Role& role : roles.all()) {
+    if (role.written && role.tensor != nullptr) require_distinct_elements(*role.tensor, role.name);
+  }
+}
+
+Problem TrainingLayer::problem_of(const TrainingCall& call) const {
+  validate_shapes(call);
+  Problem problem =
+      geometry_.with_tensors(geometry_.base_problem(call.pass), call.pass, call.input, call.output);
+  problem.given_weights = geometry_.layout_of(call.weights, call.pass);
+  if (call.pass == Pass::backward_weights) return problem;
+  if (problem.is_padded()) problem.post_ops.push_back(kUnsignZeros);
+  if (call.bias) {
+    problem.post_ops.push_back({.kind = PostOpKind::add, .tensor = 1});
+    problem.tensors.push_back(broadcast(*call.bias, call.output.shape, "bias"));
+  }
+  return problem;
+}
+
+// In a transposed convolution, the bias belongs to the tensor that the sum takes as its input.
+GradientProblem TrainingLayer::gradient_problem_of(const TrainingCall& call) const {
+  GradientProblem problem{problem_of(call), {}};
+  if (call.bias && !geometry_.settings().transposed) problem.bias_stride = call.bias->strides[0];
+  return problem;
+}
+
+Menu TrainingLayer::menu(const Problem& problem) const {
+  if (reason_to_stay_direct(geometry_, problem, cpu_)) return {};
+  return {geometry_.settings().algorithm != Algorithm::winograd, accurate_tiles(problem)};
+}
+
+TrainingLayer::Entry TrainingLayer::make_entry(const TrainingCall& call, Attempt attempt) const {
+  Problem problem = problem_of(call);
+  Entry entry;
+  if (call.input.shape[0] == 0) return entry;
+  const int workers = call.resources.executor.workers;
+  const Menu offered = attempt == Attempt::fastest ? menu(problem) : Menu{};
+  problem.finite_weights = attempt != Attempt::any_weights;
+  const Plan plan = choose_plan(problem, offered, cpu_, workers);
+  if (plan.winograd() != nullptr) entry.fallback = Attempt::direct;
+  entry.driver = Driver::make(problem, plan, cpu_);
+  entry.scratch_bytes = std::max(entry.driver->workspace().bytes(),
+                                 scratch_allowance(problem, offered, cpu_, workers));
+  return entry;
+}
+
+TrainingLayer::Entry TrainingLayer::make_gradient_entry(const TrainingCall& call,
+                                                        Attempt attempt) const {
+  const GradientProblem problem = gradient_problem_of(call);
+  Entry entry;
+  if (call.input.shape[0] == 0) return entry;
+  const int workers = call.resources.executor.workers;
+  const auto make = [&](const GradientProblem& sum, const Menu& offered) {
+    auto driver =
+        make_gradient_driver(sum, choose_gradient_plan(sum, offered, cpu_, workers), cpu_);
+    entry.scratch_bytes = std::max({entry.scratch_bytes, driver->workspace().bytes(),
+                                    gradient_scratch_allowance(sum, offered, cpu_, workers)});
+    return driver;
+  };
+  entry.driver = make(problem, attempt == Attempt::fastest ? menu(problem) : Menu{});
+  if (call.bias && !problem.bias_stride)
+    entry.bias_driver = make(bias_problem(call.output, *call.bias), {});
+  return entry;
+}
+
+std::shared_ptr<const TrainingLayer::Entry> TrainingLayer::find(const TrainingCall& call, Keep keep,
+                                                                Attempt attempt) const {
+  const std::array tensors{call.input, call.weights, call.output, call.bias.value_or(Tensor{})};
+  const PlanKey key{.tensors = std::span(tensors).first(call.bias ? 4 : 3),
+                    .workers = call.resources.executor.workers,
+                    .variant = static_cast<int>(call.pass) * 3 + static_cast<int>(attempt)};
+  return entries_.find(key, keep, [&] {
+    return call.pass == Pass::backward_weights ? make_gradient_entry(call, attempt)
+                                               : make_entry(call, attempt);
+  });
+}
+
+int64_t TrainingLayer::scratch_bytes(const TrainingCall& call) const {
+  return find(call, Keep::while_recent)->scratch_bytes;
+}
+
+void TrainingLayer::prepare(const TrainingCall& call) const {
+  const auto entry = find(call, Keep::for_good);
+  if (entry->driver) entry->driver->workspace().reserve(call.resources);
+  if (entry->bias_driver) entry->bias_driver->workspace().reserve(call.resources);
+}
+
+void TrainingLayer::run(const TrainingCall& call) const {
+  auto entry = find(call, Keep::while_recent);
+  call.resources.require_scratch(entry->scratch_bytes);
+  require_no_overlap(roles_of(call));
+  if (!entry->driver) return write_zeros(roles_of(call));
+  while (!run_with(*entry->driver, call)) entry = find(call, Keep::while_recent, entry->fallback);
+  if (entry->bias_driver && call.bias) {
+    entry->bias_driver->run({.tensors = &call.output.data, .bias_gradient = call.bias->data},
+                            call.resources);
+  }
+}
+
+bool TrainingLayer::run_with(const Driver& driver, const TrainingCall& call) const {
+  const bool reversed = call.pass == Pass::backward_data ||
+                        (call.pass == Pass::backward_weights && geometry_.settings().transposed);
+  float* const bias = call.bias ? call.bias->data : nullptr;
+  const std::array tensors{reversed ? call.input.data : call.output.data, bias};
+  return driver.run({.input = reversed ? call.output.data : call.input.data,
+                     .tensors = tensors.data(),
+                     .given_weights = call.weights.data,
+                     .bias_gradient = bias},
+                    call.resources);
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,198 @@
+// Seeded random problems in each pass, ordinary and transposed, under every kind of plan.
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "api/explain.hpp"
+#include "ops/conv/gradient/driver.hpp"
+#include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/property.hpp"
+#include "tests/support/training_case.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using Training = BackendTest;
+using conv::Algorithm;
+
+Algorithm algorithm_for(bool winograd) {
+  return winograd ? Algorithm::winograd : Algorithm::direct;
+}
+Pass draw_pass() { return static_cast<Pass>(draw(0, 2)); }
+
+// A loss that is a plain sum has a gradient whose strides are all 0.
+CaseSpec draw_training_case(bool winograd, Pass pass) {
+  CaseSpec spec = draw_case(winograd);
+  if (pass != Pass::forward && one_in(8)) spec.output = Order::repeated;
+  return spec;
+}
+
+// There are too many to try them all.
+template <class Plan>
+Plan draw_plan(const std::vector<Plan>& plans) {
+  Plan plan = plans[draw(0, std::ssize(plans) - 1)];
+  plan.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
+  return plan;
+}
+
+// These problems are too small for the planner to slice.
+void draw_slices(conv::GradientOrder& order, const conv::Problem& problem) {
+  if (order.schedule == conv::Schedule::staged) return;
+  const conv::Point extents = conv::with_long_rows(problem).along_axes(&conv::Axis::output);
+  const int64_t blocks = order.tile
+                             ? ceil_div(conv::Tiling(problem, *order.tile).count(), order.tiles)
+                             : conv::Grid(extents, order.block).count();
+  order.slices = draw(1, std::min<int64_t>(blocks, 4));
+}
+
+std::string data_passes_match(const Target& target, bool winograd) {
+  const Pass pass = one_in(3) ? Pass::forward : Pass::backward_data;
+  const TrainingCase data(draw_training_case(winograd, pass), pass, draw_small_cpu(target),
+                          algorithm_for(winograd));
+  const Cpu& cpu = data.layer().cpu();
+  const conv::Problem problem = data.layer().problem_of(data.call(1));
+  const auto plans = conv::candidate_plans(problem, data.layer().menu(problem), cpu, 2);
+  for (int turn = 0; turn < 4; ++turn) {
+    const conv::Plan plan = draw_plan(plans);
+    const std::string fault =
+        data.fault(data.run(*conv::Driver::make(problem, plan, cpu), plan.workers), winograd);
+    if (!fault.empty()) return conv::describe(plan, problem, cpu).details + ": " + fault;
+  }
+  return "";
+}
+
+std::string weight_gradient_matches(const Target& target, bool winograd) {
+  CaseSpec spec = draw_training_case(winograd, Pass::backward_weights);
+  spec.bias = spec.bias && !spec.shape.transposed;  // That one has a driver of its own.
+  const TrainingCase data(spec, Pass::backward_weights, draw_small_cpu(target),
+                          algorithm_for(winograd));
+  const Cpu& cpu = data.layer().cpu();
+  const conv::GradientProblem problem = data.layer().gradient_problem_of(data.call(1));
+  const auto plans = conv::candidate_gradient_plans(problem, data.layer().menu(problem), cpu, 1);
+  for (int turn = 0; turn < 4; ++turn) {
+    conv::GradientPlan plan = draw_plan(plans);
+    draw_slices(plan.order, problem);
+    const auto driver = conv::make_gradient_driver(problem, plan, cpu);
+    const std::string fault = data.fault(data.run(*driver, plan.workers), winograd);
+    if (!fault.empty()) return conv::describe(plan, problem, cpu).details + ": " + fault;
+  }
+  return "";
+}
+
+TEST_P(Training, DirectOutputsAndDataGradientsAreExact) {
+  check_property(is_native() ? 250 : 20, [] { return data_passes_match(GetParam(), false); });
+}
+
+TEST_P(Training, WinogradOutputsAndDataGradientsAreClose) {
+  check_property(is_native() ? 80 : 5, [] { return data_passes_match(GetParam(), true); });
+}
+
+TEST_P(Training, DirectWeightGradientsAreExact) {
+  check_property(is_native() ? 250 : 20, [] { return weight_gradient_matches(GetParam(), false); });
+}
+
+TEST_P(Training, WinogradWeightGradientsAreClose) {
+  check_property(is_native() ? 80 : 5, [] { return weight_gradient_matches(GetParam(), true); });
+}
+
+// With thirds, every sum rounds, so any change in its order shows.
+void make_inexact(const TrainingCase& data) {
+  const cli::View view = data.factors()[0];
+  cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] /= 3; });
+}
+
+TEST_P(Training, OnlyItsOrderDecidesAWeightGradientsBits) {
+  check_property(is_native() ? 60 : 4, [] {
+    const bool winograd = one_in(2);
+    CaseSpec spec = draw_case(winograd);
+    spec.bias = !spec.shape.transposed;
+    const TrainingCase data(spec, Pass::backward_weights, {GetParam()}, algorithm_for(winograd));
+    make_inexact(data);
+    const Cpu& cpu = data.layer().cpu();
+    const conv::GradientProblem problem = data.layer().gradient_problem_of(data.call(1));
+    auto plans = conv::candidate_gradient_plans(problem, data.layer().menu(problem), cpu, 1);
+    conv::GradientOrder order = draw_plan(plans).order;
+    std::erase_if(plans, [&](const conv::GradientPlan& plan) { return plan.order != order; });
+    draw_slices(order, problem);
+    const auto bits = [&] {
+      conv::GradientPlan plan = draw_plan(plans);
+      plan.order = order;
+      return data.run(*conv::make_gradient_driver(problem, plan, cpu), plan.workers);
+    };
+    const std::vector<float> first = bits();
+    return bits() == first && bits() == first ? "" : "other bits: " + spec.text();
+  });
+}
+
+TEST_P(Training, OnlyTheTileDecidesADataGradientsBits) {
+  check_property(is_native() ? 40 : 3, [] {
+    const bool winograd = one_in(2);
+    const CaseSpec spec = draw_case(winograd);
+    const TrainingCase data(spec, Pass::backward_data, draw_small_cpu(GetParam()),
+                            algorithm_for(winograd));
+    make_inexact(data);
+    const Cpu& cpu = data.layer().cpu();
+    const conv::Problem problem = data.layer().problem_of(data.call(1));
+    conv::Menu menu = data.layer().menu(problem);
+    if (winograd) menu.tiles = {menu.tiles[draw(0, std::ssize(menu.tiles) - 1)]};
+    const auto plans = conv::candidate_plans(problem, menu, cpu, 2);
+    const auto bits = [&] {
+      const conv::Plan plan = draw_plan(plans);
+      return data.run(*conv::Driver::make(problem, plan, cpu), plan.workers);
+    };
+    const std::vector<float> first = bits();
+    return bits() == first && bits() == first ? "" : "other bits: " + spec.text();
+  });
+}
+
+// <conv(x, w), g> = <x, data gradient> = <w, weight gradient>, which needs no reference.
+TEST_P(Training, TheGradientsAreAdjoints) {
+  check_property(is_native() ? 60 : 5, [] {
+    CaseSpec spec = draw_case(false);
+    spec.bias = false;
+    std::array<double, 3> products{};
+    for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
+      // Every case of one spec has the same values, and a run replaces those of its result.
+      const TrainingCase data(spec, pass, {GetParam()}, Algorithm::direct);
+      const cli::View third = data.results()[0];
+      std::vector<double> values;
+      cli::for_each_index(third.shape, [&](const cli::Index& i) { values.push_back(third[i]); });
+      const std::vector<float> result = data.run(static_cast<int>(draw(1, 3)));
+      products.at(int(pass)) =
+          std::inner_product(values.begin(), values.end(), result.begin(), 0.0);
+    }
+    return products[0] == products[1] && products[1] == products[2] ? ""
+                                                                    : "not adjoint: " + spec.text();
+  });
+}
+
+// In a weight gradient, the factor that has the padding takes them: see docs/accuracy.md.
+TEST_P(Training, NonFiniteValuesReachOnlyTheResultsThatReadThem) {
+  check_property(is_native() ? 200 : 15, [] {
+    const bool winograd = one_in(3);
+    const Pass pass = draw_pass();
+    const CaseSpec spec = draw_case(winograd);
+    const TrainingCase data(spec, pass, {GetParam()}, algorithm_for(winograd));
+    const bool second = pass == Pass::backward_weights ? spec.shape.transposed : one_in(2);
+    plant_non_finite(data.factors()[second ? 1 : 0]);
+    return data.fault(data.run(static_cast<int>(draw(1, 3))), winograd);
+  });
+}
+
+TEST_P(Training, AWrongValueIsNoticed) {
+  for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
+    const TrainingCase data(spec_3x3(1, 5, 7, 4), pass, {GetParam()}, Algorithm::direct);
+    std::vector<float> results = data.run(1);
+    EXPECT_EQ(data.fault(results, false), "");
+    results.back() += 0.01F;
+    EXPECT_NE(data.fault(results, false), "");
+    EXPECT_NE(data.fault(results, true), "");
+  }
+}
+
+ON_ALL_BACKENDS(Training);
+
+}  // namespace
+}  // namespace tilefold::impl

@@ -1,0 +1,98 @@
+#include "tests/support/training_case.hpp"
+
+#include <cmath>
+
+#include "base/thread_pool.hpp"
+#include "tests/support/internal.hpp"
+
+namespace tilefold::impl {
+
+TrainingCase::TrainingCase(const CaseSpec& spec, Pass pass, const Cpu& cpu,
+                           conv::Algorithm algorithm)
+    : spec_(spec),
+      pass_(pass),
+      arena_(spec.guard_start),
+      input_(arena_.make_tensor(spec.shape.input(), spec.input)),
+      weights_(arena_.make_tensor(spec.shape.weights(), spec.weights)),
+      output_(arena_.make_tensor(spec.shape.output(), spec.output)),
+      layer_(to_shape(weights_.shape), settings_of(spec.shape, algorithm), cpu) {
+  if (spec.bias && pass != Pass::backward_data) {
+    bias_ = arena_.make_tensor({spec.shape.output_channels}, spec.weights);
+  }
+}
+
+std::array<cli::View, 2> TrainingCase::factors() const {
+  return {pass_ == Pass::backward_data ? output_ : input_,
+          pass_ == Pass::backward_weights ? output_ : weights_};
+}
+
+std::vector<cli::View> TrainingCase::results() const {
+  if (pass_ != Pass::backward_weights) return {pass_ == Pass::forward ? output_ : input_};
+  return bias_.data != nullptr ? std::vector{weights_, bias_} : std::vector{weights_};
+}
+
+conv::TrainingCall TrainingCase::call(int workers) const {
+  Executor executor = default_executor();
+  executor.workers = workers;
+  const auto bias = bias_.data != nullptr ? std::optional(to_tensor(bias_)) : std::nullopt;
+  return {pass_, to_tensor(input_), to_tensor(weights_), bias, to_tensor(output_), {executor}};
+}
+
+std::vector<float> TrainingCase::run(const std::function<void()>& compute) const {
+  std::ranges::for_each(results(), Arena::poison);
+  compute();
+  std::vector<float> values;
+  for (const cli::View& result : results()) arena_.harvest(result, values);
+  return values;
+}
+
+std::vector<float> TrainingCase::run(int workers) const {
+  return run([&] { layer_.run(call(workers)); });
+}
+
+std::vector<float> TrainingCase::run(const conv::Driver& driver, int workers) const {
+  const cli::GuardedBuffer scratch(driver.workspace().bytes());
+  conv::TrainingCall arguments = call(workers);
+  arguments.resources.scratch = scratch.bytes();
+  return run([&] {
+    if (!layer_.run_with(driver, arguments))
+      throw std::runtime_error("the driver gave up: " + spec_.text());
+    if (!scratch.margin_intact())
+      throw std::runtime_error("a write outside the scratch: " + spec_.text());
+  });
+}
+
+std::vector<double> TrainingCase::exact_results() const {
+  std::vector<double> exact;
+  const cli::ConvShape& shape = spec_.shape;
+  cli::for_each_index(results()[0].shape, [&](const cli::Index& i) {
+    if (pass_ == Pass::forward) {
+      exact.push_back(cli::conv_output(shape, input_, weights_, i) +
+                      (bias_.data != nullptr ? bias_[{i[1]}] : 0));
+    } else {
+      exact.push_back(pass_ == Pass::backward_data
+                          ? cli::data_gradient(shape, output_, weights_, i)
+                          : cli::weight_gradient(shape, output_, input_, i));
+    }
+  });
+  for (int64_t channel = 0; results().size() > 1 && channel < shape.output_channels; ++channel) {
+    exact.push_back(cli::bias_gradient(output_, channel));
+  }
+  return exact;
+}
+
+std::string TrainingCase::fault(const std::vector<float>& results, bool is_winograd) const {
+  if (exact_.empty()) exact_ = exact_results();
+  const int64_t terms = pass_ == Pass::backward_weights
+                            ? spec_.shape.windows()
+                            : cli::element_count(weights_.shape) / this->results()[0].shape[1];
+  const double slack = is_winograd ? winograd_slack(terms) : 0;
+  for (size_t i = 0; i < exact_.size(); ++i) {
+    if (cli::Expected::around(exact_[i], slack).admits(results.at(i))) continue;
+    return concat("pass ", int(pass_), ": result ", i, " is ", std::to_string(results[i]), ", not ",
+                  std::to_string(exact_[i]), ": ", spec_.text());
+  }
+  return "";
+}
+
+}  // namespace tilefold::impl

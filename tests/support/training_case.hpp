@@ -1,0 +1,45 @@
+// One pass of a convolution for training, and the reference's verdict on its results.
+#pragma once
+
+#include "ops/conv/training.hpp"
+#include "tests/support/case.hpp"
+
+namespace tilefold::impl {
+
+class TrainingCase {
+ public:
+  // It leaves the post-ops out. The data may be changed before a run.
+  TrainingCase(const CaseSpec& spec, Pass pass, const Cpu& cpu,
+               conv::Algorithm algorithm = conv::Algorithm::automatic);
+
+  // The two that the pass multiplies.
+  std::array<cli::View, 2> factors() const;
+  std::vector<cli::View> results() const;
+
+  const conv::TrainingLayer& layer() const { return layer_; }
+  conv::TrainingCall call(int workers) const;
+
+  // These give the results in logical order, the bias gradient last.
+  std::vector<float> run(int workers) const;
+  std::vector<float> run(const conv::Driver& driver, int workers) const;
+
+  std::vector<double> exact_results() const;
+
+  // Describes the first result that is wrong, if any is.
+  std::string fault(const std::vector<float>& results, bool is_winograd) const;
+
+ private:
+  std::vector<float> run(const std::function<void()>& compute) const;
+
+  CaseSpec spec_;
+  Pass pass_;
+  Arena arena_;
+  cli::View input_;
+  cli::View weights_;
+  cli::View bias_;
+  cli::View output_;
+  conv::TrainingLayer layer_;
+  mutable std::vector<double> exact_;
+};
+
+}  // namespace tilefold::impl
