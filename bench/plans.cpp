@@ -10,7 +10,7 @@
 #include "api/explain.hpp"
 #include "base/thread_pool.hpp"
 #include "cli/arguments.hpp"
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 #include "cli/timing.hpp"
 #include "jit/kernel.hpp"
 #include "ops/conv/gradient/driver.hpp"

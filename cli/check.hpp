@@ -7,7 +7,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/console.hpp"
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 
 namespace tilefold::cli {
 

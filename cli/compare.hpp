@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 #include "cli/expected.hpp"
 #include "cli/view.hpp"
 

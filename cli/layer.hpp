@@ -7,7 +7,7 @@
 
 #include "api/inspect.hpp"
 #include "cli/activations.hpp"
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 #include "cli/problem.hpp"
 #include "tilefold/tilefold.hpp"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 #include "cli/problem.hpp"
 #include "cli/timing.hpp"
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/compare.hpp"
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 #include "cli/problem.hpp"
 
 namespace tilefold::cli {

@@ -1,4 +1,4 @@
-#include "cli/conv_data.hpp"
+#include "cli/data.hpp"
 
 #include <algorithm>
 #include <cmath>
