@@ -19,10 +19,12 @@ bool try_view(nb::handle object, Array& array) {
   return !object.is_none() && nb::try_cast(object, array, /*convert=*/false);
 }
 
-std::string about(const char* name) { return std::string("conv: ") + name; }
+std::string about(const char* operation, const char* name) {
+  return std::string(operation) + ": " + name;
+}
 
 // Says why `object` cannot be viewed as a Readable.
-[[noreturn]] void refuse(nb::handle object, const char* name) {
+[[noreturn]] void refuse(nb::handle object, const char* operation, const char* name) {
   const nb::object dtype = nb::getattr(object, "dtype", nb::none());
   nb::ndarray<nb::ro> array;
   std::string reason;
@@ -37,66 +39,25 @@ std::string about(const char* name) { return std::string("conv: ") + name; }
   } else {
     reason = " cannot be viewed as a strided array of whole floats in the CPU's memory; copy it";
   }
-  throw nb::type_error((about(name) + reason).c_str());
+  throw nb::type_error((about(operation, name) + reason).c_str());
 }
 
 template <class View, class Array>
-View view_of(const Array& array, const char* name) {
+View view_of(const Array& array, const char* operation, const char* name) {
   if (array.ndim() > TILEFOLD_MAX_RANK) {
-    throw std::invalid_argument(about(name) + " has " + std::to_string(array.ndim()) +
+    throw std::invalid_argument(about(operation, name) + " has " + std::to_string(array.ndim()) +
                                 " dimensions, but a tensor has at most " +
                                 std::to_string(TILEFOLD_MAX_RANK));
   }
   if (reinterpret_cast<uintptr_t>(array.data()) % alignof(float) != 0) {
-    throw std::invalid_argument(about(name) + " does not start on a multiple of 4 bytes; copy it");
+    throw std::invalid_argument(about(operation, name) +
+                                " does not start on a multiple of 4 bytes; copy it");
   }
   return {array.data(), std::span(array.shape_ptr(), array.ndim()),
           std::span(array.stride_ptr(), array.ndim())};
 }
 
-}  // namespace
-
-ConstTensor Views::input(nb::handle object, const char* name) {
-  Readable array;
-  if (!try_view(object, array)) refuse(object, name);
-  // PyTorch can negate a tensor by a flag, which DLPack drops.
-  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) {
-    throw std::invalid_argument(about(name) + " is negated lazily; call .resolve_neg() on it");
-  }
-  arrays_.emplace_back(array);
-  return view_of<ConstTensor>(array, name);
-}
-
-Tensor Views::output(nb::handle object, const char* name) {
-  Writable array;
-  input(object, name);  // Throws for any other fault.
-  if (!try_view(object, array)) {
-    throw std::invalid_argument(about(name) + " must be writable, but is read-only");
-  }
-  arrays_.emplace_back(array);
-  return view_of<Tensor>(array, name);
-}
-
-ConstTensor Views::operand(nb::handle object, const char* name) {
-  double number = 0;
-  // An array of one element would convert to a number too, whatever its type and shape.
-  if (nb::hasattr(object, "__dlpack__") || !nb::try_cast(object, number)) {
-    return input(object, name);
-  }
-  return {&numbers_.emplace_front(static_cast<float>(number)), Dims{}};
-}
-
-Layout layout_of(const ConstTensor& tensor) {
-  const Dims shape = tensor.shape();
-  const Dims strides = tensor.strides();
-  for (size_t axis = 2; axis < shape.size(); ++axis) {
-    // The stride of an axis that has one element, or is broadcast, says nothing.
-    const bool telling = shape[1] > 1 && shape[axis] > 1 && strides[axis] != 0;
-    if (telling && std::abs(strides[axis]) < std::abs(strides[1])) return Layout::channels_first;
-  }
-  return Layout::channels_last;
-}
-
+// The array starts on a cache line.
 Output allocate(const Dims& shape, Layout layout) {
   std::array<size_t, TILEFOLD_MAX_RANK> extents{};
   std::copy(shape.begin(), shape.end(), extents.begin());
@@ -116,6 +77,65 @@ Output allocate(const Dims& shape, Layout layout) {
   nb::ndarray<nb::numpy, float> array(data, shape.size(), extents.data(), owner,
                                       tensor.strides().begin());
   return {array.cast(), tensor};
+}
+
+}  // namespace
+
+ConstTensor Views::input(nb::handle object, const char* name) {
+  Readable array;
+  if (!try_view(object, array)) refuse(object, operation_, name);
+  // PyTorch can negate a tensor by a flag, which DLPack drops.
+  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) {
+    throw std::invalid_argument(about(operation_, name) +
+                                " is negated lazily; call .resolve_neg() on it");
+  }
+  arrays_.emplace_back(array);
+  return view_of<ConstTensor>(array, operation_, name);
+}
+
+std::optional<ConstTensor> Views::optional_input(nb::handle object, const char* name) {
+  if (object.is_none()) return std::nullopt;
+  return input(object, name);
+}
+
+Tensor Views::output(nb::handle object, const char* name) {
+  Writable array;
+  input(object, name);  // Throws for any other fault.
+  if (!try_view(object, array)) {
+    throw std::invalid_argument(about(operation_, name) + " must be writable, but is read-only");
+  }
+  arrays_.emplace_back(array);
+  return view_of<Tensor>(array, operation_, name);
+}
+
+ConstTensor Views::operand(nb::handle object, const char* name) {
+  double number = 0;
+  // An array of one element would convert to a number too, whatever its type and shape.
+  if (nb::hasattr(object, "__dlpack__") || !nb::try_cast(object, number)) {
+    return input(object, name);
+  }
+  return {&numbers_.emplace_front(static_cast<float>(number)), Dims{}};
+}
+
+Output Views::result(nb::handle out, const Dims& shape, Layout layout) {
+  return out.is_none() ? allocate(shape, layout) : Output{nb::borrow(out), output(out, "out")};
+}
+
+Layout layout_of(const ConstTensor& tensor) {
+  const Dims shape = tensor.shape();
+  const Dims strides = tensor.strides();
+  for (size_t axis = 2; axis < shape.size(); ++axis) {
+    // The stride of an axis that has one element, or is broadcast, says nothing.
+    const bool telling = shape[1] > 1 && shape[axis] > 1 && strides[axis] != 0;
+    if (telling && std::abs(strides[axis]) < std::abs(strides[1])) return Layout::channels_first;
+  }
+  return Layout::channels_last;
+}
+
+nb::tuple to_tuple(const Dims& shape) {
+  nb::list extents;
+  for (const int64_t extent : shape) extents.append(extent);
+  return nb::tuple(extents);
 }
 
 }  // namespace tilefold::python

@@ -5,6 +5,7 @@
 #include <nanobind/ndarray.h>
 
 #include <forward_list>
+#include <optional>
 #include <vector>
 
 #include "tilefold/tilefold.hpp"
@@ -13,17 +14,32 @@ namespace tilefold::python {
 
 namespace nb = nanobind;
 
+/// A shape, or an option's value for each axis, as Python gives it.
+using Axes = std::vector<int64_t>;
+
+struct Output {
+  nb::object array;
+  Tensor tensor;
+};
+
 /// Makes views of one call's arguments, and keeps their memory alive while the GIL is released.
-/// `name` is what an error calls the argument.
+/// `operation` and `name` are what an error calls the function and the argument.
 class Views {
  public:
+  explicit Views(const char* operation) : operation_(operation) {}
+
   ConstTensor input(nb::handle object, const char* name);
+  std::optional<ConstTensor> optional_input(nb::handle object, const char* name);
   Tensor output(nb::handle object, const char* name);
 
   /// An array or a number.
   ConstTensor operand(nb::handle object, const char* name);
 
+  /// `out`, whatever its shape, or if that is None an uninitialised NumPy array.
+  Output result(nb::handle out, const Dims& shape, Layout layout);
+
  private:
+  const char* operation_;
   std::vector<nb::ndarray<nb::ro>> arrays_;
   std::forward_list<float> numbers_;
 };
@@ -31,12 +47,6 @@ class Views {
 /// The layout that `tensor` has or was sliced from; channels-last if its strides do not tell.
 Layout layout_of(const ConstTensor& tensor);
 
-struct Output {
-  nb::object array;
-  Tensor tensor;
-};
-
-/// An uninitialised NumPy array that starts on a cache line.
-Output allocate(const Dims& shape, Layout layout);
+nb::tuple to_tuple(const Dims& shape);
 
 }  // namespace tilefold::python

@@ -21,10 +21,9 @@ std::vector<ConstTensor> view_operands(nb::handle operands, Views& views) {
 
 Layer Layer::create(nb::handle weights, nb::handle bias, ConvOptions options,
                     const std::vector<Step>& steps) {
-  Views views;
+  Views views("conv");
   const ConstTensor weights_view = views.input(weights, "w");
-  std::optional<ConstTensor> bias_view;
-  if (!bias.is_none()) bias_view = views.input(bias, "bias");
+  const std::optional<ConstTensor> bias_view = views.optional_input(bias, "bias");
 
   bool reads_output = false;
   for (const auto& [kind, alpha, beta, operand] : steps) {
@@ -38,36 +37,36 @@ Layer Layer::create(nb::handle weights, nb::handle bias, ConvOptions options,
 }
 
 nb::object Layer::call(nb::handle x, nb::handle operands, nb::handle out) const {
-  Views views;
+  Views views("conv");
   const ConstTensor input = views.input(x, "x");
-  require_batch_axis(input.shape());
+  const Dims shape = output_shape(input.shape());
   const std::vector<ConstTensor> operand_views = view_operands(operands, views);
   if (out.is_none()) require_no_sum();
-  const auto [result, output] = out.is_none()
-                                    ? allocate(conv_.output_shape(input.shape()), layout_of(input))
-                                    : Output{nb::borrow(out), views.output(out, "out")};
-  {
-    const nb::gil_scoped_release unlocked;
-    conv_(input, output, {.operands = operand_views});
-  }
-  return result;
+  const Output result = views.result(out, shape, layout_of(input));
+  turns_.read([&] { conv_(input, result.tensor, {.operands = operand_views}); });
+  return result.array;
 }
 
 void Layer::prepare(nb::handle x, nb::handle operands, nb::handle out) const {
-  Views views;
+  Views views("conv");
   const ConstTensor input = views.input(x, "x");
-  require_batch_axis(input.shape());
+  const Dims shape = output_shape(input.shape());
   const std::vector<ConstTensor> operand_views = view_operands(operands, views);
-  const Tensor output = out.is_none()
-                            ? Tensor(nullptr, conv_.output_shape(input.shape()), layout_of(input))
-                            : views.output(out, "out");
-  const nb::gil_scoped_release unlocked;
-  conv_.prepare(input, output, {.operands = operand_views});
+  const Tensor output =
+      out.is_none() ? Tensor(nullptr, shape, layout_of(input)) : views.output(out, "out");
+  turns_.read([&] { conv_.prepare(input, output, {.operands = operand_views}); });
 }
 
 Dims Layer::output_shape(const Dims& input_shape) const {
   require_batch_axis(input_shape);
-  return conv_.output_shape(input_shape);
+  return turns_.read_briefly([&] { return conv_.output_shape(input_shape); });
+}
+
+void Layer::set_weights(nb::handle weights, nb::handle bias) {
+  Views views("conv");
+  const ConstTensor weights_view = views.input(weights, "w");
+  const std::optional<ConstTensor> bias_view = views.optional_input(bias, "bias");
+  turns_.write([&] { conv_.set_weights(weights_view, bias_view); });
 }
 
 // PyTorch takes unbatched input, so its users deserve more than a mismatch of ranks.

@@ -1,4 +1,4 @@
-// The per-call path of tilefold.Conv. Python parses the options; all that a call does is here.
+// The per-call path of Conv and ConvTranspose. Python parses the options; the rest is here.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -9,6 +9,7 @@
 
 #include "arrays.hpp"
 #include "tilefold/tilefold.hpp"
+#include "turns.hpp"
 
 namespace tilefold::python {
 
@@ -24,6 +25,7 @@ class Layer {
   nb::object call(nb::handle x, nb::handle operands, nb::handle out) const;
   void prepare(nb::handle x, nb::handle operands, nb::handle out) const;
   Dims output_shape(const Dims& input_shape) const;
+  void set_weights(nb::handle weights, nb::handle bias);
 
  private:
   Layer(Conv conv, size_t rank, bool reads_output)
@@ -35,6 +37,7 @@ class Layer {
   Conv conv_;
   size_t rank_;
   bool reads_output_;
+  mutable Turns turns_;
 };
 
 }  // namespace tilefold::python

@@ -1,8 +1,29 @@
 """Convolution on the CPU, with kernels generated at run time."""
 
-from ._conv import Conv, conv
+from ._conv import Conv, ConvTranspose, conv, conv_transpose
+from ._gradients import (
+    conv_backward_data,
+    conv_backward_weights,
+    conv_transpose_backward_data,
+    conv_transpose_backward_weights,
+)
+from ._lrn import lrn, lrn_backward
 from ._native import VERSION as _VERSION
 from ._native import get_num_threads, set_num_threads
 
-__all__ = ["Conv", "__version__", "conv", "get_num_threads", "set_num_threads"]
+__all__ = [
+    "Conv",
+    "ConvTranspose",
+    "__version__",
+    "conv",
+    "conv_backward_data",
+    "conv_backward_weights",
+    "conv_transpose",
+    "conv_transpose_backward_data",
+    "conv_transpose_backward_weights",
+    "get_num_threads",
+    "lrn",
+    "lrn_backward",
+    "set_num_threads",
+]
 __version__: str = _VERSION

@@ -1,10 +1,9 @@
-"""Forward convolution, as a layer and as a function."""
+"""Convolution and transposed convolution, as layers and as functions."""
 
 from collections.abc import Iterable
-from typing import overload
 
 from . import _native, _options, _post_ops
-from ._types import Algorithm, Array, Out, Padding, PerAxis, PostOp, Result
+from ._types import Algorithm, Array, ExplicitPadding, Out, Padding, PerAxis, PostOp
 
 
 # Calls go straight to the native base class: a Python frame would double a tiny layer's time.
@@ -37,20 +36,39 @@ class Conv(_native.Layer):
         post_ops: Iterable[PostOp] = (),
         max_packed_bytes: int | None = None,
     ) -> None:
-        super().__init__(
-            w,
-            bias,
-            _options.per_axis("stride", stride),
-            _options.padding(padding),
-            _options.per_axis("dilation", dilation),
-            _options.integer("groups", groups),
-            _options.algorithm(algorithm),
-            _post_ops.parse(post_ops),
-            _options.byte_limit("max_packed_bytes", max_packed_bytes),
-        )
+        options = _options.conv(stride, padding, dilation, groups, algorithm)
+        limit = _options.byte_limit("max_packed_bytes", max_packed_bytes)
+        super().__init__(w, bias, options, _post_ops.parse(post_ops), limit)
 
 
-@overload
+class ConvTranspose(_native.Layer):
+    """A transposed convolution. It is made and used as a `Conv` is, but for these arguments.
+
+    Args:
+        w: float32, of shape (C, O / groups, *kernel).
+        padding: crops the result. It cannot be "same".
+        output_padding: lengthens the end of each axis, by less than its stride or its dilation.
+    """
+
+    def __init__(
+        self,
+        w: Array,
+        bias: Array | None = None,
+        *,
+        stride: PerAxis = 1,
+        padding: ExplicitPadding = 0,
+        dilation: PerAxis = 1,
+        groups: int = 1,
+        algorithm: Algorithm = "auto",
+        post_ops: Iterable[PostOp] = (),
+        max_packed_bytes: int | None = None,
+        output_padding: PerAxis = 0,
+    ) -> None:
+        options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
+        limit = _options.byte_limit("max_packed_bytes", max_packed_bytes)
+        super().__init__(w, bias, options, _post_ops.parse(post_ops), limit)
+
+
 def conv(
     x: Array,
     w: Array,
@@ -62,49 +80,44 @@ def conv(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
-    out: None = None,
-) -> Result: ...
-@overload
-def conv(
-    x: Array,
-    w: Array,
-    bias: Array | None = None,
-    *,
-    stride: PerAxis = 1,
-    padding: Padding = 0,
-    dilation: PerAxis = 1,
-    groups: int = 1,
-    algorithm: Algorithm = "auto",
-    post_ops: Iterable[PostOp] = (),
-    out: Out,
-) -> Out: ...
-def conv(
-    x: Array,
-    w: Array,
-    bias: Array | None = None,
-    *,
-    stride: PerAxis = 1,
-    padding: Padding = 0,
-    dilation: PerAxis = 1,
-    groups: int = 1,
-    algorithm: Algorithm = "auto",
-    post_ops: Iterable[PostOp] = (),
-    out: Array | None = None,
-) -> Array:
+    out: Out | None = None,
+) -> Out:
     """Convolve x, which is (N, C, *spatial), into `out` or a new array with x's layout.
 
     The options are those of `Conv`. Each call packs the weights anew, so make a `Conv` of weights
     that are used more than once.
     """
+    options = _options.conv(stride, padding, dilation, groups, algorithm)
+    return _call_once(x, w, bias, options, post_ops, out)
+
+
+def conv_transpose(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: ExplicitPadding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    algorithm: Algorithm = "auto",
+    post_ops: Iterable[PostOp] = (),
+    output_padding: PerAxis = 0,
+    out: Out | None = None,
+) -> Out:
+    """As `conv`, with the weights and options of `ConvTranspose`."""
+    options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
+    return _call_once(x, w, bias, options, post_ops, out)
+
+
+def _call_once(
+    x: Array,
+    w: Array,
+    bias: Array | None,
+    options: _options.ConvOptions,
+    post_ops: Iterable[PostOp],
+    out: Out | None,
+) -> Out:
     post_ops, operands = _post_ops.detach_operands(post_ops)
-    layer = Conv(
-        w,
-        bias,
-        stride=stride,
-        padding=padding,
-        dilation=dilation,
-        groups=groups,
-        algorithm=algorithm,
-        post_ops=post_ops,
-    )
+    layer = _native.Layer(w, bias, options, _post_ops.parse(post_ops), None)
     return layer(x, operands=operands, out=out)

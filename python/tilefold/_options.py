@@ -1,44 +1,89 @@
-"""PyTorch's spellings of the options, reduced to integers. The library judges their values."""
+"""PyTorch's spellings of the options, reduced to numbers. The library judges their values."""
 
+import functools
+import numbers
 import operator
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from . import _native
 
 _MAX_AXES = 3
 
+Integers: TypeAlias = tuple[int, ...]
+Sides: TypeAlias = tuple[Integers, Integers]
+ConvOptions: TypeAlias = tuple[Integers, Sides | None, Integers, int, int, bool, Integers]
+Parsed = TypeVar("Parsed")
 
-def integer(name: str, value: Any) -> int:
+
+def _memoised(parse: Callable[..., Parsed]) -> Callable[..., Parsed]:
+    """The gradients parse at every call, which would take longer than a small layer does."""
+    cached = functools.lru_cache(maxsize=256)(parse)
+
+    def call(*values: object) -> Parsed:
+        return cached(*values) if _native.is_plain(values) else parse(*values)
+
+    return call
+
+
+@_memoised
+def conv(
+    stride: object,
+    padding: object,
+    dilation: object,
+    groups: object,
+    algorithm: object,
+    transposed: bool = False,
+    output_padding: object = 0,
+) -> ConvOptions:
+    return (
+        _per_axis("stride", stride),
+        _padding(padding),
+        _per_axis("dilation", dilation),
+        integer("groups", groups),
+        choice("algorithm", algorithm, _native.ALGORITHMS),
+        transposed,
+        _per_axis("output_padding", output_padding),
+    )
+
+
+@_memoised
+def shape(name: str, value: object) -> Integers:
+    entries = _as_list(value)
+    if entries is None:
+        raise TypeError(f"conv: {name} must be a sequence of integers, but is {value!r}")
+    return _integers(name, entries)
+
+
+def integer(name: str, value: Any, operation: str = "conv") -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"conv: {name} takes integers, but got {value!r}") from None
+        raise TypeError(f"{operation}: {name} takes integers, but got {value!r}") from None
     if not -(2**63) <= number < 2**63:
-        raise ValueError(f"conv: {name} must fit in 64 bits, but is {number}")
+        raise ValueError(f"{operation}: {name} must fit in 64 bits, but is {number}")
     return number
 
 
-def per_axis(name: str, value: object) -> list[int]:
-    """One integer for all axes, or one for each."""
-    return [integer(name, entry) for entry in _entries(name, value)]
+def real(name: str, value: object, operation: str) -> float:
+    if not isinstance(value, (float, numbers.Real)):
+        raise TypeError(f"{operation}: {name} must be a number, but is {value!r}")
+    return float(value)
 
 
-def padding(value: object) -> tuple[list[int], list[int]] | None:
-    """The padding before and after each axis, or None for "same"."""
-    if isinstance(value, str):
-        if value not in ("same", "valid"):
-            raise ValueError(f"conv: padding must be 'same', 'valid' or integers, not {value!r}")
-        return None if value == "same" else ([0], [0])
-    pairs = [_sides(entry) for entry in _entries("padding", value)]
-    return [before for before, _ in pairs], [after for _, after in pairs]
+def flag(name: str, value: object, operation: str) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError(f"{operation}: {name} must be True or False, but is {value!r}")
+    return bool(value)
 
 
-def algorithm(value: object) -> int:
-    if not isinstance(value, str) or value not in _native.ALGORITHMS:
-        names = ", ".join(map(repr, _native.ALGORITHMS))
-        raise ValueError(f"conv: algorithm must be one of {names}, but is {value!r}")
-    return _native.ALGORITHMS[value]
+def choice(name: str, value: object, codes: dict[str, int], operation: str = "conv") -> int:
+    if not isinstance(value, str) or value not in codes:
+        names = ", ".join(map(repr, codes))
+        raise ValueError(f"{operation}: {name} must be one of {names}, but is {value!r}")
+    return codes[value]
 
 
 def byte_limit(name: str, value: object) -> int | None:
@@ -48,6 +93,25 @@ def byte_limit(name: str, value: object) -> int | None:
     if limit < 0:
         raise ValueError(f"conv: {name} must not be negative, but is {limit}")
     return limit
+
+
+def _per_axis(name: str, value: object) -> Integers:
+    """One integer for all axes, or one for each."""
+    return _integers(name, _entries(name, value))
+
+
+def _padding(value: object) -> Sides | None:
+    """The padding before and after each axis, or None for "same"."""
+    if isinstance(value, str):
+        if value not in ("same", "valid"):
+            raise ValueError(f"conv: padding must be 'same', 'valid' or integers, not {value!r}")
+        return None if value == "same" else ((0,), (0,))
+    pairs = [_sides(entry) for entry in _entries("padding", value)]
+    return tuple(before for before, _ in pairs), tuple(after for _, after in pairs)
+
+
+def _integers(name: str, entries: list[object]) -> Integers:
+    return tuple(integer(name, entry) for entry in entries)
 
 
 def _as_list(value: object) -> list[object] | None:

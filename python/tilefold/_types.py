@@ -1,7 +1,7 @@
 """The types of the public signatures."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,18 @@ class Array(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-Out = TypeVar("Out", bound=Array)
-Result: TypeAlias = NDArray[np.float32]
+# What a function returns: the type of `out`, or without one a NumPy array.
+if TYPE_CHECKING:
+    import typing_extensions  # `typing` has defaults only from Python 3.13.
+
+    Out = typing_extensions.TypeVar("Out", bound=Array, default=NDArray[np.float32])
+else:
+    Out = TypeVar("Out", bound=Array)
+
 Operand: TypeAlias = Array | float | np.floating[Any]
 PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-Padding: TypeAlias = Literal["same", "valid"] | SupportsIndex | Sequence[PerAxis]
+ExplicitPadding: TypeAlias = Literal["valid"] | SupportsIndex | Sequence[PerAxis]
+Padding: TypeAlias = Literal["same"] | ExplicitPadding
 Algorithm: TypeAlias = Literal["auto", "direct", "winograd"]
+Convention: TypeAlias = Literal["pytorch", "onnx", "onednn"]
 PostOp: TypeAlias = str | Sequence[str | Operand | None]

@@ -8,30 +8,7 @@ import pytest
 
 import reference
 import tilefold
-from reference import assert_exact, channels_last, integers
-
-VIEWS = {
-    "whole": lambda x: x,
-    "channel_slice": lambda x: x[:, 2:5],
-    "crop": lambda x: x[:, :, 1:-1, 2:],
-    "every_other": lambda x: x[:, ::2, :, ::2],
-    "reversed": lambda x: x[::-1, ::-1, ::-1, ::-1],
-    "transposed": lambda x: x.swapaxes(2, 3),
-    "one_column": lambda x: x[..., :1],
-    "broadcast_rows": lambda x: np.broadcast_to(x[:, :, :1], x.shape),
-}
-
-
-class OnlyDlpack:
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-
-def is_channels_last(y):
-    return np.moveaxis(y, 1, -1).flags.c_contiguous
+from reference import VIEWS, OnlyDlpack, assert_exact, channels_last, integers, is_channels_last
 
 
 @pytest.mark.parametrize("view", VIEWS)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilefold
-from reference import assert_close, assert_exact, integers, normal
+from reference import assert_close, assert_close_for_lrn, assert_exact, integers, normal
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -29,6 +29,47 @@ def test_options(rng, rank, options):
     bias = torch.from_numpy(integers(rng, 12))
     expected = getattr(F, f"conv{rank}d")(x.double(), w.double(), bias.double(), **options)
     assert_exact(tilefold.conv(x, w, bias, **options), expected.numpy())
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("conv", {"stride": 2, "padding": 1}),
+        ("conv", {"padding": "same", "dilation": 3, "groups": 3}),
+        ("conv_transpose", {"stride": 2, "padding": 1, "output_padding": 1}),
+        ("conv_transpose", {"dilation": 3, "output_padding": 2, "groups": 3}),
+    ],
+    ids=str,
+)
+def test_autograd(rng, rank, name, options):
+    groups = options.get("groups", 1)
+    channels = (12, 6 // groups) if name == "conv" else (6, 12 // groups)
+    shapes = (2, 6, *(5, 6, 7)[:rank]), (*channels, *(4, 3, 2)[:rank]), (12,)
+    x, w, bias = (torch.from_numpy(integers(rng, *shape)).requires_grad_() for shape in shapes)
+    y = getattr(F, f"{name}{rank}d")(x.double(), w.double(), bias.double(), **options)
+    grad_out, grad_bias = torch.from_numpy(integers(rng, *y.shape)), torch.empty(12)
+    y.backward(grad_out)
+
+    forward, data, weights = (
+        getattr(tilefold, name + suffix) for suffix in ("", "_backward_data", "_backward_weights")
+    )
+    assert_exact(forward(x, w, bias, **options), y.detach().numpy())
+    assert_exact(data(grad_out, w, x.shape, **options), x.grad.numpy())
+    assert_exact(weights(grad_out, x, w.shape, bias_out=grad_bias, **options), w.grad.numpy())
+    assert_exact(grad_bias.numpy(), bias.grad.numpy())
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("size", [4, 5])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01, "beta": 0.6, "k": 2}], ids=str)
+def test_lrn_autograd(rng, rank, size, options):
+    grad_out, x = map(torch.from_numpy, 30 * normal(rng, 2, 2, 11, *(5, 6, 7)[:rank]))
+    y = F.local_response_norm(x.requires_grad_().double(), size, **options)
+    y.backward(grad_out)
+    assert_close_for_lrn(tilefold.lrn(x, size, **options), y.detach().numpy())
+    assert_close_for_lrn(tilefold.lrn_backward(grad_out, x, size, **options), x.grad.numpy())
 
 
 @pytest.mark.parametrize(

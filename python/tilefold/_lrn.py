@@ -1,0 +1,60 @@
+"""Local response normalisation and its gradient."""
+
+import functools
+
+from . import _native, _options
+from ._types import Array, Convention, Out
+
+_lrn = functools.lru_cache(maxsize=64)(_native.Lrn)
+
+
+def lrn(
+    x: Array,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    within_channel: bool = False,
+    convention: Convention = "pytorch",
+    out: Out | None = None,
+) -> Out:
+    """x * (k + alpha * mean(x**2 over a window))**-beta, into `out` or a new array with x's layout.
+
+    Args:
+        x: float32, of shape (N, C, *spatial), with up to three spatial axes.
+        size: the window's length. What lies beyond an edge counts as zero.
+        within_channel: the window spans each spatial axis, instead of the channels.
+        convention: how an even window lies. Of size 4 around i, it covers i - 2 to i + 1 for
+            "pytorch", i - 1 to i + 2 for "onnx", and i - 1 to i + 1 for "onednn".
+    """
+    return _layer(size, alpha, beta, k, within_channel, convention).forward(x, out)
+
+
+def lrn_backward(
+    grad_out: Array,
+    x: Array,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    within_channel: bool = False,
+    convention: Convention = "pytorch",
+    out: Out | None = None,
+) -> Out:
+    """The gradient of x in `lrn(x, size)`, into `out` or a new array with x's layout."""
+    return _layer(size, alpha, beta, k, within_channel, convention).backward(grad_out, x, out)
+
+
+def _layer(
+    size: object, alpha: object, beta: object, k: object, within_channel: object, convention: object
+) -> _native.Lrn:
+    return _lrn(
+        _options.integer("size", size, "lrn"),
+        _options.real("alpha", alpha, "lrn"),
+        _options.real("beta", beta, "lrn"),
+        _options.real("k", k, "lrn"),
+        _options.flag("within_channel", within_channel, "lrn"),
+        _options.choice("convention", convention, _native.LRN_CONVENTIONS, "lrn"),
+    )
