@@ -25,6 +25,7 @@ GuardedBuffer::GuardedBuffer(size_t bytes, Edge guarded) {
     munmap(mapping_.data(), mapping_.size());
     throw std::bad_alloc();
   }
+  madvise(inside.data(), usable, MADV_HUGEPAGE);  // Only a hint: faults dominate a large check.
   std::memset(inside.data(), kPoisonByte, usable);
   bytes_ = guarded == Edge::end ? inside.last(bytes) : inside.first(bytes);
   margin_ = guarded == Edge::end ? inside.first(usable - bytes) : inside.last(usable - bytes);
