@@ -22,7 +22,9 @@ add_library(tilefold_objects OBJECT
   kernels/dot.cpp
   kernels/epilogue.cpp
   kernels/gemm.cpp
-  kernels/lrn.cpp
+  kernels/lrn_formula.cpp
+  kernels/lrn_rows.cpp
+  kernels/lrn_stream.cpp
   kernels/math.cpp
   kernels/reduce.cpp
   kernels/row_sum.cpp
@@ -31,6 +33,7 @@ add_library(tilefold_objects OBJECT
   kernels/winograd_transforms.cpp
   ops/lrn/layer.cpp
   ops/lrn/problem.cpp
+  ops/lrn/streams.cpp
   ops/lrn/sweep.cpp
   ops/lrn/tiles.cpp
   ops/lrn/tiling.cpp

@@ -116,13 +116,25 @@ Vec Builder::constant(float value) { return constant_bits(std::bit_cast<uint32_t
 Vec Builder::constant_bits(uint32_t bits) {
   Lanes lanes;
   lanes.fill(bits);
-  return {this, {Source::Kind::constant, intern(lanes)}};
+  return constant_lanes(lanes);
 }
 
 Vec Builder::variable(VecOrFloat initial) { return compute(Op::copy, {initial}); }
 
 void Builder::assign(Vec variable, VecOrFloat value) {
-  record({Op::copy, variable.source.id, {value.in(*this).source}});
+  const Vec from = value.in(*this);
+  record(at(from.address, {Op::copy, variable.source.id, {from.source}}));
+}
+
+void Builder::move_into(Vec variable, Vec value) {
+  // Other operations may write their result before they have read all their sources.
+  Instruction& last = program_.instructions.back();
+  const bool single = last.op == Op::load || last.op == Op::mul || last.op == Op::sqrt;
+  if (single && value.source == Source{Source::Kind::value, last.result}) {
+    last.result = variable.source.id;
+  } else {
+    assign(variable, value);
+  }
 }
 
 Vec Builder::load(Address address, int count) {
@@ -131,6 +143,10 @@ Vec Builder::load(Address address, int count) {
 
 void Builder::store(Address address, Vec value, int count) {
   record(at(address, {Op::store, kNoValue, {value.source}, count}));
+}
+
+Vec Builder::operand(Address address, int count) {
+  return count == lanes() ? Vec{this, {Source::Kind::memory}, address} : load(address, count);
 }
 
 Vec Builder::broadcast(Address address) {
@@ -180,8 +196,11 @@ Vec Builder::shuffle(Vec a, Vec b, const Lanes& pattern) {
 
 Vec Builder::compute(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate) {
   Instruction instruction{op, fresh(), {}, immediate};
-  std::ranges::transform(sources, instruction.sources.begin(),
-                         [this](const VecOrFloat& value) { return value.in(*this).source; });
+  std::ranges::transform(sources, instruction.sources.begin(), [&](const VecOrFloat& value) {
+    const Vec operand = value.in(*this);
+    if (operand.source.kind == Source::Kind::memory) instruction = at(operand.address, instruction);
+    return operand.source;
+  });
   return vec(record(instruction));
 }
 

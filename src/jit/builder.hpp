@@ -33,6 +33,7 @@ inline Address operator+(Address address, int64_t bytes) {
 struct Vec {
   Builder* builder = nullptr;
   Source source;
+  Address address{};  // Of a source that is in memory.
 };
 
 // A vector, or a number to be put in every lane.
@@ -60,6 +61,8 @@ class Builder {
   const Target& target() const { return target_; }
   int lanes() const { return target_.lanes; }
   int64_t vector_bytes() const { return int64_t{4} * target_.lanes; }
+  // The relative error of rsqrt_estimate is under 2 to the minus this.
+  int estimate_bits() const { return target_.isa == Isa::avx512 ? 14 : 11; }
   Program finish() { return std::move(program_); }
 
   // A kernel takes a pointer to a struct of 64-bit fields.
@@ -89,14 +92,20 @@ class Builder {
   // Constants take no register until `variable` gives them one.
   Vec constant(float value);
   Vec constant_bits(uint32_t bits);
+  Vec constant_lanes(const Lanes& lanes) { return {this, {Source::Kind::constant, intern(lanes)}}; }
   Vec variable(VecOrFloat initial);
   void assign(Vec variable, VecOrFloat value);
+  // Like `assign`, for a value that is not used again. One that was just computed needs no copy.
+  void move_into(Vec variable, Vec value);
 
   // Neither touches a byte past its first `count` floats.
   Vec load(Address address, int count);
   void store(Address address, Vec value, int count);
   Vec load(Address address) { return load(address, lanes()); }
   void store(Address address, Vec value) { store(address, value, lanes()); }
+  // Like `load`, but a whole vector is read only by the arithmetic that takes it, which saves an
+  // instruction and a register. An operation may have one such source.
+  Vec operand(Address address, int count);
   Vec broadcast(Address address);
   void prefetch_l1(Address address);
   void prefetch_l2(Address address);

@@ -51,7 +51,7 @@ enum class Op : uint8_t {
   select_equal,  // a == b ? c : d
   shuffle,       // lane i is lane constants[n][i] of a followed by b
 
-  // 1 / sqrt(a) to within 2^-11 of itself, in bits that differ between CPUs.
+  // 1 / sqrt(a) to Builder::estimate_bits, in bits that differ between CPUs.
   rsqrt_estimate,
 
   // Lanes as 32 bits.

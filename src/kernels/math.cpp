@@ -116,14 +116,6 @@ Vec log(Vec x) {
   return select_less(x, 0.F, std::numeric_limits<float>::quiet_NaN(), result);
 }
 
-Vec rsqrt(Vec x) {
-  // With e = 1 - x r^2, the root is r (1 - e)^(-1/2) = r (1 + e / 2 + 3 e^2 / 8 + ...).
-  const Vec r = rsqrt_estimate(x);
-  const Vec e = min(fnma(x * r, r, 1.F), 1.F);  // At 0 and infinity r is exact, but e is NaN.
-  const Vec step = r * e;
-  return fma(step, fma(e, 0.375F, 0.5F), r);
-}
-
 Vec pow(Vec x, float exponent) {
   if (exponent == 0) return x.builder->variable(1.F);
   const bool whole = exponent == std::trunc(exponent);

@@ -13,7 +13,6 @@ using jit::Vec;
 Vec abs(Vec x);
 Vec exp(Vec x);
 Vec log(Vec x);
-Vec rsqrt(Vec x);                // 1 / sqrt(x), without the divider.
 Vec pow(Vec x, float exponent);  // Its error grows in step with a large exponent.
 Vec logistic(Vec x);
 Vec tanh(Vec x);

@@ -35,6 +35,15 @@ std::optional<uint8_t> as_two_quads(const Lanes& pattern) {
   return pattern[0] / 4 + pattern[4] / 4 * 16;
 }
 
+// How far this pattern slides along a followed by b, within each group of `group` lanes.
+std::optional<uint8_t> as_slide(const Lanes& pattern, uint32_t lanes, uint32_t group) {
+  for (uint32_t i = 0; i < lanes; ++i) {
+    const uint32_t from = i % group + pattern[0];
+    if (pattern[i] != from / group * lanes + i / group * group + from % group) return std::nullopt;
+  }
+  return pattern[0] < group ? std::optional<uint8_t>(pattern[0]) : std::nullopt;
+}
+
 }  // namespace
 
 Emitter::Vector Emitter::vector(int index) const {
@@ -175,6 +184,10 @@ void Emitter::emit_shuffle() {
   }
   if (const auto immediate = as_two_quads(pattern); immediate && !avx512_) {
     return vperm2f128(result({first, second}), a, b, *immediate);
+  }
+  if (const auto count = as_slide(pattern, lanes_, avx512_ ? lanes_ : 4)) {
+    const Vector to = result({first, second});
+    return avx512_ ? valignd(to, b, a, *count) : vpalignr(to, b, a, *count * 4);
   }
   const Vector to = result();
   vmovups(to, constant(now_->immediate));

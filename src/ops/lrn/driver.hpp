@@ -1,4 +1,4 @@
-// The two ways through a problem. They add in the same order, and so give the same bits.
+// The ways through a problem. They add in the same order, and so give the same bits.
 #pragma once
 
 #include <memory>
@@ -8,6 +8,9 @@
 #include "ops/lrn/problem.hpp"
 
 namespace tilefold::impl::lrn {
+
+// Taking a task waits for the stores before it, which a shorter one would not hide.
+constexpr int64_t kTaskFloats = 32 << 10;
 
 class Driver {
  public:
@@ -26,6 +29,10 @@ class Driver {
 };
 
 // Each driver's floats of scratch suffice for a worker at any batch size and in any layout.
+
+// For a window along one axis that fits in registers. It needs no scratch.
+bool can_stream(const Problem& problem, const Target& target);
+std::unique_ptr<Driver> make_streams(const Problem& problem, const Target& target);
 
 // For a short window along one axis, across rows that are contiguous in every tensor.
 bool can_sweep(const Problem& problem);

@@ -51,6 +51,11 @@ void validate_memory(const Call& call) {
   }
 }
 
+std::unique_ptr<Driver> make_driver(const Problem& problem, const Target& target) {
+  if (can_stream(problem, target)) return make_streams(problem, target);
+  return can_sweep(problem) ? make_sweep(problem, target) : make_tiles(problem, target);
+}
+
 }  // namespace
 
 Layer::Layer(const Settings& settings, const Target& target)
@@ -64,12 +69,10 @@ Layer::Layer(const Settings& settings, const Target& target)
 Layer::Plan Layer::make_plan(const Call& call) const {
   const Problem problem = make_problem(settings_, call.pass, call.tensors());
   Plan plan{Workspace(call.resources.executor.workers)};
-  // Another batch size may take the other driver, and the scratch is to serve that too.
+  // Another batch size may take another driver, and the scratch is to serve that too.
   plan.scratch =
       plan.workspace.each.add<float>(std::max(sweep_scratch(problem), tiles_scratch(problem)));
-  if (call.input.shape.elements() > 0) {
-    plan.driver = can_sweep(problem) ? make_sweep(problem, target_) : make_tiles(problem, target_);
-  }
+  if (call.input.shape.elements() > 0) plan.driver = make_driver(problem, target_);
   return plan;
 }
 

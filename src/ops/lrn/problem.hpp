@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "base/tensor.hpp"
-#include "kernels/lrn.hpp"
+#include "kernels/lrn_rows.hpp"
 #include "ops/workspace.hpp"
 
 namespace tilefold::impl::lrn {
@@ -30,6 +30,9 @@ constexpr int kResult = 2;
 template <class T>
 using PerTensor = std::array<T, 3>;
 
+// Vectors along a shorter axis would be so empty that a transposition costs less.
+constexpr int64_t kShortestRow = 8;
+
 struct Axis {
   int64_t extent = 1;
   int64_t before = 0;  // The window's reach, cut to what can lie inside the axis.
@@ -50,6 +53,12 @@ struct Problem {
   Axes axes;
   LrnFormula formula;
   bool backward = false;
+
+  // Whether vectors can run along the first axis of every tensor as it lies.
+  bool has_contiguous_rows() const {
+    return axes[0].extent >= kShortestRow &&
+           axes[0].strides == PerTensor<int64_t>{1, backward ? 1 : 0, 1};
+  }
 };
 
 Problem make_problem(const Settings& settings, Pass pass, const PerTensor<Tensor>& tensors);

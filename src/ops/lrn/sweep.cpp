@@ -8,8 +8,9 @@
 namespace tilefold::impl::lrn {
 namespace {
 
-constexpr int64_t kMostStripFloats = 512;
-constexpr int64_t kRingStride = spread_stride(kMostStripFloats);
+// Long runs keep the hardware's prefetcher going, which matters more than staying in L1.
+constexpr int64_t kMostStripFloats = 4096;
+constexpr int64_t kRingStride = kMostStripFloats + 5 * kLineFloats;
 
 bool has_halo(const Axis& axis) { return axis.halo() > 0; }
 
@@ -51,8 +52,8 @@ class Sweep : public Driver {
 
  private:
   struct Kernels {
-    LrnKernel normalise;  // The output, or the terms.
-    LrnKernel gradient;
+    LrnRowKernel normalise;  // The output, or the terms.
+    LrnRowKernel gradient;
   };
 
   using Taps = std::array<const float*, kMaxLrnTaps>;
@@ -82,17 +83,17 @@ class Sweep : public Driver {
 
   Kernels generate(const Problem& problem, const Target& target, int64_t length) const {
     const auto taps = static_cast<int>(swept_.taps());
-    LrnSpec spec{backward_ ? LrnStage::terms : LrnStage::output, problem.formula, taps, true,
+    LrnRowSpec spec{backward_ ? LrnStage::terms : LrnStage::output, problem.formula, taps, true,
                  length};
     const auto prefetch = [&](int tensor, int64_t rows) {
       spec.prefetches.push_back({tensor, (rows + 1) * swept_.strides[tensor]});
     };
     prefetch(kInput, swept_.after);
     prefetch(kResult, backward_ ? -swept_.before : 0);
-    if (!backward_) return {generate_lrn(target, spec), {}};
+    if (!backward_) return {generate_lrn_rows(target, spec), {}};
     prefetch(kGradient, 0);
-    return {generate_lrn(target, spec),
-            generate_lrn(target, {LrnStage::gradient, problem.formula, taps, false, length})};
+    return {generate_lrn_rows(target, spec),
+            generate_lrn_rows(target, {LrnStage::gradient, problem.formula, taps, false, length})};
   }
 
   PerTensor<float*> start_of(int64_t task, PerTensor<float*> data) const {
@@ -150,15 +151,14 @@ class Sweep : public Driver {
 }  // namespace
 
 bool can_sweep(const Problem& problem) {
-  const Axis& row = problem.axes[0];
-  const PerTensor<int64_t> contiguous{1, problem.backward ? 1 : 0, 1};
-  return !has_halo(row) && row.extent >= kLineFloats && row.strides == contiguous &&
+  return problem.has_contiguous_rows() && !has_halo(problem.axes[0]) &&
          std::ranges::count_if(problem.axes, has_halo) == 1 &&
          std::ranges::find_if(problem.axes, has_halo)->taps() <= kMaxLrnTaps;
 }
 
 int64_t sweep_scratch(const Problem& problem) {
-  return (1 + (problem.backward ? 2 * kMaxLrnTaps : 0)) * kRingStride;
+  const int64_t taps = std::ranges::max(problem.axes, {}, &Axis::taps).taps();
+  return (1 + (problem.backward && taps <= kMaxLrnTaps ? 2 * taps : 0)) * kRingStride;
 }
 
 std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target) {

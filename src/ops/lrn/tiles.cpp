@@ -12,9 +12,6 @@
 namespace tilefold::impl::lrn {
 namespace {
 
-// Taking a task waits for the stores before it, which one tile is too short to hide.
-constexpr int64_t kTaskFloats = 32 << 10;
-
 // A worker's arrays, of which the forward pass has two. The window sum's spares follow them.
 enum Array { kPaddedInput, kStagedResult, kPaddedTerms, kScaledGradient, kStagedGradient, kArrays };
 
@@ -77,7 +74,7 @@ class Tiles : public Driver {
       if (tiling_.axes[i].extent > 1) size += concat(" x ", tiling_.size[i]);
     }
     return {"lrn tiles", concat("tiles of ", size, " floats"),
-            "Only a short window across contiguous rows can be swept, so tiles are padded."};
+            "The window or the layouts allow no faster way, so tiles are copied between zeros."};
   }
 
   int64_t task_count() const override { return ceil_div(tiling_.tiles, tiles_in_task()); }
@@ -101,8 +98,8 @@ class Tiles : public Driver {
  private:
   struct Kernels {
     PerTensor<std::optional<Copier>> copiers;
-    LrnKernel normalise;  // The output, or the terms.
-    LrnKernel gradient;
+    LrnRowKernel normalise;  // The output, or the terms.
+    LrnRowKernel gradient;
   };
 
   int64_t tiles_in_task() const { return ceil_div(kTaskFloats, tiling_.array_floats); }
@@ -132,13 +129,13 @@ class Tiles : public Driver {
     };
     const auto finish = [&](const WindowSum& sum, LrnStage last, const Box& box, int64_t g_row,
                             int64_t to_row) {
-      LrnSpec spec = sum.last_step();
+      LrnRowSpec spec = sum.last_step();
       spec.stage = last;
       spec.formula = problem_.formula;
       spec.length = box.size(0);
       spec.row_strides = {.taps = row, .x = row, .g = g_row, .to = to_row, .terms = row};
       if (last != LrnStage::gradient) spec.prefetches = prefetches();
-      return generate_lrn(target, spec);
+      return generate_lrn_rows(target, spec);
     };
     stage(kInput, tile.read);
     const int64_t result_row = row_of(kResult, tile.written);
@@ -153,10 +150,10 @@ class Tiles : public Driver {
   }
 
   // The arithmetic of one tile hides the fetching of the next.
-  std::vector<LrnSpec::Prefetch> prefetches() const {
+  std::vector<LrnRowSpec::Prefetch> prefetches() const {
     int cut = 0;
     while (cut < kMaxRank - 1 && tiling_.counts[cut] == 1) ++cut;
-    std::vector<LrnSpec::Prefetch> list;
+    std::vector<LrnRowSpec::Prefetch> list;
     for (const int tensor : {kInput, kGradient, kResult}) {
       if (!is_contiguous(tensor)) continue;
       list.push_back({tensor, tiling_.size[cut] * strides_[tensor][cut], strides_[tensor][1]});
@@ -183,7 +180,7 @@ class Tiles : public Driver {
     const View result = result_copier ? held(kStagedResult, tile.written.begin) : tensor(kResult);
 
     // Sums the windows in `padded`, and runs the kernel that ends that on each plane of the box.
-    const auto finish = [&](const WindowSum& sum, const View& padded, const LrnKernel& kernel,
+    const auto finish = [&](const WindowSum& sum, const View& padded, const LrnRowKernel& kernel,
                             const Box& box, const View& g, const View& to, const View& terms) {
       const WindowSum::Taps taps = sum.run(padded.data(), array(scratch, own_arrays(problem_)));
       for_each_plane(box, [&](const Index& i) {

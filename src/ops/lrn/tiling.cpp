@@ -52,8 +52,7 @@ Index choose_size(const Problem& problem) {
 
 Tiling::Tiling(const Problem& problem)
     : axes(problem.axes), size(choose_size(problem)), backward_(problem.backward) {
-  // Rows that would leave most of a vector empty cost more than a transposition.
-  if (size[0] < kLineFloats / 2) {
+  if (size[0] < kShortestRow) {
     const auto longest = std::ranges::max_element(size) - size.begin();
     std::rotate(axes.begin(), axes.begin() + longest, axes.begin() + longest + 1);
     std::rotate(size.begin(), size.begin() + longest, size.begin() + longest + 1);

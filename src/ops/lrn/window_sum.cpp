@@ -29,7 +29,7 @@ WindowSum::WindowSum(const Target& target, const Tiling& tiling, bool squares)
   }
   if (steps_.empty()) add_steps(sums, 1, 0);
   for (size_t i = 0; i + 1 < steps_.size(); ++i) {
-    steps_[i].kernel = generate_lrn(target, spec_of(steps_[i]));
+    steps_[i].kernel = generate_lrn_rows(target, spec_of(steps_[i]));
   }
 }
 
@@ -49,7 +49,7 @@ int WindowSum::add_steps(int from, int64_t count, int64_t stride) {
 }
 
 // A step takes its array as one row. What it makes of the gaps reaches no position that is used.
-LrnSpec WindowSum::spec_of(const Step& step) const {
+LrnRowSpec WindowSum::spec_of(const Step& step) const {
   return {.stage = LrnStage::sum,
           .taps = static_cast<int>(step.taps.size()),
           .squares = squares_ && &step == steps_.data(),

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "kernels/lrn.hpp"
+#include "kernels/lrn_rows.hpp"
 #include "ops/lrn/tiling.hpp"
 
 namespace tilefold::impl::lrn {
@@ -22,7 +22,7 @@ class WindowSum {
 
   // The last step is left to the kernel that uses the sum: this is its spec, and `run` gives its
   // taps.
-  LrnSpec last_step() const { return spec_of(steps_.back()); }
+  LrnRowSpec last_step() const { return spec_of(steps_.back()); }
   Taps run(const float* input, float* spares) const;
 
  private:
@@ -36,12 +36,12 @@ class WindowSum {
   struct Step {
     std::vector<Tap> taps;
     int to = 0;
-    LrnKernel kernel{};
+    LrnRowKernel kernel{};
   };
 
   // Returns the array that holds the sums.
   int add_steps(int from, int64_t count, int64_t stride);
-  LrnSpec spec_of(const Step& step) const;
+  LrnRowSpec spec_of(const Step& step) const;
 
   int64_t array_floats_;
   bool squares_;

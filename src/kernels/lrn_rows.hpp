@@ -7,17 +7,11 @@
 #include <vector>
 
 #include "jit/kernel.hpp"
+#include "kernels/lrn_formula.hpp"
 
 namespace tilefold::impl {
 
 constexpr int kMaxLrnTaps = 16;
-
-// w = k + scale * s
-struct LrnFormula {
-  float scale = 0;
-  float beta = 0;
-  float k = 0;
-};
 
 enum class LrnStage {
   sum,       // to = s
@@ -26,19 +20,19 @@ enum class LrnStage {
   gradient,  // to = g - 2 scale beta x s, where g and the taps come from the stage above
 };
 
-struct LrnArguments {
+struct LrnRowArguments {
   const float* const* taps = nullptr;
   int64_t tap_bytes = 0;  // Added to each tap.
   const float* x = nullptr;
   const float* g = nullptr;
   float* to = nullptr;
   float* terms = nullptr;
-  int64_t rows = 1;
+  int64_t rows = 1;  // At least 1.
   std::array<const float*, 3> prefetched{};
 };
 
 // Distances are in floats.
-struct LrnSpec {
+struct LrnRowSpec {
   struct RowStrides {
     int64_t taps = 0;
     int64_t x = 0;
@@ -63,8 +57,8 @@ struct LrnSpec {
   std::vector<Prefetch> prefetches{};
 };
 
-using LrnKernel = jit::Kernel<LrnArguments>;
+using LrnRowKernel = jit::Kernel<LrnRowArguments>;
 
-LrnKernel generate_lrn(const Target& target, const LrnSpec& spec);
+LrnRowKernel generate_lrn_rows(const Target& target, const LrnRowSpec& spec);
 
 }  // namespace tilefold::impl
