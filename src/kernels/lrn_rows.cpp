@@ -28,7 +28,8 @@ class RowWriter {
       terms_ = follow(offsetof(LrnRowArguments, terms), strides.terms);
     }
     for (const LrnRowSpec::Prefetch& prefetch : spec.prefetches) {
-      const size_t field = offsetof(LrnRowArguments, prefetched) + prefetch.pointer * sizeof(float*);
+      const size_t field =
+          offsetof(LrnRowArguments, prefetched) + prefetch.pointer * sizeof(float*);
       prefetched_.push_back(follow(field, prefetch.row_stride));
       k.advance(prefetched_.back(), prefetch.distance * kFloatBytes);
     }

@@ -50,6 +50,12 @@ ExpParts split_exp(Vec x) {
   return {rounded, small_expm1(fnma(n, kLn2Low, fnma(n, kLn2High, x)))};
 }
 
+Vec join_exp(Vec rounded, Vec excess) {
+  // 2^128 is no float, though part of the range that needs it is: there, scale in two steps.
+  const Vec capped = min(kRounder + 127, rounded);
+  return (excess + 1.F) * power_of_two(capped) * (rounded - capped + 1.F);
+}
+
 // At this bound n is -127, whose power of two comes out as 0.
 constexpr float kExpUnderflow = -88;
 
@@ -93,8 +99,8 @@ Vec positive_pow(Vec x, float exponent) {
   const Vec rounded = min(128.F, max(-127.F, rough)) + kRounder;
   const Vec fraction = fma(e, exponent, kRounder - rounded);
   const Vec r = fma(log_m, exponent, fraction * std::numbers::ln2_v<float>);
-  // r is out of range only where the power of two is 0 or infinite.
-  return (small_expm1(min(1.F, max(-1.F, r))) + 1.F) * power_of_two(rounded);
+  // r is out of range only where the result is 0 or infinite.
+  return join_exp(rounded, small_expm1(min(1.F, max(-1.F, r))));
 }
 
 }  // namespace
@@ -103,9 +109,7 @@ Vec abs(Vec x) { return bit_and(x, ~kSignBit); }
 
 Vec exp(Vec x) {
   const auto [rounded, excess] = split_exp(min(89.F, max(kExpUnderflow, x)));
-  // 2^128 is no float, though part of the range that needs it is: there, scale in two steps.
-  const Vec capped = min(kRounder + 127, rounded);
-  return (excess + 1.F) * power_of_two(capped) * (rounded - capped + 1.F);
+  return join_exp(rounded, excess);
 }
 
 Vec log(Vec x) {

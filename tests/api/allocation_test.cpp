@@ -55,5 +55,24 @@ TEST(PreparedCall, AllocatesNothing) {
   }
 }
 
+TEST(PreparedCall, OfLrnAllocatesNothing) {
+  set_num_threads(3);
+  Filled input({2, 40, 30, 30});
+  Filled result(input.shape);
+  for (const int64_t window : {5, 15, 50}) {
+    for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
+      const Lrn lrn(window);
+      const ConstTensor x(input.values.data(), input.shape, layout);
+      const Tensor y(result.values.data(), result.shape, layout);
+      lrn.prepare(Pass::forward, x, {}, y);
+      lrn.prepare(Pass::backward_data, x, x, y);
+      const int64_t before = allocations;
+      lrn(x, y);
+      lrn.backward(x, x, y);
+      EXPECT_EQ(allocations, before);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tilefold

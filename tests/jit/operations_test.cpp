@@ -114,7 +114,8 @@ TEST_P(Operations, OneValueAsSeveralSources) {
 TEST_P(Operations, Shuffles) {
   check_property(200, [] {
     const int lanes = GetParam().lanes;
-    const int64_t kind = draw(0, 2);  // Any; within quads; of whole quads.
+    const int64_t kind = draw(0, 3);  // Any; within quads; of whole quads; a slide.
+    const int group = draw_from({4, lanes});
     const bool one_source = one_in(3);
     const int start_of_b = one_source && one_in(2) ? 0 : lanes;
     Lanes pattern{};
@@ -122,6 +123,10 @@ TEST_P(Operations, Shuffles) {
       pattern[i] = draw(0, 2 * lanes - 1);
       if (kind == 1) pattern[i] = (i % 4 < 2 ? 0 : start_of_b) + i / 4 * 4 + pattern[i % 4] % 4;
       if (kind == 2) pattern[i] = pattern[i & ~3] / 4 * 4 + i % 4;
+      if (kind == 3) {
+        const uint32_t from = pattern[0] % group + i % group;
+        pattern[i] = from / group * lanes + i / group * group + from % group;
+      }
     }
 
     return difference([&](Builder& k, Int input, Int output) {
@@ -129,6 +134,44 @@ TEST_P(Operations, Shuffles) {
       k.store(output + 0, k.shuffle(a, one_source ? a : k.load(input + 64), pattern));
     });
   });
+}
+
+TEST_P(Operations, RootEstimatesKeepTheirBound) {
+  for (const Target& target : {GetParam(), GetParam().interpreted()}) {
+    const auto kernel = generate(target, [](Builder& k, Int input, Int output) {
+      k.store(output + 0, rsqrt_estimate(k.load(input + 0)));
+    });
+    std::array<float, kMaxLanes> values{0, kInfinity, -1};
+    std::array<float, kMaxLanes> roots{};
+    for (int i = -4000; i < 4000; ++i) {
+      values[3] = std::exp(float(i) / 50);
+      kernel({values.data(), roots.data(), {}});
+      ASSERT_NEAR(roots[3] * std::sqrt(double{values[3]}), 1,
+                  std::ldexp(1, -Builder(target).estimate_bits()));
+    }
+    EXPECT_TRUE(roots[0] == kInfinity && roots[1] == 0 && std::isnan(roots[2]));
+  }
+}
+
+// These shape the record itself, so the interpreter is no witness: plain code is.
+TEST_P(Operations, OperandsMovesAndInterleavingChangeNoValue) {
+  const std::vector<float> input = test_values(9);
+  std::array<float, kFloats> output{};
+  generate(GetParam(), [](Builder& k, Int from, Int to) {
+    k.interleave(3, [&](int i) {
+      const Vec value = k.variable(2.F);
+      k.move_into(value, k.operand(from + i * 64, k.lanes()) * value);
+      k.move_into(value, fnma(value, value, k.operand(from + 4, k.lanes() - i)));
+      k.store(to + i * 64, value);
+    });
+  })({input.data(), output.data(), {}});
+  for (int i = 0; i < 3; ++i) {
+    for (int lane = 0; lane < GetParam().lanes; ++lane) {
+      const float twice = 2 * input[i * 16 + lane];
+      const float addend = lane < GetParam().lanes - i ? input[1 + lane] : 0;
+      EXPECT_EQ(output[i * 16 + lane], std::fma(-twice, twice, addend));
+    }
+  }
 }
 
 TEST_P(Operations, PartialVectorsTouchNothingFurther) {

@@ -62,6 +62,12 @@ TEST_P(Math, Exp) {
 TEST_P(Math, Log) {
   expect_close(math::log, [](double x) { return std::log(x); });
 }
+TEST_P(Math, Pow) {
+  // Unlike std::pow, it takes minus infinity to a fractional power as it does any negative number.
+  expect_close([](math::Vec x) { return math::pow(x, -0.6F); },
+               [](double x) { return x < 0 ? std::nan("") : std::pow(x, double{-0.6F}); });
+  expect_close([](math::Vec x) { return math::pow(x, 3); }, [](double x) { return x * x * x; });
+}
 TEST_P(Math, Tanh) {
   expect_close(math::tanh, [](double x) { return std::tanh(x); });
 }

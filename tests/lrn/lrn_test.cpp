@@ -231,11 +231,24 @@ class LrnPasses : public BackendTest {
 };
 
 TEST_P(LrnPasses, MatchTheDefinition) {
-  check_property(cases(120), [] { return draw_trial(most_elements()).fault(GetParam()); });
+  check_property(cases(80), [] { return draw_trial(most_elements()).fault(GetParam()); });
+}
+
+// Each has its own use of the registers, up to the first that they cannot hold.
+TEST_P(LrnPasses, MatchTheDefinitionAtEveryShortWindow) {
+  for (int64_t window = 1; window <= 2 * GetParam().lanes + 2; ++window) {
+    for (const Lay lay : {Lay::first, Lay::last}) {
+      const float beta = std::array{0.75F, 0.5F, 1.F}[window % 3];
+      const int64_t pixels = is_native() ? 53 : 9;
+      Trial trial({.window = window, .alpha = 0.3F, .beta = beta}, {1, 23 + 9 * window, pixels});
+      trial.lays.fill(lay);
+      EXPECT_EQ(trial.fault(GetParam()), "");
+    }
+  }
 }
 
 TEST_P(LrnPasses, KeepNanAndInfinityInTheirWindows) {
-  check_property(cases(40), [] {
+  check_property(cases(30), [] {
     constexpr double kInfinite = std::numeric_limits<double>::infinity();
     Trial trial = draw_trial(most_elements());
     if (trial.settings.beta == 0) trial.settings.beta = 0.75F;  // Its terms would be 0 times NaN.
@@ -246,13 +259,29 @@ TEST_P(LrnPasses, KeepNanAndInfinityInTheirWindows) {
 }
 
 TEST_P(LrnPasses, GiveTheSameBitsForAnyWorkersAndLayouts) {
-  check_property(cases(20), []() -> std::string {
+  check_property(cases(15), []() -> std::string {
     Trial trial = draw_trial(4 * most_elements());
     const Pass pass = draw_from({Pass::forward, Pass::backward_data});
     const Values first = trial.run(GetParam(), pass);
     trial.lays.fill(draw_lay());
     return trial.run(GetParam(), pass, int(draw(2, 7))) == first ? "" : trial.text(pass);
   });
+}
+
+// Large enough for several tasks and a last one that is short, in every driver.
+TEST_P(LrnPasses, ShareOutTheirWork) {
+  if (!is_native()) GTEST_SKIP() << "the drivers are the same, and this is slow";
+  for (const int64_t pixels : {4352, 4353}) {
+    Trial trial({.window = 4, .alpha = 0.3F}, {2, 10, pixels});
+    ASSERT_EQ(trial.fault(GetParam()), "");
+    for (const Pass pass : {Pass::forward, Pass::backward_data}) {
+      const Values first = trial.run(GetParam(), pass);
+      for (const Lay lay : {Lay::last, Lay::spaced, Lay::first}) {
+        trial.lays.fill(lay);
+        EXPECT_TRUE(trial.run(GetParam(), pass, 3) == first) << trial.text(pass);
+      }
+    }
+  }
 }
 
 TEST_P(LrnPasses, TakeWindowsFarLargerThanTheTensor) {

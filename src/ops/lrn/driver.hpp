@@ -37,7 +37,7 @@ std::unique_ptr<Driver> make_streams(const Problem& problem, const Target& targe
 // For a short window along one axis, across rows that are contiguous in every tensor.
 bool can_sweep(const Problem& problem);
 int64_t sweep_scratch(const Problem& problem);
-std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target);
+std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target, int workers);
 
 // For any problem.
 int64_t tiles_scratch(const Problem& problem);

@@ -51,9 +51,9 @@ void validate_memory(const Call& call) {
   }
 }
 
-std::unique_ptr<Driver> make_driver(const Problem& problem, const Target& target) {
+std::unique_ptr<Driver> make_driver(const Problem& problem, const Target& target, int workers) {
   if (can_stream(problem, target)) return make_streams(problem, target);
-  return can_sweep(problem) ? make_sweep(problem, target) : make_tiles(problem, target);
+  return can_sweep(problem) ? make_sweep(problem, target, workers) : make_tiles(problem, target);
 }
 
 }  // namespace
@@ -68,11 +68,12 @@ Layer::Layer(const Settings& settings, const Target& target)
 
 Layer::Plan Layer::make_plan(const Call& call) const {
   const Problem problem = make_problem(settings_, call.pass, call.tensors());
-  Plan plan{Workspace(call.resources.executor.workers)};
+  const int workers = call.resources.executor.workers;
+  Plan plan{Workspace(workers)};
   // Another batch size may take another driver, and the scratch is to serve that too.
   plan.scratch =
       plan.workspace.each.add<float>(std::max(sweep_scratch(problem), tiles_scratch(problem)));
-  if (call.input.shape.elements() > 0) plan.driver = make_driver(problem, target_);
+  if (call.input.shape.elements() > 0) plan.driver = make_driver(problem, target_, workers);
   return plan;
 }
 

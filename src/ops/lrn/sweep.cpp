@@ -10,17 +10,20 @@ namespace {
 
 // Long runs keep the hardware's prefetcher going, which matters more than staying in L1.
 constexpr int64_t kMostStripFloats = 4096;
+constexpr int64_t kLeastStripFloats = 256;
 constexpr int64_t kRingStride = kMostStripFloats + 5 * kLineFloats;
 
 bool has_halo(const Axis& axis) { return axis.halo() > 0; }
 
 class Sweep : public Driver {
  public:
-  Sweep(const Problem& problem, const Target& target)
+  Sweep(const Problem& problem, const Target& target, int workers)
       : backward_(problem.backward), others_(problem.axes) {
     std::swap(swept_, *std::ranges::find_if(others_, has_halo));
     const int64_t pixels = others_[0].extent;
-    strip_ = round_up(even_block(pixels, kMostStripFloats), kLineFloats);
+    strips_ = ceil_div(pixels, kMostStripFloats);
+    if (task_count() % workers != 0) strips_ = round_up(strips_, workers);
+    strip_ = std::max(round_up(ceil_div(pixels, strips_), kLineFloats), kLeastStripFloats);
     strips_ = ceil_div(pixels, strip_);
     if (strips_ > 1) whole_ = generate(problem, target, strip_);
     last_ = generate(problem, target, pixels - (strips_ - 1) * strip_);
@@ -84,7 +87,7 @@ class Sweep : public Driver {
   Kernels generate(const Problem& problem, const Target& target, int64_t length) const {
     const auto taps = static_cast<int>(swept_.taps());
     LrnRowSpec spec{backward_ ? LrnStage::terms : LrnStage::output, problem.formula, taps, true,
-                 length};
+                    length};
     const auto prefetch = [&](int tensor, int64_t rows) {
       spec.prefetches.push_back({tensor, (rows + 1) * swept_.strides[tensor]});
     };
@@ -161,8 +164,8 @@ int64_t sweep_scratch(const Problem& problem) {
   return (1 + (problem.backward && taps <= kMaxLrnTaps ? 2 * taps : 0)) * kRingStride;
 }
 
-std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target) {
-  return std::make_unique<Sweep>(problem, target);
+std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target, int workers) {
+  return std::make_unique<Sweep>(problem, target, workers);
 }
 
 }  // namespace tilefold::impl::lrn
