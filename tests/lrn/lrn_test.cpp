@@ -234,15 +234,18 @@ TEST_P(LrnPasses, MatchTheDefinition) {
   check_property(cases(80), [] { return draw_trial(most_elements()).fault(GetParam()); });
 }
 
-// Each has its own use of the registers, up to the first that they cannot hold.
-TEST_P(LrnPasses, MatchTheDefinitionAtEveryShortWindow) {
-  for (int64_t window = 1; window <= 2 * GetParam().lanes + 2; ++window) {
-    for (const Lay lay : {Lay::first, Lay::last}) {
-      const float beta = std::array{0.75F, 0.5F, 1.F}[window % 3];
-      const int64_t pixels = is_native() ? 53 : 9;
-      Trial trial({.window = window, .alpha = 0.3F, .beta = beta}, {1, 23 + 9 * window, pixels});
-      trial.lays.fill(lay);
+// Each makes its own use of the registers, up to the first that is summed in parts.
+TEST_P(LrnPasses, AgreeAtEveryShortWindow) {
+  for (int64_t window = 1; window <= kMaxLrnTaps + 1; window += is_native() ? 1 : 4) {
+    for (const float beta : {0.75F, 0.5F, 1.F}) {
+      Trial trial({.window = window, .alpha = 0.3F, .beta = beta}, {1, 23 + 3 * window, 19});
       EXPECT_EQ(trial.fault(GetParam()), "");
+      for (const Pass pass : {Pass::forward, Pass::backward_data}) {
+        trial.lays.fill(Lay::first);
+        const Values first = trial.run(GetParam(), pass);
+        trial.lays.fill(Lay::last);
+        EXPECT_TRUE(trial.run(GetParam(), pass) == first) << trial.text(pass);
+      }
     }
   }
 }

@@ -90,6 +90,7 @@ bool can_stream(const Problem& problem, const Target& target) {
   for (int i = 0; i < kMaxRank; ++i) {
     if (i != window && problem.axes[i].halo() > 0) return false;
   }
+  if (problem.axes[window].taps() > kMaxLrnTaps) return false;  // Those add in another order.
   // A general power is one long chain, which the other drivers overlap better.
   return problem.has_contiguous_rows() && !problem.formula.uses_power() &&
          (window == 0 || suits_columns(problem, target)) &&
