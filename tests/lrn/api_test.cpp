@@ -68,6 +68,15 @@ TEST(LrnApi, TakesAnEmptyBatchAndNeedsNoMoreScratchForALargeOne) {
             lrn.scratch_bytes(Pass::backward_data, large, large, large));
 }
 
+TEST(LrnApi, TakesEmptyTensorsOfAnyExtents) {
+  constexpr int64_t kLong = int64_t{1} << 49;
+  const Lrn lrn(kLong, {.region = LrnRegion::within_channel});
+  for (const Dims& shape : {Dims{0, 1, kLong, kLong}, Dims{2, 0, kLong, kLong}}) {
+    const Tensor empty(nullptr, shape, {0, 0, 0, 0});
+    EXPECT_LT(lrn.scratch_bytes(Pass::forward, empty, {}, empty), 1 << 20);
+  }
+}
+
 TEST(LrnApi, RefusesBadOptions) {
   constexpr float kNotFinite = std::numeric_limits<float>::infinity();
   expect_lrn_error("lrn: the window is 0", [] { Lrn{0}; });

@@ -67,9 +67,13 @@ Layer::Layer(const Settings& settings, const Target& target)
 }
 
 Layer::Plan Layer::make_plan(const Call& call) const {
-  const Problem problem = make_problem(settings_, call.pass, call.tensors());
   const int workers = call.resources.executor.workers;
   Plan plan{Workspace(workers)};
+  Shape image = call.input.shape;
+  image.extents[0] = 1;
+  if (image.elements() == 0 || image.elements() == kHuge) return plan;  // No batch has any work.
+
+  const Problem problem = make_problem(settings_, call.pass, call.tensors());
   // Another batch size may take another driver, and the scratch is to serve that too.
   plan.scratch =
       plan.workspace.each.add<float>(std::max(sweep_scratch(problem), tiles_scratch(problem)));
