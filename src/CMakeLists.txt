@@ -21,6 +21,7 @@ add_library(tilefold_objects OBJECT
   kernels/copy.cpp
   kernels/dot.cpp
   kernels/epilogue.cpp
+  kernels/finite.cpp
   kernels/gemm.cpp
   kernels/lrn_formula.cpp
   kernels/lrn_rows.cpp
@@ -56,6 +57,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/direct/input_stage.cpp
   ops/conv/direct/row_kernels.cpp
   ops/conv/direct/tap_table.cpp
+  ops/conv/direct/upcoming.cpp
   ops/conv/gradient/cost.cpp
   ops/conv/gradient/direct.cpp
   ops/conv/gradient/direct_sums.cpp

@@ -9,9 +9,17 @@ constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kLineBytes = 64;
 constexpr int64_t kLineFloats = kLineBytes / kFloatBytes;
 
+// On Skylake a 64-bit division takes three times as long as a 32-bit one, which shows in the time
+// of small tasks.
+constexpr int64_t quotient(int64_t value, int64_t divisor) {
+  if (divisor == 1) return value;
+  if ((value | divisor) >> 32 != 0) return value / divisor;
+  return static_cast<uint32_t>(value) / static_cast<uint32_t>(divisor);
+}
+
 // For value >= 0 and divisor > 0.
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) {
-  return (value + divisor - 1) / divisor;
+  return quotient(value + divisor - 1, divisor);
 }
 constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return ceil_div(value, multiple) * multiple;
@@ -43,8 +51,8 @@ constexpr Range nth_block(int64_t total, int64_t size, int64_t index) {
 
 // Piece `index` of [0, total) cut into `parts` whose sizes differ by at most one.
 constexpr Range nth_share(int64_t total, int64_t parts, int64_t index) {
-  const int64_t size = total / parts;
-  const int64_t larger = total % parts;
+  const int64_t size = quotient(total, parts);
+  const int64_t larger = total - size * parts;
   return {index * size + std::min(index, larger), (index + 1) * size + std::min(index + 1, larger)};
 }
 

@@ -47,9 +47,14 @@ CopyKernel generate_plain(const Target& target, int64_t channels, RunStrides fro
   Builder k(target);
   const int width = from.channel == 1 && to.channel == 1 ? k.lanes() : 1;
   const int64_t at_once = int64_t{4} * width;
+  // The hardware does not follow short stretches that are far apart.
+  constexpr int64_t kPixelsAhead = 16;
+  const bool is_sparse = width > 1 && from.pixel > 2 * channels;
   const auto copy = [&](const Cursor& cursor, int64_t count) {
     for (int64_t i = 0; i < count; i += width) {
       const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
+      if (is_sparse && i % kLineFloats == 0)
+        k.prefetch_l2(cursor.from + (i + kPixelsAhead * from.pixel) * kFloatBytes);
       const Vec value = k.load(cursor.from + i * from.channel * kFloatBytes, lanes);
       k.store(cursor.to + i * to.channel * kFloatBytes, value, lanes);
     }
@@ -103,6 +108,20 @@ void transpose(Builder& k, const Cursor& cursor, int64_t from_stride, int64_t to
   }
 }
 
+// What comes next of each channel. Channels that lie close together, as the taps of weights do, are
+// one short stretch, and then it is a later row that comes next.
+void prefetch_planar(Builder& k, Int start, RunStrides planar, int64_t channels) {
+  constexpr int64_t kRowsAhead = 4;
+  if (planar.channel > 0 && planar.channel <= kLineFloats) {
+    for (int64_t i = 0; i < channels * planar.channel; i += kLineFloats) {
+      k.prefetch_l2(start + (i + kRowsAhead * planar.row) * kFloatBytes);
+    }
+    return;
+  }
+  for (int64_t i = 0; i < channels; ++i)
+    k.prefetch_l1(start + (i * planar.channel + kLineFloats) * kFloatBytes);
+}
+
 // Pixels are innermost, so that the channels-first side is touched in long runs.
 CopyKernel generate_transposing(const Target& target, int64_t channels, RunStrides from,
                                 RunStrides to, int pixels) {
@@ -110,11 +129,7 @@ CopyKernel generate_transposing(const Target& target, int64_t channels, RunStrid
   const Cursor channel = Cursor::from_arguments(k);
   const auto step = [&](const Cursor& cursor, int count) {
     const bool gathers = to.channel == 1;
-    const RunStrides planar = gathers ? from : to;
-    for (int64_t i = 0; i < count; ++i) {
-      k.prefetch_l1((gathers ? cursor.from : cursor.to) +
-                    (i * planar.channel + kLineFloats) * kFloatBytes);
-    }
+    prefetch_planar(k, gathers ? cursor.from : cursor.to, gathers ? from : to, count);
     if (gathers) {
       transpose(k, cursor, from.channel, to.pixel, count, pixels);
     } else {

@@ -13,10 +13,11 @@ using jit::Vec;
 // Weights come from L2 faster than the hardware prefetches them, unless they are so few as to stay
 // in L1. Asking for them this far ahead is worth 8% on Skylake.
 constexpr int64_t kWeightLookaheadBytes = 1024;
-constexpr int64_t kShallow = 32;
 
 // K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no loop.
-int64_t unrolled_steps(int64_t depth) { return depth < 12 ? depth : 4; }
+int64_t unrolled_steps(const Gemm& gemm) {
+  return gemm.depth < (gemm.tap_stride ? 17 : 12) ? gemm.depth : 4;
+}
 
 class GemmWriter {
  public:
@@ -59,40 +60,55 @@ class GemmWriter {
     const Int input =
         at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
     for_each_tap(k_, input, k_.argument(offsetof(ReduceArguments, weights)), [&](Int a, Int b) {
-      const int64_t unrolled = unrolled_steps(gemm_.depth);
+      const int64_t unrolled = unrolled_steps(gemm_);
       const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
+      const auto step_at = [&](int64_t i) {
+        const std::vector<Address> pixels = pixels_at(a + i * input_bytes, columns);
+        k_.accumulate_tile(sums, pixels, b + i * weight_bytes_);
+        prefetch_weights(b + i * weight_bytes_);
+        prefetch_input(pixels.back(), i);
+      };
       k_.repeat(gemm_.depth / unrolled, [&] {
         for (int64_t i = 0; i < unrolled; ++i) {
-          step(sums, columns, a + i * input_bytes, b + i * weight_bytes_);
+          step_at(i);
           streams_.fetch(i, unrolled);
         }
         k_.advance(a, unrolled * input_bytes);
         k_.advance(b, unrolled * weight_bytes_);
         streams_.advance();
       });
-      for (int64_t i = 0; i < gemm_.depth % unrolled; ++i) {
-        step(sums, columns, a + i * input_bytes, b + i * weight_bytes_);
-      }
+      for (int64_t i = 0; i < gemm_.depth % unrolled; ++i) step_at(i);
     });
   }
 
-  void step(const std::vector<Vec>& sums, int columns, Address a, Address b) {
+  std::vector<Address> pixels_at(Address first, int columns) const {
     std::vector<Address> pixels;
-    pixels.reserve(sums.size());
+    pixels.reserve(size_t{1} * gemm_.rows * columns);
     for (int row = 0; row < gemm_.rows; ++row) {
       for (int column = 0; column < columns; ++column) {
-        pixels.push_back(a + (row * gemm_.row_stride + column * gemm_.column_stride) * kFloatBytes);
+        pixels.push_back(first +
+                         (row * gemm_.row_stride + column * gemm_.column_stride) * kFloatBytes);
       }
     }
-    k_.accumulate_tile(sums, pixels, b);
-    if (gemm_.depth < kShallow && gemm_.ending != Ending::partial) return;
-    const int64_t steps_ahead = ceil_div(kWeightLookaheadBytes, row_bytes());
-    for (int64_t line = 0; line < row_bytes(); line += kLineBytes) {
-      k_.prefetch_l1(b + (steps_ahead * weight_bytes_ + line));
+    return pixels;
+  }
+
+  void prefetch_weights(Address row) {
+    const int64_t ahead = ceil_div(kWeightLookaheadBytes, row_bytes()) * weight_bytes_;
+    for (int64_t line = 0; !gemm_.weights_stay_in_l1 && line < row_bytes(); line += kLineBytes) {
+      k_.prefetch_l1(row + (ahead + line));
     }
-    if (std::abs(gemm_.depth_stride) >= kLineFloats) {
-      k_.prefetch_l1(pixels.back() + 2 * steps_ahead * gemm_.depth_stride * kFloatBytes);
+  }
+
+  // Where each K step has a cache line of its own. They may all share one set, so not far ahead.
+  void prefetch_input(Address pixel, int64_t step) {
+    constexpr int64_t kStepsAhead = 4;
+    if (std::abs(gemm_.depth_stride) < kLineFloats) return;
+    int64_t ahead = kStepsAhead * gemm_.depth_stride;
+    if (gemm_.tap_stride && step + kStepsAhead >= gemm_.depth) {
+      ahead += *gemm_.tap_stride - gemm_.depth * gemm_.depth_stride;
     }
+    k_.prefetch_l1(pixel + ahead * kFloatBytes);
   }
 
   void if_resumed(const Builder::Body& body) {
@@ -132,6 +148,7 @@ class GemmWriter {
   const Epilogue& epilogue_;
   int64_t vectors_;
   int64_t weight_bytes_;  // Of one K step.
+
   Int column_ = k_.integer(0);
   PrefetchStreams streams_;
 };
@@ -147,7 +164,7 @@ int gemm_tile_pixels(const Target& target, int64_t channels) {
 
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {
   return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels)) *
-         (gemm.depth / unrolled_steps(gemm.depth));
+         (gemm.depth / unrolled_steps(gemm));
 }
 
 ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,

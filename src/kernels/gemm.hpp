@@ -28,10 +28,16 @@ struct Gemm {
   int64_t row_stride = 0;
   int64_t column_stride = 0;
   int64_t depth_stride = 1;
+  std::optional<int64_t> tap_stride{};  // If it is mostly the same. Only for prefetching.
 
   std::optional<int64_t> weight_stride{};  // Along the depth, if they are not dense.
+
   Ending ending = Ending::epilogue;
+  bool weights_stay_in_l1 = false;
 };
+
+// With less depth than this, prefetching the weights costs more than it saves.
+constexpr int64_t kShallowDepth = 32;
 
 // The most pixels in a register tile that is this wide.
 int gemm_tile_pixels(const Target& target, int64_t channels);

@@ -28,8 +28,8 @@ PrefetchStreams::PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest) 
     const int64_t lines = ceil_div(fastest[i], kLineBytes);
     if (lines == 0) continue;
     const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
-    streams_.push_back({k.argument(field + offsetof(Prefetch, start)),
-                        k.argument(field + offsetof(Prefetch, step)), lines});
+    streams_.push_back(
+        {k.argument(field + offsetof(Prefetch, start)), field + offsetof(Prefetch, step), lines});
   }
 }
 
@@ -43,7 +43,7 @@ void PrefetchStreams::fetch(int64_t part, int64_t parts) const {
 }
 
 void PrefetchStreams::advance() const {
-  for (const Stream& stream : streams_) k_.advance(stream.next, stream.step);
+  for (const Stream& stream : streams_) k_.advance(stream.next, k_.argument(stream.step_field));
 }
 
 }  // namespace tilefold::impl

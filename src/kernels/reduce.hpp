@@ -20,10 +20,21 @@ struct Tap {
   int64_t weights = 0;
 };
 
+// The step that covers `bytes` in time. Past a few lines, it would starve the kernel's own loads.
+inline int64_t prefetch_pace(int64_t bytes, int64_t steps) {
+  return std::min(8 * kLineBytes, ceil_div(bytes, std::max<int64_t>(steps, 1)));
+}
+
+using Stretch = std::span<const std::byte>;
+
 // Memory that a kernel brings into L2, a step at a time, for a later call.
 struct Prefetch {
   const void* start = nullptr;
   int64_t step = 0;  // Bytes.
+
+  static Prefetch of(Stretch memory, int64_t steps) {
+    return {memory.data(), prefetch_pace(std::ssize(memory), steps)};
+  }
 
   // For a call that makes this many steps. What is left is for the calls after it.
   Prefetch take(int64_t steps) {
@@ -33,19 +44,15 @@ struct Prefetch {
   }
 };
 
-// The step that covers `bytes` in time. Past a few lines, it would starve the kernel's own loads.
-inline int64_t prefetch_pace(int64_t bytes, int64_t steps) {
-  return std::min(8 * kLineBytes, ceil_div(bytes, std::max<int64_t>(steps, 1)));
-}
+constexpr int kPrefetchStreams = 3;
 
-// For one of several calls that prefetch it together.
-inline std::span<const std::byte> share_of(std::span<const std::byte> memory, int64_t parts,
-                                           int64_t index) {
-  const Range share = nth_share(std::ssize(memory), parts, index);
-  return memory.subspan(share.begin, share.size());
-}
+using Prefetches = std::array<Prefetch, kPrefetchStreams>;
 
-constexpr int kPrefetchStreams = 2;
+inline Prefetches take_steps(Prefetches& streams, int64_t steps) {
+  const Prefetches taken = streams;
+  for (Prefetch& stream : streams) stream.take(steps);
+  return taken;
+}
 
 // The most bytes a step that each stream will be asked for. 0: no such stream.
 using PrefetchPaces = std::array<int64_t, kPrefetchStreams>;
@@ -62,7 +69,7 @@ struct ReduceArguments {
   int64_t resume = 0;  // Start from `partial`, not from 0.
   int64_t finish = 1;  // End in the epilogue, not in `partial`.
 
-  std::array<Prefetch, kPrefetchStreams> prefetch{};
+  Prefetches prefetch{};
 };
 
 using ReduceKernel = jit::Kernel<ReduceArguments>;
@@ -86,7 +93,7 @@ class PrefetchStreams {
  private:
   struct Stream {
     jit::Int next;
-    jit::Int step;
+    size_t step_field;  // It is read anew each time, to spare a register.
     int64_t lines;
   };
 

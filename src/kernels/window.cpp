@@ -13,8 +13,13 @@ constexpr int64_t kTapsAtOnce = 5;  // Weights held in registers.
 
 class WindowWriter {
  public:
-  WindowWriter(Builder& k, const Window& window, const Epilogue& epilogue, bool is_gradient)
-      : k_(k), window_(window), epilogue_(epilogue), is_gradient_(is_gradient) {}
+  WindowWriter(Builder& k, const Window& window, const PrefetchPaces& fastest,
+               const Epilogue& epilogue, bool is_gradient)
+      : k_(k),
+        window_(window),
+        epilogue_(epilogue),
+        is_gradient_(is_gradient),
+        streams_(k, fastest) {}
 
   void write() {
     const int64_t tiles = ceil_div(window_.columns, kWindowTilePixels);
@@ -65,11 +70,13 @@ class WindowWriter {
         for (Vec& sum : sums) sum = k_.variable(0.F);
       }
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
+        streams_.fetch(0, 1);
         for (int64_t j = 0; j < window_.group_inputs; ++j) {
           for (int64_t i = 0; i < ceil_div(window_.width, kTapsAtOnce); ++i) {
             accumulate(sums, columns, nth_block(window_.width, kTapsAtOnce, i), {a, b, groups, j});
           }
         }
+        streams_.advance();
       });
       if (!is_gradient_) finish_tile(k_, epilogue_, shape, place, sums);
       k_.advance(input, groups * window_.group_inputs * kFloatBytes);
@@ -127,20 +134,28 @@ class WindowWriter {
   const Epilogue& epilogue_;
   bool is_gradient_;
   Int column_ = k_.integer(0);
+  PrefetchStreams streams_;
 };
 
 }  // namespace
 
-ReduceKernel generate_window(const Target& target, const Window& window, const Epilogue& epilogue) {
+int64_t window_prefetch_steps(const Target& target, const Window& window) {
+  return ceil_div(window.columns, kWindowTilePixels) *
+         ceil_div(window.groups,
+                  window_groups(target.lanes, window.group_inputs, window.group_outputs));
+}
+
+ReduceKernel generate_window(const Target& target, const Window& window,
+                             const PrefetchPaces& fastest, const Epilogue& epilogue) {
   Builder k(target);
-  WindowWriter(k, window, epilogue, false).write();
+  WindowWriter(k, window, fastest, epilogue, false).write();
   return ReduceKernel(k);
 }
 
 ReduceKernel generate_window_gradient(const Target& target, const Window& window,
-                                      int64_t gradient_stride) {
+                                      const PrefetchPaces& fastest, int64_t gradient_stride) {
   Builder k(target);
-  WindowWriter(k, window, {{}, {{.column = gradient_stride}}}, true).write();
+  WindowWriter(k, window, fastest, {{}, {{.column = gradient_stride}}}, true).write();
   return ReduceKernel(k);
 }
 

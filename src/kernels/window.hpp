@@ -37,11 +37,15 @@ struct Window {
   int64_t weight_tap_stride = 0;
 };
 
-ReduceKernel generate_window(const Target& target, const Window& window, const Epilogue& epilogue);
+// How many prefetch steps a call makes for each entry of the table.
+int64_t window_prefetch_steps(const Target& target, const Window& window);
+
+ReduceKernel generate_window(const Target& target, const Window& window,
+                             const PrefetchPaces& fastest, const Epilogue& epilogue);
 
 // Its adjoint: reads the outputs' gradient from tensors[0], whose pixels are `gradient_stride`
 // floats apart, and adds the weights' gradient to `weights`.
 ReduceKernel generate_window_gradient(const Target& target, const Window& window,
-                                      int64_t gradient_stride);
+                                      const PrefetchPaces& fastest, int64_t gradient_stride);
 
 }  // namespace tilefold::impl

@@ -123,7 +123,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
         const Int pixel = k.load_int(pixels + i * int64_t{sizeof(float*)});
         k.advance(pixel, offset);
         inputs[i] = k.load(pixel + 0, lanes);
-        k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
+        if (shape.next_tile != 0) k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
       }
       if (shape.adds_pixels)
         k.assign(total, std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]) + total);

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/direct/upcoming.hpp"
 #include "ops/conv/output_stage.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
@@ -15,9 +15,7 @@ constexpr double kStretchCycles = 60;  // To start on a stretch of one channel o
 
 // Those that have outputs.
 double phase_count(const Problem& problem) {
-  double count = 1;
-  for (const Axis& axis : problem.axes) count *= real(axis.elements({0, 1}).size());
-  return count;
+  return real(volume(problem.elements_of(Point{1, 1, 1, 1})));
 }
 
 // All of a direct plan's kernel calls, with their data in the cache.
@@ -56,15 +54,6 @@ double planar_cycles(const Problem& problem, const WinogradPlan& plan, double in
   return real(runs) * (gathered + scattered) * kStretchCycles;
 }
 
-// Reading the input and writing the output once.
-double activation_traffic(const Problem& problem, const Cpu& cpu) {
-  const double total =
-      bytes(real(volume(problem.along_axes(&Axis::input))) * real(problem.input_channels()) +
-            real(volume(problem.along_axes(&Axis::output))) * phase_count(problem) *
-                real(problem.output_channels()));
-  return l2_misses(total, cpu) * reread(total, cpu);
-}
-
 }  // namespace
 
 Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
@@ -100,8 +89,14 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   const double weights = bytes(depth * real(panels.total_width()));
   const double in_use = weights / real(sweeps);
   const double chunks = std::min(in_use, real(cpu.l2_bytes) / 4);
-  const double block_bytes = bytes(2 * block_input + block_output);
-  double traffic = activation_traffic(problem, cpu);
+  const UpcomingBytes upcoming(problem, input, cpu);
+  const bool prefetches_output = upcoming.output > 0 && sweeps == 1;
+  const double block_bytes =
+      bytes(2 * block_input + block_output) + (prefetches_output ? real(upcoming.output) : 0);
+  const Activations all(problem, cpu);
+  double traffic = (all.input + all.output) * all.byte_cycles;
+  serial += kUnhiddenShare * all.byte_cycles *
+            ((upcoming.input > 0 ? 0 : all.input) + (prefetches_output ? 0 : all.output));
   if (problem.given_weights) {
     serial += visits(sweeps) / real(sweeps) * packing_cycles(weights / kFloatBytes, cpu);
     const double all_input = real(blocks) * bytes(block_input);
@@ -178,7 +173,8 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
   const auto transform = [&](double channels, double misses) {
     return tiles * positions * channels * transform_cycles(positions, misses, far, cpu.target);
   };
-  const double activations = activation_traffic(problem, cpu);
+  const Activations all(problem, cpu);
+  const double activations = (all.input + all.output) * all.byte_cycles;
   const double edges = (activations + planar_cycles(problem, plan, inputs, outputs)) / 2;
   const double forward =
       transform(inputs, l2_misses(fused ? block_products : block_inputs, cpu)) + edges;

@@ -28,6 +28,9 @@ inline double overlapped(double compute, double traffic) {
   return std::sqrt(std::hypot(compute * compute, traffic * traffic));
 }
 
+// The hardware prefetches a tensor that no kernel does, but leaves this share of the wait.
+constexpr double kUnhiddenShare = 0.35;
+
 // The share of a working set that is gone from L2 when it is next wanted.
 inline double l2_misses(double working_bytes, const Cpu& cpu) {
   return std::clamp(0.8 * (working_bytes / real(cpu.l2_bytes) - 0.5), 0.0, 1.0);
@@ -42,6 +45,20 @@ inline double far_cycles(double working_bytes, const Cpu& cpu) {
 inline double reread(double array_bytes, const Cpu& cpu) {
   return array_bytes * far_cycles(array_bytes, cpu);
 }
+
+// The input and the output, or its gradient.
+struct Activations {
+  Activations(const Problem& problem, const Cpu& cpu)
+      : input(
+            bytes(real(volume(problem.along_axes(&Axis::input))) * real(problem.input_channels()))),
+        output(bytes(real(volume(problem.elements_of(problem.along_axes(&Axis::output)))) *
+                     real(problem.output_channels()))),
+        byte_cycles(l2_misses(input + output, cpu) * far_cycles(input + output, cpu)) {}
+
+  double input;  // Bytes.
+  double output;
+  double byte_cycles;  // To fetch one.
+};
 
 // A small problem is not worth waking every worker for.
 inline int workers_worth(double cycles, int workers) {

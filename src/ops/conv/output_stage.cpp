@@ -7,14 +7,6 @@ namespace {
 
 bool needs_staging(const Strides& tensor) { return tensor.channel != 1 && tensor.channel != 0; }
 
-// The elements of the output that a block covers with all its phases.
-Point with_phases(const Problem& problem, Point block) {
-  for (int i = 0; i < kAxes; ++i) {
-    if (problem.axes[i].phases > 1) block[i] = problem.axes[i].elements({0, block[i]}).size();
-  }
-  return block;
-}
-
 }  // namespace
 
 int64_t OutputStage::staged_tensors(const Problem& problem) {
@@ -23,11 +15,11 @@ int64_t OutputStage::staged_tensors(const Problem& problem) {
 
 OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Point& block,
                          const Target& target, ScratchLayout& layout)
-    : post_ops_(problem.post_ops), steps_(with_phases(problem, {1, 1, 1, 1})) {
-  const Point extents = with_phases(problem, block);
+    : post_ops_(problem.post_ops), steps_(problem.elements_of(Point{1, 1, 1, 1})) {
+  const Point extents = problem.elements_of(block);
   staged_ = Strides::dense(extents, panels.widest());
   const bool reads_output = std::ranges::count(post_ops_, PostOpKind::sum, &PostOp::kind) > 0;
-  const int64_t usual_pixels = std::min(extents[kWidth], problem.axes[kWidth].elements());
+  const int64_t usual_pixels = extents[kWidth];
   const auto copiers = [&](RunStrides from, RunStrides to) {
     return BySize<Copier>(panels.run, panels.size, [&](int64_t channels) {
       return Copier(target, channels, from, to, usual_pixels);

@@ -59,6 +59,7 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
             std::min(panels_.count(), ceil_div(weights.shape.elements(), kLeastWeightsEach));
         return Repacking{{geometry_.layout_of(weights, Pass::forward), panels_,
                           panels_.group_inputs, Packer::Way::pack, target_},
+                         FiniteCheck(target_),
                          Workspace(static_cast<int>(std::min<int64_t>(workers, worth)))};
       });
   std::atomic<bool> finite = true;
@@ -67,7 +68,7 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
       for (int64_t index = 0; tasks.take(index);) {
         const Panel panel = panels_[index];
         repacking->pack(weights.data, panel, {0, panels_.group_inputs}, piece(panel).data());
-        if (!all_finite(piece(panel))) finite = false;
+        if (!repacking->is_finite(piece(panel))) finite = false;
         for (const Form& form : forms_) transform(form, index);
       }
     });

@@ -1,6 +1,7 @@
 // A layer's copy of its weights, which direct kernels read as it is, and Winograd's forms of it.
 #pragma once
 
+#include "kernels/finite.hpp"
 #include "ops/conv/geometry.hpp"
 #include "ops/conv/winograd/weights.hpp"
 #include "ops/plan_cache.hpp"
@@ -30,6 +31,7 @@ class OwnWeights {
 
   struct Repacking {
     Packer pack;
+    FiniteCheck is_finite;
     Workspace space;
   };
 

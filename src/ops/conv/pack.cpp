@@ -1,7 +1,6 @@
 #include "ops/conv/pack.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/tensor.hpp"
 
@@ -81,15 +80,6 @@ void Packer::operator()(float* weights, const Panel& panel, Range inputs, float*
       }
     }
   }
-}
-
-bool all_finite(std::span<const float> values) {
-  // Without a branch, so that it vectorises: only an exponent of all ones carries into the sign.
-  uint32_t carries = 0;
-  for (const float value : values) {
-    carries |= (std::bit_cast<uint32_t>(value) & 0x7f800000) + 0x00800000;
-  }
-  return carries >> 31 == 0;
 }
 
 }  // namespace tilefold::impl::conv

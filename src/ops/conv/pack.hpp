@@ -4,7 +4,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "kernels/copy.hpp"
 #include "ops/conv/by_size.hpp"
@@ -50,7 +49,5 @@ class Packer {
   int64_t output_step_;
   std::optional<BySize<Copier>> copiers_;
 };
-
-bool all_finite(std::span<const float> values);
 
 }  // namespace tilefold::impl::conv

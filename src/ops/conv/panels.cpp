@@ -54,8 +54,8 @@ int64_t Panels::tile_pixels(const Target& target) const {
 }
 
 Panel Panels::operator[](int64_t index) const {
-  const int64_t runs_before = index / per_run;
-  const int64_t place = index % per_run;
+  const int64_t runs_before = quotient(index, per_run);
+  const int64_t place = index - runs_before * per_run;
   const Range within = nth_block(run, size, place);
   const Range outputs{runs_before * run + within.begin, runs_before * run + within.end};
   const Range groups = reduction != Reduction::window

@@ -46,8 +46,7 @@ Strides Strides::dense(const Point& extents, int64_t pixel_floats) {
 }
 
 Problem in_plain_form(Problem problem) {
-  Point elements;
-  for (int i = 0; i < kAxes; ++i) elements[i] = problem.axes[i].elements();
+  const Point elements = problem.elements_of(problem.along_axes(&Axis::output));
   problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels());
   problem.tensors = {Strides::dense(elements, problem.output_channels())};
   problem.post_ops.clear();

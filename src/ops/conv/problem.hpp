@@ -27,7 +27,11 @@ inline int64_t volume(const Point& extents) {
 // Point `index` of a grid in row-major order, starting again after the last.
 inline Point unravel(int64_t index, const Point& extents) {
   Point point;
-  for (int axis = kWidth; axis >= 0; index /= extents[axis--]) point[axis] = index % extents[axis];
+  for (int axis = kWidth; axis >= 0; --axis) {
+    const int64_t outer = quotient(index, extents[axis]);
+    point[axis] = index - outer * extents[axis];
+    index = outer;
+  }
   return point;
 }
 
@@ -127,6 +131,16 @@ struct Problem {
   int64_t depth() const { return volume(along_axes(&Axis::taps)) * group_inputs; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
   bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
+  // What a box, or a block, covers of the output with all its phases.
+  Box elements_of(Box box) const {
+    for (int i = 0; i < kAxes; ++i) box[i] = axes[i].elements(box[i]);
+    return box;
+  }
+  Point elements_of(Point block) const {
+    for (int i = 0; i < kAxes; ++i) block[i] = axes[i].elements({0, block[i]}).size();
+    return block;
+  }
+
   Point along_axes(int64_t Axis::*field) const {
     return {axes[kBatch].*field, axes[kDepth].*field, axes[kHeight].*field, axes[kWidth].*field};
   }

@@ -12,7 +12,7 @@ struct DirectBlocks::Work {
   const float* input;
   int64_t row_steps = 0;    // A kernel call's prefetch steps, for each entry.
   int64_t block_steps = 0;  // Those of all the block's rows.
-  Prefetch next_input{};
+  Prefetches streams{};
 };
 
 DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const DirectPlan& plan,
@@ -36,7 +36,7 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
 
 void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const float> weights,
                            int64_t offset, const OutputBlock& output,
-                           std::span<const std::byte> upcoming) const {
+                           const Upcoming& upcoming) const {
   const RowKernels& kernels = by_channels_[panel.outputs.size()];
   Work work{kernels,     output,
             weights,     offset,
@@ -46,8 +46,7 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const f
     work.block_steps *=
         axis == plan_.row_axis ? ceil_div(box[axis].size(), plan_.rows) : box[axis].size();
   }
-  work.next_input = {upcoming.data(),
-                     prefetch_pace(std::ssize(upcoming), work.block_steps * kernels.taps().size())};
+  work.streams = upcoming.over(work.block_steps * kernels.taps().size());
   kernels.taps().for_each_phase([&](const Phase& phase) { compute_phase(work, phase, box); });
 }
 
@@ -74,7 +73,7 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
     int64_t ahead = work.offset + (chunk.end < taps.size() ? taps[chunk.end].weights / kFloatBytes
                                                            : work.kernels.weight_floats());
     if (ahead >= std::ssize(work.weights)) ahead = 0;
-    Prefetch next_weights{&work.weights[ahead], prefetch_pace(entry_bytes, work.block_steps)};
+    work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, work.block_steps)};
 
     for_each_row(box, plan_.tile(), [&](const Point& position) {
       const int64_t rows = std::min(plan_.rows, box[plan_.row_axis].end - position[plan_.row_axis]);
@@ -88,8 +87,7 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
         call.input += (position[i] - box[i].begin) * input_.layout().output_stride(i);
         pixel[i] = position[i] * axes_[i].phases + phase.index[i];
       }
-      const int64_t steps = work.row_steps * call.tap_count;
-      call.prefetch = {next_weights.take(steps), work.next_input.take(steps)};
+      call.prefetch = take_steps(work.streams, work.row_steps * call.tap_count);
       output_.locate(work.output, pixel, tensors);
       by_rows[rows](call);
       call.partial += rows * box[kWidth].size() * work.width;

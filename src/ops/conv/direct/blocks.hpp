@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/conv/direct/row_kernels.hpp"
+#include "ops/conv/direct/upcoming.hpp"
 #include "ops/conv/output_stage.hpp"
 
 namespace tilefold::impl::conv {
@@ -18,9 +19,9 @@ class DirectBlocks {
   }
 
   // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
-  // holds this panel's at `offset`. `upcoming` is memory to bring into the cache meanwhile.
+  // holds this panel's at `offset`.
   void compute(const Box& box, const Panel& panel, std::span<const float> weights, int64_t offset,
-               const OutputBlock& output, std::span<const std::byte> upcoming = {}) const;
+               const OutputBlock& output, const Upcoming& upcoming = {}) const;
 
  private:
   struct Work;

@@ -1,4 +1,5 @@
 #include "ops/conv/driver.hpp"
+#include "kernels/finite.hpp"
 #include "ops/conv/direct/blocks.hpp"
 #include "ops/conv/pack.hpp"
 
@@ -18,6 +19,7 @@ class DirectDriver final : public Driver {
     if (!problem.given_weights) return;
     pack_.emplace(*problem.given_weights, panels_, problem.group_inputs, Packer::Way::pack,
                   cpu.target);
+    if (problem.finite_weights && problem.is_padded()) is_finite_.emplace(cpu.target);
     packed_ = space_.each.add<float>(capped_product(sweep_, pack_->piece_floats(panels_.widest())));
   }
 
@@ -33,7 +35,7 @@ class DirectDriver final : public Driver {
       int64_t block = -1;
       Box box;
       Range staged_inputs;
-      std::span<const std::byte> next_input;
+      Upcoming next;
       for (int64_t task = 0; tasks.take(task);) {
         if (!Range{sweep.begin * blocks, sweep.end * blocks}.contains(task)) {
           sweep = nth_block(panels_.count(), sweep_, task / blocks / sweep_);
@@ -44,9 +46,9 @@ class DirectDriver final : public Driver {
         if (its_block != block) {
           block = its_block;
           box = grid_[block];
-          for (int i = 0; i < kAxes; ++i) output.box[i] = problem_.axes[i].elements(box[i]);
+          output.box = problem_.elements_of(box);
           staged_inputs = {};
-          next_input = dense_input(problem_, pointers.input, grid_[block + 1]);
+          next = Upcoming::of(problem_, pointers, grid_[block + 1]);
         }
         const Panel panel = panels_[sweep.begin + index];
         if (panel.inputs != staged_inputs) blocks_.stage(box, panel, output);
@@ -55,7 +57,7 @@ class DirectDriver final : public Driver {
         output.channels = panel.outputs;
         output_.open(output);
         blocks_.compute(box, panel, weights, (panel.column - first_column) * problem_.depth(),
-                        output, share_of(next_input, sweep.size(), index));
+                        output, next.share(sweep.size(), index));
         output_.close(output);
       }
     });
@@ -72,9 +74,7 @@ class DirectDriver final : public Driver {
       (*pack_)(pointers.given_weights, panel, {0, problem_.group_inputs}, end);
       end += pack_->piece_floats(panel.width);
     }
-    if (problem_.finite_weights && problem_.is_padded() && !all_finite({start, end})) {
-      *pointers.spoiled = true;
-    }
+    if (is_finite_ && !(*is_finite_)({start, end})) *pointers.spoiled = true;
     return {start, end};
   }
 
@@ -85,6 +85,7 @@ class DirectDriver final : public Driver {
   OutputStage output_;
   DirectBlocks blocks_;
   std::optional<Packer> pack_;
+  std::optional<FiniteCheck> is_finite_;  // If the plan counts on it.
   Slot<float> packed_;
 };
 

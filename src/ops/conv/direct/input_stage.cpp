@@ -120,21 +120,4 @@ void InputStage::fill_stretch(const float* row, int64_t first, int64_t count, in
   copy_[channels](from, to + inside.begin * pixel_floats, inside.size());
 }
 
-std::span<const std::byte> dense_input(const Problem& problem, const float* input, const Box& box) {
-  Point first;
-  Point last;
-  int64_t floats_read = problem.input_channels();
-  for (int i = 0; i < kAxes; ++i) {
-    const Axis& axis = problem.axes[i];
-    first[i] = std::max<int64_t>(axis.source(box[i].begin, 0), 0);
-    last[i] = std::min(axis.source(box[i].end - 1, axis.taps - 1), axis.input - 1);
-    if (last[i] < first[i]) return {};
-    floats_read *= std::min(last[i] - first[i] + 1, box[i].size() * axis.taps);
-  }
-  const int64_t begin = problem.input.offset(first, 0);
-  const int64_t floats = problem.input.offset(last, problem.input_channels() - 1) + 1 - begin;
-  if (floats <= 0 || floats > floats_read + floats_read / 2) return {};
-  return std::as_bytes(std::span(input + begin, floats));
-}
-
 }  // namespace tilefold::impl::conv

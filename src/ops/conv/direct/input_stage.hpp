@@ -3,7 +3,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 
 #include "base/scratch.hpp"
 #include "kernels/copy.hpp"
@@ -83,8 +82,5 @@ class InputStage {
   Slot<float> staged_;
   BySize<Copier> copy_;
 };
-
-// The stretch of the input that a box reads, if it reads most of it.
-std::span<const std::byte> dense_input(const Problem& problem, const float* input, const Box& box);
 
 }  // namespace tilefold::impl::conv

@@ -2,6 +2,7 @@
 
 #include "kernels/dot.hpp"
 #include "kernels/gemm.hpp"
+#include "ops/conv/direct/upcoming.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -12,6 +13,13 @@ auto for_blocks_of(const Axis& axis, int64_t block, const Make& make) {
   BySize<decltype(make(block))> items(axis.output, block, make);
   items.cover(axis.positions(axis.phases - 1), block, make);
   return items;
+}
+
+// Weights that come with the call were packed a moment ago, so they are in L2 if they fit.
+bool weights_miss_l2(const Problem& problem, const Panels& panels, const Cpu& cpu) {
+  if (panels.reduction == Reduction::window) return false;
+  const int64_t width = problem.given_weights ? panels.widest() : panels.total_width();
+  return problem.depth() * width * kFloatBytes > cpu.l2_bytes / (problem.given_weights ? 2 : 4);
 }
 
 struct RowWriter {
@@ -30,33 +38,35 @@ struct RowWriter {
             .depth = taps.entry_depth(),
             .row_stride = input.output_stride(plan.row_axis),
             .column_stride = input.output_stride(kWidth),
-            .ending = taps.has_chunks() ? Ending::as_told : Ending::epilogue};
+            .ending = taps.has_chunks() ? Ending::as_told : Ending::epilogue,
+            .weights_stay_in_l1 = taps.entry_depth() < kShallowDepth};
   }
 
   Dot dot(int64_t columns) const {
     return {columns, static_cast<int>(channels), taps.entry_depth(), input.output_stride(kWidth)};
   }
 
+  Window window(const TapRow& row, int64_t columns) const {
+    return window_of(problem, panels, input, row, channels, columns);
+  }
+
   int64_t prefetch_steps(int64_t columns) const {
-    if (panels.reduction == Reduction::window) return 0;
+    if (panels.reduction == Reduction::window)
+      return window_prefetch_steps(cpu.target, window({}, columns));
     return panels.reduction == Reduction::gemm ? gemm_prefetch_steps(cpu.target, gemm(columns, 1))
                                                : dot_prefetch_steps(cpu.target, dot(columns));
   }
 
-  // For the next chunk of weights, and for the next block's input.
+  // For the next block, and for the next chunk of weights.
   PrefetchPaces paces(int64_t columns) const {
     const int64_t steps =
         prefetch_steps(columns) * volume(plan.block) / (plan.block[kWidth] * plan.rows);
-    PrefetchPaces paces{};
-    // Weights that come with the call were packed a moment ago.
-    const int64_t width = problem.given_weights ? panels.widest() : panels.total_width();
-    if (problem.depth() * width * kFloatBytes > cpu.l2_bytes / (problem.given_weights ? 2 : 4)) {
-      paces[0] = prefetch_pace(taps.entry_depth() * panels.widest() * kFloatBytes, steps);
-    }
-    if (plan.block != problem.along_axes(&Axis::output) && problem.input.channel == 1) {
-      const int64_t floats = capped_product(volume(input.extents), problem.input_channels());
-      paces[1] = prefetch_pace(floats * kFloatBytes,
-                               steps * taps.size() * std::min(plan.panels, panels.count()));
+    UpcomingBytes upcoming(problem, input, cpu);
+    if (plan.panels < panels.count()) upcoming.output = 0;  // A sweep writes only part of it.
+    PrefetchPaces paces =
+        upcoming.paces(steps * taps.size() * std::min(plan.panels, panels.count()));
+    if (weights_miss_l2(problem, panels, cpu)) {
+      paces.back() = prefetch_pace(taps.entry_depth() * panels.widest() * kFloatBytes, steps);
     }
     return paces;
   }
@@ -64,8 +74,7 @@ struct RowWriter {
   ReduceKernel generate(const TapRow& row, int64_t columns, int64_t rows,
                         const Epilogue& epilogue) const {
     if (panels.reduction == Reduction::window) {
-      return generate_window(cpu.target, window_of(problem, panels, input, row, channels, columns),
-                             epilogue);
+      return generate_window(cpu.target, window(row, columns), paces(columns), epilogue);
     }
     if (panels.reduction == Reduction::dot) {
       return generate_dot(cpu.target, dot(columns), paces(columns), epilogue);

@@ -25,6 +25,7 @@ class RowKernels {
  private:
   TapTable taps_;
   int64_t weight_floats_;
+
   BySize<int64_t> prefetch_steps_;
   std::vector<BySize<BySize<ReduceKernel>>> kernels_;  // For each of the table's rows.
 };

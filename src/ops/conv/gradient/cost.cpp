@@ -1,5 +1,6 @@
 #include "ops/conv/gradient/cost.hpp"
 
+#include "ops/conv/gradient/direct_sums.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
 #include "ops/conv/gradient/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -15,13 +16,10 @@ struct Split {
                         ? 1
                         : real(ceil_div(panels.per_run, plan.panels))),
         gradient_reads(real(ceil_div(problem.group_inputs, plan.inputs))),
-        input_bytes(
-            bytes(real(volume(problem.along_axes(&Axis::input))) * real(problem.input_channels()))),
-        gradient_bytes(bytes(real(volume(problem.along_axes(&Axis::output))) *
-                             real(problem.output_channels()))),
         weight_floats(real(problem.depth()) * real(panels.total_width())) {
-    const double all = input_bytes + gradient_bytes;
-    byte_cycles = l2_misses(all + bytes(weight_floats), cpu) * far_cycles(all, cpu);
+    const Activations all(problem, cpu);
+    input_wait = all.input * all.byte_cycles;
+    gradient_wait = all.output * all.byte_cycles;
     const double copies = bytes(weight_floats) * real(plan.order.slices - 1);
     totals = packing_cycles(weight_floats, cpu) +
              copies * (0.1 + 2 * l2_misses(copies, cpu) * far_cycles(copies, cpu));
@@ -30,21 +28,35 @@ struct Split {
   int64_t tasks;
   double input_reads;
   double gradient_reads;
-  double input_bytes;
-  double gradient_bytes;
   double weight_floats;
-  double byte_cycles;  // To read a byte of either tensor.
-  double totals;       // The cycles to add the slices up and write the result.
+
+  // In cycles: to read each tensor once, and to add the slices up and write the result.
+  double input_wait;
+  double gradient_wait;
+  double totals;
 };
 
-// The GEMMs of one tap or position, for all channels. Sums in L2 are slow to add to.
+// The GEMMs of one tap or position, for all channels.
 double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, double depth,
-                      const Target& target) {
-  constexpr double kAddingCycles = 2.5;
-  return over_blocks(
-             all_inputs, inputs,
-             [&](int64_t count) { return reduction_cycles(panels, 1, count, depth, target); }) +
-         kAddingCycles * real(all_inputs * panels.total_width()) / target.lanes;
+                      const Cpu& cpu) {
+  constexpr double kAddingCycles = 2;  // For a vector of sums in L2.
+  constexpr double kFromL1 = 0.9;      // The share of the time that is left if no operand waits.
+  const double products = over_blocks(all_inputs, inputs, [&](int64_t count) {
+    return reduction_cycles(panels, 1, count, depth, cpu.target);
+  });
+  return products * (fits_l1(static_cast<int64_t>(depth), panels.widest(), cpu) ? kFromL1 : 1) +
+         kAddingCycles * real(all_inputs * panels.total_width()) / cpu.target.lanes;
+}
+
+// The GEMM walks down a few channels of a block, which is slow where that passes more pages than
+// the first TLB holds. Scratch is on huge pages.
+double paging_factor(const InputLayout& input) {
+  constexpr double kPageBytes = 4096;
+  const double pages_a_pixel =
+      std::min(1.0, bytes(real(std::abs(input.output_stride(kWidth)))) / kPageBytes);
+  const double overflow =
+      std::clamp(pages_a_pixel * real(volume(input.block)) / 64 - 0.8, 0.0, 1.0);
+  return input.in_place ? 1 + 0.2 * overflow * pages_a_pixel : 1;
 }
 
 Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
@@ -67,16 +79,18 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
                         3 * split.weight_floats / cpu.target.lanes);
   } else {
     const int64_t joined = input.joined_taps(problem, plan.inputs);
-    compute = blocks * real(taps / joined) *
-              outer_products(panels, problem.group_inputs * joined, plan.inputs * joined,
-                             pixels + rows, cpu.target);
+    compute =
+        blocks * real(taps / joined) *
+        outer_products(panels, problem.group_inputs * joined, plan.inputs * joined, pixels, cpu) *
+        (1 + rows / pixels) * paging_factor(input);
   }
 
   const double block_input =
       input.in_place ? real(volume(input.extents) * channels) : real(input.staged_floats());
   const double block_gradient = real(volume(block) * panels.widest());
   const double panel_visits = blocks * split.gradient_reads * real(panels.count());
-  double serial = panel_visits * kTaskCycles + split.totals;
+  double serial =
+      (blocks * real(split.tasks / plan.order.slices) + panel_visits) * kTaskCycles + split.totals;
   if (!input.in_place) {
     const double visits = is_window ? panel_visits : blocks * real(split.tasks / plan.order.slices);
     serial +=
@@ -89,18 +103,17 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   }
 
   const double sums = bytes(real(taps * plan.inputs * plan.panels * panels.widest()));
+  const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
   const double operands = bytes(block_input + block_gradient * real(plan.panels));
-  const double misses = l2_misses(sums + 2 * operands, cpu);
-  // Only a task that reads most of a tensor's channels prefetches it.
-  double traffic = 0;
-  (split.input_reads > 1 || split.gradient_reads == 1 ? traffic : serial) +=
-      split.input_reads * split.input_bytes * split.byte_cycles;
-  (split.input_reads == 1 ? traffic : serial) +=
-      split.gradient_reads * split.gradient_bytes * split.byte_cycles;
+  const double misses = l2_misses(sums + operands + real(upcoming.input + upcoming.output), cpu);
+  const double input_wait = split.input_reads * split.input_wait;
+  const double gradient_wait = split.gradient_reads * split.gradient_wait;
+  serial += 2 * kUnhiddenShare *
+            ((upcoming.input > 0 ? 0 : input_wait) + (upcoming.output > 0 ? 0 : gradient_wait));
   serial +=
-      (blocks - real(plan.order.slices)) * misses * bytes(split.weight_floats) / cpu.l3_bandwidth;
-  traffic += panel_visits * l2_misses(bytes(2 * block_input + block_gradient), cpu) *
-             bytes(block_input) * real(taps) / cpu.l3_bandwidth;
+      (blocks + real(plan.order.slices)) * misses * bytes(split.weight_floats) / cpu.l3_bandwidth;
+  serial += panel_visits * misses * bytes(block_input + block_gradient) / cpu.l3_bandwidth;
+  const double traffic = input_wait + gradient_wait;
 
   return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
           static_cast<int64_t>(std::min(sums + bytes(block_input + block_gradient), real(kHuge)))};
@@ -118,7 +131,7 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const double outputs = real(panels.total_width());
   const double compute =
       positions * blocks *
-      outer_products(panels, problem.group_inputs, plan.inputs, tiles / blocks, cpu.target);
+      outer_products(panels, problem.group_inputs, plan.inputs, tiles / blocks, cpu);
   const double sums = bytes(real(planes.sums * plan.panels));
   const double operands = bytes(real(planes.inputs + planes.gradients));
   const double misses = l2_misses(sums + operands, cpu);
@@ -133,8 +146,7 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   if (plan.order.schedule == Schedule::fused) {
     const double transforms =
         transform(inputs * split.input_reads + outputs * split.gradient_reads, misses, near) +
-        (split.input_reads * split.input_bytes + split.gradient_reads * split.gradient_bytes) *
-            split.byte_cycles;
+        split.input_reads * split.input_wait + split.gradient_reads * split.gradient_wait;
     const double traffic = 2 * blocks * misses * bytes(positions * inputs * outputs) * near;
     return {
         in_parallel(overlapped(compute, traffic) + transforms + inverse, split.tasks, plan.workers),
@@ -143,7 +155,7 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const double shared = bytes(real(planes.all_inputs + planes.all_gradients));
   const double far = far_cycles(shared, cpu);
   const double transforms = transform(inputs + outputs, l2_misses(shared, cpu), far) +
-                            (split.input_bytes + split.gradient_bytes) * split.byte_cycles;
+                            split.input_wait + split.gradient_wait;
   const double traffic = real(split.tasks) * l2_misses(shared + sums, cpu) * operands * far;
   const int64_t runs = ceil_div(plan.order.tiles, tiling.columns());
   return {blocks * (in_parallel(transforms / blocks, runs, plan.workers) +

@@ -58,22 +58,10 @@ class DirectGradient final : public Driver {
     return {panel.inputs.begin + inputs.begin, panel.inputs.begin + inputs.end};
   }
 
-  // The next block's memory, unless the task reads only a small part of it.
-  auto upcoming(int64_t index, const GradientPart& part, const Pointers& pointers) const {
-    std::array<std::span<const std::byte>, kPrefetchStreams> memory;
-    if (2 * part.inputs.size() > problem_.input_channels()) {
-      memory[0] = dense_input(problem_, pointers.input, grid_[index + 1]);
-    }
-    if (2 * part.panels.size() > panels_.count()) {
-      memory[1] = gradient_.stretch(pointers.tensors[0], grid_[index + 1]);
-    }
-    return memory;
-  }
-
   void add_block(int64_t index, bool is_first, const GradientPart& part, const Pointers& pointers,
                  std::byte* scratch) const {
     DirectSums::Block block{grid_[index], nullptr, nullptr, scratch, is_first, {}};
-    const auto next = upcoming(index, part, pointers);
+    const Upcoming next = Upcoming::of(problem_, pointers, grid_[index + 1]);
     Range staged;
     for (int64_t i = 0; i < part.panels.size(); ++i) {
       const Panel panel = panels_[part.panels.begin + i];
@@ -84,9 +72,7 @@ class DirectGradient final : public Driver {
         if (channels != staged) input_.fill(pointers.input, block.box, channels, scratch);
         staged = channels;
         block.input = input_.origin(pointers.input, block.box, channels, scratch);
-        for (int stream = 0; stream < kPrefetchStreams; ++stream) {
-          block.upcoming[stream] = share_of(next[stream], part.panels.size(), i);
-        }
+        block.upcoming = next.share(part.panels.size(), i);
         terms_->add(block, panel, part.inputs.size(), sum);
       }
       if (totals_.wants_bias(part.inputs))

@@ -7,18 +7,26 @@
 namespace tilefold::impl::conv {
 namespace {
 
+struct Product {
+  ReduceKernel kernel;
+  int64_t steps;  // Of prefetching, for each entry of its table.
+};
+
+int64_t row_count(const GradientPlan& plan) {
+  return volume(plan.order.block) / plan.order.block[kWidth];
+}
+
 // For each tap, a GEMM whose table has an entry for each row of the block.
 class GemmSums final : public DirectSums {
  public:
   GemmSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
-           const InputLayout& input, const Strides& gradient, const Target& target,
-           ScratchLayout& layout)
+           const InputLayout& input, const Strides& gradient, const Cpu& cpu, ScratchLayout& layout)
       : input_(input),
         gradient_(gradient),
         taps_(problem.along_axes(&Axis::taps)),
         depth_(plan.inputs),
         joined_(input.joined_taps(problem, depth_)),
-        rows_(volume(plan.order.block) / plan.order.block[kWidth]),
+        rows_(row_count(plan)),
         table_(layout.add<Tap>(rows_)) {
     const Point& block = plan.order.block;
     const auto generate = [&](int64_t outputs, int64_t inputs, int64_t columns) {
@@ -27,16 +35,16 @@ class GemmSums final : public DirectSums {
                       .depth = columns,
                       .column_stride = 1,
                       .depth_stride = input.output_stride(kWidth),
+                      .tap_stride = block[kHeight] > 1 ? std::optional(input.output_stride(kHeight))
+                                                       : std::nullopt,
                       .weight_stride = gradient.pixel[kWidth],
-                      .ending = Ending::partial};
-      const int64_t steps = gemm_prefetch_steps(target, gemm);
-      const int64_t all_steps = steps * rows_ * volume(taps_) / joined_ * plan.panels;
-      const auto pace = [&](const Point& extents, int64_t channels) {
-        return prefetch_pace(capped_product(volume(extents), channels) * kFloatBytes, all_steps);
-      };
-      const PrefetchPaces paces{pace(input.extents, problem.input_channels()),
-                                pace(block, problem.output_channels())};
-      return Product{generate_gemm(target, gemm, paces), steps};
+                      .ending = Ending::partial,
+                      .weights_stay_in_l1 = fits_l1(volume(block), panels.widest(), cpu) &&
+                                            !crowds_l1(gradient.pixel[kWidth])};
+      const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
+      const PrefetchPaces paces = upcoming_bytes(problem, panels, plan, input, cpu)
+                                      .paces(steps * rows_ * volume(taps_) / joined_ * plan.panels);
+      return Product{generate_gemm(cpu.target, gemm, paces), steps};
     };
     products_ = {panels.run, panels.size, [&](int64_t outputs) {
                    return BySize<BySize<Product>>(
@@ -50,11 +58,7 @@ class GemmSums final : public DirectSums {
 
   void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
     const Product& product = products_[panel.outputs.size()][inputs][block.box[kWidth].size()];
-    std::array<Prefetch, kPrefetchStreams> streams;
-    for (int i = 0; i < kPrefetchStreams; ++i) {
-      const int64_t steps = product.steps * rows_ * volume(taps_) / joined_;
-      streams[i] = {block.upcoming[i].data(), prefetch_pace(std::ssize(block.upcoming[i]), steps)};
-    }
+    Prefetches streams = block.upcoming.over(product.steps * rows_ * volume(taps_) / joined_);
     ReduceArguments call{.weights = block.gradient,
                          .taps = table_.in(block.scratch),
                          .resume = block.is_first ? 0 : 1};
@@ -64,18 +68,12 @@ class GemmSums final : public DirectSums {
       call.input = block.input;
       for (int i = 0; i < kAxes; ++i) call.input += input_.tap_offset(i, tap[i]);
       call.partial = piece + index * depth_ * panel.width;
-      const int64_t steps = product.steps * call.tap_count;
-      call.prefetch = {streams[0].take(steps), streams[1].take(steps)};
+      call.prefetch = take_steps(streams, product.steps * call.tap_count);
       product.kernel(call);
     }
   }
 
  private:
-  struct Product {
-    ReduceKernel kernel;
-    int64_t steps;  // Of prefetching, for each row.
-  };
-
   // Those in which the tap does not fall on padding.
   int64_t list_rows(const Block& block, const Point& tap) const {
     Box rows = at_origin(block.box);
@@ -107,22 +105,29 @@ class GemmSums final : public DirectSums {
 class WindowSums final : public DirectSums {
  public:
   WindowSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
-             const InputLayout& input, const Strides& gradient, const Target& target,
+             const InputLayout& input, const Strides& gradient, const Cpu& cpu,
              ScratchLayout& layout)
       : input_(input),
         gradient_(gradient),
         depth_(problem.depth()),
+        rows_(row_count(plan)),
         block_sum_(layout.add<float>(depth_ * panels.widest())),
         by_outputs_(panels.run, panels.size,
                     [&](int64_t outputs) {
                       const int64_t width = panels.width_of(outputs);
                       Kernels kernels{TapTable(problem, panels, input, width, kHuge),
                                       {},
-                                      generate_row_sum(target, depth_ * width)};
+                                      generate_row_sum(cpu.target, depth_ * width)};
                       const auto generate = [&](int64_t columns) {
                         const Window window = window_of(problem, panels, input,
                                                         kernels.taps.rows()[0], outputs, columns);
-                        return generate_window_gradient(target, window, gradient.pixel[kWidth]);
+                        const int64_t steps = window_prefetch_steps(cpu.target, window);
+                        const PrefetchPaces paces =
+                            upcoming_bytes(problem, panels, plan, input, cpu)
+                                .paces(steps * kernels.taps.size() * rows_ * plan.panels);
+                        return Product{generate_window_gradient(cpu.target, window, paces,
+                                                                gradient.pixel[kWidth]),
+                                       steps};
                       };
                       kernels.by_columns = {problem.axes[kWidth].output, plan.order.block[kWidth],
                                             generate};
@@ -133,7 +138,8 @@ class WindowSums final : public DirectSums {
   void add(const Block& block, const Panel& panel, int64_t /*inputs*/,
            float* piece) const override {
     const Kernels& kernels = by_outputs_[panel.outputs.size()];
-    const ReduceKernel& kernel = kernels.by_columns[block.box[kWidth].size()];
+    const Product& product = kernels.by_columns[block.box[kWidth].size()];
+    Prefetches streams = block.upcoming.over(product.steps * rows_ * kernels.taps.size());
     float* const sum = block.is_first ? piece : block_sum_.in(block.scratch);
     std::fill_n(sum, depth_ * panel.width, 0.F);
     for_each_row(at_origin(block.box), kEveryRow, [&](const Point& row) {
@@ -143,8 +149,13 @@ class WindowSums final : public DirectSums {
           kernels.taps.select({0, kernels.taps.size()}, position, {true, true, true, false},
                               selected_taps_.in(block.scratch));
       float* const gradient = block.gradient + gradient_.offset(row, 0);
-      kernel(
-          {block.input + input_.output_offset(row), sum, taps.data(), std::ssize(taps), &gradient});
+
+      product.kernel({.input = block.input + input_.output_offset(row),
+                      .weights = sum,
+                      .taps = taps.data(),
+                      .tap_count = std::ssize(taps),
+                      .tensors = &gradient,
+                      .prefetch = take_steps(streams, product.steps * std::ssize(taps))});
     });
     if (!block.is_first) kernels.add({sum, 1, 0, piece});
   }
@@ -152,13 +163,14 @@ class WindowSums final : public DirectSums {
  private:
   struct Kernels {
     TapTable taps;
-    BySize<ReduceKernel> by_columns;
+    BySize<Product> by_columns;
     RowSum add;
   };
 
   InputLayout input_;
   Strides gradient_;
   int64_t depth_;
+  int64_t rows_;
   Slot<float> block_sum_;
   BySize<Kernels> by_outputs_;
   Slot<Tap> selected_taps_;
@@ -166,14 +178,26 @@ class WindowSums final : public DirectSums {
 
 }  // namespace
 
+UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+                             const InputLayout& input, const Cpu& cpu) {
+  UpcomingBytes bytes(problem, input, cpu);
+  const bool most_panels = 2 * plan.panels > panels.count();
+  const bool most_inputs = panels.reduction == Reduction::window
+                               ? most_panels
+                               : 2 * plan.inputs > problem.input_channels();
+  if (!most_inputs) bytes.input = 0;
+  if (!most_panels) bytes.output = 0;
+  return bytes;
+}
+
 std::unique_ptr<DirectSums> DirectSums::make(const Problem& problem, const Panels& panels,
                                              const GradientPlan& plan, const InputLayout& input,
                                              const Strides& gradient, const Cpu& cpu,
                                              ScratchLayout& layout) {
   if (panels.reduction == Reduction::window) {
-    return std::make_unique<WindowSums>(problem, panels, plan, input, gradient, cpu.target, layout);
+    return std::make_unique<WindowSums>(problem, panels, plan, input, gradient, cpu, layout);
   }
-  return std::make_unique<GemmSums>(problem, panels, plan, input, gradient, cpu.target, layout);
+  return std::make_unique<GemmSums>(problem, panels, plan, input, gradient, cpu, layout);
 }
 
 }  // namespace tilefold::impl::conv

@@ -3,11 +3,15 @@
 
 #include <memory>
 
-#include "kernels/reduce.hpp"
 #include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/direct/upcoming.hpp"
 #include "ops/conv/gradient/plan.hpp"
 
 namespace tilefold::impl::conv {
+
+// A task prefetches a tensor only if it reads most of its channels.
+UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+                             const InputLayout& input, const Cpu& cpu);
 
 class DirectSums {
  public:
@@ -17,7 +21,7 @@ class DirectSums {
     float* gradient;
     std::byte* scratch;
     bool is_first;  // Of its slice, so that the piece holds nothing yet.
-    std::array<std::span<const std::byte>, kPrefetchStreams> upcoming;  // To bring into the cache.
+    Upcoming upcoming;
   };
 
   // By the GEMM, or for narrow groups by the window kernel's adjoint.

@@ -5,7 +5,7 @@
 #include "base/scratch.hpp"
 #include "kernels/copy.hpp"
 #include "ops/conv/by_size.hpp"
-#include "ops/conv/direct/input_stage.hpp"
+
 #include "ops/conv/gradient/plan.hpp"
 
 namespace tilefold::impl::conv {
@@ -22,13 +22,8 @@ class OutputGradient {
   // Gives the place of the box's first pixel.
   float* stage(float* gradient, const Box& box, const Panel& panel, std::byte* scratch) const;
 
-  // The stretch of the tensor that holds a box, if it holds little else.
-  std::span<const std::byte> stretch(const float* gradient, const Box& box) const {
-    return dense_input(as_input_, gradient, box);
-  }
-
  private:
-  Problem as_input_;
+  Strides caller_;
   bool in_place_;
   Strides strides_;
   Slot<float> staged_;

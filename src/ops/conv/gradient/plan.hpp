@@ -41,6 +41,14 @@ struct GradientPlan {
   }
 };
 
+// Whether the GEMM finds these rows of the outputs' gradient in L1 each time it comes back to them.
+inline bool fits_l1(int64_t rows, int64_t width, const Cpu& cpu) {
+  return rows * width * kFloatBytes <= cpu.l1_bytes * 7 / 8;
+}
+
+// Rows that are this many floats apart share few of L1's sets.
+inline bool crowds_l1(int64_t stride) { return stride % 128 == 0; }
+
 // The channels of one task.
 struct GradientPart {
   Range panels;

@@ -35,7 +35,7 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels,
   const Point extents = with_long_rows(whole).along_axes(&Axis::output);
   const bool is_window = panels.reduction == Reduction::window;
   Point previous{};
-  for (int64_t pixels = 16; pixels <= 1024; pixels *= 2) {
+  for (int64_t pixels = 28; pixels <= 1024; pixels *= 2) {
     const Point block = block_of_about(pixels, extents, is_window ? kWindowTilePixels : 1);
     if (std::exchange(previous, block) == block) continue;
     const int64_t slices = slices_for(volume(extents), is_window ? 256 : 1024,

@@ -1,5 +1,6 @@
 // dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G: the forward matrices with their roles
 // exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
+#include "kernels/finite.hpp"
 #include "kernels/gemm.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planes.hpp"
@@ -20,39 +21,39 @@ TiledTensor gradient_tensor(const Problem& problem, const Panels& panels) {
 TransformShape exchanged(Tile tile, Matrix WinogradMatrices::*matrix, int64_t plane_stride,
                          bool adds_pixels) {
   return {transposed(winograd_matrices(tile.height, kWinogradTaps).*matrix),
-          transposed(winograd_matrices(tile.width, kWinogradTaps).*matrix), plane_stride,
-          4 * kLineFloats, adds_pixels};
+          transposed(winograd_matrices(tile.width, kWinogradTaps).*matrix), plane_stride, 0,
+          adds_pixels};
 }
 
 class WinogradGradient final : public Driver {
  public:
   WinogradGradient(const GradientProblem& problem, const GradientPlan& plan, Tile tile,
-                   const Target& target)
+                   const Cpu& cpu)
       : Driver(plan.workers),
         plan_(plan),
         tile_(tile),
         tiling_(problem, tile),
         longest_run_(std::min(plan.order.tiles, tiling_.columns())),
-        panels_(problem, target),
+        panels_(problem, cpu.target),
         parts_(panels_, plan),
         planes_(panels_, plan, tile),
-        totals_(problem, panels_, plan, target, space_),
+        totals_(problem, panels_, plan, cpu.target, space_),
         transform_input_(TiledTensor::input_of(problem, plan.inputs), tile,
                          input_transform_shape(tile, planes_.input_plane), planes_.input_row,
-                         longest_run_, target, space_.each),
+                         longest_run_, cpu.target, space_.each),
         transform_gradient_(gradient_tensor(problem, panels_), tile,
                             exchanged(tile, &WinogradMatrices::output, planes_.gradient_plane,
                                       problem.bias_stride.has_value()),
-                            panels_.widest(), longest_run_, target, space_.each),
+                            panels_.widest(), longest_run_, cpu.target, space_.each),
         inputs_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_inputs)),
         gradients_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_gradients)),
         sums_(space_.each.add<float>(plan.panels * planes_.sums)),
         result_(space_.each.add<float>(totals_.sum_floats(panels_.widest()))),
+        is_finite_(cpu.target),
         by_width_(panels_.run_width(), panels_.widest(), [&](int64_t width) {
-          return PanelKernels{
-              {panels_.group_inputs, plan.inputs,
-               [&](int64_t inputs) { return piece_kernels(width, inputs, target); }},
-              generate_row_sum(target, width)};
+          return PanelKernels{{panels_.group_inputs, plan.inputs,
+                               [&](int64_t inputs) { return piece_kernels(width, inputs, cpu); }},
+                              generate_row_sum(cpu.target, width)};
         }) {}
 
  private:
@@ -80,7 +81,7 @@ class WinogradGradient final : public Driver {
 
   bool is_staged() const { return plan_.order.schedule == Schedule::staged; }
 
-  PieceKernels piece_kernels(int64_t width, int64_t inputs, const Target& target) const {
+  PieceKernels piece_kernels(int64_t width, int64_t inputs, const Cpu& cpu) const {
     const auto product = [&](int64_t tiles) {
       const Gemm gemm{.columns = inputs,
                       .channels = static_cast<int>(width),
@@ -88,17 +89,18 @@ class WinogradGradient final : public Driver {
                       .column_stride = 1,
                       .depth_stride = planes_.input_row,
                       .weight_stride = panels_.widest(),
-                      .ending = Ending::partial};
-      const int64_t steps = gemm_prefetch_steps(target, gemm);
+                      .ending = Ending::partial,
+                      .weights_stay_in_l1 = fits_l1(tiles, width + planes_.input_row, cpu)};
+      const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
       const int64_t other = is_staged() ? planes_.gradient_plane : planes_.sum_plane;
       const PrefetchPaces paces{prefetch_pace(planes_.input_plane * kFloatBytes, steps),
                                 prefetch_pace(other * kFloatBytes, steps)};
-      return Product{generate_gemm(target, gemm, paces), paces};
+      return Product{generate_gemm(cpu.target, gemm, paces), paces};
     };
     const TransformShape inverse =
         exchanged(tile_, &WinogradMatrices::weights, plan_.inputs * width, false);
     return {{tiling_.count(), plan_.order.tiles, product},
-            generate_forward_transform(target, inverse, inputs * width)};
+            generate_forward_transform(cpu.target, inverse, inputs * width)};
   }
 
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
@@ -223,7 +225,7 @@ class WinogradGradient final : public Driver {
     by_width_[panel.width].by_inputs[inputs.size()].inverse({planes.data(), result});
     float* const bias = result + totals_.weight_floats(panel.width);
     for (const float* tap = result; tap < bias; tap += plan_.inputs * panel.width) {
-      if (!all_finite({tap, size_t(inputs.size() * panel.width)})) *memory.pointers.spoiled = true;
+      if (!is_finite_({tap, size_t(inputs.size() * panel.width)})) *memory.pointers.spoiled = true;
     }
     std::copy_n(sums + tile_.positions() * planes_.sum_plane, panel.width, bias);
     totals_.take(slice, panel, inputs, result, memory.pointers, memory.shared);
@@ -243,6 +245,7 @@ class WinogradGradient final : public Driver {
   Slot<float> gradients_;
   Slot<float> sums_;  // One for each panel of a task.
   Slot<float> result_;
+  FiniteCheck is_finite_;
   BySize<PanelKernels> by_width_;
 };
 
@@ -250,7 +253,7 @@ class WinogradGradient final : public Driver {
 
 std::unique_ptr<Driver> make_winograd_gradient(const GradientProblem& problem,
                                                const GradientPlan& plan, const Cpu& cpu) {
-  return std::make_unique<WinogradGradient>(problem, plan, plan.order.tile.value(), cpu.target);
+  return std::make_unique<WinogradGradient>(problem, plan, plan.order.tile.value(), cpu);
 }
 
 }  // namespace tilefold::impl::conv

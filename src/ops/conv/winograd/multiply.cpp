@@ -19,7 +19,8 @@ Multiplication::Multiplication(const Panels& panels, const WinogradPlan& plan,
                     .channels = static_cast<int>(width),
                     .depth = depth,
                     .column_stride = planes.input_row,
-                    .ending = plan.streams_weights() ? Ending::as_told : Ending::epilogue};
+                    .ending = plan.streams_weights() ? Ending::as_told : Ending::epilogue,
+                    .weights_stay_in_l1 = depth < kShallowDepth};
     const int64_t steps = gemm_prefetch_steps(target, gemm);
     const PrefetchPaces paces{
         prefetch_pace((plan.streams_weights() ? tiles : depth) * width * kFloatBytes, steps),

@@ -21,7 +21,8 @@ WeightTransform::WeightTransform(const Panels& panels, Tile tile, int64_t piece_
                                  int64_t plane_depth, const Target& target)
     : piece_depth_(piece_depth) {
   TransformShape shape{winograd_matrices(tile.height, kWinogradTaps).weights,
-                       winograd_matrices(tile.width, kWinogradTaps).weights, 0, 8 * kLineFloats};
+                       winograd_matrices(tile.width, kWinogradTaps).weights, 0,
+                       piece_depth > 128 ? 8 * kLineFloats : 0};
   const auto by_inputs = [&](int64_t outputs) {
     const int64_t width = panels.width_of(outputs);
     shape.plane_stride = weight_plane(plane_depth, width);

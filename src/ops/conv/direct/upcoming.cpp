@@ -1,0 +1,65 @@
+#include "ops/conv/direct/upcoming.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+// Of the box, this many pixels are `used`.
+Stretch dense_stretch(const float* data, const Strides& strides, const Box& box, int64_t used,
+                      int64_t channels) {
+  // Empty, but not null: a prefetch of an address that is not mapped is slow.
+  const Stretch nothing = std::as_bytes(std::span(data, 0));
+  Point last;
+  for (int i = 0; i < kAxes; ++i) {
+    if (box[i].size() <= 0) return nothing;
+    last[i] = box[i].end - 1;
+  }
+  const int64_t begin = strides.offset(corner_of(box), 0);
+  const int64_t floats = strides.offset(last, channels - 1) + 1 - begin;
+  if (floats <= 0 || 2 * floats > 3 * used * channels) return nothing;
+  return std::as_bytes(std::span(data + begin, floats));
+}
+
+}  // namespace
+
+UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu) {
+  if (layout.block == problem.along_axes(&Axis::output)) return;
+  const auto bytes_of = [&](const Strides& tensor, const Point& extents, int64_t channels) {
+    const int64_t bytes = capped_product(volume(extents), channels) * kFloatBytes;
+    return tensor.channel == 1 && bytes <= cpu.l2_bytes / 3 ? bytes : 0;
+  };
+  input = bytes_of(problem.input, layout.extents, problem.input_channels());
+  output =
+      bytes_of(problem.tensors[0], problem.elements_of(layout.block), problem.output_channels());
+
+  // Tensors this small are in L2 already.
+  const int64_t blocks = Grid(problem.along_axes(&Axis::output), layout.block).count();
+  if (input > 0 && output > 0 && capped_product(blocks, input + output) <= cpu.l2_bytes / 2)
+    input = output = 0;
+}
+
+Upcoming Upcoming::of(const Problem& problem, const Pointers& pointers, const Box& box) {
+  const Box outputs = problem.elements_of(box);
+  Box inputs;
+  int64_t read = 1;
+  int64_t written = 1;
+  for (int i = 0; i < kAxes; ++i) {
+    const Axis& axis = problem.axes[i];
+    inputs[i] = {std::max<int64_t>(axis.source(box[i].begin, 0), 0),
+                 std::min(axis.source(box[i].end - 1, axis.taps - 1) + 1, axis.input)};
+    read *= std::clamp<int64_t>(inputs[i].size(), 0, capped_product(box[i].size(), axis.taps));
+    written *= outputs[i].size();
+  }
+  return {dense_stretch(pointers.input, problem.input, inputs, read, problem.input_channels()),
+          dense_stretch(pointers.tensors[0], problem.tensors[0], outputs, written,
+                        problem.output_channels())};
+}
+
+Upcoming Upcoming::share(int64_t parts, int64_t index) const {
+  const auto part_of = [&](Stretch memory) {
+    const Range part = nth_share(std::ssize(memory), parts, index);
+    return memory.subspan(part.begin, part.size());
+  };
+  return {part_of(input), part_of(output)};
+}
+
+}  // namespace tilefold::impl::conv
