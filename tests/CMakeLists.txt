@@ -13,8 +13,9 @@ target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/s
 target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
 
 add_executable(tilefold_tests
-  api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp base/cpu_test.cpp
-  base/tensor_test.cpp conv/accuracy_test.cpp conv/planner_test.cpp jit/registers_test.cpp kernels/matrices_test.cpp
+  api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
+  base/cpu_test.cpp base/tensor_test.cpp conv/accuracy_test.cpp conv/planner_test.cpp
+  jit/registers_test.cpp kernels/matrices_test.cpp
   lrn/api_test.cpp)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)
 gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)

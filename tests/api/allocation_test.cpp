@@ -55,6 +55,36 @@ TEST(PreparedCall, AllocatesNothing) {
   }
 }
 
+TEST(PreparedCall, OfATrainingStepAllocatesNothing) {
+  set_num_threads(3);
+  for (const ConvOptions& options : {ConvOptions{.algorithm = Algorithm::winograd},
+                                     ConvOptions{.stride = 2, .transposed = true}}) {
+    Filled w({24, 24, 3, 3});
+    Filled bias({24});
+    Filled x({2, 24, 17, 19});
+    const TrainingConv conv(w.shape, options);
+    Filled y(conv.output_shape(x.shape));
+    conv.prepare(Pass::forward, x.view(), w.view(), bias.view(), y.view());
+    conv.prepare(Pass::backward_data, x.view(), w.view(), {}, y.view());
+    conv.prepare(Pass::backward_weights, x.view(), w.view(), bias.view(), y.view());
+    const int64_t before = allocations;
+    conv.forward(x.view(), w.view(), bias.view(), y.view());
+    conv.backward_data(y.view(), w.view(), x.view());
+    conv.backward_weights(y.view(), x.view(), w.view(), bias.view());
+    EXPECT_EQ(allocations, before);
+  }
+}
+
+TEST(PreparedCall, SurvivesNewWeights) {
+  Example example({.padding = 1, .algorithm = Algorithm::winograd});
+  example.conv.prepare(example.input.view(), example.output.view());
+  example.conv.set_weights(example.weights.view());  // The first makes its kernels.
+  const int64_t before = allocations;
+  example.conv.set_weights(example.weights.view());
+  example.conv(example.input.view(), example.output.view());
+  EXPECT_EQ(allocations, before);
+}
+
 TEST(PreparedCall, OfLrnAllocatesNothing) {
   set_num_threads(3);
   Filled input({2, 40, 30, 30});

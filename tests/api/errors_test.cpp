@@ -1,22 +1,10 @@
 // Bad input gets an error that names the cause, and changes nothing.
 #include <gtest/gtest.h>
 
-#include <functional>
-
 #include "tests/api/fixture.hpp"
 
 namespace tilefold {
 namespace {
-
-void expect_error(const std::string& cause, const std::function<void()>& action) {
-  try {
-    action();
-    ADD_FAILURE() << "no error for: " << cause;
-  } catch (const Error& error) {
-    EXPECT_EQ(error.status(), TILEFOLD_INVALID_ARGUMENT);
-    EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
-  }
-}
 
 TEST(Errors, InOptions) {
   Filled wrong_length({7});

@@ -1,7 +1,10 @@
 // A small layer and its tensors, for tests of the public API.
 #pragma once
 
+#include <gtest/gtest.h>
+
 #include <cmath>
+#include <functional>
 #include <vector>
 
 #include "tilefold/tilefold.hpp"
@@ -33,6 +36,16 @@ struct Example {
   Filled output{{2, 40, 17, 19}};
   Conv conv;
 };
+
+inline void expect_error(const std::string& cause, const std::function<void()>& action) {
+  try {
+    action();
+    ADD_FAILURE() << "no error for: " << cause;
+  } catch (const Error& error) {
+    EXPECT_EQ(error.status(), TILEFOLD_INVALID_ARGUMENT);
+    EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
+  }
+}
 
 // Runs its jobs backwards on the calling thread, which the contract allows.
 struct Backwards : Executor {

@@ -99,10 +99,13 @@ TEST(Layer, ObeysTheLimitOnPackedBytes) {
     return inspect::explain(conv.c_conv(), image.c_tensor(), image.c_tensor(), nullptr)
         .packed_bytes;
   };
-  constexpr size_t kSmallest = sizeof(float) * 16 * 64 * 64;
-  EXPECT_GT(packed_bytes(SIZE_MAX), kSmallest);
-  EXPECT_EQ(packed_bytes(kSmallest), kSmallest);
-  EXPECT_EQ(packed_bytes(kSmallest - 1), 0U);
+  // F(2,3) has 16 planes, each with a cache line for every panel beside its weights.
+  constexpr size_t kWeights = sizeof(float) * 16 * 64 * 64;
+  const size_t smallest = packed_bytes(kWeights + kWeights / 50);
+  EXPECT_GT(smallest, kWeights);
+  EXPECT_GT(packed_bytes(SIZE_MAX), smallest);
+  EXPECT_EQ(packed_bytes(smallest), smallest);
+  EXPECT_EQ(packed_bytes(smallest - 1), 0U);
 }
 
 TEST(Layer, NeitherHeedsNorChangesTheCallersRoundingMode) {

@@ -1,6 +1,7 @@
 #include "ops/conv/planner.hpp"
 
-#include "ops/conv/driver.hpp"
+#include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/training.hpp"
 #include "ops/conv/winograd/weights.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
@@ -106,6 +107,75 @@ TEST(Planner, NeedsNoMoreScratchThanItsAllowanceAtAnyBatch) {
                ? ""
                : "too much";
   });
+}
+
+// A call on dense tensors, without their memory.
+TrainingCall training_call(const TrainingLayer& conv, Pass pass, const Shape& input,
+                           int innermost) {
+  const auto dense = [&](const Shape& shape) { return Tensor::dense(nullptr, shape, innermost); };
+  return {pass,
+          dense(input),
+          Tensor::dense(nullptr, conv.geometry().weights()),
+          {},
+          dense(conv.output_shape(input))};
+}
+
+TEST(Planner, GivesAGradientScratchThatIsUnder64MibAndTheSameAtAnyBatch) {
+  check_property(100, []() -> std::string {
+    const int64_t taps = draw_from({1, 3, 3, 3, 5});
+    const int64_t stride = draw_from({1, 1, 2});
+    const bool depthwise = one_in(6);
+    const int64_t outputs = draw(1, 2048);
+    const int64_t inputs = depthwise ? outputs : draw(1, 2048);
+    const Settings settings{
+        .stride = {stride, stride}, .same_padding = true, .groups = depthwise ? outputs : 1};
+    const TrainingLayer conv({4, {outputs, inputs / settings.groups, taps, taps}}, settings,
+                             draw_cpu());
+    const Pass pass = one_in(2) ? Pass::backward_data : Pass::backward_weights;
+    const int64_t size = draw(1, 256);
+    const int innermost = one_in(2) ? 1 : -1;
+    const auto scratch = [&](int64_t batch) {
+      return conv.scratch_bytes(
+          training_call(conv, pass, {4, {batch, inputs, size, size}}, innermost));
+    };
+    if (scratch(1) >= 64 << 20) return concat(scratch(1), " bytes");
+    return scratch(draw_from({7, 64, 5000})) == scratch(1) ? "" : "scratch that grows";
+  });
+}
+
+TEST(Planner, PacksVeryDeepWeightsInNarrowPanels) {
+  const TrainingLayer conv({5, {1024, 64, 7, 7, 7}}, {.same_padding = true},
+                           {kAvx512.interpreted()});
+  EXPECT_LT(
+      conv.scratch_bytes(training_call(conv, Pass::backward_data, {5, {2, 64, 16, 16, 16}}, 1)),
+      64 << 20);
+}
+
+TEST(Planner, SumsAWeightGradientInOneOrderOnAnyWorkers) {
+  check_property(60, [] {
+    GradientProblem problem{draw_layer(draw_from({1, 3})), {}};
+    problem.allows_dot = false;
+    problem.given_weights.emplace();
+    const Cpu cpu = draw_cpu();
+    const Menu menu = menu_for(problem, cpu);
+    const GradientOrder alone = choose_gradient_plan(problem, menu, cpu, 1).order;
+    return choose_gradient_plan(problem, menu, cpu, int(draw(2, 64))).order == alone
+               ? ""
+               : "another order";
+  });
+}
+
+TEST(Planner, SlicesTheTilesOfSmallWeightsAndSplitsTheChannelsOfLargeOnes) {
+  for (const Cpu& cpu : {Cpu{kAvx2}, Cpu{kAvx512}}) {
+    const auto chosen = [&](Problem problem) {
+      problem.given_weights.emplace();
+      return choose_gradient_plan({problem, {}}, menu_for(problem, cpu), cpu, 1).order;
+    };
+    const GradientOrder narrow = chosen(layer(8, 32, 32, 200));
+    EXPECT_TRUE(narrow.tile && narrow.schedule == Schedule::fused && narrow.slices > 1);
+    const GradientOrder wide = chosen(layer(2, 512, 512, 28));
+    EXPECT_TRUE(wide.tile && wide.schedule == Schedule::staged);
+  }
 }
 
 }  // namespace

@@ -18,11 +18,16 @@ Reduction choose_reduction(const Problem& problem, int64_t lanes) {
   return groups >= (problem.group_inputs == 1 ? 1 : 2) ? Reduction::window : Reduction::gemm;
 }
 
-int64_t gemm_panel(int64_t channels, const Target& target) {
+int64_t gemm_panel(const Problem& problem, const Target& target) {
+  const int64_t channels = problem.group_outputs;
   // The widest tile that still has six rows or so, which keeps both loads and latency hidden.
   const int64_t vectors = ceil_div(channels, target.lanes);
   int64_t widest = target.registers / 8;
   if (widest == 2 && vectors % 6 == 3) widest = 3;  // Rather than leave a lone vector.
+  // Weights that come with the call are packed in scratch, a panel at least.
+  constexpr int64_t kMostScratchFloats = 4 << 20;
+  if (problem.given_weights)
+    widest = std::min(widest, kMostScratchFloats / target.lanes / problem.depth());
   return std::min(channels, even_block(vectors, widest) * target.lanes);
 }
 
@@ -44,7 +49,8 @@ Panels::Panels(const Problem& problem, const Target& target)
       group_outputs(problem.group_outputs),
       lanes(target.lanes),
       run(reduction == Reduction::window ? channels : group_outputs),
-      size(reduction == Reduction::window ? window_panel(problem, lanes) : gemm_panel(run, target)),
+      size(reduction == Reduction::window ? window_panel(problem, lanes)
+                                          : gemm_panel(problem, target)),
       per_run(ceil_div(run, size)) {}
 
 int64_t Panels::tile_pixels(const Target& target) const {

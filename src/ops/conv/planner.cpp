@@ -89,7 +89,8 @@ class Candidates {
       blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
       for (const int64_t depth : weight_depths(tile, schedule)) {
         for (const int64_t block : blocks) {
-          const int64_t budget = block == blocks[0] ? kHuge : kMostPlaneBytes;
+          const bool is_last_resort = schedule == Schedule::staged && block == blocks[0];
+          const int64_t budget = is_last_resort ? kHuge : kMostPlaneBytes;
           if (!add(problem_, WinogradPlan{tile, schedule, block, depth}, budget)) break;
         }
       }
@@ -169,6 +170,33 @@ std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& t
     }
   }
   return trials;
+}
+
+int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
+  const Panels panels(problem, cpu.target);
+  const int64_t swept =
+      problem.given_weights ? panels_in_sweep(problem, panels, cpu) * panels.widest() : 0;
+  return direct_budget(cpu) * 9 / 8 + capped_product(problem.depth(), swept) * kFloatBytes;
+}
+
+int64_t winograd_allowance(const Problem& problem, Tile tile, const Cpu& cpu, int workers) {
+  const Panels panels(problem, cpu.target);
+  int64_t planes = 0;
+  for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
+    const PlaneLayout layout(problem, panels, {tile, schedule, kMostBlockTiles});
+    planes = std::max(planes, (layout.shared_floats + layout.private_floats) * kFloatBytes);
+  }
+  // It stages a strip of each of the epilogue's tensors, and one of the input.
+  const int64_t strip_pixels = 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
+  const int64_t strip = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
+  const int64_t each = direct_budget(cpu) * 9 / 8 + std::min(planes, kMostPlaneBytes) +
+                       (1 + OutputStage::staged_tensors(problem)) * strip;
+  if (!problem.given_weights) return workers * each;
+
+  const int64_t streamed =
+      2 * tile.positions() * kMostStreamedInputs * panels.widest() * kFloatBytes;
+  return workers * (each + streamed) +
+         std::min(transformed_weight_bytes(panels, tile), kMostGivenWeightBytes);
 }
 
 }  // namespace
@@ -261,32 +289,10 @@ Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int w
 }
 
 int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
-  const Panels panels(problem, cpu.target);
-  int64_t plane_bytes = 0;
-  for (const Tile tile : menu.tiles) {
-    for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
-      const PlaneLayout planes(problem, panels, {tile, schedule, kMostBlockTiles});
-      plane_bytes =
-          std::max(plane_bytes, (planes.shared_floats + planes.private_floats) * kFloatBytes);
-    }
-  }
-  // Winograd stages a strip of each of the epilogue's tensors, and one of the input.
-  const int64_t strip_pixels =
-      menu.tiles.empty() ? 0 : 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
-  const int64_t strip_bytes = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
-  const int64_t strips = 1 + OutputStage::staged_tensors(problem);
-  int64_t each =
-      direct_budget(cpu) * 9 / 8 + std::min(plane_bytes, kMostPlaneBytes) + strips * strip_bytes;
-  if (!problem.given_weights) return workers * each;
-
-  const int64_t swept =
-      capped_product(problem.depth(), panels_in_sweep(problem, panels, cpu) * panels.widest());
-  const int64_t streamed =
-      menu.tiles.empty() ? 0 : 2 * kMaxTilePositions * kMostStreamedInputs * panels.widest();
-  const int64_t transformed =
-      menu.tiles.empty() ? 0 : transformed_weight_bytes(panels, menu.tiles.back());
-  each += std::max(swept, streamed) * kFloatBytes;
-  return capped_product(workers, each) + std::min(transformed, kMostGivenWeightBytes);
+  int64_t most = capped_product(workers, direct_allowance(problem, cpu));
+  for (const Tile tile : menu.tiles)
+    most = std::max(most, winograd_allowance(problem, tile, cpu, workers));
+  return most;
 }
 
 }  // namespace tilefold::impl::conv

@@ -157,9 +157,11 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const double transforms = transform(inputs + outputs, l2_misses(shared, cpu), far) +
                             split.input_wait + split.gradient_wait;
   const double traffic = real(split.tasks) * l2_misses(shared + sums, cpu) * operands * far;
+  // No prefetch precedes the stores of the sums.
+  const double storing = real(split.tasks) * l2_misses(sums + operands / 2, cpu) * sums * near;
   const int64_t runs = ceil_div(plan.order.tiles, tiling.columns());
   return {blocks * (in_parallel(transforms / blocks, runs, plan.workers) +
-                    in_parallel((overlapped(compute, traffic) + inverse) / blocks,
+                    in_parallel((overlapped(compute, traffic) + storing + inverse) / blocks,
                                 split.tasks / plan.order.slices, plan.workers)),
           static_cast<int64_t>(sums)};
 }

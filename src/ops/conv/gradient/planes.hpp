@@ -10,7 +10,8 @@ namespace tilefold::impl::conv {
 // A piece's sums are [position][input][width], and then the bias.
 struct GradientPlanes {
   GradientPlanes(const Panels& panels, const GradientPlan& plan, Tile tile)
-      : input_row(unaliased_stride(round_up(plan.inputs, panels.lanes))),
+      : input_row(round_up(plan.inputs, panels.lanes) +
+                  (crowds_l1(round_up(plan.inputs, panels.lanes)) ? kLineFloats : 0)),
         input_plane(spread_stride(plan.order.tiles * input_row)),
         gradient_plane(spread_stride(plan.order.tiles * panels.widest())),
         sum_plane(spread_stride(plan.inputs * panels.widest())),

@@ -13,10 +13,10 @@ namespace {
 
 constexpr int64_t kMostSlices = 64;
 constexpr int64_t kMostSummedTiles = 256;  // In one block.
-constexpr int64_t kMostCopyBytes = 16 << 20;
+constexpr int64_t kMostCopyBytes = 12 << 20;
 constexpr int64_t kMostSharedPlaneBytes = 32 << 20;
 
-int64_t task_budget(const Cpu& cpu) { return 4 * cpu.l2_bytes; }
+int64_t task_budget(const Cpu& cpu) { return std::min<int64_t>(4 * cpu.l2_bytes, 8 << 20); }
 
 int64_t copy_bytes(const GradientProblem& problem, const Panels& panels) {
   return capped_product(problem.depth() + problem.group_inputs, panels.total_width()) * kFloatBytes;
@@ -153,7 +153,7 @@ int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& m
       std::min(kMostSharedPlaneBytes,
                capped_product(kMaxTilePositions * (kMostSummedTiles + 1) * kFloatBytes, channels));
   const int64_t shared = copies + (menu.tiles.empty() ? 0 : planes);
-  return shared + shared / 8 + workers * (task_budget(cpu) + task_budget(cpu) / 4);
+  return shared + shared / 6 + workers * (task_budget(cpu) + task_budget(cpu) / 4);
 }
 
 }  // namespace tilefold::impl::conv
