@@ -143,12 +143,34 @@ TEST(Planner, GivesAGradientScratchThatIsUnder64MibAndTheSameAtAnyBatch) {
   });
 }
 
-TEST(Planner, PacksVeryDeepWeightsInNarrowPanels) {
-  const TrainingLayer conv({5, {1024, 64, 7, 7, 7}}, {.same_padding = true},
-                           {kAvx512.interpreted()});
-  EXPECT_LT(
-      conv.scratch_bytes(training_call(conv, Pass::backward_data, {5, {2, 64, 16, 16, 16}}, 1)),
-      64 << 20);
+TEST(Planner, KeepsToThatWithVeryManyTapsChannelsOrPhases) {
+  struct Extreme {
+    Shape weights;
+    Settings settings;
+    Shape input;
+  };
+  const std::vector<Extreme> cases{
+      {{5, {1024, 64, 7, 7, 7}}, {.same_padding = true}, {5, {1, 64, 16, 16, 16}}},
+      {{4, {32768, 64, 3, 3}}, {.same_padding = true}, {4, {1, 64, 56, 56}}},
+      {{5, {64, 64, 1, 1, 1}}, {.stride = {32, 32, 32}}, {5, {1, 64, 128, 128, 128}}},
+      {{4, {256, 1, 64, 64}},
+       {.stride = {32, 32},
+        .padding_before = {16, 16},
+        .padding_after = {16, 16},
+        .transposed = true,
+        .groups = 256},
+       {4, {1, 256, 16, 16}}}};
+  for (Extreme extreme : cases) {
+    const TrainingLayer conv(extreme.weights, extreme.settings, {kAvx512.interpreted()});
+    for (const Pass pass : {Pass::backward_data, Pass::backward_weights}) {
+      const auto scratch = [&](int64_t batch) {
+        extreme.input.extents[0] = batch;
+        return conv.scratch_bytes(training_call(conv, pass, extreme.input, -1));
+      };
+      EXPECT_LT(scratch(1), 64 << 20) << to_text(extreme.weights);
+      EXPECT_EQ(scratch(4), scratch(1)) << to_text(extreme.weights);
+    }
+  }
 }
 
 TEST(Planner, SumsAWeightGradientInOneOrderOnAnyWorkers) {

@@ -33,7 +33,9 @@ int64_t gemm_panel(const Problem& problem, const Target& target) {
 
 int64_t window_panel(const Problem& problem, int64_t lanes) {
   // Wide, so that memory is read in order, but with few enough weights to stay in L1.
-  const int64_t limit = std::max<int64_t>(256 / problem.group_inputs, 64);
+  int64_t limit = std::max<int64_t>(256 / problem.group_inputs, 64);
+  // Scratch holds a panel's weights and the input of all its taps, so many taps make it narrow.
+  if (problem.given_weights) limit = std::min(limit, (1 << 16) / problem.depth());
   const int64_t unit =
       window_groups(lanes, problem.group_inputs, problem.group_outputs) * problem.group_outputs;
   const int64_t channels = problem.output_channels();

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kMostBlockPixels = 4096;
 constexpr int64_t kMostBlockTiles = 128;
-constexpr int64_t kMostPlaneBytes = 16 << 20;
+constexpr int64_t kMostBlockBytes = 16 << 20;
 constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // Transformed all at once.
 constexpr int64_t kMostStreamedInputs = 128;
 
@@ -59,7 +59,11 @@ class Candidates {
     for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
       const DirectPlan plan = block_plan(pixels, false);
       if (plan.block == previous) continue;
-      if (!add(problem, plan, pixels == tile_pixels ? kHuge : direct_budget(cpu_))) break;
+      if (!add(problem, plan, pixels == tile_pixels ? kMostBlockBytes : direct_budget(cpu_))) {
+        // With very many taps or phases, even one tile's pixels need too much.
+        if (pixels == tile_pixels) add(problem, block_plan(1, false), kHuge);
+        break;
+      }
       previous = plan.block;
       const DirectPlan shared =
           block_plan(pixels, panels_.reduction == Reduction::gemm && !problem.must_skip_padding());
@@ -90,7 +94,7 @@ class Candidates {
       for (const int64_t depth : weight_depths(tile, schedule)) {
         for (const int64_t block : blocks) {
           const bool is_last_resort = schedule == Schedule::staged && block == blocks[0];
-          const int64_t budget = is_last_resort ? kHuge : kMostPlaneBytes;
+          const int64_t budget = is_last_resort ? kHuge : kMostBlockBytes;
           if (!add(problem_, WinogradPlan{tile, schedule, block, depth}, budget)) break;
         }
       }
@@ -176,7 +180,18 @@ int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   const Panels panels(problem, cpu.target);
   const int64_t swept =
       problem.given_weights ? panels_in_sweep(problem, panels, cpu) * panels.widest() : 0;
-  return direct_budget(cpu) * 9 / 8 + capped_product(problem.depth(), swept) * kFloatBytes;
+  // The smallest block may pass the budget. It is largest where the batch is long enough to fill
+  // it.
+  Problem longest = problem;
+  longest.axes[kBatch].input = longest.axes[kBatch].output = kMostBlockPixels;
+  longest = with_long_rows(longest);
+  const int64_t tile_pixels = panels.tile_pixels(cpu.target);
+  const DirectPlan smallest =
+      direct_plan(longest.along_axes(&Axis::output), tile_pixels, tile_pixels, false);
+  const int64_t block =
+      std::clamp(estimate(longest, panels, smallest, cpu, 1).scratch_bytes, direct_budget(cpu),
+                 std::max(direct_budget(cpu), kMostBlockBytes));
+  return block * 9 / 8 + capped_product(problem.depth(), swept) * kFloatBytes;
 }
 
 int64_t winograd_allowance(const Problem& problem, Tile tile, const Cpu& cpu, int workers) {
@@ -189,7 +204,7 @@ int64_t winograd_allowance(const Problem& problem, Tile tile, const Cpu& cpu, in
   // It stages a strip of each of the epilogue's tensors, and one of the input.
   const int64_t strip_pixels = 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
   const int64_t strip = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
-  const int64_t each = direct_budget(cpu) * 9 / 8 + std::min(planes, kMostPlaneBytes) +
+  const int64_t each = direct_budget(cpu) * 9 / 8 + std::min(planes, kMostBlockBytes) +
                        (1 + OutputStage::staged_tensors(problem)) * strip;
   if (!problem.given_weights) return workers * each;
 

@@ -67,7 +67,9 @@ class Sweep : public Driver {
     float* scratch;  // A row of zeros, and then the ring.
 
     float* row(int tensor, int64_t i) const { return start[tensor] + i * axis.strides[tensor]; }
-    float* terms(int64_t i) const { return scratch + (1 + 2 * (i % axis.taps())) * kRingStride; }
+    float* terms(int64_t i) const {
+      return scratch + (1 + 2 * (i - quotient(i, axis.taps()) * axis.taps())) * kRingStride;
+    }
     float* scaled(int64_t i) const { return terms(i) + kRingStride; }
 
     // Rows from `first` on, with zeros for those outside the axis.

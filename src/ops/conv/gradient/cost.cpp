@@ -115,8 +115,11 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   serial += panel_visits * misses * bytes(block_input + block_gradient) / cpu.l3_bandwidth;
   const double traffic = input_wait + gradient_wait;
 
-  return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
-          static_cast<int64_t>(std::min(sums + bytes(block_input + block_gradient), real(kHuge)))};
+  return {
+      in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
+      static_cast<int64_t>(std::min(
+          sums * (is_window ? 2 : 1) + bytes((input.in_place ? 0 : block_input) + block_gradient),
+          real(kHuge)))};
 }
 
 Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,

@@ -33,6 +33,7 @@ struct GradientPlan {
   int64_t panels = 1;
   int workers = 1;
   double cycles = 0;
+  int64_t scratch_bytes = 0;  // Roughly, for one worker.
 
   // Of the gradient, which are kept in scratch until they are added up.
   int64_t copies() const {

@@ -35,7 +35,7 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels,
   const Point extents = with_long_rows(whole).along_axes(&Axis::output);
   const bool is_window = panels.reduction == Reduction::window;
   Point previous{};
-  for (int64_t pixels = 28; pixels <= 1024; pixels *= 2) {
+  for (const int64_t pixels : {1, 7, 28, 56, 112, 224, 448, 896}) {
     const Point block = block_of_about(pixels, extents, is_window ? kWindowTilePixels : 1);
     if (std::exchange(previous, block) == block) continue;
     const int64_t slices = slices_for(volume(extents), is_window ? 256 : 1024,
@@ -98,6 +98,15 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
   return orders;
 }
 
+// Those that keep the budget, or else those that come nearest to it.
+std::vector<GradientPlan> affordable(std::vector<GradientPlan> plans, const Cpu& cpu) {
+  const int64_t least = std::ranges::min(plans, {}, &GradientPlan::scratch_bytes).scratch_bytes;
+  std::erase_if(plans, [&](const GradientPlan& plan) {
+    return plan.scratch_bytes > std::max(least, task_budget(cpu));
+  });
+  return plans;
+}
+
 // The ways to share one order out among tasks.
 std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
                                          const Cpu& cpu, int workers) {
@@ -114,8 +123,7 @@ std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const Gra
     for (const int64_t panel_count : sweeps) {
       GradientPlan plan{order, is_window ? problem.group_inputs : input_count, panel_count};
       const Cost alone = estimate(problem, panels, plan, cpu);
-      const bool is_smallest = input_count == inputs.back() && panel_count == 1;
-      if (alone.scratch_bytes > task_budget(cpu) && !is_smallest) continue;
+      plan.scratch_bytes = alone.scratch_bytes;
       plan.workers = workers_worth(alone.cycles, workers);
       plan.cycles = plan.workers == 1 ? alone.cycles : estimate(problem, panels, plan, cpu).cycles;
       plans.push_back(plan);
@@ -132,7 +140,7 @@ std::vector<GradientPlan> candidate_gradient_plans(const GradientProblem& proble
   for (const GradientOrder& order : gradient_orders(problem, menu, cpu)) {
     std::ranges::copy(gradient_plans(problem, order, cpu, workers), std::back_inserter(plans));
   }
-  return plans;
+  return affordable(std::move(plans), cpu);
 }
 
 GradientPlan choose_gradient_plan(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
@@ -140,7 +148,8 @@ GradientPlan choose_gradient_plan(const GradientProblem& problem, const Menu& me
   const GradientOrder order =
       std::ranges::min(candidate_gradient_plans(problem, menu, cpu, 1), {}, &GradientPlan::cycles)
           .order;
-  return std::ranges::min(gradient_plans(problem, order, cpu, workers), {}, &GradientPlan::cycles);
+  return std::ranges::min(affordable(gradient_plans(problem, order, cpu, workers), cpu), {},
+                          &GradientPlan::cycles);
 }
 
 int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
