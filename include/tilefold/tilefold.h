@@ -1,4 +1,4 @@
-/* Tilefold's C ABI: convolution on kernels that are generated at run time.
+/* Tilefold's C ABI: convolution and LRN on kernels that are generated at run time.
  *
  * Every struct starts with its own size, so that later releases can append fields. Start from the
  * tilefold_*_init functions, which set the size and the defaults. A function that fails returns a
@@ -261,7 +261,8 @@ TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* co
                                                          const tilefold_call* call, size_t* bytes);
 
 /* Replaces the weights, and the bias unless that is NULL, by ones of the same shape. It packs them
- * on the call's threads and keeps every plan. No other call may use the layer meanwhile. */
+ * on the call's threads and keeps every plan. Meanwhile, only tilefold_conv_output_shape may use
+ * the layer. */
 TILEFOLD_API tilefold_status tilefold_conv_set_weights(tilefold_conv* conv,
                                                        const tilefold_tensor* weights,
                                                        const tilefold_tensor* bias,

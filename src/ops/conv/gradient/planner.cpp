@@ -114,10 +114,11 @@ std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const Gra
                                 whole.bias_stride};
   const Panels panels(problem, cpu.target);
   const bool is_window = panels.reduction == Reduction::window;
+  const bool is_staged = order.schedule == Schedule::staged;
+  const int64_t most_transformed = is_staged ? 64 : 128;
   const std::vector<int64_t> inputs =
-      halvings(problem.group_inputs, kLineFloats, order.tile ? 128 : 1024);
-  const std::vector<int64_t> sweeps =
-      halvings(panels.per_run, 1, order.schedule == Schedule::staged ? 1 : 32);
+      halvings(problem.group_inputs, kLineFloats, order.tile ? most_transformed : 1024);
+  const std::vector<int64_t> sweeps = halvings(panels.per_run, 1, is_staged ? 1 : 32);
   std::vector<GradientPlan> plans;
   for (const int64_t input_count : inputs) {
     for (const int64_t panel_count : sweeps) {
