@@ -59,7 +59,7 @@ void Layer::prepare(nb::handle x, nb::handle operands, nb::handle out) const {
 
 Dims Layer::output_shape(const Dims& input_shape) const {
   require_batch_axis(input_shape);
-  return turns_.read_briefly([&] { return conv_.output_shape(input_shape); });
+  return conv_.output_shape(input_shape);
 }
 
 void Layer::set_weights(nb::handle weights, nb::handle bias) {

@@ -27,13 +27,6 @@ class Turns {
     without_gil(arrive(Access::write), work);
   }
 
-  /// Keeps the GIL, for work that takes less time than winning it back.
-  template <class Work>
-  auto read_briefly(const Work& work) {
-    const Turn turn(*this, arrive(Access::read));
-    return work();
-  }
-
  private:
   enum class Access { read, write };
 

@@ -27,7 +27,8 @@ UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, 
     const int64_t bytes = capped_product(volume(extents), channels) * kFloatBytes;
     return tensor.channel == 1 && bytes <= cpu.l2_bytes / 3 ? bytes : 0;
   };
-  input = bytes_of(problem.input, layout.extents, problem.input_channels());
+  const bool is_sparse = std::ranges::count(layout.unfolded, true) > 0;
+  if (!is_sparse) input = bytes_of(problem.input, layout.extents, problem.input_channels());
   output =
       bytes_of(problem.tensors[0], problem.elements_of(layout.block), problem.output_channels());
 

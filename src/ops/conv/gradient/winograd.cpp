@@ -193,8 +193,8 @@ class WinogradGradient final : public Driver {
                          .weights = gradients,
                          .taps = &only_tap,
                          .tap_count = 1,
-                         .partial = sums,
                          .resume = is_first ? 0 : 1};
+    call.partial = sums;
     for (int64_t position = 0; position < tile_.positions(); ++position) {
       const float* other =
           is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;

@@ -79,9 +79,10 @@ void Multiplication::add_channels(const float* inputs, const float* weights, int
                        .weights = weights,
                        .taps = &only_tap,
                        .tap_count = 1,
-                       .partial = products,
+
                        .resume = channels.begin > 0 ? 1 : 0,
                        .finish = 0};
+  call.partial = products;
   for (int64_t position = 0; position < positions_; ++position) {
     call.prefetch = {Prefetch{call.partial + planes_.product_plane, gemm.paces[0]},
                      Prefetch{call.input + planes_.input_plane, gemm.paces[1]}};
