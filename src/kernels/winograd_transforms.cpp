@@ -93,10 +93,17 @@ class Multiplier {
   Builder& k_;
 };
 
-std::vector<Vec> load_all(Builder& k, Int start, int64_t stride_bytes, int64_t count, int lanes) {
+std::vector<Vec> load_all(Builder& k, jit::Address start, int64_t stride_bytes, int64_t count,
+                          int lanes) {
   std::vector<Vec> values(count);
   for (int64_t i = 0; i < count; ++i) values[i] = k.load(start + i * stride_bytes, lanes);
   return values;
+}
+
+// There are more planes than the hardware follows streams.
+void store_to_plane(Builder& k, jit::Address place, Vec value) {
+  k.store(place, value);
+  k.prefetch_l1(place + kLineBytes);
 }
 
 }  // namespace
@@ -123,7 +130,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
         const Int pixel = k.load_int(pixels + i * int64_t{sizeof(float*)});
         k.advance(pixel, offset);
         inputs[i] = k.load(pixel + 0, lanes);
-        if (shape.next_tile != 0) k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
+        k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
       }
       if (shape.adds_pixels)
         k.assign(total, std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]) + total);
@@ -136,12 +143,9 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     const Int planes = k.argument(offsetof(ForwardArguments, planes));
     k.advance(planes, offset);
     k.repeat(std::ssize(vertical), [&] {
-      multiplier.apply(horizontal, load_all(k, row, k.vector_bytes(), width, k.lanes()),
-                       [&](int64_t j, Vec value) {
-                         k.store(planes + j * plane_bytes, value);
-                         // There are more planes than the hardware follows streams.
-                         k.prefetch_l1(planes + j * plane_bytes + kLineBytes);
-                       });
+      multiplier.apply(
+          horizontal, load_all(k, row + 0, k.vector_bytes(), width, k.lanes()),
+          [&](int64_t j, Vec value) { store_to_plane(k, planes + j * plane_bytes, value); });
       k.advance(row, half_row_bytes);
       k.advance(planes, std::ssize(horizontal) * plane_bytes);
     });
@@ -149,6 +153,42 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     k.advance(offset, k.vector_bytes());
   });
   return ForwardTransform(k);
+}
+
+PlaneTransform generate_plane_transform(const Target& target, const TransformShape& shape,
+                                        int64_t from_stride, int64_t floats) {
+  Builder k(target);
+  Multiplier multiplier(k);
+  const int64_t height = std::ssize(shape.vertical[0]);
+  const int64_t width = std::ssize(shape.horizontal[0]);
+  const int64_t rows = std::ssize(shape.vertical);
+  const int64_t from_bytes = from_stride * kFloatBytes;
+  const int64_t to_bytes = shape.plane_stride * kFloatBytes;
+  const Int half_done = k.local(rows * width * k.vector_bytes());
+  const Int from = k.argument(offsetof(PlaneArguments, from));
+  const Int to = k.argument(offsetof(PlaneArguments, to));
+  k.repeat(floats / k.lanes(), [&] {
+    for (int64_t j = 0; j < width; ++j) {
+      multiplier.apply(shape.vertical,
+                       load_all(k, from + j * from_bytes, width * from_bytes, height, k.lanes()),
+                       [&](int64_t i, Vec value) {
+                         k.store(half_done + (i * width + j) * k.vector_bytes(), value);
+                       });
+      for (int64_t i = 0; shape.next_tile != 0 && i < height; ++i) {
+        k.prefetch_l2(from + ((i * width + j) * from_bytes + shape.next_tile * kFloatBytes));
+      }
+    }
+    for (int64_t i = 0; i < rows; ++i) {
+      const jit::Address row = to + i * std::ssize(shape.horizontal) * to_bytes;
+      multiplier.apply(
+          shape.horizontal,
+          load_all(k, half_done + i * width * k.vector_bytes(), k.vector_bytes(), width, k.lanes()),
+          [&](int64_t j, Vec value) { store_to_plane(k, row + j * to_bytes, value); });
+    }
+    k.advance(from, k.vector_bytes());
+    k.advance(to, k.vector_bytes());
+  });
+  return PlaneTransform(k);
 }
 
 InverseTransform generate_inverse_transform(const Target& target, const Matrix& vertical,
@@ -170,7 +210,7 @@ InverseTransform generate_inverse_transform(const Target& target, const Matrix& 
   k.repeat(width, [&] {
     const Int plane = k.pointer(planes + 0);
     k.for_each_vector(channels, [&](int lanes) {
-      multiplier.apply(vertical, load_all(k, plane, width * plane_bytes, height, lanes),
+      multiplier.apply(vertical, load_all(k, plane + 0, width * plane_bytes, height, lanes),
                        [&](int64_t i, Vec value) {
                          k.store(cell + i * width * pixel_bytes, value);
                          k.accumulate(squares[i % 2], value, value);
@@ -189,7 +229,7 @@ InverseTransform generate_inverse_transform(const Target& target, const Matrix& 
       const Int channel = k.integer(0);
       k.for_each_vector(channels, [&](int lanes) {
         std::vector<Vec> outputs;
-        multiplier.apply(horizontal, load_all(k, half_done, pixel_bytes, width, k.lanes()),
+        multiplier.apply(horizontal, load_all(k, half_done + 0, pixel_bytes, width, k.lanes()),
                          [&](int64_t /*j*/, Vec value) { outputs.push_back(value); });
         outputs.resize(columns);
         const TileShape shape{1, columns, lanes};

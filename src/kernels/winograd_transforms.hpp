@@ -27,9 +27,21 @@ struct TransformShape {
   bool adds_pixels = false;  // Into one more plane, after the others.
 };
 
-// Transforms inputs, weights, or the gradient of either outputs or transformed weights.
+// Transforms inputs, or the outputs' gradient.
 ForwardTransform generate_forward_transform(const Target& target, const TransformShape& shape,
                                             int64_t channels);
+
+struct PlaneArguments {
+  const float* from;
+  float* to;
+};
+
+using PlaneTransform = jit::Kernel<PlaneArguments>;
+
+// From planes that are `from_stride` floats apart, row by row, to others. `floats` is whole
+// vectors. It takes weights to their transformed form, and the gradient of that back to theirs.
+PlaneTransform generate_plane_transform(const Target& target, const TransformShape& shape,
+                                        int64_t from_stride, int64_t floats);
 
 struct InverseArguments {
   const float* planes;

@@ -48,14 +48,13 @@ double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, 
          kAddingCycles * real(all_inputs * panels.total_width()) / cpu.target.lanes;
 }
 
-// The GEMM walks down a few channels of a block, which is slow where that passes more pages than
-// the first TLB holds. Scratch is on huge pages.
+// The GEMM walks down a few channels of a block, which is slow where that passes many more pages
+// than the first TLB holds. Scratch is on huge pages.
 double paging_factor(const InputLayout& input) {
   constexpr double kPageBytes = 4096;
   const double pages_a_pixel =
       std::min(1.0, bytes(real(std::abs(input.output_stride(kWidth)))) / kPageBytes);
-  const double overflow =
-      std::clamp(pages_a_pixel * real(volume(input.block)) / 64 - 0.8, 0.0, 1.0);
+  const double overflow = std::clamp(pages_a_pixel * real(volume(input.block)) / 100 - 1, 0.0, 1.0);
   return input.in_place ? 1 + 0.2 * overflow * pages_a_pixel : 1;
 }
 

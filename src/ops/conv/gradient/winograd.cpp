@@ -64,7 +64,7 @@ class WinogradGradient final : public Driver {
 
   struct PieceKernels {
     BySize<Product> by_tiles;
-    ForwardTransform inverse;
+    PlaneTransform inverse;
   };
 
   struct PanelKernels {
@@ -100,7 +100,7 @@ class WinogradGradient final : public Driver {
     const TransformShape inverse =
         exchanged(tile_, &WinogradMatrices::weights, plan_.inputs * width, false);
     return {{tiling_.count(), plan_.order.tiles, product},
-            generate_forward_transform(cpu.target, inverse, inputs * width)};
+            generate_plane_transform(cpu.target, inverse, planes_.sum_plane, inputs * width)};
   }
 
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
@@ -214,15 +214,8 @@ class WinogradGradient final : public Driver {
   // One NaN or infinity spoils all nine taps, where it might not have reached them all.
   void finish_piece(const Memory& memory, int64_t slice, const Panel& panel, Range inputs,
                     const float* sums) const {
-    const int64_t rows = tile_.height + kWinogradTaps - 1;
-    const int64_t columns = tile_.positions() / rows;
-    std::array<const float*, kMaxTilePositions> planes{};
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < columns; ++j)
-        planes[j * rows + i] = sums + (i * columns + j) * planes_.sum_plane;
-    }
     float* const result = result_.in(memory.scratch);
-    by_width_[panel.width].by_inputs[inputs.size()].inverse({planes.data(), result});
+    by_width_[panel.width].by_inputs[inputs.size()].inverse({sums, result});
     float* const bias = result + totals_.weight_floats(panel.width);
     for (const float* tap = result; tap < bias; tap += plan_.inputs * panel.width) {
       if (!is_finite_({tap, size_t(inputs.size() * panel.width)})) *memory.pointers.spoiled = true;

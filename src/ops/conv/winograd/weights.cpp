@@ -1,11 +1,6 @@
 #include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
-namespace {
-
-constexpr int64_t kTapCount = int64_t{kWinogradTaps} * kWinogradTaps;
-
-}  // namespace
 
 int64_t transformed_offset(const Panels& panels, Tile tile, int64_t index) {
   return tile.positions() * (panels[index].column * panels.group_inputs + index * kLineFloats);
@@ -16,18 +11,18 @@ int64_t transformed_weight_bytes(const Panels& panels, Tile tile) {
   return capped_product(tile.positions(), floats + panels.count() * kLineFloats) * kFloatBytes;
 }
 
-// The weights of one tap are transformed as the channels of one pixel.
 WeightTransform::WeightTransform(const Panels& panels, Tile tile, int64_t piece_depth,
-                                 int64_t plane_depth, const Target& target)
-    : piece_depth_(piece_depth) {
+                                 int64_t plane_depth, const Target& target) {
+  // A piece that is this small was packed a moment ago.
+  constexpr int64_t kWarmDepth = 128;
   TransformShape shape{winograd_matrices(tile.height, kWinogradTaps).weights,
                        winograd_matrices(tile.width, kWinogradTaps).weights, 0,
-                       piece_depth > 128 ? 8 * kLineFloats : 0};
+                       piece_depth > kWarmDepth ? 8 * kLineFloats : 0};
   const auto by_inputs = [&](int64_t outputs) {
     const int64_t width = panels.width_of(outputs);
     shape.plane_stride = weight_plane(plane_depth, width);
-    return BySize<ForwardTransform>(panels.group_inputs, piece_depth, [&](int64_t inputs) {
-      return generate_forward_transform(target, shape, inputs * width);
+    return BySize<PlaneTransform>(panels.group_inputs, piece_depth, [&](int64_t inputs) {
+      return generate_plane_transform(target, shape, piece_depth * width, inputs * width);
     });
   };
   by_outputs_and_inputs_ = {panels.run, panels.size, by_inputs};
@@ -35,12 +30,7 @@ WeightTransform::WeightTransform(const Panels& panels, Tile tile, int64_t piece_
 
 void WeightTransform::operator()(const float* piece, const Panel& panel, int64_t inputs,
                                  float* planes) const {
-  std::array<const float*, kTapCount> taps{};
-  for (int tap = 0; tap < kTapCount; ++tap) {
-    taps[tap % kWinogradTaps * kWinogradTaps + tap / kWinogradTaps] =
-        piece + tap * piece_depth_ * panel.width;
-  }
-  by_outputs_and_inputs_[panel.outputs.size()][inputs]({taps.data(), planes});
+  by_outputs_and_inputs_[panel.outputs.size()][inputs]({piece, planes});
 }
 
 GivenWeightTransform::GivenWeightTransform(const WeightLayout& weights, const Panels& panels,

@@ -26,8 +26,7 @@ class WeightTransform {
   void operator()(const float* piece, const Panel& panel, int64_t inputs, float* planes) const;
 
  private:
-  int64_t piece_depth_;
-  BySize<BySize<ForwardTransform>> by_outputs_and_inputs_;
+  BySize<BySize<PlaneTransform>> by_outputs_and_inputs_;
 };
 
 // For weights that come with the call: packs a piece in the worker's scratch, and transforms it.
