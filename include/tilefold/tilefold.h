@@ -287,15 +287,15 @@ TILEFOLD_API tilefold_status tilefold_training_conv_output_shape(const tilefold_
                                                                  const int64_t* input_shape,
                                                                  int64_t* output_shape);
 
-/* In every pass, each tensor has the shape that it has in the forward one.
+/* Each tensor, or its gradient, has the place and the shape that it has in the forward pass.
  *
- *   pass                        input              weights            bias               output
- *   TILEFOLD_FORWARD            read               read               read, or NULL      WRITTEN
- *   TILEFOLD_BACKWARD_DATA      GRADIENT WRITTEN   read               NULL               gradient
- * read TILEFOLD_BACKWARD_WEIGHTS   read               GRADIENT WRITTEN   likewise, or NULL gradient
- * read
+ *   TILEFOLD_...       input              weights            bias               output
+ *   FORWARD            read               read               read               WRITTEN
+ *   BACKWARD_DATA      GRADIENT WRITTEN   read               must be NULL       gradient read
+ *   BACKWARD_WEIGHTS   read               GRADIENT WRITTEN   GRADIENT WRITTEN   gradient read
  *
- * What is written is overwritten, not added to, and must not overlap any other tensor. */
+ * `bias` may be NULL. What is written is overwritten, not added to, and must not overlap any other
+ * tensor. */
 TILEFOLD_API tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv,
                                                         int32_t pass, const tilefold_tensor* input,
                                                         const tilefold_tensor* weights,
@@ -303,7 +303,8 @@ TILEFOLD_API tilefold_status tilefold_training_conv_run(const tilefold_training_
                                                         const tilefold_tensor* output,
                                                         const tilefold_call* call);
 
-/* As tilefold_conv_prepare, but a run that meets NaN or infinity may still plan and allocate. */
+/* As tilefold_conv_prepare. But a run that meets NaN or infinity may start again on another plan,
+ * for which it allocates; if that fails, its results have been written in part. */
 TILEFOLD_API tilefold_status tilefold_training_conv_prepare(
     const tilefold_training_conv* conv, int32_t pass, const tilefold_tensor* input,
     const tilefold_tensor* weights, const tilefold_tensor* bias, const tilefold_tensor* output,

@@ -22,7 +22,10 @@ nb::object backward_data(const TrainingConv& conv, nb::handle grad_out, nb::hand
   Views views("conv");
   const ConstTensor grad_output = views.input(grad_out, "grad_out");
   const ConstTensor weights = views.input(w, "w");
-  conv.output_shape(input_shape);  // Refuses a bad shape before it is allocated.
+  if (conv.output_shape(input_shape) != grad_output.shape()) {
+    // Has the library refuse it before a gradient of that shape is allocated.
+    conv.scratch_bytes(Pass::backward_data, {nullptr, input_shape}, weights, {}, grad_output);
+  }
   const auto [result, grad_input] = views.result(out, input_shape, layout_of(grad_output));
   require_shape(grad_input, input_shape, "input_shape");
   {

@@ -181,6 +181,12 @@ def test_a_mismatched_gradient_is_refused_with_both_shapes(rng, transposed, grad
     assert str(problem.grad_out.shape) in str(error.value)
 
 
+def test_a_mismatched_shape_is_refused_before_it_is_allocated():
+    grad_out, w = np.ones((1, 1, 4, 4), np.float32), np.ones((1, 1, 1, 1), np.float32)
+    with pytest.raises(ValueError, match=re.escape("(1, 1, 4, 4)")):
+        tilefold.conv_backward_data(grad_out, w, (1, 1, 2**24, 2**24))
+
+
 def ones(*shape):
     return np.ones(shape, np.float32)
 

@@ -122,7 +122,11 @@ Problem Geometry::with_tensors(Problem base, Pass pass, const Tensor& input,
   base.axes[kBatch].input = base.axes[kBatch].output = input.shape[0];
   for (int i = 0; i < input.shape.rank - 2; ++i) {
     Axis axis = ordinary_axis(i, input.shape);
-    if (is_adjoint(pass)) axis = axis.transposed();
+    if (is_adjoint(pass)) {
+      // With one window, any stride will do, and a long one spares each tap all but its own pixel.
+      if (axis.output == 1 && winograd_obstacle(weights_, settings_)) axis.stride = axis.input;
+      axis = axis.transposed();
+    }
     if (axis.output == 1) axis.stride = 1;  // A huge one would only make offsets overflow.
     base.axes[problem_axis(input.shape.rank, i + 2)] = axis;
   }

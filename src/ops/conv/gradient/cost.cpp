@@ -104,7 +104,8 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   const double sums = bytes(real(taps * plan.inputs * plan.panels * panels.widest()));
   const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
   const double operands = bytes(block_input + block_gradient * real(plan.panels));
-  const double misses = l2_misses(sums + operands + real(upcoming.input + upcoming.output), cpu);
+  const double misses =
+      l2_misses(sums + operands + 1.5 * real(upcoming.input + upcoming.output), cpu);
   const double input_wait = split.input_reads * split.input_wait;
   const double gradient_wait = split.gradient_reads * split.gradient_wait;
   serial += 2 * kUnhiddenShare *

@@ -40,7 +40,7 @@ class GemmSums final : public DirectSums {
                       .weight_stride = gradient.pixel[kWidth],
                       .ending = Ending::partial,
                       .weights_stay_in_l1 = fits_l1(volume(block), panels.widest(), cpu) &&
-                                            !crowds_l1(gradient.pixel[kWidth])};
+                                            !crowds_l1(gradient.pixel[kWidth], panels.widest())};
       const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
       const PrefetchPaces paces = upcoming_bytes(problem, panels, plan, input, cpu)
                                       .paces(steps * rows_ * volume(taps_) / joined_ * plan.panels);

@@ -47,8 +47,11 @@ inline bool fits_l1(int64_t rows, int64_t width, const Cpu& cpu) {
   return rows * width * kFloatBytes <= cpu.l1_bytes * 7 / 8;
 }
 
-// Rows that are this many floats apart share few of L1's sets.
-inline bool crowds_l1(int64_t stride) { return stride % 128 == 0; }
+// Whether rows of this width, at this stride, can use only some of L1's sets.
+inline bool crowds_l1(int64_t stride, int64_t width) {
+  constexpr int64_t kWayFloats = 1024;
+  return std::gcd(stride, kWayFloats) > std::max(width, kLineFloats);
+}
 
 // The channels of one task.
 struct GradientPart {

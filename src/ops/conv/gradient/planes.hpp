@@ -10,8 +10,7 @@ namespace tilefold::impl::conv {
 // A piece's sums are [position][input][width], and then the bias.
 struct GradientPlanes {
   GradientPlanes(const Panels& panels, const GradientPlan& plan, Tile tile)
-      : input_row(round_up(plan.inputs, panels.lanes) +
-                  (crowds_l1(round_up(plan.inputs, panels.lanes)) ? kLineFloats : 0)),
+      : input_row(round_up(plan.inputs, panels.lanes) + (plan.inputs % 128 == 0 ? kLineFloats : 0)),
         input_plane(spread_stride(plan.order.tiles * input_row)),
         gradient_plane(spread_stride(plan.order.tiles * panels.widest())),
         sum_plane(spread_stride(plan.inputs * panels.widest())),
@@ -23,7 +22,7 @@ struct GradientPlanes {
     all_gradients = capped_product(gradients, staged ? panels.count() : 1);
   }
 
-  int64_t input_row;
+  int64_t input_row;  // Not a multiple of 512 bytes, which would use few of L1's sets.
   int64_t input_plane;
   int64_t gradient_plane;
   int64_t sum_plane;
