@@ -68,8 +68,9 @@ std::vector<Contender> shortlist(std::vector<AnyPlan> plans, const AnyPlan& chos
   for (const AnyPlan& plan : plans) {
     const inspect::Candidate other = describe(plan, problem, host_cpu());
     if (plan.cycles > 1.35 * chosen.cycles || ++counts[other.name] > kMostOfAKind) continue;
-    if (other.name != choice.name || other.details != choice.details)
+    if (other.name != choice.name || other.details != choice.details) {
       contenders.push_back({other, make_run(plan)});
+    }
   }
   return contenders;
 }

@@ -59,8 +59,9 @@ class Lineup {
     const int64_t copies = options_.in_sequence ? std::max<int64_t>(problem.repeats, 1) : 1;
     for (int64_t copy = 0; copy < copies; ++copy) {
       Parameters parameters = data.parameters;
-      if (copy > 0)
+      if (copy > 0) {
         parameters.weights = Parameters(problem, Values::reals, Memory::aligned).weights;
+      }
       const std::shared_ptr<const Layer> layer = make_layer(problem, parameters);
       layer->prepare();
       add_step(kOurs, problem,

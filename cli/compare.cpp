@@ -23,8 +23,9 @@ void add_unwritten(const Array& array, const Truth& truth, std::vector<Point>& p
   if (std::ranges::none_of(array.floats(), [](float value) { return is_poison(value); })) return;
   const size_t limit = points.size() + 100;
   for_each_index(view.shape, [&](const Index& index) {
-    if (is_poison(view[index]) && points.size() < limit)
+    if (is_poison(view[index]) && points.size() < limit) {
       points.push_back({index, truth.sum(index)});
+    }
   });
 }
 
@@ -80,8 +81,9 @@ std::vector<Point> sample_sums(const Truth& truth, const Shape& shape) {
   constexpr int64_t kProducts = 50'000'000;
   const int64_t budget = std::clamp<int64_t>(kProducts / truth.cost, 1000, 200'000);
   std::vector<Point> points;
-  for (const Index& index : sample_indices(shape, budget))
+  for (const Index& index : sample_indices(shape, budget)) {
     points.push_back({index, truth.sum(index)});
+  }
   return points;
 }
 

@@ -44,6 +44,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/driver.cpp
   ops/conv/geometry.cpp
   ops/conv/layer.cpp
+  ops/conv/menu.cpp
   ops/conv/output_stage.cpp
   ops/conv/own_weights.cpp
   ops/conv/pack.cpp

@@ -135,9 +135,10 @@ inspect::Explanation explain(const Layer& layer, const Call& call) {
   const Menu menu = layer.menu();
   const int workers = call.resources.executor.workers;
   std::optional<std::string> why_direct;
-  if (menu.tiles.empty())
+  if (menu.tiles.empty()) {
     why_direct =
         layer.reason_to_stay_direct().value_or("No transformed weights fit in max_packed_bytes.");
+  }
   const Plan plan = choose_plan(problem, menu, cpu, workers);
   inspect::Explanation explanation =
       compare(plan, candidate_plans(problem, menu, cpu, workers), problem, menu, why_direct, cpu);

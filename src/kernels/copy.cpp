@@ -53,8 +53,9 @@ CopyKernel generate_plain(const Target& target, int64_t channels, RunStrides fro
   const auto copy = [&](const Cursor& cursor, int64_t count) {
     for (int64_t i = 0; i < count; i += width) {
       const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
-      if (is_sparse && i % kLineFloats == 0)
+      if (is_sparse && i % kLineFloats == 0) {
         k.prefetch_l2(cursor.from + (i + kPixelsAhead * from.pixel) * kFloatBytes);
+      }
       const Vec value = k.load(cursor.from + i * from.channel * kFloatBytes, lanes);
       k.store(cursor.to + i * to.channel * kFloatBytes, value, lanes);
     }
@@ -118,8 +119,9 @@ void prefetch_planar(Builder& k, Int start, RunStrides planar, int64_t channels)
     }
     return;
   }
-  for (int64_t i = 0; i < channels; ++i)
+  for (int64_t i = 0; i < channels; ++i) {
     k.prefetch_l1(start + (i * planar.channel + kLineFloats) * kFloatBytes);
+  }
 }
 
 // Pixels are innermost, so that the channels-first side is touched in long runs.

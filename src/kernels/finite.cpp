@@ -23,8 +23,9 @@ FiniteCheck::FiniteCheck(const Target& target) {
   step_ = std::ssize(sums) * k.lanes();
   const jit::Int values = k.argument(offsetof(Arguments, values));
   k.repeat(k.argument(offsetof(Arguments, steps)), [&] {
-    for (int i = 0; i < std::ssize(sums); ++i)
+    for (int i = 0; i < std::ssize(sums); ++i) {
       k.accumulate(sums[i], k.load(values + i * k.vector_bytes()), zero);
+    }
     k.advance(values, std::ssize(sums) * k.vector_bytes());
   });
   k.store_int(jit::Builder::field(offsetof(Arguments, found)),

@@ -132,8 +132,9 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
         inputs[i] = k.load(pixel + 0, lanes);
         k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
       }
-      if (shape.adds_pixels)
+      if (shape.adds_pixels) {
         k.assign(total, std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]) + total);
+      }
       multiplier.apply(vertical, inputs,
                        [&](int64_t i, Vec value) { k.store(column + i * half_row_bytes, value); });
       k.advance(pixels, height * int64_t{sizeof(float*)});

@@ -1,23 +1,12 @@
 // Local response normalisation through the public API.
 #include <gtest/gtest.h>
 
-#include <functional>
 #include <limits>
 
 #include "tests/api/fixture.hpp"
 
 namespace tilefold {
 namespace {
-
-void expect_lrn_error(const std::string& cause, const std::function<void()>& action) {
-  try {
-    action();
-    ADD_FAILURE() << "no error for: " << cause;
-  } catch (const Error& error) {
-    EXPECT_EQ(error.status(), TILEFOLD_INVALID_ARGUMENT);
-    EXPECT_NE(std::string(error.what()).find(cause), std::string::npos) << error.what();
-  }
-}
 
 // With beta -1, k 0 and alpha D, an input of 1 gives its window's sum of squares.
 TEST(LrnApi, LaysEvenWindowsByConvention) {
@@ -79,12 +68,12 @@ TEST(LrnApi, TakesEmptyTensorsOfAnyExtents) {
 
 TEST(LrnApi, RefusesBadOptions) {
   constexpr float kNotFinite = std::numeric_limits<float>::infinity();
-  expect_lrn_error("lrn: the window is 0", [] { Lrn{0}; });
-  expect_lrn_error("alpha is inf", [] { Lrn(3, {.alpha = kNotFinite}); });
-  expect_lrn_error("beta is nan", [] { Lrn(3, {.beta = std::nanf("")}); });
-  expect_lrn_error("k is -inf", [] { Lrn(3, {.k = -kNotFinite}); });
-  expect_lrn_error("region is 2", [] { Lrn(3, {.region = LrnRegion{2}}); });
-  expect_lrn_error("convention is 3", [] { Lrn(3, {.convention = LrnConvention{3}}); });
+  expect_error("lrn: the window is 0", [] { Lrn{0}; });
+  expect_error("alpha is inf", [] { Lrn(3, {.alpha = kNotFinite}); });
+  expect_error("beta is nan", [] { Lrn(3, {.beta = std::nanf("")}); });
+  expect_error("k is -inf", [] { Lrn(3, {.k = -kNotFinite}); });
+  expect_error("region is 2", [] { Lrn(3, {.region = LrnRegion{2}}); });
+  expect_error("convention is 3", [] { Lrn(3, {.convention = LrnConvention{3}}); });
   tilefold_lrn* lrn = nullptr;
   EXPECT_EQ(tilefold_lrn_create(nullptr, &lrn), TILEFOLD_INVALID_ARGUMENT);
   EXPECT_EQ(lrn, nullptr);
@@ -98,21 +87,21 @@ TEST(LrnApi, RefusesBadCallsAndChangesNothing) {
   const Tensor x = input.view();
   const Tensor y = result.view();
   std::array<std::byte, 8> scratch{};
-  expect_lrn_error("gradient has shape (2, 7, 5), but it must have the input's shape (2, 6, 5)",
-                   [&] { lrn.backward(other.view(), x, y); });
-  expect_lrn_error("the output has shape (2, 6, 5)", [&] { lrn(other.view(), y); });
-  expect_lrn_error("must be (N, C)", [&] { lrn({nullptr, {0}}, {nullptr, {0}}); });
-  expect_lrn_error("its data is NULL", [&] { lrn({nullptr, input.shape}, y); });
-  expect_lrn_error("the output overlaps the input", [&] { lrn(y, y); });
-  expect_lrn_error("overlaps the output's gradient", [&] { lrn.backward(y, x, y); });
-  expect_lrn_error("elements must not overlap", [&] {
+  expect_error("gradient has shape (2, 7, 5), but it must have the input's shape (2, 6, 5)",
+               [&] { lrn.backward(other.view(), x, y); });
+  expect_error("the output has shape (2, 6, 5)", [&] { lrn(other.view(), y); });
+  expect_error("must be (N, C)", [&] { lrn({nullptr, {0}}, {nullptr, {0}}); });
+  expect_error("its data is NULL", [&] { lrn({nullptr, input.shape}, y); });
+  expect_error("the output overlaps the input", [&] { lrn(y, y); });
+  expect_error("overlaps the output's gradient", [&] { lrn.backward(y, x, y); });
+  expect_error("elements must not overlap", [&] {
     lrn(x, {result.values.data(), input.shape, {0, 5, 1}});
   });
-  expect_lrn_error("scratch has 8 bytes", [&] { lrn(x, y, {.scratch = scratch}); });
-  expect_lrn_error("only post-ops take any", [&] { lrn(x, y, {.operands = x}); });
-  expect_lrn_error("takes none", [&] { lrn.prepare(Pass::forward, x, x, y); });
-  expect_lrn_error("gradient is missing", [&] { lrn.prepare(Pass::backward_data, x, {}, y); });
-  expect_lrn_error("has no weights", [&] { lrn.prepare(Pass::backward_weights, x, x, y); });
+  expect_error("scratch has 8 bytes", [&] { lrn(x, y, {.scratch = scratch}); });
+  expect_error("only post-ops take any", [&] { lrn(x, y, {.operands = x}); });
+  expect_error("takes none", [&] { lrn.prepare(Pass::forward, x, x, y); });
+  expect_error("gradient is missing", [&] { lrn.prepare(Pass::backward_data, x, {}, y); });
+  expect_error("has no weights", [&] { lrn.prepare(Pass::backward_weights, x, x, y); });
   EXPECT_EQ(result.values, input.values);
 }
 

@@ -83,8 +83,9 @@ std::vector<float> Case::run(const conv::Layer& layer, const conv::Plan& plan) c
   const cli::GuardedBuffer scratch(driver->workspace().bytes());
   arguments.resources.scratch = scratch.bytes();
   layer.run_with(*driver, plan, arguments);
-  if (!scratch.margin_intact())
+  if (!scratch.margin_intact()) {
     throw std::runtime_error("a write outside the scratch: " + spec_.text());
+  }
 
   std::vector<float> outputs;
   arena_.harvest(output_, outputs);

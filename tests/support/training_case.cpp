@@ -55,10 +55,12 @@ std::vector<float> TrainingCase::run(const conv::Driver& driver, int workers) co
   conv::TrainingCall arguments = call(workers);
   arguments.resources.scratch = scratch.bytes();
   return run([&] {
-    if (!layer_.run_with(driver, arguments))
+    if (!layer_.run_with(driver, arguments)) {
       throw std::runtime_error("the driver gave up: " + spec_.text());
-    if (!scratch.margin_intact())
+    }
+    if (!scratch.margin_intact()) {
       throw std::runtime_error("a write outside the scratch: " + spec_.text());
+    }
   });
 }
 

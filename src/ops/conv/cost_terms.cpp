@@ -34,8 +34,9 @@ double dot_cycles(int64_t channels, int64_t columns, double depth, const Target&
 double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
                         const Target& target) {
   const double one_run = over_blocks(panels.run, panels.size, [&](int64_t channels) {
-    if (panels.reduction == Reduction::window)
+    if (panels.reduction == Reduction::window) {
       return window_cycles(panels, channels, columns, depth);
+    }
     if (panels.reduction == Reduction::dot) return dot_cycles(channels, columns, depth, target);
     return gemm_cycles(channels, rows, columns, depth, target);
   });

@@ -41,8 +41,9 @@ void Geometry::require_input(const Shape& input) const {
            input[1]);
   }
   for (int axis = 2; axis < input.rank; ++axis) {
-    if (input[axis] == 0)
+    if (input[axis] == 0) {
       refuse("the input has shape ", input, ", but only its batch may be empty");
+    }
   }
 }
 
@@ -88,8 +89,9 @@ Shape Geometry::output_shape(const Shape& input) const {
 }
 
 void Geometry::require_weights(const Shape& shape, const char* name) const {
-  if (shape != weights_)
+  if (shape != weights_) {
     refuse(name, " has shape ", shape, ", but the layer's weights have shape ", weights_);
+  }
 }
 
 void Geometry::require_bias(const Shape& shape, const char* name) const {
@@ -102,8 +104,9 @@ void Geometry::require_bias(const Shape& shape, const char* name) const {
 
 void Geometry::require_output(const Shape& shape, const Shape& input, const char* name) const {
   const Shape wanted = output_shape(input);
-  if (shape != wanted)
+  if (shape != wanted) {
     refuse(name, " has shape ", shape, ", but an input of shape ", input, " gives ", wanted);
+  }
 }
 
 Problem Geometry::base_problem(Pass pass) const {

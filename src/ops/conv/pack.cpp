@@ -63,8 +63,9 @@ void Packer::operator()(float* weights, const Panel& panel, Range inputs, float*
   const int64_t outputs = panel.outputs.size();
   const int64_t taps = volume(weights_.taps);
   const Block block = block_of(outputs, inputs.size());
-  if (way_ == Way::pack && panel.width > outputs)
+  if (way_ == Way::pack && panel.width > outputs) {
     std::fill_n(piece, piece_floats(panel.width), 0.F);
+  }
   for (int64_t done = 0; done < outputs; done += even_outputs_) {
     const int64_t output = panel.outputs.begin + done;
     float* first = weights + output / panels_.group_outputs * weights_.group +

@@ -26,8 +26,9 @@ int64_t gemm_panel(const Problem& problem, const Target& target) {
   if (widest == 2 && vectors % 6 == 3) widest = 3;  // Rather than leave a lone vector.
   // Weights that come with the call are packed in scratch, a panel at least.
   constexpr int64_t kMostScratchFloats = 4 << 20;
-  if (problem.given_weights)
+  if (problem.given_weights) {
     widest = std::min(widest, kMostScratchFloats / target.lanes / problem.depth());
+  }
   return std::min(channels, even_block(vectors, widest) * target.lanes);
 }
 

@@ -10,6 +10,20 @@ namespace tilefold::impl::conv {
 // The window kernel unrolls a row of taps up to this long.
 constexpr int64_t kMostUnrolledTaps = 32;
 
+// About this many pixels: whole rows if they fit, then whole planes, and so on. Part of a row is
+// whole register tiles.
+inline Point block_of_about(int64_t pixels, const Point& extents, int64_t tile_pixels) {
+  Point block;
+  for (int axis = kWidth; axis >= 0; --axis) {
+    block[axis] = even_block(extents[axis], pixels);
+    pixels /= extents[axis];
+  }
+  if (block[kWidth] > tile_pixels) {
+    block[kWidth] = std::min(extents[kWidth], round_up(block[kWidth], tile_pixels));
+  }
+  return block;
+}
+
 // In the axes of with_long_rows(problem). A task is one block and one panel.
 struct DirectPlan {
   Point block{1, 1, 1, 1};

@@ -36,8 +36,9 @@ void require_no_overlap(const Roles& roles) {
     if (!result.written || result.tensor == nullptr) continue;
     for (const Role& other : roles.all()) {
       if (other.tensor == nullptr || other.tensor == result.tensor) continue;
-      if (overlap(*result.tensor, *other.tensor))
+      if (overlap(*result.tensor, *other.tensor)) {
         refuse(result.name, " overlaps ", other.name, ", but it must not");
+      }
     }
   }
 }
@@ -46,8 +47,9 @@ void require_no_overlap(const Roles& roles) {
 void write_zeros(const Roles& roles) {
   float zero = 0;
   for (const Role& role : roles.all()) {
-    if (role.written && role.tensor != nullptr)
+    if (role.written && role.tensor != nullptr) {
       copy_elements({&zero, role.tensor->shape}, *role.tensor);
+    }
   }
 }
 
@@ -59,9 +61,10 @@ GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
   problem.tensors = {broadcast(gradient, gradient.shape, "the output's gradient")};
   problem.bias_stride = bias.strides[0];
   for (int axis = 0; axis < gradient.shape.rank; ++axis) {
-    if (axis != 1)
+    if (axis != 1) {
       problem.axes[problem_axis(gradient.shape.rank, axis)] = {gradient.shape[axis],
                                                                gradient.shape[axis]};
+    }
   }
   return problem;
 }
@@ -82,8 +85,9 @@ void TrainingLayer::validate_shapes(const TrainingCall& call) const {
   geometry_.require_weights(call.weights.shape, roles.weights.name);
   geometry_.require_output(call.output.shape, call.input.shape, roles.output.name);
   if (call.bias) {
-    if (call.pass == Pass::backward_data)
+    if (call.pass == Pass::backward_data) {
       refuse("there is a bias, but the data gradient takes none");
+    }
     geometry_.require_bias(call.bias->shape, roles.bias.name);
   }
   for (const Role& role : roles.all()) {
@@ -146,8 +150,9 @@ TrainingLayer::Entry TrainingLayer::make_gradient_entry(const TrainingCall& call
     return driver;
   };
   entry.driver = make(problem, attempt == Attempt::fastest ? menu(problem) : Menu{});
-  if (call.bias && !problem.bias_stride)
+  if (call.bias && !problem.bias_stride) {
     entry.bias_driver = make(bias_problem(call.output, *call.bias), {});
+  }
   return entry;
 }
 

@@ -51,8 +51,9 @@ struct RowWriter {
   }
 
   int64_t prefetch_steps(int64_t columns) const {
-    if (panels.reduction == Reduction::window)
+    if (panels.reduction == Reduction::window) {
       return window_prefetch_steps(cpu.target, window({}, columns));
+    }
     return panels.reduction == Reduction::gemm ? gemm_prefetch_steps(cpu.target, gemm(columns, 1))
                                                : dot_prefetch_steps(cpu.target, dot(columns));
   }

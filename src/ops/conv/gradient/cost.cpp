@@ -58,6 +58,22 @@ double paging_factor(const InputLayout& input) {
   return input.in_place ? 1 + 0.2 * overflow * pages_a_pixel : 1;
 }
 
+// The kernel calls for one block of this many pixels, for all channels.
+double block_arithmetic(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+                        const InputLayout& input, double pixels, const Cpu& cpu) {
+  const int64_t columns = input.block[kWidth];
+  const double rows = real(volume(input.block) / columns);
+  if (panels.reduction == Reduction::window) {
+    const double depth = real(problem.depth());
+    const double adding = 3 * depth * real(panels.total_width()) / cpu.target.lanes;
+    return rows * reduction_cycles(panels, 1, columns, depth, cpu.target) + adding;
+  }
+  const int64_t joined = input.joined_taps(problem, plan.inputs);
+  const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
+  return calls * (1 + rows / pixels) * paging_factor(input) *
+         outer_products(panels, problem.group_inputs * joined, plan.inputs * joined, pixels, cpu);
+}
+
 Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
                      const Cpu& cpu) {
   const Split split(problem, panels, plan, cpu);
@@ -67,22 +83,9 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   const int64_t channels = is_window ? panels[0].inputs.size() : plan.inputs;
   const InputLayout input(problem, panels, {block}, channels);
   const double blocks = real(Grid(extents, block).count());
-  const double pixels = real(volume(extents)) / blocks;
-  const double rows = real(volume(block) / block[kWidth]);
+  const double compute =
+      blocks * block_arithmetic(problem, panels, plan, input, real(volume(extents)) / blocks, cpu);
   const int64_t taps = volume(problem.along_axes(&Axis::taps));
-
-  double compute = 0;
-  if (is_window) {
-    compute = blocks * (rows * reduction_cycles(panels, 1, block[kWidth], real(problem.depth()),
-                                                cpu.target) +
-                        3 * split.weight_floats / cpu.target.lanes);
-  } else {
-    const int64_t joined = input.joined_taps(problem, plan.inputs);
-    compute =
-        blocks * real(taps / joined) *
-        outer_products(panels, problem.group_inputs * joined, plan.inputs * joined, pixels, cpu) *
-        (1 + rows / pixels) * paging_factor(input);
-  }
 
   const double block_input =
       input.in_place ? real(volume(input.extents) * channels) : real(input.staged_floats());

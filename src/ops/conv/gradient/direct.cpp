@@ -75,8 +75,9 @@ class DirectGradient final : public Driver {
         block.upcoming = next.share(part.panels.size(), i);
         terms_->add(block, panel, part.inputs.size(), sum);
       }
-      if (totals_.wants_bias(part.inputs))
+      if (totals_.wants_bias(part.inputs)) {
         add_bias(block, panel, sum + totals_.weight_floats(panel.width));
+      }
     }
   }
 

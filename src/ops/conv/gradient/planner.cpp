@@ -12,7 +12,7 @@ namespace tilefold::impl::conv {
 namespace {
 
 constexpr int64_t kMostSlices = 64;
-constexpr int64_t kMostSummedTiles = 256;  // In one block.
+constexpr std::array<int64_t, 7> kBlockTiles{16, 24, 32, 48, 64, 128, 256};
 constexpr int64_t kMostCopyBytes = 12 << 20;
 constexpr int64_t kMostSharedPlaneBytes = 32 << 20;
 
@@ -45,7 +45,7 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels,
 }
 
 // The rounding error grows with the root of the additions that a term goes through. These many
-// keep the relative L2 error near 8e-6, which leaves a margin under the promised 2e-5.
+// keep the relative L2 error under 8e-6, which leaves a margin under the promised 2e-5.
 constexpr std::array<std::pair<Tile, int64_t>, 5> kMostAdditions{
     {{{2, 2}, kHuge}, {{2, 4}, 24576}, {{4, 4}, 8192}, {{4, 6}, 2048}, {{6, 6}, 512}}};
 
@@ -54,8 +54,7 @@ void add_winograd_orders(const GradientProblem& problem, const Panels& panels,
   for (const auto& [tile, most_additions] : kMostAdditions) {
     const int64_t count = Tiling(problem, tile).count();
     int64_t previous = 0;
-    for (const int64_t limit : {int64_t{16}, int64_t{24}, int64_t{32}, int64_t{48}, int64_t{64},
-                                int64_t{128}, kMostSummedTiles}) {
+    for (const int64_t limit : kBlockTiles) {
       const int64_t tiles = even_block(count, limit);
       if (std::exchange(previous, tiles) == tiles) continue;
       const int64_t blocks = ceil_div(count, tiles);
@@ -159,9 +158,9 @@ int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& m
   const int64_t copies =
       std::min(kMostCopyBytes, capped_product(kMostSlices, copy_bytes(problem, panels)));
   const int64_t channels = round_up(problem.group_inputs, kLineFloats) + panels.total_width();
-  const int64_t planes =
-      std::min(kMostSharedPlaneBytes,
-               capped_product(kMaxTilePositions * (kMostSummedTiles + 1) * kFloatBytes, channels));
+  const int64_t planes = std::min(
+      kMostSharedPlaneBytes,
+      capped_product(kMaxTilePositions * (kBlockTiles.back() + 1) * kFloatBytes, channels));
   const int64_t shared = copies + (menu.tiles.empty() ? 0 : planes);
   return shared + shared / 6 + workers * (task_budget(cpu) + task_budget(cpu) / 4);
 }

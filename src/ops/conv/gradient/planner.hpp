@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/conv/gradient/plan.hpp"
-#include "ops/conv/planner.hpp"
+#include "ops/conv/menu.hpp"
 
 namespace tilefold::impl::conv {
 
