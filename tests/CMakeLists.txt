@@ -35,3 +35,10 @@ add_executable(tilefold_emulated_tests EXCLUDE_FROM_ALL support/emulated_main.cp
 target_link_libraries(tilefold_emulated_tests PRIVATE tilefold_backend_tests -static)
 
 add_subdirectory(cli)
+
+# Optimising these would take longer than it saves.
+target_compile_options(tilefold_allocation_tests PRIVATE -O0)
+target_compile_options(tilefold_cli_tests PRIVATE -O0)
+target_compile_options(tilefold_backend_tests PRIVATE -O1)
+target_compile_options(tilefold_tests PRIVATE -O1)
+target_compile_options(tilefold_cli PRIVATE $<$<CONFIG:Sanitize>:-O0>)

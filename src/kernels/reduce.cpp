@@ -28,8 +28,7 @@ PrefetchStreams::PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest) 
     const int64_t lines = ceil_div(fastest[i], kLineBytes);
     if (lines == 0) continue;
     const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
-    streams_.push_back(
-        {k.argument(field + offsetof(Prefetch, start)), field + offsetof(Prefetch, step), lines});
+    streams_.push_back({k.argument(field + offsetof(Prefetch, start)), field, lines});
   }
 }
 
@@ -43,7 +42,15 @@ void PrefetchStreams::fetch(int64_t part, int64_t parts) const {
 }
 
 void PrefetchStreams::advance() const {
-  for (const Stream& stream : streams_) k_.advance(stream.next, k_.argument(stream.step_field));
+  for (const Stream& stream : streams_) {
+    k_.advance(stream.next, k_.argument(stream.field + offsetof(Prefetch, step)));
+  }
+}
+
+void PrefetchStreams::put_back() const {
+  for (const Stream& stream : streams_) {
+    k_.store_int(jit::Builder::field(stream.field + offsetof(Prefetch, start)), stream.next);
+  }
 }
 
 }  // namespace tilefold::impl

@@ -90,10 +90,13 @@ class PrefetchStreams {
   void fetch(int64_t part, int64_t parts) const;  // One part of a step's lines.
   void advance() const;
 
+  // Frees their registers. Streams that are made later go on from here.
+  void put_back() const;
+
  private:
   struct Stream {
     jit::Int next;
-    size_t step_field;  // It is read anew each time, to spare a register.
+    size_t field;  // The step is read from there each time, to spare a register.
     int64_t lines;
   };
 

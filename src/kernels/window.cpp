@@ -15,11 +15,7 @@ class WindowWriter {
  public:
   WindowWriter(Builder& k, const Window& window, const PrefetchPaces& fastest,
                const Epilogue& epilogue, bool is_gradient)
-      : k_(k),
-        window_(window),
-        epilogue_(epilogue),
-        is_gradient_(is_gradient),
-        streams_(k, fastest) {}
+      : k_(k), window_(window), epilogue_(epilogue), is_gradient_(is_gradient), fastest_(fastest) {}
 
   void write() {
     const int64_t tiles = ceil_div(window_.columns, kWindowTilePixels);
@@ -69,15 +65,17 @@ class WindowWriter {
       } else {
         for (Vec& sum : sums) sum = k_.variable(0.F);
       }
+      const PrefetchStreams streams(k_, fastest_);
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
-        streams_.fetch(0, 1);
+        streams.fetch(0, 1);
         for (int64_t j = 0; j < window_.group_inputs; ++j) {
           for (int64_t i = 0; i < ceil_div(window_.width, kTapsAtOnce); ++i) {
             accumulate(sums, columns, nth_block(window_.width, kTapsAtOnce, i), {a, b, groups, j});
           }
         }
-        streams_.advance();
+        streams.advance();
       });
+      streams.put_back();  // A long epilogue needs the registers.
       if (!is_gradient_) finish_tile(k_, epilogue_, shape, place, sums);
       k_.advance(input, groups * window_.group_inputs * kFloatBytes);
       k_.advance(weights, outputs * kFloatBytes);
@@ -134,7 +132,7 @@ class WindowWriter {
   const Epilogue& epilogue_;
   bool is_gradient_;
   Int column_ = k_.integer(0);
-  PrefetchStreams streams_;
+  PrefetchPaces fastest_;
 };
 
 }  // namespace

@@ -64,6 +64,25 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
   });
 }
 
+// Prefetching, a long epilogue and offsets past 32 bits each take integer registers.
+TEST_P(Plans, EveryKernelHasRegistersForItsHardestCase) {
+  for (const auto& [groups, inputs, outputs] :
+       {std::array<int64_t, 3>{150, 1, 1}, {75, 2, 2}, {1, 600, 150}, {1, 600, 3}}) {
+    conv::Problem problem;
+    problem.groups = groups;
+    problem.group_inputs = inputs;
+    problem.group_outputs = outputs;
+    problem.axes[conv::kHeight] =
+        problem.axes[conv::kWidth] = {.input = 102, .output = 100, .taps = 3};
+    problem.input = conv::Strides::dense(problem.along_axes(&conv::Axis::input), int64_t{1} << 31);
+    problem.tensors = {problem.input, problem.input};
+    problem.post_ops = {{PostOpKind::gelu_erf}, {.kind = PostOpKind::add, .tensor = 1}};
+    const conv::Plan plan{conv::DirectPlan{{1, 1, 1, 28}}};
+    EXPECT_NO_THROW(conv::Driver::make(problem, plan, {.target = GetParam(), .l2_bytes = 1 << 20}))
+        << groups << " groups of " << outputs;
+  }
+}
+
 // Only this many are packed by a generated kernel.
 TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
   check_property(is_native() ? 20 : 2, [] {

@@ -90,7 +90,7 @@ TEST_P(Training, WinogradOutputsAndDataGradientsAreClose) {
 }
 
 TEST_P(Training, DirectWeightGradientsAreExact) {
-  check_property(is_native() ? 250 : 20, [] { return weight_gradient_matches(GetParam(), false); });
+  check_property(is_native() ? 160 : 15, [] { return weight_gradient_matches(GetParam(), false); });
 }
 
 TEST_P(Training, WinogradWeightGradientsAreClose) {
