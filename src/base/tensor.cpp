@@ -103,6 +103,13 @@ bool overlaps_itself(const Tensor& tensor) {
   return false;
 }
 
+void require_distinct_elements(const Tensor& tensor, std::string_view name) {
+  if (tensor.shape.elements() > 0 && overlaps_itself(tensor)) {
+    refuse(name, " has shape ", tensor.shape, " and strides ",
+           Shape{tensor.shape.rank, tensor.strides}, ", but its elements must not overlap");
+  }
+}
+
 bool overlap(const Tensor& a, const Tensor& b) {
   if (a.shape.elements() == 0 || b.shape.elements() == 0) return false;
   const Range first = footprint(a);

@@ -38,6 +38,9 @@ void validate_size(const Tensor& tensor, std::string_view name);
 bool overlaps_itself(const Tensor& tensor);
 bool overlap(const Tensor& a, const Tensor& b);
 
+// Refuses a tensor that cannot be written.
+void require_distinct_elements(const Tensor& tensor, std::string_view name);
+
 // An element-by-element copy between tensors of one shape, for data that is copied once.
 void copy_elements(const Tensor& from, const Tensor& to);
 

@@ -171,11 +171,4 @@ Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& 
   return strides;
 }
 
-void require_distinct_elements(const Tensor& tensor, const char* name) {
-  if (tensor.shape.elements() > 0 && overlaps_itself(tensor)) {
-    refuse(name, " has shape ", tensor.shape, " and strides ",
-           Shape{tensor.shape.rank, tensor.strides}, ", but its elements must not overlap");
-  }
-}
-
 }  // namespace tilefold::impl::conv

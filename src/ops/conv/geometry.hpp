@@ -48,7 +48,4 @@ constexpr int problem_axis(int rank, int axis) { return axis == 0 ? kBatch : kAx
 // The strides with which a tensor of `shape` reads `operand`. `name` is for the error.
 Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name);
 
-// Refuses a tensor that cannot be written.
-void require_distinct_elements(const Tensor& tensor, const char* name);
-
 }  // namespace tilefold::impl::conv

@@ -36,10 +36,7 @@ void validate_shapes(const Call& call) {
   };
   if (call.grad_output) require_same("the output's gradient", *call.grad_output);
   require_same(result_name(call.pass), call.result);
-  if (shape.elements() > 0 && overlaps_itself(call.result)) {
-    refuse(result_name(call.pass), " has shape ", shape, " and strides ",
-           Shape{shape.rank, call.result.strides}, ", but its elements must not overlap");
-  }
+  require_distinct_elements(call.result, result_name(call.pass));
 }
 
 void validate_memory(const Call& call) {

@@ -111,29 +111,26 @@ class WindowSums final : public DirectSums {
         gradient_(gradient),
         depth_(problem.depth()),
         rows_(row_count(plan)),
-        block_sum_(layout.add<float>(depth_ * panels.widest())),
-        by_outputs_(panels.run, panels.size,
-                    [&](int64_t outputs) {
-                      const int64_t width = panels.width_of(outputs);
-                      Kernels kernels{TapTable(problem, panels, input, width, kHuge),
-                                      {},
-                                      generate_row_sum(cpu.target, depth_ * width)};
-                      const auto generate = [&](int64_t columns) {
-                        const Window window = window_of(problem, panels, input,
-                                                        kernels.taps.rows()[0], outputs, columns);
-                        const int64_t steps = window_prefetch_steps(cpu.target, window);
-                        const PrefetchPaces paces =
-                            upcoming_bytes(problem, panels, plan, input, cpu)
-                                .paces(steps * kernels.taps.size() * rows_ * plan.panels);
-                        return Product{generate_window_gradient(cpu.target, window, paces,
-                                                                gradient.pixel[kWidth]),
-                                       steps};
-                      };
-                      kernels.by_columns = {problem.axes[kWidth].output, plan.order.block[kWidth],
-                                            generate};
-                      return kernels;
-                    }),
-        selected_taps_(layout.add<Tap>(by_outputs_[panels.size].taps.size())) {}
+        block_sum_(layout.add<float>(depth_ * panels.widest())) {
+    const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
+    const auto product = [&](const TapTable& taps, int64_t outputs, int64_t columns) {
+      const Window window = window_of(problem, panels, input, taps.rows()[0], outputs, columns);
+      const int64_t steps = window_prefetch_steps(cpu.target, window);
+      const PrefetchPaces paces = upcoming.paces(steps * taps.size() * rows_ * plan.panels);
+      return Product{generate_window_gradient(cpu.target, window, paces, gradient.pixel[kWidth]),
+                     steps};
+    };
+    const auto kernels = [&](int64_t outputs) {
+      const int64_t width = panels.width_of(outputs);
+      TapTable taps(problem, panels, input, width, kHuge);
+      BySize<Product> by_columns(problem.axes[kWidth].output, plan.order.block[kWidth],
+                                 [&](int64_t columns) { return product(taps, outputs, columns); });
+      return Kernels{std::move(taps), std::move(by_columns),
+                     generate_row_sum(cpu.target, depth_ * width)};
+    };
+    by_outputs_ = {panels.run, panels.size, kernels};
+    selected_taps_ = layout.add<Tap>(by_outputs_[panels.size].taps.size());
+  }
 
   void add(const Block& block, const Panel& panel, int64_t /*inputs*/,
            float* piece) const override {
