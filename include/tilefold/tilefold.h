@@ -1,4 +1,4 @@
-/* Tilefold's C ABI: convolution and LRN on kernels that are generated at run time.
+/* Tilefold's C ABI: convolution, pooling and LRN on kernels that are generated at run time.
  *
  * Every struct starts with its own size, so that later releases can append fields. Start from the
  * tilefold_*_init functions, which set the size and the defaults. A function that fails returns a
@@ -34,7 +34,8 @@ TILEFOLD_API const char* tilefold_last_error(void);
 /* "major.minor.patch" */
 TILEFOLD_API const char* tilefold_version(void);
 
-/* The instruction set in use, spelled as in TILEFOLD_ISA: "avx512", "avx2" or "interpreter". */
+/* The instruction set in use, spelled as in TILEFOLD_ISA: "amx", "avx512_bf16", "avx512_vnni",
+ * "avx512", "avx2_vnni", "avx2" or "interpreter". */
 TILEFOLD_API tilefold_status tilefold_get_isa(const char** name);
 
 /* ---- Threads ---- */
@@ -66,10 +67,23 @@ static inline tilefold_executor tilefold_executor_init(void (*run)(void* context
 
 /* ---- Tensors ---- */
 
-enum { TILEFOLD_F32 = 1 };
+/* A result is rounded to nearest, ties to even. Integers saturate, and NaN gives their lowest. */
+enum {
+  TILEFOLD_F32 = 1,
+  TILEFOLD_BF16 = 2,
+  TILEFOLD_F16 = 3,
+  TILEFOLD_S8 = 4,
+  TILEFOLD_U8 = 5,
+  TILEFOLD_S32 = 6
+};
 
-/* Memory orders for tilefold_tensor_init. */
-enum { TILEFOLD_CHANNELS_FIRST = 0, TILEFOLD_CHANNELS_LAST = 1 };
+/* Memory orders for tilefold_tensor_init. The blocked ones are oneDNN's nChw8c and nChw16c. */
+enum {
+  TILEFOLD_CHANNELS_FIRST = 0,
+  TILEFOLD_CHANNELS_LAST = 1,
+  TILEFOLD_BLOCKED_8 = 8,
+  TILEFOLD_BLOCKED_16 = 16
+};
 
 /* A view of the caller's memory. The shape is in logical order whatever the layout:
  * (N, C, spatial...) for activations and (O, I / groups, spatial...) for weights.
@@ -81,6 +95,10 @@ typedef struct tilefold_tensor {
   int32_t rank;
   int64_t shape[TILEFOLD_MAX_RANK];
   int64_t strides[TILEFOLD_MAX_RANK];
+  /* 1, or for activations 8 or 16: channel c then lies at c / block * strides[1] + c % block. The
+   * rest of the last block belongs to the tensor. It is ignored in an input, and zeroed in an
+   * output. */
+  int64_t block;
 } tilefold_tensor;
 
 /* A dense tensor. Change `strides` afterwards for any other layout. */
@@ -92,18 +110,40 @@ static inline tilefold_tensor tilefold_tensor_init(const void* data, int32_t typ
   memcpy(&tensor.data, &data, sizeof data); /* Drops const without a warning. */
   tensor.type = type;
   tensor.rank = rank;
+  tensor.block = layout > TILEFOLD_CHANNELS_LAST ? layout : 1;
   if (rank <= TILEFOLD_MAX_RANK) { /* A bad rank or shape is reported where the tensor is used. */
     const int channels_last = layout == TILEFOLD_CHANNELS_LAST && rank > 2 ? 1 : 0;
-    uint64_t stride = 1;
+    const uint64_t block = (uint64_t)tensor.block;
+    uint64_t stride = block;
     for (int32_t i = rank - 1; i >= 0; --i) {
       int32_t axis = i;
       if (channels_last != 0 && i > 0) axis = i == rank - 1 ? 1 : i + 1;
       tensor.shape[axis] = shape[axis];
       tensor.strides[axis] = (int64_t)stride;
-      stride *= (uint64_t)shape[axis];
+      stride *= axis == 1 ? ((uint64_t)shape[axis] + block - 1) / block : (uint64_t)shape[axis];
     }
   }
   return tensor;
+}
+
+/* A stored value q stands for scale * (q - zero_point). Each count is 0 for none, 1 for a value
+ * that is common to all channels, or the number of channels. A scale must be positive and finite,
+ * and a zero point must lie within the tensor's type. */
+typedef struct tilefold_quantization {
+  size_t size;
+  const float* scales;
+  size_t scale_count;
+  const int32_t* zero_points;
+  size_t zero_point_count;
+} tilefold_quantization;
+
+static inline tilefold_quantization tilefold_quantization_init(const float* scales,
+                                                               size_t scale_count,
+                                                               const int32_t* zero_points,
+                                                               size_t zero_point_count) {
+  const tilefold_quantization quantization = {sizeof(tilefold_quantization), scales, scale_count,
+                                              zero_points, zero_point_count};
+  return quantization;
 }
 
 /* ---- Post-ops ---- */
@@ -127,7 +167,7 @@ enum {
   TILEFOLD_POST_SQRT = 15,
   TILEFOLD_POST_EXP = 16,
   TILEFOLD_POST_LOG = 17,
-  TILEFOLD_POST_SUM = 18, /* x + alpha * (what the output held before the call) */
+  TILEFOLD_POST_SUM = 18, /* x + alpha * (what the output held before the call - sum_zero_point) */
 
   /* These take an operand y. */
   TILEFOLD_POST_ADD = 64,
@@ -140,17 +180,20 @@ enum {
 };
 
 /* An operand of rank 0 is a scalar, and one of rank 1 has a value for each channel. Any other is
- * broadcast to the output's shape by NumPy's rule. */
+ * broadcast to the output's shape by NumPy's rule. It may have any type; post-ops compute in f32.
+ */
 typedef struct tilefold_post_op {
   size_t size;
   const tilefold_tensor* operand; /* Copied into the layer. NULL: it comes with each call. */
   int64_t kind;
   float alpha;
   float beta;
+  int32_t sum_type; /* How a sum reads the output: 0 for as it is, or a type of the same size. */
+  int32_t sum_zero_point;
 } tilefold_post_op;
 
 static inline tilefold_post_op tilefold_post_op_init(int32_t kind, float alpha, float beta) {
-  const tilefold_post_op post_op = {sizeof(tilefold_post_op), NULL, kind, alpha, beta};
+  const tilefold_post_op post_op = {sizeof(tilefold_post_op), NULL, kind, alpha, beta, 0, 0};
   return post_op;
 }
 
@@ -164,10 +207,15 @@ typedef struct tilefold_call {
   void* scratch; /* Any alignment. NULL: the library's own. */
   size_t scratch_bytes;
   const tilefold_executor* executor; /* NULL: the default pool. */
+
+  /* For an int8 convolution and for tilefold_reorder. Their values may change with every call. */
+  const tilefold_quantization* input_quantization;
+  const tilefold_quantization* weight_quantization;
+  const tilefold_quantization* output_quantization;
 } tilefold_call;
 
 static inline tilefold_call tilefold_call_init(void) {
-  const tilefold_call call = {sizeof(tilefold_call), NULL, 0, NULL, 0, NULL};
+  const tilefold_call call = {sizeof(tilefold_call), NULL, 0, NULL, 0, NULL, NULL, NULL, NULL};
   return call;
 }
 
@@ -221,7 +269,19 @@ static inline tilefold_conv_options tilefold_conv_options_init(void) {
   return options;
 }
 
-/* Weights and options, ready for any batch and image size. Many threads may use one at once. */
+/* Weights and options, ready for any batch and image size. Many threads may use one at once.
+ *
+ *   weights          input            output           sums
+ *   f32, bf16, f16   f32, bf16, f16   f32, bf16, f16   f32
+ *   s8               u8, s8           any type         s32, exact
+ *
+ * The bias may have any type. With s8 weights, padding stands for the input's zero point, and
+ *
+ *   x      = float(sum of (input - its zero point) * weights) * (input scale * weight scale) + bias
+ *   output = post_ops(x) * (1 / output scale) + its zero point
+ *
+ * The input has one scale at most, and the weights have no zero points; their scales go by output
+ * channel. An s32 output gets the sums themselves if nothing else is to be done to them. */
 typedef struct tilefold_conv tilefold_conv;
 
 /* Copies all that it is given. `bias` and `options` may be NULL. */
@@ -260,9 +320,9 @@ TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* co
                                                          const tilefold_tensor* output,
                                                          const tilefold_call* call, size_t* bytes);
 
-/* Replaces the weights, and the bias unless that is NULL, by ones of the same shape. It packs them
- * on the call's threads and keeps every plan. Meanwhile, only tilefold_conv_output_shape may use
- * the layer. */
+/* Replaces the weights, and the bias unless that is NULL, by ones of the same shape and type.
+ * It packs them on the call's threads and keeps every plan. Meanwhile, only
+ * tilefold_conv_output_shape may use the layer. */
 TILEFOLD_API tilefold_status tilefold_conv_set_weights(tilefold_conv* conv,
                                                        const tilefold_tensor* weights,
                                                        const tilefold_tensor* bias,
@@ -271,7 +331,8 @@ TILEFOLD_API tilefold_status tilefold_conv_set_weights(tilefold_conv* conv,
 /* ---- Convolution for training ---- */
 
 /* A convolution and its gradients, for weights that change at every step. It holds none: they come
- * with each call, which packs them in scratch. Many threads may use one at once. */
+ * with each call, which packs them in scratch. Each tensor may be f32, bf16 or f16, and sums are
+ * f32. Many threads may use one at once. */
 typedef struct tilefold_training_conv tilefold_training_conv;
 
 /* `options` may be NULL. It must have no post-ops, and its max_packed_bytes has no effect. */
@@ -365,8 +426,8 @@ TILEFOLD_API tilefold_status tilefold_lrn_create(const tilefold_lrn_options* opt
 TILEFOLD_API void tilefold_lrn_destroy(tilefold_lrn* lrn);
 
 /* TILEFOLD_FORWARD takes NULL for grad_output, and its result is the output. The result of
- * TILEFOLD_BACKWARD_DATA is the input's gradient. All the tensors have one shape, and the result
- * must not overlap the others. */
+ * TILEFOLD_BACKWARD_DATA is the input's gradient. All the tensors have one shape, each may be f32,
+ * bf16 or f16, and the result must not overlap the others. */
 TILEFOLD_API tilefold_status tilefold_lrn_run(const tilefold_lrn* lrn, int32_t pass,
                                               const tilefold_tensor* input,
                                               const tilefold_tensor* grad_output,
@@ -386,6 +447,95 @@ TILEFOLD_API tilefold_status tilefold_lrn_scratch_bytes(const tilefold_lrn* lrn,
                                                         const tilefold_tensor* grad_output,
                                                         const tilefold_tensor* result,
                                                         const tilefold_call* call, size_t* bytes);
+
+/* ---- Pooling ---- */
+
+enum {
+  TILEFOLD_POOL_MAX = 0,     /* NaN wins. The gradient goes where PyTorch sends it. */
+  TILEFOLD_POOL_AVERAGE = 1, /* Of the window's positions inside the input. */
+  /* Padding counts as zeros; what ceil_mode adds beyond it does not count. */
+  TILEFOLD_POOL_AVERAGE_WITH_PADDING = 2
+};
+
+/* A window as long as the input's axis, for global pooling. That axis's stride is ignored. */
+enum { TILEFOLD_WHOLE_AXIS = -1 };
+
+/* The arrays have an entry for each spatial axis, outermost first; further entries are ignored. A
+ * window that holds only padding gives an average of 0, or the input type's lowest finite value. */
+typedef struct tilefold_pool_options {
+  size_t size;
+  int64_t window[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t stride[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t dilation[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t padding_before[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t padding_after[TILEFOLD_MAX_SPATIAL_RANK];
+  int64_t spatial_rank; /* That inputs must have. 0: any. */
+  int32_t kind;
+  int32_t ceil_mode;                /* 1 rounds the output's size up, as in PyTorch. */
+  const tilefold_post_op* post_ops; /* A layer that has any runs only forward. */
+  size_t post_op_count;
+} tilefold_pool_options;
+
+/* Every axis gets this window, and a stride as long. */
+static inline tilefold_pool_options tilefold_pool_options_init(int32_t kind, int64_t window) {
+  tilefold_pool_options options;
+  memset(&options, 0, sizeof options);
+  options.size = sizeof options;
+  for (int axis = 0; axis < TILEFOLD_MAX_SPATIAL_RANK; ++axis) {
+    options.window[axis] = window;
+    options.stride[axis] = window;
+    options.dilation[axis] = 1;
+  }
+  options.kind = kind;
+  return options;
+}
+
+/* Options, ready for any batch, channels and image size. Many threads may use one at once. */
+typedef struct tilefold_pool tilefold_pool;
+
+TILEFOLD_API tilefold_status tilefold_pool_create(const tilefold_pool_options* options,
+                                                  tilefold_pool** pool);
+
+/* NULL is allowed. */
+TILEFOLD_API void tilefold_pool_destroy(tilefold_pool* pool);
+
+TILEFOLD_API tilefold_status tilefold_pool_output_shape(const tilefold_pool* pool, int32_t rank,
+                                                        const int64_t* input_shape,
+                                                        int64_t* output_shape);
+
+/* As tilefold_lrn_run. Forward, the input and the result may each have any type; the gradient takes
+ * f32, bf16 and f16. That of an average uses only the input's shape, so its data may be NULL. */
+TILEFOLD_API tilefold_status tilefold_pool_run(const tilefold_pool* pool, int32_t pass,
+                                               const tilefold_tensor* input,
+                                               const tilefold_tensor* grad_output,
+                                               const tilefold_tensor* result,
+                                               const tilefold_call* call);
+
+/* As tilefold_conv_prepare. */
+TILEFOLD_API tilefold_status tilefold_pool_prepare(const tilefold_pool* pool, int32_t pass,
+                                                   const tilefold_tensor* input,
+                                                   const tilefold_tensor* grad_output,
+                                                   const tilefold_tensor* result,
+                                                   const tilefold_call* call);
+
+/* As tilefold_conv_scratch_bytes. */
+TILEFOLD_API tilefold_status tilefold_pool_scratch_bytes(const tilefold_pool* pool, int32_t pass,
+                                                         const tilefold_tensor* input,
+                                                         const tilefold_tensor* grad_output,
+                                                         const tilefold_tensor* result,
+                                                         const tilefold_call* call, size_t* bytes);
+
+/* ---- Reorder ---- */
+
+/* Copies between tensors of one shape, in any layouts and types, that do not overlap. In f32,
+ *
+ *   output = (input - its zero point) * input scale * (1 / output scale) + its zero point
+ *
+ * Between tensors of one type and with no quantization, every bit is kept. Scales and zero points
+ * that are not common go along `axis`: 1 for activations, and usually 0 for weights. */
+TILEFOLD_API tilefold_status tilefold_reorder(const tilefold_tensor* input,
+                                              const tilefold_tensor* output, int32_t axis,
+                                              const tilefold_call* call);
 
 #ifdef __cplusplus
 }

@@ -14,7 +14,8 @@ static_assert(TILEFOLD_BACKWARD_WEIGHTS == int(Pass::backward_weights));
 static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
 
 // A field that is appended must change its struct's size, so no struct ends in padding.
-static_assert(offsetof(tilefold_post_op, beta) + sizeof(float) == sizeof(tilefold_post_op));
+static_assert(offsetof(tilefold_post_op, sum_zero_point) + sizeof(int32_t) ==
+              sizeof(tilefold_post_op));
 static_assert(std::has_unique_object_representations_v<tilefold_executor> &&
               std::has_unique_object_representations_v<tilefold_tensor> &&
               std::has_unique_object_representations_v<tilefold_conv_options> &&

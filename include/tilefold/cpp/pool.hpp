@@ -1,0 +1,127 @@
+// Pooling. Include tilefold/tilefold.hpp, not this file.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tilefold/cpp/axes.hpp"
+#include "tilefold/cpp/call.hpp"
+#include "tilefold/cpp/post_ops.hpp"
+
+namespace tilefold {
+
+enum class PoolKind {
+  max = TILEFOLD_POOL_MAX,
+  average = TILEFOLD_POOL_AVERAGE,
+  average_with_padding = TILEFOLD_POOL_AVERAGE_WITH_PADDING
+};
+
+/// A window as long as the input's axis, for global pooling.
+inline constexpr int64_t kWholeAxis = TILEFOLD_WHOLE_AXIS;
+
+/// See tilefold_pool_options.
+struct PoolOptions {
+  std::optional<PerAxis> stride{};  // The window, by default.
+  Padding padding = 0;
+  PerAxis dilation = 1;
+  bool ceil_mode = false;
+  std::vector<PostOp> post_ops{};
+};
+
+namespace detail {
+
+// The C struct with all that it points to. It must stay where it was made.
+class CPoolOptions {
+ public:
+  CPoolOptions(PoolKind kind, const PerAxis& window, const PoolOptions& options)
+      : options_(tilefold_pool_options_init(static_cast<int32_t>(kind), 1)),
+        post_ops_(options.post_ops) {
+    if (options.padding.mode_ != TILEFOLD_PADDING_EXPLICIT) {
+      throw Error(TILEFOLD_INVALID_ARGUMENT, "pool: padding is \"same\", but it must be explicit");
+    }
+    spread("window", window, options_.window);
+    spread("stride", options.stride.value_or(window), options_.stride);
+    spread("dilation", options.dilation, options_.dilation);
+    spread("padding", options.padding.before_, options_.padding_before);
+    spread("padding", options.padding.after_, options_.padding_after);
+    options_.ceil_mode = options.ceil_mode ? 1 : 0;
+    options_.post_ops = post_ops_.data();
+    options_.post_op_count = post_ops_.size();
+  }
+
+  const tilefold_pool_options* get() const { return &options_; }
+
+ private:
+  // The first option with several entries fixes the rank.
+  void spread(const char* name, const PerAxis& option, int64_t* axes) {
+    const auto count = static_cast<int64_t>(option.values_.size());
+    if (count > 1 && options_.spatial_rank == 0) options_.spatial_rank = count;
+    if (count == 0 || (count > 1 && count != options_.spatial_rank)) {
+      throw Error(TILEFOLD_INVALID_ARGUMENT,
+                  std::string("pool: ") + name + " has " + std::to_string(count) +
+                      " entries, but it needs one, or one for each spatial axis like the others");
+    }
+    for (size_t axis = 0; axis < TILEFOLD_MAX_SPATIAL_RANK; ++axis) {
+      axes[axis] = option.values_[axis % option.values_.size()];
+    }
+  }
+
+  tilefold_pool_options options_;
+  CPostOps post_ops_;
+};
+
+}  // namespace detail
+
+/// Pooling and its gradient. Many threads may use one at once.
+class Pool {
+ public:
+  Pool(PoolKind kind, const PerAxis& window, const PoolOptions& options = {}) {
+    tilefold_pool* pool = nullptr;
+    detail::check(tilefold_pool_create(detail::CPoolOptions(kind, window, options).get(), &pool));
+    pool_.reset(pool);
+  }
+
+  Dims output_shape(const Dims& input_shape) const {
+    return detail::output_shape(tilefold_pool_output_shape, c_pool(), input_shape);
+  }
+
+  void operator()(const ConstTensor& input, const Tensor& output, const Call& call = {}) const {
+    invoke(tilefold_pool_run, Pass::forward, input, {}, output, call);
+  }
+
+  void backward(const ConstTensor& grad_output, const ConstTensor& input, const Tensor& grad_input,
+                const Call& call = {}) const {
+    invoke(tilefold_pool_run, Pass::backward_data, input, grad_output, grad_input, call);
+  }
+
+  /// After this, a call with the same shapes, strides and worker count allocates nothing.
+  void prepare(Pass pass, const ConstTensor& input, const std::optional<ConstTensor>& grad_output,
+               const ConstTensor& result, const Call& call = {}) const {
+    invoke(tilefold_pool_prepare, pass, input, grad_output, result, call);
+  }
+
+  size_t scratch_bytes(Pass pass, const ConstTensor& input,
+                       const std::optional<ConstTensor>& grad_output, const ConstTensor& result,
+                       const Call& call = {}) const {
+    size_t bytes = 0;
+    invoke(tilefold_pool_scratch_bytes, pass, input, grad_output, result, call, &bytes);
+    return bytes;
+  }
+
+  const tilefold_pool* c_pool() const { return pool_.get(); }
+
+ private:
+  template <class Function, class... Results>
+  void invoke(Function function, Pass pass, const ConstTensor& input,
+              const std::optional<ConstTensor>& grad_output, const ConstTensor& result,
+              const Call& call, Results... results) const {
+    detail::check(function(c_pool(), static_cast<int32_t>(pass), input.c_tensor(),
+                           detail::c_tensor(grad_output), result.c_tensor(),
+                           detail::CCall(call).get(), results...));
+  }
+
+  detail::Handle<tilefold_pool, tilefold_pool_destroy> pool_;
+};
+
+}  // namespace tilefold
