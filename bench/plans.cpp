@@ -50,6 +50,10 @@ double peak_gflops(const Target& target) {
   return double(2 * kTurns * std::ssize(sums) * target.lanes) / cli::median(samples) / 1e6;
 }
 
+Tensor layout_of(const cli::Format& format) {
+  return to_tensor({nullptr, format.shape, format.strides});
+}
+
 // A plan that is ready to be timed.
 struct Contender {
   inspect::Candidate description;
@@ -78,7 +82,7 @@ std::vector<Contender> shortlist(std::vector<AnyPlan> plans, const AnyPlan& chos
 std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& settings,
                                    const Tensor& weights, Totals& totals) {
   const auto layer = std::make_shared<const Layer>(weights, std::nullopt, settings, host_cpu());
-  const Call call{to_tensor(problem.input), to_tensor(problem.output), {}, {default_executor()}};
+  const Call call{layout_of(problem.input), layout_of(problem.output), {}, {default_executor()}};
   const int workers = call.resources.executor.workers;
   const Problem planned = layer->problem_of(call);
 
@@ -93,8 +97,8 @@ std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& 
       choose_plan(planned, layer->menu(), host_cpu(), workers), planned, [&](const Plan& plan) {
         const std::shared_ptr<Driver> driver = Driver::make(planned, plan, host_cpu());
         return [layer, driver, plan, own = call](const cli::Activations& memory) mutable {
-          own.input.data = memory.input;
-          own.output.data = memory.output;
+          own.input.data = reinterpret_cast<float*>(memory.input);
+          own.output.data = reinterpret_cast<float*>(memory.output);
           layer->run_with(*driver, plan, own);
         };
       });
@@ -104,10 +108,10 @@ std::vector<Contender> training_plans(const cli::Problem& problem, const Setting
                                       const Tensor& weights, Totals& totals) {
   const auto layer = std::make_shared<const TrainingLayer>(weights.shape, settings, host_cpu());
   const TrainingCall call{static_cast<Pass>(problem.direction.pass),
-                          to_tensor(problem.input),
+                          layout_of(problem.input),
                           weights,
                           {},
-                          to_tensor(problem.output),
+                          layout_of(problem.output),
                           {default_executor()}};
   const int workers = call.resources.executor.workers;
   const GradientProblem planned = layer->gradient_problem_of(call);
@@ -116,8 +120,8 @@ std::vector<Contender> training_plans(const cli::Problem& problem, const Setting
 
   const auto runner = [&](const std::shared_ptr<Driver>& driver) {
     return [layer, driver, own = call](const cli::Activations& memory) mutable {
-      own.input.data = memory.input;
-      own.output.data = memory.output;
+      own.input.data = reinterpret_cast<float*>(memory.input);
+      own.output.data = reinterpret_cast<float*>(memory.output);
       layer->run_with(*driver, own);
     };
   };
@@ -142,8 +146,8 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
   std::vector<cli::Side> sides;
   sides.reserve(contenders.size());
   for (const Contender& contender : contenders) {
-    sides.push_back({cli::make_step(problem, "", cli::element_count(problem.input.shape),
-                                    cli::element_count(problem.output.shape), contender.run)});
+    sides.push_back({cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(),
+                                    contender.run)});
   }
   const auto samples =
       cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "cli/batch_file.hpp"
+#include "cli/number_type.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
@@ -50,8 +51,9 @@ bool read_option(const Flag& flag, Options& options) {
   } else if (flag.is_switch("in-sequence")) {
     options.in_sequence = true;
   } else if (flag.name == "vs") {
-    if (lower_case(flag.value()) != "onednn") throw UsageError("the only peer is onednn");
-    options.versus_onednn = true;
+    const std::string peer = lower_case(flag.value());
+    if (!is_one_of(peer, "onednn f32")) throw UsageError("the peers are onednn and f32");
+    options.peer = peer == "f32" ? Peer::f32 : Peer::onednn;
   } else if (flag.name == "threads") {
     options.threads = static_cast<int>(parse_integer(flag.value(), 1, 1024));
   } else if (flag.name == "max-ms-per-prb") {
@@ -65,7 +67,10 @@ bool read_option(const Flag& flag, Options& options) {
 }
 
 void use_training_conv(Problem& problem) {
-  if (problem.operation != Operation::conv || problem.training || !problem.post_ops.empty()) return;
+  if (problem.operation != Operation::conv || problem.training || !problem.post_ops.empty() ||
+      problem.is_int8() || number_type(problem.bias.type).is_integer()) {
+    return;
+  }
   problem.training = true;
   problem.words.insert(problem.words.begin(), "--training");
 }

@@ -13,13 +13,16 @@ namespace tilefold::cli {
 
 inline constexpr size_t kMaxBatchDepth = 32;
 
+/// What bench times beside the library: f32 is the library itself, on the same problem in f32.
+enum class Peer : uint8_t { none, onednn, f32 };
+
 /// These hold for the whole run, wherever they are written.
 struct Options {
   int threads = 0;  // 0: the sub-command's default.
   bool training = false;
   bool json = false;
   bool in_sequence = false;
-  bool versus_onednn = false;
+  Peer peer = Peer::none;
   double ms_per_problem = 300;  // For each side.
   int64_t fixed_runs = 0;       // 0: as many as the time allows.
 };

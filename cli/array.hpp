@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 
 #include "cli/guarded_buffer.hpp"
+#include "cli/layout.hpp"
 #include "cli/view.hpp"
 
 namespace tilefold::cli {
@@ -45,34 +47,33 @@ enum class Memory : uint8_t {
 /// Copies share the memory.
 class Array {
  public:
-  Array() = default;
-  /// Takes the shape and strides of `layout`. Throws std::bad_alloc.
-  Array(const View& layout, Memory memory);
+  using Draw = std::function<double(const Index&)>;
 
-  const View& view() const { return view_; }
-  /// From the first element to the last, gaps included.
-  std::span<float> floats() const { return {view_.data, span_}; }
+  Array() = default;
+  /// Throws std::bad_alloc.
+  Array(const Format& format, Memory memory);
+  /// Filled with draws, each rounded to the type, in an order that does not depend on the layout.
+  Array(const Format& format, Memory memory, const Draw& draw);
+
+  const Format& format() const { return format_; }
+  std::byte* data() const { return bytes_.data(); }
+  std::span<std::byte> bytes() const { return bytes_; }
   bool margin_intact() const { return guarded_ == nullptr || guarded_->margin_intact(); }
 
-  /// The order of the draws does not depend on the layout.
-  template <class Draw>
-  void fill(Draw draw) const {
-    const int64_t width = view_.shape.back();
-    const int64_t step = view_.strides.back();
-    for_each_row(view_.shape, [&](const Index& row) {
-      float* const first = &view_[row];
-      for (int64_t x = 0; x < width; ++x) first[x * step] = draw();
-    });
-  }
+  /// An element's own bytes, and its value.
+  std::span<std::byte> element(const Index& index) const;
+  double at(const Index& index) const;
+
+  /// For the reference: the memory itself if it is f32 without blocks, else the draws in f32.
+  const View& view() const { return view_; }
 
  private:
-  View view_;
-  size_t span_ = 0;
+  Format format_;
+  std::span<std::byte> bytes_;
   std::shared_ptr<void> aligned_;
   std::shared_ptr<GuardedBuffer> guarded_;
+  View view_;
+  std::shared_ptr<Array> draws_;
 };
-
-/// The layout of `count` adjacent floats.
-inline View row_of(size_t count) { return {nullptr, {static_cast<int64_t>(count)}, {1}}; }
 
 }  // namespace tilefold::cli

@@ -20,19 +20,19 @@ enum SideName : uint8_t { kOurs, kPeerChoice, kPeerChannelsLast, kCopy, kSideCou
 
 // A wrong set-up of either side errs by about 1. Rounding errs by far less than this, even after a
 // post-op that magnifies it.
-void require_agreement(const Problem& problem, const Result& result, const View& theirs) {
-  constexpr double kTolerance = 1e-3;
-  const View& ours = result.array.view();
+void require_agreement(const Problem& problem, const Result& result, const Array& theirs) {
+  const Array& ours = result.array;
+  const double tolerance = ours.format().type == TILEFOLD_F32 ? 1e-3 : 2e-2;
   double error = 0;
   double norm = 0;
-  for_each_index(ours.shape, [&](const Index& index) {
-    const double theirs_value = theirs[index];
-    const double off = ours[index] - theirs_value;
+  for_each_index(ours.format().shape, [&](const Index& index) {
+    const double theirs_value = theirs.at(index);
+    const double off = ours.at(index) - theirs_value;
     if (!std::isfinite(off)) return;  // The two differ by design in what they make of NaN.
     error += off * off;
     norm += theirs_value * theirs_value;
   });
-  if (error > kTolerance * kTolerance * norm) {
+  if (error > tolerance * tolerance * norm) {
     throw std::runtime_error("oneDNN's " + std::string(result.name) + " differs from ours on " +
                              problem.text());
   }
@@ -40,12 +40,28 @@ void require_agreement(const Problem& problem, const Result& result, const View&
 
 // Moves as many bytes as a pass that touches each of its tensors once.
 Step copy_step(const Data& data) {
-  const size_t floats = (data.input.floats().size() + data.output.floats().size() +
-                         data.saved_input.floats().size()) /
-                        2;
-  return {"memcpy", floats, floats, [floats](const float* from, float* to) {
-            std::memcpy(to, from, floats * sizeof(float));
-          }};
+  const size_t bytes =
+      (data.input.bytes().size() + data.output.bytes().size() + data.saved_input.bytes().size()) /
+      2;
+  return {"memcpy", bytes, bytes,
+          [bytes](const std::byte* from, std::byte* to) { std::memcpy(to, from, bytes); }};
+}
+
+Step step_of(const Problem& problem, const std::shared_ptr<const Layer>& layer) {
+  layer->prepare();
+  return make_step(problem, layer->explain().plan.name, problem.input.bytes(),
+                   problem.output.bytes(),
+                   [layer](const Activations& tensors) { layer->run(tensors, {}); });
+}
+
+Step f32_step(const Problem& problem) {
+  const Problem twin = problem.in_f32();
+  return step_of(twin, make_layer(twin, Data(twin, Values::reals, Memory::aligned).parameters));
+}
+
+std::string peer_name(const Options& options, int threads) {
+  if (options.peer == Peer::onednn) return start_peer(threads);
+  return options.peer == Peer::f32 ? "Tilefold in f32" : "";
 }
 
 // Problems that are timed together: a single one, or a whole network.
@@ -63,13 +79,10 @@ class Lineup {
         parameters.weights = Parameters(problem, Values::reals, Memory::aligned).weights;
       }
       const std::shared_ptr<const Layer> layer = make_layer(problem, parameters);
-      layer->prepare();
-      add_step(kOurs, problem,
-               make_step(problem, layer->explain().plan.name, data.input.floats().size(),
-                         data.output.floats().size(),
-                         [layer](const Activations& tensors) { layer->run(tensors, {}); }));
-      if (problem.operation == Operation::lrn) add_step(kCopy, problem, copy_step(data));
-      if (!options_.versus_onednn) continue;
+      add_step(kOurs, problem, step_of(problem, layer));
+      if (problem.operation != Operation::conv) add_step(kCopy, problem, copy_step(data));
+      if (options_.peer == Peer::f32) add_step(kPeerChoice, problem, f32_step(problem));
+      if (options_.peer != Peer::onednn) continue;
       if (copy == 0) layer->run(data.activations(), {});
       add_peer(problem, data, copy == 0);
     }
@@ -108,12 +121,13 @@ class Lineup {
       const std::optional<PeerLayer> layer = make_peer_layer(problem, data, layout);
       if (!layer) return;
       for (size_t i = 0; verify && i < data.results.size(); ++i) {
-        require_agreement(problem, data.results[i], layer->results[i].view());
+        require_agreement(problem, data.results[i], layer->results[i]);
       }
       peer_layouts_differ_ = peer_layouts_differ_ || !layer->channels_last;
       add_step(side, problem, layer->step);
     };
     add_layout(kPeerChoice, PeerLayout::its_choice);
+    if (problem.operation == Operation::reorder) return;  // Its layouts are the problem.
     add_layout(kPeerChannelsLast, PeerLayout::channels_last);
   }
 
@@ -143,7 +157,7 @@ int bench(const Request& request, Console& console) {
   const Options& options = request.options;
   const int threads = std::max(options.threads, 1);
   set_num_threads(threads);
-  BenchReport report(request, options.versus_onednn ? start_peer(threads) : "");
+  BenchReport report(request, peer_name(options, threads));
   console.print(report.header());
 
   const size_t count = request.problems.size();

@@ -42,7 +42,7 @@ BenchReport::BenchReport(const Request& request, std::string peer)
   std::set<std::string> names = {""};
   for (const Problem& problem : request.problems) {
     names_suffice_ = names_suffice_ && names.insert(problem.name).second;
-    has_copies_ = has_copies_ || problem.operation == Operation::lrn;
+    has_copies_ = has_copies_ || problem.operation != Operation::conv;
   }
   for (const Problem& problem : request.problems) {
     label_width_ = std::max(label_width_, label_of(problem, names_suffice_).size());
@@ -57,7 +57,9 @@ std::string BenchReport::header() const {
       threads, threads == 1 ? "" : "s",
       options_.in_sequence ? "layers in sequence" : "each layer alone",
       peer_.empty() ? "" : ", against " + peer_, "problem", label_width_, "ms", "GFLOP/s");
-  if (!peer_.empty()) text += fmt::format(" {:>10} {:>7}", "oneDNN ms", "ratio");
+  if (!peer_.empty())
+    text +=
+        fmt::format(" {:>10} {:>7}", options_.peer == Peer::f32 ? "f32 ms" : "oneDNN ms", "ratio");
   if (has_copies_) text += fmt::format(" {:>10} {:>7}", "memcpy ms", "share");
   return text + "  plan\n";
 }

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <map>
 #include <string_view>
 #include <tuple>
@@ -11,6 +11,7 @@
 #include "cli/compare.hpp"
 #include "cli/crash_note.hpp"
 #include "cli/layer.hpp"
+#include "cli/number_type.hpp"
 #include "cli/text.hpp"
 #include "cli/truth.hpp"
 
@@ -28,21 +29,46 @@ std::string reproducer(const Problem& problem) {
 std::vector<size_t> fingerprint(const Data& data) {
   std::vector<size_t> hashes;
   for (const Array& array : data.sources) {
-    const std::string_view bytes(reinterpret_cast<const char*>(array.view().data),
-                                 array.floats().size_bytes());
+    const std::string_view bytes(reinterpret_cast<const char*>(array.data()), array.bytes().size());
     hashes.push_back(array.margin_intact() ? std::hash<std::string_view>()(bytes) : 0);
   }
   return hashes;
 }
 
+bool padding_is_zero(const Array& output) {
+  const Format& format = output.format();
+  if (format.block == 1) return true;
+  Shape padding = format.padded_shape();
+  padding[1] -= format.shape[1];
+  bool zero = true;
+  for_each_index(padding, [&](Index index) {
+    index[1] += format.shape[1];
+    for (const std::byte byte : output.element(index)) zero = zero && byte == std::byte{0};
+  });
+  return zero;
+}
+
 // Poisons the elements; all the memory around and between them should still be so.
 bool only_elements_written(const Array& output) {
-  const std::span<float> floats = output.floats();
-  if (std::ssize(floats) == element_count(output.view().shape)) return output.margin_intact();
-  output.fill([] { return std::bit_cast<float>(kPoison); });
-  return output.margin_intact() && std::all_of(floats.begin(), floats.end(), [](float value) {
-           return std::bit_cast<uint32_t>(value) == kPoison;
-         });
+  const Shape shape = output.format().padded_shape();
+  const auto size = static_cast<int64_t>(number_type(output.format().type).bytes);
+  if (std::ssize(output.bytes()) == size * element_count(shape)) return output.margin_intact();
+  for_each_index(
+      shape, [&](const Index& index) { std::ranges::fill(output.element(index), kPoisonByte); });
+  return output.margin_intact() && is_poison(output.bytes());
+}
+
+// A byte of poison is an ordinary value, so a second run starts from zeros and must end the same.
+bool every_byte_written(const Layer& layer, const Data& data) {
+  const Format& format = data.output.format();
+  if (number_type(format.type).bytes > 1 || data.old_output.data() != nullptr) return true;
+  const Array again(format, Memory::aligned);
+  layer.run({data.input.data(), again.data()}, {});
+  bool same = true;
+  for_each_index(format.shape, [&](const Index& index) {
+    same = same && again.element(index)[0] == data.output.element(index)[0];
+  });
+  return same;
 }
 
 // The reference is the slow part of a check, and a problem's variants come one after another. Its
@@ -51,26 +77,34 @@ class SampledSums {
  public:
   const std::vector<Point>& of(const Problem& problem, Values values, const Result& result,
                                const Truth& truth) {
-    const Key key{problem.shape, problem.has_bias, problem.post_ops.empty(), values,
-                  problem.direction.pass};
+    const Key key{
+        problem.shape,
+        problem.has_bias,
+        problem.post_ops.empty(),
+        values,
+        problem.direction.pass,
+        problem.zero_points.input,
+        problem.scales,
+        {problem.input.type, problem.weights.type, problem.bias.type, problem.output.type}};
     if (key != key_ || problem.operation != Operation::conv) by_result_.clear();
     key_ = key;
     std::vector<Point>& points = by_result_[result.name];
-    if (points.empty()) points = sample_sums(truth, result.array.view().shape);
+    if (points.empty()) points = sample_sums(truth, result.array.format().shape);
     return points;
   }
 
  private:
-  using Key = std::tuple<ConvShape, bool, bool, Values, int32_t>;
+  using Key = std::tuple<ConvShape, bool, bool, Values, int32_t, std::optional<Policy>, Policies,
+                         std::array<int32_t, 4>>;
 
   Key key_;
   std::map<std::string_view, std::vector<Point>> by_result_;
 };
 
-Fault check_problem(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
+Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
   // The data must suit the algorithm, which only a layer can tell.
   const inspect::Explanation chosen = explain_problem(problem);
-  const bool exact = problem.operation == Operation::conv && !chosen.winograd;
+  const bool exact = problem.operation != Operation::lrn && !chosen.winograd;
   const Values values = exact ? Values::integers : Values::reals;
   const Data data(problem, values, Memory::guarded);
   const std::vector<size_t> inputs = fingerprint(data);
@@ -89,11 +123,26 @@ Fault check_problem(const Problem& problem, SampledSums& sums, const Tamper& tam
             compare(result, truths[i], sums.of(problem, values, result, truths[i]))) {
       return fmt::format("{} ({})", *fault, chosen.plan.name);
     }
+    if (!padding_is_zero(result.array)) {
+      return fmt::format("the last block of the {} is not padded with zeros", result.name);
+    }
+    if (!every_byte_written(*layer, data)) return "the output depends on what it held before";
     if (!only_elements_written(result.array)) {
       return fmt::format("memory outside the {} was written", result.name);
     }
   }
   return std::nullopt;
+}
+
+Fault check_problem(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
+  Fault fault = check_run(problem, sums, tamper);
+  const bool narrow = number_type(problem.output.type).highest < 1e5;
+  if (fault || !problem.is_int8() || !narrow || varies(problem.scales.weights)) return fault;
+  // Most sums of full-range data lay beyond that output's range. Scales bring them all into it.
+  Problem scaled = problem;
+  scaled.scales.weights = Policy{.mask = 1};
+  fault = check_run(scaled, sums, tamper);
+  return fault ? Fault("with wei:per_oc among the scales, " + *fault) : fault;
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace {
 
 int run_on_problems(const std::string& command, const Request& request, Console& console) {
   const Options& options = request.options;
-  if (command != "bench" && (options.json || options.in_sequence || options.versus_onednn)) {
+  if (command != "bench" && (options.json || options.in_sequence || options.peer != Peer::none)) {
     throw UsageError("--json, --in-sequence and --vs are flags of bench");
   }
   if (request.problems.empty() && request.skipped.empty()) {

@@ -4,45 +4,61 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <span>
 
 #include "cli/guarded_buffer.hpp"
+#include "cli/number_type.hpp"
 #include "cli/sample.hpp"
 
 namespace tilefold::cli {
 namespace {
 
-bool is_poison(float value) { return std::bit_cast<uint32_t>(value) == kPoison; }
-
-// An element that was never written shows without the reference, so none escapes the sample.
+// An element that was never written shows without the reference, so none escapes the sample. But
+// a byte of poison is an ordinary value.
 void add_unwritten(const Array& array, const Truth& truth, std::vector<Point>& points) {
-  const View& view = array.view();
-  if (std::ssize(points) == element_count(view.shape)) return;
-  if (std::ranges::none_of(array.floats(), [](float value) { return is_poison(value); })) return;
+  const Format& format = array.format();
+  const size_t size = number_type(format.type).bytes;
+  if (size == 1 || std::ssize(points) == element_count(format.shape)) return;
+  const std::string_view bytes(reinterpret_cast<const char*>(array.data()), array.bytes().size());
+  if (bytes.find(std::string(size, static_cast<char>(kPoisonByte))) == std::string_view::npos)
+    return;
   const size_t limit = points.size() + 100;
-  for_each_index(view.shape, [&](const Index& index) {
-    if (is_poison(view[index]) && points.size() < limit) {
+  for_each_index(format.shape, [&](const Index& index) {
+    if (is_poison(array.element(index)) && points.size() < limit) {
       points.push_back({index, truth.sum(index)});
     }
   });
 }
 
-Fault compare_elements(const Truth& truth, const Result& result, const std::vector<Point>& points) {
-  const View& output = result.array.view();
+// What is right for an element, in the result's type. Rounding is monotonic, so the ends decide.
+Expected stored(const Truth& truth, const Point& point, int32_t type) {
+  const auto& [index, sum] = point;
+  if (truth.verbatim) return {sum, sum, sum, std::isnan(sum)};
   const Accuracy& accuracy = truth.tolerance.element;
+  const double slack =
+      std::isfinite(sum) ? std::max(accuracy.absolute, accuracy.relative * std::abs(sum)) : 0;
+  const Expected x = truth.finish(index, Expected::around(sum, slack));
+  if (type == TILEFOLD_F32) return x;
+  return {round_to(type, x.value), round_to(type, x.low), round_to(type, x.high), x.may_be_nan};
+}
+
+Fault compare_elements(const Truth& truth, const Result& result, const std::vector<Point>& points) {
+  const Format& format = result.array.format();
+  const double stored_nan = round_to(format.type, NAN);
   std::string first;
   size_t wrong = 0;
-  for (const auto& [index, sum] : points) {
-    const double slack = std::max(accuracy.absolute, accuracy.relative * std::abs(sum));
-    const Expected expected = truth.finish(index, Expected::around(sum, slack));
-    if (expected.admits(output[index]) || wrong++ > 0) continue;
-    first = fmt::format("{}[{}] is {}, expected {:.9g}", result.name,
-                        fmt::join(std::span(index).first(output.shape.size()), ","), output[index],
+  for (const Point& point : points) {
+    const Expected expected = stored(truth, point, format.type);
+    const double value = result.array.at(point.index);
+    if (expected.admits(value) || (expected.may_be_nan && value == stored_nan) || wrong++ > 0) {
+      continue;
+    }
+    first = fmt::format("{}[{}] is {:.10g}, expected {:.10g}", result.name,
+                        fmt::join(std::span(point.index).first(format.shape.size()), ","), value,
                         expected.value);
     if (expected.low < expected.high) {
-      first += fmt::format(" (from {:.9g} to {:.9g})", expected.low, expected.high);
+      first += fmt::format(" (from {:.10g} to {:.10g})", expected.low, expected.high);
     }
   }
   if (wrong == 0) return std::nullopt;
@@ -52,7 +68,6 @@ Fault compare_elements(const Truth& truth, const Result& result, const std::vect
 // The error may be as large as if every sum were off by the limit times the sums' root mean square.
 // Without post-ops that is the relative L2 error; with them, it is carried through them.
 Fault compare_norm(const Truth& truth, const Result& result, const std::vector<Point>& points) {
-  const View& output = result.array.view();
   const double limit = truth.tolerance.l2;
   double squares = 0;
   for (const Point& point : points) squares += point.sum * point.sum;
@@ -64,7 +79,7 @@ Fault compare_norm(const Truth& truth, const Result& result, const std::vector<P
   double allowed = 0;
   for (const auto& [index, sum] : points) {
     const Expected expected = truth.finish(index, Expected::around(sum, limit * scale));
-    const double off = output[index] - expected.value;
+    const double off = result.array.at(index) - expected.value;
     const double room = std::max(expected.high - expected.value, expected.value - expected.low);
     if (!std::isfinite(off) || !std::isfinite(room)) continue;  // The element's bound covers it.
     error += off * off;
@@ -90,7 +105,9 @@ std::vector<Point> sample_sums(const Truth& truth, const Shape& shape) {
 Fault compare(const Result& result, const Truth& truth, std::vector<Point> points) {
   add_unwritten(result.array, truth, points);
   const Fault fault = compare_elements(truth, result, points);
-  return fault || truth.tolerance.l2 == 0 ? fault : compare_norm(truth, result, points);
+  // Rounding to 16 bits would swamp the norm.
+  const bool has_norm = truth.tolerance.l2 > 0 && result.array.format().type == TILEFOLD_F32;
+  return fault || !has_norm ? fault : compare_norm(truth, result, points);
 }
 
 }  // namespace tilefold::cli

@@ -28,10 +28,11 @@ struct Truth {
   std::function<double(const Index&)> sum;
   int64_t cost = 1;  // Of one sum, in products.
   Tolerance tolerance{};
-  /// Takes a sum through the post-ops.
+  /// Takes a sum through the scales and the post-ops.
   std::function<Expected(const Index&, Expected)> finish = [](const Index&, Expected x) {
     return x;
   };
+  bool verbatim = false;  // The result is the sum itself, which never passes through f32.
 };
 
 struct Point {

@@ -1,24 +1,46 @@
 #include "cli/data.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+
+#include "cli/int8_data.hpp"
+#include "cli/number_type.hpp"
 
 namespace tilefold::cli {
 namespace {
 
-// Never zero, so that any operand may divide.
-float draw(Random& random, Values values) {
-  if (values == Values::integers) return random.small_integer();
-  const float value = random.real();
-  return value != 0 ? value : 1;
+using Distribution = std::function<double(Random&)>;
+
+Array random_array(const Format& format, Memory memory, uint64_t seed, const Distribution& draw) {
+  Random random(seed * 0x9E3779B97F4A7C15U);
+  return {format, memory, [&](const Index& /*index*/) { return draw(random); }};
 }
 
-Array random_array(const View& layout, Values values, Memory memory, uint64_t seed,
-                   float scale = 1) {
-  Array array(layout, memory);
-  Random random(seed * 0x9E3779B97F4A7C15U);
-  array.fill([&] { return scale * draw(random, values); });
-  return array;
+// Never zero, so that any operand may divide.
+Distribution scaled(Values values, float scale = 1) {
+  return [=](Random& random) {
+    const float value = values == Values::integers ? random.small_integer() : random.real();
+    return scale * (value != 0 ? value : 1);
+  };
+}
+
+// Multiples of `unit` within `limit` of 0. An integer type has its own unit, and may end sooner.
+Distribution uniform(int32_t type, double limit, double unit = 1) {
+  const NumberType& number = number_type(type);
+  if (number.is_integer()) unit = 1;
+  const double low = std::max(-limit, number.lowest);
+  const auto steps = static_cast<int64_t>((std::min(limit, number.highest) - low) / unit);
+  return [=](Random& random) { return low + unit * static_cast<double>(random.below(steps + 1)); };
+}
+
+// Of a bias or a post-op. Some integers are large, which tells signed from unsigned.
+Distribution operand_values(int32_t type, Values values, float scale = 1) {
+  if (!number_type(type).is_integer()) return scaled(values, scale);
+  return [type, wide = uniform(type, 1000)](Random& random) {
+    const double value = random.below(4) == 0 ? wide(random) : random.small_integer();
+    return round_to(type, value) != 0 ? value : 1 - value;
+  };
 }
 
 // Products of small integers have random signs, so a sum of n stays near 7.5 sqrt(n): far below
@@ -30,66 +52,123 @@ float factor_scale(const Problem& problem, Values values) {
   return problem.post_ops.empty() ? 1 : std::ldexp(1.0F, -std::ilogb(root) - 2);
 }
 
+// Small integers would leave a 16-bit type's last bits 0, and its results nothing to round. So
+// while sums stay exact, one factor takes 11 bits.
+Distribution conv_activations(const Problem& problem, Values values) {
+  const bool all_f32 = problem.input.type == TILEFOLD_F32 && problem.weights.type == TILEFOLD_F32 &&
+                       problem.output.type == TILEFOLD_F32;
+  if (all_f32 || values == Values::reals || problem.terms() > 1 << 16) return scaled(values);
+  return uniform(TILEFOLD_F32, 4, 0x1p-9);
+}
+
+// Sums are exact, and results pass both ends of the 8-bit types. A gradient meets many ties.
+Distribution pool_input(const Problem& problem) {
+  const int32_t type = problem.input.type;
+  if (problem.direction.pass != TILEFOLD_FORWARD) return uniform(type, 8);
+  const bool wide = type == TILEFOLD_S32 && problem.pool_kind == TILEFOLD_POOL_MAX;
+  return uniform(type, wide ? 0x1p24 : 300, 0.25);
+}
+
+// Mostly what 8 bits can hold or nearly, with ties; else any size, or no number at all.
+Distribution reorder_input(int32_t type, Values values) {
+  const Distribution near = uniform(type, 300, 0.25);
+  if (values == Values::reals) return near;
+  return [=](Random& random) -> double {
+    constexpr std::array<double, 4> kSpecial = {NAN, INFINITY, -INFINITY, 0x1p31};
+    const int64_t kind = random.below(32);
+    if (kind == 0) return kSpecial[random.next() % kSpecial.size()];
+    if (kind > 12) return near(random);
+    const double fraction = random.next() * 0x1p-31 - 1;
+    const int exponent = static_cast<int>(random.below(number_type(type).is_integer() ? 32 : 58));
+    return std::ldexp(fraction, 32 - exponent);
+  };
+}
+
+Array input_of(const Problem& problem, Values values, Memory memory) {
+  if (problem.is_int8()) return int8_input(problem, memory);
+  const auto distribution = [&] {
+    switch (problem.operation) {
+      case Operation::lrn: return scaled(values, lrn_input_limit(problem.lrn));
+      case Operation::pool: return pool_input(problem);
+      case Operation::reorder: return reorder_input(problem.input.type, values);
+      default: return conv_activations(problem, values);
+    }
+  };
+  return random_array(problem.input, memory, 3, distribution());
+}
+
+Distribution output_gradient(const Problem& problem, Values values) {
+  if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
+    return scaled(values, factor_scale(problem, values));
+  }
+  if (problem.operation == Operation::conv) return conv_activations(problem, values);
+  if (problem.operation == Operation::lrn) return scaled(values);
+  // An average's shares are rounded. With one sign, their sum's error is relative to it.
+  return problem.pool_kind == TILEFOLD_POOL_MAX ? uniform(TILEFOLD_F32, 255)
+                                                : uniform(TILEFOLD_U8, 255);
+}
+
 Array operand(const Problem& problem, size_t index, Values values, Memory memory) {
-  return random_array(problem.operands[index], values, memory, 5 + index);
+  const Format& format = problem.operands[index];
+  return random_array(format, memory, 5 + index, operand_values(format.type, values));
 }
 
 }  // namespace
 
-bool operand_is_held(const PostOpSpec& op) {
-  return op.has_operand() && (op.mask == 0 || op.mask == 2);
-}
-
 Parameters::Parameters(const Problem& problem, Values values, Memory memory)
     : operands(problem.post_ops.size()) {
-  if (problem.operation != Operation::conv) return;
-  const View channels = row_of(static_cast<size_t>(problem.shape.output_channels));
   if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
     weights = Array(problem.weights, memory);
-    if (problem.has_bias) bias = Array(channels, memory);
+    if (problem.has_bias) bias = Array(problem.bias, memory);
     return;
   }
-  weights = random_array(problem.weights, values, memory, 1, factor_scale(problem, values));
-  // A real bias is small, lest it make an error look smaller beside the result.
-  const float bias_scale = values == Values::reals ? 0.25F : 1;
-  if (problem.has_bias) bias = random_array(channels, values, memory, 2, bias_scale);
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (operand_is_held(problem.post_ops[i])) operands[i] = operand(problem, i, values, memory);
+  if (problem.is_int8()) {
+    weights = int8_weights(problem, values, memory);
+  } else if (problem.operation == Operation::conv) {
+    weights =
+        random_array(problem.weights, memory, 1, scaled(values, factor_scale(problem, values)));
   }
+  if (problem.has_bias) {
+    // A real bias is small, lest it make an error look smaller beside the result.
+    const float scale = values == Values::reals ? 0.25F : 1;
+    bias = random_array(problem.bias, memory, 2, operand_values(problem.bias.type, values, scale));
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (problem.post_ops[i].is_held()) operands[i] = operand(problem, i, values, memory);
+  }
+  if (problem.is_quantized()) quantizers = draw_quantizers(problem, weights);
 }
 
 Data::Data(const Problem& problem, Values values, Memory memory)
     : parameters(problem, values, memory) {
-  const auto source = [&](const View& layout, uint64_t seed, float scale = 1) {
-    return sources.emplace_back(random_array(layout, values, memory, seed, scale));
-  };
+  const auto source = [&](const Array& array) { return sources.emplace_back(array); };
   const auto result = [&](std::string_view name, const Array& array) {
     results.push_back({name, array});
     return array;
   };
-  const float input_scale = problem.operation == Operation::lrn ? lrn_input_limit(problem.lrn) : 1;
+  if (problem.direction.pass == TILEFOLD_FORWARD) {
+    output = result("output", {problem.output, memory});
+  } else {
+    output = source(random_array(problem.output, memory, 4, output_gradient(problem, values)));
+  }
+  if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
+    input = result("grad_input", {problem.input, memory});
+    if (problem.saves_input()) saved_input = source(input_of(problem, values, memory));
+  } else {
+    input = source(input_of(problem, values, memory));
+  }
   if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
-    input = source(problem.input, 3);
-    output = source(problem.output, 4, factor_scale(problem, values));
     result("grad_weights", parameters.weights);
     if (problem.has_bias) result("grad_bias", parameters.bias);
     return;
   }
-  if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
-    input = result("grad_input", {problem.input, memory});
-    output = source(problem.output, 4);
-    if (problem.saves_input()) saved_input = source(problem.input, 3, input_scale);
-  } else {
-    input = source(problem.input, 3, input_scale);
-    output = result("output", {problem.output, memory});
-  }
 
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
-    if (op.kind == TILEFOLD_POST_SUM) {
-      old_output = random_array(problem.output, values, memory, 4);
-      std::copy_n(old_output.view().data, output.floats().size(), output.view().data);
-    } else if (op.has_operand() && !operand_is_held(op)) {
+    if (op.kind == TILEFOLD_POST_SUM && old_output.data() == nullptr) {
+      old_output = operand(problem, i, values, memory);
+      std::ranges::copy(old_output.bytes(), output.data());
+    } else if (op.has_operand() && !op.is_held()) {
       parameters.operands[i] = operand(problem, i, values, memory);
     }
   }

@@ -16,10 +16,6 @@ enum class Values : uint8_t {
   reals,     // Sums have a root mean square of about 1.
 };
 
-/// Whether a post-op's operand is copied into the layer, as a network's scales would be, rather
-/// than passed with each call, as a residual would be.
-bool operand_is_held(const PostOpSpec& op);
-
 /// What belongs to a layer. In a weight gradient, the weights and the bias are its results.
 struct Parameters {
   Parameters(const Problem& problem, Values values, Memory memory);
@@ -27,6 +23,7 @@ struct Parameters {
   Array weights;  // These two have no data if the problem lacks them.
   Array bias;
   std::vector<Array> operands;  // One for each post-op; no data unless it is held.
+  PerTensor<Quantizer> quantizers;
 };
 
 struct Result {
@@ -38,9 +35,7 @@ struct Result {
 struct Data {
   Data(const Problem& problem, Values values, Memory memory);
 
-  Activations activations() const {
-    return {input.view().data, output.view().data, saved_input.view().data};
-  }
+  Activations activations() const { return {input.data(), output.data(), saved_input.data()}; }
 
   Parameters parameters;  // With the operands of calls too.
   Array input;

@@ -17,6 +17,7 @@ constexpr std::array kDrivers = {
     Driver{"deconv", kConvKeys},
     Driver{"pool", "mb ic id ih iw od oh ow kd kh kw sd sh sw pd ph pw dd dh dw"},
     Driver{"lrn", "mb ic id ih iw ls alpha beta k"},
+    Driver{"reorder", ""},
     Driver{"ip", "mb ic id ih iw oc"},
 };
 constexpr std::string_view kDigits = "0123456789";
@@ -116,6 +117,16 @@ const Driver* find_driver(std::string_view name) {
 
 Descriptor parse_descriptor(const Driver& driver, std::string_view text) {
   Descriptor descriptor;
+  if (driver.keys.empty()) {
+    for (const std::string& extent : split(take(text, "0123456789x"), 'x')) {
+      if (extent.empty()) throw UsageError("expected a shape, such as 2x16x3x3");
+      descriptor.dims.push_back(parse_integer(extent));
+    }
+    if (text.starts_with('_')) text.remove_prefix(1);
+    if (!text.empty() && !text.starts_with('n')) {
+      throw UsageError(fmt::format("expected n and a name at '{}'", text));
+    }
+  }
   while (!text.empty() && !text.starts_with('n')) {
     const std::string_view rest = text;
     const std::string key = take(text, "abcdefghijklmnopqrstuvwxyz");
@@ -151,6 +162,16 @@ ConvShape conv_shape(const Descriptor& descriptor, bool transposed) {
                                  shape.groups, shape.input_channels, shape.output_channels));
   }
   return shape;
+}
+
+ConvShape pool_shape(Descriptor descriptor) {
+  std::map<std::string, int64_t>& values = descriptor.integers;
+  values["g"] = values["oc"] = positive(descriptor, "ic");
+  // Unlike a convolution's, a dilation alone does not open its axis.
+  for (const std::string letter : {"d", "h", "w"}) {
+    if (!values.contains("i" + letter)) values.erase("d" + letter);
+  }
+  return conv_shape(descriptor, false);
 }
 
 Shape tensor_shape(const Descriptor& descriptor) {

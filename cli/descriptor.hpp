@@ -14,7 +14,7 @@ namespace tilefold::cli {
 /// The kind of operation, which decides what keys a descriptor has.
 struct Driver {
   std::string_view name;
-  std::string_view keys;  // Separated by spaces.
+  std::string_view keys;  // Separated by spaces. None: a descriptor is like 2x16x3x3.
 };
 
 /// Null if there is none of that name.
@@ -23,6 +23,7 @@ const Driver* find_driver(std::string_view name);
 struct Descriptor {
   std::map<std::string, int64_t> integers;
   std::map<std::string, float> reals;
+  Shape dims;
   std::string name;     // Without its quotes.
   int64_t repeats = 1;  // The N of a name that ends in *N.
 };
@@ -30,6 +31,8 @@ struct Descriptor {
 /// All throw UsageError.
 Descriptor parse_descriptor(const Driver& driver, std::string_view text);
 ConvShape conv_shape(const Descriptor& descriptor, bool transposed);
+/// With a group for each channel.
+ConvShape pool_shape(Descriptor descriptor);
 /// (N, C, spatial...), with 0 to 3 spatial axes.
 Shape tensor_shape(const Descriptor& descriptor);
 LrnReference lrn_formula(const Descriptor& descriptor);

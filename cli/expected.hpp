@@ -17,7 +17,7 @@ struct Expected {
   /// Anything within `slack` of the value.
   static Expected around(double value, double slack = 0);
 
-  bool admits(float result) const {
+  bool admits(double result) const {
     return std::isnan(result) ? may_be_nan : low <= result && result <= high;
   }
 };

@@ -24,7 +24,10 @@ std::string isa_field(const inspect::Machine& machine) {
 }
 
 std::string shapes_of(const Problem& problem) {
-  const auto extents = [](const View& view) { return fmt::join(view.shape, "x"); };
+  const auto extents = [](const Format& format) { return fmt::join(format.shape, "x"); };
+  if (problem.operation == Operation::pool) {
+    return fmt::format("input {}, output {}", extents(problem.input), extents(problem.output));
+  }
   if (problem.operation != Operation::conv) {
     return fmt::format("input and output {}", extents(problem.input));
   }

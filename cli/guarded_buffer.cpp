@@ -3,13 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstring>
 #include <new>
 
 namespace tilefold::cli {
-
-constexpr auto kPoisonByte = static_cast<uint8_t>(kPoison);
 
 GuardedBuffer::GuardedBuffer(size_t bytes, Edge guarded) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
@@ -26,16 +23,13 @@ GuardedBuffer::GuardedBuffer(size_t bytes, Edge guarded) {
     throw std::bad_alloc();
   }
   madvise(inside.data(), usable, MADV_HUGEPAGE);  // Only a hint: faults dominate a large check.
-  std::memset(inside.data(), kPoisonByte, usable);
+  std::memset(inside.data(), static_cast<int>(kPoisonByte), usable);
   bytes_ = guarded == Edge::end ? inside.last(bytes) : inside.first(bytes);
   margin_ = guarded == Edge::end ? inside.first(usable - bytes) : inside.last(usable - bytes);
 }
 
 GuardedBuffer::~GuardedBuffer() { munmap(mapping_.data(), mapping_.size()); }
 
-bool GuardedBuffer::margin_intact() const {
-  return std::all_of(margin_.begin(), margin_.end(),
-                     [](std::byte byte) { return byte == std::byte{kPoisonByte}; });
-}
+bool GuardedBuffer::margin_intact() const { return is_poison(margin_); }
 
 }  // namespace tilefold::cli

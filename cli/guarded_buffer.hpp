@@ -1,6 +1,7 @@
 // Memory in which a stray access faults or shows.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -9,6 +10,12 @@ namespace tilefold::cli {
 
 /// Every byte starts as 0xFF, so every float as this NaN.
 inline constexpr uint32_t kPoison = 0xFFFFFFFF;
+inline constexpr std::byte kPoisonByte{0xFF};
+
+inline bool is_poison(std::span<const std::byte> bytes) {
+  return std::all_of(bytes.begin(), bytes.end(),
+                     [](std::byte byte) { return byte == kPoisonByte; });
+}
 
 /// Poisoned bytes between two inaccessible pages. One edge touches its page; the margin that is
 /// left at the other edge is poisoned too.

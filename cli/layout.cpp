@@ -4,76 +4,115 @@
 #include <cctype>
 #include <utility>
 
+#include "cli/number_type.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
 namespace {
 
 // Rewrites a permutation of `axes` with the letters from a.
-std::optional<Tag> rename_axes(std::string_view text, std::string_view axes) {
+std::optional<std::string> rename_axes(std::string_view text, std::string_view axes) {
   if (!std::is_permutation(text.begin(), text.end(), axes.begin(), axes.end())) return std::nullopt;
-  Tag tag(text);
+  std::string tag(text);
   for (char& letter : tag) letter = static_cast<char>('a' + axes.find(letter));
   return tag;
+}
+
+std::optional<std::string> plain_order(std::string_view text) {
+  for (const char* axes :
+       {"nc", "ncw", "nchw", "ncdhw", "oiw", "oihw", "oidhw", "goiw", "goihw", "goidhw"}) {
+    if (std::optional<std::string> order = rename_axes(text, axes)) return order;
+  }
+  std::string named(text);
+  if (std::erase(named, 'x') <= 1 && !text.empty() &&
+      rename_axes(named, std::string_view("abcdef").substr(0, named.size()))) {
+    return std::string(text);
+  }
+  return std::nullopt;
+}
+
+// The shape in which a block of channels counts as one.
+Shape in_blocks(Shape shape, int64_t block) {
+  if (block > 1) shape[1] = (shape[1] + block - 1) / block;
+  return shape;
 }
 
 }  // namespace
 
 std::optional<Tag> parse_tag(std::string_view text) {
-  if (text == "any") return "axb";
-  for (const char* axes :
-       {"ncw", "nchw", "ncdhw", "oiw", "oihw", "oidhw", "goiw", "goihw", "goidhw"}) {
-    if (std::optional<Tag> tag = rename_axes(text, axes)) return tag;
-  }
-  std::string named(text);
-  if (std::erase(named, 'x') <= 1 && !text.empty() &&
-      rename_axes(named, std::string_view("abcdef").substr(0, named.size()))) {
-    return Tag(text);
-  }
+  if (text == "any") return Tag{"axb"};
+  if (std::optional<std::string> order = plain_order(text)) return Tag{*order};
   const auto has = [&](int (*kind)(int)) {
     return std::any_of(text.begin(), text.end(), [&](unsigned char c) { return kind(c) != 0; });
   };
-  if (has(isupper) && has(isdigit)) return std::nullopt;
-  throw UsageError("'" + std::string(text) +
-                   "' is not a layout, such as any, abx, axb, acdb, nchw or nhwc");
+  if (!has(isupper) || !has(isdigit)) {
+    throw UsageError("'" + std::string(text) +
+                     "' is not a layout, such as any, abx, axb, acdb, nchw, nhwc or nChw16c");
+  }
+  const std::string_view axes = text.substr(0, text.find_first_of("0123456789"));
+  const std::string_view block = text.substr(axes.size());
+  if ((is_one_of(axes, "aB aBx aBc aBcd aBcde") && is_one_of(block, "8b 16b")) ||
+      (is_one_of(axes, "nCw nChw nCdhw") && is_one_of(block, "8c 16c"))) {
+    return Tag{plain_order(lower_case(axes)).value_or(""), block.starts_with('8') ? 8 : 16};
+  }
+  return std::nullopt;
 }
 
-std::optional<Shape> dense_strides(const Shape& shape, const Tag& tag) {
-  Tag order = tag;
-  if (const size_t x = order.find('x'); x != Tag::npos) {
-    const size_t named = order.size() - 1;
-    order.replace(x, 1, std::string_view("abcdef").substr(0, std::max(named, shape.size())), named);
-  }
-  if (order.size() != shape.size()) return std::nullopt;
-  Shape strides(shape.size());
-  int64_t stride = 1;
-  for (const char letter : Tag(order.rbegin(), order.rend())) {
-    const auto axis = static_cast<size_t>(letter - 'a');
-    strides[axis] = stride;
-    stride *= std::max<int64_t>(shape[axis], 1);
-  }
-  return strides;
+int64_t Format::offset(Index index) const {
+  int64_t within = 0;
+  if (block > 1) within = std::exchange(index[1], index[1] / block) % block;
+  return std::inner_product(strides.begin(), strides.end(), index.begin(), within);
 }
 
-size_t span_of(const Shape& shape, const Shape& strides) {
+Shape Format::padded_shape() const {
+  Shape padded = in_blocks(shape, block);
+  if (block > 1) padded[1] *= block;
+  return padded;
+}
+
+size_t Format::bytes() const {
   if (element_count(shape) == 0) return 0;
-  int64_t last = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) last += (shape[axis] - 1) * strides[axis];
-  return static_cast<size_t>(last) + 1;
+  Index last{};
+  std::ranges::transform(padded_shape(), last.begin(), [](int64_t extent) { return extent - 1; });
+  return static_cast<size_t>(offset(last) + 1) * number_type(type).bytes;
 }
 
-bool is_nested(const Shape& shape, const Shape& strides) {
+bool Format::is_nested() const {
+  const Shape extents = in_blocks(shape, block);
   std::vector<std::pair<int64_t, int64_t>> axes;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1) axes.emplace_back(strides[axis], shape[axis]);
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] > 1) axes.emplace_back(strides[axis], extents[axis]);
   }
   std::sort(axes.begin(), axes.end());
-  int64_t last = 0;
+  int64_t last = block - 1;
   for (const auto& [stride, extent] : axes) {
     if (stride <= last) return false;
     last += (extent - 1) * stride;
   }
   return true;
+}
+
+std::optional<Format> dense_format(const Shape& shape, int32_t type, const Tag& tag) {
+  std::string order = tag.order;
+  if (const size_t x = order.find('x'); x != std::string::npos) {
+    const size_t named = order.size() - 1;
+    order.replace(x, 1, std::string_view("abcdef").substr(0, std::max(named, shape.size())), named);
+  }
+  if (shape.size() == 1 && tag.order == "abx" && tag.block == 1) order = "a";
+  if (order.size() != shape.size()) return std::nullopt;
+  const Shape extents = in_blocks(shape, tag.block);
+  Format format{shape, Shape(shape.size()), type, tag.block};
+  int64_t stride = tag.block;
+  for (const char letter : std::string(order.rbegin(), order.rend())) {
+    const auto axis = static_cast<size_t>(letter - 'a');
+    format.strides[axis] = stride;
+    stride *= std::max<int64_t>(extents[axis], 1);
+  }
+  return format;
+}
+
+Format plain_format(const Shape& shape, int32_t type, const std::string& order) {
+  return dense_format(shape, type, {order}).value_or(Format{});
 }
 
 }  // namespace tilefold::cli

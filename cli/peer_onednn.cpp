@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "api/inspect.hpp"
 #include "cli/layout.hpp"
 #include "cli/peer.hpp"
 #include "cli/text.hpp"
@@ -15,24 +16,44 @@ namespace tilefold::cli {
 namespace {
 
 using Desc = dnnl::memory::desc;
-using Format = dnnl::memory::format_tag;
 using Arguments = std::unordered_map<int, dnnl::memory>;
-constexpr auto kF32 = dnnl::memory::data_type::f32;
 
 const dnnl::engine& engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
   return cpu;
 }
 
-Desc plain(const View& view) { return {view.shape, kF32, view.strides}; }
-Desc any(const Shape& shape) { return {shape, kF32, Format::any}; }
-Desc channels_last(const Shape& shape) {
-  return {shape, kF32, dense_strides(shape, "axb").value_or(Shape{})};
+dnnl::memory::data_type peer_type(int32_t type) {
+  using enum dnnl::memory::data_type;
+  constexpr std::array kTypes = {f32, bf16, f16, s8, u8, s32};
+  return kTypes.at(static_cast<size_t>(type - TILEFOLD_F32));
 }
-size_t floats_in(const Desc& desc) { return desc.get_size() / sizeof(float); }
+
+Desc blocked(const Format& format, int64_t block) {
+  using enum dnnl::memory::format_tag;
+  constexpr std::array kBy8 = {undef, aBc8b, aBcd8b, aBcde8b};
+  constexpr std::array kBy16 = {undef, aBc16b, aBcd16b, aBcde16b};
+  return {format.shape, peer_type(format.type),
+          (block == 16 ? kBy16 : kBy8).at(format.shape.size() - 2)};
+}
+
+Desc as_given(const Format& format) {
+  if (format.block > 1) return blocked(format, format.block);
+  return {format.shape, peer_type(format.type), format.strides};
+}
+
+Desc any(const Format& format) {
+  return {format.shape, peer_type(format.type), dnnl::memory::format_tag::any};
+}
+
+Desc channels_last(const Format& format) {
+  return as_given(plain_format(format.shape, format.type, "axb"));
+}
 
 // oneDNN's weights are ([group,] output, input, kernel...), whether transposed or not.
-View peer_weights(View weights, const ConvShape& shape) {
+Format peer_weights(const Problem& problem) {
+  const ConvShape& shape = problem.shape;
+  Format weights = problem.weights;
   weights.shape[0] /= shape.groups;
   const int64_t group_stride = weights.strides[0] * weights.shape[0];
   if (shape.transposed) {
@@ -76,28 +97,46 @@ dnnl::algorithm algorithm_of(int32_t kind) {
   return algorithms.at(kind);
 }
 
-dnnl::primitive_attr attributes_of(const Problem& problem) {
+// Calls visit(argument, quantizer, mask of values that vary) for each tensor.
+template <class Visit>
+void for_each_quantized(const Problem& problem, const PerTensor<Quantizer>& values,
+                        const Visit& visit) {
+  visit(DNNL_ARG_SRC, values.input, 1 << problem.quantized_axis);
+  visit(DNNL_ARG_WEIGHTS, values.weights, problem.shape.groups > 1 ? 3 : 1);
+  visit(DNNL_ARG_DST, values.output, 1 << problem.quantized_axis);
+}
+
+dnnl::primitive_attr attributes_of(const Problem& problem, const Parameters& parameters) {
   dnnl::post_ops post_ops;
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
     if (op.kind == TILEFOLD_POST_SUM) {
-      post_ops.append_sum(op.alpha);
+      post_ops.append_sum(op.alpha, op.zero_point,
+                          op.type ? peer_type(*op.type) : dnnl::memory::data_type::undef);
     } else if (op.kind == TILEFOLD_POST_PRELU) {
       post_ops.append_prelu(static_cast<int>(op.mask) & ((1 << problem.output.shape.size()) - 1));
     } else if (op.has_operand()) {
-      post_ops.append_binary(algorithm_of(op.kind), any(problem.operands[i].shape));
+      post_ops.append_binary(algorithm_of(op.kind), any(problem.operands[i]));
     } else {
       post_ops.append_eltwise(algorithm_of(op.kind), op.alpha, op.beta);
     }
   }
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(post_ops);
+  for_each_quantized(
+      problem, parameters.quantizers, [&](int argument, const Quantizer& values, int mask) {
+        if (!values.scales.empty())
+          attributes.set_scales_mask(argument, values.scales.size() > 1 ? mask : 0);
+        if (!values.zero_points.empty()) {
+          attributes.set_zero_points_mask(argument, values.zero_points.size() > 1 ? mask : 0);
+        }
+      });
   return attributes;
 }
 
 // A primitive's choice of implementation, and that of the forward pass before it.
 struct Choice {
-  dnnl::primitive_desc own;
+  dnnl::primitive_desc_base own;
   dnnl::primitive_desc forward;
 };
 
@@ -107,28 +146,37 @@ dnnl::prop_kind forward_kind(const Problem& problem) {
   return inference ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
 }
 
-// Convolution and deconvolution have the same arguments, but types of their own.
-template <class Forward, class BackwardData, class BackwardWeights>
-Choice choose_conv(const Problem& problem, PeerLayout layout, dnnl::algorithm algorithm) {
-  const ConvShape& shape = problem.shape;
+struct PeerWindow {
+  explicit PeerWindow(const ConvShape& shape) {
+    for (const ConvAxis& axis : shape.axes) {
+      kernel.push_back(axis.kernel);
+      stride.push_back(axis.stride);
+      gaps.push_back(axis.dilation - 1);
+      before.push_back(axis.padding);
+      after.push_back((shape.transposed ? axis.swapped() : axis).padding_after());
+    }
+  }
+
+  Shape kernel;
   Shape stride;
   Shape gaps;
   Shape before;
   Shape after;
-  for (const ConvAxis& axis : shape.axes) {
-    stride.push_back(axis.stride);
-    gaps.push_back(axis.dilation - 1);
-    before.push_back(axis.padding);
-    after.push_back((shape.transposed ? axis.swapped() : axis).padding_after());
-  }
+};
+
+// Convolution and deconvolution have the same arguments, but types of their own.
+template <class Forward, class BackwardData, class BackwardWeights>
+Choice choose_conv(const Problem& problem, PeerLayout layout,
+                   const dnnl::primitive_attr& attributes, dnnl::algorithm algorithm) {
+  const auto [kernel, stride, gaps, before, after] = PeerWindow(problem.shape);
   const auto activations = layout == PeerLayout::its_choice ? any : channels_last;
-  const Desc input = activations(problem.input.shape);
-  const Desc weights = any(peer_weights(problem.weights, shape).shape);
-  const Desc bias = problem.has_bias ? any({shape.output_channels}) : Desc();
-  const Desc output = activations(problem.output.shape);
+  const Desc input = activations(problem.input);
+  const Desc weights = any(peer_weights(problem));
+  const Desc bias = problem.has_bias ? any(problem.bias) : Desc();
+  const Desc output = activations(problem.output);
   const typename Forward::primitive_desc forward(engine(), forward_kind(problem), algorithm, input,
                                                  weights, bias, output, stride, gaps, before, after,
-                                                 attributes_of(problem));
+                                                 attributes);
   if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
   if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
     return {typename BackwardData::primitive_desc(engine(), algorithm, input, weights, output,
@@ -140,18 +188,33 @@ Choice choose_conv(const Problem& problem, PeerLayout layout, dnnl::algorithm al
           forward};
 }
 
-// LRN takes the layout that it is given, so it gets the one that a convolution would choose.
-Desc blocked_channels(const Shape& shape) {
-  using enum dnnl::memory::format_tag;
-  constexpr std::array kBy8 = {ab, aBc8b, aBcd8b, aBcde8b};
-  constexpr std::array kBy16 = {ab, aBc16b, aBcd16b, aBcde16b};
-  return {shape, kF32, (isa() == "avx512" ? kBy16 : kBy8).at(shape.size() - 2)};
+// LRN and pooling take the layout that they are given: its choice is what a convolution's would be.
+Desc given_layout(const Format& format, PeerLayout layout) {
+  if (layout == PeerLayout::channels_last || format.shape.size() == 2) return channels_last(format);
+  return blocked(format, inspect::machine().lanes == 16 ? 16 : 8);
+}
+
+Choice choose_pool(const Problem& problem, PeerLayout layout,
+                   const dnnl::primitive_attr& attributes) {
+  using enum dnnl::algorithm;
+  constexpr std::array kKinds = {pooling_max, pooling_avg_exclude_padding,
+                                 pooling_avg_include_padding};
+  const dnnl::algorithm kind = kKinds.at(static_cast<size_t>(problem.pool_kind));
+  const auto [kernel, stride, gaps, before, after] = PeerWindow(problem.shape);
+  const Desc input = given_layout(problem.input, layout);
+  const Desc output = given_layout(problem.output, layout);
+  const dnnl::pooling_forward::primitive_desc forward(engine(), forward_kind(problem), kind, input,
+                                                      output, stride, kernel, gaps, before, after,
+                                                      attributes);
+  if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
+  return {dnnl::pooling_backward::primitive_desc(engine(), kind, input, output, stride, kernel,
+                                                 gaps, before, after, forward),
+          forward};
 }
 
 Choice choose_lrn(const Problem& problem, PeerLayout layout) {
   const LrnReference& lrn = problem.lrn;
-  const Desc tensor =
-      (layout == PeerLayout::its_choice ? blocked_channels : channels_last)(problem.input.shape);
+  const Desc tensor = given_layout(problem.input, layout);
   const dnnl::algorithm algorithm =
       lrn.within ? dnnl::algorithm::lrn_within_channel : dnnl::algorithm::lrn_across_channels;
   const dnnl::lrn_forward::primitive_desc forward(engine(), forward_kind(problem), algorithm,
@@ -164,31 +227,41 @@ Choice choose_lrn(const Problem& problem, PeerLayout layout) {
 }
 
 // Throws dnnl::error if oneDNN refuses the problem.
-Choice choose_implementation(const Problem& problem, PeerLayout layout) {
+Choice choose_implementation(const Problem& problem, const Parameters& parameters,
+                             PeerLayout layout) {
   using namespace dnnl;
   if (problem.operation == Operation::lrn) return choose_lrn(problem, layout);
+  const primitive_attr attributes = attributes_of(problem, parameters);
+  if (problem.operation == Operation::pool) return choose_pool(problem, layout, attributes);
+  if (problem.operation == Operation::reorder) {
+    return {dnnl::reorder::primitive_desc(engine(), as_given(problem.input), engine(),
+                                          as_given(problem.output), attributes),
+            {}};
+  }
   if (problem.shape.transposed) {
     return choose_conv<deconvolution_forward, deconvolution_backward_data,
-                       deconvolution_backward_weights>(problem, layout,
+                       deconvolution_backward_weights>(problem, layout, attributes,
                                                        algorithm::deconvolution_direct);
   }
   return choose_conv<convolution_forward, convolution_backward_data, convolution_backward_weights>(
-      problem, layout, algorithm::convolution_auto);
+      problem, layout, attributes, algorithm::convolution_auto);
 }
 
 // A primitive with all that it holds, in memory that is allocated as ours is.
 class Primitive {
  public:
   Primitive(const Problem& problem, const Parameters& parameters, const Choice& choice)
-      : choice_(choice), primitive_(choice.own) {
+      : choice_(choice), primitive_(choice.own.get()) {
     const int32_t pass = problem.direction.pass;
     input_ = declare(pass == TILEFOLD_BACKWARD_DATA ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC);
     output_ = declare(pass == TILEFOLD_FORWARD ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST);
-    if (problem.saves_input()) saved_input_ = declare(DNNL_ARG_SRC);
-    if (problem.operation == Operation::conv) hold_parameters(problem, parameters);
+    // The gradient of a maximum reads the workspace instead.
+    if (problem.saves_input() && problem.operation == Operation::lrn)
+      saved_input_ = declare(DNNL_ARG_SRC);
+    if (problem.operation == Operation::conv) hold_weights(problem, parameters);
+    hold_attributes(problem, parameters);
     if (const Desc workspace = choice.own.workspace_desc(); !workspace.is_zero()) {
-      held_.emplace_back(row_of(floats_in(workspace)), Memory::aligned);
-      declare(DNNL_ARG_WORKSPACE, workspace).set_data_handle(held_.back().view().data);
+      hold(DNNL_ARG_WORKSPACE, {}, nullptr, workspace);
     }
     for (const auto& [name, memory] : arguments_) c_arguments_.push_back({name, memory.get()});
   }
@@ -210,22 +283,23 @@ class Primitive {
 
   std::vector<Array> results(const Problem& problem, const Data& data) {
     const int32_t pass = problem.direction.pass;
-    const Array input =
-        pack(pass == TILEFOLD_BACKWARD_DATA ? View{} : data.input.view(), input_desc());
+    const Array input = pack(
+        problem.input, pass == TILEFOLD_BACKWARD_DATA ? nullptr : data.input.data(), input_desc());
     const Array output =
-        pack((pass == TILEFOLD_FORWARD ? data.old_output : data.output).view(), output_desc());
-    const Array saved_input = saved_input_ ? pack(data.saved_input.view(), input_desc()) : Array();
-    if (saved_input_) fill_workspace(saved_input);
-    run({input.view().data, output.view().data, saved_input.view().data});
+        pack(problem.output, (pass == TILEFOLD_FORWARD ? data.old_output : data.output).data(),
+             output_desc());
+    const Array saved_input = pack(problem.input, data.saved_input.data(), input_desc());
+    if (problem.saves_input()) fill_workspace(saved_input);
+    run({input.data(), output.data(), saved_input.data()});
 
     std::vector<Array> all;
-    for (const Result& ours : data.results) all.emplace_back(ours.array.view(), Memory::aligned);
+    for (const Result& ours : data.results) all.emplace_back(ours.array.format(), Memory::aligned);
     if (pass != TILEFOLD_BACKWARD_WEIGHTS) {
-      unpack(pass == TILEFOLD_FORWARD ? output_ : input_, all[0].view());
+      unpack(pass == TILEFOLD_FORWARD ? output_ : input_, all[0].format(), all[0].data());
       return all;
     }
-    unpack(arguments_.at(DNNL_ARG_DIFF_WEIGHTS), peer_weights(all[0].view(), problem.shape));
-    if (problem.has_bias) unpack(arguments_.at(DNNL_ARG_DIFF_BIAS), all[1].view());
+    unpack(arguments_.at(DNNL_ARG_DIFF_WEIGHTS), peer_weights(problem), all[0].data());
+    if (problem.has_bias) unpack(arguments_.at(DNNL_ARG_DIFF_BIAS), problem.bias, all[1].data());
     return all;
   }
 
@@ -235,17 +309,16 @@ class Primitive {
     stream_.wait();
   }
 
-  // A view without data gives zeros.
-  Array pack(const View& view, const Desc& desc) {
-    Array packed(row_of(floats_in(desc)), Memory::aligned);
-    if (view.data != nullptr) {
-      reorder({plain(view), engine(), view.data}, {desc, engine(), packed.view().data});
-    }
+  // No data gives zeros.
+  Array pack(const Format& format, void* data, const Desc& desc) {
+    Array packed(row_of(desc.get_size(), TILEFOLD_U8), Memory::aligned);
+    if (data != nullptr)
+      reorder({as_given(format), engine(), data}, {desc, engine(), packed.data()});
     return packed;
   }
 
-  void unpack(const dnnl::memory& from, const View& to) {
-    reorder(from, {plain(to), engine(), to.data});
+  void unpack(const dnnl::memory& from, const Format& format, void* data) {
+    reorder(from, {as_given(format), engine(), data});
   }
 
   // In the layout that oneDNN chose, unless one is given.
@@ -255,35 +328,50 @@ class Primitive {
                nullptr};
   }
 
-  void hold(int argument, const View& view, const std::optional<Desc>& desc = {}) {
+  void hold(int argument, const Format& format, void* data, const std::optional<Desc>& desc = {}) {
     const dnnl::memory memory = declare(argument, desc);
-    memory.set_data_handle(held_.emplace_back(pack(view, memory.get_desc())).view().data);
+    memory.set_data_handle(held_.emplace_back(pack(format, data, memory.get_desc())).data());
   }
 
-  void hold_parameters(const Problem& problem, const Parameters& parameters) {
+  template <class T>
+  void hold_values(int argument, std::vector<T> values, int32_t type) {
+    const Format format = row_of(values.size(), type);
+    if (!values.empty()) hold(argument, format, values.data(), as_given(format));
+  }
+
+  void hold_weights(const Problem& problem, const Parameters& parameters) {
     if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
-      hold(DNNL_ARG_DIFF_WEIGHTS, {});
-      if (problem.has_bias) hold(DNNL_ARG_DIFF_BIAS, {});
+      hold(DNNL_ARG_DIFF_WEIGHTS, {}, nullptr);
+      if (problem.has_bias) hold(DNNL_ARG_DIFF_BIAS, {}, nullptr);
       return;
     }
-    hold(DNNL_ARG_WEIGHTS, peer_weights(parameters.weights.view(), problem.shape));
-    if (problem.has_bias) hold(DNNL_ARG_BIAS, parameters.bias.view());
+    hold(DNNL_ARG_WEIGHTS, peer_weights(problem), parameters.weights.data());
+    if (problem.has_bias) hold(DNNL_ARG_BIAS, problem.bias, parameters.bias.data());
+  }
+
+  void hold_attributes(const Problem& problem, const Parameters& parameters) {
     for (size_t i = 0; i < problem.post_ops.size(); ++i) {
-      const View& operand = parameters.operands[i].view();
+      const Format& format = problem.operands[i];
+      std::byte* const data = parameters.operands[i].data();
       const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(static_cast<int>(i));
       if (problem.post_ops[i].kind == TILEFOLD_POST_PRELU) {
-        hold(post_op | DNNL_ARG_WEIGHTS, operand, channels_last(operand.shape));
+        hold(post_op | DNNL_ARG_WEIGHTS, format, data, channels_last(format));
       } else if (problem.post_ops[i].has_operand()) {
-        hold(post_op | DNNL_ARG_SRC_1, operand);
+        hold(post_op | DNNL_ARG_SRC_1, format, data);
       }
     }
+    for_each_quantized(
+        problem, parameters.quantizers, [&](int argument, const Quantizer& values, int /*mask*/) {
+          hold_values(DNNL_ARG_ATTR_SCALES | argument, values.scales, TILEFOLD_F32);
+          hold_values(DNNL_ARG_ATTR_ZERO_POINTS | argument, values.zero_points, TILEFOLD_S32);
+        });
   }
 
   // Runs the forward pass, for what it leaves to the backward one.
   void fill_workspace(const Array& input) {
     if (!arguments_.contains(DNNL_ARG_WORKSPACE)) return;
     dnnl::primitive(choice_.forward)
-        .execute(stream_, {{DNNL_ARG_SRC, {input_desc(), engine(), input.view().data}},
+        .execute(stream_, {{DNNL_ARG_SRC, {input_desc(), engine(), input.data()}},
                            {DNNL_ARG_DST, {output_desc(), engine()}},
                            {DNNL_ARG_WORKSPACE, arguments_.at(DNNL_ARG_WORKSPACE)}});
     stream_.wait();
@@ -304,7 +392,17 @@ class Primitive {
 
 std::string start_peer(int threads) {
   // This fails once oneDNN has generated code, but then it was set before.
-  if (isa() == "avx2") dnnl_set_max_cpu_isa(dnnl_cpu_isa_avx2);
+  static const std::map<std::string, dnnl_cpu_isa_t> caps = {
+      {"avx2", dnnl_cpu_isa_avx2},
+      {"avx2_vnni", dnnl_cpu_isa_avx2_vnni},
+      {"avx512", dnnl_cpu_isa_avx512_core},
+      {"avx512_vnni", dnnl_cpu_isa_avx512_core_vnni},
+      {"avx512_bf16", dnnl_cpu_isa_avx512_core_bf16},
+  };
+  const inspect::Machine machine = inspect::machine();
+  if (machine.isa != machine.best_isa && caps.contains(machine.isa)) {
+    dnnl_set_max_cpu_isa(caps.at(machine.isa));
+  }
 
   // Looked up, not linked: it must be the OpenMP runtime that oneDNN brought.
   const dnnl::version_t& version = *dnnl::version();
@@ -322,9 +420,12 @@ std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& dat
                                          PeerLayout layout) {
   // There, oneDNN's kernels take a larger window than its own reference does.
   if (problem.lrn.within && problem.lrn.size % 2 == 0) return std::nullopt;
+  // oneDNN has no name for blocks without a spatial axis.
+  if (problem.input.shape.size() == 2 && problem.input.block * problem.output.block > 1)
+    return std::nullopt;
   Choice choice;
   try {
-    choice = choose_implementation(problem, layout);
+    choice = choose_implementation(problem, data.parameters, layout);
   } catch (const dnnl::error&) {
     return std::nullopt;
   }
@@ -332,11 +433,12 @@ std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& dat
   const Desc input = primitive->input_desc();
   const Desc output = primitive->output_desc();
   return PeerLayer{
-      .step = make_step(problem, choice.own.impl_info_str(), floats_in(input), floats_in(output),
+      .step = make_step(problem, choice.own.impl_info_str(), input.get_size(), output.get_size(),
                         [primitive](const Activations& tensors) { primitive->run(tensors); }),
       .results = primitive->results(problem, data),
-      .channels_last = input == channels_last(problem.input.shape) &&
-                       output == channels_last(problem.output.shape)};
+      .channels_last =
+          problem.operation == Operation::reorder ||
+          (input == channels_last(problem.input) && output == channels_last(problem.output))};
 }
 
 }  // namespace tilefold::cli

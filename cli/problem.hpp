@@ -12,10 +12,12 @@
 
 namespace tilefold::cli {
 
-enum class Operation : uint8_t { conv, lrn };
+enum class Operation : uint8_t { conv, lrn, pool, reorder };
 
-/// The views have shapes and strides, but no data. In a backward pass, each stands for its tensor
-/// or for that tensor's gradient.
+/// The most that an output channel's s8 weights of one sign may add up to, for sums to fit 32 bits.
+inline constexpr int64_t kMaxWeightSum = INT32_MAX / 255;
+
+/// In a backward pass, each format stands for its tensor or for that tensor's gradient.
 struct Problem {
   std::vector<std::string> words{};  // The flags and the descriptor that state it.
   std::string name{};
@@ -23,18 +25,24 @@ struct Problem {
 
   Operation operation = Operation::conv;
   Direction direction{};
-  View input{};
-  View output{};
+  Format input{};
+  Format output{};
+  Policies scales{};
+  Policies zero_points{};
+  size_t quantized_axis = 1;  // Along which those of the input and the output may vary.
 
-  // Of a convolution.
+  // Of a convolution, or of pooling, which has a group for each channel.
   ConvShape shape{};
+  std::vector<PostOpSpec> post_ops{};
+  std::vector<Format> operands{};  // One for each post-op, at the output's rank.
+
   int32_t algorithm = TILEFOLD_ALGORITHM_AUTO;
   bool training = false;  // The weights come with each call.
   bool has_bias = false;
-  std::vector<PostOpSpec> post_ops{};
-  View weights{};
-  std::vector<View> operands{};  // One for each post-op, at the output's rank.
+  Format weights{};
+  Format bias{};
 
+  int32_t pool_kind = TILEFOLD_POOL_MAX;
   LrnReference lrn{};
 
   /// The words, separated by spaces.
@@ -47,9 +55,16 @@ struct Problem {
   int64_t terms() const;
 
   /// Whether the data gradient reads the forward pass's input.
-  bool saves_input() const {
-    return operation == Operation::lrn && direction.pass == TILEFOLD_BACKWARD_DATA;
+  bool saves_input() const;
+
+  bool is_int8() const { return weights.type == TILEFOLD_S8; }
+  bool is_quantized() const { return scales != Policies{} || zero_points != Policies{}; }
+  bool copies_bits() const {
+    return operation == Operation::reorder && input.type == output.type && !is_quantized();
   }
+
+  /// The same with every tensor in f32, and without scales and zero points.
+  Problem in_f32() const;
 };
 
 struct Skip {

@@ -70,7 +70,7 @@ Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y
     case TILEFOLD_POST_SQRT: return evaluate([](double v) { return std::sqrt(v); }, x);
     case TILEFOLD_POST_EXP: return evaluate([](double v) { return std::exp(v); }, x, kRelative);
     case TILEFOLD_POST_LOG: return evaluate([](double v) { return std::log(v); }, x, kRelative);
-    case TILEFOLD_POST_SUM: return x + alpha * y;
+    case TILEFOLD_POST_SUM: return x + alpha * (y + Expected::around(-double(op.zero_point)));
     case TILEFOLD_POST_ADD: return x + y;
     case TILEFOLD_POST_SUB: return evaluate(std::minus<>(), x, y);
     case TILEFOLD_POST_MUL: return x * y;
@@ -101,12 +101,25 @@ double ConvReference::sum(const Index& output) const {
 }
 
 Expected ConvReference::finish(const Index& output, Expected x) const {
-  const size_t rank = shape.axes.size() + 2;
+  return apply_post_ops(post_ops, shape.axes.size() + 2, output, x);
+}
+
+Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t rank,
+                        const Index& output, Expected x) {
   for (const ReferencePostOp& op : post_ops) {
     const double y = op.operand.data != nullptr ? broadcast(op.operand, output, rank) : 0;
     x = post_op(op, x, Expected::around(y));
   }
   return x;
+}
+
+Expected dequantized(const Expected& x, int32_t zero_point, double scale, double bias) {
+  return (x + Expected::around(-double(zero_point))) * Expected::around(scale) +
+         Expected::around(bias);
+}
+
+Expected quantized(const Expected& x, double scale, int32_t zero_point) {
+  return x * Expected::around(1 / scale) + Expected::around(zero_point);
 }
 
 }  // namespace tilefold::cli

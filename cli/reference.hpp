@@ -18,7 +18,18 @@ struct ReferencePostOp {
   float beta = 0;
   /// Broadcast by the library's rule. For TILEFOLD_POST_SUM, a copy of the output before the call.
   View operand{};
+  int32_t zero_point = 0;  // Of a sum.
 };
+
+/// Takes x, the element at `output` of a tensor of that rank, through the post-ops.
+Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t rank,
+                        const Index& output, Expected x);
+
+/// (x - zero_point) * scale + bias, where the scale may itself have been rounded.
+Expected dequantized(const Expected& x, int32_t zero_point, double scale, double bias = 0);
+
+/// x * (1 / scale) + zero_point, before it is rounded to the output's type.
+Expected quantized(const Expected& x, double scale, int32_t zero_point = 0);
 
 struct ConvReference {
   ConvShape shape{};

@@ -1,10 +1,14 @@
 #include "cli/settings.hpp"
 
-#include "cli/post_ops.hpp"
+#include "cli/attributes.hpp"
+#include "cli/number_type.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
 namespace {
+
+constexpr std::string_view kTypeNames =
+    "f32 f64 f16 bf16 f8_e5m2 f8_e4m3 f4_e2m1 f4_e3m0 e8m0 s32 s8 u8 s4 u4";
 
 constexpr std::array kDirections = {
     Direction{.name = "FWD_B", .has_bias = true},
@@ -20,43 +24,62 @@ void set_direction(Settings& settings, const std::string& value) {
 }
 
 void set_types(Settings& settings, const std::string& value) {
-  const std::vector<std::string> types = split(value, ':');
-  if (types.size() != 1 && types.size() != 3) {
-    throw UsageError("give one type, or three as src:wei:dst");
+  settings.types.clear();
+  for (const std::string& type : split(value, ':')) {
+    settings.types.push_back(require_type(settings, type));
   }
-  for (const std::string& type : types) require_type(settings, type);
+  if (settings.types.size() > 3) throw UsageError("give one type, src:dst or src:wei:dst");
 }
 
 // The older spelling of --dt, without colons: u8s8f32.
 void set_joined_types(Settings& settings, const std::string& value) {
-  if (!is_one_of(value, "f32 f32f32f32")) settings.lack("a type other than f32");
+  std::string parted;
+  for (size_t start = 0; start < value.size();) {
+    size_t length = 1;
+    while (start + length < value.size() && !is_one_of(value.substr(start, length), kTypeNames)) {
+      ++length;
+    }
+    parted.append(start > 0 ? ":" : "").append(value, start, length);
+    start += length;
+  }
+  set_types(settings, parted);
+}
+
+template <auto member>
+void set_type(Settings& settings, const std::string& value) {
+  settings.*member = require_type(settings, value);
 }
 
 void set_bias_type(Settings& settings, const std::string& value) {
-  settings.bias_by_type = value != "undef";
-  if (settings.bias_by_type) require_type(settings, value);
+  if (value != "undef") settings.bias_type = require_type(settings, value);
 }
 
 void set_algorithm(Settings& settings, const std::string& value) {
   settings.algorithm = lower_case(value);
-  if (!is_one_of(settings.algorithm, "auto direct wino winograd across within")) {
-    throw UsageError("the algorithms are auto, direct and wino, and for lrn across and within");
+  if (!is_one_of(settings.algorithm,
+                 "auto direct wino winograd across within max avg_np avg_p pooling_max "
+                 "pooling_avg_exclude_padding pooling_avg_include_padding")) {
+    throw UsageError(
+        "the algorithms are auto, direct and wino; for lrn, across and within; and for pool, max, "
+        "avg_np and avg_p");
   }
 }
 
 void set_weights_tag(Settings& settings, const std::string& value) {
   if (value != "any") settings.weights_tag = require_tag(settings, value);
+  if (settings.weights_tag.block > 1) settings.lack("blocked weights");
 }
 
-template <Tag Settings::*member>
+template <auto member>
 void set_tag(Settings& settings, const std::string& value) {
   settings.*member = require_tag(settings, value);
 }
 
 void set_strides(Settings& settings, const std::string& value) {
-  const std::vector<std::string> tensors = split(value, ':');
+  std::vector<std::string> tensors = split(value, ':');
+  if (tensors.size() == 2) tensors.insert(tensors.begin() + 1, "");
   if (tensors.size() != settings.strides.size()) {
-    throw UsageError("give SRC:WEI:DST, each empty or like 3200x1x160x16");
+    throw UsageError("give SRC:WEI:DST or SRC:DST, each empty or like 3200x1x160x16");
   }
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i].empty()) continue;
@@ -70,12 +93,9 @@ void set_batch(Settings& settings, const std::string& value) {
   settings.batch = parse_integer(value);
 }
 
-void set_post_ops(Settings& settings, const std::string& value) {
-  for (const std::string& entry : split(value, '+')) add_post_op(settings, entry);
-}
-
-void set_quantisation(Settings& settings, const std::string& /*value*/) {
-  settings.lack("scales or zero points");
+template <void (*add)(Settings&, const std::string&)>
+void set_entries(Settings& settings, const std::string& value) {
+  for (const std::string& entry : split(value, '+')) add(settings, entry);
 }
 
 void set_rounding(Settings& settings, const std::string& value) {
@@ -87,22 +107,26 @@ void set_cold_cache(Settings& settings, const std::string& value) {
 }
 
 constexpr std::string_view kConvolutions = "conv deconv";
+constexpr std::string_view kLayers = "conv deconv lrn pool";
+constexpr std::string_view kConverters = "conv deconv reorder";
 constexpr std::array kFlags = {
-    ProblemFlag{"dir", set_direction},
-    ProblemFlag{"dt", set_types},
-    ProblemFlag{"cfg", set_joined_types},
+    ProblemFlag{"dir", set_direction, kLayers},
+    ProblemFlag{"dt", set_types, kLayers},
+    ProblemFlag{"cfg", set_joined_types, kLayers},
+    ProblemFlag{"sdt", set_type<&Settings::input_type>, "reorder"},
+    ProblemFlag{"ddt", set_type<&Settings::output_type>, "reorder"},
     ProblemFlag{"bia-dt", set_bias_type, kConvolutions},
-    ProblemFlag{"alg", set_algorithm},
-    ProblemFlag{"stag", set_tag<&Settings::input_tag>, kConvolutions},
+    ProblemFlag{"alg", set_algorithm, kLayers},
+    ProblemFlag{"stag", set_tag<&Settings::input_tag>, kConverters},
     ProblemFlag{"wtag", set_weights_tag, kConvolutions},
-    ProblemFlag{"dtag", set_tag<&Settings::output_tag>, kConvolutions},
-    ProblemFlag{"tag", set_tag<&Settings::tag>, "lrn"},
-    ProblemFlag{"strides", set_strides, kConvolutions},
-    ProblemFlag{"mb", set_batch},
-    ProblemFlag{"attr-scales", set_quantisation},
-    ProblemFlag{"attr-zero-points", set_quantisation},
+    ProblemFlag{"dtag", set_tag<&Settings::output_tag>, kConverters},
+    ProblemFlag{"tag", set_tag<&Settings::tag>, "lrn pool"},
+    ProblemFlag{"strides", set_strides, kConverters},
+    ProblemFlag{"mb", set_batch, kLayers},
+    ProblemFlag{"attr-scales", set_entries<add_scale>, kConverters},
+    ProblemFlag{"attr-zero-points", set_entries<add_zero_point>, kConverters},
     ProblemFlag{"attr-rounding-mode", set_rounding},
-    ProblemFlag{"attr-post-ops", set_post_ops, kConvolutions},
+    ProblemFlag{"attr-post-ops", set_entries<add_post_op>, "conv deconv pool"},
     ProblemFlag{"cold-cache", set_cold_cache},
 };
 
@@ -115,17 +139,19 @@ Direction parse_direction(std::string_view text) {
   throw UsageError("the directions are FWD_B, FWD_D, FWD_I, BWD_D, BWD_W and BWD_WB");
 }
 
-void require_type(Settings& settings, const std::string& type) {
-  if (!is_one_of(type, "f32 f64 f16 bf16 f8_e5m2 f8_e4m3 f4_e2m1 f4_e3m0 e8m0 s32 s8 u8 s4 u4")) {
-    throw UsageError("'" + type + "' is not a type, such as f32");
+int32_t require_type(Settings& settings, const std::string& type) {
+  if (!is_one_of(type, kTypeNames)) {
+    throw UsageError("'" + type + "' is not a type: f32, bf16, f16, s8, u8 or s32");
   }
-  if (type != "f32") settings.lack("a type other than f32");
+  const std::optional<int32_t> known = find_type(type);
+  if (!known) settings.lack("the type " + type);
+  return known.value_or(TILEFOLD_F32);
 }
 
 Tag require_tag(Settings& settings, const std::string& text) {
   const std::optional<Tag> tag = parse_tag(text);
-  if (!tag) settings.lack("a blocked layout");
-  return tag.value_or("axb");
+  if (!tag) settings.lack("blocks other than of 8 or 16 channels");
+  return tag.value_or(Tag{"abx"});
 }
 
 const ProblemFlag* find_problem_flag(std::string_view name) {

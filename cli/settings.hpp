@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/layout.hpp"
+#include "cli/quantization.hpp"
 #include "tilefold/tilefold.h"
 
 namespace tilefold::cli {
@@ -17,10 +18,15 @@ struct PostOpSpec {
   int32_t kind = 0;
   float alpha = 0;
   float beta = 0;
-  int64_t mask = 0;  // The operand varies along axis n if bit n is set.
-  Tag tag{};         // The operand's layout. Empty: the output's.
+  int64_t mask = 0;               // The operand varies along axis n if bit n is set.
+  std::optional<Tag> tag{};       // The operand's layout, if not the output's.
+  std::optional<int32_t> type{};  // Of the operand, or as which a sum reads the output.
+  int32_t zero_point = 0;         // Of a sum.
 
   bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
+  /// Whether the operand is copied into the layer, as a network's scales would be, rather than
+  /// passed with each call, as a residual would be.
+  bool is_held() const { return has_operand() && (mask == 0 || mask == 2); }
 };
 
 struct Direction {
@@ -34,13 +40,18 @@ struct Direction {
 Direction parse_direction(std::string_view text);
 
 struct Settings {
-  std::optional<Direction> direction{};  // Each driver has its own default for these two.
+  std::optional<Direction> direction{};  // Each driver has its own default for these four.
   std::string algorithm{};               // In lower case.
-  bool bias_by_type = false;
-  Tag input_tag = "axb";
-  Tag weights_tag = "abx";
-  Tag output_tag = "axb";
-  Tag tag = "abx";                 // Of all tensors, where a driver has one layout.
+  std::optional<Tag> input_tag{};
+  std::optional<Tag> output_tag{};
+  Tag weights_tag{"abx"};
+  Tag tag{"abx"};                            // Of all tensors, where a driver has one layout.
+  std::vector<int32_t> types{TILEFOLD_F32};  // One for all tensors, or one for each.
+  std::optional<int32_t> bias_type{};
+  int32_t input_type = TILEFOLD_F32;  // These two are a reorder's.
+  int32_t output_type = TILEFOLD_F32;
+  Policies scales{};
+  Policies zero_points{};
   std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
   int64_t batch = 0;               // 0 keeps the descriptor's.
   std::vector<PostOpSpec> post_ops{};
@@ -52,7 +63,7 @@ struct Settings {
 };
 
 /// These note what the library lacks in `settings`, and throw UsageError at what is malformed.
-void require_type(Settings& settings, const std::string& type);
+int32_t require_type(Settings& settings, const std::string& type);
 Tag require_tag(Settings& settings, const std::string& text);
 
 /// A flag whose value holds for the descriptors after it, until --reset.

@@ -43,25 +43,31 @@ struct Buffers {
 };
 
 Buffers buffers_for(const std::vector<Side>& sides) {
-  size_t input_floats = 0;
-  size_t output_floats = 0;
+  size_t input_bytes = 0;
+  size_t output_bytes = 0;
   for (const Side& side : sides) {
     for (const Step& step : side) {
-      input_floats = std::max(input_floats, step.input_floats);
-      output_floats = std::max(output_floats, step.output_floats);
+      input_bytes = std::max(input_bytes, step.input_bytes);
+      output_bytes = std::max(output_bytes, step.output_bytes);
     }
   }
-  Buffers buffers{Array(row_of(input_floats), Memory::aligned),
-                  Array(row_of(output_floats), Memory::aligned)};
+  Buffers buffers{Array(row_of(input_bytes, TILEFOLD_U8), Memory::aligned),
+                  Array(row_of(output_bytes, TILEFOLD_U8), Memory::aligned)};
   Random random(1);
-  for (float& value : buffers.input.floats()) value = random.real();
+  // With this top byte in every pair, the input is ordinary numbers in any type: under 2 in size,
+  // and never denormal.
+  const std::span<std::byte> bytes = buffers.input.bytes();
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    const uint32_t bits = random.next() >> 24;
+    bytes[i] = static_cast<std::byte>(i % 2 == 0 ? bits : (bits & 0x83) | 0x3C);
+  }
   return buffers;
 }
 
 void take_turn(const Side& side, const Buffers& buffers, Budget turn,
                std::vector<Samples>& samples) {
-  float* const input = buffers.input.view().data;
-  float* const output = buffers.output.view().data;
+  std::byte* const input = buffers.input.data();
+  std::byte* const output = buffers.output.data();
   const Clock::time_point start = Clock::now();
   do {
     for (const Step& step : side) step.run(input, output);

@@ -12,9 +12,9 @@ namespace tilefold::cli {
 /// A layer that is ready to run, on activations that it does not own.
 struct Step {
   std::string plan;
-  size_t input_floats = 0;
-  size_t output_floats = 0;
-  std::function<void(float* input, float* output)> run;
+  size_t input_bytes = 0;
+  size_t output_bytes = 0;
+  std::function<void(std::byte* input, std::byte* output)> run;
 };
 
 /// One implementation's steps, in the order in which they run. An empty side takes no turn.

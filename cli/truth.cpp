@@ -1,8 +1,10 @@
 #include "cli/truth.hpp"
 
+#include <algorithm>
 #include <cmath>
 
-#include "cli/layout.hpp"
+#include "cli/number_type.hpp"
+#include "cli/pool_reference.hpp"
 #include "cli/reference.hpp"
 
 namespace tilefold::cli {
@@ -15,24 +17,55 @@ constexpr double kLrnL2 = 2e-6;
 // its mean, and among millions of elements some lie five deviations out.
 constexpr double kOutlier = 10;
 
-Truth output_truth(const Problem& problem, const Data& data, Tolerance tolerance) {
-  const Parameters& parameters = data.parameters;
-  ConvReference reference{problem.shape, data.input.view(), parameters.weights.view(),
-                          parameters.bias.view()};
+std::vector<ReferencePostOp> reference_post_ops(const Problem& problem, const Data& data) {
+  std::vector<ReferencePostOp> post_ops;
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
-    const Array& other = op.kind == TILEFOLD_POST_SUM ? data.old_output : parameters.operands[i];
-    reference.post_ops.push_back({op.kind, op.alpha, op.beta, other.view()});
+    const Array& other =
+        op.kind == TILEFOLD_POST_SUM ? data.old_output : data.parameters.operands[i];
+    post_ops.push_back({op.kind, op.alpha, op.beta, other.view(), op.zero_point});
   }
+  return post_ops;
+}
+
+Truth output_truth(const Problem& problem, const Data& data, Tolerance tolerance) {
+  const ConvReference reference{problem.shape, data.input.view(), data.parameters.weights.view(),
+                                data.parameters.bias.view(), reference_post_ops(problem, data)};
   return {[=](const Index& index) { return reference.sum(index); }, problem.terms(), tolerance,
           [=](const Index& index, Expected x) { return reference.finish(index, x); }};
 }
 
+Truth int8_truth(const Problem& problem, const Data& data) {
+  const Parameters& parameters = data.parameters;
+  // Once the zero point is taken off, padding is zeros again.
+  const Array centred(plain_format(problem.input.shape, TILEFOLD_F32, "axb"), Memory::aligned,
+                      [&](const Index& index) {
+                        return data.input.at(index) -
+                               parameters.quantizers.input.zero_point(index[1]);
+                      });
+  const auto sum = [&, centred](const Index& index) {
+    return conv_output(problem.shape, centred.view(), parameters.weights.view(), index);
+  };
+  const auto finish = [&, post_ops = reference_post_ops(problem, data)](const Index& index,
+                                                                        Expected x) {
+    const auto& [input, weights, output] = parameters.quantizers;
+    const int64_t channel = index[1];
+    x = dequantized(x, 0, double{input.scale(0)} * weights.scale(channel),
+                    problem.has_bias ? parameters.bias.at({channel}) : 0);
+    x = apply_post_ops(post_ops, problem.output.shape.size(), index, x);
+    return quantized(x, output.scale(channel), output.zero_point(channel));
+  };
+  const bool verbatim = problem.output.type == TILEFOLD_S32 && !problem.has_bias &&
+                        problem.post_ops.empty() && problem.scales == Policies{} &&
+                        !problem.zero_points.output;
+  return {sum, problem.terms(), {}, finish, verbatim};
+}
+
 Array channels_first(const Array& array) {
   const View& from = array.view();
-  const Shape strides = dense_strides(from.shape, "abx").value_or(Shape{});
-  if (from.strides == strides) return array;
-  Array copy({nullptr, from.shape, strides}, Memory::aligned);
+  const Format format = plain_format(from.shape, TILEFOLD_F32, "abx");
+  if (from.strides == format.strides) return array;
+  Array copy(format, Memory::aligned);
   for_each_row(from.shape, [&](const Index& row) {
     const float* const source = &from[row];
     float* const target = &copy.view()[row];
@@ -75,10 +108,57 @@ Truth lrn_truth(const Problem& problem, const Data& data) {
           cost * problem.terms(), tolerance};
 }
 
+Truth pool_truth(const Problem& problem, const Data& data) {
+  const PoolReference pool{problem.pool_kind, problem.shape.axes,
+                           number_type(problem.input.type).lowest};
+  const bool maximum = problem.pool_kind == TILEFOLD_POOL_MAX;
+  const int64_t terms = problem.terms();
+  // Of so many terms of one sign, each of which may have been rounded twice.
+  const auto rounded_sum = [&](int64_t count) {
+    return Tolerance{
+        .element = {.relative = maximum ? 0 : 0x1p-24 * static_cast<double>(count + 2)}};
+  };
+  if (problem.direction.pass == TILEFOLD_FORWARD) {
+    const bool passes_24_bits = problem.input.type == TILEFOLD_U8 && 255 * terms > 1 << 24;
+    return {
+        [&, pool](const Index& index) { return pool.total(data.input.view(), index); }, 8 * terms,
+        passes_24_bits ? rounded_sum(terms) : Tolerance{},
+        [&, pool, post_ops = reference_post_ops(problem, data)](const Index& index, Expected x) {
+          return apply_post_ops(post_ops, problem.output.shape.size(), index,
+                                quantized(x, static_cast<double>(pool.divisor(index))));
+        }};
+  }
+  int64_t overlap = 1;  // The most windows that hold one input.
+  for (const ConvAxis& axis : problem.shape.axes) {
+    overlap *= std::min({axis.kernel, axis.output, (axis.window() - 1) / axis.stride + 1});
+  }
+  return {[&, pool](const Index& index) {
+            return pool.gradient(data.output.view(), data.saved_input.view(), index);
+          },
+          8 * terms * overlap, rounded_sum(overlap)};
+}
+
+Truth reorder_truth(const Problem& problem, const Data& data) {
+  const auto finish = [&](const Index& index, Expected x) {
+    const auto& [input, weights, output] = data.parameters.quantizers;
+    const int64_t channel = index[problem.quantized_axis];
+    return quantized(dequantized(x, input.zero_point(channel), input.scale(channel)),
+                     output.scale(channel), output.zero_point(channel));
+  };
+  return {[&](const Index& index) { return data.input.at(index); },
+          1,
+          {},
+          finish,
+          problem.copies_bits()};
+}
+
 }  // namespace
 
 std::vector<Truth> truths_of(const Problem& problem, const Data& data, bool winograd) {
   if (problem.operation == Operation::lrn) return {lrn_truth(problem, data)};
+  if (problem.operation == Operation::pool) return {pool_truth(problem, data)};
+  if (problem.operation == Operation::reorder) return {reorder_truth(problem, data)};
+  if (problem.is_int8()) return {int8_truth(problem, data)};
   const Tolerance tolerance =
       winograd ? Tolerance{.l2 = kWinogradL2, .element = {.absolute = kOutlier * kWinogradL2}}
                : Tolerance{};

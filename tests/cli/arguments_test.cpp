@@ -78,6 +78,30 @@ TEST(Flags, TagsGiveStrides) {
   EXPECT_THAT(first("--strides=::200x1x40x8").output.strides, ElementsAre(200, 1, 40, 8));
 }
 
+TEST(Flags, BlockedTagsPadTheChannels) {
+  for (const std::string tag : {"nChw8c", "aBcd8b", "aBx8b"}) {
+    const Format format = read("--stag=" + tag + " ic9oc6ih5kh3").problems.at(0).input;
+    EXPECT_THAT(format.strides, ElementsAre(400, 200, 40, 8)) << tag;
+    EXPECT_EQ(format.offset({1, 9, 2, 3}), 400 + 200 + 80 + 24 + 1) << tag;
+    EXPECT_EQ(format.bytes(), 800 * sizeof(float)) << tag;
+  }
+  EXPECT_EQ(first("--dtag=nChw16c").output.block, 16);
+}
+
+TEST(Flags, SetTypesScalesAndZeroPoints) {
+  for (const std::string types : {"--dt=u8:s8:bf16", "--cfg=u8s8bf16"}) {
+    const Problem problem = first(types +
+                                  " --bia-dt=s32 --attr-scales=src:host_scalar:0.5+wei:per_oc "
+                                  "--attr-zero-points=src:per_dim_1+dst:common:-3:s32");
+    EXPECT_THAT((std::array{problem.input.type, problem.weights.type, problem.bias.type,
+                            problem.output.type}),
+                ElementsAre(TILEFOLD_U8, TILEFOLD_S8, TILEFOLD_S32, TILEFOLD_BF16));
+    EXPECT_EQ(problem.scales, (Policies{Policy{0, 0.5}, Policy{1}}));
+    EXPECT_EQ(problem.zero_points, (Policies{Policy{2}, {}, Policy{0, -3}}));
+  }
+  EXPECT_THAT(error_of("--dt=f32:f32 ic4oc4ih5kh1"), HasSubstr("three as src:wei:dst"));
+}
+
 TEST(Flags, PostOpsDefaultAsInBenchdnn) {
   const Problem problem = first("--attr-post-ops=sum+eltwise_elu+clip:-1:6+add:f32:3:abx+prelu");
   const std::vector<PostOpSpec>& ops = problem.post_ops;
@@ -94,16 +118,25 @@ TEST(Flags, PostOpsDefaultAsInBenchdnn) {
 TEST(Flags, WhatIsLackingIsSkippedByReason) {
   for (const auto& [flags, reason] : std::map<std::string, std::string>{
            {"--dir=BWD_D --attr-post-ops=relu", "post-ops on a gradient"},
-           {"--dt=u8:s8:f32", "type"},
-           {"--attr-post-ops=mul:s8:per_oc", "type"},
+           {"--dt=u8:u8:f32", "without s8 weights"},
+           {"--dt=f32:s8:f32", "not 8-bit"},
+           {"--dt=u8:s8:f32 --dir=BWD_D", "gradient in integers"},
+           {"--dt=u8:s8:f32 --attr-zero-points=src:common:-1", "outside its type"},
+           {"--dt=u8:s8:f32 --attr-zero-points=wei:common:1", "on the weights"},
+           {"--dt=u8:s8:f32 --attr-scales=src:per_oc", "not common"},
+           {"--dt=u8:s8:f32 --attr-scales=dst:per_dim_0", "another axis"},
+           {"--dt=u8:s8:u8 --alg=wino --match=kh3 ic4oc4ih5kh3", "Winograd"},
+           {"--attr-post-ops=mul:s4:per_oc", "type s4"},
+           {"--attr-post-ops=sum:1:0:u8", "another size"},
            {"--attr-post-ops=pow:1:2", "post-op pow"},
-           {"--attr-scales=wei:per_oc", "scales"},
-           {"--stag=aBx16b", "blocked"},
+           {"--attr-scales=wei:per_oc", "on a float convolution"},
+           {"--stag=aBx4b", "blocks other than"},
+           {"--wtag=aBx8b", "blocked weights"},
            {"--stag=ncw", "do not fit"},
            {"--strides=::1x1x1x1", "do not fit"},
            {"--alg=wino", "Winograd"},
            {"--deconv --match=oh9 ic4oc4ih5oh9kh1", "longer than output padding"},
-           {"--pool --match=ic4ih ic4ih5kh1 --conv", "pool driver"},
+           {"--ip --match=oc9 ic4oc9 --conv", "ip driver"},
        }) {
     const Request request = read(flags + " ic4oc4ih5kh1");
     EXPECT_TRUE(request.problems.empty()) << flags;
@@ -112,11 +145,31 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
 }
 
 TEST(Flags, MalformedOnesAreErrors) {
-  for (const std::string flag :
-       {"--nonsense", "-x", "--alg", "--alg=fast", "--dir=UP", "--dt=f33", "--dt=f32:f32",
-        "--stag=aab", "--mb=-1", "--match=(", "--threads=0", "--vs=other", "--json=1",
-        "--attr-post-ops=rleu", "--attr-post-ops=relu:x", "--attr-post-ops=relu:1:2:3:4",
-        "--attr-post-ops=relu+", "--attr-post-ops=add:f32:per_what", "--batch=/no/such/file"}) {
+  for (const std::string flag : {"--nonsense",
+                                 "-x",
+                                 "--alg",
+                                 "--alg=fast",
+                                 "--dir=UP",
+                                 "--dt=f33",
+                                 "--dt=f32:f32:f32:f32",
+                                 "--cfg=u8s9",
+                                 "--attr-scales=src:common",
+                                 "--attr-scales=dst:common:0",
+                                 "--attr-scales=dst:common:inf",
+                                 "--attr-zero-points=bia:common:1",
+                                 "--attr-zero-points=src:common:0.5",
+                                 "--stag=aab",
+                                 "--mb=-1",
+                                 "--match=(",
+                                 "--threads=0",
+                                 "--vs=other",
+                                 "--json=1",
+                                 "--attr-post-ops=rleu",
+                                 "--attr-post-ops=relu:x",
+                                 "--attr-post-ops=relu:1:2:3:4",
+                                 "--attr-post-ops=relu+",
+                                 "--attr-post-ops=add:f32:per_what",
+                                 "--batch=/no/such/file"}) {
     EXPECT_THAT(error_of(flag + " ic4oc4ih5kh1"), testing::StartsWith(flag + ": "));
   }
   EXPECT_THAT(error_of("ic4oc4ih5kh1 --alg=direct"), HasSubstr("no problem follows"));

@@ -19,7 +19,7 @@ std::vector<nlohmann::json> json_lines(const std::string& line) {
 TEST(Timing, SidesTakeTurnsAndWarmUp) {
   std::string order;
   const auto step = [&](char name) {
-    return Step{"", 1, 1, [&order, name](float*, float*) { order += name; }};
+    return Step{"", 1, 1, [&order, name](std::byte*, std::byte*) { order += name; }};
   };
   const auto samples =
       time_sides({{step('a'), step('b')}, {step('p')}}, {.passes = 2}, [](size_t, size_t) {});
@@ -69,7 +69,7 @@ TEST(Bench, LrnIsAShareOfACopy) {
 }
 
 TEST(Bench, JsonHasALineForEachProblemThatRan) {
-  const auto lines = json_lines("--dt=f32,bf16 ic4oc4ih6kh3n\"a*2\" ic4oc4iw6kw1n\xFF\\");
+  const auto lines = json_lines("--dt=f32,f64 ic4oc4ih6kh3n\"a*2\" ic4oc4iw6kw1n\xFF\\");
   ASSERT_EQ(lines.size(), 2);
   EXPECT_EQ(lines[0]["problem"], "--dt=f32 ic4oc4ih6kh3n\"a*2\"");
   EXPECT_GT(lines[0]["ms"], 0);
@@ -83,6 +83,15 @@ TEST(Bench, ASequenceRunsEveryOccurrence) {
   EXPECT_EQ(lines[0]["runs"], 6);
   EXPECT_EQ(lines[1]["runs"], 3);
   EXPECT_EQ(lines[1]["threads"], 2);
+}
+
+TEST(Bench, TheSameProblemInF32IsAPeer) {
+  const nlohmann::json line = json_lines(
+                                  "--vs=f32 --dt=u8:s8:u8 --attr-scales=wei:per_oc "
+                                  "--attr-post-ops=sum:1:2:s8+add:u8 ic4oc4ih6kh3")
+                                  .at(0);
+  EXPECT_EQ(line["peer"], "Tilefold in f32");
+  EXPECT_DOUBLE_EQ(line["ratio"], line["peer_ms"].get<double>() / line["ms"].get<double>());
 }
 
 TEST(Bench, ThePeerAgreesWithUs) {

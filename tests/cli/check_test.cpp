@@ -11,22 +11,6 @@
 namespace tilefold::cli {
 namespace {
 
-void expect_passes(const std::string& line, int count) {
-  const Outcome outcome = run("check " + line);
-  EXPECT_EQ(outcome.status, 0) << outcome.notes;
-  EXPECT_THAT(outcome.results,
-              testing::StartsWith(std::to_string(count) + " passed, 0 failed, 0 skipped"));
-}
-
-// What check prints once `plant` has had the data.
-std::string verdict(const std::string& line, const std::function<void(const Data&)>& plant) {
-  const Outcome outcome = capture([&](Console& console) {
-    return check(read(line), console, [&](const Data& data, auto /*scratch*/) { plant(data); });
-  });
-  EXPECT_EQ(outcome.status, 1);
-  return outcome.results;
-}
-
 TEST(Check, PassesRanksGroupsAndLayouts) {
   expect_passes(
       "--threads=2 --stag=axb,abx --dtag=axb,abx --wtag=any,xba ic3oc5iw9kw3pw4 "
@@ -62,10 +46,10 @@ TEST(Check, CatchesOneUnitInTheLastPlaceAndPrintsAReproducer) {
 
 TEST(Check, HoldsWinogradToBothBounds) {
   const std::string problem = "--alg=wino ic8oc16ih12kh3";
-  EXPECT_THAT(verdict(problem, [](const Data& data) { data.output.floats()[7] += 3e-4F; }),
+  EXPECT_THAT(verdict(problem, [](const Data& data) { floats_of(data.output)[7] += 3e-4F; }),
               HasSubstr("1 of 3200 checked are wrong"));
   const auto scale = [](const Data& data) {
-    for (float& value : data.output.floats()) value *= 1 + 3e-5F;
+    for (float& value : floats_of(data.output)) value *= 1 + 3e-5F;
   };
   EXPECT_THAT(verdict(problem, scale), HasSubstr("relative L2 error"));
   EXPECT_THAT(verdict("--attr-post-ops=relu " + problem, scale), HasSubstr("relative L2 error"));
@@ -79,12 +63,12 @@ TEST(Check, CatchesAnUnwrittenOutputOutsideTheSample) {
 }
 
 TEST(Check, CatchesStrayWrites) {
-  EXPECT_THAT(verdict("ic3oc5ih6kh3", [](const Data& data) { data.input.floats()[9] = 0; }),
+  EXPECT_THAT(verdict("ic3oc5ih6kh3", [](const Data& data) { floats_of(data.input)[9] = 0; }),
               HasSubstr("an input was changed"));
   EXPECT_THAT(verdict("ic3oc5ih6kh3", [](const Data& data) { data.output.view().data[-1] = 0; }),
               HasSubstr("outside the output"));
   EXPECT_THAT(verdict("--strides=::64x1x8 ic3oc5iw6kw3",
-                      [](const Data& data) { data.output.floats()[5] = 0; }),
+                      [](const Data& data) { floats_of(data.output)[5] = 0; }),
               HasSubstr("outside the output"));
 }
 
@@ -124,7 +108,7 @@ TEST(Check, CatchesOneUnitInTheLastPlaceOfEveryResult) {
                                           {"BWD_W", "grad_weights"},
                                           {"BWD_WB", "grad_bias"}}) {
       const auto nudge = [](const Data& data) {
-        float& value = data.results.back().array.floats().back();
+        float& value = floats_of(data.results.back().array).back();
         value = std::nextafter(value, INFINITY);
       };
       EXPECT_THAT(verdict(driver + " --alg=direct --dir=" + direction + " ic3oc5ih6kh3", nudge),
@@ -140,10 +124,10 @@ TEST(Check, HoldsRoundedResultsToBothBounds) {
                                        {"--lrn --dir=BWD_D ic16ih12", 2e-6F}}) {
     const float error = 1.5F * limit;
     const auto spoil_one = [=](const Data& data) {
-      *std::ranges::max_element(data.results[0].array.floats()) *= 1 + 10 * error;
+      *std::ranges::max_element(floats_of(data.results[0].array)) *= 1 + 10 * error;
     };
     const auto spoil_all = [=](const Data& data) {
-      for (float& value : data.results[0].array.floats()) value *= 1 + error;
+      for (float& value : floats_of(data.results[0].array)) value *= 1 + error;
     };
     EXPECT_THAT(verdict(problem, spoil_one), HasSubstr("; 1 of ")) << problem;
     EXPECT_THAT(verdict(problem, spoil_all), HasSubstr("relative L2 error")) << problem;
@@ -160,17 +144,17 @@ TEST(Check, LrnDataMakeTheWindowMatter) {
 
 TEST(Check, CatchesAChangeToWhatAGradientReads) {
   EXPECT_THAT(
-      verdict("--dir=BWD_W ic3oc5ih6kh3", [](const Data& data) { data.output.floats()[9] = 0; }),
+      verdict("--dir=BWD_W ic3oc5ih6kh3", [](const Data& data) { floats_of(data.output)[9] = 0; }),
       HasSubstr("an input was changed"));
-  EXPECT_THAT(
-      verdict("--lrn --dir=BWD_D ic8", [](const Data& data) { data.saved_input.floats()[9] = 0; }),
-      HasSubstr("an input was changed"));
+  EXPECT_THAT(verdict("--lrn --dir=BWD_D ic8",
+                      [](const Data& data) { floats_of(data.saved_input)[9] = 0; }),
+              HasSubstr("an input was changed"));
 }
 
 TEST(CheckDeathTest, AGuardPageStopsAnOverrunWithAReproducer) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto overrun = [](const Data& data) {
-    data.output.view().data[data.output.floats().size()] = 0;
+    data.output.view().data[floats_of(data.output).size()] = 0;
   };
   EXPECT_DEATH(verdict("ic3oc5ih6kh3", overrun), "tilefold check .* ic3oc5ih6kh3");
 }

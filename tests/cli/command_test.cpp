@@ -44,11 +44,11 @@ TEST(Command, BadUsageHasStatusTwo) {
 }
 
 TEST(Command, SkippedProblemsAreCounted) {
-  const Outcome outcome = run("check --dt=f32,bf16,f16 ic1oc1iw1kw1");
+  const Outcome outcome = run("check --dt=f32,f64,f32:f64:f32 ic1oc1iw1kw1");
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.results, HasSubstr("1 passed, 0 failed, 2 skipped"));
-  EXPECT_THAT(outcome.results, HasSubstr("2 skipped: a type other than f32"));
-  EXPECT_EQ(run("bench --dt=f16 ic1oc1iw1kw1").status, 1);
+  EXPECT_THAT(outcome.results, HasSubstr("2 skipped: the type f64"));
+  EXPECT_EQ(run("bench --dt=f64 ic1oc1iw1kw1").status, 1);
   EXPECT_EQ(run("check --alg=wino ic1oc1ih5kh5").status, 1);
 }
 

@@ -8,6 +8,8 @@
 #include <string>
 
 #include "cli/arguments.hpp"
+#include "cli/array.hpp"
+#include "cli/check.hpp"
 #include "cli/command.hpp"
 #include "cli/text.hpp"
 
@@ -36,6 +38,10 @@ inline Outcome run(const std::string& line, bool terminal = false) {
                  terminal);
 }
 
+inline std::span<float> floats_of(const Array& array) {
+  return {array.view().data, array.bytes().size() / sizeof(float)};
+}
+
 inline Request read(const std::string& line) { return read_arguments(split(line, ' ')); }
 
 inline std::string error_of(const std::string& line) {
@@ -45,6 +51,22 @@ inline std::string error_of(const std::string& line) {
     return error.what();
   }
   return "no error";
+}
+
+inline void expect_passes(const std::string& line, int count) {
+  const Outcome outcome = run("check " + line);
+  EXPECT_EQ(outcome.status, 0) << outcome.notes;
+  EXPECT_THAT(outcome.results,
+              testing::StartsWith(std::to_string(count) + " passed, 0 failed, 0 skipped"));
+}
+
+/// What check prints once `plant` has had the data.
+inline std::string verdict(const std::string& line, const std::function<void(const Data&)>& plant) {
+  const Outcome outcome = capture([&](Console& console) {
+    return check(read(line), console, [&](const Data& data, auto /*scratch*/) { plant(data); });
+  });
+  EXPECT_EQ(outcome.status, 1);
+  return outcome.results;
 }
 
 }  // namespace tilefold::cli

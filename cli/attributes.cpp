@@ -1,5 +1,6 @@
-#include "cli/post_ops.hpp"
+#include "cli/attributes.hpp"
 
+#include <cmath>
 #include <map>
 
 #include "cli/text.hpp"
@@ -66,6 +67,41 @@ std::vector<std::string> parameters(const std::vector<std::string>& fields,
   return defaults;
 }
 
+int32_t parse_zero_point(const std::string& text) {
+  return static_cast<int32_t>(parse_integer(text, INT32_MIN, INT32_MAX));
+}
+
+float parse_scale(const std::string& text) {
+  const float scale = parse_float(text);
+  if (scale <= 0 || std::isinf(scale)) {
+    throw UsageError("the scale is " + text + ", but it must be positive and finite");
+  }
+  return scale;
+}
+
+// ARG:POLICY[:VALUE][:TYPE], where only a common policy has a value.
+template <class Parse>
+void add_policy(Settings& settings, Policies& policies, const std::string& entry, Parse parse,
+                const std::string& type) {
+  const std::vector<std::string> fields = split(entry, ':');
+  if (fields.size() < 2 || !is_one_of(fields[0], "src wei dst")) {
+    throw UsageError("'" + entry + "' is not like src:common:2, wei:per_oc or dst:per_oc");
+  }
+  const bool weights = fields[0] == "wei";
+  Policy policy{weights && fields[1] == "per_oc" ? 1 : parse_mask(fields[1])};
+  size_t next = 2;
+  if (policy.mask == 0) {
+    if (fields.size() == next)
+      throw UsageError("'" + entry + "' needs its value, as in " + entry + ":2");
+    policy.value = parse(fields[next++]);
+  }
+  if (next < fields.size()) require_type(settings, fields[next]);
+  if (next < fields.size() && (fields[next] != type || next + 1 < fields.size())) {
+    settings.lack("scales or zero points in groups, or in another type than f32 and s32");
+  }
+  (weights ? policies.weights : fields[0] == "src" ? policies.input : policies.output) = policy;
+}
+
 }  // namespace
 
 void add_post_op(Settings& settings, const std::string& entry) {
@@ -82,15 +118,16 @@ void add_post_op(Settings& settings, const std::string& entry) {
 
   PostOpSpec op{.kind = find_kind(name)};
   if (op.kind == TILEFOLD_POST_SUM) {
-    const auto given = parameters(fields, {"1", "0", "f32"});
+    const auto given = parameters(fields, {"1", "0", "undef"});
     op.alpha = parse_float(given[0]);
-    if (parse_float(given[1]) != 0) settings.lack("scales or zero points");
-    require_type(settings, given[2]);
+    op.zero_point = parse_zero_point(given[1]);
+    if (given[2] != "undef") op.type = require_type(settings, given[2]);
   } else if (op.kind == TILEFOLD_POST_PRELU) {
+    op.type = TILEFOLD_F32;
     op.mask = parse_mask(parameters(fields, {"common"})[0]);
   } else if (op.has_operand()) {
     const auto given = parameters(fields, {"f32", "common", "any"});
-    require_type(settings, given[0]);
+    op.type = require_type(settings, given[0]);
     op.mask = parse_mask(given[1]);
     if (given[2] != "any") op.tag = require_tag(settings, given[2]);
   } else {
@@ -100,6 +137,14 @@ void add_post_op(Settings& settings, const std::string& entry) {
     op.beta = parse_float(given[1]);
   }
   settings.post_ops.push_back(op);
+}
+
+void add_scale(Settings& settings, const std::string& entry) {
+  add_policy(settings, settings.scales, entry, parse_scale, "f32");
+}
+
+void add_zero_point(Settings& settings, const std::string& entry) {
+  add_policy(settings, settings.zero_points, entry, parse_zero_point, "s32");
 }
 
 }  // namespace tilefold::cli

@@ -1,0 +1,17 @@
+// The entries of --attr-post-ops, --attr-scales and --attr-zero-points.
+#pragma once
+
+#include <string>
+
+#include "cli/settings.hpp"
+
+namespace tilefold::cli {
+
+/// Appends an entry such as "relu:0.5" or "add:f32:per_oc". Throws UsageError.
+void add_post_op(Settings& settings, const std::string& entry);
+
+/// Each takes an entry such as "src:common:2" or "dst:per_oc". Throws UsageError.
+void add_scale(Settings& settings, const std::string& entry);
+void add_zero_point(Settings& settings, const std::string& entry);
+
+}  // namespace tilefold::cli
