@@ -11,9 +11,11 @@ add_library(tilefold_objects OBJECT
   base/cpu_quota.cpp
   base/fork_safe_locks.cpp
   base/memory.cpp
+  base/quantization.cpp
   base/scratch.cpp
   base/tensor.cpp
   base/thread_pool.cpp
+  base/type.cpp
   jit/builder.cpp
   jit/interpreter.cpp
   jit/kernel.cpp
@@ -23,10 +25,12 @@ add_library(tilefold_objects OBJECT
   kernels/epilogue.cpp
   kernels/finite.cpp
   kernels/gemm.cpp
+  kernels/interleave.cpp
   kernels/lrn_formula.cpp
   kernels/lrn_rows.cpp
   kernels/lrn_stream.cpp
   kernels/math.cpp
+  kernels/matrix_gemm.cpp
   kernels/reduce.cpp
   kernels/row_sum.cpp
   kernels/window.cpp
@@ -50,12 +54,14 @@ add_library(tilefold_objects OBJECT
   ops/conv/pack.cpp
   ops/conv/panels.cpp
   ops/conv/planner.cpp
+  ops/conv/post_op_chain.cpp
   ops/conv/problem.cpp
   ops/conv/settings.cpp
   ops/conv/training.cpp
   ops/conv/direct/blocks.cpp
   ops/conv/direct/driver.cpp
   ops/conv/direct/input_stage.cpp
+  ops/conv/direct/quantizer.cpp
   ops/conv/direct/row_kernels.cpp
   ops/conv/direct/tap_table.cpp
   ops/conv/direct/upcoming.cpp
@@ -78,7 +84,7 @@ target_compile_options(tilefold_objects PRIVATE -ffp-contract=off)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   tilefold_require(xbyak)
-  set(x86_sources jit/x86/emitter.cpp jit/x86/vectors.cpp)
+  set(x86_sources jit/x86/emitter.cpp jit/x86/memory.cpp jit/x86/products.cpp jit/x86/vectors.cpp)
   target_sources(tilefold_objects PRIVATE ${x86_sources})
   target_link_libraries(tilefold_objects PRIVATE xbyak::xbyak)
   # Renamed, so that the static library can be linked beside another version of Xbyak.

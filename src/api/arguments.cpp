@@ -10,6 +10,7 @@ namespace {
 static_assert(TILEFOLD_MAX_RANK == kMaxRank);
 static_assert(TILEFOLD_POST_SUM == int(PostOpKind::sum) &&
               TILEFOLD_POST_PRELU == int(PostOpKind::prelu));
+static_assert(TILEFOLD_F16 == int(Type::f16) && TILEFOLD_S32 == int(Type::s32));
 static_assert(TILEFOLD_BACKWARD_WEIGHTS == int(Pass::backward_weights));
 static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
 
@@ -33,6 +34,34 @@ Executor to_executor(const tilefold_executor* pointer) {
 
 tilefold_call call_or_default(const tilefold_call* pointer) {
   return pointer != nullptr ? sized(pointer, "the call struct") : tilefold_call_init();
+}
+
+Type to_type(int32_t type, const char* name) {
+  if (type < TILEFOLD_F32 || type > TILEFOLD_S32) {
+    refuse(name, " has type ", type,
+           ", but it must be TILEFOLD_F32, _BF16, _F16, _S8, _U8 or _S32");
+  }
+  return static_cast<Type>(type);
+}
+
+Quantization to_quantization(const tilefold_quantization* pointer, const char* name, Data data) {
+  if (pointer == nullptr) return {};
+  const tilefold_quantization& given = sized(pointer, name);
+  const auto values = [&](const auto* first, size_t count, const char* what) {
+    if (count >= kHuge) refuse(name, " has ", count, what, ", but it must have fewer than 2^50");
+    if (data == Data::needed && count > 0 && first == nullptr) {
+      refuse(name, " has ", count, what, ", but their pointer is NULL");
+    }
+    return std::span(first, count);
+  };
+  return {values(given.scales, given.scale_count, " scales"),
+          values(given.zero_points, given.zero_point_count, " zero points")};
+}
+
+Quantizations quantizations_of(const tilefold_call& call, Data data) {
+  return {to_quantization(call.input_quantization, "the input's quantization", data),
+          to_quantization(call.weight_quantization, "the weights' quantization", data),
+          to_quantization(call.output_quantization, "the output's quantization", data)};
 }
 
 Resources resources_of(const tilefold_call& call) {
@@ -65,13 +94,17 @@ Shape to_shape(int32_t rank, const int64_t* extents, const char* name) {
 
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data) {
   const tilefold_tensor& view = sized(pointer, name);
-  if (view.type != TILEFOLD_F32) {
-    refuse(name, " has type ", view.type, ", but it must be TILEFOLD_F32");
+  const Type type = to_type(view.type, name);
+  Tensor tensor{view.data, to_shape(view.rank, view.shape, name), {}, type, view.block};
+  if (view.block != 1 && view.block != TILEFOLD_BLOCKED_8 && view.block != TILEFOLD_BLOCKED_16) {
+    refuse(name, " has block ", view.block, ", but it must be 1, 8 or 16");
   }
-  Tensor tensor{static_cast<float*>(view.data), to_shape(view.rank, view.shape, name)};
+  if (view.block > 1 && view.rank < 2) {
+    refuse(name, " is blocked, but its shape ", tensor.shape, " has no axis for channels");
+  }
   for (int axis = 0; axis < view.rank; ++axis) {
     // A stride that is never taken may be anything.
-    if (view.shape[axis] > 1) tensor.strides[axis] = view.strides[axis];
+    if (view.shape[axis] > (axis == 1 ? view.block : 1)) tensor.strides[axis] = view.strides[axis];
   }
   validate_size(tensor, name);
   if (data == Data::needed && tensor.data == nullptr && tensor.shape.elements() > 0) {
@@ -84,6 +117,20 @@ std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const c
                                          Data data) {
   if (pointer == nullptr) return std::nullopt;
   return to_tensor(pointer, name, data);
+}
+
+std::vector<conv::PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count) {
+  if (count > kMaxPostOps) refuse("there are ", count, " post-ops, but the limit is ", kMaxPostOps);
+  std::vector<conv::PostOpSetting> settings;
+  for (size_t i = 0; i < count; ++i) {
+    const tilefold_post_op& op = sized(post_ops + i, "a post-op");
+    settings.push_back(
+        {static_cast<PostOpKind>(op.kind), op.alpha, op.beta,
+         to_optional_tensor(op.operand, "a post-op's operand", Data::needed),
+         op.sum_type != 0 ? std::optional(to_type(op.sum_type, "a sum")) : std::nullopt,
+         op.sum_zero_point});
+  }
+  return settings;
 }
 
 conv::Settings to_settings(const tilefold_conv_options* pointer) {
@@ -101,9 +148,6 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
   if (options.transposed != 0 && options.transposed != 1) {
     refuse("transposed is ", options.transposed, ", but it must be 0 or 1");
   }
-  if (options.post_op_count > kMaxPostOps) {
-    refuse("there are ", options.post_op_count, " post-ops, but the limit is ", kMaxPostOps);
-  }
   settings.stride = std::to_array(options.stride);
   settings.dilation = std::to_array(options.dilation);
   settings.padding_before = std::to_array(options.padding_before);
@@ -115,21 +159,19 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
   settings.algorithm = static_cast<conv::Algorithm>(options.algorithm);
   settings.max_packed_bytes =
       static_cast<int64_t>(std::min<size_t>(options.max_packed_bytes, settings.max_packed_bytes));
-  for (size_t i = 0; i < options.post_op_count; ++i) {
-    const tilefold_post_op& op = sized(options.post_ops + i, "a post-op");
-    conv::PostOpSetting setting{static_cast<PostOpKind>(op.kind), op.alpha, op.beta};
-    if (op.operand != nullptr) {
-      setting.operand = to_tensor(op.operand, "a post-op's operand", Data::needed);
-    }
-    settings.post_ops.push_back(setting);
-  }
+  settings.post_ops = to_post_ops(options.post_ops, options.post_op_count);
   return settings;
 }
 
-Resources to_resources(const tilefold_call* pointer) {
+Resources to_resources(const tilefold_call* pointer, Quantizations* quantization) {
   const tilefold_call call = call_or_default(pointer);
   if (call.operand_count > 0) {
     refuse("the call has ", call.operand_count, " operands, but only post-ops take any");
+  }
+  if (quantization != nullptr) {
+    *quantization = quantizations_of(call, Data::needed);
+  } else {
+    quantizations_of(call, Data::unused).require_none();
   }
   return resources_of(call);
 }
@@ -165,6 +207,7 @@ CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor
   }
   call_.operands = {operands, call.operand_count};
   call_.resources = resources_of(call);
+  call_.quantization = quantizations_of(call, data);
 }
 
 }  // namespace tilefold::impl::api

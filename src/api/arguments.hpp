@@ -43,10 +43,11 @@ Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data);
 std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const char* name,
                                          Data data);
+std::vector<conv::PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count);
 conv::Settings to_settings(const tilefold_conv_options* pointer);
 
-// For a call of an operation that takes no operands.
-Resources to_resources(const tilefold_call* pointer);
+// For a call that takes no operands, and unless there is a place for it, no quantization.
+Resources to_resources(const tilefold_call* pointer, Quantizations* quantization = nullptr);
 
 // Starts the default pool's threads, if the call would use them.
 void start_workers(const tilefold_call* call);

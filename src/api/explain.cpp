@@ -18,9 +18,11 @@ std::string name_of(Tile tile, bool of_gradient = false) {
   return tile.height == tile.width ? axis(tile.width) : axis(tile.height) + "x" + axis(tile.width);
 }
 
-std::string name_of(Reduction reduction) {
-  if (reduction == Reduction::window) return "direct window";
-  return reduction == Reduction::dot ? "direct dot" : "direct gemm";
+std::string name_of(const Panels& panels) {
+  constexpr std::array kReductions{"gemm", "window", "dot"};
+  constexpr std::array kProducts{"", " bf16", " s16", " u8s8"};
+  return concat("direct ", panels.uses_matrices ? "amx" : kReductions[size_t(panels.reduction)],
+                kProducts[size_t(panels.product)]);
 }
 
 const char* name_of(Schedule schedule) {
@@ -111,7 +113,7 @@ inspect::Candidate describe(const Plan& plan, const Problem& problem, const Cpu&
                    sharing_of(panels, plan.workers)),
             plan.cycles};
   }
-  return {name_of(panels.reduction),
+  return {name_of(panels),
           details_of(std::get<DirectPlan>(plan.method), with_long_rows(problem), panels) +
               sharing_of(panels, plan.workers),
           plan.cycles};
@@ -123,7 +125,7 @@ inspect::Candidate describe(const GradientPlan& plan, const Problem& problem, co
   const std::string tasks =
       concat(", ", counted(order.slices, "slice"), ", tasks of ", counted(plan.inputs, "input"),
              " and ", counted(plan.panels, "panel"), sharing_of(panels, plan.workers));
-  if (!order.tile) return {name_of(panels.reduction), blocks_of(order.block) + tasks, plan.cycles};
+  if (!order.tile) return {name_of(panels), blocks_of(order.block) + tasks, plan.cycles};
   return {concat("winograd ", name_of(*order.tile, true), name_of(order.schedule)),
           tiles_of(problem, *order.tile, order.tiles) + tasks, plan.cycles};
 }

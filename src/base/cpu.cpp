@@ -1,5 +1,11 @@
 #include "base/cpu.hpp"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -11,7 +17,8 @@
 namespace tilefold::impl {
 namespace {
 
-constexpr std::array kIsaNames{"interpreter", "avx2", "avx512"};
+constexpr std::array kIsaNames{"interpreter", "avx2",        "avx2_vnni", "avx512",
+                               "avx512_vnni", "avx512_bf16", "amx"};
 
 // From sysfs, because sysconf and CPUID report a whole socket's L3 on AMD CPUs.
 void read_caches(Cpu& cpu) {
@@ -31,22 +38,35 @@ void read_caches(Cpu& cpu) {
   }
 }
 
-// Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
-bool has_fast_l3() {
 #if defined(__x86_64__)
-  return best_isa() != Isa::avx512 || !static_cast<bool>(__builtin_cpu_is("intel"));
-#else
-  return false;
-#endif
+bool is_intel() { return static_cast<bool>(__builtin_cpu_is("intel")); }
+
+enum CpuidRegister { kEax, kEbx, kEcx, kEdx };
+
+// For features that not every compiler's __builtin_cpu_supports knows.
+bool has_feature(unsigned leaf, unsigned subleaf, CpuidRegister index, int bit) {
+  std::array<unsigned, 4> words{};
+  __get_cpuid_count(leaf, subleaf, &words[kEax], &words[kEbx], &words[kEcx], &words[kEdx]);
+  return (words[index] >> bit & 1) != 0;
 }
 
+// Linux refuses if it is too old, or if a thread's signal stack has no room for the tiles.
+bool may_use_amx() {
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+#else
+bool is_intel() { return false; }
+#endif
+
 Cpu detect_cpu() {
-  Isa isa = best_isa();
   const char* cap = std::getenv("TILEFOLD_ISA");
-  if (cap != nullptr && *cap != '\0') isa = std::min(isa, parse_isa(cap));
-  Cpu cpu{Target::native(isa)};
+  Cpu cpu{Target::native(cap != nullptr && *cap != '\0' ? best_isa(parse_isa(cap)) : best_isa())};
   read_caches(cpu);
-  if (has_fast_l3()) cpu.l3_bandwidth = 16;
+  // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
+  if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
+  if (!is_intel()) cpu.bf16_cost = 1;
   return cpu;
 }
 
@@ -61,22 +81,37 @@ Isa parse_isa(std::string_view name) {
       return static_cast<Isa>(i);
     }
   }
-  refuse("TILEFOLD_ISA is \"", name, "\", but it must be interpreter, avx2 or avx512");
+  refuse(
+      "TILEFOLD_ISA is \"", name,
+      "\", but it must be interpreter, avx2, avx2_vnni, avx512, avx512_vnni, avx512_bf16 or amx");
 }
 
-Isa best_isa() {
+bool can_run(Isa isa) {
 #if defined(__x86_64__)
-  // These also check that the operating system saves the registers.
+  // The built-in also checks that the operating system saves the registers.
   __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Isa::interpreter;
-  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
-      !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl")) {
-    return Isa::avx2;
+  switch (isa) {
+    case Isa::interpreter: break;
+    case Isa::avx2:
+      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+             has_feature(1, 0, kEcx, 29);  // F16C
+    case Isa::avx2_vnni: return can_run(Isa::avx2) && has_feature(7, 1, kEax, 4);
+    case Isa::avx512:
+      return can_run(Isa::avx2) && __builtin_cpu_supports("avx512f") &&
+             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+             __builtin_cpu_supports("avx512vl");
+    case Isa::avx512_vnni: return can_run(Isa::avx512) && has_feature(7, 0, kEcx, 11);
+    case Isa::avx512_bf16: return can_run(Isa::avx512_vnni) && has_feature(7, 1, kEax, 5);
+    case Isa::amx:  // Its tiles, with bf16 and with int8.
+      return can_run(Isa::avx512_bf16) && has_feature(7, 0, kEdx, 24) &&
+             has_feature(7, 0, kEdx, 22) && has_feature(7, 0, kEdx, 25) && may_use_amx();
   }
-  return Isa::avx512;
-#else
-  return Isa::interpreter;
 #endif
+  return isa == Isa::interpreter;
+}
+
+Isa best_isa(Isa cap) {
+  return can_run(cap) ? cap : best_isa(static_cast<Isa>(static_cast<int>(cap) - 1));
 }
 
 std::string cpu_name() {

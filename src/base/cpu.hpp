@@ -6,8 +6,8 @@
 
 namespace tilefold::impl {
 
-// In rising order: a CPU that has one has all before it.
-enum class Isa { interpreter, avx2, avx512 };
+// In rising order of preference. From avx512 on, each includes those before it.
+enum class Isa { interpreter, avx2, avx2_vnni, avx512, avx512_vnni, avx512_bf16, amx };
 
 const char* isa_name(Isa isa);
 Isa parse_isa(std::string_view name);
@@ -18,10 +18,27 @@ struct Target {
   int lanes = 8;
   int registers = 16;
 
-  static Target native(Isa isa) { return isa == Isa::avx512 ? Target{isa, 16, 32} : Target{isa}; }
+  // Every target has Product::f32 and Product::s16.
+  bool has_u8s8 = false;
+  bool has_bf16 = false;
+  bool has_matrices = false;  // For those two.
+
+  static Target native(Isa isa) {
+    const bool wide = isa >= Isa::avx512;
+    return {isa,
+            wide ? 16 : 8,
+            wide ? 32 : 16,
+            isa == Isa::avx2_vnni || isa >= Isa::avx512_vnni,
+            isa >= Isa::avx512_bf16,
+            isa == Isa::amx};
+  }
 
   // The same kernels, run by the interpreter.
-  Target interpreted() const { return {Isa::interpreter, lanes, registers}; }
+  Target interpreted() const {
+    Target target = *this;
+    target.isa = Isa::interpreter;
+    return target;
+  }
 };
 
 // All that planning knows of a machine. Plain data, so that tests can plan for any.
@@ -34,9 +51,13 @@ struct Cpu {
   // What one core can stream, in bytes a cycle.
   double l3_bandwidth = 7;
   double memory_bandwidth = 4.7;
+
+  double bf16_cost = 2;  // Of a Product::bf16, in FMAs.
 };
 
-Isa best_isa();
+// Asking about AMX asks the operating system for leave to use it.
+bool can_run(Isa isa);
+Isa best_isa(Isa cap = Isa::amx);
 std::string cpu_name();
 
 // This machine, capped by TILEFOLD_ISA, which is read once.

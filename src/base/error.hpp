@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <concepts>
 #include <stdexcept>
 #include <string>
@@ -15,6 +17,11 @@ class InvalidArgument : public std::runtime_error {
 
 inline std::string to_text(std::string_view text) { return std::string(text); }
 std::string to_text(std::integral auto number) { return std::to_string(number); }
+
+std::string to_text(std::floating_point auto number) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
+}
 
 template <class... Parts>
 std::string concat(const Parts&... parts) {

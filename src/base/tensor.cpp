@@ -9,14 +9,30 @@
 namespace tilefold::impl {
 namespace {
 
+struct Dimension {
+  int64_t extent = 1;
+  int64_t stride = 0;
+};
+
+// A block of channels is one more dimension, with its padding.
+std::array<Dimension, kMaxRank + 1> dimensions_of(const Tensor& tensor) {
+  std::array<Dimension, kMaxRank + 1> dimensions;
+  for (int axis = 0; axis < tensor.shape.rank; ++axis) {
+    dimensions[axis] = {ceil_div(tensor.shape[axis], axis == 1 ? tensor.block : 1),
+                        tensor.strides[axis]};
+  }
+  dimensions.back() = {tensor.block, 1};
+  return dimensions;
+}
+
 // The addresses that a tensor covers, leaving out axes that move by a multiple of `period` bytes.
 Range footprint(const Tensor& tensor, int64_t period = 0) {
   const auto start = static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.data));
-  Range bytes{start, start + kFloatBytes};
-  for (int axis = 0; axis < tensor.shape.rank; ++axis) {
-    const int64_t step = tensor.strides[axis] * kFloatBytes;
+  Range bytes{start, start + size_of(tensor.type)};
+  for (const auto& [extent, stride] : dimensions_of(tensor)) {
+    const int64_t step = stride * size_of(tensor.type);
     if (period != 0 && step % period == 0) continue;
-    (step < 0 ? bytes.begin : bytes.end) += step * (tensor.shape[axis] - 1);
+    (step < 0 ? bytes.begin : bytes.end) += step * (extent - 1);
   }
   return bytes;
 }
@@ -28,17 +44,40 @@ bool disjoint_modulo(const Tensor& a, const Tensor& b, int64_t period) {
   return gap >= first.size() && gap + second.size() <= period;
 }
 
-void copy_axis(const Tensor& from, const Tensor& to, int axis, const float* source, float* target) {
+int64_t bytes_along(const Tensor& tensor, int axis, int64_t index) {
+  const int64_t blocks = axis == 1 ? quotient(index, tensor.block) : index;
+  const int64_t rest = axis == 1 ? index - blocks * tensor.block : 0;
+  return (blocks * tensor.strides[axis] + rest) * size_of(tensor.type);
+}
+
+void copy_element(const Tensor& from, const Tensor& to, const void* source, void* target) {
+  if (from.type == Type::f32 && to.type == Type::f32) {
+    std::memcpy(target, source, sizeof(float));
+  } else {
+    write_value(target, to.type, read_value(source, from.type));
+  }
+}
+
+void copy_axis(const Tensor& from, const Tensor& to, int axis, const void* source, void* target) {
   const bool innermost = axis == from.shape.rank - 1;
   for (int64_t i = 0; i < from.shape[axis]; ++i) {
-    const void* next_source = source + i * from.strides[axis];
-    void* next_target = target + i * to.strides[axis];
+    const void* next_source = moved(source, bytes_along(from, axis, i));
+    void* next_target = moved(target, bytes_along(to, axis, i));
     if (innermost) {
-      std::memcpy(next_target, next_source, sizeof(float));
+      copy_element(from, to, next_source, next_target);
     } else {
-      copy_axis(from, to, axis + 1, static_cast<const float*>(next_source),
-                static_cast<float*>(next_target));
+      copy_axis(from, to, axis + 1, next_source, next_target);
     }
+  }
+}
+
+void zero_axis(const Tensor& tensor, int axis, void* start, int64_t bytes) {
+  if (axis == tensor.shape.rank) {
+    std::memset(start, 0, bytes);
+    return;
+  }
+  for (int64_t i = 0; i < (axis == 1 ? 1 : tensor.shape[axis]); ++i) {
+    zero_axis(tensor, axis + 1, moved(start, bytes_along(tensor, axis, i)), bytes);
   }
 }
 
@@ -56,7 +95,7 @@ std::string to_text(const Shape& shape) {
   return text + ")";
 }
 
-Tensor Tensor::dense(float* data, const Shape& shape, int innermost) {
+Tensor Tensor::dense(void* data, const Shape& shape, int innermost) {
   Tensor tensor{.shape = shape};
   tensor.data = data;
   int64_t stride = 1;
@@ -90,13 +129,14 @@ void validate_size(const Tensor& tensor, std::string_view name) {
 
 bool overlaps_itself(const Tensor& tensor) {
   // Each axis must step over all that the axes with smaller steps reach.
-  for (int axis = 0; axis < tensor.shape.rank; ++axis) {
-    if (tensor.shape[axis] <= 1) continue;
-    const int64_t step = std::abs(tensor.strides[axis]);
+  const auto dimensions = dimensions_of(tensor);
+  for (const Dimension& axis : dimensions) {
+    if (axis.extent <= 1) continue;
+    const int64_t step = std::abs(axis.stride);
     int64_t reach = 0;
-    for (int other = 0; other < tensor.shape.rank; ++other) {
-      const int64_t other_step = std::abs(tensor.strides[other]);
-      if (other != axis && other_step <= step) reach += other_step * (tensor.shape[other] - 1);
+    for (const Dimension& other : dimensions) {
+      const int64_t other_step = std::abs(other.stride);
+      if (&other != &axis && other_step <= step) reach += other_step * (other.extent - 1);
     }
     if (reach >= step) return true;
   }
@@ -118,15 +158,36 @@ bool overlap(const Tensor& a, const Tensor& b) {
   // Slices of one tensor interleave, but keep apart within each step of some outer axis.
   for (const Tensor* tensor : {&a, &b}) {
     for (const int64_t stride : tensor->strides) {
-      if (stride != 0 && disjoint_modulo(a, b, std::abs(stride) * kFloatBytes)) return false;
+      if (stride != 0 && disjoint_modulo(a, b, std::abs(stride) * size_of(tensor->type))) {
+        return false;
+      }
     }
   }
   return true;
 }
 
+void require_real(const Tensor& tensor, std::string_view name) {
+  if (is_integer(tensor.type)) {
+    refuse(name, " has type ", tensor.type, ", but it must be f32, bf16 or f16");
+  }
+}
+
+void require_unblocked(const Tensor& tensor, std::string_view name) {
+  if (tensor.block != 1) {
+    refuse(name, " has blocks of ", tensor.block, " channels, but only activations may be blocked");
+  }
+}
+
+void zero_channel_padding(const Tensor& tensor) {
+  if (tensor.block == 1 || tensor.shape.elements() == 0) return;
+  const int64_t channels = tensor.shape[1];
+  const int64_t bytes = (round_up(channels, tensor.block) - channels) * size_of(tensor.type);
+  if (bytes > 0) zero_axis(tensor, 0, moved(tensor.data, bytes_along(tensor, 1, channels)), bytes);
+}
+
 void copy_elements(const Tensor& from, const Tensor& to) {
   if (from.shape.rank == 0) {
-    std::memcpy(static_cast<void*>(to.data), static_cast<const void*>(from.data), sizeof(float));
+    copy_element(from, to, from.data, to.data);
   } else {
     copy_axis(from, to, 0, from.data, to.data);
   }

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/type.hpp"
+
 namespace tilefold::impl {
 
 constexpr int kMaxRank = 5;
@@ -21,14 +23,22 @@ struct Shape {
 
 std::string to_text(const Shape& shape);
 
-// A view of f32 values that may be unaligned. Strides count elements.
+// A view of elements that may be unaligned. Strides count elements.
 struct Tensor {
-  float* data = nullptr;
+  void* data = nullptr;
   Shape shape;
   std::array<int64_t, kMaxRank> strides{};
+  Type type = Type::f32;
+  int64_t block = 1;  // Channel c lies at c / block * strides[1] + c % block.
 
-  // In row-major order, except that axis `innermost`, if there is one, is contiguous.
-  static Tensor dense(float* data, const Shape& shape, int innermost = -1);
+  // Of f32, in row-major order, except that axis `innermost`, if there is one, is contiguous.
+  static Tensor dense(void* data, const Shape& shape, int innermost = -1);
+
+  // In all but where its data is.
+  bool is_like(const Tensor& other) const {
+    return shape == other.shape && strides == other.strides && type == other.type &&
+           block == other.block;
+  }
 };
 
 // Refuses negative extents, and sizes or strides so large that offsets could overflow.
@@ -41,7 +51,14 @@ bool overlap(const Tensor& a, const Tensor& b);
 // Refuses a tensor that cannot be written.
 void require_distinct_elements(const Tensor& tensor, std::string_view name);
 
-// An element-by-element copy between tensors of one shape, for data that is copied once.
+// These refuse a tensor of integers, and one with blocked channels.
+void require_real(const Tensor& tensor, std::string_view name);
+void require_unblocked(const Tensor& tensor, std::string_view name);
+
+// Fills the rest of the last block of channels, as every operation does in its result.
+void zero_channel_padding(const Tensor& tensor);
+
+// An element-by-element copy or conversion between tensors of one shape, for data copied once.
 void copy_elements(const Tensor& from, const Tensor& to);
 
 }  // namespace tilefold::impl

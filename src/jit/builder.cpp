@@ -16,6 +16,21 @@ Instruction at(Address address, Instruction instruction) {
   return instruction;
 }
 
+Instruction typed(Type type, Instruction instruction) {
+  instruction.type = type;
+  return instruction;
+}
+
+Instruction on_matrices(Instruction instruction, int x, int y = 0, int z = 0) {
+  instruction.matrices = {uint8_t(x), uint8_t(y), uint8_t(z)};
+  return instruction;
+}
+
+Op op_of(Product product) {
+  constexpr std::array kOps{Op::fma, Op::dot_bf16, Op::dot_s16, Op::dot_u8s8};
+  return kOps[static_cast<size_t>(product)];
+}
+
 Vec apply(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate = 0) {
   const auto* vector = std::ranges::find_if(sources, &VecOrFloat::builder);
   return vector->builder()->compute(op, sources, immediate);
@@ -63,11 +78,15 @@ void Builder::advance(Int variable, Int amount) {
   record({Op::int_add, variable.id, {source(variable), source(amount)}});
 }
 
-Int Builder::local(int64_t bytes) {
+Int Builder::local(int64_t bytes) { return local_at(reserve_local(bytes)); }
+
+int64_t Builder::reserve_local(int64_t bytes) {
   const int64_t offset = program_.local_bytes;
   program_.local_bytes += round_up(bytes, kLineBytes);
-  return {record({Op::int_local, fresh(), {}, offset})};
+  return offset;
 }
+
+Int Builder::local_at(int64_t offset) { return {record({Op::int_local, fresh(), {}, offset})}; }
 
 Int Builder::non_finite(Vec value) { return {record({Op::non_finite, fresh(), {value.source}})}; }
 
@@ -137,44 +156,58 @@ void Builder::move_into(Vec variable, Vec value) {
   }
 }
 
-Vec Builder::load(Address address, int count) {
-  return vec(record(at(address, {Op::load, fresh(), {}, count})));
+Vec Builder::load(Address address, int count, Type type) {
+  const Op op = type == Type::f32 ? Op::load : Op::load_value;
+  return vec(record(at(address, typed(type, {op, fresh(), {}, count}))));
 }
 
-void Builder::store(Address address, Vec value, int count) {
-  record(at(address, {Op::store, kNoValue, {value.source}, count}));
+void Builder::store(Address address, Vec value, int count, Type type) {
+  const Op op = type == Type::f32 ? Op::store : Op::store_value;
+  record(at(address, typed(type, {op, kNoValue, {value.source}, count})));
+}
+
+Vec Builder::load_bits(Address address, int count, Type type) {
+  return vec(record(at(address, typed(type, {Op::load, fresh(), {}, count}))));
+}
+
+void Builder::store_bits(Address address, Vec value, int count, Type type) {
+  record(at(address, typed(type, {Op::store, kNoValue, {value.source}, count})));
 }
 
 Vec Builder::operand(Address address, int count) {
   return count == lanes() ? Vec{this, {Source::Kind::memory}, address} : load(address, count);
 }
 
-Vec Builder::broadcast(Address address) {
-  return vec(record(at(address, {Op::broadcast, fresh()})));
+Vec Builder::broadcast(Address address, Type type) {
+  if (type == Type::f32) return vec(record(at(address, {Op::broadcast, fresh()})));
+  const Vec first = load(address, 1, type);
+  return shuffle(first, first, {});
 }
 
 void Builder::prefetch_l1(Address address) { record(at(address, {Op::prefetch_l1})); }
 void Builder::prefetch_l2(Address address) { record(at(address, {Op::prefetch_l2})); }
 
-void Builder::accumulate(Vec sum, Vec a, Vec b) {
-  record({Op::fma, sum.source.id, {a.source, b.source, sum.source}});
+void Builder::accumulate(Vec sum, Vec a, Vec b, Product product) {
+  record({op_of(product), sum.source.id, {a.source, b.source, sum.source}});
 }
 
 void Builder::accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows,
-                              Address columns) {
+                              Address columns, Product product) {
   const auto accumulate_from = [&](Vec sum, Vec a, Source::Kind kind, Address b) {
-    record(at(b, {Op::fma, sum.source.id, {a.source, Source{kind}, sum.source}}));
+    record(at(b, {op_of(product), sum.source.id, {a.source, Source{kind}, sum.source}}));
   };
   const int64_t width = std::ssize(sums) / std::ssize(rows);
-  if (width == 1) {
+  if (width == 1 && !is_integer(product)) {
     const Vec column = load(columns);
     for (size_t i = 0; i < rows.size(); ++i) {
       accumulate_from(sums[i], column, Source::Kind::broadcast, rows[i]);
     }
     return;
   }
-  // One register takes the row's value. Columns that find none are read again for each row.
-  const int64_t held = std::min(width, target_.registers - std::ssize(sums) - 1);
+  // One register takes the row's value, and one the product if it is added separately. Columns that
+  // find none are read again for each row.
+  const int busy = product == Product::s16 && !target_.has_u8s8 ? 2 : 1;
+  const int64_t held = std::min(width, target_.registers - std::ssize(sums) - busy);
   std::array<Vec, kMaxLanes> column;
   for (int64_t j = 0; j < held; ++j) column[j] = load(columns + j * vector_bytes());
   const Vec* sum = sums.data();
@@ -182,12 +215,27 @@ void Builder::accumulate_tile(std::span<const Vec> sums, std::span<const Address
     const Vec value = broadcast(row);
     for (int64_t j = 0; j < width; ++j, ++sum) {
       if (j < held) {
-        accumulate(*sum, value, column[j]);
+        accumulate(*sum, value, column[j], product);
       } else {
         accumulate_from(*sum, value, Source::Kind::memory, columns + j * vector_bytes());
       }
     }
   }
+}
+
+void Builder::zero_matrix(int matrix) { record(on_matrices({Op::matrix_zero}, matrix)); }
+
+void Builder::load_matrix(int matrix, Address address, int64_t row_bytes) {
+  record(at(address, on_matrices({.op = Op::matrix_load, .immediate = row_bytes}, matrix)));
+}
+
+void Builder::store_matrix(Address address, int64_t row_bytes, int matrix) {
+  record(at(address, on_matrices({.op = Op::matrix_store, .immediate = row_bytes}, matrix)));
+}
+
+void Builder::accumulate_matrix(int sums, int inputs, int weights, Product product) {
+  const Op op = product == Product::bf16 ? Op::matrix_bf16 : Op::matrix_u8s8;
+  record(on_matrices({op}, sums, inputs, weights));
 }
 
 Vec Builder::shuffle(Vec a, Vec b, const Lanes& pattern) {
@@ -231,6 +279,9 @@ Vec bit_xor(Vec a, Vec b) { return apply(Op::bit_xor, {a, b}); }
 Vec bit_add(Vec a, uint32_t bits) {
   return apply(Op::bit_add, {a, a.builder->constant_bits(bits)});
 }
+Vec bit_or(Vec a, Vec b) { return apply(Op::bit_or, {a, b}); }
+Vec bit_add(Vec a, Vec b) { return apply(Op::bit_add, {a, b}); }
+Vec to_float(Vec a) { return apply(Op::to_float, {a}); }
 Vec shift_left(Vec a, int bits) { return apply(Op::shift_left, {a}, bits); }
 Vec shift_right(Vec a, int bits) { return apply(Op::shift_right, {a}, bits); }
 

@@ -62,7 +62,7 @@ class Builder {
   int lanes() const { return target_.lanes; }
   int64_t vector_bytes() const { return int64_t{4} * target_.lanes; }
   // The relative error of rsqrt_estimate is under 2 to the minus this.
-  int estimate_bits() const { return target_.isa == Isa::avx512 ? 14 : 11; }
+  int estimate_bits() const { return target_.isa >= Isa::avx512 ? 14 : 11; }
   Program finish() { return std::move(program_); }
 
   // A kernel takes a pointer to a struct of 64-bit fields.
@@ -77,6 +77,9 @@ class Builder {
   void advance(Int variable, int64_t amount);
   void advance(Int variable, Int amount);
   Int local(int64_t bytes);  // Uninitialised, on a cache line, alive until the kernel returns.
+  // The same in two steps, for memory that is not worth a register between its uses.
+  int64_t reserve_local(int64_t bytes);
+  Int local_at(int64_t offset);
   Int non_finite(Vec value);
 
   // A value made inside a body must not be used after it.
@@ -98,23 +101,36 @@ class Builder {
   // Like `assign`, for a value that is not used again. One that was just computed needs no copy.
   void move_into(Vec variable, Vec value);
 
-  // Neither touches a byte past its first `count` floats.
-  Vec load(Address address, int count);
-  void store(Address address, Vec value, int count);
+  // None touches a byte past its first `count` elements. The first two convert to and from f32; the
+  // others extend or cut the elements' bits.
+  Vec load(Address address, int count, Type type = Type::f32);
+  void store(Address address, Vec value, int count, Type type = Type::f32);
+  Vec load_bits(Address address, int count, Type type);
+  void store_bits(Address address, Vec value, int count, Type type);
   Vec load(Address address) { return load(address, lanes()); }
   void store(Address address, Vec value) { store(address, value, lanes()); }
   // Like `load`, but a whole vector is read only by the arithmetic that takes it, which saves an
   // instruction and a register. An operation may have one such source.
   Vec operand(Address address, int count);
-  Vec broadcast(Address address);
+  Vec broadcast(Address address, Type type = Type::f32);
   void prefetch_l1(Address address);
   void prefetch_l2(Address address);
 
   // sum += a * b, in place.
-  void accumulate(Vec sum, Vec a, Vec b);
+  void accumulate(Vec sum, Vec a, Vec b, Product product = Product::f32);
 
-  // One K step of a register tile: sums[i][j] += (the float at rows[i]) * (vector j at `columns`).
-  void accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows, Address columns);
+  // One K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at `columns`).
+  void accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows, Address columns,
+                       Product product = Product::f32);
+
+  // For a target that has matrices. A kernel's matrices all have one shape.
+  void set_matrix_shape(MatrixShape shape) { program_.matrix_shape = shape; }
+  void configure_matrices() { record({Op::matrix_configure}); }
+  void release_matrices() { record({Op::matrix_release}); }
+  void zero_matrix(int matrix);
+  void load_matrix(int matrix, Address address, int64_t row_bytes);
+  void store_matrix(Address address, int64_t row_bytes, int matrix);
+  void accumulate_matrix(int sums, int inputs, int weights, Product product);
 
   // Lane i of the result is lane pattern[i] of a followed by b.
   Vec shuffle(Vec a, Vec b, const Lanes& pattern);
@@ -148,6 +164,9 @@ Vec bit_and(Vec a, uint32_t bits);
 Vec bit_or(Vec a, uint32_t bits);
 Vec bit_xor(Vec a, Vec b);
 Vec bit_add(Vec a, uint32_t bits);
+Vec bit_or(Vec a, Vec b);
+Vec bit_add(Vec a, Vec b);
+Vec to_float(Vec a);
 Vec shift_left(Vec a, int bits);
 Vec shift_right(Vec a, int bits);
 

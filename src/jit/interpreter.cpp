@@ -22,6 +22,18 @@ float coarse_rsqrt(float a) {
   return std::bit_cast<float>(std::bit_cast<uint32_t>(1 / std::sqrt(a)) & kElevenFractionBits);
 }
 
+float bf16_part(uint32_t word, int index) { return std::bit_cast<float>(word >> 16 * index << 16); }
+
+uint32_t pair_dot(uint32_t a, uint32_t b) {
+  return uint32_t(int16_t(a) * int16_t(b)) + uint32_t(int16_t(a >> 16) * int16_t(b >> 16));
+}
+
+uint32_t byte_dot(uint32_t a, uint32_t b) {
+  int32_t sum = 0;
+  for (int bit = 0; bit < 32; bit += 8) sum += uint8_t(a >> bit) * int8_t(b >> bit);
+  return sum;
+}
+
 }  // namespace
 
 // The state of one run. It lives on the stack, so that a run allocates nothing.
@@ -38,6 +50,8 @@ class Interpreter::Machine {
         next = now_->immediate;
       } else if (bank_of_result(now_->op) == Bank::integer) {
         compute_integer();
+      } else if (now_->op >= Op::matrix_configure) {
+        compute_matrix();
       } else {
         compute_vector();
       }
@@ -45,6 +59,8 @@ class Interpreter::Machine {
   }
 
  private:
+  using Matrix = std::array<Lanes, MatrixShape::kMost>;
+
   uint64_t& integer(int source) { return integers_[now_->sources[source].id]; }
 
   void* address() const {
@@ -127,14 +143,88 @@ class Interpreter::Machine {
     }
   }
 
+  void load() {
+    const Type type = now_->type;
+    Lanes lanes{};
+    for (int64_t i = 0; i < now_->immediate; ++i) {
+      const void* element = moved(address(), i * size_of(type));
+      lanes[i] = now_->op == Op::load ? read_bits(element, type)
+                                      : std::bit_cast<uint32_t>(read_value(element, type));
+    }
+    vectors_[now_->result] = lanes;
+  }
+
+  void store() const {
+    const Type type = now_->type;
+    const Lanes lanes = vector(0);
+    for (int64_t i = 0; i < now_->immediate; ++i) {
+      void* element = moved(address(), i * size_of(type));
+      if (now_->op == Op::store) {
+        write_bits(element, type, lanes[i]);
+      } else {
+        write_value(element, type, std::bit_cast<float>(lanes[i]));
+      }
+    }
+  }
+
+  // The even and the odd bf16 products have sums of their own.
+  uint32_t matrix_element(uint32_t sum, const Lanes& inputs, const Matrix& weights,
+                          int column) const {
+    std::array<float, 2> parts{};
+    for (int i = 0; i < program_.matrix_shape.depth; ++i) {
+      const uint32_t weight = weights[i][column];
+      if (now_->op == Op::matrix_u8s8) {
+        sum += byte_dot(inputs[i], weight);
+        continue;
+      }
+      for (const int j : {0, 1})
+        parts[j] = std::fma(bf16_part(inputs[i], j), bf16_part(weight, j), parts[j]);
+    }
+    if (now_->op == Op::matrix_u8s8) return sum;
+    return std::bit_cast<uint32_t>(std::bit_cast<float>(sum) + (parts[0] + parts[1]));
+  }
+
+  void compute_matrix() {
+    const auto [x, y, z] = now_->matrices;
+    const int64_t bytes = program_.matrix_shape.words_of(x) * kFloatBytes;
+    for (int row = 0; row < program_.matrix_shape.rows_of(x); ++row) {
+      Lanes& words = matrices_[x][row];
+      switch (now_->op) {
+        case Op::matrix_zero: words = {}; break;
+        case Op::matrix_load:
+          std::memcpy(words.data(), moved(address(), row * now_->immediate), bytes);
+          break;
+        case Op::matrix_store:
+          std::memcpy(moved(address(), row * now_->immediate), words.data(), bytes);
+          break;
+        case Op::matrix_bf16:
+        case Op::matrix_u8s8:
+          for (int i = 0; i < kMaxLanes; ++i) {
+            words[i] = matrix_element(words[i], matrices_[y][row], matrices_[z], i);
+          }
+          break;
+        default: return;
+      }
+    }
+  }
+
   void compute_vector() {
     using F = float;
     using U = uint32_t;
     const int64_t n = now_->immediate;
+    const bool is_f32 = now_->type == Type::f32;
     switch (now_->op) {
-      case Op::load: vectors_[now_->result] = read(n); return;
+      case Op::load:
+      case Op::load_value:
+        if (!is_f32) return load();
+        vectors_[now_->result] = read(n);
+        return;
       case Op::broadcast: vectors_[now_->result] = read_broadcast(); return;
-      case Op::store: std::memcpy(address(), vector(0).data(), n * sizeof(float)); return;
+      case Op::store:
+      case Op::store_value:
+        if (!is_f32) return store();
+        std::memcpy(address(), vector(0).data(), n * sizeof(float));
+        return;
       case Op::copy: vectors_[now_->result] = vector(0); return;
       case Op::add: return map<F>([](F a, F b, F, F) { return a + b; });
       case Op::sub: return map<F>([](F a, F b, F, F) { return a - b; });
@@ -148,6 +238,15 @@ class Interpreter::Machine {
       case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
       case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
       case Op::shuffle: return shuffle();
+      case Op::dot_bf16:
+        return map<U>([](U a, U b, U c, U) {
+          const F odd = std::fma(bf16_part(a, 1), bf16_part(b, 1), std::bit_cast<F>(c));
+          return std::bit_cast<U>(std::fma(bf16_part(a, 0), bf16_part(b, 0), odd));
+        });
+      case Op::dot_s16: return map<U>([](U a, U b, U c, U) { return c + pair_dot(a, b); });
+      case Op::dot_u8s8: return map<U>([](U a, U b, U c, U) { return c + byte_dot(a, b); });
+      case Op::to_float:
+        return map<U>([](U a, U, U, U) { return std::bit_cast<U>(F(int32_t(a))); });
       case Op::rsqrt_estimate: return map<F>([](F a, F, F, F) { return coarse_rsqrt(a); });
       case Op::bit_and: return map<U>([](U a, U b, U, U) { return a & b; });
       case Op::bit_or: return map<U>([](U a, U b, U, U) { return a | b; });
@@ -164,6 +263,7 @@ class Interpreter::Machine {
   const Instruction* now_ = nullptr;
   std::array<uint64_t, kRegisters> integers_{};
   std::array<Lanes, kRegisters> vectors_{};
+  std::array<Matrix, MatrixShape::kCount> matrices_;
   alignas(64) std::array<std::byte, kMaxLocalBytes> local_;
 };
 

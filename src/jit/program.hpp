@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/type.hpp"
+
 namespace tilefold::impl::jit {
 
 constexpr int kMaxLanes = 16;
@@ -30,9 +32,11 @@ enum class Op : uint8_t {
   end_if,     //
 
   // Memory. A prefetch never faults.
-  load,         // the first n lanes of [m]; the rest are 0
-  broadcast,    // [m] in every lane
-  store,        // the first n lanes of [m] = those of a
+  load,         // the first n lanes = read_bits of n elements at [m]; the rest are 0
+  load_value,   // likewise by read_value
+  broadcast,    // the 32 bits at [m] in every lane
+  store,        // write_bits of the first n lanes of a to [m]
+  store_value,  // likewise by write_value, but with has_bf16, a denormal bf16 becomes 0
   prefetch_l1,  //
   prefetch_l2,  //
 
@@ -51,6 +55,11 @@ enum class Op : uint8_t {
   select_equal,  // a == b ? c : d
   shuffle,       // lane i is lane constants[n][i] of a followed by b
 
+  // c + a * b by a Product, in place of c.
+  dot_bf16,
+  dot_s16,
+  dot_u8s8,
+
   // 1 / sqrt(a) to Builder::estimate_bits, in bits that differ between CPUs.
   rsqrt_estimate,
 
@@ -59,8 +68,33 @@ enum class Op : uint8_t {
   bit_or,
   bit_xor,
   bit_add,
+  to_float,     // from s32
   shift_left,   // by n
   shift_right,  // by n, filling with zeros
+
+  // Matrix registers, which are named by x, y and z. Rows at [m] are n bytes apart.
+  matrix_configure,  // must precede the others, unless a kernel with the same shape did it
+  matrix_release,    // ends their use
+  matrix_zero,       // x = 0
+  matrix_load,       // x = [m]
+  matrix_store,      // [m] = x
+  matrix_bf16,       // x += y z, by that Product
+  matrix_u8s8,       //
+};
+
+// The matrix registers have fixed roles. Their elements are 32-bit words.
+struct MatrixShape {
+  static constexpr int kSums = 0;     // Four of them, each rows x 16.
+  static constexpr int kInputs = 4;   // Two, each rows x depth.
+  static constexpr int kWeights = 6;  // Two, each depth x 16.
+  static constexpr int kCount = 8;
+  static constexpr int kMost = 16;  // Rows or depth.
+
+  int rows = 0;
+  int depth = 0;
+
+  int rows_of(int matrix) const { return matrix < kWeights ? rows : depth; }
+  int words_of(int matrix) const { return kInputs <= matrix && matrix < kWeights ? depth : kMost; }
 };
 
 constexpr int kNoValue = -1;
@@ -87,6 +121,8 @@ struct Instruction {
   int64_t immediate = 0;
   int base = kNoValue;  // The address is this integer plus `offset` bytes.
   int64_t offset = 0;
+  Type type = Type::f32;  // Of what it loads or stores.
+  std::array<uint8_t, 3> matrices{};
 };
 
 struct Program {
@@ -96,6 +132,7 @@ struct Program {
   std::vector<Lanes> constants;
   int values = 1;
   int64_t local_bytes = 0;
+  MatrixShape matrix_shape;
 };
 
 }  // namespace tilefold::impl::jit

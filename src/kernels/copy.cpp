@@ -1,7 +1,7 @@
 #include "kernels/copy.hpp"
 
+#include <bit>
 #include <cstring>
-
 #include <optional>
 
 #include "base/arithmetic.hpp"
@@ -9,67 +9,20 @@
 namespace tilefold::impl {
 namespace {
 
+using jit::Address;
 using jit::Builder;
 using jit::Int;
 using jit::Lanes;
 using jit::Vec;
 using CopyKernel = jit::Kernel<CopyArguments>;
 
-// A source and a target that move together.
-struct Cursor {
-  Int from;
-  Int to;
-
-  static Cursor from_arguments(Builder& k) {
-    return {k.argument(offsetof(CopyArguments, from)), k.argument(offsetof(CopyArguments, to))};
-  }
-  Cursor fork(Builder& k) const { return {k.pointer(from + 0), k.pointer(to + 0)}; }
-  void advance(Builder& k, int64_t from_floats, int64_t to_floats) const {
-    k.advance(from, from_floats * kFloatBytes);
-    k.advance(to, to_floats * kFloatBytes);
-  }
-};
-
-Int count_argument(Builder& k) { return k.argument(offsetof(CopyArguments, count)); }
-
-// Calls `body` with a cursor of its own for each row.
-void for_each_row(Builder& k, const Cursor& first, RunStrides from, RunStrides to,
-                  const std::function<void(const Cursor&)>& body) {
-  const Cursor row = first.fork(k);
-  k.repeat(k.argument(offsetof(CopyArguments, rows)), [&] {
-    body(row.fork(k));
-    row.advance(k, from.row, to.row);
-  });
+RunStrides in_bytes(RunStrides strides) {
+  const int64_t size = size_of(strides.type);
+  return {strides.pixel * size, strides.channel * size, strides.row * size, strides.type};
 }
 
-// A vector at a time where the channels are contiguous on both sides, else a float at a time.
-CopyKernel generate_plain(const Target& target, int64_t channels, RunStrides from, RunStrides to) {
-  Builder k(target);
-  const int width = from.channel == 1 && to.channel == 1 ? k.lanes() : 1;
-  const int64_t at_once = int64_t{4} * width;
-  // The hardware does not follow short stretches that are far apart.
-  constexpr int64_t kPixelsAhead = 16;
-  const bool is_sparse = width > 1 && from.pixel > 2 * channels;
-  const auto copy = [&](const Cursor& cursor, int64_t count) {
-    for (int64_t i = 0; i < count; i += width) {
-      const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
-      if (is_sparse && i % kLineFloats == 0) {
-        k.prefetch_l2(cursor.from + (i + kPixelsAhead * from.pixel) * kFloatBytes);
-      }
-      const Vec value = k.load(cursor.from + i * from.channel * kFloatBytes, lanes);
-      k.store(cursor.to + i * to.channel * kFloatBytes, value, lanes);
-    }
-    cursor.advance(k, count * from.channel, count * to.channel);
-  };
-  for_each_row(k, Cursor::from_arguments(k), from, to, [&](const Cursor& pixel) {
-    k.repeat(count_argument(k), [&] {
-      const Cursor cursor = pixel.fork(k);
-      k.repeat(channels / at_once, [&] { copy(cursor, at_once); });
-      copy(cursor, channels % at_once);
-      pixel.advance(k, from.pixel, to.pixel);
-    });
-  });
-  return CopyKernel(k);
+bool keeps_bits(RunStrides from, RunStrides to, Conversion conversion) {
+  return conversion == Conversion::value && from.type == to.type;
 }
 
 // Half of one stage of a transposition, between rows that are `distance` apart. The first two
@@ -84,13 +37,8 @@ Lanes transposition_pattern(int lanes, int distance, int half) {
   return pattern;
 }
 
-// Reads `rows` rows of `columns` floats and writes their columns as rows.
-void transpose(Builder& k, const Cursor& cursor, int64_t from_stride, int64_t to_stride, int rows,
-               int columns) {
-  std::vector<std::optional<Vec>> square(k.lanes());
-  for (int i = 0; i < rows; ++i) {
-    square[i] = k.load(cursor.from + i * from_stride * kFloatBytes, columns);
-  }
+// Turns rows of `columns` lanes into their columns, a row for each.
+void transpose(Builder& k, std::vector<std::optional<Vec>>& square, int columns) {
   for (int distance = 1; distance < k.lanes(); distance *= 2) {
     for (int i = 0; i < k.lanes(); ++i) {
       const std::optional<Vec> a = square[i];
@@ -102,94 +50,247 @@ void transpose(Builder& k, const Cursor& cursor, int64_t from_stride, int64_t to
       square[i + distance] = k.shuffle(*a, b, transposition_pattern(k.lanes(), distance, 1));
     }
   }
-  for (int i = 0; i < columns; ++i) {
-    if (const std::optional<Vec> row = square[i]) {
-      k.store(cursor.to + i * to_stride * kFloatBytes, *row, rows);
-    }
-  }
 }
 
-// What comes next of each channel. Channels that lie close together, as the taps of weights do, are
-// one short stretch, and then it is a later row that comes next.
-void prefetch_planar(Builder& k, Int start, RunStrides planar, int64_t channels) {
-  constexpr int64_t kRowsAhead = 4;
-  if (planar.channel > 0 && planar.channel <= kLineFloats) {
-    for (int64_t i = 0; i < channels * planar.channel; i += kLineFloats) {
-      k.prefetch_l2(start + (i + kRowsAhead * planar.row) * kFloatBytes);
-    }
-    return;
-  }
-  for (int64_t i = 0; i < channels; ++i) {
-    k.prefetch_l1(start + (i * planar.channel + kLineFloats) * kFloatBytes);
-  }
-}
+class CopyWriter {
+ public:
+  CopyWriter(const Target& target, int64_t channels, RunStrides from, RunStrides to,
+             Conversion conversion)
+      : k_(target),
+        channels_(channels),
+        from_(in_bytes(from)),
+        to_(in_bytes(to)),
+        conversion_(conversion) {}
 
-// Pixels are innermost, so that the channels-first side is touched in long runs.
-CopyKernel generate_transposing(const Target& target, int64_t channels, RunStrides from,
-                                RunStrides to, int pixels) {
-  Builder k(target);
-  const Cursor channel = Cursor::from_arguments(k);
-  const auto step = [&](const Cursor& cursor, int count) {
-    const bool gathers = to.channel == 1;
-    prefetch_planar(k, gathers ? cursor.from : cursor.to, gathers ? from : to, count);
-    if (gathers) {
-      transpose(k, cursor, from.channel, to.pixel, count, pixels);
-    } else {
-      transpose(k, cursor, from.pixel, to.channel, pixels, count);
-    }
-    cursor.advance(k, pixels * from.pixel, pixels * to.pixel);
-  };
-  const auto next_channels = [&](int count) {
-    for_each_row(k, channel, from, to, [&](const Cursor& cursor) {
-      // The first turn does the bulk and the second the tail, with the same code.
-      const Int steps = count_argument(k);
-      k.repeat(2, [&] {
-        k.repeat(steps, [&] { step(cursor, count); });
-        k.advance(steps, k.argument(offsetof(CopyArguments, tail)));
-        const Int shift = k.argument(offsetof(CopyArguments, shift));
-        k.advance(cursor.from, k.scaled(shift, from.pixel * kFloatBytes));
-        k.advance(cursor.to, k.scaled(shift, to.pixel * kFloatBytes));
+  // A vector at a time where the channels are contiguous on both sides, else an element at a time.
+  CopyKernel plain() {
+    const bool contiguous =
+        from_.channel == size_of(from_.type) && to_.channel == size_of(to_.type);
+    if (contiguous) join_into_words();
+    const int width = contiguous ? k_.lanes() : 1;
+    const int64_t at_once = int64_t{4} * width;
+    // The hardware does not follow short stretches that are far apart.
+    constexpr int64_t kPixelsAhead = 16;
+    const bool is_sparse = contiguous && from_.pixel > 2 * channels_ * from_.channel;
+    const auto copy = [&](const Cursor& cursor, int64_t count) {
+      for (int64_t i = 0; i < count; i += width) {
+        const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
+        const Address from = cursor.from + i * from_.channel;
+        if (is_sparse && i * from_.channel % kLineBytes == 0)
+          k_.prefetch_l2(from + kPixelsAhead * from_.pixel);
+        store(cursor.to + i * to_.channel, adjusted(load(from, lanes), cursor, i, lanes), lanes);
+      }
+      next_channels(cursor, count);
+    };
+    for_each_row(first(), [&](const Cursor& pixel) {
+      k_.repeat(k_.argument(offsetof(CopyArguments, count)), [&] {
+        const Cursor cursor = fork(pixel);
+        k_.repeat(channels_ / at_once, [&] { copy(cursor, at_once); });
+        copy(cursor, channels_ % at_once);
+        advance(pixel, from_.pixel, to_.pixel);
       });
     });
-    channel.advance(k, count * from.channel, count * to.channel);
+    return CopyKernel(k_);
+  }
+
+  // Pixels are innermost, so that the channels-first side is touched in long runs.
+  CopyKernel transposing(int pixels) {
+    const Cursor channel = first();
+    k_.for_each_vector(channels_, [&](int count) {
+      for_each_row(channel, [&](const Cursor& cursor) {
+        // The first turn does the bulk and the second the tail, with the same code.
+        const Int steps = k_.argument(offsetof(CopyArguments, count));
+        k_.repeat(2, [&] {
+          k_.repeat(steps, [&] { transpose_square(cursor, count, pixels); });
+          k_.advance(steps, k_.argument(offsetof(CopyArguments, tail)));
+          k_.advance(cursor.from,
+                     k_.scaled(k_.argument(offsetof(CopyArguments, shift)), from_.pixel));
+          k_.advance(cursor.to, k_.scaled(k_.argument(offsetof(CopyArguments, shift)), to_.pixel));
+        });
+      });
+      next_channels(channel, count);
+    });
+    return CopyKernel(k_);
+  }
+
+ private:
+  // A source and a target that move together.
+  struct Cursor {
+    Int from;
+    Int to;
+    Int offsets;
   };
-  k.for_each_vector(channels, next_channels);
-  return CopyKernel(k);
+
+  bool has_offsets() const { return conversion_ == Conversion::add_offset; }
+
+  Cursor first() {
+    return {k_.argument(offsetof(CopyArguments, from)), k_.argument(offsetof(CopyArguments, to)),
+            has_offsets() ? k_.argument(offsetof(CopyArguments, offsets)) : Int{}};
+  }
+
+  // Only a cursor that moves along the channels needs offsets of its own.
+  Cursor fork(const Cursor& cursor, bool moves_channels = true) {
+    return {k_.pointer(cursor.from + 0), k_.pointer(cursor.to + 0),
+            has_offsets() && moves_channels ? k_.pointer(cursor.offsets + 0) : cursor.offsets};
+  }
+
+  void advance(const Cursor& cursor, int64_t from_bytes, int64_t to_bytes) {
+    k_.advance(cursor.from, from_bytes);
+    k_.advance(cursor.to, to_bytes);
+  }
+
+  void next_channels(const Cursor& cursor, int64_t count) {
+    advance(cursor, count * from_.channel, count * to_.channel);
+    if (has_offsets()) k_.advance(cursor.offsets, count * size_of(Type::s32));
+  }
+
+  // Calls `body` with a cursor of its own for each row.
+  void for_each_row(const Cursor& start, const std::function<void(const Cursor&)>& body) {
+    const Cursor row = fork(start, false);
+    k_.repeat(k_.argument(offsetof(CopyArguments, rows)), [&] {
+      body(fork(row, false));
+      advance(row, from_.row, to_.row);
+    });
+  }
+
+  bool converts() const { return conversion_ == Conversion::value && from_.type != to_.type; }
+
+  // Elements that keep their size fill the lanes, several to each.
+  void join_into_words() {
+    const int64_t bytes = channels_ * size_of(from_.type);
+    if (converts() || has_offsets() || bytes % kFloatBytes != 0) return;
+    channels_ = bytes / kFloatBytes;
+    from_.type = to_.type = Type::f32;
+    from_.channel = to_.channel = kFloatBytes;
+  }
+
+  Vec load(Address address, int count) {
+    return converts() ? k_.load(address, count, from_.type)
+                      : k_.load_bits(address, count, from_.type);
+  }
+
+  void store(Address address, Vec value, int count) {
+    converts() ? k_.store(address, value, count, to_.type)
+               : k_.store_bits(address, value, count, to_.type);
+  }
+
+  // Of a vector with channels in its lanes.
+  Vec adjusted(Vec value, const Cursor& cursor, int64_t channel, int count) {
+    if (conversion_ == Conversion::unsign) return bit_xor(value, k_.constant_bits(0x80808080));
+    if (!has_offsets()) return value;
+    return bit_add(value, k_.operand(cursor.offsets + channel * size_of(Type::s32), count));
+  }
+
+  // What comes next of each channel. Channels that lie close together, as the taps of weights do,
+  // are one short stretch, and then it is a later row that comes next.
+  void prefetch_planar(Int start, RunStrides planar, int64_t channels) {
+    constexpr int64_t kRowsAhead = 4;
+    if (planar.channel > 0 && planar.channel <= kLineBytes) {
+      for (int64_t i = 0; i < channels * planar.channel; i += kLineBytes) {
+        k_.prefetch_l2(start + (i + kRowsAhead * planar.row));
+      }
+      return;
+    }
+    for (int64_t i = 0; i < channels; ++i)
+      k_.prefetch_l1(start + (i * planar.channel + kLineBytes));
+  }
+
+  void transpose_square(const Cursor& cursor, int channels, int pixels) {
+    const bool gathers = to_.channel == size_of(to_.type);
+    const int rows = gathers ? channels : pixels;
+    const int columns = gathers ? pixels : channels;
+    prefetch_planar(gathers ? cursor.from : cursor.to, gathers ? from_ : to_, channels);
+    std::vector<std::optional<Vec>> square(k_.lanes());
+    for (int i = 0; i < rows; ++i) {
+      const Vec row = load(cursor.from + i * (gathers ? from_.channel : from_.pixel), columns);
+      square[i] = gathers ? row : adjusted(row, cursor, 0, channels);
+    }
+    transpose(k_, square, columns);
+    for (int i = 0; i < columns; ++i) {
+      if (const std::optional<Vec> row = square[i]) {
+        store(cursor.to + i * (gathers ? to_.pixel : to_.channel),
+              gathers ? adjusted(*row, cursor, 0, channels) : *row, rows);
+      }
+    }
+    advance(cursor, pixels * from_.pixel, pixels * to_.pixel);
+  }
+
+  Builder k_;
+  int64_t channels_;
+  RunStrides from_;  // In bytes.
+  RunStrides to_;
+  Conversion conversion_;
+};
+
+RunStrides within_block(RunStrides strides) {
+  return {strides.pixel, strides.block > 1 ? 1 : strides.channel, strides.row, strides.type};
+}
+
+int64_t left_in_block(RunStrides strides, int64_t channel) {
+  return strides.block > 1 ? strides.block - (channel & (strides.block - 1)) : kHuge;
+}
+
+int64_t channel_bytes(RunStrides strides, int64_t channel) {
+  const int64_t blocks = quotient(channel, strides.block);
+  return (blocks * strides.channel + channel - blocks * strides.block) * size_of(strides.type);
 }
 
 }  // namespace
 
 Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
-               int64_t usual_pixels)
+               int64_t usual_pixels, Conversion conversion)
     : channels_(channels), from_(from), to_(to) {
+  if (from.block > 1 || to.block > 1) {
+    const int64_t most = std::min({channels, left_in_block(from, 0), left_in_block(to, 0)});
+    for (int64_t count = 1; count <= most; count *= 2) {
+      parts_.emplace_back(target, count, within_block(from), within_block(to), usual_pixels,
+                          conversion);
+    }
+    return;
+  }
   if (channels == 1) from.channel = to.channel = 1;
   const bool contiguous = from.channel == 1 && to.channel == 1;
-  if (contiguous && from.pixel == channels && to.pixel == channels) return;
+  if (contiguous && from.pixel == channels && to.pixel == channels &&
+      keeps_bits(from, to, conversion))
+    return;
+  const auto writer = [&] { return CopyWriter(target, channels, from, to, conversion); };
   if (!contiguous &&
       ((from.pixel == 1 && to.channel == 1) || (from.channel == 1 && to.pixel == 1))) {
     constexpr int kShortRun = 4;
     const int widest = static_cast<int>(std::min<int64_t>(usual_pixels, target.lanes));
-    if (widest > 1) {
-      steps_.push_back({widest, generate_transposing(target, channels, from, to, widest)});
-    }
-    if (widest > kShortRun) {
-      steps_.push_back({kShortRun, generate_transposing(target, channels, from, to, kShortRun)});
-    }
+    if (widest > 1) steps_.push_back({widest, writer().transposing(widest)});
+    if (widest > kShortRun) steps_.push_back({kShortRun, writer().transposing(kShortRun)});
   }
-  steps_.push_back({1, generate_plain(target, channels, from, to)});
+  steps_.push_back({1, writer().plain()});
 }
 
-void Copier::operator()(const float* from, float* to, int64_t pixels, int64_t rows) const {
+void Copier::operator()(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
+                        const int32_t* offsets) const {
+  if (!parts_.empty()) return copy_blocks(from, to, pixels, rows, first, offsets);
   for (const Step& step : steps_) {
     if (step.pixels > pixels) continue;
     const int64_t rest = pixels % step.pixels;
-    return step.kernel(
-        {from, to, pixels / step.pixels, rows, rest > 0 ? 1 : 0, rest - step.pixels});
+    return step.kernel({from, to, offsets != nullptr ? offsets + first : nullptr,
+                        pixels / step.pixels, rows, rest > 0 ? 1 : 0, rest - step.pixels});
   }
-  for (int64_t row = 0; row < rows; ++row) {
-    std::memcpy(static_cast<void*>(to + row * to_.row),
-                static_cast<const void*>(from + row * from_.row),
-                pixels * channels_ * sizeof(float));
+  const int64_t size = size_of(from_.type);
+  for (int64_t row = 0; pixels > 0 && row < rows; ++row) {
+    std::memcpy(moved(to, row * to_.row * size), moved(from, row * from_.row * size),
+                pixels * channels_ * size);
+  }
+}
+
+void Copier::copy_blocks(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
+                         const int32_t* offsets) const {
+  const int64_t end = first + channels_;
+  for (int64_t channel = first; channel < end;) {
+    const auto most = static_cast<uint64_t>(
+        std::min({end - channel, left_in_block(from_, channel), left_in_block(to_, channel)}));
+    parts_[std::bit_width(most) - 1](
+        moved(from, channel_bytes(from_, channel) - channel_bytes(from_, first)),
+        moved(to, channel_bytes(to_, channel) - channel_bytes(to_, first)), pixels, rows, channel,
+        offsets);
+    channel += static_cast<int64_t>(std::bit_floor(most));
   }
 }
 

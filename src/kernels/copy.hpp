@@ -1,4 +1,5 @@
-// Staging's copies: rows of pixels, each with all its channels, from one layout to another.
+// Staging's copies: rows of pixels, each with all its channels, from one layout and type to
+// another.
 #pragma once
 
 #include <cstdint>
@@ -8,16 +9,26 @@
 
 namespace tilefold::impl {
 
-// In floats.
+// In elements.
 struct RunStrides {
   int64_t pixel = 0;
-  int64_t channel = 1;
+  int64_t channel = 1;  // From block to block, if there are blocks.
   int64_t row = 0;
+  Type type = Type::f32;
+  int64_t block = 1;
+};
+
+// What a copy does to each element.
+enum class Conversion {
+  value,       // Keeps its value, and between equal types its bits.
+  unsign,      // From s8 to u8, adding 128.
+  add_offset,  // Between integer types, adding its channel's offset.
 };
 
 struct CopyArguments {
-  const float* from;
-  float* to;
+  const void* from;
+  void* to;
+  const int32_t* offsets;
   int64_t count;  // Of steps along a row.
   int64_t rows = 1;
 
@@ -30,9 +41,11 @@ class Copier {
  public:
   // Runs of `usual_pixels` or more are the fastest.
   Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
-         int64_t usual_pixels);
+         int64_t usual_pixels, Conversion conversion = Conversion::value);
 
-  void operator()(const float* from, float* to, int64_t pixels, int64_t rows = 1) const;
+  // Both point to channel `first`, which says where blocks end and which of `offsets` apply.
+  void operator()(const void* from, void* to, int64_t pixels, int64_t rows = 1, int64_t first = 0,
+                  const int32_t* offsets = nullptr) const;
 
  private:
   struct Step {
@@ -40,10 +53,14 @@ class Copier {
     jit::Kernel<CopyArguments> kernel;
   };
 
+  void copy_blocks(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
+                   const int32_t* offsets) const;
+
   int64_t channels_;
   RunStrides from_;
   RunStrides to_;
-  std::vector<Step> steps_;  // Widest first. None where memcpy does the job.
+  std::vector<Step> steps_;    // Widest first. None where memcpy does the job.
+  std::vector<Copier> parts_;  // For 1, 2, 4... channels that lie within a block.
 };
 
 }  // namespace tilefold::impl

@@ -38,7 +38,7 @@ void write_dot_tile(Builder& k, const Dot& dot, const Epilogue& epilogue,
   for (Vec& sum : sums) sum = k.variable(0.F);
   const Int input = k.argument(offsetof(ReduceArguments, input));
   k.advance(input, k.scaled(column, dot.column_stride * kFloatBytes));
-  for_each_tap(k, input, k.argument(offsetof(ReduceArguments, weights)), [&](Int a, Int b) {
+  for_each_tap(k, input, {}, [&](Int a, Int b) {
     k.for_each_vector(dot.depth, [&](int lanes) {
       std::array<Vec, kMostDotChannels> weights;
       for (int j = 0; j < dot.channels; ++j) {

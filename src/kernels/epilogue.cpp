@@ -23,7 +23,8 @@ struct Cell {
   int count;
 
   int64_t bytes_into(const Epilogue::Access& tensor) const {
-    return (row * tensor.row + column * tensor.column + channel * tensor.channel) * kFloatBytes;
+    return (row * tensor.row + column * tensor.column + channel * tensor.channel) *
+           size_of(tensor.type);
   }
 };
 
@@ -43,7 +44,8 @@ Int locate(Builder& k, const Epilogue& epilogue, int index, const TilePlace& pla
   const Epilogue::Access& tensor = epilogue.tensors[index];
   const Int origin = k.load_int(k.argument(place.tensors_field) + index * int64_t{sizeof(float*)});
   const auto move = [&](const std::optional<Int>& coordinate, int64_t stride) {
-    if (coordinate && stride != 0) k.advance(origin, k.scaled(*coordinate, stride * kFloatBytes));
+    if (!coordinate || stride == 0) return;
+    k.advance(origin, k.scaled(*coordinate, stride * size_of(tensor.type)));
   };
   move(place.row, tensor.row);
   move(place.column, tensor.column);
@@ -79,7 +81,7 @@ Vec activate(const PostOp& op, Vec x) {
 
 Vec combine(const PostOp& op, Vec x, Vec y) {
   switch (op.kind) {
-    case Kind::sum: return fma(y, op.alpha, x);
+    case Kind::sum: return fma(op.beta == 0 ? y : y - op.beta, op.alpha, x);
     case Kind::add: return x + y;
     case Kind::sub: return x - y;
     case Kind::mul: return x * y;
@@ -108,7 +110,9 @@ void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const 
     if (done[first]) continue;
     const Cell& cell = cells[first];
     const Address address = origin + cell.bytes_into(tensor);
-    const Vec y = tensor.channel == 0 ? k.broadcast(address) : k.load(address, cell.count);
+    const Type type = op.sum_type.value_or(tensor.type);
+    const Vec y =
+        tensor.channel == 0 ? k.broadcast(address, type) : k.load(address, cell.count, type);
     for (size_t i = first; i < cells.size(); ++i) {
       if (done[i] || cells[i].bytes_into(tensor) != address.offset) continue;
       if (tensor.channel != 0 && cells[i].count != cell.count) continue;
@@ -121,6 +125,12 @@ void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const 
 void finish_in_registers(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                          const TilePlace& place, std::vector<Vec>& values) {
   const std::vector<Cell> cells = cells_of(shape, k.lanes());
+  Type type = epilogue.tensors[0].type;
+  if (epilogue.integer_sums && type == Type::s32 && epilogue.post_ops.empty()) {
+    type = Type::f32;  // Which stores the bits.
+  } else if (epilogue.integer_sums) {
+    for (Vec& value : values) value = to_float(value);
+  }
   for (const PostOp& op : epilogue.post_ops) {
     if (takes_operand(op.kind) || op.kind == Kind::sum) {
       combine_tile(k, epilogue, op, place, cells, values);
@@ -130,7 +140,7 @@ void finish_in_registers(Builder& k, const Epilogue& epilogue, const TileShape& 
   }
   const Int output = locate(k, epilogue, 0, place);
   for (size_t i = 0; i < cells.size(); ++i) {
-    k.store(output + cells[i].bytes_into(epilogue.tensors[0]), values[i], cells[i].count);
+    k.store(output + cells[i].bytes_into(epilogue.tensors[0]), values[i], cells[i].count, type);
   }
 }
 
@@ -163,7 +173,7 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
 
 void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<Vec> sums) {
-  constexpr size_t kShortChain = 6;
+  constexpr size_t kShortChain = 8;
   constexpr size_t kSmallTile = 6;  // With math::kMathRegisters, it fits any target.
   const bool is_long = epilogue.post_ops.size() > kShortChain ||
                        std::ranges::any_of(epilogue.post_ops, is_transcendental);
@@ -179,7 +189,8 @@ std::vector<Vec> load_tile(Builder& k, const Epilogue& epilogue, const TileShape
   const Int output = locate(k, epilogue, 0, place);
   std::vector<Vec> values;
   for (const Cell& cell : cells_of(shape, k.lanes())) {
-    values.push_back(k.load(output + cell.bytes_into(epilogue.tensors[0]), cell.count));
+    values.push_back(k.load(output + cell.bytes_into(epilogue.tensors[0]), cell.count,
+                            epilogue.tensors[0].type));
   }
   return values;
 }
@@ -190,7 +201,7 @@ void prefetch_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
     const Epilogue::Access& tensor = epilogue.tensors[index];
     if (tensor.channel == 0 || tensor.column == 0) continue;
     const Int origin = locate(k, epilogue, index, place);
-    for (const Cell& cell : cells_of(shape, kLineFloats)) {
+    for (const Cell& cell : cells_of(shape, static_cast<int>(kLineBytes / size_of(tensor.type)))) {
       k.prefetch_l2(origin + cell.bytes_into(tensor));
     }
   }

@@ -11,15 +11,19 @@
 namespace tilefold::impl {
 
 struct Epilogue {
-  // Strides in floats. That of the channels is 1, or 0 for an operand that is the same in each.
+  // Strides in elements. That of the channels is 1, or 0 for an operand that is the same in each.
   struct Access {
     int64_t row = 0;
     int64_t column = 0;
     int64_t channel = 1;
+    Type type = Type::f32;
   };
 
   std::vector<PostOp> post_ops;
   std::vector<Access> tensors;  // The output, then the operands.
+
+  // The sums are s32, not f32. They go to an s32 output as they are if there are no post-ops.
+  bool integer_sums = false;
 };
 
 // A register tile: rows x columns pixels, each with enough vectors for `channels`.

@@ -40,7 +40,14 @@ class GemmWriter {
     const TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column_};
 
     std::vector<Vec> sums(vectors_ * gemm_.rows * columns);
-    for (Vec& sum : sums) sum = k_.variable(0.F);
+    if (gemm_.has_start) {
+      const Int start = k_.argument(offsetof(ReduceArguments, start));
+      for (int64_t i = 0; i < std::ssize(sums); ++i) {
+        sums[i] = k_.load(start + i % vectors_ * k_.vector_bytes());
+      }
+    } else {
+      for (Vec& sum : sums) sum = k_.variable(0.F);
+    }
     if (gemm_.ending == Ending::as_told) if_resumed([&] { resume(sums, false); });
     multiply(sums, columns);
     const auto finish = [&] { finish_tile(k_, epilogue_, shape, place, sums); };
@@ -59,12 +66,12 @@ class GemmWriter {
   void multiply(const std::vector<Vec>& sums, int columns) {
     const Int input =
         at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
-    for_each_tap(k_, input, k_.argument(offsetof(ReduceArguments, weights)), [&](Int a, Int b) {
+    for_each_tap(k_, input, {}, [&](Int a, Int b) {
       const int64_t unrolled = unrolled_steps(gemm_);
       const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
       const auto step_at = [&](int64_t i) {
         const std::vector<Address> pixels = pixels_at(a + i * input_bytes, columns);
-        k_.accumulate_tile(sums, pixels, b + i * weight_bytes_);
+        k_.accumulate_tile(sums, pixels, b + i * weight_bytes_, gemm_.product);
         prefetch_weights(b + i * weight_bytes_);
         prefetch_input(pixels.back(), i);
       };

@@ -1,4 +1,5 @@
 // Batch-reduce GEMM. Pixels are its M, output channels its N and `depth` its K.
+// Its operands are 32-bit words, each of which may hold several input channels.
 // In a weight gradient, input channels take the place of pixels, and pixels that of the depth.
 #pragma once
 
@@ -24,7 +25,7 @@ struct Gemm {
   int channels = 1;
   int64_t depth = 1;
 
-  // Of the input, in floats.
+  // Of the input, in words.
   int64_t row_stride = 0;
   int64_t column_stride = 0;
   int64_t depth_stride = 1;
@@ -34,6 +35,9 @@ struct Gemm {
 
   Ending ending = Ending::epilogue;
   bool weights_stay_in_l1 = false;
+
+  Product product = Product::f32;
+  bool has_start = false;  // The sums start from the call's `start`, not from 0.
 };
 
 // With less depth than this, prefetching the weights costs more than it saves.

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+
+#include "base/type.hpp"
 
 namespace tilefold::impl {
 
@@ -44,11 +47,12 @@ constexpr bool is_known(PostOpKind kind) {
 struct PostOp {
   PostOpKind kind{};
   float alpha = 0;
-  float beta = 0;
+  float beta = 0;  // The zero point of a sum.
   int tensor = 0;  // Which of the epilogue's tensors is the operand. `sum` reads 0, the output.
+  std::optional<Type> sum_type{};  // If it is not the output's.
 };
 
 constexpr int kMaxPostOps = 256;
-constexpr int kMaxEpilogueTensors = kMaxPostOps + 2;  // With the output and the bias.
+constexpr int kMaxEpilogueTensors = kMaxPostOps + 5;  // With the output, the bias and int8's.
 
 }  // namespace tilefold::impl

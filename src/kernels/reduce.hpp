@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/arithmetic.hpp"
@@ -58,11 +59,11 @@ inline Prefetches take_steps(Prefetches& streams, int64_t steps) {
 using PrefetchPaces = std::array<int64_t, kPrefetchStreams>;
 
 struct ReduceArguments {
-  const float* input = nullptr;
+  const void* input = nullptr;
   const float* weights = nullptr;
   const Tap* taps = nullptr;
-  int64_t tap_count = 0;            // May be 0.
-  float* const* tensors = nullptr;  // The epilogue's.
+  int64_t tap_count = 0;           // May be 0.
+  void* const* tensors = nullptr;  // The epilogue's.
 
   // A sum that is too long for the cache takes several calls, and waits between them here.
   float* partial = nullptr;
@@ -70,12 +71,16 @@ struct ReduceArguments {
   int64_t finish = 1;  // End in the epilogue, not in `partial`.
 
   Prefetches prefetch{};
+
+  const int32_t* start = nullptr;  // For a GEMM whose sums start from a value for each channel.
+  int64_t matrix_shape = 0;        // Kernels note here how they left the matrices configured.
 };
 
 using ReduceKernel = jit::Kernel<ReduceArguments>;
 
 // Records a loop over the taps. `body` gets a tap's input and weights, and may advance them.
-void for_each_tap(jit::Builder& k, jit::Int input, jit::Int weights,
+// Without `weights`, they are the call's.
+void for_each_tap(jit::Builder& k, jit::Int input, std::optional<jit::Int> weights,
                   const std::function<void(jit::Int, jit::Int)>& body);
 
 // Records loops over tiles that split the columns evenly: 14 by 6 is 5 + 5 + 4.

@@ -41,6 +41,8 @@ class WindowWriter {
     int64_t group_input;
   };
 
+  int64_t input_bytes() const { return size_of(window_.input_type); }
+
   int64_t input_column(int64_t column, int64_t tap) const {
     return column * window_.stride + tap * window_.dilation;
   }
@@ -52,7 +54,7 @@ class WindowWriter {
 
   void all_channels(Range columns) {
     const Int input = k_.argument(offsetof(ReduceArguments, input));
-    k_.advance(input, k_.scaled(column_, window_.stride * window_.column_stride * kFloatBytes));
+    k_.advance(input, k_.scaled(column_, window_.stride * window_.column_stride * input_bytes()));
     const Int weights = k_.argument(offsetof(ReduceArguments, weights));
     const Int channel = k_.integer(0);
     const auto next_vector = [&](int64_t groups) {
@@ -77,7 +79,7 @@ class WindowWriter {
       });
       streams.put_back();  // A long epilogue needs the registers.
       if (!is_gradient_) finish_tile(k_, epilogue_, shape, place, sums);
-      k_.advance(input, groups * window_.group_inputs * kFloatBytes);
+      k_.advance(input, groups * window_.group_inputs * input_bytes());
       k_.advance(weights, outputs * kFloatBytes);
       k_.advance(channel, outputs);
     };
@@ -108,7 +110,9 @@ class WindowWriter {
     }
     for (const auto& [column, products] : readers) {
       const Vec value = load_input(term, column);
-      for (const auto& [sum, factor] : products) k_.accumulate(sum, value, factor);
+      for (const auto& [sum, factor] : products) {
+        k_.accumulate(sum, value, factor, window_.product);
+      }
     }
     for (int64_t i = 0; is_gradient_ && i < taps.size(); ++i) {
       k_.store(weight_at(taps.begin + i), weights[i], lanes);
@@ -117,8 +121,9 @@ class WindowWriter {
 
   // Gives each lane the term's input of its own group.
   Vec load_input(const Term& term, int64_t column) {
-    const Vec loaded = k_.load(term.input + column * window_.column_stride * kFloatBytes,
-                               static_cast<int>(term.groups * window_.group_inputs));
+    const Vec loaded =
+        k_.load(term.input + column * window_.column_stride * input_bytes(),
+                static_cast<int>(term.groups * window_.group_inputs), window_.input_type);
     if (window_.group_inputs * window_.group_outputs == 1) return loaded;
     jit::Lanes pattern{};
     for (int64_t lane = 0; lane < term.groups * window_.group_outputs; ++lane) {

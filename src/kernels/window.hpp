@@ -31,10 +31,13 @@ struct Window {
   // which is left out of the sums. Each tile that meets some is generated on its own.
   Range inside{0, kHuge};
 
-  // In floats. Weights are [tap][input of the group][output].
+  // In elements. Weights are [tap][input of the group][output].
   int64_t column_stride = 0;
   int64_t weight_row_stride = 0;
   int64_t weight_tap_stride = 0;
+
+  Type input_type = Type::f32;  // f32 is also any word that is taken as it is.
+  Product product = Product::f32;
 };
 
 // How many prefetch steps a call makes for each entry of the table.

@@ -119,7 +119,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
   const int64_t plane_bytes = shape.plane_stride * kFloatBytes;
   const int64_t half_row_bytes = width * k.vector_bytes();
   const Int half_done = k.local(std::ssize(vertical) * half_row_bytes);
-  const Int offset = k.integer(0);
+  const Int offset = k.integer(0);  // Into a pixel.
   k.for_each_vector(channels, [&](int lanes) {
     const Int pixels = k.argument(offsetof(ForwardArguments, pixels));
     const Int column = k.pointer(half_done + 0);
@@ -129,8 +129,8 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
       for (int64_t i = 0; i < height; ++i) {
         const Int pixel = k.load_int(pixels + i * int64_t{sizeof(float*)});
         k.advance(pixel, offset);
-        inputs[i] = k.load(pixel + 0, lanes);
-        k.prefetch_l2(pixel + shape.next_tile * kFloatBytes);
+        inputs[i] = k.load(pixel + 0, lanes, shape.type);
+        k.prefetch_l2(pixel + shape.next_tile * size_of(shape.type));
       }
       if (shape.adds_pixels) {
         k.assign(total, std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]) + total);
@@ -142,7 +142,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     });
     const Int row = k.pointer(half_done + 0);
     const Int planes = k.argument(offsetof(ForwardArguments, planes));
-    k.advance(planes, offset);
+    k.advance(planes, k.scaled(offset, kFloatBytes / size_of(shape.type)));
     k.repeat(std::ssize(vertical), [&] {
       multiplier.apply(
           horizontal, load_all(k, row + 0, k.vector_bytes(), width, k.lanes()),
@@ -151,7 +151,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
       k.advance(planes, std::ssize(horizontal) * plane_bytes);
     });
     if (shape.adds_pixels) k.store(planes + 0, total);
-    k.advance(offset, k.vector_bytes());
+    k.advance(offset, k.lanes() * size_of(shape.type));
   });
   return ForwardTransform(k);
 }

@@ -13,7 +13,7 @@ constexpr int kMaxTilePositions = 64;
 struct ForwardArguments {
   // A pointer for each pixel, column by column. Padding points to zeros, so no tile is a special
   // case and no stride is built into the kernel.
-  const float* const* pixels;
+  const void* const* pixels;
   float* planes;  // Written in whole vectors.
 };
 
@@ -23,8 +23,9 @@ struct TransformShape {
   Matrix vertical;
   Matrix horizontal;
   int64_t plane_stride = 0;  // In floats.
-  int64_t next_tile = 0;     // It prefetches this many floats past each load.
+  int64_t next_tile = 0;     // It prefetches this many elements past each load.
   bool adds_pixels = false;  // Into one more plane, after the others.
+  Type type = Type::f32;     // Of the pixels.
 };
 
 // Transforms inputs, or the outputs' gradient.
@@ -45,8 +46,8 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
 
 struct InverseArguments {
   const float* planes;
-  float* const* tensors;  // The epilogue's.
-  int64_t rows;           // Fewer than the tile has, at the image's lower edge.
+  void* const* tensors;  // The epilogue's.
+  int64_t rows;          // Fewer than the tile has, at the image's lower edge.
 
   // Set to other than 0, with nothing written, if a sum is not finite or is so large that the
   // transform might overflow. The test comes before the post-ops, some of which hide an infinity.

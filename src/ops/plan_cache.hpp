@@ -13,7 +13,7 @@
 
 namespace tilefold::impl {
 
-// All of a call that its plan depends on. Of the tensors, that is their shapes and strides.
+// All of a call that its plan depends on. Of the tensors, that is all but their data.
 struct PlanKey {
   std::span<const Tensor> tensors;
   std::span<const Tensor> operands{};
@@ -59,13 +59,10 @@ class PlanCache {
   };
 
   std::shared_ptr<const Entry> look_up(const PlanKey& key, Keep keep) const {
-    const auto same_layout = [](const Tensor& a, const Tensor& b) {
-      return a.shape == b.shape && a.strides == b.strides;
-    };
     const auto serves = [&](const Record& record) {
       return record.workers == key.workers && record.variant == key.variant &&
-             std::ranges::equal(record.tensors, key.tensors, same_layout) &&
-             std::ranges::equal(record.operands, key.operands, same_layout);
+             std::ranges::equal(record.tensors, key.tensors, &Tensor::is_like) &&
+             std::ranges::equal(record.operands, key.operands, &Tensor::is_like);
     };
     const std::lock_guard lock(locks_.quick);
     auto place = std::ranges::find_if(prepared_, serves);

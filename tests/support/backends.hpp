@@ -18,7 +18,7 @@ inline void PrintTo(const Target& target, std::ostream* out) {
 class BackendTest : public testing::TestWithParam<Target> {
  protected:
   void SetUp() override {
-    if (GetParam().isa > best_isa()) GTEST_SKIP() << "this CPU lacks " << isa_name(GetParam().isa);
+    if (!can_run(GetParam().isa)) GTEST_SKIP() << "this CPU lacks " << isa_name(GetParam().isa);
   }
   static bool is_native() { return GetParam().isa != Isa::interpreter; }
 };

@@ -50,7 +50,8 @@ Case::Case(const CaseSpec& spec) : spec_(spec), arena_(spec.guard_start), refere
     cli::View operand = old_output_;
     if (takes_operand(op.kind)) operand = arena_.make_tensor(op.operand_shape, op.order);
     if (takes_operand(op.kind) && op.per_call) operands_.push_back(to_tensor(operand));
-    reference_.post_ops.push_back({static_cast<int32_t>(op.kind), op.alpha, op.beta, operand});
+    const float beta = op.kind == PostOpKind::sum ? 0 : op.beta;
+    reference_.post_ops.push_back({static_cast<int32_t>(op.kind), op.alpha, beta, operand});
   }
 }
 

@@ -28,8 +28,9 @@ bool fits_32_bits(int64_t value) {
 Emitter::Emitter(const Program& program, const Target& target, std::span<uint8_t> buffer)
     : CodeGenerator(buffer.size(), buffer.data()),
       program_(program),
+      target_(target),
       lanes_(target.lanes),
-      avx512_(target.isa == Isa::avx512),
+      avx512_(target.isa >= Isa::avx512),
       registers_(program, kIntegers, avx512_ ? ~0U : 0xffffU, Operand::RDI) {}
 
 size_t Emitter::emit() {
@@ -40,10 +41,15 @@ size_t Emitter::emit() {
   prologue();
   for (const Instruction& instruction : program_.instructions) {
     now_ = &instruction;
-    if (!emit_integer() && !emit_control()) emit_vector();
+    if (!emit_integer() && !emit_control() && !emit_matrix()) emit_vector();
     registers_.next();
   }
   epilogue();
+  if (!own_constants_.empty()) nop(-getSize() % sizeof(Lanes));
+  for (auto& [lanes, label] : own_constants_) {
+    L(label);
+    for (const uint32_t lane : lanes) dd(lane);
+  }
   return entry;
 }
 
@@ -146,7 +152,7 @@ bool Emitter::emit_control() {
 }
 
 Assembly assemble(const Program& program, const Target& target) {
-  constexpr size_t kMostBytesPerInstruction = 80;
+  constexpr size_t kMostBytesPerInstruction = 144;
   const size_t capacity = program.constants.size() * sizeof(Lanes) +
                           program.instructions.size() * kMostBytesPerInstruction + kPageBytes;
   const Buffer buffer(static_cast<int64_t>(capacity));

@@ -1,9 +1,11 @@
-// The AVX2 and AVX-512 back ends. They differ only in partial vectors, selection and shuffles.
+// The x86 back ends. AVX2 and AVX-512 differ in partial vectors, selection and shuffles, and each
+// extension adds a few operations.
 #pragma once
 
 #include <xbyak/xbyak.h>
 
 #include <deque>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -24,6 +26,7 @@ class Emitter : private Xbyak::CodeGenerator {
 
  private:
   using Vector = Xbyak::Ymm;  // Holds a Zmm too.
+  using Type = impl::Type;    // Not the base class's.
 
   // emitter.cpp
   void prologue();
@@ -41,13 +44,6 @@ class Emitter : private Xbyak::CodeGenerator {
   void emit_select();
   void emit_shuffle();
   void emit_non_finite();
-  void emit_load();
-  void emit_store();
-  void load_quad(const Xbyak::Xmm& quad, const Xbyak::RegExp& from, int64_t count);
-  void store_quad(const Xbyak::RegExp& to, const Xbyak::Xmm& quad, int64_t count);
-  void reserve_masks();
-  void set_mask(const Xbyak::Opmask& mask, int64_t count, const Xbyak::Reg32& through);
-  Xbyak::Opmask mask_of_first(int64_t count);
   void move(const Vector& to, const Source& from);
   Vector vector(int index) const;
   Vector result(std::initializer_list<Source> reusable = {});
@@ -55,6 +51,28 @@ class Emitter : private Xbyak::CodeGenerator {
   Vector in_register(const Source& source);
   const Xbyak::Operand& operand(const Source& source);
   Xbyak::Address constant(int64_t index);
+  Xbyak::Address own_constant(const Lanes& lanes);
+  Xbyak::Address splat(uint32_t bits);
+
+  // memory.cpp
+  void emit_load();
+  void emit_store();
+  void load_words(const Vector& to);
+  void store_words(const Vector& from);
+  void store_narrow(const Vector& from, int first_byte);
+  void store_packed(const Xbyak::Xmm& elements);
+  void store_bf16(const Vector& value);
+  void store_integers(const Vector& value);
+  void load_bytes(const Xbyak::Xmm& to, const Xbyak::RegExp& from, int64_t count);
+  void store_bytes(const Xbyak::RegExp& to, const Xbyak::Xmm& from, int64_t count);
+  Xbyak::Address masked_location();
+  void reserve_masks();
+  void set_mask(const Xbyak::Opmask& mask, int64_t count, const Xbyak::Reg32& through);
+  Xbyak::Opmask mask_of_first(int64_t count);
+
+  // products.cpp
+  void emit_dot();
+  bool emit_matrix();
 
   struct Bracket {
     Xbyak::Label middle;
@@ -62,12 +80,15 @@ class Emitter : private Xbyak::CodeGenerator {
   };
 
   const Program& program_;
+  Target target_;
   int lanes_;
+
   bool avx512_;
   Registers registers_;
   const Instruction* now_ = nullptr;
   std::deque<Bracket> brackets_;
-  std::vector<int64_t> mask_counts_;  // Of k1, k2 and so on.
+  std::vector<int64_t> mask_counts_;             // Of k1, k2 and so on.
+  std::map<Lanes, Xbyak::Label> own_constants_;  // They follow the code.
   Vector register_operand_;
   Xbyak::Address memory_operand_ = ptr[rax];
 };

@@ -8,10 +8,8 @@
 namespace tilefold::impl::jit::x86 {
 namespace {
 
-using Xbyak::Opmask;
 using Xbyak::Xmm;
 
-constexpr size_t kReservedMasks = 6;  // k1 to k6. k7 serves one instruction at a time.
 constexpr uint8_t kEqual = 0x00;
 constexpr uint8_t kUnordered = 0x03;
 constexpr uint8_t kLess = 0x11;
@@ -60,6 +58,16 @@ Xbyak::Address Emitter::constant(int64_t index) {
   return ptr[rip + static_cast<const void*>(getCode() + index * sizeof(Lanes))];
 }
 
+Xbyak::Address Emitter::own_constant(const Lanes& lanes) {
+  return ptr[rip + own_constants_[lanes]];
+}
+
+Xbyak::Address Emitter::splat(uint32_t bits) {
+  Lanes lanes;
+  lanes.fill(bits);
+  return own_constant(lanes);
+}
+
 // Valid until the next call.
 const Xbyak::Operand& Emitter::operand(const Source& source) {
   if (source.is_value() || (source.kind == Source::Kind::broadcast && !avx512_)) {
@@ -95,9 +103,11 @@ void Emitter::emit_vector() {
   const auto bits = static_cast<uint8_t>(now_->immediate);
   switch (now_->op) {
     case Op::non_finite: return emit_non_finite();
-    case Op::load: return emit_load();
+    case Op::load:
+    case Op::load_value: return emit_load();
     case Op::broadcast: return vbroadcastss(result(), ptr[location()]);
-    case Op::store: return emit_store();
+    case Op::store:
+    case Op::store_value: return emit_store();
     case Op::prefetch_l1: return prefetcht0(ptr[location()]);
     case Op::prefetch_l2: return prefetcht1(ptr[location()]);
     case Op::copy: return move(result({a}), a);
@@ -111,6 +121,10 @@ void Emitter::emit_vector() {
     case Op::select_less:
     case Op::select_equal: return emit_select();
     case Op::shuffle: return emit_shuffle();
+    case Op::dot_bf16:
+    case Op::dot_s16:
+    case Op::dot_u8s8: return emit_dot();
+    case Op::to_float: return vcvtdq2ps(result({a}), operand(a));
     default: return emit_binary();
   }
 }
@@ -213,70 +227,6 @@ void Emitter::emit_non_finite() {
     vcmpps(difference, difference, difference, kUnordered);
     vmovmskps(flags, difference);
   }
-}
-
-void Emitter::set_mask(const Opmask& mask, int64_t count, const Xbyak::Reg32& through) {
-  mov(through, (1U << count) - 1);
-  kmovw(mask, through);
-}
-
-void Emitter::reserve_masks() {
-  for (const Instruction& instruction : program_.instructions) {
-    const int64_t count = instruction.immediate;
-    if ((instruction.op == Op::load || instruction.op == Op::store) && count < lanes_ &&
-        mask_counts_.size() < kReservedMasks && std::ranges::count(mask_counts_, count) == 0) {
-      mask_counts_.push_back(count);
-      set_mask(Opmask(static_cast<int>(mask_counts_.size())), count, eax);
-    }
-  }
-}
-
-Opmask Emitter::mask_of_first(int64_t count) {
-  const auto reserved = std::ranges::find(mask_counts_, count);
-  if (reserved != mask_counts_.end()) return Opmask(int(reserved - mask_counts_.begin()) + 1);
-  set_mask(k7, count, Xbyak::Reg32(registers_.temporary(Bank::integer)));
-  return k7;
-}
-
-// AVX2 builds partial vectors from plain moves, because its masked stores are slow on Zen.
-void Emitter::load_quad(const Xmm& quad, const Xbyak::RegExp& from, int64_t count) {
-  if (count == 1) return vmovss(quad, ptr[from]);
-  if (count >= 4) return vmovups(quad, ptr[from]);
-  vmovq(quad, ptr[from]);
-  if (count == 3) vinsertps(quad, quad, ptr[from + 8], 0x20);
-}
-
-void Emitter::store_quad(const Xbyak::RegExp& to, const Xmm& quad, int64_t count) {
-  if (count == 1) return vmovss(ptr[to], quad);
-  if (count >= 4) return vmovups(ptr[to], quad);
-  vmovq(ptr[to], quad);
-  if (count == 3) vextractps(ptr[to + 8], quad, 2);
-}
-
-void Emitter::emit_load() {
-  const int64_t count = now_->immediate;
-  const Vector to = result();
-  const Xbyak::RegExp from = location();
-  if (count == lanes_) return vmovups(to, ptr[from]);
-  if (avx512_ && count > 1) return vmovups(to | mask_of_first(count) | T_z, ptr[from]);
-  load_quad(Xmm(to.getIdx()), from, count);
-  if (count <= 4) return;
-  const Xmm high(temporary().getIdx());
-  load_quad(high, from + 16, count - 4);
-  vinsertf128(to, to, high, 1);
-}
-
-void Emitter::emit_store() {
-  const int64_t count = now_->immediate;
-  const Vector from = in_register(now_->sources[0]);
-  const Xbyak::RegExp to = location();
-  if (count == lanes_) return vmovups(ptr[to], from);
-  if (avx512_ && count > 1) return vmovups(ptr[to] | mask_of_first(count), from);
-  store_quad(to, Xmm(from.getIdx()), count);
-  if (count <= 4) return;
-  const Xmm high(temporary().getIdx());
-  vextractf128(high, from, 1);
-  store_quad(to + 16, high, count - 4);
 }
 
 }  // namespace tilefold::impl::jit::x86

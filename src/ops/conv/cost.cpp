@@ -20,12 +20,12 @@ double phase_count(const Problem& problem) {
 
 // All of a direct plan's kernel calls, with their data in the cache.
 double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectPlan& plan,
-                         double depth, const Target& target) {
+                         double depth, const Cpu& cpu) {
   const Point extents = problem.along_axes(&Axis::output);
   const double phases = phase_count(problem);
   const auto across_width = [&](int64_t rows) {
     return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
-      return phases * reduction_cycles(panels, rows, columns, depth / phases, target);
+      return phases * reduction_cycles(panels, rows, columns, depth / phases, cpu);
     });
   };
   const double planes = real(volume(extents)) / real(extents[kWidth] * extents[plan.row_axis]);
@@ -33,7 +33,7 @@ double direct_arithmetic(const Problem& problem, const Panels& panels, const Dir
   for (int axis = 0; axis < kWidth; ++axis) {
     // Rows of taps that fall on padding are left out.
     const Axis& outer = problem.axes[axis];
-    if (plan.tile()[axis] > 1 || !outer.is_padded()) continue;
+    if (plan.tile()[axis] > 1 || panels.compensates || !outer.is_padded()) continue;
     const int64_t lost =
         2 * outer.taps - outer.taps_inside(0).size() - outer.taps_inside(outer.output - 1).size();
     cycles *= 1 - real(lost) / 2 / real(outer.taps) * std::min(1.0, 2 / real(outer.output));
@@ -48,8 +48,9 @@ double planar_cycles(const Problem& problem, const WinogradPlan& plan, double in
   const int64_t last = tiling.count() - 1;
   const int64_t runs = 1 + last / plan.block + last / tiling.columns() -
                        last / std::lcm(plan.block, tiling.columns());
-  const double gathered =
-      problem.input.channel != 1 ? inputs * (plan.tile.height + kWinogradTaps - 1) : 0;
+  const double gathered = !problem.input.has_contiguous_channels()
+                              ? inputs * (plan.tile.height + kWinogradTaps - 1)
+                              : 0;
   const double scattered = real(OutputStage::staged_tensors(problem)) * outputs * plan.tile.height;
   return real(runs) * (gathered + scattered) * kStretchCycles;
 }
@@ -59,17 +60,18 @@ double planar_cycles(const Problem& problem, const WinogradPlan& plan, double in
 Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
               int workers) {
   const InputLayout input(problem, panels, plan, panels[0].inputs.size());
-  const double depth = real(problem.depth());
+  const double depth = real(panels.depth(problem));
   const int64_t blocks = Grid(problem.along_axes(&Axis::output), plan.block).count();
   const int64_t sweep = std::min(plan.panels, panels.count());
   const int64_t sweeps = ceil_div(panels.count(), sweep);
 
-  const double compute = direct_arithmetic(problem, panels, plan, depth, cpu.target);
+  const double compute = direct_arithmetic(problem, panels, plan, depth, cpu);
   const int64_t tasks = blocks * panels.count();
   const int64_t stagings =
       panels.reduction == Reduction::window ? panels.count() : std::max(problem.groups, sweeps);
-  const double block_input = input.in_place ? real(volume(input.extents) * panels[0].inputs.size())
-                                            : real(input.staged_floats());
+  const double block_input =
+      input.in_place ? real(volume(input.extents) * panels.words_of(panels[0].inputs.size()))
+                     : real(input.staged_floats());
   const double block_sums = real(volume(plan.block) * panels.widest());
   const double block_output = block_sums * phase_count(problem);
   // Workers that share a block each read its input.
@@ -80,7 +82,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   if (!input.in_place) {
     serial += visits(blocks * stagings) *
               staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
-                             problem.input.channel != 1, cpu.target);
+                             !problem.input.has_contiguous_channels(), cpu.target);
   }
   serial +=
       real(OutputStage::staged_tensors(problem) * tasks) *
@@ -98,7 +100,8 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   serial += kUnhiddenShare * all.byte_cycles *
             ((upcoming.input > 0 ? 0 : all.input) + (prefetches_output ? 0 : all.output));
   if (problem.given_weights) {
-    serial += visits(sweeps) / real(sweeps) * packing_cycles(weights / kFloatBytes, cpu);
+    serial += visits(sweeps) / real(sweeps) *
+              packing_cycles(real(problem.depth()) * real(panels.total_width()), cpu);
     const double all_input = real(blocks) * bytes(block_input);
     traffic += real(sweeps - 1) * l2_misses(all_input + in_use, cpu) * reread(all_input, cpu);
   } else {
@@ -131,8 +134,8 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
   const double compute =
       positions * over_blocks(tiling.count(), plan.block, [&](int64_t count) {
         return over_blocks(problem.group_inputs, planes.depth, [&](int64_t depth) {
-          return reduction_cycles(panels, 1, count, real(depth + (plan.streams_weights() ? 4 : 0)),
-                                  cpu.target);
+          return reduction_cycles(panels.in_f32(), 1, count,
+                                  real(depth + (plan.streams_weights() ? 4 : 0)), cpu);
         });
       });
   const double weights = real(transformed_weight_bytes(panels, plan.tile));

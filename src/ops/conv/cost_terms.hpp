@@ -49,10 +49,10 @@ inline double reread(double array_bytes, const Cpu& cpu) {
 // The input and the output, or its gradient.
 struct Activations {
   Activations(const Problem& problem, const Cpu& cpu)
-      : input(
-            bytes(real(volume(problem.along_axes(&Axis::input))) * real(problem.input_channels()))),
-        output(bytes(real(volume(problem.elements_of(problem.along_axes(&Axis::output)))) *
-                     real(problem.output_channels()))),
+      : input(real(volume(problem.along_axes(&Axis::input))) *
+              real(problem.input_channels() * size_of(problem.input.type))),
+        output(real(volume(problem.elements_of(problem.along_axes(&Axis::output)))) *
+               real(problem.output_channels() * size_of(problem.tensors[0].type))),
         byte_cycles(l2_misses(input + output, cpu) * far_cycles(input + output, cpu)) {}
 
   double input;  // Bytes.
@@ -81,9 +81,9 @@ double over_blocks(int64_t total, int64_t block, const Cycles& cycles) {
   return (whole > 0 ? real(whole) * cycles(block) : 0) + (rest > 0 ? cycles(rest) : 0);
 }
 
-// One kernel call for each panel, with its data in the cache.
+// One kernel call for each panel, with its data in the cache. `depth` counts words.
 double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
-                        const Target& target);
+                        const Cpu& cpu);
 
 // A copy to or from scratch, beside the traffic that any access would cause.
 inline double staging_cycles(double floats, double runs, bool transposes, const Target& target) {

@@ -109,8 +109,16 @@ void Geometry::require_output(const Shape& shape, const Shape& input, const char
   }
 }
 
-Problem Geometry::base_problem(Pass pass) const {
+void Geometry::require_types(Type input, Type weights, Type output) {
+  const bool is_real = !is_integer(input) && !is_integer(weights) && !is_integer(output);
+  if (is_real || (weights == Type::s8 && (input == Type::u8 || input == Type::s8))) return;
+  refuse("the input, the weights and the output are ", input, ", ", weights, " and ", output,
+         ", but they must each be f32, bf16 or f16, or else u8 or s8, s8 and any type");
+}
+
+Problem Geometry::base_problem(Pass pass, Type weight_type) const {
   Problem problem;
+  if (pass != Pass::backward_weights) problem.weight_type = weight_type;
   problem.groups = settings_.groups;
   problem.group_inputs = weights_[1];
   problem.group_outputs = weights_[0] / settings_.groups;
@@ -141,7 +149,7 @@ Problem Geometry::with_tensors(Problem base, Pass pass, const Tensor& input,
 }
 
 WeightLayout Geometry::layout_of(const Tensor& weights, Pass pass) const {
-  WeightLayout layout{.strides = {.channel = weights.strides[1]},
+  WeightLayout layout{.strides = {.channel = weights.strides[1], .type = weights.type},
                       .output = weights.strides[0],
                       .group = weights.strides[0] * (weights_[0] / settings_.groups),
                       .flipped = is_adjoint(pass)};
@@ -156,7 +164,11 @@ WeightLayout Geometry::layout_of(const Tensor& weights, Pass pass) const {
 Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name) {
   const int rank = operand.shape.rank;
   const int first = rank == 1 ? 1 : shape.rank - rank;
-  Strides strides{.channel = shape[1] == 1 ? 1 : 0};
+  Strides strides{.channel = shape[1] == 1 ? 1 : 0, .type = operand.type};
+  if (operand.block > 1 && rank != shape.rank) {
+    refuse(name, " is blocked and has shape ", operand.shape,
+           ", but it must then have the rank of the output's shape ", shape);
+  }
   for (int i = 0; i < rank; ++i) {
     const int axis = first + i;
     if (first < 0 || (operand.shape[i] != 1 && operand.shape[i] != shape[axis])) {
@@ -168,6 +180,8 @@ Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& 
     (axis == 1 ? strides.channel : strides.pixel[problem_axis(shape.rank, axis)]) =
         operand.strides[i];
   }
+  if (operand.block > 1 && operand.shape[1] > operand.block) strides.block = operand.block;
+  if (operand.block > 1 && operand.shape[1] > 1 && strides.block == 1) strides.channel = 1;
   return strides;
 }
 

@@ -25,8 +25,11 @@ class Geometry {
   void require_bias(const Shape& shape, const char* name) const;
   void require_output(const Shape& shape, const Shape& input, const char* name) const;
 
+  // Refuses a combination of types that no kernel takes.
+  static void require_types(Type input, Type weights, Type output);
+
   // The part of a problem that is the same for every call.
-  Problem base_problem(Pass pass) const;
+  Problem base_problem(Pass pass, Type weight_type) const;
 
   // Adds the axes and strides. The tensors are named as in the forward pass.
   Problem with_tensors(Problem base, Pass pass, const Tensor& input, const Tensor& output) const;

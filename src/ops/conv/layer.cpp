@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/conv/direct/quantizer.hpp"
+
 namespace tilefold::impl::conv {
 namespace {
 
@@ -11,20 +13,15 @@ bool may_be_padded(const Settings& settings) {
          settings.padding_after != none;
 }
 
-bool same_elements(const Tensor& a, const Tensor& b) {
-  for (int axis = 0; axis < a.shape.rank; ++axis) {
-    if (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
+Type checked_type(const Tensor& weights, const Settings& settings) {
+  require_unblocked(weights, "the weight tensor");
+  if (is_integer(weights.type) && weights.type != Type::s8) {
+    refuse("the weights are ", weights.type, ", but they must be f32, bf16, f16 or s8");
   }
-  return a.data == b.data && a.shape == b.shape;
-}
-
-void validate_memory(const Call& call) {
-  if (overlap(call.input, call.output)) refuse("the output overlaps the input, but it must not");
-  for (size_t i = 0; i < call.operands.size(); ++i) {
-    if (overlap(call.operands[i], call.output) && !same_elements(call.operands[i], call.output)) {
-      refuse("the output overlaps operand ", i, ", but it must be apart from it or the same view");
-    }
+  if (weights.type == Type::s8 && settings.algorithm == Algorithm::winograd) {
+    refuse("algorithm is winograd, which needs f32, bf16 or f16 weights, but they are s8");
   }
+  return weights.type;
 }
 
 }  // namespace
@@ -33,20 +30,19 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
              const Cpu& cpu)
     : cpu_(cpu),
       geometry_(weights.shape, settings),
-      base_(geometry_.base_problem(Pass::forward)),
+      base_(geometry_.base_problem(Pass::forward, checked_type(weights, settings))),
       panels_(base_, cpu.target),
-      weights_(weights, geometry_, panels_, cpu.target),
-      has_bias_(bias.has_value()) {
+      weights_(weights, geometry_, base_, cpu.target) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   if (bias) {
     geometry_.require_bias(bias->shape, "bias");
-    add_post_op({.kind = PostOpKind::add, .operand = bias}, "bias");
+    bias_ = post_ops_.add({.kind = PostOpKind::add, .operand = bias}, "bias", 0);
     store_bias(*bias);
-  } else if (may_be_padded(settings)) {
-    base_.post_ops.push_back(kUnsignZeros);
+  } else if (may_be_padded(settings) && !base_.is_int8()) {
+    post_ops_.add({kUnsignZeros.kind, kUnsignZeros.alpha}, "", 0);
   }
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
-    add_post_op(settings.post_ops[i], concat("the operand of post-op ", i));
+    post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights.shape.rank);
   }
   menu_ = choose_menu();
 }
@@ -54,29 +50,19 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
 // With no -0 in it, the bias does the work of kUnsignZeros.
 void Layer::store_bias(const Tensor& bias) const {
   const KernelFloatMode mode;
-  float* const values = operands_.front().storage.floats();
-  copy_elements(bias, Tensor::dense(values, bias.shape));
-  for (float& value : std::span(values, panels_.channels)) value += 0.F;
-}
-
-void Layer::add_post_op(const PostOpSetting& setting, const std::string& name) {
-  PostOp& op = base_.post_ops.emplace_back(PostOp{setting.kind, setting.alpha, setting.beta});
-  if (!takes_operand(op.kind)) return;
-  Operand& operand = operands_.emplace_back(Operand{name, {}, {}});
-  op.tensor = static_cast<int>(operands_.size());
-  if (!setting.operand) return;
-  const Shape& shape = setting.operand->shape;
-  operand.storage = Buffer(shape.elements() * kFloatBytes);
-  operand.constant =
-      Tensor::dense(operand.storage.floats(), shape, shape.rank - geometry_.weights().rank + 1);
-  copy_elements(*setting.operand, *operand.constant);
+  copy_elements(bias, Tensor::dense(bias_.data(), bias.shape));
+  for (float& value : bias_) value += 0.F;
 }
 
 void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias,
                         const Resources& resources) {
   geometry_.require_weights(weights.shape, "the new weight tensor");
+  require_unblocked(weights, "the new weight tensor");
+  if (weights.type != base_.weight_type) {
+    refuse("the new weights are ", weights.type, ", but the layer's are ", base_.weight_type);
+  }
   if (bias) {
-    if (!has_bias_) refuse("there is a new bias, but the layer was made without one");
+    if (bias_.empty()) refuse("there is a new bias, but the layer was made without one");
     geometry_.require_bias(bias->shape, "the new bias");
   }
   weights_.replace(weights, resources);
@@ -85,11 +71,17 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
 
 std::optional<std::string> Layer::reason_to_stay_direct() const {
   if (!weights_.finite()) return "Winograd needs finite weights.";
-  return conv::reason_to_stay_direct(geometry_, base_, cpu_);
+  return lasting_reason_to_stay_direct();
+}
+
+std::optional<std::string> Layer::lasting_reason_to_stay_direct() const {
+  Problem problem = base_;
+  problem.post_ops = post_ops_.post_ops();
+  return conv::reason_to_stay_direct(geometry_, problem, cpu_);
 }
 
 Menu Layer::choose_menu() const {
-  if (conv::reason_to_stay_direct(geometry_, base_, cpu_)) return {};
+  if (lasting_reason_to_stay_direct()) return {};
   const Settings& settings = geometry_.settings();
   const bool forced = settings.algorithm == Algorithm::winograd;
   Menu menu{!forced, choose_tiles(base_, cpu_, settings.max_packed_bytes, !forced)};
@@ -104,26 +96,25 @@ Menu Layer::choose_menu() const {
 Problem Layer::problem_of(const Call& call) const {
   geometry_.require_output(call.output.shape, call.input.shape, "the output");
   require_distinct_elements(call.output, "the output");
-  const auto wanted =
-      std::ranges::count_if(operands_, [](const Operand& o) { return !o.constant; });
-  if (std::ssize(call.operands) != wanted) {
-    refuse("the post-ops take ", wanted, " operands with each call, but this call has ",
-           call.operands.size());
-  }
+  Geometry::require_types(call.input.type, base_.weight_type, call.output.type);
   Problem problem = geometry_.with_tensors(base_, Pass::forward, call.input, call.output);
   problem.finite_weights = weights_.finite();
-  const Tensor* given = call.operands.data();
-  for (const Operand& operand : operands_) {
-    problem.tensors.push_back(broadcast(operand.constant ? *operand.constant : *given++,
-                                        call.output.shape, operand.name));
-  }
+  post_ops_.append_to(problem, call.output, call.operands);
+  if (problem.is_int8()) Quantizer::add_steps(problem, call.quantization);
   return problem;
 }
 
 std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) const {
+  if (base_.is_int8()) {
+    Quantizer::require_counts(base_, call.quantization);
+  } else {
+    call.quantization.require_none();
+  }
+  const int variant =
+      base_.is_int8() ? Quantizer::variant(call.quantization) : int{!weights_.finite()};
   const std::array tensors{call.input, call.output};
   const int workers = call.resources.executor.workers;
-  return entries_.find({tensors, call.operands, workers, weights_.finite() ? 0 : 1}, keep, [&] {
+  return entries_.find({tensors, call.operands, workers, variant}, keep, [&] {
     const Problem problem = problem_of(call);
     Entry entry;
     if (call.output.shape.elements() == 0) return entry;
@@ -156,15 +147,20 @@ void Layer::run(const Call& call) const {
 }
 
 void Layer::run_with(const Driver& driver, const Plan& plan, const Call& call) const {
-  validate_memory(call);
-  std::array<float*, kMaxEpilogueTensors> tensors;
-  tensors[0] = call.output.data;
-  const Tensor* given = call.operands.data();
-  std::ranges::transform(operands_, tensors.begin() + 1, [&](const Operand& operand) {
-    return operand.constant ? operand.constant->data : given++->data;
-  });
-  driver.run({call.input.data, tensors.data(), weights_.packed(), transformed_weights(plan)},
+  if (overlap(call.input, call.output)) refuse("the output overlaps the input, but it must not");
+  call.quantization.input.require_values(call.input.type, "the input");
+  call.quantization.weights.require_values(Type::s8, "the weight tensor");
+  call.quantization.output.require_values(call.output.type, "the output");
+  TensorPointers tensors;
+  post_ops_.locate(call.output, call.operands, tensors);
+  driver.run({.input = call.input.data,
+              .tensors = tensors.data(),
+              .weights = weights_.packed(call.input.type),
+              .transformed_weights = transformed_weights(plan),
+              .quantization = &call.quantization,
+              .tap_sums = weights_.tap_sums()},
              call.resources);
+  zero_channel_padding(call.output);
 }
 
 }  // namespace tilefold::impl::conv

@@ -15,6 +15,7 @@ struct Call {
   Tensor output;
   std::span<const Tensor> operands{};
   Resources resources{};
+  Quantizations quantization{};
 };
 
 class Layer {
@@ -39,13 +40,6 @@ class Layer {
   const Cpu& cpu() const { return cpu_; }
 
  private:
-  // One of the epilogue's tensors after the output.
-  struct Operand {
-    std::string name;
-    std::optional<Tensor> constant;  // Absent if it comes with each call.
-    Buffer storage;
-  };
-
   // All that belongs to one set of shapes, strides and workers.
   struct Entry {
     Plan plan;
@@ -53,8 +47,8 @@ class Layer {
     int64_t scratch_bytes = 0;
   };
 
-  void add_post_op(const PostOpSetting& setting, const std::string& name);
   void store_bias(const Tensor& bias) const;
+  std::optional<std::string> lasting_reason_to_stay_direct() const;  // Whatever the weights.
   Menu choose_menu() const;
   std::shared_ptr<const Entry> find(const Call& call, Keep keep) const;
   const float* transformed_weights(const Plan& plan) const;
@@ -64,8 +58,8 @@ class Layer {
   Problem base_;
   Panels panels_;
   OwnWeights weights_;
-  bool has_bias_;
-  std::vector<Operand> operands_;
+  PostOpChain post_ops_;
+  std::span<float> bias_;  // In post_ops_, if there is one.
   Menu menu_;
   PlanCache<Entry> entries_;
 };

@@ -59,6 +59,7 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
   if (const auto obstacle = winograd_obstacle(geometry.weights(), geometry.settings())) {
     return concat("Winograd ", *obstacle, ".");
   }
+  if (problem.is_int8()) return "Winograd would not keep int8 sums exact.";
   if (asked == Algorithm::direct) return "Direct was asked for.";
   if (Panels(problem, cpu.target).reduction == Reduction::dot) {
     return "So few channels would leave most of Winograd's lanes idle.";

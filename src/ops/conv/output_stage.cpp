@@ -5,7 +5,9 @@
 namespace tilefold::impl::conv {
 namespace {
 
-bool needs_staging(const Strides& tensor) { return tensor.channel != 1 && tensor.channel != 0; }
+bool needs_staging(const Strides& tensor) {
+  return tensor.block > 1 || (tensor.channel != 1 && tensor.channel != 0);
+}
 
 }  // namespace
 
@@ -15,7 +17,9 @@ int64_t OutputStage::staged_tensors(const Problem& problem) {
 
 OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Point& block,
                          const Target& target, ScratchLayout& layout)
-    : post_ops_(problem.post_ops), steps_(problem.elements_of(Point{1, 1, 1, 1})) {
+    : post_ops_(problem.post_ops),
+      integer_sums_(problem.is_int8()),
+      steps_(problem.elements_of(Point{1, 1, 1, 1})) {
   const Point extents = problem.elements_of(block);
   staged_ = Strides::dense(extents, panels.widest());
   const bool reads_output = std::ranges::count(post_ops_, PostOpKind::sum, &PostOp::kind) > 0;
@@ -28,40 +32,43 @@ OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Poi
   for (size_t i = 0; i < problem.tensors.size(); ++i) {
     Route& route = routes_.emplace_back(Route{problem.tensors[i]});
     if (!needs_staging(route.caller)) continue;
-    route.slot = layout.add<float>(capped_product(volume(extents), panels.widest()));
-    const RunStrides caller{route.caller.pixel[kWidth], route.caller.channel,
-                            route.caller.pixel[kHeight]};
-    const RunStrides staged{panels.widest(), 1, staged_.pixel[kHeight]};
+    const Type type = route.caller.type;
+    route.slot =
+        layout.add<std::byte>(capped_product(volume(extents), panels.widest()) * size_of(type));
+    const RunStrides caller = route.caller.runs();
+    const RunStrides staged{panels.widest(), 1, staged_.pixel[kHeight], type};
     if (i > 0 || reads_output) route.fetch = copiers(caller, staged);
     if (i == 0) deliver_ = copiers(staged, caller);
   }
 }
 
 Epilogue OutputStage::epilogue(int row_axis) const {
-  Epilogue epilogue{post_ops_, {}};
+  Epilogue epilogue{post_ops_, {}, integer_sums_};
   for (const Route& route : routes_) {
     const Strides& strides = route.slot ? staged_ : route.caller;
     epilogue.tensors.push_back({strides.pixel[row_axis] * steps_[row_axis],
-                                strides.pixel[kWidth] * steps_[kWidth], strides.channel});
+                                strides.pixel[kWidth] * steps_[kWidth], strides.channel,
+                                route.caller.type});
   }
   return epilogue;
 }
 
-int64_t OutputStage::staged_offset(const OutputBlock& block, const Point& pixel) const {
+void* OutputStage::staged(const Route& route, const OutputBlock& block, const Point& pixel) const {
   int64_t offset = 0;
   for (int axis = 0; axis < kAxes; ++axis) {
     offset += (pixel[axis] - block.box[axis].begin) * staged_.pixel[axis];
   }
-  return offset;
+  return route.slot.value_or(Slot<std::byte>{}).in(block.scratch) +
+         offset * size_of(route.caller.type);
 }
 
 void OutputStage::locate(const OutputBlock& block, const Point& pixel,
                          TensorPointers& pointers) const {
   for (size_t i = 0; i < routes_.size(); ++i) {
     const Route& route = routes_[i];
-    pointers[i] =
-        route.slot ? route.slot->in(block.scratch) + staged_offset(block, pixel)
-                   : block.pointers.tensors[i] + route.caller.offset(pixel, block.channels.begin);
+    pointers[i] = route.slot
+                      ? staged(route, block, pixel)
+                      : route.caller.at(block.pointers.tensors[i], pixel, block.channels.begin);
   }
 }
 
@@ -70,11 +77,11 @@ void OutputStage::open(const OutputBlock& block) const {
     const Route& route = routes_[i];
     if (!route.slot || !route.fetch) continue;
     const Copier& fetch = (*route.fetch)[block.channels.size()];
-    float* staged = route.slot->in(block.scratch);
+
     for_each_row(block.box, kEveryPlane, [&](const Point& row) {
-      fetch(block.pointers.tensors[i] + route.caller.offset(row, block.channels.begin),
-            staged + staged_offset(block, row), block.box[kWidth].size(),
-            block.box[kHeight].size());
+      fetch(route.caller.at(block.pointers.tensors[i], row, block.channels.begin),
+            staged(route, block, row), block.box[kWidth].size(), block.box[kHeight].size(),
+            block.channels.begin);
     });
   }
 }
@@ -83,11 +90,11 @@ void OutputStage::close(const OutputBlock& block) const {
   const Route& route = routes_[0];
   if (!route.slot) return;
   const Copier& deliver = deliver_[block.channels.size()];
-  const float* staged = route.slot->in(block.scratch);
+
   for_each_row(block.box, kEveryPlane, [&](const Point& row) {
-    deliver(staged + staged_offset(block, row),
-            block.pointers.tensors[0] + route.caller.offset(row, block.channels.begin),
-            block.box[kWidth].size(), block.box[kHeight].size());
+    deliver(staged(route, block, row),
+            route.caller.at(block.pointers.tensors[0], row, block.channels.begin),
+            block.box[kWidth].size(), block.box[kHeight].size(), block.channels.begin);
   });
 }
 

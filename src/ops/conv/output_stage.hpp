@@ -1,5 +1,5 @@
 // Shows the epilogue every one of its tensors with contiguous channels. Those that are laid out
-// otherwise pass through scratch, a block at a time.
+// otherwise pass through scratch, a block at a time, in their own types.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@
 #include "kernels/epilogue.hpp"
 #include "ops/conv/by_size.hpp"
 #include "ops/conv/panels.hpp"
-#include "ops/conv/problem.hpp"
+#include "ops/conv/post_op_chain.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -21,8 +21,6 @@ struct OutputBlock {
   const Pointers& pointers;
   std::byte* scratch;
 };
-
-using TensorPointers = std::array<float*, kMaxEpilogueTensors>;
 
 class OutputStage {
  public:
@@ -46,13 +44,14 @@ class OutputStage {
  private:
   struct Route {
     Strides caller;
-    std::optional<Slot<float>> slot{};
+    std::optional<Slot<std::byte>> slot{};
     std::optional<BySize<Copier>> fetch{};
   };
 
-  int64_t staged_offset(const OutputBlock& block, const Point& pixel) const;
+  void* staged(const Route& route, const OutputBlock& block, const Point& pixel) const;
 
   std::vector<PostOp> post_ops_;
+  bool integer_sums_;
   Point steps_;  // Between the elements of one phase.
   std::vector<Route> routes_;
   Strides staged_;

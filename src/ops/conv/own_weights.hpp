@@ -1,4 +1,5 @@
-// A layer's copy of its weights, which direct kernels read as it is, and Winograd's forms of it.
+// A layer's copy of its weights, in f32 or in the words of a narrow product, which direct kernels
+// read as it is; and Winograd's forms of it. bf16 weights have both where the CPU multiplies bf16.
 #pragma once
 
 #include "kernels/finite.hpp"
@@ -10,10 +11,13 @@ namespace tilefold::impl::conv {
 
 class OwnWeights {
  public:
-  OwnWeights(const Tensor& weights, const Geometry& geometry, const Panels& panels,
+  OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
              const Target& target);
 
-  const float* packed() const { return packed_.floats(); }
+  const float* packed(Type input) const {
+    return (pack_words_ && (is_int8() || input == Type::bf16) ? words_ : floats_).floats();
+  }
+  const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
   bool finite() const { return finite_; }
 
   // Made when first asked for, by any thread.
@@ -33,17 +37,26 @@ class OwnWeights {
     Packer pack;
     FiniteCheck is_finite;
     Workspace space;
+    Slot<float> spare;
   };
 
+  bool is_int8() const { return is_integer(panels_.product); }
+  int64_t spare_floats() const { return is_int8() ? depth_ * panels_.widest() : 0; }
+  void require_exact_sums(const Tensor& weights) const;
+  void store(const Packer& pack, const Tensor& weights, const Panel& panel, float* spare);
+  void sum_taps(const float* piece, const Panel& panel);
   const float* find(Tile tile) const;
   std::span<float> piece(const Panel& panel) const;
   void transform(const Form& form, int64_t index) const;
 
   const Geometry& geometry_;
-  Panels panels_;
+  Panels panels_;  // For an input of the weights' type.
   Target target_;
   int64_t depth_;  // Weights of one output channel.
-  Buffer packed_;
+  Buffer floats_;
+  Buffer words_;
+  std::optional<WordPacker> pack_words_;
+  std::vector<int32_t> tap_sums_;
   bool finite_ = true;
   PlanCache<Repacking> repackings_;
 

@@ -41,25 +41,27 @@ Packer::Block Packer::block_of(int64_t outputs, int64_t inputs) const {
   }
   // The copier transposes if its pixels are contiguous.
   if (even_taps_ > 1 && tap_step_ == 1) std::swap(pixel, row);
-  Block block{channel.extent,
-              pixel.extent,
-              row.extent,
-              {pixel.caller, channel.caller, row.caller},
-              {pixel.piece, 1, row.piece}};
+  Block block{
+      channel.extent,
+      pixel.extent,
+      row.extent,
+      {pixel.caller, channel.caller, row.caller, weights_.strides.type},
+      {pixel.piece, 1, row.piece, is_integer(weights_.strides.type) ? Type::s32 : Type::f32}};
   if (way_ == Way::unpack) std::swap(block.from, block.to);
   return block;
 }
 
-void Packer::copy_slowly(const Block& block, const float* from, float* to) {
-  const auto view = [&](const float* data, const RunStrides& strides) {
-    return Tensor{const_cast<float*>(data),
+void Packer::copy_slowly(const Block& block, const void* from, void* to) {
+  const auto view = [&](const void* data, const RunStrides& strides) {
+    return Tensor{const_cast<void*>(data),
                   {3, {block.rows, block.pixels, block.channels}},
-                  {strides.row, strides.pixel, strides.channel}};
+                  {strides.row, strides.pixel, strides.channel},
+                  strides.type};
   };
   copy_elements(view(from, block.from), view(to, block.to));
 }
 
-void Packer::operator()(float* weights, const Panel& panel, Range inputs, float* piece) const {
+void Packer::operator()(void* weights, const Panel& panel, Range inputs, float* piece) const {
   const int64_t outputs = panel.outputs.size();
   const int64_t taps = volume(weights_.taps);
   const Block block = block_of(outputs, inputs.size());
@@ -68,11 +70,12 @@ void Packer::operator()(float* weights, const Panel& panel, Range inputs, float*
   }
   for (int64_t done = 0; done < outputs; done += even_outputs_) {
     const int64_t output = panel.outputs.begin + done;
-    float* first = weights + output / panels_.group_outputs * weights_.group +
-                   output % panels_.group_outputs * weights_.output;
+    const int64_t offset = output / panels_.group_outputs * weights_.group +
+                           output % panels_.group_outputs * weights_.output;
+    void* const first = moved(weights, offset * size_of(weights_.strides.type));
     for (int64_t tap = 0; tap < taps; tap += even_taps_) {
-      float* from = first + weights_.strides.offset(unravel(tap, weights_.taps), inputs.begin);
-      float* to = piece + (weights_.flipped ? taps - 1 - tap : tap) * depth_ * panel.width + done;
+      void* from = weights_.strides.at(first, unravel(tap, weights_.taps), inputs.begin);
+      void* to = piece + (weights_.flipped ? taps - 1 - tap : tap) * depth_ * panel.width + done;
       if (way_ == Way::unpack) std::swap(from, to);
       if (copiers_) {
         (*copiers_)[outputs](from, to, block.pixels, block.rows);
@@ -82,5 +85,12 @@ void Packer::operator()(float* weights, const Panel& panel, Range inputs, float*
     }
   }
 }
+
+WordPacker::WordPacker(const Panels& panels, int64_t taps, const Target& target)
+    : by_outputs_(panels.run, panels.size, [&](int64_t outputs) {
+        return generate_interleave(
+            target, {panels.product, taps, panels.group_inputs, panels.in_word, panels.group_words,
+                     panels.width_of(outputs)});
+      }) {}
 
 }  // namespace tilefold::impl::conv

@@ -1,11 +1,13 @@
 // Kernels read weights, and write their gradients, in pieces: one panel and a run of its inputs,
 // stored [tap][input][width], or [tap][output][input] for the dot kernel. A layer's own copy is a
-// piece for each panel, with all its inputs.
+// piece for each panel, with all its inputs. Pieces hold f32, or s32 for integer weights, until a
+// WordPacker turns them into the words of a narrow product.
 #pragma once
 
 #include <optional>
 
 #include "kernels/copy.hpp"
+#include "kernels/interleave.hpp"
 #include "ops/conv/by_size.hpp"
 #include "ops/conv/panels.hpp"
 
@@ -23,7 +25,7 @@ class Packer {
   int64_t piece_floats(int64_t width) const { return volume(weights_.taps) * depth_ * width; }
 
   // `inputs` count from the start of the group.
-  void operator()(float* weights, const Panel& panel, Range inputs, float* piece) const;
+  void operator()(void* weights, const Panel& panel, Range inputs, float* piece) const;
 
  private:
   // A block that the copier moves at once. Its channels are contiguous in the piece.
@@ -36,7 +38,7 @@ class Packer {
   };
 
   Block block_of(int64_t outputs, int64_t inputs) const;
-  static void copy_slowly(const Block& block, const float* from, float* to);
+  static void copy_slowly(const Block& block, const void* from, void* to);
 
   WeightLayout weights_;
   Panels panels_;
@@ -48,6 +50,19 @@ class Packer {
   int64_t even_outputs_ = kHuge;  // Likewise.
   int64_t output_step_;
   std::optional<BySize<Copier>> copiers_;
+};
+
+class WordPacker {
+ public:
+  WordPacker(const Panels& panels, int64_t taps, const Target& target);
+
+  // From a piece with all the panel's inputs. `words` may be where that is.
+  void operator()(const float* piece, const Panel& panel, float* words) const {
+    by_outputs_[panel.outputs.size()]({piece, words});
+  }
+
+ private:
+  BySize<Interleave> by_outputs_;
 };
 
 }  // namespace tilefold::impl::conv

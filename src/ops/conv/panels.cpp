@@ -2,13 +2,14 @@
 
 #include "kernels/dot.hpp"
 #include "kernels/gemm.hpp"
+#include "kernels/matrix_gemm.hpp"
 #include "kernels/window.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
 Reduction choose_reduction(const Problem& problem, int64_t lanes) {
-  if (problem.allows_dot && problem.group_outputs <= kMostDotChannels &&
+  if (problem.allows_dot && !problem.is_int8() && problem.group_outputs <= kMostDotChannels &&
       problem.group_inputs >= 2 * lanes) {
     return Reduction::dot;
   }
@@ -43,6 +44,25 @@ int64_t window_panel(const Problem& problem, int64_t lanes) {
   return std::min(channels, even_block(ceil_div(channels, unit), limit / unit) * unit);
 }
 
+Product choose_product(const Problem& problem, Reduction reduction, const Target& target) {
+  const bool is_gemm = reduction == Reduction::gemm;
+  // Without VNNI, the instruction for bytes saturates, and that for 16 bits does not.
+  if (problem.is_int8()) return is_gemm && target.has_u8s8 ? Product::u8s8 : Product::s16;
+  const bool is_bf16 = problem.input.type == Type::bf16 && problem.weight_type == Type::bf16;
+  return is_gemm && is_bf16 && target.has_bf16 ? Product::bf16 : Product::f32;
+}
+
+int64_t inputs_in_word(Product product, Reduction reduction) {
+  if (product == Product::f32 || reduction == Reduction::window) return 1;
+  return product == Product::u8s8 ? 4 : 2;
+}
+
+// Matrices take the depth in equal steps.
+int64_t words_in_group(int64_t inputs, int64_t in_word, bool uses_matrices) {
+  const int64_t words = ceil_div(inputs, in_word);
+  return uses_matrices ? round_up(words, even_block(words, jit::MatrixShape::kMost)) : words;
+}
+
 }  // namespace
 
 Panels::Panels(const Problem& problem, const Target& target)
@@ -54,10 +74,26 @@ Panels::Panels(const Problem& problem, const Target& target)
       run(reduction == Reduction::window ? channels : group_outputs),
       size(reduction == Reduction::window ? window_panel(problem, lanes)
                                           : gemm_panel(problem, target)),
-      per_run(ceil_div(run, size)) {}
+      per_run(ceil_div(run, size)),
+      product(choose_product(problem, reduction, target)),
+      uses_matrices(target.has_matrices && (product == Product::bf16 || product == Product::u8s8)),
+      in_word(inputs_in_word(product, reduction)),
+      group_words(words_in_group(group_inputs, in_word, uses_matrices)),
+      compensates(product == Product::u8s8 &&
+                  (problem.has_input_zero_points || problem.input.type == Type::s8)) {}
+
+Panels Panels::in_f32() const {
+  Panels panels = *this;
+  panels.product = Product::f32;
+  panels.uses_matrices = false;
+  panels.in_word = 1;
+  panels.group_words = group_inputs;
+  return panels;
+}
 
 int64_t Panels::tile_pixels(const Target& target) const {
   if (reduction == Reduction::window) return kWindowTilePixels;
+  if (uses_matrices) return kMatrixTilePixels;
   return reduction == Reduction::dot ? dot_tile_pixels(target, size)
                                      : gemm_tile_pixels(target, size);
 }

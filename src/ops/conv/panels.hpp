@@ -35,6 +35,15 @@ struct Panels {
     return (per_run - 1) * widest() + width_of(run - (per_run - 1) * size);
   }
 
+  // The words that a kernel reads, of an input pixel or a tap's weights, for this many inputs.
+  int64_t words_of(int64_t inputs) const { return in_word == 1 ? inputs : group_words; }
+  int64_t depth(const Problem& problem) const {
+    return volume(problem.along_axes(&Axis::taps)) * group_words;
+  }
+
+  // The same cut for Winograd, which multiplies in f32.
+  Panels in_f32() const;
+
   // The most pixels that its kernel sums at once.
   int64_t tile_pixels(const Target& target) const;
 
@@ -46,6 +55,15 @@ struct Panels {
   int64_t run;   // Each run of this many channels is cut on its own...
   int64_t size;  // ...every this many.
   int64_t per_run;
+
+  Product product;
+  bool uses_matrices;
+  int64_t in_word;  // Input channels.
+  int64_t group_words;
+
+  // Bytes are multiplied as they are stored, so the input's zero point is in the sums. Padding must
+  // then hold it too, and the sums start from a value that takes it out again.
+  bool compensates;
 };
 
 }  // namespace tilefold::impl::conv

@@ -36,9 +36,9 @@ void drop_axis(Problem& problem, int gone) {
 
 }  // namespace
 
-Strides Strides::dense(const Point& extents, int64_t pixel_floats) {
-  Strides strides;
-  strides.pixel[kWidth] = pixel_floats;
+Strides Strides::dense(const Point& extents, int64_t pixel_elements, Type type) {
+  Strides strides{.type = type};
+  strides.pixel[kWidth] = pixel_elements;
   for (int axis = kWidth; axis > 0; --axis) {
     strides.pixel[axis - 1] = capped_product(strides.pixel[axis], extents[axis]);
   }
@@ -47,7 +47,8 @@ Strides Strides::dense(const Point& extents, int64_t pixel_floats) {
 
 Problem in_plain_form(Problem problem) {
   const Point elements = problem.elements_of(problem.along_axes(&Axis::output));
-  problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels());
+  problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels(),
+                                 problem.input.type);
   problem.tensors = {Strides::dense(elements, problem.output_channels())};
   problem.post_ops.clear();
   return problem;

@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/quantization.hpp"
+#include "kernels/copy.hpp"
 #include "kernels/post_op.hpp"
 #include "ops/conv/axis.hpp"
 
@@ -82,20 +84,34 @@ class Grid {
   Point counts_{};
 };
 
-// In floats.
+// In elements.
 struct Strides {
   Point pixel{};
-  int64_t channel = 1;
+  int64_t channel = 1;  // From block to block, if there are blocks.
+  Type type = Type::f32;
+  int64_t block = 1;
+
+  bool has_contiguous_channels() const { return channel == 1 && block == 1; }
 
   int64_t offset(const Point& point, int64_t channel_index) const {
+    const int64_t blocks = quotient(channel_index, block);
     return point[kBatch] * pixel[kBatch] + point[kDepth] * pixel[kDepth] +
-           point[kHeight] * pixel[kHeight] + point[kWidth] * pixel[kWidth] +
-           channel_index * channel;
+           point[kHeight] * pixel[kHeight] + point[kWidth] * pixel[kWidth] + blocks * channel +
+           (channel_index - blocks * block);
   }
-  static Strides dense(const Point& extents, int64_t pixel_floats);
+
+  template <class Void>
+  auto at(Void* data, const Point& point, int64_t channel_index = 0) const {
+    return moved(data, offset(point, channel_index) * size_of(type));
+  }
+
+  // For a copy of rows along the width.
+  RunStrides runs() const { return {pixel[kWidth], channel, pixel[kHeight], type, block}; }
+
+  static Strides dense(const Point& extents, int64_t pixel_elements, Type type = Type::f32);
 };
 
-// Where the caller's weights lie, in floats.
+// Where the caller's weights lie, in elements.
 struct WeightLayout {
   Point taps{1, 1, 1, 1};
   Strides strides;  // Of the taps, and of a group's inputs.
@@ -115,6 +131,9 @@ struct Problem {
   int64_t group_outputs = 1;
   bool allows_dot = true;  // Winograd and the weight gradient need outputs in the lanes.
 
+  Type weight_type = Type::f32;  // f32 wherever the products must be.
+  bool has_input_zero_points = false;
+
   // Only finite weights may either meet the padding or leave it out: 0 times infinity is NaN.
   // The padding of a transposed convolution is ours, and that of any other is the caller's zeros.
   bool finite_weights = true;
@@ -129,6 +148,7 @@ struct Problem {
   int64_t input_channels() const { return groups * group_inputs; }
   int64_t output_channels() const { return groups * group_outputs; }
   int64_t depth() const { return volume(along_axes(&Axis::taps)) * group_inputs; }
+  bool is_int8() const { return weight_type == Type::s8; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
   bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
   // What a box, or a block, covers of the output with all its phases.
@@ -139,6 +159,13 @@ struct Problem {
   Point elements_of(Point block) const {
     for (int i = 0; i < kAxes; ++i) block[i] = axes[i].elements({0, block[i]}).size();
     return block;
+  }
+
+  // On each axis. They are numbered by their first tap.
+  Point phases_with_taps() const {
+    Point counts;
+    for (int i = 0; i < kAxes; ++i) counts[i] = std::min(axes[i].taps, axes[i].taps_apart());
+    return counts;
   }
 
   Point along_axes(int64_t Axis::*field) const {
@@ -155,12 +182,20 @@ Problem in_plain_form(Problem problem);
 
 // The memory of one call.
 struct Pointers {
-  const float* input = nullptr;
-  float* const* tensors = nullptr;
+  const void* input = nullptr;
+  void* const* tensors = nullptr;
   const float* weights = nullptr;
   const float* transformed_weights = nullptr;
-  float* given_weights = nullptr;  // Or their gradient.
-  float* bias_gradient = nullptr;
+  void* given_weights = nullptr;  // Or their gradient.
+  void* bias_gradient = nullptr;
+
+  // For int8: what the layer brings, and what a Quantizer makes of it.
+  const Quantizations* quantization = nullptr;
+  const int32_t* tap_sums = nullptr;
+  const int32_t* input_offsets = nullptr;
+  const uint8_t* padding = nullptr;
+  const int32_t* starts = nullptr;
+
   std::atomic<bool>* spoiled = nullptr;  // See Driver::run.
 };
 

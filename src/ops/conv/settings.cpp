@@ -1,7 +1,5 @@
 #include "ops/conv/settings.hpp"
 
-#include <cmath>
-
 #include "base/error.hpp"
 
 namespace tilefold::impl::conv {
@@ -52,18 +50,12 @@ void validate_axis(const Settings& settings, int axis) {
   }
 }
 
-void validate_post_op(const PostOpSetting& op, size_t index, int rank, int64_t channels) {
-  const std::string name = concat("post-op ", index);
-  if (!is_known(op.kind)) refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
-  if (std::isnan(op.alpha) || std::isnan(op.beta)) refuse(name, " has a parameter that is NaN");
-  if (!op.operand) return;
-  if (!takes_operand(op.kind)) refuse(name, " has an operand, but its kind takes none");
-  // Only the channels are known before a call.
-  const Shape& shape = op.operand->shape;
+// Only the channels are known before a call.
+void validate_operand(const Shape& shape, size_t index, int rank, int64_t channels) {
   const int channel_axis = shape.rank == 1 ? 0 : shape.rank - rank + 1;
   if (shape.rank > rank ||
       (channel_axis >= 0 && shape[channel_axis] != 1 && shape[channel_axis] != channels)) {
-    refuse("the operand of ", name, " has shape ", shape,
+    refuse("the operand of post-op ", index, " has shape ", shape,
            ", which does not broadcast to an output of rank ", rank, " with ", channels,
            " channels");
   }
@@ -78,7 +70,9 @@ void validate_layer(const Shape& weights, const Settings& settings) {
   }
   for (int axis = 0; axis < weights.rank - 2; ++axis) validate_axis(settings, axis);
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
-    validate_post_op(settings.post_ops[i], i, weights.rank, output_channels(weights, settings));
+    if (const std::optional<Tensor>& operand = settings.post_ops[i].operand) {
+      validate_operand(operand->shape, i, weights.rank, output_channels(weights, settings));
+    }
   }
   if (settings.algorithm == Algorithm::winograd) {
     if (const auto obstacle = winograd_obstacle(weights, settings)) {

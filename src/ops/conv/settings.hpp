@@ -7,18 +7,11 @@
 #include <vector>
 
 #include "base/tensor.hpp"
-#include "ops/conv/problem.hpp"
+#include "ops/conv/post_op_chain.hpp"
 
 namespace tilefold::impl::conv {
 
 enum class Algorithm : int32_t { automatic, direct, winograd };
-
-struct PostOpSetting {
-  PostOpKind kind{};
-  float alpha = 0;
-  float beta = 0;
-  std::optional<Tensor> operand{};  // Absent if there is none, or if it comes with each call.
-};
 
 struct Settings {
   using PerAxis = std::array<int64_t, 3>;  // Outermost spatial axis first.

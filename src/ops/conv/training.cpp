@@ -59,7 +59,7 @@ GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
   problem.allows_dot = false;
   problem.group_outputs = gradient.shape[1];
   problem.tensors = {broadcast(gradient, gradient.shape, "the output's gradient")};
-  problem.bias_stride = bias.strides[0];
+  problem.bias = {.channel = bias.strides[0], .type = bias.type};
   for (int axis = 0; axis < gradient.shape.rank; ++axis) {
     if (axis != 1) {
       problem.axes[problem_axis(gradient.shape.rank, axis)] = {gradient.shape[axis],
@@ -91,14 +91,17 @@ void TrainingLayer::validate_shapes(const TrainingCall& call) const {
     geometry_.require_bias(call.bias->shape, roles.bias.name);
   }
   for (const Role& role : roles.all()) {
-    if (role.written && role.tensor != nullptr) require_distinct_elements(*role.tensor, role.name);
+    if (role.tensor == nullptr) continue;
+    require_real(*role.tensor, role.name);
+    if (role.written) require_distinct_elements(*role.tensor, role.name);
   }
+  require_unblocked(call.weights, roles.weights.name);
 }
 
 Problem TrainingLayer::problem_of(const TrainingCall& call) const {
   validate_shapes(call);
-  Problem problem =
-      geometry_.with_tensors(geometry_.base_problem(call.pass), call.pass, call.input, call.output);
+  Problem problem = geometry_.with_tensors(geometry_.base_problem(call.pass, call.weights.type),
+                                           call.pass, call.input, call.output);
   problem.given_weights = geometry_.layout_of(call.weights, call.pass);
   if (call.pass == Pass::backward_weights) return problem;
   if (problem.is_padded()) problem.post_ops.push_back(kUnsignZeros);
@@ -112,7 +115,9 @@ Problem TrainingLayer::problem_of(const TrainingCall& call) const {
 // In a transposed convolution, the bias belongs to the tensor that the sum takes as its input.
 GradientProblem TrainingLayer::gradient_problem_of(const TrainingCall& call) const {
   GradientProblem problem{problem_of(call), {}};
-  if (call.bias && !geometry_.settings().transposed) problem.bias_stride = call.bias->strides[0];
+  if (call.bias && !geometry_.settings().transposed) {
+    problem.bias = {.channel = call.bias->strides[0], .type = call.bias->type};
+  }
   return problem;
 }
 
@@ -150,7 +155,7 @@ TrainingLayer::Entry TrainingLayer::make_gradient_entry(const TrainingCall& call
     return driver;
   };
   entry.driver = make(problem, attempt == Attempt::fastest ? menu(problem) : Menu{});
-  if (call.bias && !problem.bias_stride) {
+  if (call.bias && !problem.bias) {
     entry.bias_driver = make(bias_problem(call.output, *call.bias), {});
   }
   return entry;
@@ -188,12 +193,14 @@ void TrainingLayer::run(const TrainingCall& call) const {
     entry->bias_driver->run({.tensors = &call.output.data, .bias_gradient = call.bias->data},
                             call.resources);
   }
+  if (call.pass == Pass::forward) zero_channel_padding(call.output);
+  if (call.pass == Pass::backward_data) zero_channel_padding(call.input);
 }
 
 bool TrainingLayer::run_with(const Driver& driver, const TrainingCall& call) const {
   const bool reversed = call.pass == Pass::backward_data ||
                         (call.pass == Pass::backward_weights && geometry_.settings().transposed);
-  float* const bias = call.bias ? call.bias->data : nullptr;
+  void* const bias = call.bias ? call.bias->data : nullptr;
   const std::array tensors{reversed ? call.input.data : call.output.data, bias};
   return driver.run({.input = reversed ? call.output.data : call.input.data,
                      .tensors = tensors.data(),

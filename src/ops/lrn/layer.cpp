@@ -37,6 +37,9 @@ void validate_shapes(const Call& call) {
   if (call.grad_output) require_same("the output's gradient", *call.grad_output);
   require_same(result_name(call.pass), call.result);
   require_distinct_elements(call.result, result_name(call.pass));
+  for (const Tensor& tensor : call.tensors()) {
+    if (tensor.type != Type::f32 || tensor.block != 1) refuse("tensors must be plain f32");
+  }
 }
 
 void validate_memory(const Call& call) {
@@ -92,7 +95,9 @@ void Layer::run(const Call& call) const {
   call.resources.require_scratch(plan->workspace.bytes());
   if (!plan->driver) return;
   validate_memory(call);
-  const PerTensor<float*> data{call.input.data, call.tensors()[kGradient].data, call.result.data};
+  const PerTensor<float*> data{static_cast<float*>(call.input.data),
+                               static_cast<float*>(call.tensors()[kGradient].data),
+                               static_cast<float*>(call.result.data)};
   plan->workspace.use(call.resources, [&](const Team& team, std::byte* start) {
     team.run(plan->driver->task_count(), [&](int worker, Team::Tasks tasks) {
       plan->driver->work(data, tasks, plan->scratch.in(plan->workspace.of_worker(worker, start)));

@@ -1,5 +1,7 @@
 #include "ops/conv/direct/blocks.hpp"
 
+#include "kernels/matrix_gemm.hpp"
+
 namespace tilefold::impl::conv {
 
 // What the phases of one block and panel share.
@@ -8,11 +10,12 @@ struct DirectBlocks::Work {
   const OutputBlock& output;
   std::span<const float> weights;
   int64_t offset;
-  int64_t width;
-  const float* input;
+  const Panel& panel;
+  const void* input;
   int64_t row_steps = 0;    // A kernel call's prefetch steps, for each entry.
   int64_t block_steps = 0;  // Those of all the block's rows.
   Prefetches streams{};
+  int64_t matrix_shape = 0;
 };
 
 DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const DirectPlan& plan,
@@ -21,26 +24,30 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
       plan_(plan),
       output_(output),
       input_(problem, panels, plan, panels[0].inputs.size(), cpu.target, layout),
-      by_channels_(panels.run, panels.size, [&](int64_t channels) {
-        return RowKernels(problem, panels, plan, input_.layout(), channels,
-                          output.epilogue(plan.row_axis), cpu);
-      }) {
+      by_channels_(panels.run, panels.size,
+                   [&](int64_t channels) {
+                     return RowKernels(problem, panels, plan, input_.layout(), channels,
+                                       output.epilogue(plan.row_axis), cpu);
+                   }),
+      total_width_(panels.total_width()) {
   for (int axis = 0; axis < kAxes; ++axis) {
-    const bool can_skip = axis < kWidth && problem.finite_weights && plan.tile()[axis] == 1;
+    const bool can_skip =
+        axis < kWidth && problem.finite_weights && !panels.compensates && plan.tile()[axis] == 1;
     skips_padding_[axis] = axes_[axis].is_padded() && (can_skip || problem.must_skip_padding());
   }
   const TapTable& taps = by_channels_[panels.size].taps();
   if (taps.has_chunks()) partial_ = layout.add<float>(volume(plan.block) * panels.widest());
   selected_taps_ = layout.add<Tap>(taps.longest_chunk());
+  if (panels.uses_matrices) release_matrices_ = generate_matrix_release(cpu.target);
 }
 
 void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const float> weights,
                            int64_t offset, const OutputBlock& output,
                            const Upcoming& upcoming) const {
   const RowKernels& kernels = by_channels_[panel.outputs.size()];
-  Work work{kernels,     output,
-            weights,     offset,
-            panel.width, input_.origin(output.pointers.input, box, panel.inputs, output.scratch)};
+  Work work{kernels, output,
+            weights, offset,
+            panel,   input_.origin(output.pointers.input, box, panel.inputs, output.scratch)};
   work.row_steps = work.block_steps = kernels.prefetch_steps(box[kWidth].size());
   for (int axis = 0; axis < kWidth; ++axis) {
     work.block_steps *=
@@ -48,6 +55,7 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const f
   }
   work.streams = upcoming.over(work.block_steps * kernels.taps().size());
   kernels.taps().for_each_phase([&](const Phase& phase) { compute_phase(work, phase, box); });
+  if (release_matrices_) (*release_matrices_)({});
 }
 
 void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const {
@@ -57,11 +65,16 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
   }
   const TapTable& taps = work.kernels.taps();
   const BySize<ReduceKernel>& by_rows = work.kernels.by_rows(phase, box[kWidth].size());
-  const int64_t entry_bytes = taps.entry_depth() * work.width * kFloatBytes;
+  const int64_t entry_bytes = taps.entry_depth() * work.panel.width * kFloatBytes;
   std::byte* scratch = work.output.scratch;
 
   TensorPointers tensors;
-  ReduceArguments call{.weights = work.weights.data() + work.offset, .tensors = tensors.data()};
+  ReduceArguments call{.weights = work.weights.data() + work.offset,
+                       .tensors = tensors.data(),
+                       .matrix_shape = work.matrix_shape};
+  if (const int32_t* starts = work.output.pointers.starts) {
+    call.start = starts + phase.number * total_width_ + work.panel.column;
+  }
   Range chunk{phase.entries.begin, phase.entries.begin};
   do {  // A phase without taps still writes its outputs.
     chunk = {chunk.end, std::min(phase.entries.end, chunk.end + phase.chunk)};
@@ -81,18 +94,20 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
           taps.select(chunk, position, skips_padding_, selected_taps_.in(scratch));
       call.taps = selected.data();
       call.tap_count = std::ssize(selected);
-      call.input = work.input;
+      int64_t offset = 0;
       Point pixel;
       for (int i = 0; i < kAxes; ++i) {
-        call.input += (position[i] - box[i].begin) * input_.layout().output_stride(i);
+        offset += (position[i] - box[i].begin) * input_.layout().output_stride(i);
         pixel[i] = position[i] * axes_[i].phases + phase.index[i];
       }
+      call.input = moved(work.input, offset * size_of(input_.layout().strides.type));
       call.prefetch = take_steps(work.streams, work.row_steps * call.tap_count);
       output_.locate(work.output, pixel, tensors);
       by_rows[rows](call);
-      call.partial += rows * box[kWidth].size() * work.width;
+      call.partial += rows * box[kWidth].size() * work.panel.width;
     });
   } while (chunk.end < phase.entries.end);
+  work.matrix_shape = call.matrix_shape;
 }
 
 }  // namespace tilefold::impl::conv

@@ -15,7 +15,7 @@ class DirectBlocks {
 
   // Panels with the same inputs can share this.
   void stage(const Box& box, const Panel& panel, const OutputBlock& output) const {
-    input_.fill(output.pointers.input, box, panel.inputs, output.scratch);
+    input_.fill(output.pointers, box, panel.inputs, output.scratch);
   }
 
   // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
@@ -36,6 +36,8 @@ class DirectBlocks {
   BySize<RowKernels> by_channels_;
   Slot<float> partial_;
   Slot<Tap> selected_taps_;
+  int64_t total_width_;
+  std::optional<ReduceKernel> release_matrices_;
 };
 
 }  // namespace tilefold::impl::conv

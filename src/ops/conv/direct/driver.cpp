@@ -1,6 +1,7 @@
 #include "ops/conv/driver.hpp"
 #include "kernels/finite.hpp"
 #include "ops/conv/direct/blocks.hpp"
+#include "ops/conv/direct/quantizer.hpp"
 #include "ops/conv/pack.hpp"
 
 namespace tilefold::impl::conv {
@@ -13,10 +14,15 @@ class DirectDriver final : public Driver {
         problem_(problem),
         grid_(problem.along_axes(&Axis::output), plan.block),
         panels_(problem, cpu.target),
+        depth_(panels_.depth(problem)),
         sweep_(std::min(plan.panels, panels_.count())),
         output_(problem, panels_, plan.block, cpu.target, space_.each),
         blocks_(problem, panels_, plan, cpu, output_, space_.each) {
+    if (problem.is_int8()) quantizer_.emplace(problem, panels_, space_.shared);
     if (!problem.given_weights) return;
+    if (panels_.product != Product::f32) {
+      pack_words_.emplace(panels_, volume(problem.along_axes(&Axis::taps)), cpu.target);
+    }
     pack_.emplace(*problem.given_weights, panels_, problem.group_inputs, Packer::Way::pack,
                   cpu.target);
     if (problem.finite_weights && problem.is_padded()) is_finite_.emplace(cpu.target);
@@ -25,7 +31,10 @@ class DirectDriver final : public Driver {
 
  private:
   // Tasks are in the order [sweep][block][panel of the sweep].
-  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+  void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
+    Pointers pointers = given;
+    TensorPointers tensors;
+    if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
     const int64_t blocks = grid_.count();
     team.run(blocks * panels_.count(), [&](int worker, Team::Tasks tasks) {
       OutputBlock output{{}, {}, pointers, space_.of_worker(worker, shared)};
@@ -56,8 +65,8 @@ class DirectDriver final : public Driver {
 
         output.channels = panel.outputs;
         output_.open(output);
-        blocks_.compute(box, panel, weights, (panel.column - first_column) * problem_.depth(),
-                        output, next.share(sweep.size(), index));
+        blocks_.compute(box, panel, weights, (panel.column - first_column) * depth_, output,
+                        next.share(sweep.size(), index));
         output_.close(output);
       }
     });
@@ -66,25 +75,31 @@ class DirectDriver final : public Driver {
   // Each worker packs given weights for itself, which leaves them in its cache.
   std::span<const float> weights_of(Range sweep, const Pointers& pointers,
                                     std::byte* scratch) const {
-    if (!pack_) return {pointers.weights, size_t(panels_.total_width() * problem_.depth())};
+    if (!pack_) return {pointers.weights, size_t(panels_.total_width() * depth_)};
     float* const start = packed_.in(scratch);
     float* end = start;
     for (int64_t index = sweep.begin; index < sweep.end; ++index) {
       const Panel panel = panels_[index];
       (*pack_)(pointers.given_weights, panel, {0, problem_.group_inputs}, end);
-      end += pack_->piece_floats(panel.width);
+      if (is_finite_ && !(*is_finite_)({end, end + pack_->piece_floats(panel.width)})) {
+        *pointers.spoiled = true;
+      }
+      if (pack_words_) (*pack_words_)(end, panel, end);
+      end += depth_ * panel.width;
     }
-    if (is_finite_ && !(*is_finite_)({start, end})) *pointers.spoiled = true;
     return {start, end};
   }
 
   Problem problem_;
   Grid grid_;
   Panels panels_;
+  int64_t depth_;  // Words.
   int64_t sweep_;  // Panels.
   OutputStage output_;
   DirectBlocks blocks_;
+  std::optional<Quantizer> quantizer_;
   std::optional<Packer> pack_;
+  std::optional<WordPacker> pack_words_;
   std::optional<FiniteCheck> is_finite_;  // If the plan counts on it.
   Slot<float> packed_;
 };

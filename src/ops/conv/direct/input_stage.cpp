@@ -1,6 +1,7 @@
 #include "ops/conv/direct/input_stage.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace tilefold::impl::conv {
 namespace {
@@ -13,6 +14,26 @@ bool window_skips_padding(const Axis& width, const DirectPlan& plan) {
          std::abs(width.source(0, 0)) <= kMostPadding;
 }
 
+// As which the products take it.
+Type staged_type(const Panels& panels) {
+  if (panels.product == Product::s16) return panels.in_word == 1 ? Type::s32 : Type::s16;
+  if (panels.product == Product::u8s8) return Type::u8;
+  return panels.product == Product::bf16 ? Type::bf16 : Type::f32;
+}
+
+Conversion staging_conversion(const Problem& problem, const Panels& panels) {
+  if (panels.product == Product::s16) return Conversion::add_offset;
+  return problem.input.type == Type::s8 ? Conversion::unsign : Conversion::value;
+}
+
+bool has_whole_words(const Problem& problem, const Panels& panels) {
+  if (panels.product == Product::f32 && panels.reduction == Reduction::window) return true;
+  return problem.input.type == staged_type(panels) &&
+         panels.group_inputs == panels.group_words * panels.in_word &&
+         std::ranges::all_of(problem.input.pixel,
+                             [&](int64_t stride) { return stride % panels.in_word == 0; });
+}
+
 // Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
 bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& plan) {
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -20,54 +41,73 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& p
     const bool skipped = axis == kWidth ? panels.reduction == Reduction::window &&
                                               window_skips_padding(problem.axes[axis], plan)
                                         : plan.tile()[axis] == 1;
-    if (!skipped || !problem.finite_weights) return false;
+    if (!skipped || !problem.finite_weights || panels.compensates) return false;
   }
-  return problem.input.channel == 1;
+  return problem.input.has_contiguous_channels() && has_whole_words(problem, panels) &&
+         !matrices_join_taps(problem, panels);
 }
 
 }  // namespace
 
+bool matrices_join_taps(const Problem& problem, const Panels& panels) {
+  const Axis& width = problem.axes[kWidth];
+  return panels.uses_matrices && panels.group_words < jit::MatrixShape::kMost && width.taps > 1 &&
+         width.stride <= width.taps && width.dilation == 1 && width.phases == 1 &&
+         !problem.must_skip_padding();
+}
+
 InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
                          int64_t channels)
-    : axes(problem.axes), block(plan.block), in_place(is_usable(problem, panels, plan)) {
+    : axes(problem.axes),
+      block(plan.block),
+      group_words(panels.group_words),
+      in_place(is_usable(problem, panels, plan)) {
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
     const int64_t span = axis.span(plan.block[i]);
     const int64_t by_tap = capped_product(axis.taps, plan.block[i]);
     // A span of the width is copied faster than it could be picked from.
-    unfolded[i] = span > by_tap * (i == kWidth && problem.input.channel != 1 ? 4 : 1);
+    unfolded[i] = span > by_tap * (i == kWidth && !problem.input.has_contiguous_channels() ? 4 : 1);
     extents[i] = unfolded[i] ? by_tap : span;
     output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
   }
 
-  const int64_t pixel_floats = panels.reduction == Reduction::window && channels > panels.lanes
-                                   ? round_up(channels, panels.lanes)
-                                   : unaliased_stride(channels);
-  strides = in_place ? problem.input : Strides::dense(extents, pixel_floats);
+  const int64_t pixel_words = panels.reduction == Reduction::window && channels > panels.lanes
+                                  ? round_up(channels, panels.lanes)
+                                  : unaliased_stride(panels.words_of(channels));
+  strides = in_place ? problem.input : Strides::dense(extents, pixel_words);
+  if (in_place && panels.in_word > 1) {
+    for (int64_t& stride : strides.pixel) stride /= panels.in_word;
+    strides.type = Type::f32;
+  }
 }
 
 InputStage::InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan,
                        int64_t channels, const Target& target, ScratchLayout& layout)
     : caller_(problem.input),
       layout_(problem, panels, plan, channels),
-      column_step_(layout_.unfolded[kWidth] ? layout_.axes[kWidth].stride : 1) {
+      column_step_(layout_.unfolded[kWidth] ? layout_.axes[kWidth].stride : 1),
+      has_gaps_(panels.product == Product::bf16 && panels.group_inputs < 2 * panels.group_words) {
   if (layout_.in_place) return;
   staged_ = layout.add<float>(layout_.staged_floats());
-  const RunStrides from{caller_.pixel[kWidth] * column_step_, caller_.channel};
+  RunStrides from = caller_.runs();
+  from.pixel *= column_step_;
+  const RunStrides to{.pixel = layout_.strides.pixel[kWidth] * panels.in_word,
+                      .type = staged_type(panels)};
   const int64_t columns = std::min(layout_.extents[kWidth], layout_.axes[kWidth].input);
   const int64_t all =
       panels.reduction == Reduction::window ? problem.input_channels() : problem.group_inputs;
   copy_ = BySize<Copier>(all, channels, [&](int64_t count) {
-    return Copier(target, count, from, {layout_.strides.pixel[kWidth]}, columns);
+    return Copier(target, count, from, to, columns, staging_conversion(problem, panels));
   });
 }
 
-const float* InputStage::origin(const float* input, const Box& box, Range channels,
-                                std::byte* scratch) const {
+const void* InputStage::origin(const void* input, const Box& box, Range channels,
+                               std::byte* scratch) const {
   if (!layout_.in_place) return staged_.in(scratch);
   Point first;
   for (int i = 0; i < kAxes; ++i) first[i] = layout_.axes[i].source(box[i].begin, 0);
-  return input + caller_.offset(first, channels.begin);
+  return caller_.at(input, first, channels.begin);
 }
 
 // The input that belongs at a staged position, if it is no padding.
@@ -81,7 +121,7 @@ std::optional<int64_t> InputStage::source_of(int axis, Range outputs, int64_t st
   return source;
 }
 
-void InputStage::fill(const float* input, const Box& box, Range channels,
+void InputStage::fill(const Pointers& pointers, const Box& box, Range channels,
                       std::byte* scratch) const {
   if (layout_.in_place) return;
   Box staged;
@@ -91,33 +131,41 @@ void InputStage::fill(const float* input, const Box& box, Range channels,
   const Axis& width = layout_.axes[kWidth];
   for_each_row(staged, kEveryRow, [&](const Point& row) {
     float* to = staged_.in(scratch) + layout_.strides.offset(row, 0);
-    const float* from = input + channels.begin * caller_.channel;
+    Point from{};
     for (int i = 0; i < kWidth; ++i) {
       const std::optional<int64_t> source = source_of(i, box[i], row[i]);
-      if (!source) {
-        std::fill_n(to, staged[kWidth].end * layout_.strides.pixel[kWidth], 0.F);
-        return;
-      }
-      from += *source * caller_.pixel[i];
+      if (!source) return pad(pointers, channels, to, staged[kWidth].end);
+      from[i] = *source;
     }
     const bool by_tap = layout_.unfolded[kWidth];
     for (int64_t tap = 0; tap < (by_tap ? width.taps : 1); ++tap) {
-      fill_stretch(from, width.source(box[kWidth].begin, tap),
-                   by_tap ? box[kWidth].size() : staged[kWidth].end, channels.size(),
+      fill_stretch(pointers, caller_.at(pointers.input, from, channels.begin),
+                   width.source(box[kWidth].begin, tap),
+                   by_tap ? box[kWidth].size() : staged[kWidth].end, channels,
                    to + layout_.tap_offset(kWidth, tap));
     }
   });
 }
 
-void InputStage::fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
-                              float* to) const {
-  const int64_t pixel_floats = layout_.strides.pixel[kWidth];
+void InputStage::fill_stretch(const Pointers& pointers, const void* row, int64_t first,
+                              int64_t count, Range channels, float* to) const {
+  const int64_t pixel_words = layout_.strides.pixel[kWidth];
   const Range inside = steps_inside(first, column_step_, count, layout_.axes[kWidth].input);
-  std::fill(to, to + inside.begin * pixel_floats, 0.F);
-  std::fill(to + inside.end * pixel_floats, to + count * pixel_floats, 0.F);
+  pad(pointers, channels, to, has_gaps_ ? inside.end : inside.begin);
+  pad(pointers, channels, to + inside.end * pixel_words, count - inside.end);
   if (inside.size() == 0) return;
-  const float* from = row + (first + inside.begin * column_step_) * caller_.pixel[kWidth];
-  copy_[channels](from, to + inside.begin * pixel_floats, inside.size());
+  copy_[channels.size()](caller_.at(row, {0, 0, 0, first + inside.begin * column_step_}),
+                         to + inside.begin * pixel_words, inside.size(), 1, channels.begin,
+                         pointers.input_offsets);
+}
+
+void InputStage::pad(const Pointers& pointers, Range channels, float* to, int64_t pixels) const {
+  const int64_t pixel_words = layout_.strides.pixel[kWidth];
+  if (pointers.padding == nullptr) return std::fill(to, to + pixels * pixel_words, 0.F);
+  const int64_t bytes = layout_.group_words * kFloatBytes;
+  const uint8_t* const zero_points =
+      pointers.padding + quotient(channels.begin, channels.size()) * bytes;
+  for (int64_t i = 0; i < pixels; ++i) std::memcpy(to + i * pixel_words, zero_points, bytes);
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,5 +1,6 @@
-// Shows a direct kernel the input of a block with contiguous channels and its padding written out.
-// That takes one copy into scratch, which is skipped where the input is usable as it is.
+// Shows a direct kernel the input of a block with contiguous channels, in the words that it
+// multiplies, and with its padding written out. That takes one copy into scratch, which is skipped
+// where the input is usable as it is.
 #pragma once
 
 #include <optional>
@@ -12,12 +13,16 @@
 
 namespace tilefold::impl::conv {
 
+// Matrices take a row of taps with few inputs in one step. That fixes the order of a bf16 sum, so
+// every plan stages such rows whole.
+bool matrices_join_taps(const Problem& problem, const Panels& panels);
+
 // Where kernels find the input, as arithmetic alone, for the planner as well as the stage.
 struct InputLayout {
   InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
               int64_t channels);
 
-  // The distance in floats to the input of the next output along an axis.
+  // The distance to the input of the next output along an axis.
   int64_t output_stride(int axis) const { return strides.pixel[axis] * output_steps[axis]; }
 
   int64_t output_offset(const Point& position) const {
@@ -26,7 +31,7 @@ struct InputLayout {
     return offset;
   }
 
-  // The distance from the first tap's input to this tap's, in pixels and in floats.
+  // The distance from the first tap's input to this tap's, in pixels and in elements.
   int64_t tap_steps(int axis, int64_t tap) const {
     return unfolded[axis] && !in_place ? tap * block[axis]
                                        : axes[axis].source(0, tap) - axes[axis].source(0, 0);
@@ -36,10 +41,10 @@ struct InputLayout {
   }
 
   // A row of taps whose inputs follow each other in memory is as good as one tap with more inputs:
-  // 3 channels become 9 or 21. This gives how many taps a GEMM that takes `inputs` can join.
-  int64_t joined_taps(const Problem& problem, int64_t inputs) const {
-    const bool follow = inputs == problem.group_inputs && axes[kWidth].phases == 1 &&
-                        tap_offset(kWidth, 1) == inputs;
+  // 3 channels become 9 or 21. This gives how many taps a GEMM that takes `words` can join.
+  int64_t joined_taps(int64_t words) const {
+    const bool follow =
+        words == group_words && axes[kWidth].phases == 1 && tap_offset(kWidth, 1) == words;
     return follow ? axes[kWidth].taps : 1;
   }
 
@@ -47,6 +52,7 @@ struct InputLayout {
 
   std::array<Axis, kAxes> axes;
   Point block;
+  int64_t group_words;
   bool in_place;
 
   // An axis is staged as the span that the block covers. Where a stride or a dilation would leave
@@ -55,7 +61,7 @@ struct InputLayout {
   Point extents{};
   Point output_steps{};
 
-  Strides strides;
+  Strides strides;  // In words, whose type is f32, but for a window kernel that converts.
 };
 
 class InputStage {
@@ -66,19 +72,21 @@ class InputStage {
 
   const InputLayout& layout() const { return layout_; }
 
-  void fill(const float* input, const Box& box, Range channels, std::byte* scratch) const;
+  void fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch) const;
 
   // Where the box's first output finds its first tap.
-  const float* origin(const float* input, const Box& box, Range channels, std::byte* scratch) const;
+  const void* origin(const void* input, const Box& box, Range channels, std::byte* scratch) const;
 
  private:
   std::optional<int64_t> source_of(int axis, Range outputs, int64_t staged) const;
-  void fill_stretch(const float* row, int64_t first, int64_t count, int64_t channels,
-                    float* to) const;
+  void fill_stretch(const Pointers& pointers, const void* row, int64_t first, int64_t count,
+                    Range channels, float* to) const;
+  void pad(const Pointers& pointers, Range channels, float* to, int64_t pixels) const;
 
   Strides caller_;
   InputLayout layout_;
   int64_t column_step_;  // Between the input columns of one stretch.
+  bool has_gaps_;        // A bf16 word with no input in it must still be finite.
   Slot<float> staged_;
   BySize<Copier> copy_;
 };

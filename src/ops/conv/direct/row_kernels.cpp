@@ -2,6 +2,7 @@
 
 #include "kernels/dot.hpp"
 #include "kernels/gemm.hpp"
+#include "kernels/matrix_gemm.hpp"
 #include "ops/conv/direct/upcoming.hpp"
 
 namespace tilefold::impl::conv {
@@ -19,7 +20,8 @@ auto for_blocks_of(const Axis& axis, int64_t block, const Make& make) {
 bool weights_miss_l2(const Problem& problem, const Panels& panels, const Cpu& cpu) {
   if (panels.reduction == Reduction::window) return false;
   const int64_t width = problem.given_weights ? panels.widest() : panels.total_width();
-  return problem.depth() * width * kFloatBytes > cpu.l2_bytes / (problem.given_weights ? 2 : 4);
+  return panels.depth(problem) * width * kFloatBytes >
+         cpu.l2_bytes / (problem.given_weights ? 2 : 4);
 }
 
 struct RowWriter {
@@ -39,7 +41,14 @@ struct RowWriter {
             .row_stride = input.output_stride(plan.row_axis),
             .column_stride = input.output_stride(kWidth),
             .ending = taps.has_chunks() ? Ending::as_told : Ending::epilogue,
-            .weights_stay_in_l1 = taps.entry_depth() < kShallowDepth};
+            .weights_stay_in_l1 = taps.entry_depth() < kShallowDepth,
+            .product = panels.product,
+            .has_start = panels.compensates};
+  }
+
+  int64_t step() const {
+    const int64_t joined = matrices_join_taps(problem, panels) ? problem.axes[kWidth].taps : 1;
+    return matrix_step(joined * panels.group_words);
   }
 
   Dot dot(int64_t columns) const {
@@ -54,6 +63,7 @@ struct RowWriter {
     if (panels.reduction == Reduction::window) {
       return window_prefetch_steps(cpu.target, window({}, columns));
     }
+    if (panels.uses_matrices) return matrix_prefetch_steps(gemm(columns, 1), step());
     return panels.reduction == Reduction::gemm ? gemm_prefetch_steps(cpu.target, gemm(columns, 1))
                                                : dot_prefetch_steps(cpu.target, dot(columns));
   }
@@ -80,6 +90,10 @@ struct RowWriter {
     if (panels.reduction == Reduction::dot) {
       return generate_dot(cpu.target, dot(columns), paces(columns), epilogue);
     }
+    if (panels.uses_matrices) {
+      return generate_matrix_gemm(cpu.target, gemm(columns, rows), step(), paces(columns),
+                                  epilogue);
+    }
     return generate_gemm(cpu.target, gemm(columns, rows), paces(columns), epilogue);
   }
 };
@@ -91,7 +105,7 @@ RowKernels::RowKernels(const Problem& problem, const Panels& panels, const Direc
                        const InputLayout& input, int64_t channels, const Epilogue& epilogue,
                        const Cpu& cpu)
     : taps_(problem, panels, input, panels.width_of(channels), cpu.l2_bytes / 8),
-      weight_floats_(problem.depth() * panels.width_of(channels)) {
+      weight_floats_(panels.depth(problem) * panels.width_of(channels)) {
   const RowWriter writer{problem, panels, plan, input, taps_, channels, cpu};
   const Axis& width = problem.axes[kWidth];
   prefetch_steps_ = {width.output, plan.block[kWidth],
@@ -116,7 +130,9 @@ Window window_of(const Problem& problem, const Panels& panels, const InputLayout
                 .width = row.count,
                 .stride = input.output_steps[kWidth],
                 .column_stride = input.strides.pixel[kWidth],
-                .weight_row_stride = weight_row};
+                .weight_row_stride = weight_row,
+                .input_type = input.strides.type,
+                .product = panels.product};
   if (row.count > 1) {
     window.dilation = input.tap_steps(kWidth, width.taps_apart());
     window.weight_tap_stride = width.taps_apart() * problem.group_inputs * weight_row;

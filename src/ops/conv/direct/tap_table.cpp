@@ -17,8 +17,8 @@ bool takes_whole_rows(const Problem& problem, const Panels& panels, const InputL
   const Axis& width = problem.axes[kWidth];
   if (problem.must_skip_padding() || panels.reduction == Reduction::dot) return false;
   if (panels.reduction == Reduction::window) return width.taps <= kMostUnrolledTaps;
-  return input.joined_taps(problem, problem.group_inputs) > 1 &&
-         width.taps * problem.group_inputs <= chunk_depth;
+  return input.joined_taps(panels.group_words) > 1 &&
+         width.taps * panels.group_words <= chunk_depth;
 }
 
 }  // namespace
@@ -26,14 +26,16 @@ bool takes_whole_rows(const Problem& problem, const Panels& panels, const InputL
 TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayout& input,
                    int64_t panel_width, int64_t chunk_bytes)
     : axes_(problem.axes) {
-  const int64_t chunk_depth =
-      panels.reduction == Reduction::gemm ? chunk_bytes / (panels.widest() * kFloatBytes) : kHuge;
-  entry_inputs_ = inputs_in_entry(problem.group_inputs, chunk_depth);
+  const int64_t chunk_depth = panels.reduction == Reduction::gemm && !panels.uses_matrices
+                                  ? chunk_bytes / (panels.widest() * kFloatBytes)
+                                  : kHuge;
+  entry_inputs_ = inputs_in_entry(panels.group_words, chunk_depth);
 
-  Point first_taps;  // Each of an axis's first few taps starts a phase.
+  const Point first_taps =
+      problem.phases_with_taps();  // Each of an axis's first few taps starts a phase.
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = axes_[i];
-    first_taps[i] = std::min(axis.taps, axis.taps_apart());
+
     for (int64_t tap = 0; tap < first_taps[i]; ++tap) with_taps_[i].push_back(axis.phase_of(tap));
     std::ranges::sort(with_taps_[i]);
     phase_counts_[i] = axis.elements({0, 1}).size();
@@ -47,7 +49,7 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   }
   for (int64_t i = 0; i < volume(first_taps); ++i) {
     const Point first_tap = unravel(i, first_taps);
-    add_phase(first_tap, whole_rows ? first_tap[kWidth] : 0, input, problem.group_inputs,
+    add_phase(first_tap, whole_rows ? first_tap[kWidth] : 0, input, panels.group_words,
               panel_width);
     Phase& phase = phases_.back();
     phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());
@@ -58,7 +60,8 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
 
 void TapTable::add_phase(const Point& first_tap, int64_t row, const InputLayout& input,
                          int64_t inputs, int64_t panel_width) {
-  Phase& phase = phases_.emplace_back(Phase{.entries = {size(), size()}, .row = row});
+  Phase& phase = phases_.emplace_back(
+      Phase{.entries = {size(), size()}, .row = row, .number = std::ssize(phases_) + 1});
   Point counts;
   for (int i = 0; i < kAxes; ++i) {
     phase.index[i] = axes_[i].phase_of(first_tap[i]);
@@ -74,8 +77,8 @@ void TapTable::add_phase(const Point& first_tap, int64_t row, const InputLayout&
       index = index * axes_[i].taps + tap[i];
     }
     for (int64_t i = 0; i < inputs; i += entry_inputs_) {
-      taps_.push_back(
-          {(offset + i) * kFloatBytes, (index * inputs + i) * panel_width * kFloatBytes});
+      taps_.push_back({(offset + i) * size_of(input.strides.type),
+                       (index * inputs + i) * panel_width * kFloatBytes});
       places_.push_back(tap);
     }
   }

@@ -14,8 +14,9 @@ namespace tilefold::impl::conv {
 struct Phase {
   Point index{};
   Range entries{};
-  int64_t chunk = 1;  // Entries that one kernel call takes.
-  int64_t row = 0;    // Which of the table's rows each entry is.
+  int64_t chunk = 1;   // Entries that one kernel call takes.
+  int64_t row = 0;     // Which of the table's rows each entry is.
+  int64_t number = 0;  // From 1, or 0 if it has no taps.
 };
 
 // The taps along the width that one entry stands for: `count` of one phase, from `first` on.

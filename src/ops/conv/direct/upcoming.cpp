@@ -4,19 +4,19 @@ namespace tilefold::impl::conv {
 namespace {
 
 // Of the box, this many pixels are `used`.
-Stretch dense_stretch(const float* data, const Strides& strides, const Box& box, int64_t used,
+Stretch dense_stretch(const void* data, const Strides& strides, const Box& box, int64_t used,
                       int64_t channels) {
   // Empty, but not null: a prefetch of an address that is not mapped is slow.
-  const Stretch nothing = std::as_bytes(std::span(data, 0));
+  const Stretch nothing(static_cast<const std::byte*>(data), 0);
   Point last;
   for (int i = 0; i < kAxes; ++i) {
     if (box[i].size() <= 0) return nothing;
     last[i] = box[i].end - 1;
   }
   const int64_t begin = strides.offset(corner_of(box), 0);
-  const int64_t floats = strides.offset(last, channels - 1) + 1 - begin;
-  if (floats <= 0 || 2 * floats > 3 * used * channels) return nothing;
-  return std::as_bytes(std::span(data + begin, floats));
+  const int64_t elements = strides.offset(last, channels - 1) + 1 - begin;
+  if (elements <= 0 || 2 * elements > 3 * used * channels) return nothing;
+  return {nothing.data() + begin * size_of(strides.type), size_t(elements * size_of(strides.type))};
 }
 
 }  // namespace
@@ -24,8 +24,8 @@ Stretch dense_stretch(const float* data, const Strides& strides, const Box& box,
 UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu) {
   if (layout.block == problem.along_axes(&Axis::output)) return;
   const auto bytes_of = [&](const Strides& tensor, const Point& extents, int64_t channels) {
-    const int64_t bytes = capped_product(volume(extents), channels) * kFloatBytes;
-    return tensor.channel == 1 && bytes <= cpu.l2_bytes / 3 ? bytes : 0;
+    const int64_t bytes = capped_product(volume(extents), channels) * size_of(tensor.type);
+    return tensor.has_contiguous_channels() && bytes <= cpu.l2_bytes / 3 ? bytes : 0;
   };
   const bool is_sparse = std::ranges::count(layout.unfolded, true) > 0;
   if (!is_sparse) input = bytes_of(problem.input, layout.extents, problem.input_channels());

@@ -42,7 +42,7 @@ double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, 
   constexpr double kAddingCycles = 2;  // For a vector of sums in L2.
   constexpr double kFromL1 = 0.9;      // The share of the time that is left if no operand waits.
   const double products = over_blocks(all_inputs, inputs, [&](int64_t count) {
-    return reduction_cycles(panels, 1, count, depth, cpu.target);
+    return reduction_cycles(panels, 1, count, depth, cpu);
   });
   return products * (fits_l1(static_cast<int64_t>(depth), panels.widest(), cpu) ? kFromL1 : 1) +
          kAddingCycles * real(all_inputs * panels.total_width()) / cpu.target.lanes;
@@ -66,9 +66,9 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
   if (panels.reduction == Reduction::window) {
     const double depth = real(problem.depth());
     const double adding = 3 * depth * real(panels.total_width()) / cpu.target.lanes;
-    return rows * reduction_cycles(panels, 1, columns, depth, cpu.target) + adding;
+    return rows * reduction_cycles(panels, 1, columns, depth, cpu) + adding;
   }
-  const int64_t joined = input.joined_taps(problem, plan.inputs);
+  const int64_t joined = input.joined_taps(plan.inputs);
   const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
   return calls * (1 + rows / pixels) * paging_factor(input) *
          outer_products(panels, problem.group_inputs * joined, plan.inputs * joined, pixels, cpu);
@@ -97,11 +97,12 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
     const double visits = is_window ? panel_visits : blocks * real(split.tasks / plan.order.slices);
     serial +=
         visits * staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
-                                problem.input.channel != 1, cpu.target);
+                                !problem.input.has_contiguous_channels(), cpu.target);
   }
   if (!OutputGradient::is_usable(problem, panels, plan)) {
-    serial += panel_visits *
-              staging_cycles(block_gradient, 1, problem.tensors[0].channel != 1, cpu.target);
+    serial +=
+        panel_visits * staging_cycles(block_gradient, 1,
+                                      !problem.tensors[0].has_contiguous_channels(), cpu.target);
   }
 
   const double sums = bytes(real(taps * plan.inputs * plan.panels * panels.widest()));

@@ -27,7 +27,7 @@ class DirectGradient final : public Driver {
       terms_ = DirectSums::make(problem, panels_, plan, input_.layout(), gradient_.strides(), cpu,
                                 space_.each);
     }
-    if (problem.bias_stride) {
+    if (problem.bias) {
       add_pixels_ = {panels_.run, panels_.size,
                      [&](int64_t outputs) { return generate_row_sum(cpu.target, outputs); }};
     }
@@ -69,7 +69,7 @@ class DirectGradient final : public Driver {
       block.gradient = gradient_.stage(pointers.tensors[0], block.box, panel, scratch);
       if (terms_) {
         const Range channels = input_channels(panel, part.inputs);
-        if (channels != staged) input_.fill(pointers.input, block.box, channels, scratch);
+        if (channels != staged) input_.fill(pointers, block.box, channels, scratch);
         staged = channels;
         block.input = input_.origin(pointers.input, block.box, channels, scratch);
         block.upcoming = next.share(part.panels.size(), i);

@@ -25,7 +25,7 @@ class GemmSums final : public DirectSums {
         gradient_(gradient),
         taps_(problem.along_axes(&Axis::taps)),
         depth_(plan.inputs),
-        joined_(input.joined_taps(problem, depth_)),
+        joined_(input.joined_taps(depth_)),
         rows_(row_count(plan)),
         table_(layout.add<Tap>(rows_)) {
     const Point& block = plan.order.block;
@@ -65,8 +65,9 @@ class GemmSums final : public DirectSums {
     for (int64_t index = 0; index < volume(taps_); index += joined_) {
       const Point tap = unravel(index, taps_);
       if (tap[kWidth] == 0) call.tap_count = list_rows(block, tap);
-      call.input = block.input;
-      for (int i = 0; i < kAxes; ++i) call.input += input_.tap_offset(i, tap[i]);
+      int64_t offset = 0;
+      for (int i = 0; i < kAxes; ++i) offset += input_.tap_offset(i, tap[i]);
+      call.input = moved(block.input, offset * kFloatBytes);
       call.partial = piece + index * depth_ * panel.width;
       call.prefetch = take_steps(streams, product.steps * call.tap_count);
       product.kernel(call);
@@ -145,14 +146,15 @@ class WindowSums final : public DirectSums {
       const std::span<const Tap> taps =
           kernels.taps.select({0, kernels.taps.size()}, position, {true, true, true, false},
                               selected_taps_.in(block.scratch));
-      float* const gradient = block.gradient + gradient_.offset(row, 0);
+      void* const gradient = block.gradient + gradient_.offset(row, 0);
 
-      product.kernel({.input = block.input + input_.output_offset(row),
-                      .weights = sum,
-                      .taps = taps.data(),
-                      .tap_count = std::ssize(taps),
-                      .tensors = &gradient,
-                      .prefetch = take_steps(streams, product.steps * std::ssize(taps))});
+      product.kernel(
+          {.input = moved(block.input, input_.output_offset(row) * size_of(input_.strides.type)),
+           .weights = sum,
+           .taps = taps.data(),
+           .tap_count = std::ssize(taps),
+           .tensors = &gradient,
+           .prefetch = take_steps(streams, product.steps * std::ssize(taps))});
     });
     if (!block.is_first) kernels.add({sum, 1, 0, piece});
   }

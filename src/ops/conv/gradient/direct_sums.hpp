@@ -17,7 +17,7 @@ class DirectSums {
  public:
   struct Block {
     Box box;
-    const float* input;  // Where the box's first output finds its first tap.
+    const void* input;  // Where the box's first output finds its first tap.
     float* gradient;
     std::byte* scratch;
     bool is_first;  // Of its slice, so that the piece holds nothing yet.

@@ -5,7 +5,7 @@ namespace tilefold::impl::conv {
 bool OutputGradient::is_usable(const Problem& problem, const Panels& panels,
                                const GradientPlan& plan) {
   const Strides& gradient = problem.tensors[0];
-  if (gradient.channel != 1) return false;
+  if (!gradient.has_contiguous_channels() || gradient.type != Type::f32) return false;
   if (panels.reduction == Reduction::window || !problem.given_weights) return true;
 
   // Rows that are far apart crowd into a few cache sets, which hurts if they are read often.
@@ -23,20 +23,19 @@ OutputGradient::OutputGradient(const Problem& problem, const Panels& panels,
   if (in_place_) return;
   staged_ = layout.add<float>(volume(plan.order.block) * panels.widest());
   copy_ = {panels.run, panels.size, [&](int64_t channels) {
-             return Copier(
-                 target, channels, {caller_.pixel[kWidth], caller_.channel, caller_.pixel[kHeight]},
-                 {strides_.pixel[kWidth], 1, strides_.pixel[kHeight]}, plan.order.block[kWidth]);
+             return Copier(target, channels, caller_.runs(), strides_.runs(),
+                           plan.order.block[kWidth]);
            }};
 }
 
-float* OutputGradient::stage(float* gradient, const Box& box, const Panel& panel,
+float* OutputGradient::stage(void* gradient, const Box& box, const Panel& panel,
                              std::byte* scratch) const {
-  float* first = gradient + caller_.offset(corner_of(box), panel.outputs.begin);
-  if (in_place_) return first;
+  void* first = caller_.at(gradient, corner_of(box), panel.outputs.begin);
+  if (in_place_) return static_cast<float*>(first);
   for_each_row(at_origin(box), kEveryPlane, [&](const Point& row) {
-    copy_[panel.outputs.size()](first + caller_.offset(row, 0),
+    copy_[panel.outputs.size()](caller_.at(first, row),
                                 staged_.in(scratch) + strides_.offset(row, 0), box[kWidth].size(),
-                                box[kHeight].size());
+                                box[kHeight].size(), panel.outputs.begin);
   });
   return staged_.in(scratch);
 }

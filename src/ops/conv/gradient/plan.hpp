@@ -11,7 +11,7 @@ namespace tilefold::impl::conv {
 // Its one tensor is the outputs' gradient, and `given_weights` is where the weights' gradient goes.
 // Without that, only the bias gradient is wanted.
 struct GradientProblem : Problem {
-  std::optional<int64_t> bias_stride;
+  std::optional<Strides> bias;
 };
 
 // Pixels, or Winograd's tiles, are summed a block at a time, the blocks of a slice one after

@@ -109,8 +109,7 @@ std::vector<GradientPlan> affordable(std::vector<GradientPlan> plans, const Cpu&
 // The ways to share one order out among tasks.
 std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
                                          const Cpu& cpu, int workers) {
-  const GradientProblem problem{order.tile ? Problem(whole) : with_long_rows(whole),
-                                whole.bias_stride};
+  const GradientProblem problem{order.tile ? Problem(whole) : with_long_rows(whole), whole.bias};
   const Panels panels(problem, cpu.target);
   const bool is_window = panels.reduction == Reduction::window;
   const bool is_staged = order.schedule == Schedule::staged;

@@ -1,14 +1,12 @@
 #include "ops/conv/gradient/totals.hpp"
 
-#include <cstring>
-
 namespace tilefold::impl::conv {
 
 GradientTotals::GradientTotals(const GradientProblem& problem, const Panels& panels,
                                const GradientPlan& plan, const Target& target, Workspace& space)
     : panels_(panels),
       plan_(plan),
-      bias_stride_(problem.bias_stride),
+      bias_(problem.bias),
       pieces_(ceil_div(panels.group_inputs, plan.inputs)) {
   if (problem.given_weights) {
     unpack_.emplace(*problem.given_weights, panels, plan.inputs, Packer::Way::unpack, target);
@@ -57,10 +55,10 @@ void GradientTotals::finish(const Pointers& pointers, const Team& team, std::byt
 void GradientTotals::deliver(const Panel& panel, Range inputs, float* sum,
                              const Pointers& pointers) const {
   if (unpack_) (*unpack_)(pointers.given_weights, panel, inputs, sum);
-  if (!bias_stride_ || inputs.begin > 0) return;
+  if (!bias_ || inputs.begin > 0) return;
   for (int64_t i = 0; i < panel.outputs.size(); ++i) {
-    void* target = pointers.bias_gradient + (panel.outputs.begin + i) * *bias_stride_;
-    std::memcpy(target, sum + weight_floats(panel.width) + i, sizeof(float));
+    write_value(bias_->at(pointers.bias_gradient, {}, panel.outputs.begin + i), bias_->type,
+                sum[weight_floats(panel.width) + i]);
   }
 }
 

@@ -17,7 +17,7 @@ class GradientTotals {
   // which only the piece with the first inputs has to fill.
   int64_t weight_floats(int64_t width) const { return unpack_ ? unpack_->piece_floats(width) : 0; }
   int64_t sum_floats(int64_t width) const { return weight_floats(width) + width; }
-  bool wants_bias(Range inputs) const { return bias_stride_ && inputs.begin == 0; }
+  bool wants_bias(Range inputs) const { return bias_ && inputs.begin == 0; }
 
   void take(int64_t slice, const Panel& panel, Range inputs, float* sum, const Pointers& pointers,
             std::byte* shared) const;
@@ -31,7 +31,7 @@ class GradientTotals {
 
   Panels panels_;
   GradientPlan plan_;
-  std::optional<int64_t> bias_stride_;
+  std::optional<Strides> bias_;
   std::optional<Packer> unpack_;
   int64_t pieces_;  // Of each panel.
   int64_t copy_floats_;

@@ -43,7 +43,7 @@ class WinogradGradient final : public Driver {
                          longest_run_, cpu.target, space_.each),
         transform_gradient_(gradient_tensor(problem, panels_), tile,
                             exchanged(tile, &WinogradMatrices::output, planes_.gradient_plane,
-                                      problem.bias_stride.has_value()),
+                                      problem.bias.has_value()),
                             panels_.widest(), longest_run_, cpu.target, space_.each),
         inputs_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_inputs)),
         gradients_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_gradients)),
@@ -189,19 +189,17 @@ class WinogradGradient final : public Driver {
     const PanelKernels& kernels = by_width_[panel.width];
     const Product& product = kernels.by_inputs[channels.size()].by_tiles[tiles];
     const Tap only_tap;
-    ReduceArguments call{.input = inputs,
-                         .weights = gradients,
-                         .taps = &only_tap,
-                         .tap_count = 1,
-                         .resume = is_first ? 0 : 1};
+    ReduceArguments call{
+        .weights = gradients, .taps = &only_tap, .tap_count = 1, .resume = is_first ? 0 : 1};
     call.partial = sums;
     for (int64_t position = 0; position < tile_.positions(); ++position) {
       const float* other =
           is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;
-      call.prefetch = {Prefetch{call.input + planes_.input_plane, product.paces[0]},
-                       Prefetch{other, product.paces[1]}};
+      call.input = inputs;
+      inputs += planes_.input_plane;
+      call.prefetch = {Prefetch{inputs, product.paces[0]}, Prefetch{other, product.paces[1]}};
       product.kernel(call);
-      call.input += planes_.input_plane;
+
       call.weights += planes_.gradient_plane;
       call.partial += planes_.sum_plane;
     }

@@ -2,6 +2,22 @@
 
 namespace tilefold::impl::conv {
 
+namespace {
+
+// Blocks are read one at a time, if each is whole vectors and no chunk starts within one.
+bool has_usable_blocks(const TiledTensor& tensor, const Target& target) {
+  const int64_t block = tensor.strides.block;
+  return block % target.lanes == 0 &&
+         (tensor.chunk % block == 0 || tensor.chunk >= tensor.channels);
+}
+
+int64_t channels_at_a_time(const TiledTensor& tensor, bool in_place) {
+  if (!in_place) return kLineFloats;
+  return tensor.strides.block > 1 ? tensor.strides.block : tensor.chunk;
+}
+
+}  // namespace
+
 TransformShape input_transform_shape(Tile tile, int64_t plane_stride) {
   return {winograd_matrices(tile.height, kWinogradTaps).input,
           winograd_matrices(tile.width, kWinogradTaps).input, plane_stride};
@@ -15,27 +31,28 @@ InputTransform::InputTransform(const TiledTensor& tensor, Tile tile, TransformSh
       tile_(tile),
       caller_(tensor.strides),
       plane_row_(plane_row),
-      chunk_(caller_.channel == 1 ? tensor.chunk : kLineFloats),
+      in_place_(caller_.has_contiguous_channels() || has_usable_blocks(tensor, target)),
+      chunk_(channels_at_a_time(tensor, in_place_)),
       zeros_(chunk_) {
   const auto cover = [&](auto& by_size, const auto& make) {
     by_size.cover(tensor.chunk, chunk_, make);
     by_size.cover(tensor.channels % tensor.chunk, chunk_, make);
   };
-  shape.next_tile = tile.width * (caller_.channel == 1 ? caller_.pixel[kWidth] : chunk_);
+  shape.next_tile = tile.width * (in_place_ ? caller_.pixel[kWidth] : chunk_);
+  if (in_place_) shape.type = caller_.type;
   cover(transform_,
         [&](int64_t channels) { return generate_forward_transform(target, shape, channels); });
-  if (caller_.channel == 1) return;
+  if (in_place_) return;
   const int64_t columns = width_.span(longest_run * tile.width);
   staged_row_ = spread_stride(columns * chunk_);
   staged_ = layout.add<float>(height_.span(tile.height) * staged_row_);
   cover(copy_, [&](int64_t channels) {
-    return Copier(target, channels,
-                  {caller_.pixel[kWidth], caller_.channel, caller_.pixel[kHeight]},
-                  {chunk_, 1, staged_row_}, std::min(columns, width_.input));
+    return Copier(target, channels, caller_.runs(), {chunk_, 1, staged_row_},
+                  std::min(columns, width_.input));
   });
 }
 
-void InputTransform::operator()(const float* input, const TileRun& run, Range channels,
+void InputTransform::operator()(const void* input, const TileRun& run, Range channels,
                                 float* planes, std::byte* scratch) const {
   const int64_t tile_rows = height_.span(tile_.height);
   const int64_t tile_columns = width_.span(tile_.width);
@@ -48,26 +65,26 @@ void InputTransform::operator()(const float* input, const TileRun& run, Range ch
 
   for (int64_t first = 0; first < channels.size(); first += chunk_) {
     const int64_t count = std::min(chunk_, channels.size() - first);
-    const float* origin = input + caller_.offset(corner, channels.begin + first);
-    int64_t row_stride = caller_.pixel[kHeight];
-    int64_t column_stride = caller_.pixel[kWidth];
-    if (caller_.channel != 1) {
+    const void* origin = caller_.at(input, corner, channels.begin + first);
+    int64_t row_bytes = caller_.pixel[kHeight] * size_of(caller_.type);
+    int64_t column_bytes = caller_.pixel[kWidth] * size_of(caller_.type);
+    if (!in_place_) {
       float* staged = staged_.in(scratch);
-      copy_[count](origin + rows.begin * row_stride + columns.begin * column_stride,
+      copy_[count](moved(origin, rows.begin * row_bytes + columns.begin * column_bytes),
                    staged + rows.begin * staged_row_ + columns.begin * chunk_, columns.size(),
-                   rows.size());
+                   rows.size(), channels.begin + first);
       origin = staged;
-      row_stride = staged_row_;
-      column_stride = chunk_;
+      row_bytes = staged_row_ * kFloatBytes;
+      column_bytes = chunk_ * kFloatBytes;
     }
     for (int64_t tile = 0; tile < run.tiles; ++tile) {
-      std::array<const float*, kMaxTilePositions> pixels;
-      const float** pixel = pixels.data();
+      std::array<const void*, kMaxTilePositions> pixels;
+      const void** pixel = pixels.data();
       for (int64_t j = tile * tile_.width; j < tile * tile_.width + tile_columns; ++j) {
         const Range inside = columns.contains(j) ? rows : Range{};
         if (inside.size() < tile_rows) std::fill_n(pixel, tile_rows, zeros_.data());
         for (int64_t i = inside.begin; i < inside.end; ++i) {
-          pixel[i] = origin + i * row_stride + j * column_stride;
+          pixel[i] = moved(origin, i * row_bytes + j * column_bytes);
         }
         pixel += tile_rows;
       }

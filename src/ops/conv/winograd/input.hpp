@@ -35,7 +35,7 @@ class InputTransform {
                  int64_t longest_run, const Target& target, ScratchLayout& layout);
 
   // `planes` points to the row of the run's first tile.
-  void operator()(const float* input, const TileRun& run, Range channels, float* planes,
+  void operator()(const void* input, const TileRun& run, Range channels, float* planes,
                   std::byte* scratch) const;
 
  private:
@@ -44,6 +44,7 @@ class InputTransform {
   Tile tile_;
   Strides caller_;
   int64_t plane_row_;
+  bool in_place_;
   int64_t chunk_;  // Channels at a time.
   std::vector<float> zeros_;
   BySize<ForwardTransform> transform_;

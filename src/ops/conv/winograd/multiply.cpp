@@ -48,15 +48,16 @@ void Multiplication::operator()(const float* inputs, const float* weights, int64
                                 Range panels, float* products) const {
   const BySize<Product>& by_width = by_tiles_depth_and_width_[tiles][depth_];
   const Tap only_tap;
-  float* product = nullptr;
+  void* product = nullptr;
   ReduceArguments call{.taps = &only_tap, .tap_count = 1, .tensors = &product};
   for (int64_t position = 0; position < positions_; ++position) {
     const bool is_last = position + 1 == positions_;
     const int64_t after_these =
         is_last ? weight_offset(panels.end, 0) : weight_offset(panels.begin, position + 1);
-    call.input = inputs + position * planes_.input_plane;
+    const float* const plane = inputs + position * planes_.input_plane;
+    call.input = plane;
     product = products + position * planes_.product_plane;
-    Prefetch next_inputs{is_last ? inputs : call.input + planes_.input_plane};
+    Prefetch next_inputs{is_last ? inputs : plane + planes_.input_plane};
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const Product& gemm = by_width[panels_[panel].width];
       const int64_t next =
@@ -65,7 +66,7 @@ void Multiplication::operator()(const float* inputs, const float* weights, int64
       call.weights = weights + weight_offset(panel, position);
       call.prefetch = {Prefetch{weights + next, gemm.paces[0]}, next_inputs.take(gemm.steps)};
       gemm.kernel(call);
-      product += panels_[panel].width;
+      product = moved(product, panels_[panel].width * kFloatBytes);
     }
   }
 }
@@ -75,19 +76,21 @@ void Multiplication::add_channels(const float* inputs, const float* weights, int
                                   const Panel& panel, Range channels, float* products) const {
   const Product& gemm = by_tiles_depth_and_width_[tiles][channels.size()][panel.width];
   const Tap only_tap;
-  ReduceArguments call{.input = inputs + planes_.input_offset(channels.begin),
-                       .weights = weights,
+  ReduceArguments call{.weights = weights,
                        .taps = &only_tap,
                        .tap_count = 1,
 
                        .resume = channels.begin > 0 ? 1 : 0,
                        .finish = 0};
   call.partial = products;
+  inputs += planes_.input_offset(channels.begin);
   for (int64_t position = 0; position < positions_; ++position) {
+    call.input = inputs;
+    inputs += planes_.input_plane;
     call.prefetch = {Prefetch{call.partial + planes_.product_plane, gemm.paces[0]},
-                     Prefetch{call.input + planes_.input_plane, gemm.paces[1]}};
+                     Prefetch{inputs, gemm.paces[1]}};
     gemm.kernel(call);
-    call.input += planes_.input_plane;
+
     call.weights += weight_plane(depth_, panel.width);
     call.partial += planes_.product_plane;
   }

@@ -7,7 +7,7 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, T
                                  ScratchLayout& layout)
     : tile_width_(tile.width),
       planes_(planes),
-      depth_(problem.depth()),
+      depth_(panels.depth(problem)),
       weight_floats_(depth_ * panels.total_width()),
       output_(problem, panels, {1, 1, tile.height, longest_run * tile.width}, cpu.target, layout) {
   if (!problem.given_weights) {

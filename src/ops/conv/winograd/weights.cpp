@@ -40,7 +40,7 @@ GivenWeightTransform::GivenWeightTransform(const WeightLayout& weights, const Pa
       transform_(panels, tile, piece_depth, plane_depth, target),
       piece_(layout.add<float>(pack_.piece_floats(panels.widest()))) {}
 
-void GivenWeightTransform::operator()(float* weights, const Panel& panel, Range inputs,
+void GivenWeightTransform::operator()(void* weights, const Panel& panel, Range inputs,
                                       float* planes, std::byte* scratch) const {
   pack_(weights, panel, inputs, piece_.in(scratch));
   transform_(piece_.in(scratch), panel, inputs.size(), planes);

@@ -36,7 +36,7 @@ class GivenWeightTransform {
                        int64_t piece_depth, int64_t plane_depth, const Target& target,
                        ScratchLayout& layout);
 
-  void operator()(float* weights, const Panel& panel, Range inputs, float* planes,
+  void operator()(void* weights, const Panel& panel, Range inputs, float* planes,
                   std::byte* scratch) const;
 
  private:

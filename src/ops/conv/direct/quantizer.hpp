@@ -1,0 +1,47 @@
+// int8 as steps of an ordinary convolution. Scales and the output's zero point become post-ops, and
+// the input's zero point goes into staging or into the start of the sums. Their values come with
+// each call, which lays them out in scratch for the kernels.
+#pragma once
+
+#include "base/scratch.hpp"
+#include "ops/conv/panels.hpp"
+#include "ops/conv/post_op_chain.hpp"
+
+namespace tilefold::impl::conv {
+
+class Quantizer {
+ public:
+  static void require_counts(const Problem& problem, const Quantizations& given);
+
+  // Kernels depend on which values there are, and that is all that these two heed.
+  static int variant(const Quantizations& given);
+  static void add_steps(Problem& problem, const Quantizations& given);
+
+  Quantizer(const Problem& problem, const Panels& panels, ScratchLayout& layout);
+  static int64_t scratch_bytes(const Problem& problem, const Panels& panels);
+
+  // Completes `pointers`, with `tensors` as their new table.
+  void lay_out(Pointers& pointers, TensorPointers& tensors, std::byte* scratch) const;
+
+ private:
+  void lay_out_post_ops(const Quantizations& given, TensorPointers& tensors,
+                        std::byte* scratch) const;
+  void lay_out_padding(const Quantization& input, uint8_t* padding) const;
+  void lay_out_starts(const Pointers& pointers, int32_t* starts) const;
+  void subtract_tap(const Pointers& pointers, int64_t tap, uint32_t* starts) const;
+
+  Panels panels_;
+  std::array<Axis, kAxes> axes_;
+  Point taps_;
+  Point phases_;  // Those with taps.
+  int64_t groups_;
+  int64_t tensor_count_;
+  int32_t shift_;  // From the input as it is stored to the unsigned bytes that are multiplied.
+
+  Slot<float> factors_;
+  Slot<int32_t> offsets_;  // For each input channel.
+  Slot<uint8_t> padding_;  // One staged pixel of each group.
+  Slot<int32_t> starts_;   // [phase][column], after a row of zeros for phases without taps.
+};
+
+}  // namespace tilefold::impl::conv
