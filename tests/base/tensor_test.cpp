@@ -21,7 +21,8 @@ std::set<const float*> addresses(const Tensor& tensor) {
   std::set<const float*> all;
   for (int64_t i = 0; i < tensor.shape[0]; ++i) {
     for (int64_t j = 0; j < tensor.shape[1]; ++j) {
-      all.insert(tensor.data + i * tensor.strides[0] + j * tensor.strides[1]);
+      all.insert(static_cast<const float*>(tensor.data) + i * tensor.strides[0] +
+                 j * tensor.strides[1]);
     }
   }
   return all;
@@ -45,10 +46,10 @@ TEST(Overlap, IsNotSeenInSlicesOfOneTensor) {
     Tensor second = first;
     first.shape.extents[1] = 6;
     second.shape.extents[1] = 4;
-    second.data += 6 * second.strides[1];
+    second.data = &memory[6 * second.strides[1]];
     EXPECT_FALSE(overlaps_itself(second));
     EXPECT_FALSE(overlap(first, second));
-    second.data -= second.strides[1];
+    second.data = &memory[5 * second.strides[1]];
     EXPECT_TRUE(overlap(first, second));
   }
 }

@@ -78,11 +78,11 @@ class Operations : public BackendTest {
 TEST_P(Operations, OnVectorsInEveryForm) {
   for (int code = int(Op::copy); code <= int(Op::shift_right); ++code) {
     const auto op = static_cast<Op>(code);
-    if (op == Op::shuffle || op == Op::rsqrt_estimate) continue;
-    const int arity = op == Op::copy || op == Op::sqrt || op >= Op::shift_left ? 1
-                      : op == Op::fma || op == Op::fnma                        ? 3
-                      : op == Op::select_less || op == Op::select_equal        ? 4
-                                                                               : 2;
+    if (Op::shuffle <= op && op <= Op::rsqrt_estimate) continue;  // They have their own tests.
+    const int arity = op == Op::copy || op == Op::sqrt || op >= Op::to_float ? 1
+                      : op == Op::fma || op == Op::fnma                      ? 3
+                      : op == Op::select_less || op == Op::select_equal      ? 4
+                                                                             : 2;
     for (int forms = 0; forms < std::lround(std::pow(3, arity)); ++forms) {
       const auto write = [&](Builder& k, Int input, Int output) {
         std::array<Vec, 4> s{};
