@@ -6,6 +6,7 @@ add_library(tilefold_objects OBJECT
   api/explain.cpp
   api/inspect.cpp
   api/lrn.cpp
+  api/reorder.cpp
   api/status.cpp
   base/cpu.cpp
   base/cpu_quota.cpp
@@ -43,6 +44,8 @@ add_library(tilefold_objects OBJECT
   ops/lrn/tiles.cpp
   ops/lrn/tiling.cpp
   ops/lrn/window_sum.cpp
+  ops/reorder/part.cpp
+  ops/reorder/reorder.cpp
   ops/conv/cost.cpp
   ops/conv/cost_terms.cpp
   ops/conv/driver.cpp

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 #include <optional>
+#include <span>
+#include <utility>
 
 #include "base/arithmetic.hpp"
 
@@ -21,10 +23,6 @@ RunStrides in_bytes(RunStrides strides) {
   return {strides.pixel * size, strides.channel * size, strides.row * size, strides.type};
 }
 
-bool keeps_bits(RunStrides from, RunStrides to, Conversion conversion) {
-  return conversion == Conversion::value && from.type == to.type;
-}
-
 // Half of one stage of a transposition, between rows that are `distance` apart. The first two
 // stages unzip within quads and the later ones exchange blocks: each is one instruction on x86.
 Lanes transposition_pattern(int lanes, int distance, int half) {
@@ -38,7 +36,9 @@ Lanes transposition_pattern(int lanes, int distance, int half) {
 }
 
 // Turns rows of `columns` lanes into their columns, a row for each.
-void transpose(Builder& k, std::vector<std::optional<Vec>>& square, int columns) {
+void transpose(Builder& k, std::vector<Vec>& rows, int columns) {
+  std::vector<std::optional<Vec>> square(rows.begin(), rows.end());
+  square.resize(k.lanes());
   for (int distance = 1; distance < k.lanes(); distance *= 2) {
     for (int i = 0; i < k.lanes(); ++i) {
       const std::optional<Vec> a = square[i];
@@ -50,44 +50,90 @@ void transpose(Builder& k, std::vector<std::optional<Vec>>& square, int columns)
       square[i + distance] = k.shuffle(*a, b, transposition_pattern(k.lanes(), distance, 1));
     }
   }
+  rows.resize(columns);
+  for (int i = 0; i < columns; ++i) rows[i] = square[i].value_or(Vec{});
 }
+
+// Likewise for a matrix with `columns` columns whose rows follow one another through the vectors,
+// as the result's do. Each result draws on every vector, so there should be few.
+void transpose_dense(Builder& k, std::vector<Vec>& vectors, int columns) {
+  const int lanes = k.lanes();
+  const int count = static_cast<int>(vectors.size());
+  const int rows = count * lanes / columns;
+  std::vector<Vec> results(count, vectors[0]);
+  for (int result = 0; result < count; ++result) {
+    for (int next = 1; next < count; ++next) {
+      Lanes pattern{};
+      for (int i = 0; i < lanes; ++i) {
+        const int to = result * lanes + i;
+        const int from = to % rows * columns + to / rows;
+        pattern[i] = from / lanes == next ? lanes + from % lanes : next == 1 ? from % lanes : i;
+      }
+      results[result] = k.shuffle(results[result], vectors[next], pattern);
+    }
+  }
+  vectors = results;
+}
+
+struct CopySpec {
+  int64_t channels;
+  RunStrides from;
+  RunStrides to;
+  Conversion conversion;
+  Rescaling rescaling;
+
+  bool has_offsets() const { return conversion == Conversion::add_offset; }
+  bool has_table() const { return has_offsets() || !rescaling.empty(); }
+  bool converts() const {
+    return conversion == Conversion::value && (from.type != to.type || !rescaling.empty());
+  }
+  bool keeps_bits() const { return conversion == Conversion::value && !converts(); }
+
+  // The lanes of a vector need adjacent elements, and terms that are adjacent or the same.
+  bool is_contiguous() const {
+    return from.channel == 1 && to.channel == 1 && rescaling.strides.channel <= 1;
+  }
+  bool transposes() const {
+    return !is_contiguous() && rescaling.strides.channel <= 1 && rescaling.strides.pixel <= 1 &&
+           ((from.pixel == 1 && to.channel == 1) || (from.channel == 1 && to.pixel == 1));
+  }
+
+  // Elements that need no rounding are put together in words before they are transposed.
+  int per_word() const { return converts() ? 1 : int(kFloatBytes / size_of(to.type)); }
+};
 
 class CopyWriter {
  public:
-  CopyWriter(const Target& target, int64_t channels, RunStrides from, RunStrides to,
-             Conversion conversion)
-      : k_(target),
-        channels_(channels),
-        from_(in_bytes(from)),
-        to_(in_bytes(to)),
-        conversion_(conversion) {}
+  CopyWriter(const Target& target, const CopySpec& spec) : k_(target), spec_(spec) {
+    const RunStrides from = in_bytes(spec.from);
+    const RunStrides to = in_bytes(spec.to);
+    const RunStrides table = in_bytes(spec.has_offsets() ? RunStrides{} : spec.rescaling.strides);
+    channel_ = {from.channel, to.channel, table.channel};
+    pixel_ = {from.pixel, to.pixel, table.pixel};
+    row_ = {from.row, to.row, table.row};
+  }
 
   // A vector at a time where the channels are contiguous on both sides, else an element at a time.
   CopyKernel plain() {
-    const bool contiguous =
-        from_.channel == size_of(from_.type) && to_.channel == size_of(to_.type);
-    if (contiguous) join_into_words();
-    const int width = contiguous ? k_.lanes() : 1;
-    const int64_t at_once = int64_t{4} * width;
+    const bool contiguous = spec_.is_contiguous();
+    const int64_t width = contiguous ? k_.lanes() * (moves_words() ? spec_.per_word() : 1) : 1;
+    const int64_t at_once = 4 * width;
+    const int64_t turns = spec_.channels > at_once ? spec_.channels / at_once : 0;
     // The hardware does not follow short stretches that are far apart.
-    constexpr int64_t kPixelsAhead = 16;
-    const bool is_sparse = contiguous && from_.pixel > 2 * channels_ * from_.channel;
-    const auto copy = [&](const Cursor& cursor, int64_t count) {
-      for (int64_t i = 0; i < count; i += width) {
-        const int lanes = static_cast<int>(std::min<int64_t>(width, count - i));
-        const Address from = cursor.from + i * from_.channel;
-        if (is_sparse && i * from_.channel % kLineBytes == 0)
-          k_.prefetch_l2(from + kPixelsAhead * from_.pixel);
-        store(cursor.to + i * to_.channel, adjusted(load(from, lanes), cursor, i, lanes), lanes);
-      }
-      next_channels(cursor, count);
-    };
-    for_each_row(first(), [&](const Cursor& pixel) {
+    const bool is_sparse = contiguous && spec_.from.pixel > 2 * spec_.channels;
+    for_each_row([&](const Cursor& cursor) {
       k_.repeat(k_.argument(offsetof(CopyArguments, count)), [&] {
-        const Cursor cursor = fork(pixel);
-        k_.repeat(channels_ / at_once, [&] { copy(cursor, at_once); });
-        copy(cursor, channels_ % at_once);
-        advance(pixel, from_.pixel, to_.pixel);
+        const auto copy = [&](int64_t count) {
+          if (is_sparse) prefetch_pixel(cursor, count);
+          if (contiguous && moves_words()) return copy_words(cursor, count * channel_.from);
+          copy_vectors(cursor, count, width);
+        };
+        k_.repeat(turns, [&] {
+          copy(at_once);
+          advance(cursor, channel_ * at_once);
+        });
+        copy(spec_.channels - turns * at_once);
+        advance(cursor, pixel_ - channel_ * (turns * at_once));
       });
     });
     return CopyKernel(k_);
@@ -95,131 +141,243 @@ class CopyWriter {
 
   // Pixels are innermost, so that the channels-first side is touched in long runs.
   CopyKernel transposing(int pixels) {
-    const Cursor channel = first();
-    k_.for_each_vector(channels_, [&](int count) {
-      for_each_row(channel, [&](const Cursor& cursor) {
-        // The first turn does the bulk and the second the tail, with the same code.
-        const Int steps = k_.argument(offsetof(CopyArguments, count));
-        k_.repeat(2, [&] {
-          k_.repeat(steps, [&] { transpose_square(cursor, count, pixels); });
-          k_.advance(steps, k_.argument(offsetof(CopyArguments, tail)));
-          k_.advance(cursor.from,
-                     k_.scaled(k_.argument(offsetof(CopyArguments, shift)), from_.pixel));
-          k_.advance(cursor.to, k_.scaled(k_.argument(offsetof(CopyArguments, shift)), to_.pixel));
-        });
-      });
-      next_channels(channel, count);
-    });
+    const int per_word = gathers() ? spec_.per_word() : 1;
+    const int most = k_.lanes() * per_word;
+    k_.repeat(spec_.channels / most, [&] { transpose_channels(most, pixels); });
+    const int rest = static_cast<int>(spec_.channels % most);
+    const int odd = rest > k_.lanes() ? rest % per_word : 0;
+    if (rest > 0) transpose_channels(rest - odd, pixels);
+    if (odd > 0) transpose_channels(odd, pixels);
     return CopyKernel(k_);
   }
 
  private:
-  // A source and a target that move together.
+  // Pointers that move together, and how many bytes they move.
   struct Cursor {
     Int from;
     Int to;
-    Int offsets;
+    Int table;
   };
 
-  bool has_offsets() const { return conversion_ == Conversion::add_offset; }
+  struct Stride {
+    int64_t from = 0;
+    int64_t to = 0;
+    int64_t table = 0;
+
+    Stride operator*(int64_t count) const { return {from * count, to * count, table * count}; }
+    Stride operator-(Stride b) const { return {from - b.from, to - b.to, table - b.table}; }
+  };
+
+  bool gathers() const { return spec_.to.channel == 1; }
+  bool moves_words() const { return !spec_.converts() && !spec_.has_offsets(); }
 
   Cursor first() {
     return {k_.argument(offsetof(CopyArguments, from)), k_.argument(offsetof(CopyArguments, to)),
-            has_offsets() ? k_.argument(offsetof(CopyArguments, offsets)) : Int{}};
+            spec_.has_table() ? k_.argument(offsetof(CopyArguments, table)) : Int{}};
   }
 
-  // Only a cursor that moves along the channels needs offsets of its own.
-  Cursor fork(const Cursor& cursor, bool moves_channels = true) {
-    return {k_.pointer(cursor.from + 0), k_.pointer(cursor.to + 0),
-            has_offsets() && moves_channels ? k_.pointer(cursor.offsets + 0) : cursor.offsets};
-  }
-
-  void advance(const Cursor& cursor, int64_t from_bytes, int64_t to_bytes) {
-    k_.advance(cursor.from, from_bytes);
-    k_.advance(cursor.to, to_bytes);
-  }
-
-  void next_channels(const Cursor& cursor, int64_t count) {
-    advance(cursor, count * from_.channel, count * to_.channel);
-    if (has_offsets()) k_.advance(cursor.offsets, count * size_of(Type::s32));
+  void advance(const Cursor& cursor, Stride stride) {
+    k_.advance(cursor.from, stride.from);
+    k_.advance(cursor.to, stride.to);
+    k_.advance(cursor.table, stride.table);
   }
 
   // Calls `body` with a cursor of its own for each row.
-  void for_each_row(const Cursor& start, const std::function<void(const Cursor&)>& body) {
-    const Cursor row = fork(start, false);
+  void for_each_row(const std::function<void(const Cursor&)>& body) {
+    const Cursor row = first();
     k_.repeat(k_.argument(offsetof(CopyArguments, rows)), [&] {
-      body(fork(row, false));
-      advance(row, from_.row, to_.row);
+      body({k_.pointer(row.from + 0), k_.pointer(row.to + 0),
+            spec_.has_table() ? k_.pointer(row.table + 0) : Int{}});
+      advance(row, row_);
     });
   }
 
-  bool converts() const { return conversion_ == Conversion::value && from_.type != to_.type; }
-
-  // Elements that keep their size fill the lanes, several to each.
-  void join_into_words() {
-    const int64_t bytes = channels_ * size_of(from_.type);
-    if (converts() || has_offsets() || bytes % kFloatBytes != 0) return;
-    channels_ = bytes / kFloatBytes;
-    from_.type = to_.type = Type::f32;
-    from_.channel = to_.channel = kFloatBytes;
-  }
-
   Vec load(Address address, int count) {
-    return converts() ? k_.load(address, count, from_.type)
-                      : k_.load_bits(address, count, from_.type);
+    return spec_.converts() ? k_.load(address, count, spec_.from.type)
+                            : k_.load_bits(address, count, spec_.from.type);
   }
 
   void store(Address address, Vec value, int count) {
-    converts() ? k_.store(address, value, count, to_.type)
-               : k_.store_bits(address, value, count, to_.type);
+    spec_.converts() ? k_.store(address, value, count, spec_.to.type)
+                     : k_.store_bits(address, value, count, spec_.to.type);
   }
 
-  // Of a vector with channels in its lanes.
-  Vec adjusted(Vec value, const Cursor& cursor, int64_t channel, int count) {
-    if (conversion_ == Conversion::unsign) return bit_xor(value, k_.constant_bits(0x80808080));
-    if (!has_offsets()) return value;
-    return bit_add(value, k_.operand(cursor.offsets + channel * size_of(Type::s32), count));
+  Vec unsigned_if_asked(Vec value) {
+    return spec_.conversion == Conversion::unsign ? bit_xor(value, k_.constant_bits(0x80808080))
+                                                  : value;
+  }
+
+  // The vectors' `count` lanes are `lane` bytes apart in the table, and the vectors `next`.
+  void apply_table(std::span<Vec> vectors, Address table, int count, int64_t lane, int64_t next) {
+    const auto apply = [&](jit::Op op, Address terms) {
+      Vec term;
+      for (int64_t i = 0; i < std::ssize(vectors); ++i) {
+        if (i == 0 || next != 0) {
+          term = lane == 0 ? k_.broadcast(terms + i * next) : k_.load(terms + i * next, count);
+        }
+        vectors[i] = k_.compute(op, {vectors[i], term});
+      }
+    };
+    if (spec_.has_offsets()) apply(jit::Op::bit_add, table);
+    constexpr std::array kOps{jit::Op::sub, jit::Op::mul, jit::Op::mul, jit::Op::add};
+    for (int i = 0; i < std::ssize(kOps); ++i) {
+      if (!spec_.rescaling.has_term[i]) continue;
+      apply(kOps[i], table + i * spec_.rescaling.term_stride * kFloatBytes);
+    }
+  }
+
+  void prefetch_pixel(const Cursor& cursor, int64_t channels) {
+    constexpr int64_t kPixelsAhead = 16;
+    for (int64_t i = 0; i < channels * channel_.from; i += kLineBytes) {
+      k_.prefetch_l2(cursor.from + (i + kPixelsAhead * pixel_.from));
+    }
+  }
+
+  void copy_words(const Cursor& cursor, int64_t bytes) {
+    for (int64_t done = 0; done < bytes;) {
+      const Type type = bytes - done < kFloatBytes ? Type::u8 : Type::f32;
+      const int count = int(std::min<int64_t>((bytes - done) / size_of(type), k_.lanes()));
+      const Vec words = k_.load_bits(cursor.from + done, count, type);
+      k_.store_bits(cursor.to + done, unsigned_if_asked(words), count, type);
+      done += count * size_of(type);
+    }
+  }
+
+  void copy_vectors(const Cursor& cursor, int64_t channels, int64_t width) {
+    const Stride next = channel_ * width;
+    const auto copy = [&](Range range, int count) {
+      std::vector<Vec> vectors;
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        vectors.push_back(unsigned_if_asked(load(cursor.from + i * next.from, count)));
+      }
+      apply_table(vectors, cursor.table + range.begin * next.table, count, channel_.table,
+                  next.table);
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        store(cursor.to + i * next.to, vectors[i - range.begin], count);
+      }
+    };
+    const int64_t whole = channels / width;
+    copy({0, whole}, int(width));
+    if (channels % width != 0) copy({whole, whole + 1}, int(channels % width));
+  }
+
+  void transpose_channels(int channels, int pixels) {
+    for_each_row([&](const Cursor& cursor) {
+      // The first turn does the bulk and the second the tail, with the same code.
+      const Int steps = k_.argument(offsetof(CopyArguments, count));
+      k_.repeat(2, [&] {
+        k_.repeat(steps, [&] {
+          prefetch_planar(cursor, channels);
+          if (is_dense_and_narrow() && pixels % k_.lanes() == 0) {
+            for (int i = 0; i < pixels; i += k_.lanes()) transpose_narrow(cursor);
+          } else {
+            transpose_square(cursor, channels, pixels);
+          }
+        });
+        k_.advance(steps, k_.argument(offsetof(CopyArguments, tail)));
+        const Int shift = k_.argument(offsetof(CopyArguments, shift));
+        k_.advance(cursor.from, k_.scaled(shift, pixel_.from));
+        k_.advance(cursor.to, k_.scaled(shift, pixel_.to));
+        if (pixel_.table != 0) k_.advance(cursor.table, k_.scaled(shift, pixel_.table));
+      });
+    });
+    // There are too few registers for a third cursor.
+    const Cursor next = first();
+    advance(next, channel_ * channels);
+    k_.store_int(Builder::field(offsetof(CopyArguments, from)), next.from);
+    k_.store_int(Builder::field(offsetof(CopyArguments, to)), next.to);
+    if (spec_.has_table()) k_.store_int(Builder::field(offsetof(CopyArguments, table)), next.table);
   }
 
   // What comes next of each channel. Channels that lie close together, as the taps of weights do,
   // are one short stretch, and then it is a later row that comes next.
-  void prefetch_planar(Int start, RunStrides planar, int64_t channels) {
+  void prefetch_planar(const Cursor& cursor, int64_t channels) {
     constexpr int64_t kRowsAhead = 4;
+    const Int start = gathers() ? cursor.from : cursor.to;
+    const RunStrides planar = in_bytes(gathers() ? spec_.from : spec_.to);
     if (planar.channel > 0 && planar.channel <= kLineBytes) {
       for (int64_t i = 0; i < channels * planar.channel; i += kLineBytes) {
         k_.prefetch_l2(start + (i + kRowsAhead * planar.row));
       }
       return;
     }
-    for (int64_t i = 0; i < channels; ++i)
+    for (int64_t i = 0; i < channels; ++i) {
       k_.prefetch_l1(start + (i * planar.channel + kLineBytes));
+    }
   }
 
-  void transpose_square(const Cursor& cursor, int channels, int pixels) {
-    const bool gathers = to_.channel == size_of(to_.type);
-    const int rows = gathers ? channels : pixels;
-    const int columns = gathers ? pixels : channels;
-    prefetch_planar(gathers ? cursor.from : cursor.to, gathers ? from_ : to_, channels);
-    std::vector<std::optional<Vec>> square(k_.lanes());
-    for (int i = 0; i < rows; ++i) {
-      const Vec row = load(cursor.from + i * (gathers ? from_.channel : from_.pixel), columns);
-      square[i] = gathers ? row : adjusted(row, cursor, 0, channels);
+  bool is_dense_and_narrow() const {
+    constexpr int64_t kMostChannels = 4;
+    return spec_.channels <= kMostChannels &&
+           (gathers() ? spec_.to : spec_.from).pixel == spec_.channels;
+  }
+
+  // A vector of pixels, such as an image's, whose channels-last side is whole vectors too.
+  void transpose_narrow(const Cursor& cursor) {
+    const int lanes = k_.lanes();
+    const int channels = static_cast<int>(spec_.channels);
+    const int64_t from = gathers() ? channel_.from : lanes * channel_.from;
+    const int64_t to = gathers() ? lanes * channel_.to : channel_.to;
+    std::vector<Vec> vectors(channels);
+    for (int i = 0; i < channels; ++i) {
+      vectors[i] = unsigned_if_asked(load(cursor.from + i * from, lanes));
     }
-    transpose(k_, square, columns);
-    for (int i = 0; i < columns; ++i) {
-      if (const std::optional<Vec> row = square[i]) {
-        store(cursor.to + i * (gathers ? to_.pixel : to_.channel),
-              gathers ? adjusted(*row, cursor, 0, channels) : *row, rows);
+    if (!gathers()) transpose_dense(k_, vectors, channels);
+    apply_table(vectors, cursor.table + 0, lanes, pixel_.table, channel_.table);
+    if (gathers()) transpose_dense(k_, vectors, lanes);
+    for (int i = 0; i < channels; ++i) store(cursor.to + i * to, vectors[i], lanes);
+    advance(cursor, pixel_ * lanes);
+  }
+
+  // Each word has an element of each of `per_word` rows, from row `first` on.
+  Vec load_words(const Cursor& cursor, int first, int columns, Stride row, Stride column) {
+    const int bits = 32 / spec_.per_word();
+    Vec words;
+    for (int i = 0; i < spec_.per_word(); ++i) {
+      const Stride at = row * (first + i);
+      const Type unextended = bits == 8 ? Type::u8 : Type::bf16;
+      Vec part = k_.load_bits(cursor.from + at.from, columns,
+                              spec_.has_offsets() ? spec_.from.type : unextended);
+      if (spec_.has_offsets()) {
+        apply_table({&part, 1}, cursor.table + at.table, columns, column.table, 0);
+        if (i + 1 < spec_.per_word()) part = bit_and(part, (1U << bits) - 1);
       }
+      words = i == 0 ? part : bit_or(words, shift_left(part, i * bits));
     }
-    advance(cursor, pixels * from_.pixel, pixels * to_.pixel);
+    return unsigned_if_asked(words);
+  }
+
+  // The source's rows become the target's columns.
+  void transpose_square(const Cursor& cursor, int channels, int pixels) {
+    const auto [rows, row] = gathers() ? std::pair(channels, channel_) : std::pair(pixels, pixel_);
+    const auto [columns, column] =
+        gathers() ? std::pair(pixels, pixel_) : std::pair(channels, channel_);
+    std::vector<Vec> vectors;
+    if (spec_.per_word() > 1 && rows % spec_.per_word() == 0) {
+      for (int i = 0; i < rows; i += spec_.per_word()) {
+        vectors.push_back(load_words(cursor, i, columns, row, column));
+      }
+      transpose(k_, vectors, columns);
+      for (int i = 0; i < columns; ++i) {
+        k_.store(cursor.to + i * column.to, vectors[i], rows / spec_.per_word());
+      }
+    } else {
+      for (int i = 0; i < rows; ++i) {
+        vectors.push_back(unsigned_if_asked(load(cursor.from + i * row.from, columns)));
+      }
+      if (rows <= columns) apply_table(vectors, cursor.table + 0, columns, column.table, row.table);
+      transpose(k_, vectors, columns);
+      if (rows > columns) apply_table(vectors, cursor.table + 0, rows, row.table, column.table);
+      for (int i = 0; i < columns; ++i) store(cursor.to + i * column.to, vectors[i], rows);
+    }
+    advance(cursor, pixel_ * pixels);
   }
 
   Builder k_;
-  int64_t channels_;
-  RunStrides from_;  // In bytes.
-  RunStrides to_;
-  Conversion conversion_;
+  const CopySpec& spec_;
+  Stride channel_;
+  Stride pixel_;
+  Stride row_;
 };
 
 RunStrides within_block(RunStrides strides) {
@@ -238,39 +396,41 @@ int64_t channel_bytes(RunStrides strides, int64_t channel) {
 }  // namespace
 
 Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
-               int64_t usual_pixels, Conversion conversion)
+               int64_t usual_pixels, Conversion conversion, const Rescaling& rescaling)
     : channels_(channels), from_(from), to_(to) {
   if (from.block > 1 || to.block > 1) {
     const int64_t most = std::min({channels, left_in_block(from, 0), left_in_block(to, 0)});
     for (int64_t count = 1; count <= most; count *= 2) {
       parts_.emplace_back(target, count, within_block(from), within_block(to), usual_pixels,
-                          conversion);
+                          conversion, rescaling);
     }
     return;
   }
   if (channels == 1) from.channel = to.channel = 1;
-  const bool contiguous = from.channel == 1 && to.channel == 1;
-  if (contiguous && from.pixel == channels && to.pixel == channels &&
-      keeps_bits(from, to, conversion))
+  const CopySpec spec{channels, from, to, conversion, rescaling};
+  if (spec.is_contiguous() && from.pixel == channels && to.pixel == channels && spec.keeps_bits())
     return;
-  const auto writer = [&] { return CopyWriter(target, channels, from, to, conversion); };
-  if (!contiguous &&
-      ((from.pixel == 1 && to.channel == 1) || (from.channel == 1 && to.pixel == 1))) {
+  if (spec.transposes()) {
     constexpr int kShortRun = 4;
-    const int widest = static_cast<int>(std::min<int64_t>(usual_pixels, target.lanes));
-    if (widest > 1) steps_.push_back({widest, writer().transposing(widest)});
-    if (widest > kShortRun) steps_.push_back({kShortRun, writer().transposing(kShortRun)});
+    const int per_word = to.channel == 1 ? 1 : spec.per_word();
+    const auto add_step = [&](int64_t most) {
+      const int pixels = static_cast<int>(std::min(usual_pixels, most));
+      const int whole = pixels > target.lanes ? pixels - pixels % per_word : pixels;
+      if (whole <= 1 || (!steps_.empty() && whole >= steps_.back().pixels)) return;
+      steps_.push_back({whole, CopyWriter(target, spec).transposing(whole)});
+    };
+    for (const int most : {target.lanes * per_word, target.lanes, kShortRun}) add_step(most);
   }
-  steps_.push_back({1, writer().plain()});
+  steps_.push_back({1, CopyWriter(target, spec).plain()});
 }
 
 void Copier::operator()(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
-                        const int32_t* offsets) const {
-  if (!parts_.empty()) return copy_blocks(from, to, pixels, rows, first, offsets);
+                        const void* table) const {
+  if (!parts_.empty()) return copy_blocks(from, to, pixels, rows, first, table);
   for (const Step& step : steps_) {
     if (step.pixels > pixels) continue;
     const int64_t rest = pixels % step.pixels;
-    return step.kernel({from, to, offsets != nullptr ? offsets + first : nullptr,
+    return step.kernel({from, to, table != nullptr ? moved(table, first * kFloatBytes) : nullptr,
                         pixels / step.pixels, rows, rest > 0 ? 1 : 0, rest - step.pixels});
   }
   const int64_t size = size_of(from_.type);
@@ -281,7 +441,7 @@ void Copier::operator()(const void* from, void* to, int64_t pixels, int64_t rows
 }
 
 void Copier::copy_blocks(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
-                         const int32_t* offsets) const {
+                         const void* table) const {
   const int64_t end = first + channels_;
   for (int64_t channel = first; channel < end;) {
     const auto most = static_cast<uint64_t>(
@@ -289,7 +449,7 @@ void Copier::copy_blocks(const void* from, void* to, int64_t pixels, int64_t row
     parts_[std::bit_width(most) - 1](
         moved(from, channel_bytes(from_, channel) - channel_bytes(from_, first)),
         moved(to, channel_bytes(to_, channel) - channel_bytes(to_, first)), pixels, rows, channel,
-        offsets);
+        table);
     channel += static_cast<int64_t>(std::bit_floor(most));
   }
 }

@@ -1,7 +1,7 @@
-// Staging's copies: rows of pixels, each with all its channels, from one layout and type to
-// another.
+// Copies rows of pixels, each with all its channels, from one layout and type to another.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -25,10 +25,20 @@ enum class Conversion {
   add_offset,  // Between integer types, adding its channel's offset.
 };
 
+// Makes (x - terms[0]) * terms[1] * terms[2] + terms[3] of each value. Those that are present come
+// from a table of floats.
+struct Rescaling {
+  std::array<bool, 4> has_term{};
+  int64_t term_stride = 0;
+  RunStrides strides{0, 0, 0};  // In the table. None is negative.
+
+  bool empty() const { return has_term == std::array<bool, 4>{}; }
+};
+
 struct CopyArguments {
   const void* from;
   void* to;
-  const int32_t* offsets;
+  const void* table;
   int64_t count;  // Of steps along a row.
   int64_t rows = 1;
 
@@ -41,11 +51,13 @@ class Copier {
  public:
   // Runs of `usual_pixels` or more are the fastest.
   Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
-         int64_t usual_pixels, Conversion conversion = Conversion::value);
+         int64_t usual_pixels, Conversion conversion = Conversion::value,
+         const Rescaling& rescaling = {});
 
-  // Both point to channel `first`, which says where blocks end and which of `offsets` apply.
+  // Both point to channel `first`, which says where blocks end and where to start in `table`: the
+  // s32 offsets, or the rescaling's terms.
   void operator()(const void* from, void* to, int64_t pixels, int64_t rows = 1, int64_t first = 0,
-                  const int32_t* offsets = nullptr) const;
+                  const void* table = nullptr) const;
 
  private:
   struct Step {
@@ -54,7 +66,7 @@ class Copier {
   };
 
   void copy_blocks(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
-                   const int32_t* offsets) const;
+                   const void* table) const;
 
   int64_t channels_;
   RunStrides from_;

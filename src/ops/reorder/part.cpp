@@ -1,0 +1,125 @@
+#include "ops/reorder/part.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace tilefold::impl::reorder {
+namespace {
+
+constexpr int kChannels = 0;
+constexpr int kPixels = 1;
+constexpr int kRows = 2;
+
+int64_t distance_read(const Axis& axis) {
+  return axis.stride.from == 0 ? kHuge : std::abs(axis.stride.from);
+}
+int64_t distance_written(const Axis& axis) { return std::abs(axis.stride.to); }
+
+// The output's innermost comes first, and neighbours that act as one are one.
+std::vector<Axis> merged(std::vector<Axis> axes) {
+  std::ranges::sort(axes, {}, distance_written);
+  std::vector<Axis> result;
+  for (const Axis& axis : axes) {
+    if (axis.extent == 1) continue;
+    if (!result.empty() && result.back().stride * result.back().extent == axis.stride) {
+      result.back().extent *= axis.extent;
+    } else {
+      result.push_back(axis);
+    }
+  }
+  return result;
+}
+
+// A tile spans the innermost axes of both tensors, so that it uses whole cache lines of each.
+std::vector<Axis> arranged(const Box& box) {
+  const bool padded = box.padding > 0;
+  std::vector<Axis> rest = merged({box.axes.begin() + (padded ? 1 : 0), box.axes.end()});
+  std::vector<Axis> axes;
+  const auto take_nearest = [&](int64_t (*distance)(const Axis&)) {
+    const auto nearest = std::ranges::min_element(rest, {}, distance);
+    axes.push_back(nearest == rest.end() ? Axis{} : *nearest);
+    if (nearest != rest.end()) rest.erase(nearest);
+  };
+  if (padded) {
+    axes.push_back(box.axes[0]);
+  } else {
+    take_nearest(distance_written);
+  }
+  const bool contiguous = axes[kChannels].stride.from == 1;
+  take_nearest(contiguous ? distance_written : distance_read);
+  take_nearest(contiguous ? distance_read : distance_written);
+  const bool transposes = axes[kChannels].stride.to == 1 && axes[kPixels].stride.from == 1;
+  if (transposes && !contiguous && !padded && axes[kPixels].extent < axes[kChannels].extent) {
+    std::swap(axes[kChannels], axes[kPixels]);
+  }
+  axes.insert(axes.end(), rest.begin(), rest.end());
+  return axes;
+}
+
+void choose_tiles(std::vector<Axis>& axes, int64_t element_bytes) {
+  constexpr int64_t kTileBytes = 64 << 10;
+  constexpr int64_t kMostTransposed = 256;
+  const auto cut = [](Axis& axis, int64_t most) {
+    // Whole cache lines in every type, unless that is far too much.
+    const int64_t even = even_block(axis.extent, most);
+    axis.tile = std::min(axis.extent, most >= kLineBytes ? round_up(even, kLineBytes) : even);
+    return axis.tile;
+  };
+  const bool contiguous = axes[kChannels].stride.from == 1 && axes[kChannels].stride.to == 1;
+  const bool is_alone = axes[kPixels].extent == 1;
+  int64_t room = kTileBytes / element_bytes;
+  room /= cut(axes[kChannels], contiguous || is_alone ? room : kMostTransposed);
+  room /= cut(axes[kPixels], room);
+  cut(axes[kRows], room);
+}
+
+}  // namespace
+
+Part::Part(const Target& target, const Box& box, Type from, Type to, Rescaling rescaling)
+    : axes_(arranged(box)), start_(box.start), from_size_(size_of(from)), to_size_(size_of(to)) {
+  choose_tiles(axes_, std::max(from_size_, to_size_));
+  for (const Axis& axis : axes_) tiles_ *= ceil_div(axis.extent, axis.tile);
+
+  const auto strides = [&](int64_t Offsets::*tensor, Type type) {
+    return RunStrides{axes_[kPixels].stride.*tensor, axes_[kChannels].stride.*tensor,
+                      axes_[kRows].stride.*tensor, type};
+  };
+  rescaling.strides = strides(&Offsets::table, Type::f32);
+  const auto add_copier = [&](int64_t channels) {
+    RunStrides source = strides(&Offsets::from, from);
+    RunStrides result = strides(&Offsets::to, to);
+    if (axes_[kPixels].extent == 1) source.pixel = result.pixel = channels;  // As if dense.
+    copiers_.emplace_back(target, channels, source, result, axes_[kPixels].tile, Conversion::value,
+                          rescaling);
+  };
+  const Axis& channels = axes_[kChannels];
+  add_copier(channels.tile);
+  if (channels.extent % channels.tile != 0) add_copier(channels.extent % channels.tile);
+  if (box.padding > 0) {
+    zeros_.emplace(target, box.padding, RunStrides{.type = to}, strides(&Offsets::to, to), 1);
+  }
+}
+
+void Part::copy(int64_t tile, const void* from, void* to, const float* table) const {
+  Offsets at = start_;
+  std::array<int64_t, kRows + 1> size{};
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const Axis& axis = axes_[i];
+    const int64_t count = ceil_div(axis.extent, axis.tile);
+    const int64_t outer = quotient(tile, count);
+    const Range range = nth_block(axis.extent, axis.tile, tile - outer * count);
+    at = at + axis.stride * range.begin;
+    if (i < size.size()) size[i] = range.size();
+    tile = outer;
+  }
+  const Copier& copier = size[kChannels] == axes_[kChannels].tile ? copiers_[0] : copiers_.back();
+  copier(moved(from, at.from * from_size_), moved(to, at.to * to_size_), size[kPixels], size[kRows],
+         0, table + at.table);
+  if (zeros_) {
+    static constexpr std::array<std::byte, kLineBytes> kZeros{};
+    (*zeros_)(kZeros.data(), moved(to, (at.to + size[kChannels]) * to_size_), size[kPixels],
+              size[kRows]);
+  }
+}
+
+}  // namespace tilefold::impl::reorder

@@ -1,0 +1,151 @@
+#include "ops/reorder/reorder.hpp"
+
+#include <algorithm>
+
+namespace tilefold::impl::reorder {
+namespace {
+
+// The lengths of a Rescaling's terms.
+std::array<int64_t, 4> term_counts(const Call& call) {
+  const Quantization& input = call.quantization.input;
+  const Quantization& output = call.quantization.output;
+  return {std::ssize(input.zero_points), std::ssize(input.scales), std::ssize(output.scales),
+          std::ssize(output.zero_points)};
+}
+
+int64_t table_length(const Call& call) { return std::ranges::max(term_counts(call)); }
+
+void validate(const Call& call) {
+  const Shape& shape = call.input.shape;
+  if (call.output.shape != shape) {
+    refuse("the output has shape ", call.output.shape, ", but it must have the input's shape ",
+           shape);
+  }
+  require_distinct_elements(call.output, "the output");
+  if (overlap(call.input, call.output)) refuse("the output overlaps the input, but it must not");
+  const auto& [input, weights, output] = call.quantization;
+  if (!weights.empty()) {
+    refuse("the call has the weights' quantization, but it takes only the input's and output's");
+  }
+  if (table_length(call) > 1) {
+    if (call.axis < 0 || call.axis >= shape.rank) {
+      refuse("the scales or zero points go along axis ", call.axis, ", but the shape ", shape,
+             " has no such axis");
+    }
+    input.require_counts(shape[call.axis], "the input");
+    output.require_counts(shape[call.axis], "the output");
+  }
+  input.require_values(call.input.type, "the input");
+  output.require_values(call.output.type, "the output");
+}
+
+// All that a plan depends on beside the tensors: which terms there are, and their axis.
+int variant_of(const Call& call) {
+  int variant = table_length(call) > 1 ? call.axis + 1 : 0;
+  for (const int64_t count : term_counts(call)) variant = 2 * variant + (count > 0 ? 1 : 0);
+  return variant;
+}
+
+void fill_table(const Call& call, float* table) {
+  const KernelFloatMode mode;
+  const Quantization& input = call.quantization.input;
+  const Quantization& output = call.quantization.output;
+  const int64_t length = table_length(call);
+  const auto fill = [&](const auto& values, const auto& term_of) {
+    if (values.size() == 1) std::fill_n(table, length, term_of(values[0]));
+    if (values.size() > 1) std::ranges::transform(values, table, term_of);
+    table += length;
+  };
+  const auto as_float = [](auto value) { return static_cast<float>(value); };
+  fill(input.zero_points, as_float);
+  fill(input.scales, as_float);
+  fill(output.scales, [](float scale) { return 1 / scale; });
+  fill(output.zero_points, as_float);
+}
+
+// A step of `count` along an axis. Of channels, it must not leave a block, or else be whole blocks.
+Offsets step_along(const Call& call, int axis, int64_t count) {
+  const auto elements = [&](const Tensor& tensor) {
+    const int64_t block = axis == 1 ? tensor.block : 1;
+    return count / block * tensor.strides[axis] + count % block;
+  };
+  return {elements(call.input), elements(call.output),
+          axis == call.axis && table_length(call) > 1 ? count : 0};
+}
+
+// Blocked channels are up to three axes, and those past the last whole block are boxes apart.
+std::vector<Box> boxes_of(const Call& call) {
+  const Shape& shape = call.input.shape;
+  const auto [least, large] = std::minmax(call.input.block, call.output.block);
+  const int64_t small = least > 1 ? least : large;
+  Box others;
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    if (axis != 1 || large == 1) others.axes.push_back({shape[axis], step_along(call, axis, 1)});
+  }
+  if (large == 1) return {others};
+
+  std::vector<Box> boxes;
+  const int64_t channels = shape[1];
+  const auto add_box = [&](int64_t first, int64_t count) -> Box& {
+    Box& box = boxes.emplace_back(others);
+    box.start = step_along(call, 1, first);
+    box.axes.insert(box.axes.begin(), {count, step_along(call, 1, 1)});
+    return box;
+  };
+  if (channels >= large) {
+    std::vector<Axis>& axes = add_box(0, small).axes;
+    axes.push_back({large / small, step_along(call, 1, small)});
+    axes.push_back({channels / large, step_along(call, 1, large)});
+  }
+  for (int64_t first = channels - channels % large; first < channels; first += small) {
+    add_box(first, std::min(small, channels - first));
+  }
+  boxes.back().padding = round_up(channels, call.output.block) - channels;
+  return boxes;
+}
+
+}  // namespace
+
+Reorderer::Plan Reorderer::make_plan(const Call& call) const {
+  // Less than this does not pay for waking a thread.
+  constexpr int64_t kWorkerBytes = 128 << 10;
+  const int64_t bytes =
+      call.input.shape.elements() * (size_of(call.input.type) + size_of(call.output.type));
+  const int64_t workers = call.resources.executor.workers;
+  Plan plan{Workspace(static_cast<int>(std::clamp<int64_t>(bytes / kWorkerBytes, 1, workers)))};
+
+  Rescaling rescaling{.term_stride = table_length(call)};
+  std::ranges::transform(term_counts(call), rescaling.has_term.begin(),
+                         [](int64_t count) { return count > 0; });
+  plan.table = plan.workspace.shared.add<float>(4 * rescaling.term_stride);
+  for (const Box& box : boxes_of(call)) {
+    plan.parts.emplace_back(target_, box, call.input.type, call.output.type, rescaling);
+    plan.tasks += plan.parts.back().tiles();
+  }
+  return plan;
+}
+
+void Reorderer::run(const Call& call) const {
+  validate(call);
+  const int64_t elements = call.input.shape.elements();
+  if (elements == 0) return;
+  const std::array tensors{call.input, call.output};
+  const PlanKey key{
+      .tensors = tensors, .workers = call.resources.executor.workers, .variant = variant_of(call)};
+  const std::shared_ptr<const Plan> plan = plans_[elements % plans_.size()].find(
+      key, Keep::while_recent, [&] { return make_plan(call); });
+
+  plan->workspace.use(call.resources, [&](const Team& team, std::byte* start) {
+    float* table = plan->table.in(start);
+    if (table_length(call) > 0) fill_table(call, table);
+    team.run(plan->tasks, [&](int /*worker*/, Team::Tasks tasks) {
+      for (int64_t task = 0; tasks.take(task);) {
+        const Part* part = plan->parts.data();
+        for (; task >= part->tiles(); ++part) task -= part->tiles();
+        part->copy(task, call.input.data, call.output.data, table);
+      }
+    });
+  });
+}
+
+}  // namespace tilefold::impl::reorder
