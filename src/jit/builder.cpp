@@ -191,6 +191,15 @@ void Builder::accumulate(Vec sum, Vec a, Vec b, Product product) {
   record({op_of(product), sum.source.id, {a.source, b.source, sum.source}});
 }
 
+void Builder::raise(Vec highest, Vec value, Type type) {
+  record(at(value.address,
+            typed(type, {Op::raise, highest.source.id, {highest.source, value.source}})));
+}
+
+void Builder::add_if_same(Vec sum, Vec a, Vec b, Vec term) {
+  record({Op::add_if_same, sum.source.id, {sum.source, a.source, b.source, term.source}});
+}
+
 void Builder::accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows,
                               Address columns, Product product) {
   const auto accumulate_from = [&](Vec sum, Vec a, Source::Kind kind, Address b) {
@@ -269,6 +278,10 @@ Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwis
 
 Vec select_equal(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise) {
   return apply(Op::select_equal, {a, b, then, otherwise});
+}
+
+Vec select_at_most(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise) {
+  return apply(Op::select_at_most, {a, b, then, otherwise});
 }
 
 Vec bit_and(Vec a, uint32_t bits) {

@@ -119,6 +119,10 @@ class Builder {
   // sum += a * b, in place.
   void accumulate(Vec sum, Vec a, Vec b, Product product = Product::f32);
 
+  // These work in place too. `type` is f32, s32, s8 or u8.
+  void raise(Vec highest, Vec value, Type type);
+  void add_if_same(Vec sum, Vec a, Vec b, Vec term);  // `sum` must not be -0.
+
   // One K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at `columns`).
   void accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows, Address columns,
                        Product product = Product::f32);
@@ -160,6 +164,7 @@ Vec fma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
 Vec fnma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
 Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
 Vec select_equal(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
+Vec select_at_most(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
 Vec bit_and(Vec a, uint32_t bits);
 Vec bit_or(Vec a, uint32_t bits);
 Vec bit_xor(Vec a, Vec b);

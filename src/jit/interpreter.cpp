@@ -34,6 +34,16 @@ uint32_t byte_dot(uint32_t a, uint32_t b) {
   return sum;
 }
 
+uint32_t greater_elements(uint32_t a, uint32_t b, Type type) {
+  if (type == Type::s32) return std::max(int32_t(a), int32_t(b));
+  const uint32_t signs = type == Type::s8 ? 0x80808080 : 0;
+  uint32_t bytes = 0;
+  for (uint32_t mask = 0xff; mask != 0; mask <<= 8) {
+    bytes |= std::max((a ^ signs) & mask, (b ^ signs) & mask);
+  }
+  return bytes ^ signs;
+}
+
 }  // namespace
 
 // The state of one run. It lives on the stack, so that a run allocates nothing.
@@ -237,7 +247,15 @@ class Interpreter::Machine {
       case Op::fnma: return map<F>([](F a, F b, F c, F) { return std::fma(-a, b, c); });
       case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
       case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
+      case Op::select_at_most: return map<F>([](F a, F b, F c, F d) { return a <= b ? c : d; });
       case Op::shuffle: return shuffle();
+      case Op::raise:
+        if (is_f32) return map<F>([](F a, F b, F, F) { return a > b || std::isnan(a) ? a : b; });
+        return map<U>([&](U a, U b, U, U) { return greater_elements(a, b, now_->type); });
+      case Op::add_if_same:
+        return map<U>([](U a, U b, U c, U d) {
+          return b == c ? std::bit_cast<U>(std::bit_cast<F>(a) + std::bit_cast<F>(d)) : a;
+        });
       case Op::dot_bf16:
         return map<U>([](U a, U b, U c, U) {
           const F odd = std::fma(bf16_part(a, 1), bf16_part(b, 1), std::bit_cast<F>(c));

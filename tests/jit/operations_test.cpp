@@ -81,7 +81,7 @@ TEST_P(Operations, OnVectorsInEveryForm) {
     if (Op::shuffle <= op && op <= Op::rsqrt_estimate) continue;  // They have their own tests.
     const int arity = op == Op::copy || op == Op::sqrt || op >= Op::to_float ? 1
                       : op == Op::fma || op == Op::fnma                      ? 3
-                      : op == Op::select_less || op == Op::select_equal      ? 4
+                      : Op::select_less <= op && op <= Op::select_at_most    ? 4
                                                                              : 2;
     for (int forms = 0; forms < std::lround(std::pow(3, arity)); ++forms) {
       const auto write = [&](Builder& k, Int input, Int output) {
@@ -107,6 +107,22 @@ TEST_P(Operations, OneValueAsSeveralSources) {
               k.store(output + 0, fma(a, a, a));
               k.store(output + 64, fma(b, a, b));
               k.store(output + 128, select_less(a, 1.F, a * a, a));
+            }),
+            "");
+}
+
+TEST_P(Operations, InPlace) {
+  EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
+              for (const Type type : {Type::f32, Type::s32, Type::s8, Type::u8}) {
+                const Vec highest = k.load(input + 0);
+                k.raise(highest, k.load(input + 64), type);
+                k.raise(highest, k.operand(input + 128, k.lanes()), type);
+                k.store(output + 0, highest);
+                k.advance(output, 64);
+              }
+              const Vec sum = k.variable(3.F);
+              k.add_if_same(sum, k.load(input + 0), k.load(input + 128), k.load(input + 64));
+              k.store(output + 0, sum);
             }),
             "");
 }

@@ -42,6 +42,8 @@ class Emitter : private Xbyak::CodeGenerator {
   void emit_binary();
   void emit_fma();
   void emit_select();
+  void emit_raise();
+  void emit_add_if_same();
   void emit_shuffle();
   void emit_non_finite();
   void move(const Vector& to, const Source& from);

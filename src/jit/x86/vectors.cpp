@@ -13,6 +13,7 @@ using Xbyak::Xmm;
 constexpr uint8_t kEqual = 0x00;
 constexpr uint8_t kUnordered = 0x03;
 constexpr uint8_t kLess = 0x11;
+constexpr uint8_t kAtMost = 0x12;
 
 // The immediate with which vshufps gives this pattern: in every quad, two of a and two of b.
 std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes, uint32_t start_of_b) {
@@ -119,7 +120,10 @@ void Emitter::emit_vector() {
     case Op::fma:
     case Op::fnma: return emit_fma();
     case Op::select_less:
-    case Op::select_equal: return emit_select();
+    case Op::select_equal:
+    case Op::select_at_most: return emit_select();
+    case Op::raise: return emit_raise();
+    case Op::add_if_same: return emit_add_if_same();
     case Op::shuffle: return emit_shuffle();
     case Op::dot_bf16:
     case Op::dot_s16:
@@ -175,7 +179,9 @@ void Emitter::emit_fma() {
 
 void Emitter::emit_select() {
   const auto& [a, b, then, otherwise] = now_->sources;
-  const uint8_t predicate = now_->op == Op::select_less ? kLess : kEqual;
+  const uint8_t predicate = now_->op == Op::select_less    ? kLess
+                            : now_->op == Op::select_equal ? kEqual
+                                                           : kAtMost;
   if (avx512_) {
     vcmpps(k7, in_register(a), operand(b), predicate);
     vblendmps(result({a, b, then, otherwise}) | k7, in_register(otherwise), operand(then));
@@ -185,6 +191,36 @@ void Emitter::emit_select() {
   const Vector mask = a.is_value() ? temporary() : left;
   vcmpps(mask, left, operand(b), predicate);
   vblendvps(result({a, b, then, otherwise}), in_register(otherwise), operand(then), mask);
+}
+
+void Emitter::emit_raise() {
+  const Vector highest = result();
+  const Xbyak::Operand& value = operand(now_->sources[1]);
+  if (now_->type == Type::u8) return vpmaxub(highest, highest, value);
+  if (now_->type == Type::s8) return vpmaxsb(highest, highest, value);
+  if (now_->type == Type::s32) return vpmaxsd(highest, highest, value);
+  // The instruction passes on its second source's NaN, but not its first's.
+  if (avx512_) {
+    vcmpps(k7, highest, highest, kEqual);
+    return vmaxps(highest | k7, highest, value);
+  }
+  const Vector is_nan = temporary();
+  vcmpps(is_nan, highest, highest, kUnordered);
+  vmaxps(highest, highest, value);
+  vorps(highest, highest, is_nan);
+}
+
+void Emitter::emit_add_if_same() {
+  const Vector sum = result();
+  const Vector a = in_register(now_->sources[1]);
+  if (avx512_) {
+    vpcmpeqd(k7, a, operand(now_->sources[2]));
+    return vaddps(sum | k7, sum, operand(now_->sources[3]));
+  }
+  const Vector term = temporary();
+  vpcmpeqd(term, a, operand(now_->sources[2]));
+  vandps(term, term, operand(now_->sources[3]));
+  vaddps(sum, sum, term);
 }
 
 void Emitter::emit_shuffle() {
