@@ -6,6 +6,7 @@ add_library(tilefold_objects OBJECT
   api/explain.cpp
   api/inspect.cpp
   api/lrn.cpp
+  api/pool.cpp
   api/reorder.cpp
   api/status.cpp
   base/cpu.cpp
@@ -32,6 +33,7 @@ add_library(tilefold_objects OBJECT
   kernels/lrn_stream.cpp
   kernels/math.cpp
   kernels/matrix_gemm.cpp
+  kernels/pool.cpp
   kernels/reduce.cpp
   kernels/row_sum.cpp
   kernels/window.cpp
@@ -79,7 +81,14 @@ add_library(tilefold_objects OBJECT
   ops/conv/winograd/input.cpp
   ops/conv/winograd/multiply.cpp
   ops/conv/winograd/output.cpp
-  ops/conv/winograd/weights.cpp)
+  ops/conv/winograd/weights.cpp
+  ops/pool/blocking.cpp
+  ops/pool/driver.cpp
+  ops/pool/layer.cpp
+  ops/pool/problem.cpp
+  ops/pool/source.cpp
+  ops/pool/sweep.cpp
+  ops/pool/walk.cpp)
 target_include_directories(tilefold_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tilefold_objects PRIVATE TILEFOLD_VERSION="${PROJECT_VERSION}")
 # The interpreter must round each operation as the native back ends do.

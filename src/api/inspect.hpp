@@ -51,4 +51,9 @@ Explanation explain(const tilefold_lrn* lrn, int32_t pass, const tilefold_tensor
                     const tilefold_tensor* grad_output, const tilefold_tensor* result,
                     const tilefold_call* call);
 
+// Likewise for tilefold_pool_run.
+Explanation explain(const tilefold_pool* pool, int32_t pass, const tilefold_tensor* input,
+                    const tilefold_tensor* grad_output, const tilefold_tensor* result,
+                    const tilefold_call* call);
+
 }  // namespace tilefold::inspect

@@ -148,7 +148,9 @@ void Builder::assign(Vec variable, VecOrFloat value) {
 void Builder::move_into(Vec variable, Vec value) {
   // Other operations may write their result before they have read all their sources.
   Instruction& last = program_.instructions.back();
-  const bool single = last.op == Op::load || last.op == Op::mul || last.op == Op::sqrt;
+  constexpr std::array kSingle{Op::load,           Op::add,    Op::mul, Op::sqrt,
+                               Op::select_at_most, Op::bit_add};
+  const bool single = std::ranges::count(kSingle, last.op) > 0;
   if (single && value.source == Source{Source::Kind::value, last.result}) {
     last.result = variable.source.id;
   } else {

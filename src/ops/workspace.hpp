@@ -13,6 +13,18 @@ namespace tilefold::impl {
 // The C ABI's numbers.
 enum class Pass : int32_t { forward, backward_data, backward_weights };
 
+inline void require_pass_without_weights(Pass pass, bool has_grad_output) {
+  if (pass == Pass::backward_weights) {
+    refuse("the pass is the weights' gradient, but this operation has no weights");
+  }
+  if (pass == Pass::forward && has_grad_output) {
+    refuse("the output's gradient is given, but the forward pass takes none");
+  }
+  if (pass == Pass::backward_data && !has_grad_output) {
+    refuse("the output's gradient is missing, but the backward pass needs it");
+  }
+}
+
 // What a caller lends.
 struct Resources {
   Executor executor{};

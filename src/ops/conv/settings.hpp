@@ -29,6 +29,7 @@ struct Settings {
   int64_t max_packed_bytes = std::numeric_limits<int64_t>::max();
 };
 
+void validate_option(const char* name, int64_t value, int64_t least, int axis);
 void validate_layer(const Shape& weights, const Settings& settings);
 
 inline int64_t output_channels(const Shape& weights, const Settings& settings) {

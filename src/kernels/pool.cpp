@@ -1,0 +1,309 @@
+#include "kernels/pool.hpp"
+
+#include <bit>
+#include <limits>
+
+#include "kernels/math.hpp"
+
+namespace tilefold::impl {
+namespace {
+
+using jit::Builder;
+using jit::Int;
+using jit::Vec;
+
+enum : int { kPlanes, kRows, kColumns, kPoolAxes };
+
+int64_t rows_apart(const PoolAxis& rows) { return rows.taps - rows.shared_taps; }
+
+// The windows that are begun and not finished, between one result of a column and the next.
+int64_t open_windows(const PoolAxis& rows) {
+  return rows.shared_taps == 0 ? 0 : ceil_div(rows.shared_taps, rows_apart(rows));
+}
+
+// How many vectors of channels the registers have room for.
+int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
+  constexpr int64_t kMostVectors = 4;
+  const int64_t open = open_windows(window.axes[kRows]);
+  const auto count_axes = [&](auto has) { return std::ranges::count_if(window.axes, has); };
+  const int64_t folds =
+      std::max<int64_t>(count_axes([](const PoolAxis& axis) { return axis.taps != 1; }), 1);
+  const int64_t loops = count_axes([](const PoolAxis& axis) { return axis.taps < 0; });
+  int64_t each = open + folds;
+  int64_t fixed = epilogue.post_ops.empty() ? kEpilogueRegisters : math::kMathRegisters;
+  if (window.fold == Fold::place_of_max) {
+    each *= 2;
+    fixed = 6 + std::max(loops, folds);
+  } else if (window.fold == Fold::routed_sum) {
+    each = open + 1;
+    fixed = 6 + open;
+  }
+  return std::min(kMostVectors, (target.registers - fixed) / each);
+}
+
+uint32_t empty_window_bits(const PoolWindow& window) {
+  if (window.fold != Fold::max) return 0;
+  if (is_integer(window.type)) {
+    const int64_t lowest = values_of(window.type).begin;
+    if (!window.in_integers) return std::bit_cast<uint32_t>(static_cast<float>(lowest));
+    return window.type == Type::s8 ? 0x80808080 : static_cast<uint32_t>(lowest);
+  }
+  if (window.type == Type::f16) return std::bit_cast<uint32_t>(-65504.F);
+  return window.type == Type::bf16 ? 0xff7f0000 : 0xff7fffff;
+}
+
+class PoolWriter {
+ public:
+  PoolWriter(Builder& k, const PoolWindow& window, const Epilogue& epilogue)
+      : k_(k), window_(window), epilogue_(epilogue) {}
+
+  void write() {
+    const int64_t vectors = ceil_div(window_.channels, k_.lanes());
+    const int64_t at_once =
+        even_block(vectors, pool_vectors(k_.target(), window_, epilogue_)) * k_.lanes();
+    column_ = k_.integer(0);
+    if (has_places()) column_place_ = k_.broadcast(Builder::field(offsetof(PoolArguments, place)));
+    k_.repeat(k_.argument(offsetof(PoolArguments, columns)), [&] {
+      channel_ = k_.integer(0);
+      k_.repeat(window_.channels / at_once, [&] { go_down(at_once); });
+      if (window_.channels % at_once != 0) go_down(window_.channels % at_once);
+      k_.advance(column_, 1);
+      move_place(column_place_, window_.axes[kColumns].result);
+    });
+  }
+
+ private:
+  // What is folded so far, for each vector of channels.
+  struct Partial {
+    std::vector<Vec> values;
+    std::vector<Vec> places;
+  };
+
+  // A tap, as a distance from the pointers and from a place.
+  struct Cursor {
+    Vec place;
+    PoolStep offset{};
+
+    Cursor moved(const PoolStep& step, int64_t count) const {
+      return {place,
+              {offset.source + step.source * count, offset.places + step.places * count,
+               offset.place + step.place * static_cast<uint32_t>(count)}};
+    }
+  };
+
+  bool routes() const { return window_.fold == Fold::routed_sum; }
+  bool finds_place() const { return window_.fold == Fold::place_of_max; }
+  bool has_places() const { return routes() || finds_place(); }
+  bool is_packed() const { return window_.in_integers && window_.fold == Fold::max; }
+  int64_t lane_bytes() const { return is_packed() ? kFloatBytes : size_of(window_.type); }
+  int64_t vectors() const { return ceil_div(channels_, k_.lanes()); }
+  int lanes_of(int64_t i) const { return int(nth_block(channels_, k_.lanes(), i).size()); }
+
+  void move_place(Vec place, const PoolStep& step) {
+    if (has_places()) k_.assign(place, bit_add(place, step.place));
+  }
+
+  void move_pointers(const PoolStep& step) {
+    k_.advance(source_, step.source);
+    if (routes()) k_.advance(places_, step.places);
+  }
+
+  Int first_tap(size_t field, int64_t column_bytes, int64_t channel_bytes) {
+    const Int pointer = k_.argument(field);
+    k_.advance(pointer, k_.scaled(column_, column_bytes));
+    k_.advance(pointer, k_.scaled(channel_, channel_bytes));
+    return pointer;
+  }
+
+  // One column of results, for so many channels.
+  void go_down(int64_t channels) {
+    channels_ = channels;
+    const PoolAxis& rows = window_.axes[kRows];
+    const PoolStep& across = window_.axes[kColumns].result;
+    source_ = first_tap(offsetof(PoolArguments, source), across.source, lane_bytes());
+    if (routes()) places_ = first_tap(offsetof(PoolArguments, places), across.places, kFloatBytes);
+    const Cursor top{has_places() ? k_.variable(column_place_) : Vec{}};
+    std::vector<Partial> open;
+    for (int64_t tap = 0; tap < rows.shared_taps; ++tap) share_row(top, tap, open);
+
+    const Int row = k_.integer(0);
+    k_.repeat(k_.argument(offsetof(PoolArguments, rows)), [&] {
+      std::vector<Partial> windows = open;
+      if (open.empty()) windows.push_back(whole_window(top));
+      for (int64_t tap = rows.shared_taps; !open.empty() && tap < rows.taps; ++tap) {
+        share_row(top, tap, windows);
+      }
+      finish(windows[0], row);
+      for (size_t i = 0; i < open.size(); ++i) replace(open[i], windows[i + 1]);
+      k_.advance(row, 1);
+      move_pointers(rows.result);
+      move_place(top.place, rows.result);
+    });
+    k_.advance(channel_, channels);
+  }
+
+  Partial whole_window(const Cursor& top) {
+    if (window_.axes[kPlanes].taps == 0) return filled(empty_window_bits(window_));
+    if (!routes()) return fold(kPlanes, top);
+    const Partial sum = filled(0);
+    route(kPlanes, top, {sum}, {top.place});
+    return sum;
+  }
+
+  // Folds a row into each window that holds it. It may be the first of a new one.
+  void share_row(const Cursor& top, int64_t tap, std::vector<Partial>& windows) {
+    const PoolAxis& rows = window_.axes[kRows];
+    const Cursor start = top.moved(rows.tap, tap);
+    const bool begins = tap % rows_apart(rows) == 0;
+    if (routes()) {
+      if (begins) windows.push_back(filled(0));
+      std::vector<Vec> places{top.place};
+      while (places.size() < windows.size()) {
+        places.push_back(bit_add(places.back(), rows.result.place));
+      }
+      return route(kColumns, start, windows, places);
+    }
+    const Partial row = fold(kColumns, start);
+    for (const Partial& window : windows) {
+      for (int64_t i = 0; i < vectors(); ++i) {
+        merge(window, i, row.values[i], finds_place() ? row.places[i] : Vec{});
+      }
+    }
+    if (begins) windows.push_back(row);
+  }
+
+  // Calls `body` for each tap of an axis but the first.
+  void for_later_taps(int axis, const Cursor& first, const std::function<void(Cursor)>& body) {
+    const PoolStep& step = window_.axes[axis].tap;
+    for (int64_t tap = 1; tap < window_.axes[axis].taps; ++tap) body(first.moved(step, tap));
+    if (window_.axes[axis].taps != PoolAxis::kAnyTaps) return;
+    const auto count = [&] {
+      return k_.argument(offsetof(PoolArguments, later_taps) + axis * sizeof(int64_t));
+    };
+    const Cursor next{finds_place() ? k_.variable(first.place) : first.place, first.offset};
+    k_.repeat(count(), [&] {
+      move_pointers(step);
+      if (finds_place()) move_place(next.place, step);
+      body(next);
+    });
+    // Going back spares each axis pointers of its own.
+    k_.advance(source_, k_.scaled(count(), -step.source));
+    if (routes()) k_.advance(places_, k_.scaled(count(), -step.places));
+  }
+
+  // Over this axis and those inside it.
+  Partial fold(int axis, const Cursor& first) {
+    const Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
+    for_later_taps(axis, first, [&](const Cursor& tap) {
+      if (axis == kColumns) {
+        const Vec place = place_of(tap);
+        for (int64_t i = 0; i < vectors(); ++i) merge(total, i, load(tap, i), place);
+        return;
+      }
+      const Partial part = fold(axis + 1, tap);
+      for (int64_t i = 0; i < vectors(); ++i) {
+        merge(total, i, part.values[i], finds_place() ? part.places[i] : Vec{});
+      }
+    });
+    return total;
+  }
+
+  void route(int axis, const Cursor& first, const std::vector<Partial>& sums,
+             const std::vector<Vec>& places) {
+    if (axis < kPoolAxes) {
+      route(axis + 1, first, sums, places);
+      return for_later_taps(axis, first, [&](Cursor tap) { route(axis + 1, tap, sums, places); });
+    }
+    for (int64_t i = 0; i < vectors(); ++i) {
+      const Vec term = load(first, i);
+      const Vec goal = k_.load(places_ + first.offset.places + i * k_.vector_bytes(), lanes_of(i));
+      for (size_t j = 0; j < sums.size(); ++j) {
+        k_.add_if_same(sums[j].values[i], goal, places[j], term);
+      }
+    }
+  }
+
+  Vec load(const Cursor& tap, int64_t i) {
+    const jit::Address address = source_ + tap.offset.source + i * k_.lanes() * lane_bytes();
+    if (is_packed()) return k_.load(address, lanes_of(i));
+    return window_.in_integers ? k_.load_bits(address, lanes_of(i), window_.type)
+                               : k_.load(address, lanes_of(i), window_.type);
+  }
+
+  Vec place_of(const Cursor& tap) const {
+    return finds_place() ? bit_add(tap.place, tap.offset.place) : Vec{};
+  }
+
+  Partial read(const Cursor& tap) {
+    Partial partial;
+    for (int64_t i = 0; i < vectors(); ++i) {
+      partial.values.push_back(load(tap, i));
+      if (!finds_place()) continue;
+      partial.places.push_back(i == 0 ? place_of(tap) : k_.variable(partial.places[0]));
+    }
+    return partial;
+  }
+
+  Partial filled(uint32_t bits) {
+    Partial partial;
+    for (int64_t i = 0; i < vectors(); ++i) {
+      partial.values.push_back(k_.variable(k_.constant_bits(bits)));
+    }
+    if (finds_place()) partial.places = partial.values;
+    return partial;
+  }
+
+  void merge(const Partial& partial, int64_t i, Vec value, Vec place) {
+    const Vec total = partial.values[i];
+    if (window_.fold == Fold::max) {
+      k_.raise(total, value, is_packed() ? window_.type : Type::f32);
+    } else if (finds_place()) {
+      // A NaN counts as infinity here, so that only another takes its place.
+      const Vec bar = min(total, std::numeric_limits<float>::infinity());
+      k_.move_into(partial.places[i], select_at_most(value, bar, partial.places[i], place));
+      k_.move_into(total, select_at_most(value, bar, total, value));
+    } else {
+      k_.move_into(total, window_.in_integers ? bit_add(total, value) : total + value);
+    }
+  }
+
+  void replace(const Partial& to, const Partial& from) {
+    for (size_t i = 0; i < to.values.size(); ++i) k_.assign(to.values[i], from.values[i]);
+    for (size_t i = 0; i < to.places.size(); ++i) k_.assign(to.places[i], from.places[i]);
+  }
+
+  void finish(const Partial& partial, Int row) {
+    std::vector<Vec> results = finds_place() ? partial.places : partial.values;
+    if (window_.fold == Fold::mean) {
+      // A product with the reciprocal would round ties, and even whole numbers, wrongly.
+      const Vec divisor = k_.broadcast(Builder::field(offsetof(PoolArguments, divisor)));
+      for (Vec& sum : results) sum = (window_.in_integers ? to_float(sum) : sum) / divisor;
+    }
+    finish_tile(k_, epilogue_, {1, 1, static_cast<int>(channels_)},
+                {offsetof(PoolArguments, tensors), row, column_, channel_}, results);
+  }
+
+  Builder& k_;
+  const PoolWindow& window_;
+  const Epilogue& epilogue_;
+  Int column_;
+  Vec column_place_;
+  Int channel_;
+  int64_t channels_ = 0;  // That are in the registers.
+  Int source_;
+  Int places_;
+};
+
+}  // namespace
+
+bool can_share_rows(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
+  return window.axes[kPlanes].taps == 1 && pool_vectors(target, window, epilogue) >= 1;
+}
+
+PoolKernel generate_pool(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
+  Builder k(target);
+  PoolWriter(k, window, epilogue).write();
+  return PoolKernel(k);
+}
+
+}  // namespace tilefold::impl

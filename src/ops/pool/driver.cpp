@@ -1,0 +1,142 @@
+#include "ops/pool/driver.hpp"
+
+namespace tilefold::impl::pool {
+namespace {
+
+conv::OutputStage stage_for(const Problem& problem, const Blocking& blocking, const Target& target,
+                            ScratchLayout& layout) {
+  conv::Problem writer = problem.depthwise;
+  for (int axis = 0; axis < kAxes; ++axis) writer.axes[axis].output = blocking.block[axis];
+  conv::Panels panels(writer, target);
+  panels.size = blocking.panels.size;
+  return {writer, panels, blocking.block, target, layout};
+}
+
+Box sources_of(const Walks& walks, Box results) {
+  for (int axis = kDepth; axis < kAxes; ++axis) {
+    results[axis] = walks[axis].sources_of(results[axis]);
+  }
+  return results;
+}
+
+// Integers that stay as they are, in whole words. No s32 is rounded, and bytes go four to a lane.
+bool has_max_in_integers(const Problem& problem, const Epilogue& epilogue) {
+  const Epilogue::Access& output = epilogue.tensors[0];
+  const auto is_whole = [&](int64_t count) {
+    return count * size_of(output.type) % kFloatBytes == 0;
+  };
+  return is_integer(output.type) && output.type == problem.depthwise.input.type &&
+         epilogue.post_ops.empty() && is_whole(problem.channels()) && is_whole(output.row) &&
+         is_whole(output.column);
+}
+
+bool has_sum_in_integers(const conv::Problem& depthwise) {
+  constexpr int64_t kMostBytesInSum = 1 << 23;
+  return size_of(depthwise.input.type) == 1 && depthwise.depth() <= kMostBytesInSum;
+}
+
+}  // namespace
+
+Driver::Driver(const Problem& problem, const Cpu& cpu, int workers)
+    : problem_(problem),
+      blocking_(choose_blocking(problem, cpu, workers)),
+      space_(workers),
+      output_(stage_for(problem, blocking_, cpu.target, space_.each)) {
+  if (!problem.grad_output || problem.kind == Kind::max) {
+    input_.emplace(problem.depthwise.input, blocking_.inputs, blocking_.panels, cpu.target,
+                   space_.each);
+  }
+  problem.grad_output ? plan_backward(cpu.target) : plan_forward(cpu.target);
+}
+
+void Driver::plan_forward(const Target& target) {
+  const bool is_max = problem_.kind == Kind::max;
+  Sweep::Layout layout{.source = input_->strides(), .epilogue = output_.epilogue(kHeight)};
+  layout.in_integers = is_max ? has_max_in_integers(problem_, layout.epilogue)
+                              : has_sum_in_integers(problem_.depthwise);
+  to_result_.emplace(is_max ? Fold::max : Fold::mean, problem_.forward, layout, blocking_.panels,
+                     target);
+}
+
+void Driver::plan_backward(const Target& target) {
+  const PanelCut panels = blocking_.panels;
+  grad_output_.emplace(*problem_.grad_output, blocking_.outputs, panels, target, space_.each);
+  note_strides_ = Strides::dense(blocking_.outputs, round_up(panels.size, target.lanes));
+  notes_ = space_.each.add<float>(note_strides_.pixel[kBatch]);
+  const Epilogue to_notes{{}, {{note_strides_.pixel[kHeight], note_strides_.pixel[kWidth]}}};
+  const Epilogue to_result = output_.epilogue(kHeight);
+  const auto sweep = [&](Fold fold, const Walks& walks, const Strides& source, const Epilogue& to) {
+    return Sweep(fold, walks, {source, note_strides_, problem_.inputs(), to}, panels, target);
+  };
+  if (problem_.kind == Kind::max) {
+    to_notes_ = sweep(Fold::place_of_max, problem_.forward, input_->strides(), to_notes);
+    to_result_ = sweep(Fold::routed_sum, problem_.backward, grad_output_->strides(), to_result);
+    return;
+  }
+  Walks pointwise;
+  std::ranges::transform(problem_.forward, pointwise.begin(), &Walk::pointwise);
+  to_notes_ = sweep(Fold::mean, pointwise, grad_output_->strides(), to_notes);
+  to_result_ = sweep(Fold::sum, problem_.backward, note_strides_, to_result);
+}
+
+bool Driver::stages() const {
+  return (input_ && Source::is_planar(problem_.depthwise.input)) ||
+         (grad_output_ && Source::is_planar(*problem_.grad_output)) ||
+         conv::OutputStage::staged_tensors(problem_.depthwise) > 0;
+}
+
+// Tasks are in the order [image][panel][block].
+void Driver::run(const conv::Pointers& pointers, const void* grad_output,
+                 const Resources& resources) const {
+  const Point results = problem_.results();
+  const conv::Grid grid(results, blocking_.block);
+  const int64_t blocks = grid.count() / results[kBatch];
+  const PanelCut cut = blocking_.panels;
+  const int64_t panels = ceil_div(cut.total, cut.size);
+  space_.use(resources, [&](const Team& team, std::byte* start) {
+    team.run(grid.count() * panels, [&](int worker, Team::Tasks tasks) {
+      for (int64_t task = 0; tasks.take(task);) {
+        const auto [unused, image, panel, index] =
+            conv::unravel(task, {1, results[kBatch], panels, blocks});
+        const conv::OutputBlock block{grid[image * blocks + index],
+                                      nth_block(cut.total, cut.size, panel), pointers,
+                                      space_.of_worker(worker, start)};
+        grad_output_ ? backward(block, grad_output) : forward(block);
+      }
+    });
+  });
+}
+
+void Driver::forward(const conv::OutputBlock& block) const {
+  const Box inputs = sources_of(problem_.forward, block.box);
+  deliver(block, input_->open(block.pointers.input, inputs, block.channels, block.scratch), {});
+}
+
+void Driver::backward(const conv::OutputBlock& block, const void* grad_output) const {
+  const Box outputs = sources_of(problem_.backward, block.box);
+  const Patch gradient = grad_output_->open(grad_output, outputs, block.channels, block.scratch);
+  const Patch notes{notes_.in(block.scratch), conv::corner_of(outputs)};
+  const Patch source =
+      input_ ? input_->open(block.pointers.input, sources_of(problem_.forward, outputs),
+                            block.channels, block.scratch)
+             : gradient;
+  void* note = nullptr;
+  (*to_notes_)(outputs, block.channels.size(), source, {}, [&](const Point& pixel) {
+    note = const_cast<void*>(notes.at(note_strides_, pixel));
+    return &note;
+  });
+  deliver(block, input_ ? gradient : notes, notes);
+}
+
+void Driver::deliver(const conv::OutputBlock& block, const Patch& source,
+                     const Patch& places) const {
+  conv::TensorPointers tensors;
+  output_.open(block);
+  (*to_result_)(block.box, block.channels.size(), source, places, [&](const Point& pixel) {
+    output_.locate(block, pixel, tensors);
+    return tensors.data();
+  });
+  output_.close(block);
+}
+
+}  // namespace tilefold::impl::pool

@@ -1,0 +1,61 @@
+// Pooling's settings, and one call in the form that the driver knows.
+#pragma once
+
+#include "base/tensor.hpp"
+#include "ops/conv/post_op_chain.hpp"
+#include "ops/pool/walk.hpp"
+
+namespace tilefold::impl::pool {
+
+using conv::Box;
+using conv::kAxes;
+using conv::kBatch;
+using conv::kDepth;
+using conv::kHeight;
+using conv::kWidth;
+using conv::Point;
+using conv::Strides;
+
+// The C ABI's numbers.
+enum class Kind : int32_t { max, average, average_with_padding };
+constexpr int64_t kWholeAxis = -1;
+
+struct Settings {
+  using PerAxis = std::array<int64_t, 3>;
+
+  Kind kind{};
+  PerAxis window{1, 1, 1};
+  PerAxis stride{1, 1, 1};
+  PerAxis dilation{1, 1, 1};
+  PerAxis padding_before{};
+  PerAxis padding_after{};
+  int64_t spatial_rank = 0;  // 0: any.
+  bool ceil_mode = false;
+};
+
+// Refuses what is wrong whatever the input.
+void validate(const Settings& settings);
+
+// Refuses an input that does not suit the settings.
+Shape output_shape(const Settings& settings, const Shape& input);
+
+using Walks = std::array<Walk, kAxes>;
+
+struct Problem {
+  Problem(const Settings& settings, const Shape& input);
+
+  int64_t channels() const { return depthwise.groups; }
+  Point inputs() const { return depthwise.along_axes(&conv::Axis::input); }
+  Point results() const {
+    return grad_output ? inputs() : depthwise.along_axes(&conv::Axis::output);
+  }
+
+  // The convolution that has the same windows. Its first tensor is the result in either pass.
+  conv::Problem depthwise;
+  Kind kind;
+  Walks forward;
+  Walks backward;
+  std::optional<Strides> grad_output;  // Only in the backward pass.
+};
+
+}  // namespace tilefold::impl::pool

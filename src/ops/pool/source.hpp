@@ -1,0 +1,45 @@
+// Shows a kernel a box of a tensor with contiguous channels: where it lies, or else in scratch.
+#pragma once
+
+#include "base/scratch.hpp"
+#include "ops/conv/by_size.hpp"
+#include "ops/pool/problem.hpp"
+
+namespace tilefold::impl::pool {
+
+// Memory that starts at some pixel.
+struct Patch {
+  const void* data = nullptr;
+  Point corner{};
+
+  const void* at(const Strides& strides, Point pixel) const {
+    for (int axis = 0; axis < kAxes; ++axis) pixel[axis] -= corner[axis];
+    return strides.at(data, pixel);
+  }
+};
+
+// The channels of a task: `total` are cut every `size`.
+struct PanelCut {
+  int64_t total = 1;
+  int64_t size = 1;
+};
+
+class Source {
+ public:
+  // No box will be larger than `extents`. A panel must not cross a block of channels.
+  Source(const Strides& caller, const Point& extents, PanelCut panels, const Target& target,
+         ScratchLayout& layout);
+
+  static bool is_planar(const Strides& tensor) { return tensor.channel != 1 && tensor.block == 1; }
+
+  const Strides& strides() const { return strides_; }
+  Patch open(const void* data, const Box& box, Range channels, std::byte* scratch) const;
+
+ private:
+  Strides caller_;
+  Strides strides_;
+  Slot<std::byte> staged_;
+  conv::BySize<Copier> copy_;
+};
+
+}  // namespace tilefold::impl::pool

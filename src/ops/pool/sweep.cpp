@@ -1,0 +1,111 @@
+#include "ops/pool/sweep.hpp"
+
+namespace tilefold::impl::pool {
+namespace {
+
+constexpr int64_t kMostUnrolledRows = 16;
+constexpr int64_t kMostUnrolledColumns = 5;
+
+Range unrolled_taps(const Walk& walk, int64_t most) {
+  const Range taps = walk.usual_taps();
+  return taps.end - 1 <= most ? taps : Range{};
+}
+
+// One past the unrolled numbers stands for any.
+int64_t variant_of(int64_t taps, Range unrolled) {
+  return unrolled.contains(taps) ? taps - unrolled.begin : unrolled.size();
+}
+
+int64_t taps_of(int64_t variant, Range unrolled) {
+  return variant < unrolled.size() ? unrolled.begin + variant : PoolAxis::kAnyTaps;
+}
+
+}  // namespace
+
+Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels,
+             const Target& target)
+    : fold_(fold),
+      walks_(walks),
+      source_(layout.source),
+      places_(layout.places),
+      image_(Strides::dense(layout.image, 1)),
+      row_taps_(unrolled_taps(walks[kHeight], kMostUnrolledRows)),
+      column_taps_(unrolled_taps(walks[kWidth], kMostUnrolledColumns)) {
+  image_.pixel[kBatch] = 0;
+  PoolWindow window{.fold = fold, .type = source_.type, .in_integers = layout.in_integers};
+  for (int axis = kDepth; axis < kAxes; ++axis) {
+    const auto step_of = [&](int64_t sources, int64_t pixels) {
+      return PoolStep{sources * source_.pixel[axis] * size_of(source_.type),
+                      sources * places_.pixel[axis] * kFloatBytes,
+                      static_cast<uint32_t>(pixels) * static_cast<uint32_t>(image_.pixel[axis])};
+    };
+    const Walk& walk = walks[axis];
+    window.axes[axis - kDepth] = {
+        .tap = step_of(walk.tap_step(), walk.tap_step()),
+        .result = step_of(walk.step(), fold == Fold::routed_sum ? walk.period() : walk.step())};
+  }
+  if (walks[kDepth].usual_taps().end == 2) window.axes[0].taps = 1;
+
+  Epilogue epilogue = layout.epilogue;
+  for (Epilogue::Access& tensor : epilogue.tensors) {
+    tensor.row *= walks[kHeight].period();
+    tensor.column *= walks[kWidth].period();
+  }
+  int64_t in_word = 1;
+  if (fold == Fold::max && layout.in_integers) {
+    in_word = kFloatBytes / size_of(source_.type);
+    Epilogue::Access& output = epilogue.tensors[0];
+    output = {output.row / in_word, output.column / in_word};
+  }
+  kernels_ = conv::BySize<Kernels>(panels.total, panels.size, [&](int64_t channels) {
+    window.channels = channels / in_word;
+    return generate(window, epilogue, target);
+  });
+}
+
+Sweep::Kernels Sweep::generate(PoolWindow window, const Epilogue& epilogue,
+                               const Target& target) const {
+  auto& [planes, rows, columns] = window.axes;
+  const Walk& down = walks_[kHeight];
+  Kernels kernels;
+  for (int64_t i = 0; i <= row_taps_.size(); ++i) {
+    for (int64_t j = 0; j <= column_taps_.size(); ++j) {
+      rows.taps = taps_of(i, row_taps_);
+      columns.taps = taps_of(j, column_taps_);
+      const bool overlaps = down.tap_step() == 1 && down.step() > 0 && down.step() < rows.taps;
+      rows.shared_taps = overlaps ? rows.taps - down.step() : 0;
+      if (!can_share_rows(target, window, epilogue)) rows.shared_taps = 0;
+      kernels.push_back(generate_pool(target, window, epilogue));
+    }
+  }
+  planes.taps = rows.shared_taps = 0;
+  kernels.push_back(generate_pool(target, window, epilogue));
+  return kernels;
+}
+
+void Sweep::fold(const Kernels& kernels, const Runs& runs, const Patch& source, const Patch& places,
+                 void* const* tensors) const {
+  const auto& [batch, planes, rows, columns] = runs;
+  PoolArguments arguments{.tensors = tensors,
+                          .rows = rows.count,
+                          .columns = columns.count,
+                          .later_taps = {planes.taps - 1, rows.taps - 1, columns.taps - 1}};
+  if (planes.taps == 0 || rows.taps == 0 || columns.taps == 0) return kernels.back()(arguments);
+
+  const Point first{batch.source, planes.source, rows.source, columns.source};
+  arguments.source = source.at(source_, first);
+  if (fold_ == Fold::mean) {
+    arguments.divisor = static_cast<float>(static_cast<double>(planes.counted) *
+                                           static_cast<double>(rows.counted * columns.counted));
+  } else if (fold_ == Fold::place_of_max) {
+    arguments.place = static_cast<uint32_t>(image_.offset(first, 0));
+  } else if (fold_ == Fold::routed_sum) {
+    arguments.places = places.at(places_, first);
+    arguments.place =
+        static_cast<uint32_t>(image_.offset({0, planes.first, rows.first, columns.first}, 0));
+  }
+  kernels[variant_of(rows.taps, row_taps_) * (column_taps_.size() + 1) +
+          variant_of(columns.taps, column_taps_)](arguments);
+}
+
+}  // namespace tilefold::impl::pool

@@ -1,0 +1,62 @@
+// One fold over a box of results. It cuts the box into rectangles whose windows have one size, and
+// gives each to a kernel, so padding is never written out or read.
+#pragma once
+
+#include "kernels/pool.hpp"
+#include "ops/pool/source.hpp"
+
+namespace tilefold::impl::pool {
+
+class Sweep {
+ public:
+  struct Layout {
+    Strides source;
+    Strides places{};  // What a routed sum reads.
+    Point image{};     // The extents by which places are numbered.
+    Epilogue epilogue;
+    bool in_integers = false;  // See PoolWindow.
+  };
+
+  Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels, const Target& target);
+
+  // locate(pixel) gives the epilogue's pointers for a result.
+  template <class Locate>
+  void operator()(const Box& box, int64_t channels, const Patch& source, const Patch& places,
+                  const Locate& locate) const {
+    const Kernels& kernels = kernels_[channels];
+    Runs runs{Run{.first = box[kBatch].begin, .source = box[kBatch].begin}};
+    for (int64_t plane = box[kDepth].begin; plane < box[kDepth].end; ++plane) {
+      walks_[kDepth].for_each_run({plane, plane + 1}, [&](const Run& run) { runs[kDepth] = run; });
+      walks_[kHeight].for_each_run(box[kHeight], [&](const Run& rows) {
+        runs[kHeight] = rows;
+        walks_[kWidth].for_each_run(box[kWidth], [&](const Run& columns) {
+          runs[kWidth] = columns;
+          const Point first{box[kBatch].begin, plane, rows.first, columns.first};
+          fold(kernels, runs, source, places, locate(first));
+        });
+      });
+    }
+  }
+
+ private:
+  using Runs = std::array<Run, kAxes>;
+
+  // For each of the usual numbers of taps on the height, or any, by likewise on the width. The
+  // last is for empty windows.
+  using Kernels = std::vector<PoolKernel>;
+
+  Kernels generate(PoolWindow window, const Epilogue& epilogue, const Target& target) const;
+  void fold(const Kernels& kernels, const Runs& runs, const Patch& source, const Patch& places,
+            void* const* tensors) const;
+
+  Fold fold_;
+  Walks walks_;
+  Strides source_;
+  Strides places_;
+  Strides image_;
+  Range row_taps_;  // Those that have kernels of their own.
+  Range column_taps_;
+  conv::BySize<Kernels> kernels_;
+};
+
+}  // namespace tilefold::impl::pool
