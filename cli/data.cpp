@@ -71,7 +71,7 @@ Distribution pool_input(const Problem& problem) {
 
 // Mostly what 8 bits can hold or nearly, with ties; else any size, or no number at all.
 Distribution reorder_input(int32_t type, Values values) {
-  const Distribution near = uniform(type, 300, 0.25);
+  Distribution near = uniform(type, 300, 0.25);
   if (values == Values::reals) return near;
   return [=](Random& random) -> double {
     constexpr std::array<double, 4> kSpecial = {NAN, INFINITY, -INFINITY, 0x1p31};

@@ -4,7 +4,7 @@ namespace tilefold::cli {
 namespace {
 
 constexpr const char* kOverview =
-    R"(Checks, times and explains Tilefold's convolutions, their gradients and LRN.
+    R"(Checks, times and explains Tilefold's convolution, pooling, LRN and reorder.
 
 Usage:
   tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference
@@ -23,9 +23,9 @@ Examples:
 
 constexpr const char* kCheck = R"(Usage: tilefold check [FLAGS] PROBLEM... | --batch=FILE
 
-Compares results with a float64 reference: direct convolution exactly, Winograd within 2e-5
-relative L2, and LRN within 2e-6. A failure prints a command that repeats it, and makes the exit
-status 1.
+Compares results with a float64 reference: direct convolution exactly (int8 on full-range data),
+Winograd within 2e-5 relative L2, LRN within 2e-6, and pooling and reorder to their rounding. A
+failure prints a command that repeats it, and makes the exit status 1.
 
   --threads=N             default: all that the process may use
 
@@ -33,15 +33,19 @@ Examples:
   tilefold check --batch=tests/hard-cases
   tilefold check --stag=abx,axb --attr-post-ops=sum+relu g4ic20oc20ih9kh3ph1
   tilefold check --deconv --dir=FWD_B,BWD_D,BWD_WB ic16oc8ih7oh14kh3sh2ph1
+  tilefold check --dt=u8:s8:u8 --attr-scales=wei:per_oc --dtag=nChw16c ic20oc20ih9kh3ph1
+  tilefold check --pool --alg=max,avg_np --dir=FWD_D,BWD_D ic20ih9kh3sh2ph1
+  tilefold check --reorder --sdt=f32 --ddt=bf16,s8 --dtag=axb 2x20x9x9
 )";
 
 constexpr const char* kBench = R"(Usage: tilefold bench [FLAGS] PROBLEM... | --batch=FILE
 
 Prints each problem's median time, and a total in which a name that ends in *N counts N times.
-A gradient's time includes packing its weights. LRN is also timed against a memcpy.
+A gradient's time includes packing its weights. All but convolution is also timed against a memcpy.
 
   --threads=N             default 1
   --vs=onednn             time oneDNN too; the ratio is its time over ours
+  --vs=f32                or the same problem in f32, without scales and zero points
   --in-sequence           run the problems one after another, as a network does
   --json                  a JSON object on a line for each problem
   --max-ms-per-prb=MS     time for each problem and side; default 300
@@ -51,6 +55,7 @@ Examples:
   tilefold bench --alg=direct,wino mb1ic128oc128ih56kh3ph1
   tilefold bench --threads=2 --in-sequence --vs=onednn --batch=bench/suites/resnet50
   tilefold bench --dir=BWD_D,BWD_W --mb=2 --vs=onednn --batch=bench/suites/vgg16
+  tilefold bench --dt=bf16 --vs=f32 --batch=bench/suites/resnet50
   tilefold bench --lrn --dir=FWD_I,BWD_D --tag=axb mb8ic96ih55ls5
 )";
 
@@ -68,7 +73,8 @@ Examples:
 constexpr const char* kInfo = R"(Usage: tilefold info
 
 Prints the CPU, the instruction set in use, the cache sizes and the default thread count.
-TILEFOLD_ISA (avx512, avx2 or interpreter) caps the instruction set.
+TILEFOLD_ISA caps the instruction set: amx, avx512_bf16, avx512_vnni, avx512, avx2_vnni, avx2 or
+interpreter.
 
 Examples:
   tilefold info
@@ -80,21 +86,28 @@ A PROBLEM is a benchdnn descriptor, such as mb1ic3oc64ih224kh7sh2ph3n"conv1":
   mb batch (default 2), g groups, ic and oc channels, n a name (last), and for each of the axes
   d, h and w: i input, o output, k kernel, s stride, p padding, d dilation (0 is dense).
   With only h keys the image is square; with only w keys it is 1-D.
+  pool has the same but for g and oc. reorder has a shape, such as 2x16x3x3.
   lrn has mb, ic, id, ih, iw, and ls (the window, default 5), alpha, beta and k.
 
 These flags hold for the problems after them. Commas give alternatives, and all are run.
-  --conv --deconv --lrn     convolution (the default), transposed convolution or LRN
+  --conv --deconv           convolution (the default) or transposed convolution
+  --pool --lrn --reorder    pooling, LRN, or a copy between layouts and types
   --dir=FWD_B|FWD_D|FWD_I   forward; FWD_B, a convolution's default, has a bias
   --dir=BWD_D|BWD_W|BWD_WB  the gradient of the data, of the weights, or of weights and bias
-  --alg=auto|direct|wino    for lrn: across|within
-  --stag= --wtag= --dtag=   layouts: any, axb (channels-last), abx, nchw, acdb...; for lrn, --tag=
+  --alg=auto|direct|wino    for pool: max|avg_np|avg_p; for lrn: across|within
+  --dt=TYPE|SRC:WEI:DST     f32, bf16, f16, s8, u8, s32; for pool SRC:DST; for reorder --sdt= --ddt=
+  --bia-dt=TYPE             a bias of that type
+  --stag= --wtag= --dtag=   layouts: any, axb (channels-last), abx, nchw, acdb, nChw8c, aBx16b...;
+                            for pool and lrn, --tag=
+  --attr-scales=S+S...      such as src:common:0.25+wei:per_oc+dst:common:2
+  --attr-zero-points=Z+Z    such as src:per_oc+dst:common:128
   --attr-post-ops=OP+OP...  such as sum+relu, clip:0:6 or add:f32:per_oc
   --mb=N                    replace the batch size
   --match=REGEX             only the problems that match
   --batch=FILE              read flags and problems from a file
   --reset                   back to the defaults
 
-With --training, forward convolutions without post-ops take their weights with each call.
+With --training, forward float convolutions without post-ops take their weights with each call.
 )";
 
 }  // namespace

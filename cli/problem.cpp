@@ -329,7 +329,7 @@ Problem Problem::in_f32() const {
   return twin;
 }
 
-bool can_run(const Driver& driver) { return is_one_of(driver.name, "conv deconv lrn"); }
+bool can_run(const Driver& driver) { return driver.name != "ip"; }
 
 std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor& descriptor,
                                          const Settings& settings) {

@@ -104,8 +104,12 @@ TEST(Bench, ThePeerAgreesWithUs) {
       "--vs=onednn --stag=abx --attr-post-ops=,sum:0.5+gelu_erf+add:f32:per_tensor+prelu:per_oc "
       "ic3oc17ih9kh3sh2ph1 g2ic4oc6iw9kw3dw1 "
       "--reset --dir=FWD_B,BWD_D,BWD_WB g2ic4oc6ih9kh3sh2 --deconv g2ic4oc6ih4oh8kh3sh2ph1 "
-      "--lrn --dir=FWD_I,BWD_D --alg=across,within ic32ih6");
-  ASSERT_EQ(lines.size(), 14);
+      "--lrn --dir=FWD_I,BWD_D --alg=across,within ic32ih6 "
+      "--reset --pool --dir=FWD_I,BWD_D --alg=max,avg_np ic9ih6kh3sh2ph1 "
+      "--reset --reorder --ddt=u8 --dtag=aBx8b --attr-scales=dst:common:2 2x9x5 "
+      "--reset --conv --dt=u8:s8:u8,s8:s8:f32 --attr-scales=src:common:0.5+wei:per_oc "
+      "--attr-zero-points=src:common:3 ic8oc9ih6kh3ph1");
+  ASSERT_EQ(lines.size(), 21);
   for (const nlohmann::json& line : lines) EXPECT_GT(line.value("peer_ms", 0.0), 0);
 }
 

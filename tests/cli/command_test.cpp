@@ -31,6 +31,9 @@ TEST(Command, ExplainsEveryOperation) {
               HasSubstr("weights 16x8x2x2, output 1x8x24x24"));
   EXPECT_THAT(run("explain --lrn --dir=BWD_D ic16iw5").results,
               testing::ContainsRegex("input and output 2x16x5.*plan +[a-z]"));
+  EXPECT_THAT(run("explain --pool ic16iw6kw2sw2").results,
+              testing::ContainsRegex("input 2x16x6, output 2x16x3.*plan +[a-z]"));
+  EXPECT_THAT(run("explain --reorder --ddt=s8 2x3").results, HasSubstr("f32 to s8"));
 }
 
 TEST(Command, BadUsageHasStatusTwo) {

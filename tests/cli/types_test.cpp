@@ -77,6 +77,10 @@ TEST(Check, PassesSixteenBitTypes) {
       1);
 }
 
+TEST(Check, PassesLrnInEveryTypeAndLayout) {
+  expect_passes("--lrn --dir=FWD_D,BWD_D --dt=bf16,f16 --tag=abx,aBx8b ic11iw7", 8);
+}
+
 TEST(Check, PassesInt8) {
   expect_passes(
       "--dt=u8:s8:u8,s8:s8:bf16 --attr-scales=,src:common:0.3+wei:per_oc+dst:per_oc "
