@@ -130,7 +130,8 @@ TEST_P(Operations, InPlace) {
 TEST_P(Operations, Shuffles) {
   check_property(200, [] {
     const int lanes = GetParam().lanes;
-    const int64_t kind = draw(0, 3);  // Any; within quads; of whole quads; a slide.
+    // Any; within quads; of whole quads; a slide; half of a's quads and half of b's.
+    const int64_t kind = draw(0, 4);
     const int group = draw_from({4, lanes});
     const bool one_source = one_in(3);
     const int start_of_b = one_source && one_in(2) ? 0 : lanes;
@@ -139,6 +140,7 @@ TEST_P(Operations, Shuffles) {
       pattern[i] = draw(0, 2 * lanes - 1);
       if (kind == 1) pattern[i] = (i % 4 < 2 ? 0 : start_of_b) + i / 4 * 4 + pattern[i % 4] % 4;
       if (kind == 2) pattern[i] = pattern[i & ~3] / 4 * 4 + i % 4;
+      if (kind == 4) pattern[i] = 2 * i / lanes * lanes + pattern[i & ~3] % lanes / 4 * 4 + i % 4;
       if (kind == 3) {
         const uint32_t from = pattern[0] % group + i % group;
         pattern[i] = from / group * lanes + i / group * group + from % group;

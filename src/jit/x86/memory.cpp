@@ -18,6 +18,11 @@ bool is_transfer(Op op) {
   return op == Op::load || op == Op::load_value || op == Op::store || op == Op::store_value;
 }
 
+// Four or eight. Their move is faster than a masked one, whose unused lanes may cross a cache line.
+Xmm first_lanes(const Xmm& vector, int64_t count) {
+  return count == 4 ? Xmm(vector.getIdx()) : Xmm(Xbyak::Operand::YMM, vector.getIdx());
+}
+
 }  // namespace
 
 void Emitter::set_mask(const Opmask& mask, int64_t count, const Xbyak::Reg32& through) {
@@ -79,6 +84,7 @@ void Emitter::load_words(const Vector& to) {
   const int64_t count = now_->immediate;
   const Xbyak::RegExp from = location();
   if (count == lanes_) return vmovups(to, ptr[from]);
+  if (count == 4 || count == 8) return vmovups(first_lanes(to, count), ptr[from]);
   if (avx512_ && count > 1) return vmovups(to | mask_of_first(count) | T_z, ptr[from]);
   load_bytes(Xmm(to.getIdx()), from, 4 * count);
   if (count <= 4) return;
@@ -89,6 +95,7 @@ void Emitter::load_words(const Vector& to) {
 
 void Emitter::store_words(const Vector& from) {
   const int64_t count = now_->immediate;
+  if (count == 4 || count == 8) return vmovups(ptr[location()], first_lanes(from, count));
   if (count == lanes_ || (avx512_ && count > 1)) return vmovups(masked_location(), from);
   const Xbyak::RegExp to = location();
   store_bytes(to, Xmm(from.getIdx()), 4 * count);

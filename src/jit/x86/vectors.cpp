@@ -34,6 +34,17 @@ std::optional<uint8_t> as_two_quads(const Lanes& pattern) {
   return pattern[0] / 4 + pattern[4] / 4 * 16;
 }
 
+// The immediate with which vshuff32x4 gives this pattern of sixteen: two quads of a and two of b.
+std::optional<uint8_t> as_four_quads(const Lanes& pattern) {
+  uint32_t immediate = 0;
+  for (uint32_t i = 0; i < 16; ++i) {
+    const uint32_t choice = pattern[i & 12] / 4 % 4;
+    if (pattern[i] != i / 8 * 16 + choice * 4 + i % 4) return std::nullopt;
+    immediate |= choice << (i / 4 * 2);
+  }
+  return immediate;
+}
+
 // How far this pattern slides along a followed by b, within each group of `group` lanes.
 std::optional<uint8_t> as_slide(const Lanes& pattern, uint32_t lanes, uint32_t group) {
   for (uint32_t i = 0; i < lanes; ++i) {
@@ -234,6 +245,9 @@ void Emitter::emit_shuffle() {
   }
   if (const auto immediate = as_two_quads(pattern); immediate && !avx512_) {
     return vperm2f128(result({first, second}), a, b, *immediate);
+  }
+  if (const auto immediate = as_four_quads(pattern); immediate && avx512_) {
+    return vshuff32x4(result({first, second}), a, b, *immediate);
   }
   if (const auto count = as_slide(pattern, lanes_, avx512_ ? lanes_ : 4)) {
     const Vector to = result({first, second});
