@@ -24,13 +24,12 @@ RunStrides in_bytes(RunStrides strides) {
 }
 
 // Half of one stage of a transposition, between rows that are `distance` apart. The first two
-// stages unzip within quads and the later ones exchange blocks: each is one instruction on x86.
+// stages unzip the lanes of each quad and the later ones the quads: each is one instruction on x86.
 Lanes transposition_pattern(int lanes, int distance, int half) {
   Lanes pattern{};
   for (int i = 0; i < lanes; ++i) {
-    pattern[i] = distance < 4
-                     ? (i & 2) / 2 * lanes + i / 4 * 4 + (i & 1) * 2 + half
-                     : (i & distance) / distance * lanes + (i & ~distance) + half * distance;
+    pattern[i] = distance < 4 ? (i & 2) / 2 * lanes + i / 4 * 4 + (i & 1) * 2 + half
+                              : (i / 4 * 2 + half) * 4 + i % 4;
   }
   return pattern;
 }
@@ -75,19 +74,26 @@ void transpose_dense(Builder& k, std::vector<Vec>& vectors, int columns) {
   vectors = results;
 }
 
+Vec first_lanes(Builder& k, Vec value, int count) {
+  Lanes mask{};
+  std::fill_n(mask.begin(), count, ~0U);
+  return k.compute(jit::Op::bit_and, {value, k.constant_lanes(mask)});
+}
+
 struct CopySpec {
   int64_t channels;
   RunStrides from;
   RunStrides to;
   Conversion conversion;
   Rescaling rescaling;
+  int64_t padding;
 
   bool has_offsets() const { return conversion == Conversion::add_offset; }
   bool has_table() const { return has_offsets() || !rescaling.empty(); }
   bool converts() const {
     return conversion == Conversion::value && (from.type != to.type || !rescaling.empty());
   }
-  bool keeps_bits() const { return conversion == Conversion::value && !converts(); }
+  bool keeps_bits() const { return conversion == Conversion::value && !converts() && padding == 0; }
 
   // The lanes of a vector need adjacent elements, and terms that are adjacent or the same.
   bool is_contiguous() const {
@@ -99,7 +105,17 @@ struct CopySpec {
   }
 
   // Elements that need no rounding are put together in words before they are transposed.
-  int per_word() const { return converts() ? 1 : int(kFloatBytes / size_of(to.type)); }
+  int per_word() const {
+    return converts() || padding > 0 ? 1 : int(kFloatBytes / size_of(to.type));
+  }
+  bool moves_words() const {
+    return is_contiguous() && !converts() && !has_offsets() && padding == 0;
+  }
+
+  // The channels that one instruction moves, if there is no transposition.
+  int width(int lanes) const {
+    return moves_words() ? lanes * per_word() : is_contiguous() ? lanes : 1;
+  }
 };
 
 class CopyWriter {
@@ -114,27 +130,25 @@ class CopyWriter {
   }
 
   // A vector at a time where the channels are contiguous on both sides, else an element at a time.
-  CopyKernel plain() {
-    const bool contiguous = spec_.is_contiguous();
-    const int64_t width = contiguous ? k_.lanes() * (moves_words() ? spec_.per_word() : 1) : 1;
-    const int64_t at_once = 4 * width;
-    const int64_t turns = spec_.channels > at_once ? spec_.channels / at_once : 0;
-    // The hardware does not follow short stretches that are far apart.
-    const bool is_sparse = contiguous && spec_.from.pixel > 2 * spec_.channels;
+  // The tail is a number of single pixels.
+  CopyKernel plain(int pixels) {
+    const int64_t at_once = 4 * spec_.width(k_.lanes());
+    const int64_t turns = (spec_.channels - 1) / at_once;
     for_each_row([&](const Cursor& cursor) {
-      k_.repeat(k_.argument(offsetof(CopyArguments, count)), [&] {
-        const auto copy = [&](int64_t count) {
-          if (is_sparse) prefetch_pixel(cursor, count);
-          if (contiguous && moves_words()) return copy_words(cursor, count * channel_.from);
-          copy_vectors(cursor, count, width);
-        };
-        k_.repeat(turns, [&] {
-          copy(at_once);
-          advance(cursor, channel_ * at_once);
+      const auto copy_pixels = [&](size_t field, int count) {
+        k_.repeat(k_.argument(field), [&] {
+          k_.repeat(turns, [&] {
+            copy_channels(cursor, {}, at_once, false);
+            advance(cursor, channel_ * at_once);
+          });
+          for (int i = 0; i < count; ++i) {
+            copy_channels(cursor, pixel_ * i, spec_.channels - turns * at_once, true);
+          }
+          advance(cursor, pixel_ * count - channel_ * (turns * at_once));
         });
-        copy(spec_.channels - turns * at_once);
-        advance(cursor, pixel_ - channel_ * (turns * at_once));
-      });
+      };
+      copy_pixels(offsetof(CopyArguments, count), pixels);
+      if (pixels > 1) copy_pixels(offsetof(CopyArguments, tail), 1);
     });
     return CopyKernel(k_);
   }
@@ -169,7 +183,6 @@ class CopyWriter {
   };
 
   bool gathers() const { return spec_.to.channel == 1; }
-  bool moves_words() const { return !spec_.converts() && !spec_.has_offsets(); }
 
   Cursor first() {
     return {k_.argument(offsetof(CopyArguments, from)), k_.argument(offsetof(CopyArguments, to)),
@@ -197,9 +210,16 @@ class CopyWriter {
                             : k_.load_bits(address, count, spec_.from.type);
   }
 
-  void store(Address address, Vec value, int count) {
-    spec_.converts() ? k_.store(address, value, count, spec_.to.type)
-                     : k_.store_bits(address, value, count, spec_.to.type);
+  // The padding follows a pixel's last channels, and as much as fits goes in the same store.
+  void store(Address address, Vec value, int count, bool is_last = false) {
+    const int64_t total = count + (is_last ? spec_.padding : 0);
+    if (total > count) value = first_lanes(k_, value, count);
+    for (int64_t i = 0; i < total; i += k_.lanes(), value = k_.constant(0)) {
+      const Address at = address + i * channel_.to;
+      const int lanes = int(std::min<int64_t>(total - i, k_.lanes()));
+      spec_.converts() ? k_.store(at, value, lanes, spec_.to.type)
+                       : k_.store_bits(at, value, lanes, spec_.to.type);
+    }
   }
 
   Vec unsigned_if_asked(Vec value) {
@@ -226,39 +246,50 @@ class CopyWriter {
     }
   }
 
-  void prefetch_pixel(const Cursor& cursor, int64_t channels) {
-    constexpr int64_t kPixelsAhead = 16;
-    for (int64_t i = 0; i < channels * channel_.from; i += kLineBytes) {
-      k_.prefetch_l2(cursor.from + (i + kPixelsAhead * pixel_.from));
-    }
-  }
-
-  void copy_words(const Cursor& cursor, int64_t bytes) {
-    for (int64_t done = 0; done < bytes;) {
-      const Type type = bytes - done < kFloatBytes ? Type::u8 : Type::f32;
-      const int count = int(std::min<int64_t>((bytes - done) / size_of(type), k_.lanes()));
-      const Vec words = k_.load_bits(cursor.from + done, count, type);
-      k_.store_bits(cursor.to + done, unsigned_if_asked(words), count, type);
-      done += count * size_of(type);
-    }
-  }
-
-  void copy_vectors(const Cursor& cursor, int64_t channels, int64_t width) {
+  void copy_channels(const Cursor& cursor, Stride at, int64_t channels, bool is_last) {
+    const Address from = cursor.from + at.from;
+    const Address to = cursor.to + at.to;
+    prefetch_if_sparse(from, channels);
+    if (spec_.moves_words()) return copy_words(from, to, channels * channel_.from);
+    const int width = spec_.width(k_.lanes());
     const Stride next = channel_ * width;
     const auto copy = [&](Range range, int count) {
       std::vector<Vec> vectors;
       for (int64_t i = range.begin; i < range.end; ++i) {
-        vectors.push_back(unsigned_if_asked(load(cursor.from + i * next.from, count)));
+        vectors.push_back(unsigned_if_asked(load(from + i * next.from, count)));
       }
-      apply_table(vectors, cursor.table + range.begin * next.table, count, channel_.table,
-                  next.table);
+      apply_table(vectors, cursor.table + (at.table + range.begin * next.table), count,
+                  channel_.table, next.table);
       for (int64_t i = range.begin; i < range.end; ++i) {
-        store(cursor.to + i * next.to, vectors[i - range.begin], count);
+        store(to + i * next.to, vectors[i - range.begin], count,
+              is_last && (i + 1) * width >= channels);
       }
     };
     const int64_t whole = channels / width;
-    copy({0, whole}, int(width));
+    copy({0, whole}, width);
     if (channels % width != 0) copy({whole, whole + 1}, int(channels % width));
+  }
+
+  // The hardware does not follow short stretches that are far apart, unless rows fill the gaps.
+  void prefetch_if_sparse(Address from, int64_t channels) {
+    constexpr int64_t kPixelsAhead = 16;
+    if (!spec_.is_contiguous() || spec_.from.pixel <= 2 * spec_.channels ||
+        spec_.from.row == spec_.channels) {
+      return;
+    }
+    for (int64_t i = 0; i < channels * channel_.from; i += kLineBytes) {
+      k_.prefetch_l2(from + (i + kPixelsAhead * pixel_.from));
+    }
+  }
+
+  void copy_words(Address from, Address to, int64_t bytes) {
+    for (int64_t done = 0; done < bytes;) {
+      const Type type = bytes - done < kFloatBytes ? Type::u8 : Type::f32;
+      const int count = int(std::min<int64_t>((bytes - done) / size_of(type), k_.lanes()));
+      k_.store_bits(to + done, unsigned_if_asked(k_.load_bits(from + done, count, type)), count,
+                    type);
+      done += count * size_of(type);
+    }
   }
 
   void transpose_channels(int channels, int pixels) {
@@ -308,7 +339,7 @@ class CopyWriter {
 
   bool is_dense_and_narrow() const {
     constexpr int64_t kMostChannels = 4;
-    return spec_.channels <= kMostChannels &&
+    return spec_.channels <= kMostChannels && spec_.padding == 0 &&
            (gathers() ? spec_.to : spec_.from).pixel == spec_.channels;
   }
 
@@ -352,6 +383,8 @@ class CopyWriter {
     const auto [rows, row] = gathers() ? std::pair(channels, channel_) : std::pair(pixels, pixel_);
     const auto [columns, column] =
         gathers() ? std::pair(pixels, pixel_) : std::pair(channels, channel_);
+    // Padded channels are too few for two whole vectors.
+    const bool is_last = channels < k_.lanes() || channels == spec_.channels;
     std::vector<Vec> vectors;
     if (spec_.per_word() > 1 && rows % spec_.per_word() == 0) {
       for (int i = 0; i < rows; i += spec_.per_word()) {
@@ -368,7 +401,7 @@ class CopyWriter {
       if (rows <= columns) apply_table(vectors, cursor.table + 0, columns, column.table, row.table);
       transpose(k_, vectors, columns);
       if (rows > columns) apply_table(vectors, cursor.table + 0, rows, row.table, column.table);
-      for (int i = 0; i < columns; ++i) store(cursor.to + i * column.to, vectors[i], rows);
+      for (int i = 0; i < columns; ++i) store(cursor.to + i * column.to, vectors[i], rows, is_last);
     }
     advance(cursor, pixel_ * pixels);
   }
@@ -396,7 +429,8 @@ int64_t channel_bytes(RunStrides strides, int64_t channel) {
 }  // namespace
 
 Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
-               int64_t usual_pixels, Conversion conversion, const Rescaling& rescaling)
+               int64_t usual_pixels, Conversion conversion, const Rescaling& rescaling,
+               int64_t padding)
     : channels_(channels), from_(from), to_(to) {
   if (from.block > 1 || to.block > 1) {
     const int64_t most = std::min({channels, left_in_block(from, 0), left_in_block(to, 0)});
@@ -407,7 +441,7 @@ Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrid
     return;
   }
   if (channels == 1) from.channel = to.channel = 1;
-  const CopySpec spec{channels, from, to, conversion, rescaling};
+  const CopySpec spec{channels, from, to, conversion, rescaling, padding};
   if (spec.is_contiguous() && from.pixel == channels && to.pixel == channels && spec.keeps_bits())
     return;
   if (spec.transposes()) {
@@ -421,17 +455,24 @@ Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrid
     };
     for (const int most : {target.lanes * per_word, target.lanes, kShortRun}) add_step(most);
   }
-  steps_.push_back({1, CopyWriter(target, spec).plain()});
+  // A loop around one load and one store would spend more on counting.
+  const int pixels = channels <= spec.width(target.lanes) ? 4 : 1;
+  plain_ = {pixels, CopyWriter(target, spec).plain(pixels)};
 }
 
 void Copier::operator()(const void* from, void* to, int64_t pixels, int64_t rows, int64_t first,
                         const void* table) const {
   if (!parts_.empty()) return copy_blocks(from, to, pixels, rows, first, table);
+  if (table != nullptr) table = moved(table, first * kFloatBytes);
   for (const Step& step : steps_) {
     if (step.pixels > pixels) continue;
-    const int64_t rest = pixels % step.pixels;
-    return step.kernel({from, to, table != nullptr ? moved(table, first * kFloatBytes) : nullptr,
-                        pixels / step.pixels, rows, rest > 0 ? 1 : 0, rest - step.pixels});
+    const int64_t steps = quotient(pixels, step.pixels);
+    const int64_t rest = pixels - steps * step.pixels;
+    return step.kernel({from, to, table, steps, rows, rest > 0 ? 1 : 0, rest - step.pixels});
+  }
+  if (plain_) {
+    const int64_t steps = quotient(pixels, plain_->pixels);
+    return plain_->kernel({from, to, table, steps, rows, pixels - steps * plain_->pixels});
   }
   const int64_t size = size_of(from_.type);
   for (int64_t row = 0; pixels > 0 && row < rows; ++row) {

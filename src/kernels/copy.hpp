@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "jit/kernel.hpp"
@@ -42,17 +43,19 @@ struct CopyArguments {
   int64_t count;  // Of steps along a row.
   int64_t rows = 1;
 
-  // One more step, moved by `shift` pixels so that it ends with the row, if `tail` is 1.
+  // In a transposition: one more step, moved by `shift` pixels so that it ends with the row, if
+  // `tail` is 1.
   int64_t tail = 0;
   int64_t shift = 0;
 };
 
 class Copier {
  public:
-  // Runs of `usual_pixels` or more are the fastest.
+  // Runs of `usual_pixels` or more are the fastest. `padding` zeros follow each pixel's channels,
+  // which must then be contiguous in `to`, and fill 16 at most with them.
   Copier(const Target& target, int64_t channels, RunStrides from, RunStrides to,
          int64_t usual_pixels, Conversion conversion = Conversion::value,
-         const Rescaling& rescaling = {});
+         const Rescaling& rescaling = {}, int64_t padding = 0);
 
   // Both point to channel `first`, which says where blocks end and where to start in `table`: the
   // s32 offsets, or the rescaling's terms.
@@ -71,7 +74,8 @@ class Copier {
   int64_t channels_;
   RunStrides from_;
   RunStrides to_;
-  std::vector<Step> steps_;    // Widest first. None where memcpy does the job.
+  std::vector<Step> steps_;    // That transpose, the widest first.
+  std::optional<Step> plain_;  // None where memcpy does the job.
   std::vector<Copier> parts_;  // For 1, 2, 4... channels that lie within a block.
 };
 

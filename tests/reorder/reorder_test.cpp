@@ -136,14 +136,26 @@ TEST_P(Reorders, MatchTheFormula) {
 // Several tiles along each of a kernel's axes, and last ones that are short.
 TEST_P(Reorders, CutLargeTensorsIntoTiles) {
   if (!is_native()) GTEST_SKIP() << "the tiles are the same, and this is slow";
-  check_property(15, [] {
+  check_property(10, [] {
     Transfer transfer = draw_transfer(1);
     transfer.shape =
-        draw_from<Shape>({{3, {1, 333, 350}}, {3, {2, 3, 35001}}, {4, {300, 21, 5, 4}}});
+        draw_from<Shape>({{3, {1, 530, 540}}, {3, {2, 3, 35001}}, {4, {300, 21, 5, 4}}});
     transfer.axis = int(draw(0, 2));
     const bool quantized = one_in(2);
     transfer.from = draw_side(transfer, Lay::sliding, quantized);
     transfer.to = draw_side(transfer, Lay::batch_last, quantized);
+    return transfer.fault(GetParam());
+  });
+}
+
+// Their few channels take kernels of their own.
+TEST_P(Reorders, RescaleImages) {
+  check_property(40, [] {
+    Transfer transfer;
+    transfer.shape = {3, {draw(1, 2), draw(2, 8), draw(1, 150)}};
+    transfer.from = draw_side(transfer, Lay::last, true);
+    transfer.to = draw_side(transfer, Lay::last, true);
+    transfer.from.form.block = transfer.to.form.block = 1;
     return transfer.fault(GetParam());
   });
 }

@@ -50,15 +50,15 @@ std::vector<Axis> arranged(const Box& box) {
   take_nearest(contiguous ? distance_read : distance_written);
   const bool transposes = axes[kChannels].stride.to == 1 && axes[kPixels].stride.from == 1;
   if (transposes && !contiguous && !padded && axes[kPixels].extent < axes[kChannels].extent) {
-    std::swap(axes[kChannels], axes[kPixels]);
+    std::swap(axes[kChannels], axes[kPixels]);  // The kernel's inner loop is over pixels.
   }
   axes.insert(axes.end(), rest.begin(), rest.end());
   return axes;
 }
 
 void choose_tiles(std::vector<Axis>& axes, int64_t element_bytes) {
-  constexpr int64_t kTileBytes = 64 << 10;
-  constexpr int64_t kMostTransposed = 256;
+  constexpr int64_t kTileBytes = 128 << 10;
+  constexpr int64_t kMostTransposed = 512;
   const auto cut = [](Axis& axis, int64_t most) {
     // Whole cache lines in every type, unless that is far too much.
     const int64_t even = even_block(axis.extent, most);
@@ -75,6 +75,24 @@ void choose_tiles(std::vector<Axis>& axes, int64_t element_bytes) {
 
 }  // namespace
 
+std::vector<Box> with_long_runs(const Box& box) {
+  Box runs{merged(box.axes), box.start};
+  if (runs.axes.size() < 2) return {box};
+  const Axis run = runs.axes[0];
+  const Axis next = runs.axes[1];
+  if (run.extent > kMostShortRun || next.extent < kJoinedRuns || run.stride != Offsets{1, 1, 1} ||
+      next.stride != Offsets{run.extent, run.extent, 0}) {
+    return {box};
+  }
+  Box rest = runs;
+  runs.axes[0].extent *= kJoinedRuns;
+  runs.axes[1] = {next.extent / kJoinedRuns, next.stride * kJoinedRuns};
+  rest.axes[1].extent %= kJoinedRuns;
+  rest.start = rest.start + next.stride * (next.extent - rest.axes[1].extent);
+  if (rest.axes[1].extent == 0) return {runs};
+  return {runs, rest};
+}
+
 Part::Part(const Target& target, const Box& box, Type from, Type to, Rescaling rescaling)
     : axes_(arranged(box)), start_(box.start), from_size_(size_of(from)), to_size_(size_of(to)) {
   choose_tiles(axes_, std::max(from_size_, to_size_));
@@ -90,14 +108,11 @@ Part::Part(const Target& target, const Box& box, Type from, Type to, Rescaling r
     RunStrides result = strides(&Offsets::to, to);
     if (axes_[kPixels].extent == 1) source.pixel = result.pixel = channels;  // As if dense.
     copiers_.emplace_back(target, channels, source, result, axes_[kPixels].tile, Conversion::value,
-                          rescaling);
+                          rescaling, box.padding);
   };
   const Axis& channels = axes_[kChannels];
   add_copier(channels.tile);
   if (channels.extent % channels.tile != 0) add_copier(channels.extent % channels.tile);
-  if (box.padding > 0) {
-    zeros_.emplace(target, box.padding, RunStrides{.type = to}, strides(&Offsets::to, to), 1);
-  }
 }
 
 void Part::copy(int64_t tile, const void* from, void* to, const float* table) const {
@@ -115,11 +130,6 @@ void Part::copy(int64_t tile, const void* from, void* to, const float* table) co
   const Copier& copier = size[kChannels] == axes_[kChannels].tile ? copiers_[0] : copiers_.back();
   copier(moved(from, at.from * from_size_), moved(to, at.to * to_size_), size[kPixels], size[kRows],
          0, table + at.table);
-  if (zeros_) {
-    static constexpr std::array<std::byte, kLineBytes> kZeros{};
-    (*zeros_)(kZeros.data(), moved(to, (at.to + size[kChannels]) * to_size_), size[kPixels],
-              size[kRows]);
-  }
 }
 
 }  // namespace tilefold::impl::reorder

@@ -1,7 +1,6 @@
 // A box of elements with a stride on each axis, cut into tiles that are each one call of a Copier.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "kernels/copy.hpp"
@@ -31,6 +30,12 @@ struct Box {
   int64_t padding = 0;  // Zeros that follow the first axis in the output.
 };
 
+// A few channels with terms of their own, as an image has, would leave vectors nearly empty. So a
+// table of so few is repeated, and several pixels are taken as one. The box has no padding.
+constexpr int64_t kMostShortRun = 7;
+constexpr int64_t kJoinedRuns = 16;
+std::vector<Box> with_long_runs(const Box& box);
+
 class Part {
  public:
   Part(const Target& target, const Box& box, Type from, Type to, Rescaling rescaling);
@@ -45,7 +50,6 @@ class Part {
   int64_t to_size_;
   int64_t tiles_ = 1;
   std::vector<Copier> copiers_;  // For whole tiles of channels, and last for the last.
-  std::optional<Copier> zeros_;
 };
 
 }  // namespace tilefold::impl::reorder

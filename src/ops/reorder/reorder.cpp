@@ -13,7 +13,10 @@ std::array<int64_t, 4> term_counts(const Call& call) {
           std::ssize(output.zero_points)};
 }
 
-int64_t table_length(const Call& call) { return std::ranges::max(term_counts(call)); }
+int64_t table_length(const Call& call) {
+  const int64_t count = std::ranges::max(term_counts(call));
+  return count > 1 && count <= kMostShortRun ? count * kJoinedRuns : count;
+}
 
 void validate(const Call& call) {
   const Shape& shape = call.input.shape;
@@ -52,8 +55,10 @@ void fill_table(const Call& call, float* table) {
   const Quantization& output = call.quantization.output;
   const int64_t length = table_length(call);
   const auto fill = [&](const auto& values, const auto& term_of) {
-    if (values.size() == 1) std::fill_n(table, length, term_of(values[0]));
-    if (values.size() > 1) std::ranges::transform(values, table, term_of);
+    std::ranges::transform(values, table, term_of);
+    for (int64_t done = std::ssize(values); 0 < done && done < length; done *= 2) {
+      std::copy_n(table, std::min(done, length - done), table + done);
+    }
     table += length;
   };
   const auto as_float = [](auto value) { return static_cast<float>(value); };
@@ -82,7 +87,7 @@ std::vector<Box> boxes_of(const Call& call) {
   for (int axis = 0; axis < shape.rank; ++axis) {
     if (axis != 1 || large == 1) others.axes.push_back({shape[axis], step_along(call, axis, 1)});
   }
-  if (large == 1) return {others};
+  if (large == 1) return with_long_runs(others);
 
   std::vector<Box> boxes;
   const int64_t channels = shape[1];
@@ -108,7 +113,7 @@ std::vector<Box> boxes_of(const Call& call) {
 
 Reorderer::Plan Reorderer::make_plan(const Call& call) const {
   // Less than this does not pay for waking a thread.
-  constexpr int64_t kWorkerBytes = 128 << 10;
+  constexpr int64_t kWorkerBytes = 256 << 10;
   const int64_t bytes =
       call.input.shape.elements() * (size_of(call.input.type) + size_of(call.output.type));
   const int64_t workers = call.resources.executor.workers;
