@@ -104,7 +104,7 @@ class SampledSums {
 Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
   // The data must suit the algorithm, which only a layer can tell.
   const inspect::Explanation chosen = explain_problem(problem);
-  const bool exact = problem.operation != Operation::lrn && !chosen.winograd;
+  const bool exact = problem.operation != Operation::lrn && (problem.is_int8() || !chosen.winograd);
   const Values values = exact ? Values::integers : Values::reals;
   const Data data(problem, values, Memory::guarded);
   const std::vector<size_t> inputs = fingerprint(data);

@@ -207,9 +207,8 @@ class ProblemMaker {
         direction.has_bias || (settings_.bias_type && direction.pass != TILEFOLD_BACKWARD_DATA);
     const std::vector<int32_t> type = types(3, "one type, or three as src:wei:dst");
     const ConvShape given = conv_shape(descriptor_, driver_ == "deconv");
-    lack_if(problem.algorithm == TILEFOLD_ALGORITHM_WINOGRAD &&
-                (!winograd_applies(given) || type[1] == TILEFOLD_S8),
-            "Winograd needs floats, 2-D, 3x3, stride 1, no dilation and one group");
+    lack_if(problem.algorithm == TILEFOLD_ALGORITHM_WINOGRAD && !winograd_applies(given),
+            "Winograd needs 2-D, 3x3, stride 1, no dilation and one group");
     read_shape(given);
 
     const ConvShape& shape = problem.shape;

@@ -61,12 +61,12 @@ add_library(tilefold_objects OBJECT
   ops/conv/planner.cpp
   ops/conv/post_op_chain.cpp
   ops/conv/problem.cpp
+  ops/conv/quantizer.cpp
   ops/conv/settings.cpp
   ops/conv/training.cpp
   ops/conv/direct/blocks.cpp
   ops/conv/direct/driver.cpp
   ops/conv/direct/input_stage.cpp
-  ops/conv/direct/quantizer.cpp
   ops/conv/direct/row_kernels.cpp
   ops/conv/direct/tap_table.cpp
   ops/conv/direct/upcoming.cpp

@@ -296,8 +296,13 @@ Vec bit_add(Vec a, uint32_t bits) {
 }
 Vec bit_or(Vec a, Vec b) { return apply(Op::bit_or, {a, b}); }
 Vec bit_add(Vec a, Vec b) { return apply(Op::bit_add, {a, b}); }
+Vec bit_sub(Vec a, Vec b) { return apply(Op::bit_sub, {a, b}); }
+Vec bit_mul(Vec a, uint32_t bits) {
+  return apply(Op::bit_mul, {a, a.builder->constant_bits(bits)});
+}
 Vec to_float(Vec a) { return apply(Op::to_float, {a}); }
 Vec shift_left(Vec a, int bits) { return apply(Op::shift_left, {a}, bits); }
+Vec shift_signed(Vec a, int bits) { return apply(Op::shift_signed, {a}, bits); }
 Vec shift_right(Vec a, int bits) { return apply(Op::shift_right, {a}, bits); }
 
 }  // namespace tilefold::impl::jit

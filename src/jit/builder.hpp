@@ -171,8 +171,11 @@ Vec bit_xor(Vec a, Vec b);
 Vec bit_add(Vec a, uint32_t bits);
 Vec bit_or(Vec a, Vec b);
 Vec bit_add(Vec a, Vec b);
+Vec bit_sub(Vec a, Vec b);
+Vec bit_mul(Vec a, uint32_t bits);
 Vec to_float(Vec a);
 Vec shift_left(Vec a, int bits);
+Vec shift_signed(Vec a, int bits);
 Vec shift_right(Vec a, int bits);
 
 }  // namespace tilefold::impl::jit

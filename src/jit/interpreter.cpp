@@ -270,6 +270,9 @@ class Interpreter::Machine {
       case Op::bit_or: return map<U>([](U a, U b, U, U) { return a | b; });
       case Op::bit_xor: return map<U>([](U a, U b, U, U) { return a ^ b; });
       case Op::bit_add: return map<U>([](U a, U b, U, U) { return a + b; });
+      case Op::bit_sub: return map<U>([](U a, U b, U, U) { return a - b; });
+      case Op::bit_mul: return map<U>([](U a, U b, U, U) { return a * b; });
+      case Op::shift_signed: return map<U>([n](U a, U, U, U) { return U(int32_t(a) >> n); });
       case Op::shift_left: return map<U>([n](U a, U, U, U) { return a << n; });
       case Op::shift_right: return map<U>([n](U a, U, U, U) { return a >> n; });
       default: return;  // Prefetches, and control that falls through.

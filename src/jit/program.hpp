@@ -74,9 +74,12 @@ enum class Op : uint8_t {
   bit_or,
   bit_xor,
   bit_add,
-  to_float,     // from s32
-  shift_left,   // by n
-  shift_right,  // by n, filling with zeros
+  bit_sub,
+  bit_mul,
+  to_float,      // from s32
+  shift_left,    // by n
+  shift_signed,  // right by n, filling with the sign
+  shift_right,   // by n, filling with zeros
 
   // Matrix registers, which are named by x, y and z. Rows at [m] are n bytes apart.
   matrix_configure,  // must precede the others, unless a kernel with the same shape did it

@@ -1,7 +1,10 @@
 #include "kernels/winograd_matrices.hpp"
 
+#include <bit>
 #include <numeric>
 #include <stdexcept>
+
+#include "base/arithmetic.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -10,10 +13,10 @@ using Row = std::vector<Rational>;
 
 // Beside infinity. A point is followed by its negative, so that the two can share their work.
 // For six inputs, 5/8 and 3/2 give less than half the rounding error of the usual 1 and 2.
-Row interpolation_points(int inputs) {
+Row interpolation_points(int inputs, bool whole) {
   switch (inputs) {
     case 4: return {0, 1, -1};
-    case 6: return {0, {5, 8}, {-5, 8}, {3, 2}, {-3, 2}};
+    case 6: return whole ? Row{0, 1, -1, 2, -2} : Row{0, {5, 8}, {-5, 8}, {3, 2}, {-3, 2}};
     case 8: return {0, 1, -1, 2, -2, {1, 2}, {-1, 2}};
     default: throw std::logic_error("no interpolation points for a Winograd tile of this size");
   }
@@ -43,6 +46,25 @@ Row evaluation(const Row& points, size_t j, int terms) {
     for (int i = 0; i < terms; ++i) row[i] = i == 0 ? 1 : row[i - 1] * points[j];
   }
   return row;
+}
+
+// Clears G's denominators. A row that then grows too large leaves its factors of 2 to A.
+void make_whole(WinogradMatrices& matrices) {
+  constexpr int64_t kMostGain = 15;  // 15 * 15 * 128 fits 16 bits.
+  for (const Row& row : matrices.weights) {
+    for (const Rational& entry : row)
+      matrices.scale = std::lcm(matrices.scale, entry.denominator());
+  }
+  for (size_t j = 0; j < matrices.weights.size(); ++j) {
+    int64_t gain = 0;
+    for (Rational& entry : matrices.weights[j]) {
+      entry = entry * matrices.scale;
+      gain += std::abs(entry.numerator());
+    }
+    const auto excess = static_cast<int64_t>(std::bit_ceil(uint64_t(ceil_div(gain, kMostGain))));
+    for (Rational& entry : matrices.weights[j]) entry = entry / excess;
+    for (Row& row : matrices.output) row[j] = row[j] * excess;
+  }
 }
 
 }  // namespace
@@ -81,8 +103,8 @@ Matrix transposed(const Matrix& matrix) {
 }
 
 // Toom-Cook multiplication, transposed: evaluate at the points, and interpolate by Lagrange.
-WinogradMatrices winograd_matrices(int outputs, int taps) {
-  const Row points = interpolation_points(outputs + taps - 1);
+WinogradMatrices winograd_matrices(int outputs, int taps, bool whole) {
+  const Row points = interpolation_points(outputs + taps - 1, whole);
   WinogradMatrices matrices{{}, {}, Matrix(outputs)};
   for (size_t j = 0; j <= points.size(); ++j) {
     matrices.input.push_back(vanishing_polynomial(points, j));
@@ -97,6 +119,7 @@ WinogradMatrices winograd_matrices(int outputs, int taps) {
     const Row column = evaluation(points, j, outputs);
     for (int i = 0; i < outputs; ++i) matrices.output[i].push_back(column[i]);
   }
+  if (whole) make_whole(matrices);
   return matrices;
 }
 

@@ -12,6 +12,8 @@ class Rational {
  public:
   Rational(int64_t numerator = 0, int64_t denominator = 1);
 
+  int64_t numerator() const { return numerator_; }
+  int64_t denominator() const { return denominator_; }
   float to_float() const { return float(double(numerator_) / double(denominator_)); }
   bool operator==(const Rational&) const = default;
 
@@ -30,12 +32,14 @@ using Matrix = std::vector<std::vector<Rational>>;
 Matrix transposed(const Matrix& matrix);
 
 struct WinogradMatrices {
-  Matrix input;    // B^T
-  Matrix weights;  // G, which has all the divisions.
-  Matrix output;   // A^T
+  Matrix input;       // B^T
+  Matrix weights;     // G, which has all the divisions.
+  Matrix output;      // A^T
+  int64_t scale = 1;  // They give y times this.
 };
 
-// m + r - 1 must be 4, 6 or 8.
-WinogradMatrices winograd_matrices(int outputs, int taps);
+// m + r - 1 must be 4, 6 or 8. `whole` matrices, for 4 or 6 with r = 3, hold only integers, so
+// small that both axes together take 8-bit inputs and weights to 16 bits.
+WinogradMatrices winograd_matrices(int outputs, int taps, bool whole = false);
 
 }  // namespace tilefold::impl

@@ -14,7 +14,8 @@ struct ForwardArguments {
   // A pointer for each pixel, column by column. Padding points to zeros, so no tile is a special
   // case and no stride is built into the kernel.
   const void* const* pixels;
-  float* planes;  // Written in whole vectors.
+  void* planes;                       // Written in whole vectors.
+  const void* zero_points = nullptr;  // A pixel of them.
 };
 
 using ForwardTransform = jit::Kernel<ForwardArguments>;
@@ -25,7 +26,10 @@ struct TransformShape {
   int64_t plane_stride = 0;  // In floats.
   int64_t next_tile = 0;     // It prefetches this many elements past each load.
   bool adds_pixels = false;  // Into one more plane, after the others.
-  Type type = Type::f32;     // Of the pixels.
+  Type type = Type::f32;     // Of what it reads. Integers give planes of s16.
+  bool has_zero_points = false;
+
+  Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }
 };
 
 // Transforms inputs, or the outputs' gradient.
@@ -57,8 +61,9 @@ struct InverseArguments {
 using InverseTransform = jit::Kernel<InverseArguments>;
 
 // Gives the first `columns` of each row to the epilogue. `channels` is a few vectors at most.
-InverseTransform generate_inverse_transform(const Target& target, const Matrix& vertical,
-                                            const Matrix& horizontal, int channels,
+// Integer sums may wrap around, if the results times the even part of the matrices' scales do not.
+InverseTransform generate_inverse_transform(const Target& target, const WinogradMatrices& down,
+                                            const WinogradMatrices& across, int channels,
                                             int64_t plane_stride, int columns,
                                             const Epilogue& epilogue);
 

@@ -127,6 +127,7 @@ void Emitter::emit_vector() {
     case Op::rsqrt_estimate:
       return avx512_ ? vrsqrt14ps(result({a}), operand(a)) : vrsqrtps(result({a}), operand(a));
     case Op::shift_left: return vpslld(result({a}), in_register(a), bits);
+    case Op::shift_signed: return vpsrad(result({a}), in_register(a), bits);
     case Op::shift_right: return vpsrld(result({a}), in_register(a), bits);
     case Op::fma:
     case Op::fnma: return emit_fma();
@@ -162,6 +163,8 @@ void Emitter::emit_binary() {
     case Op::bit_or: return vorps(to, a, b);
     case Op::bit_xor: return vxorps(to, a, b);
     case Op::bit_add: return vpaddd(to, a, b);
+    case Op::bit_sub: return vpsubd(to, a, b);
+    case Op::bit_mul: return vpmulld(to, a, b);
     default: throw std::logic_error("the x86 back end lacks an operation");
   }
 }

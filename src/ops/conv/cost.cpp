@@ -130,16 +130,19 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
   const double positions = real(plan.tile.positions());
   const double inputs = real(round_up(problem.group_inputs, panels.lanes));
   const double outputs = real(panels.total_width());
+  const Panels multiplied = panels.for_winograd();
 
   const double compute =
       positions * over_blocks(tiling.count(), plan.block, [&](int64_t count) {
         return over_blocks(problem.group_inputs, planes.depth, [&](int64_t depth) {
-          return reduction_cycles(panels.in_f32(), 1, count,
-                                  real(depth + (plan.streams_weights() ? 4 : 0)), cpu);
+          return reduction_cycles(
+              multiplied, 1, count,
+              real(ceil_div(depth, multiplied.in_word) + (plan.streams_weights() ? 4 : 0)), cpu);
         });
       });
   const double weights = real(transformed_weight_bytes(panels, plan.tile));
-  const double block_inputs = bytes(positions * real(plan.block) * inputs);
+  const double block_inputs =
+      bytes(positions * real(plan.block) * inputs / real(multiplied.in_word));
   const double block_products = bytes(real(planes.private_floats));
   const double panel_weights = weights / real(panels.count());
   const double piece = panel_weights * real(planes.depth) / inputs;

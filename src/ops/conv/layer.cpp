@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/conv/direct/quantizer.hpp"
+#include "ops/conv/quantizer.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -13,13 +13,10 @@ bool may_be_padded(const Settings& settings) {
          settings.padding_after != none;
 }
 
-Type checked_type(const Tensor& weights, const Settings& settings) {
+Type checked_type(const Tensor& weights) {
   require_unblocked(weights, "the weight tensor");
   if (is_integer(weights.type) && weights.type != Type::s8) {
     refuse("the weights are ", weights.type, ", but they must be f32, bf16, f16 or s8");
-  }
-  if (weights.type == Type::s8 && settings.algorithm == Algorithm::winograd) {
-    refuse("algorithm is winograd, which needs f32, bf16 or f16 weights, but they are s8");
   }
   return weights.type;
 }
@@ -30,7 +27,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
              const Cpu& cpu)
     : cpu_(cpu),
       geometry_(weights.shape, settings),
-      base_(geometry_.base_problem(Pass::forward, checked_type(weights, settings))),
+      base_(geometry_.base_problem(Pass::forward, checked_type(weights))),
       panels_(base_, cpu.target),
       weights_(weights, geometry_, base_, cpu.target) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
@@ -44,6 +41,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
     post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights.shape.rank);
   }
+  base_.largest_sum = weights_.largest_sum();
   menu_ = choose_menu();
 }
 
@@ -66,12 +64,25 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
     geometry_.require_bias(bias->shape, "the new bias");
   }
   weights_.replace(weights, resources);
+  base_.largest_sum = weights_.largest_sum();
   if (bias) store_bias(*bias);
 }
 
 std::optional<std::string> Layer::reason_to_stay_direct() const {
   if (!weights_.finite()) return "Winograd needs finite weights.";
-  return lasting_reason_to_stay_direct();
+  if (auto reason = lasting_reason_to_stay_direct()) return reason;
+  if (is_accurate(base_, menu_.tiles.empty() ? Tile{2, 2} : menu_.tiles[0])) return std::nullopt;
+  return "With such large weights, Winograd's sums might not fit 32 bits.";
+}
+
+int Layer::usable_tiles() const {
+  const auto suits = [&](Tile tile) { return weights_.finite() && is_accurate(base_, tile); };
+  return static_cast<int>(std::ranges::count_if(menu_.tiles, suits));
+}
+
+Menu Layer::menu() const {
+  if (usable_tiles() == 0) return {};
+  return {menu_.direct, {menu_.tiles.begin(), menu_.tiles.begin() + usable_tiles()}};
 }
 
 std::optional<std::string> Layer::lasting_reason_to_stay_direct() const {
@@ -81,7 +92,7 @@ std::optional<std::string> Layer::lasting_reason_to_stay_direct() const {
 }
 
 Menu Layer::choose_menu() const {
-  if (lasting_reason_to_stay_direct()) return {};
+  if (lasting_reason_to_stay_direct() || accurate_tiles(base_).empty()) return {};
   const Settings& settings = geometry_.settings();
   const bool forced = settings.algorithm == Algorithm::winograd;
   Menu menu{!forced, choose_tiles(base_, cpu_, settings.max_packed_bytes, !forced)};
@@ -110,8 +121,8 @@ std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) con
   } else {
     call.quantization.require_none();
   }
-  const int variant =
-      base_.is_int8() ? Quantizer::variant(call.quantization) : int{!weights_.finite()};
+  const int variant = base_.is_int8() ? 4 * Quantizer::variant(call.quantization) + usable_tiles()
+                                      : int{!weights_.finite()};
   const std::array tensors{call.input, call.output};
   const int workers = call.resources.executor.workers;
   return entries_.find({tensors, call.operands, workers, variant}, keep, [&] {

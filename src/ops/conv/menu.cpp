@@ -11,6 +11,24 @@
 namespace tilefold::impl::conv {
 namespace {
 
+struct TileLimits {
+  Tile tile;
+
+  // Rounding errors grow with the root of the sum's length. With this many input channels the
+  // relative L2 error is about 8e-6, which leaves a margin under the promised 2e-5.
+  int64_t inputs;
+
+  // int8 is exact below this. Of a sum's 32 bits, an axis of 2 outputs takes one, and one of 4
+  // three.
+  int64_t sums;
+};
+
+constexpr std::array<TileLimits, 5> kTileLimits{{{{2, 2}, kHuge, 1 << 29},
+                                                 {{2, 4}, 24576, 1 << 27},
+                                                 {{4, 4}, 8192, 1 << 25},
+                                                 {{4, 6}, 2048, 0},
+                                                 {{6, 6}, 512, 0}}};
+
 // How the tiles fare on one size of image.
 struct Trial {
   double likelihood;
@@ -59,7 +77,6 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
   if (const auto obstacle = winograd_obstacle(geometry.weights(), geometry.settings())) {
     return concat("Winograd ", *obstacle, ".");
   }
-  if (problem.is_int8()) return "Winograd would not keep int8 sums exact.";
   if (asked == Algorithm::direct) return "Direct was asked for.";
   if (Panels(problem, cpu.target).reduction == Reduction::dot) {
     return "So few channels would leave most of Winograd's lanes idle.";
@@ -67,20 +84,22 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
   const auto needs_true_zeros = [](const PostOp& op) {
     return op.kind == PostOpKind::sqrt || op.kind == PostOpKind::log;
   };
-  if (std::ranges::any_of(problem.post_ops, needs_true_zeros)) {
+  if (!problem.is_int8() && std::ranges::any_of(problem.post_ops, needs_true_zeros)) {
     return "Winograd can round a sum of 0 to below 0, of which sqrt and log make NaN.";
   }
   return std::nullopt;
 }
 
+bool is_accurate(const Problem& problem, Tile tile) {
+  const TileLimits& limits = *std::ranges::find(kTileLimits, tile, &TileLimits::tile);
+  return problem.is_int8() ? problem.largest_sum < limits.sums
+                           : problem.group_inputs <= limits.inputs;
+}
+
 std::vector<Tile> accurate_tiles(const Problem& problem) {
-  // Rounding errors grow with the root of the sum's length. At each of these input channel counts
-  // the relative L2 error is about 8e-6, which leaves a margin under the promised 2e-5.
-  constexpr std::array<std::pair<Tile, int64_t>, 5> kMostInputs{
-      {{{2, 2}, kHuge}, {{2, 4}, 24576}, {{4, 4}, 8192}, {{4, 6}, 2048}, {{6, 6}, 512}}};
   std::vector<Tile> tiles;
-  for (const auto& [tile, most_inputs] : kMostInputs) {
-    if (problem.group_inputs <= most_inputs) tiles.push_back(tile);
+  for (const TileLimits& limits : kTileLimits) {
+    if (is_accurate(problem, limits.tile)) tiles.push_back(limits.tile);
   }
   return tiles;
 }

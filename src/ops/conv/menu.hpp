@@ -21,8 +21,9 @@ struct Menu {
 std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const Problem& problem,
                                                  const Cpu& cpu);
 
-// The tiles that are accurate enough for these weights, smallest first.
-std::vector<Tile> accurate_tiles(const Problem& problem);
+// Enough for the promised error, which for int8 is none.
+bool is_accurate(const Problem& problem, Tile tile);
+std::vector<Tile> accurate_tiles(const Problem& problem);  // Smallest first.
 
 // The one or two tiles whose transformed weights serve a range of image sizes best and together fit
 // in `max_bytes`. Fixing them once means that nothing is ever evicted, and that no result depends

@@ -11,16 +11,13 @@ Problem with_input_like_weights(Problem problem) {
   return problem;
 }
 
-// The sum of its positive weights, or of the negative ones' magnitudes, whichever is more.
-int64_t largest_part(const int8_t* first, const WeightLayout& layout, int64_t inputs) {
-  std::array<int64_t, 2> parts{};
+int64_t sum_of_magnitudes(const int8_t* first, const WeightLayout& layout, int64_t inputs) {
+  int64_t sum = 0;
   for (int64_t tap = 0; tap < volume(layout.taps); ++tap) {
-    const int8_t* weight = first + layout.strides.offset(unravel(tap, layout.taps), 0);
-    for (int64_t i = 0; i < inputs; ++i, weight += layout.strides.channel) {
-      parts[*weight < 0 ? 1 : 0] += std::abs(*weight);
-    }
+    const int8_t* weights = first + layout.strides.offset(unravel(tap, layout.taps), 0);
+    for (int64_t i = 0; i < inputs; ++i) sum += std::abs(weights[i * layout.strides.channel]);
   }
-  return std::max(parts[0], parts[1]);
+  return sum;
 }
 
 }  // namespace
@@ -30,8 +27,8 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
     : geometry_(geometry),
       panels_(with_input_like_weights(problem), target),
       target_(target),
-      depth_(weights.shape.elements() / panels_.channels) {
-  require_exact_sums(weights);
+      depth_(weights.shape.elements() / panels_.channels),
+      largest_sum_(checked_largest_sum(weights)) {
   const int64_t taps = depth_ / panels_.group_inputs;
   if (!is_int8()) floats_ = Buffer(capped_product(depth_, panels_.total_width()) * kFloatBytes);
   if (panels_.product != Product::f32) {
@@ -53,21 +50,23 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
   }
 }
 
-// An input less its zero point takes 256 values that include 0.
-void OwnWeights::require_exact_sums(const Tensor& weights) const {
-  constexpr int64_t kMostPart = (values_of(Type::s32).end - 1) / 255;
-  if (!is_int8() || depth_ * 128 <= kMostPart) return;
+// An input less its zero point is from -255 to 255.
+int64_t OwnWeights::checked_largest_sum(const Tensor& weights) const {
+  constexpr int64_t kMost = (values_of(Type::s32).end - 1) / 255;
+  if (!is_int8()) return 0;
   const WeightLayout layout = geometry_.layout_of(weights, Pass::forward);
+  int64_t largest = 0;
   for (int64_t channel = 0; channel < panels_.channels; ++channel) {
     const int8_t* first = static_cast<const int8_t*>(weights.data) +
                           channel / panels_.group_outputs * layout.group +
                           channel % panels_.group_outputs * layout.output;
-    const int64_t part = largest_part(first, layout, panels_.group_inputs);
-    if (part > kMostPart) {
-      refuse("the weights of one sign for output channel ", channel, " add up to ", part,
-             ", but they must not pass ", kMostPart, ", or a sum might not fit 32 bits");
+    largest = std::max(largest, sum_of_magnitudes(first, layout, panels_.group_inputs));
+    if (largest > kMost) {
+      refuse("the magnitudes of the weights of output channel ", channel, " add up to ", largest,
+             ", but they must not pass ", kMost, ", or a sum might not fit 32 bits");
     }
   }
+  return 255 * largest;
 }
 
 // int8 keeps only words, so its pieces pass through `spare`.
@@ -95,9 +94,29 @@ std::span<float> OwnWeights::piece(const Panel& panel) const {
   return {floats_.floats() + panel.column * depth_, size_t(panel.width * depth_)};
 }
 
-void OwnWeights::transform(const Form& form, int64_t index) const {
+// A panel's int8 weights in words of two s16.
+const float* OwnWeights::in_pairs(const Panel& panel, float* spare) const {
+  const int64_t taps = depth_ / panels_.group_inputs;
+  const float* const words = words_.floats() + panel.column * taps * panels_.group_words;
+  if (panels_.product == Product::s16) return words;
+  const int64_t pairs = ceil_div(panels_.group_inputs, 2);
+  for (int64_t row = 0; row < taps * pairs; ++row) {
+    const auto [tap, pair] = std::div(row, pairs);
+    const float* const from = words + (tap * panels_.group_words + pair / 2) * panel.width;
+    const int shift = pair % 2 == 0 ? 0 : 16;
+    for (int64_t i = 0; i < panel.width; ++i) {
+      const uint32_t bytes = std::bit_cast<uint32_t>(from[i]) >> shift;
+      spare[row * panel.width + i] =
+          std::bit_cast<float>(std::array<int16_t, 2>{int8_t(bytes), int8_t(bytes >> 8)});
+    }
+  }
+  return spare;
+}
+
+void OwnWeights::transform(const Form& form, int64_t index, float* spare) const {
   const Panel panel = panels_[index];
-  form.transform(piece(panel).data(), panel, panels_.group_inputs,
+  form.transform(is_int8() ? in_pairs(panel, spare) : piece(panel).data(), panel,
+                 panels_.for_winograd().group_words,
                  form.planes.floats() + transformed_offset(panels_, form.tile, index));
 }
 
@@ -112,16 +131,18 @@ const float* OwnWeights::transformed(Tile tile) const {
   const std::lock_guard making(locks_.slow);
   if (const float* planes = find(tile)) return planes;
   const KernelFloatMode mode;
+  const int64_t words = panels_.for_winograd().group_words;
+  const Buffer spare(spare_floats() * kFloatBytes);
   Form form{tile,
-            {panels_, tile, panels_.group_inputs, panels_.group_inputs, target_},
+            {panels_, tile, words, words, target_},
             Buffer(transformed_weight_bytes(panels_, tile))};
-  for (int64_t index = 0; index < panels_.count(); ++index) transform(form, index);
+  for (int64_t index = 0; index < panels_.count(); ++index) transform(form, index, spare.floats());
   const std::lock_guard lock(locks_.quick);
   return forms_.emplace_back(std::move(form)).planes.floats();
 }
 
 void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
-  require_exact_sums(weights);
+  const int64_t largest_sum = checked_largest_sum(weights);
   const int workers = resources.executor.workers;
   const auto repacking =
       repackings_.find({.tensors = {&weights, 1}, .workers = workers}, Keep::while_recent, [&] {
@@ -141,14 +162,15 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
     team.run(panels_.count(), [&](int worker, Team::Tasks tasks) {
       for (int64_t index = 0; tasks.take(index);) {
         const Panel panel = panels_[index];
-        store(repacking->pack, weights, panel,
-              repacking->spare.in(repacking->space.of_worker(worker, shared)));
+        float* const spare = repacking->spare.in(repacking->space.of_worker(worker, shared));
+        store(repacking->pack, weights, panel, spare);
         if (!is_int8() && !repacking->is_finite(piece(panel))) finite = false;
-        for (const Form& form : forms_) transform(form, index);
+        for (const Form& form : forms_) transform(form, index, spare);
       }
     });
   });
   finite_ = finite;
+  largest_sum_ = largest_sum;
 }
 
 }  // namespace tilefold::impl::conv

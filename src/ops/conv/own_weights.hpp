@@ -19,6 +19,7 @@ class OwnWeights {
   }
   const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
   bool finite() const { return finite_; }
+  int64_t largest_sum() const { return largest_sum_; }
 
   // Made when first asked for, by any thread.
   const float* transformed(Tile tile) const;
@@ -42,17 +43,19 @@ class OwnWeights {
 
   bool is_int8() const { return is_integer(panels_.product); }
   int64_t spare_floats() const { return is_int8() ? depth_ * panels_.widest() : 0; }
-  void require_exact_sums(const Tensor& weights) const;
+  int64_t checked_largest_sum(const Tensor& weights) const;
   void store(const Packer& pack, const Tensor& weights, const Panel& panel, float* spare);
   void sum_taps(const float* piece, const Panel& panel);
   const float* find(Tile tile) const;
   std::span<float> piece(const Panel& panel) const;
-  void transform(const Form& form, int64_t index) const;
+  const float* in_pairs(const Panel& panel, float* spare) const;
+  void transform(const Form& form, int64_t index, float* spare) const;
 
   const Geometry& geometry_;
   Panels panels_;  // For an input of the weights' type.
   Target target_;
   int64_t depth_;  // Weights of one output channel.
+  int64_t largest_sum_;
   Buffer floats_;
   Buffer words_;
   std::optional<WordPacker> pack_words_;

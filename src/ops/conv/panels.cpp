@@ -82,12 +82,12 @@ Panels::Panels(const Problem& problem, const Target& target)
       compensates(product == Product::u8s8 &&
                   (problem.has_input_zero_points || problem.input.type == Type::s8)) {}
 
-Panels Panels::in_f32() const {
+Panels Panels::for_winograd() const {
   Panels panels = *this;
-  panels.product = Product::f32;
-  panels.uses_matrices = false;
-  panels.in_word = 1;
-  panels.group_words = group_inputs;
+  panels.product = is_integer(product) ? Product::s16 : Product::f32;
+  panels.uses_matrices = panels.compensates = false;
+  panels.in_word = inputs_in_word(panels.product, reduction);
+  panels.group_words = ceil_div(group_inputs, panels.in_word);
   return panels;
 }
 

@@ -41,8 +41,8 @@ struct Panels {
     return volume(problem.along_axes(&Axis::taps)) * group_words;
   }
 
-  // The same cut for Winograd, which multiplies in f32.
-  Panels in_f32() const;
+  // The same cut for Winograd, which multiplies in f32, or int8 in s16.
+  Panels for_winograd() const;
 
   // The most pixels that its kernel sums at once.
   int64_t tile_pixels(const Target& target) const;

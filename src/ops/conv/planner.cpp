@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ops/conv/cost.hpp"
-#include "ops/conv/direct/quantizer.hpp"
 #include "ops/conv/output_stage.hpp"
+#include "ops/conv/quantizer.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
@@ -72,7 +72,7 @@ class Candidates {
 
   void add_winograd(Tile tile) {
     const Tiling tiling(problem_, tile);
-    const int64_t tile_pixels = panels_.in_f32().tile_pixels(cpu_.target);
+    const int64_t tile_pixels = panels_.for_winograd().tile_pixels(cpu_.target);
     for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
       // Fused blocks are tasks, so their number should be a multiple of the workers'.
       const int64_t multiple = schedule == Schedule::fused ? workers_ : 1;
@@ -194,10 +194,10 @@ Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int w
 
 int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
   int64_t most = capped_product(workers, direct_allowance(problem, cpu));
-  if (problem.is_int8()) most += Quantizer::scratch_bytes(problem, Panels(problem, cpu.target));
   for (const Tile tile : menu.tiles) {
     most = std::max(most, winograd_allowance(problem, tile, cpu, workers));
   }
+  if (problem.is_int8()) most += Quantizer::scratch_bytes(problem, Panels(problem, cpu.target));
   return most;
 }
 

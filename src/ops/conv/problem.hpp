@@ -133,6 +133,7 @@ struct Problem {
 
   Type weight_type = Type::f32;  // f32 wherever the products must be.
   bool has_input_zero_points = false;
+  int64_t largest_sum = 0;  // That any input can make with these int8 weights.
 
   // Only finite weights may either meet the padding or leave it out: 0 times infinity is NaN.
   // The padding of a transposed convolution is ours, and that of any other is the caller's zeros.

@@ -1,8 +1,8 @@
 #include "ops/conv/driver.hpp"
 #include "kernels/finite.hpp"
 #include "ops/conv/direct/blocks.hpp"
-#include "ops/conv/direct/quantizer.hpp"
 #include "ops/conv/pack.hpp"
+#include "ops/conv/quantizer.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -18,7 +18,8 @@ class DirectDriver final : public Driver {
         sweep_(std::min(plan.panels, panels_.count())),
         output_(problem, panels_, plan.block, cpu.target, space_.each),
         blocks_(problem, panels_, plan, cpu, output_, space_.each) {
-    if (problem.is_int8()) quantizer_.emplace(problem, panels_, space_.shared);
+    if (problem.is_int8())
+      quantizer_.emplace(problem, panels_, Quantizer::Use::direct, space_.shared);
     if (!problem.given_weights) return;
     if (panels_.product != Product::f32) {
       pack_words_.emplace(panels_, volume(problem.along_axes(&Axis::taps)), cpu.target);

@@ -1,6 +1,7 @@
 // Y = A^T [ sum over channels of (G g G^T) . (B^T d B) ] A, in either schedule.
 #include "ops/conv/driver.hpp"
 
+#include "ops/conv/quantizer.hpp"
 #include "ops/conv/winograd/input.hpp"
 #include "ops/conv/winograd/multiply.hpp"
 #include "ops/conv/winograd/output.hpp"
@@ -21,10 +22,12 @@ class WinogradDriver final : public Driver {
         shared_planes_(space_.shared.add<float>(planes_.shared_floats)),
         private_planes_(space_.each.add<float>(planes_.private_floats)),
         transform_input_(TiledTensor::input_of(problem, planes_.depth), plan.tile,
-                         input_transform_shape(plan.tile, planes_.input_plane), planes_.input_row,
-                         longest_run_, cpu.target, space_.each),
+                         input_transform_shape(problem, plan.tile, planes_.input_plane),
+                         planes_.input_row, longest_run_, cpu.target, space_.each),
         multiply_(panels_, plan, planes_, tiling_.count(), cpu.target),
         transform_output_(problem, panels_, plan.tile, planes_, longest_run_, cpu, space_.each) {
+    if (problem.is_int8())
+      quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, space_.shared);
     if (!problem.given_weights) return;
     constexpr int64_t kSmallPiece = 32;  // Its inputs. It stays near L1 between its two steps.
     piece_depth_ = plan.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
@@ -47,7 +50,10 @@ class WinogradDriver final : public Driver {
     const float* weights;
   };
 
-  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+  void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
+    Pointers pointers = given;
+    TensorPointers tensors;
+    if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
     const bool fused = plan_.schedule == Schedule::fused;
     const float* weights = transform_weights_ ? weights_.in(shared) : pointers.transformed_weights;
     const auto in_parallel = [&](int64_t count, const auto& run_task) {
@@ -101,7 +107,8 @@ class WinogradDriver final : public Driver {
       for (int64_t i = 0; i * planes_.depth < panels_.group_inputs; ++i) {
         const Range channels = nth_block(panels_.group_inputs, planes_.depth, i);
         transform_input_(memory.pointers.input, run, channels,
-                         row + planes_.input_offset(channels.begin), memory.scratch);
+                         row + planes_.input_offset(channels.begin), memory.scratch,
+                         memory.pointers.padding);
       }
       row += run.tiles * planes_.input_row;
     });
@@ -143,6 +150,7 @@ class WinogradDriver final : public Driver {
   InputTransform transform_input_;
   Multiplication multiply_;
   OutputTransform transform_output_;
+  std::optional<Quantizer> quantizer_;
 
   // For weights that come with the call.
   std::optional<GivenWeightTransform> transform_weights_;

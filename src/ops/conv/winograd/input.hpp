@@ -26,7 +26,7 @@ struct TiledTensor {
 };
 
 // For the input, into planes that are this far apart.
-TransformShape input_transform_shape(Tile tile, int64_t plane_stride);
+TransformShape input_transform_shape(const Problem& problem, Tile tile, int64_t plane_stride);
 
 class InputTransform {
  public:
@@ -34,9 +34,10 @@ class InputTransform {
   InputTransform(const TiledTensor& tensor, Tile tile, TransformShape shape, int64_t plane_row,
                  int64_t longest_run, const Target& target, ScratchLayout& layout);
 
-  // `planes` points to the row of the run's first tile.
+  // `planes` points to the row of the run's first tile. `zero_points` is a pixel of the input's
+  // type.
   void operator()(const void* input, const TileRun& run, Range channels, float* planes,
-                  std::byte* scratch) const;
+                  std::byte* scratch, const uint8_t* zero_points = nullptr) const;
 
  private:
   Axis height_;
@@ -46,12 +47,14 @@ class InputTransform {
   int64_t plane_row_;
   bool in_place_;
   int64_t chunk_;  // Channels at a time.
+  Type read_type_;
+  Type plane_type_;
   std::vector<float> zeros_;
   BySize<ForwardTransform> transform_;
 
   // For an input whose channels are not contiguous.
   BySize<Copier> copy_;
-  Slot<float> staged_;
+  Slot<std::byte> staged_;
   int64_t staged_row_ = 0;
 };
 

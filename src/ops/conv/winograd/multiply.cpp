@@ -8,8 +8,8 @@ Multiplication::Multiplication(const Panels& panels, const WinogradPlan& plan,
                                const PlaneLayout& planes, int64_t all_tiles, const Target& target)
     : planes_(planes),
       positions_(plan.tile.positions()),
-      all_channels_(panels.group_inputs),
-      depth_(std::min(plan.depth, all_channels_)) {
+      all_words_(panels.for_winograd().group_words),
+      depth_(std::min(plan.depth, all_words_)) {
   for (int64_t index = 0; index < panels.count(); ++index) {
     panels_.push_back({panels[index].width, transformed_offset(panels, plan.tile, index)});
   }
@@ -20,7 +20,8 @@ Multiplication::Multiplication(const Panels& panels, const WinogradPlan& plan,
                     .depth = depth,
                     .column_stride = planes.input_row,
                     .ending = plan.streams_weights() ? Ending::as_told : Ending::epilogue,
-                    .weights_stay_in_l1 = depth < kShallowDepth};
+                    .weights_stay_in_l1 = depth < kShallowDepth,
+                    .product = panels.for_winograd().product};
     const int64_t steps = gemm_prefetch_steps(target, gemm);
     const PrefetchPaces paces{
         prefetch_pace((plan.streams_weights() ? tiles : depth) * width * kFloatBytes, steps),
@@ -29,7 +30,7 @@ Multiplication::Multiplication(const Panels& panels, const WinogradPlan& plan,
     return Product{generate_gemm(target, gemm, paces, store), steps, paces};
   };
   const auto by_depth = [&](int64_t tiles) {
-    return BySize<BySize<Product>>(all_channels_, depth_, [&](int64_t depth) {
+    return BySize<BySize<Product>>(all_words_, depth_, [&](int64_t depth) {
       return BySize<Product>(panels.run_width(), panels.widest(),
                              [&](int64_t width) { return product(tiles, depth, width); });
     });
@@ -79,7 +80,6 @@ void Multiplication::add_channels(const float* inputs, const float* weights, int
   ReduceArguments call{.weights = weights,
                        .taps = &only_tap,
                        .tap_count = 1,
-
                        .resume = channels.begin > 0 ? 1 : 0,
                        .finish = 0};
   call.partial = products;
@@ -90,7 +90,6 @@ void Multiplication::add_channels(const float* inputs, const float* weights, int
     call.prefetch = {Prefetch{call.partial + planes_.product_plane, gemm.paces[0]},
                      Prefetch{inputs, gemm.paces[1]}};
     gemm.kernel(call);
-
     call.weights += weight_plane(depth_, panel.width);
     call.partial += planes_.product_plane;
   }

@@ -38,8 +38,8 @@ class Multiplication {
 
   PlaneLayout planes_;
   int64_t positions_;
-  int64_t all_channels_;
-  int64_t depth_;  // Channels at a time.
+  int64_t all_words_;
+  int64_t depth_;  // Words at a time.
   std::vector<Place> panels_;
   BySize<BySize<BySize<Product>>> by_tiles_depth_and_width_;
 };

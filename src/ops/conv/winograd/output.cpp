@@ -10,12 +10,14 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, T
       depth_(panels.depth(problem)),
       weight_floats_(depth_ * panels.total_width()),
       output_(problem, panels, {1, 1, tile.height, longest_run * tile.width}, cpu.target, layout) {
-  if (!problem.given_weights) {
+  if (!problem.given_weights && !problem.is_int8()) {
     direct_.emplace(problem, panels, DirectPlan{{1, 1, tile.height, tile.width}}, cpu, output_,
                     layout);
   }
-  const Matrix vertical = winograd_matrices(tile.height, kWinogradTaps).output;
-  const Matrix horizontal = winograd_matrices(tile.width, kWinogradTaps).output;
+  const WinogradMatrices vertical =
+      winograd_matrices(tile.height, kWinogradTaps, problem.is_int8());
+  const WinogradMatrices horizontal =
+      winograd_matrices(tile.width, kWinogradTaps, problem.is_int8());
   const auto by_columns = [&](int64_t channels) {
     return BySize<InverseTransform>(problem.axes[kWidth].output, tile.width, [&](int64_t columns) {
       return generate_inverse_transform(cpu.target, vertical, horizontal,

@@ -45,7 +45,7 @@ class Tiling {
   int64_t columns_;
 };
 
-// A block's transformed inputs and products, each stored [position][tile][channel]. In floats.
+// A block's transformed inputs and products, each stored [position][tile][channel]. In words.
 //
 // The fused schedule keeps both in one array, the inputs one plane further on: the products of a
 // position overwrite the inputs of the position before, which are spent and still in the cache.
@@ -54,7 +54,7 @@ struct PlaneLayout {
   PlaneLayout(const Problem& problem, const Panels& panels, const WinogradPlan& plan)
       : depth(std::min(plan.depth, problem.group_inputs)), positions(plan.tile.positions()) {
     const bool fused = plan.schedule == Schedule::fused;
-    input_row = unaliased_stride(round_up(depth, panels.lanes));
+    input_row = unaliased_stride(round_up(depth, panels.lanes) / panels.for_winograd().in_word);
     if (fused) all_products = unaliased_stride(panels.total_width());
     input_plane = spread_stride(plan.block * input_row);
     product_plane = spread_stride(plan.block * product_row(panels.widest()));

@@ -3,11 +3,12 @@
 namespace tilefold::impl::conv {
 
 int64_t transformed_offset(const Panels& panels, Tile tile, int64_t index) {
-  return tile.positions() * (panels[index].column * panels.group_inputs + index * kLineFloats);
+  return tile.positions() *
+         (panels[index].column * panels.for_winograd().group_words + index * kLineFloats);
 }
 
 int64_t transformed_weight_bytes(const Panels& panels, Tile tile) {
-  const int64_t floats = capped_product(panels.group_inputs, panels.total_width());
+  const int64_t floats = capped_product(panels.for_winograd().group_words, panels.total_width());
   return capped_product(tile.positions(), floats + panels.count() * kLineFloats) * kFloatBytes;
 }
 
@@ -15,15 +16,18 @@ WeightTransform::WeightTransform(const Panels& panels, Tile tile, int64_t piece_
                                  int64_t plane_depth, const Target& target) {
   // A piece that is this small was packed a moment ago.
   constexpr int64_t kWarmDepth = 128;
-  TransformShape shape{winograd_matrices(tile.height, kWinogradTaps).weights,
-                       winograd_matrices(tile.width, kWinogradTaps).weights, 0,
-                       piece_depth > kWarmDepth ? 8 * kLineFloats : 0};
+  const bool whole = is_integer(panels.product);
+  TransformShape shape{.vertical = winograd_matrices(tile.height, kWinogradTaps, whole).weights,
+                       .horizontal = winograd_matrices(tile.width, kWinogradTaps, whole).weights,
+                       .next_tile = piece_depth > kWarmDepth ? 8 * kLineFloats : 0,
+                       .type = whole ? Type::s16 : Type::f32};
   const auto by_inputs = [&](int64_t outputs) {
     const int64_t width = panels.width_of(outputs);
     shape.plane_stride = weight_plane(plane_depth, width);
-    return BySize<PlaneTransform>(panels.group_inputs, piece_depth, [&](int64_t inputs) {
-      return generate_plane_transform(target, shape, piece_depth * width, inputs * width);
-    });
+    return BySize<PlaneTransform>(
+        panels.for_winograd().group_words, piece_depth, [&](int64_t inputs) {
+          return generate_plane_transform(target, shape, piece_depth * width, inputs * width);
+        });
   };
   by_outputs_and_inputs_ = {panels.run, panels.size, by_inputs};
 }

@@ -1,4 +1,4 @@
-// G g G^T, stored [panel][position][input][width].
+// G g G^T, stored [panel][position][input][width]. For int8, each "input" is a word of two.
 #pragma once
 
 #include "base/scratch.hpp"

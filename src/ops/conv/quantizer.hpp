@@ -1,6 +1,6 @@
 // int8 as steps of an ordinary convolution. Scales and the output's zero point become post-ops, and
-// the input's zero point goes into staging or into the start of the sums. Their values come with
-// each call, which lays them out in scratch for the kernels.
+// the input's zero point goes into staging, Winograd's transform or the start of the sums. Their
+// values come with each call, which lays them out in scratch for the kernels.
 #pragma once
 
 #include "base/scratch.hpp"
@@ -17,7 +17,9 @@ class Quantizer {
   static int variant(const Quantizations& given);
   static void add_steps(Problem& problem, const Quantizations& given);
 
-  Quantizer(const Problem& problem, const Panels& panels, ScratchLayout& layout);
+  enum class Use { direct, winograd };
+
+  Quantizer(const Problem& problem, const Panels& panels, Use use, ScratchLayout& layout);
   static int64_t scratch_bytes(const Problem& problem, const Panels& panels);
 
   // Completes `pointers`, with `tensors` as their new table.
@@ -36,6 +38,8 @@ class Quantizer {
   Point phases_;  // Those with taps.
   int64_t groups_;
   int64_t tensor_count_;
+  bool offsets_inputs_;
+  bool pads_;
   int32_t shift_;  // From the input as it is stored to the unsigned bytes that are multiplied.
 
   Slot<float> factors_;

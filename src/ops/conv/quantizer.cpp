@@ -1,4 +1,4 @@
-#include "ops/conv/direct/quantizer.hpp"
+#include "ops/conv/quantizer.hpp"
 
 #include <algorithm>
 
@@ -60,24 +60,26 @@ void Quantizer::add_steps(Problem& problem, const Quantizations& given) {
   }
 }
 
-Quantizer::Quantizer(const Problem& problem, const Panels& panels, ScratchLayout& layout)
-    : panels_(panels),
+Quantizer::Quantizer(const Problem& problem, const Panels& panels, Use use, ScratchLayout& layout)
+    : panels_(use == Use::direct ? panels : panels.for_winograd()),
       axes_(problem.axes),
       taps_(problem.along_axes(&Axis::taps)),
       phases_(problem.phases_with_taps()),
       groups_(problem.groups),
       tensor_count_(std::ssize(problem.tensors)),
-      shift_(problem.input.type == Type::s8 ? 128 : 0),
+      offsets_inputs_(use == Use::direct && panels.product == Product::s16),
+      pads_(use == Use::direct ? panels.compensates : problem.has_input_zero_points),
+      shift_(use == Use::direct && problem.input.type == Type::s8 ? 128 : 0),
       factors_(layout.add<float>(kFactors * round_up(panels.channels, kLineFloats))) {
-  if (panels.product == Product::s16) offsets_ = layout.add<int32_t>(problem.input_channels());
-  if (!panels.compensates) return;
-  padding_ = layout.add<uint8_t>(groups_ * panels.group_words * panels.in_word);
+  if (offsets_inputs_) offsets_ = layout.add<int32_t>(problem.input_channels());
+  if (pads_) padding_ = layout.add<uint8_t>(groups_ * panels_.group_words * panels_.in_word);
+  if (!panels_.compensates) return;
   starts_ = layout.add<int32_t>(capped_product(1 + volume(phases_), panels.total_width()));
 }
 
 int64_t Quantizer::scratch_bytes(const Problem& problem, const Panels& panels) {
   ScratchLayout layout;
-  const Quantizer quantizer(problem, panels, layout);
+  for (const Use use : {Use::direct, Use::winograd}) Quantizer(problem, panels, use, layout);
   return layout.bytes();
 }
 
@@ -88,16 +90,18 @@ void Quantizer::lay_out(Pointers& pointers, TensorPointers& tensors, std::byte* 
               tensors.begin());
   lay_out_post_ops(*pointers.quantization, tensors, scratch);
   pointers.tensors = tensors.data();
-  if (panels_.product == Product::s16) {
+  if (offsets_inputs_) {
     int32_t* const offsets = offsets_.in(scratch);
     const int64_t channels = groups_ * panels_.group_inputs;
     std::fill_n(offsets, channels, -input.zero_point(0));
     std::ranges::transform(input.zero_points, offsets, std::negate());
     pointers.input_offsets = offsets;
   }
-  if (panels_.compensates) {
+  if (pads_) {
     lay_out_padding(input, padding_.in(scratch));
     pointers.padding = padding_.in(scratch);
+  }
+  if (panels_.compensates) {
     lay_out_starts(pointers, starts_.in(scratch));
     pointers.starts = starts_.in(scratch);
   }
