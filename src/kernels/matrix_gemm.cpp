@@ -41,10 +41,10 @@ class MatrixGemmWriter {
       : k_(k),
         gemm_(gemm),
         step_(step),
+        fastest_(fastest),
         epilogue_(epilogue),
         strips_(gemm),
-        vectors_(static_cast<int>(ceil_div(gemm.channels, k.lanes()))),
-        streams_(k, fastest) {}
+        vectors_(static_cast<int>(ceil_div(gemm.channels, k.lanes()))) {}
 
   void write() {
     configure();
@@ -114,6 +114,7 @@ class MatrixGemmWriter {
     const int64_t column_bytes = gemm_.column_stride * kFloatBytes;
     const Int input = k_.argument(offsetof(ReduceArguments, input));
     k_.advance(input, k_.scaled(column_, column_bytes));
+    const PrefetchStreams streams(k_, fastest_);
     for_each_tap(k_, input, {}, [&](Int a, Int b) {
       k_.repeat(gemm_.depth / step_, [&] {
         // Each operand is loaded just before its first use, so that loads overlap products.
@@ -128,13 +129,14 @@ class MatrixGemmWriter {
             k_.load_matrix(weights, b + (vectors.begin + vector) * k_.vector_bytes(), row_bytes());
           }
           k_.accumulate_matrix(sum, inputs, weights, gemm_.product);
-          streams_.fetch(strip * vectors.size() + vector, strips.size() * vectors.size());
+          streams.fetch(strip * vectors.size() + vector, strips.size() * vectors.size());
         });
         k_.advance(a, step_ * kFloatBytes);
         k_.advance(b, step_ * row_bytes());
-        streams_.advance();
+        streams.advance();
       });
     });
+    streams.put_back();  // A long epilogue needs the registers.
   }
 
   // Takes the strip's pixels from local memory through the epilogue, a register tile at a time.
@@ -165,12 +167,12 @@ class MatrixGemmWriter {
   Builder& k_;
   const Gemm& gemm_;
   int64_t step_;
+  PrefetchPaces fastest_;
   const Epilogue& epilogue_;
   Strips strips_;
   int vectors_;
   int64_t parked_ = k_.reserve_local(2 * strips_.size * row_bytes());  // Sums, by position.
   Int column_ = k_.integer(0);
-  PrefetchStreams streams_;
 };
 
 }  // namespace
