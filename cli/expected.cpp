@@ -1,7 +1,6 @@
 #include "cli/expected.hpp"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 namespace tilefold::cli {
@@ -37,9 +36,12 @@ void admit(Expected& expected, double result, Accuracy accuracy = {}) {
 }
 
 // The points at which a function that is monotonic on each side of 0 takes its extremes.
-std::array<double, 3> extremes(const Expected& x) {
-  if (x.low > x.high) return {x.value, x.value, x.value};
-  return {x.low, std::clamp(0.0, x.low, x.high), x.high};
+template <class Visit>
+void for_each_extreme(const Expected& x, const Visit& visit) {
+  if (x.low > x.high) return visit(x.value);
+  visit(x.low);
+  if (x.low <= 0 && 0 <= x.high) visit(0.0);
+  if (x.high != x.low || x.high == 0) visit(x.high);  // 0 has two signs.
 }
 
 }  // namespace
@@ -47,22 +49,21 @@ std::array<double, 3> extremes(const Expected& x) {
 Expected Expected::around(double value, double slack) {
   Expected result{value, kInfinity, -kInfinity};
   admit(result, value - slack);
-  admit(result, value + slack);
+  if (slack != 0 || value == 0) admit(result, value + slack);
   return result;
 }
 
 Expected evaluate(const std::function<double(double)>& f, const Expected& x, Accuracy accuracy) {
   Expected result{f(x.value), kInfinity, -kInfinity, x.may_be_nan};
-  for (const double point : extremes(x)) admit(result, f(point), accuracy);
+  for_each_extreme(x, [&](double point) { admit(result, f(point), accuracy); });
   return result;
 }
 
 Expected evaluate(const std::function<double(double, double)>& f, const Expected& x,
                   const Expected& y) {
   Expected result{f(x.value, y.value), kInfinity, -kInfinity, x.may_be_nan || y.may_be_nan};
-  for (const double a : extremes(x)) {
-    for (const double b : extremes(y)) admit(result, f(a, b));
-  }
+  for_each_extreme(
+      x, [&](double a) { for_each_extreme(y, [&](double b) { admit(result, f(a, b)); }); });
   return result;
 }
 
