@@ -3,7 +3,7 @@ tilefold_require(nlohmann_json)
 
 # What the library's own tests use too.
 add_library(tilefold_reference STATIC
-  conv_sums.cpp expected.cpp guarded_buffer.cpp lrn_reference.cpp reference.cpp)
+  conv_sums.cpp expected.cpp guarded_buffer.cpp lrn_reference.cpp number_type.cpp reference.cpp)
 target_include_directories(tilefold_reference PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilefold_reference PUBLIC tilefold::static)
 
@@ -12,7 +12,7 @@ add_library(tilefold_cli STATIC
   activations.cpp arguments.cpp array.cpp attributes.cpp batch_file.cpp bench.cpp bench_report.cpp
   check.cpp command.cpp compare.cpp console.cpp conv_layer.cpp crash_note.cpp cropped_input.cpp
   data.cpp descriptor.cpp explain.cpp help.cpp int8_data.cpp layer.cpp layout.cpp lrn_layer.cpp
-  number_type.cpp pool_layer.cpp pool_reference.cpp problem.cpp reorder_layer.cpp sample.cpp
+  pool_layer.cpp pool_reference.cpp problem.cpp reorder_layer.cpp sample.cpp
   settings.cpp text.cpp timing.cpp truth.cpp)
 target_include_directories(tilefold_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_cli

@@ -4,8 +4,9 @@ include(GoogleTest)
 
 # Tests that run once for each back end.
 add_library(tilefold_backend_tests OBJECT
-  conv/non_finite_test.cpp conv/plans_test.cpp conv/training_test.cpp
-  jit/operations_test.cpp kernels/copy_test.cpp
+  conv/amx_test.cpp conv/half_test.cpp conv/int8_test.cpp conv/non_finite_test.cpp
+  conv/plans_test.cpp conv/training_test.cpp
+  jit/operations_test.cpp jit/types_test.cpp kernels/copy_test.cpp
   kernels/math_test.cpp lrn/lrn_test.cpp reorder/reorder_test.cpp
   support/arena.cpp support/case.cpp support/property.cpp support/random_case.cpp
   support/training_case.cpp)
@@ -14,7 +15,8 @@ target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gt
 
 add_executable(tilefold_tests
   api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
-  base/cpu_test.cpp base/tensor_test.cpp conv/accuracy_test.cpp conv/planner_test.cpp
+  api/types_test.cpp base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp
+  conv/accuracy_test.cpp conv/planner_test.cpp
   jit/registers_test.cpp kernels/matrices_test.cpp
   lrn/api_test.cpp reorder/api_test.cpp)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)

@@ -55,6 +55,27 @@ TEST(PreparedCall, AllocatesNothing) {
   }
 }
 
+TEST(PreparedCall, InNarrowTypesAllocatesNothingWhateverTheScales) {
+  set_num_threads(3);
+  Example memory;
+  std::fill(memory.weights.values.begin(), memory.weights.values.end(), 0);
+  const std::vector<float> scales(40, 0.5F);
+  const std::vector<int32_t> zero_points(24, 9);
+  for (const Type type : {Type::s8, Type::bf16, Type::f16}) {
+    for (const Layout layout : {Layout::channels_last, Layout::blocked16}) {
+      const Conv conv({{memory.weights.values.data(), type}, memory.weights.shape}, {.padding = 1});
+      const ConstTensor x({memory.input.values.data(), type}, memory.input.shape, layout);
+      const Tensor y({memory.output.values.data(), type}, memory.output.shape, layout);
+      const Call common{.input = {1.F, 0}, .weights = {1.F}, .output = {1.F, 0}};
+      const Call other{.input = {2.F, zero_points}, .weights = {scales}, .output = {scales, -3}};
+      conv.prepare(x, y, type == Type::s8 ? common : Call{});
+      const int64_t before = allocations;
+      conv(x, y, type == Type::s8 ? other : Call{});
+      EXPECT_EQ(allocations, before);
+    }
+  }
+}
+
 TEST(PreparedCall, OfATrainingStepAllocatesNothing) {
   set_num_threads(3);
   for (const ConvOptions& options : {ConvOptions{.algorithm = Algorithm::winograd},

@@ -13,7 +13,7 @@
 namespace tilefold::impl {
 namespace {
 
-double relative_l2(const std::vector<float>& results, const std::vector<double>& exact) {
+double relative_l2(const std::vector<double>& results, const std::vector<double>& exact) {
   double error = 0;
   double norm = 0;
   for (size_t i = 0; i < exact.size(); ++i) {

@@ -48,9 +48,9 @@ TEST_P(NonFinite, AValueThatWouldOverflowInTheTransformDoesNot) {
   const Case data(spec_3x3(1, 4, 8, 9));
   data.input()[{0, 1, 4, 4}] = 0x1p125F;
   const auto layer = data.make_layer({GetParam()});
-  const std::vector<float> direct = data.run(*layer, {conv::DirectPlan{}});
+  const std::vector<double> direct = data.run(*layer, {conv::DirectPlan{}});
   for (const conv::Tile tile : {conv::Tile{2, 2}, {4, 4}, {6, 6}}) {
-    const std::vector<float> winograd = data.run(*layer, {conv::WinogradPlan{tile}});
+    const std::vector<double> winograd = data.run(*layer, {conv::WinogradPlan{tile}});
     for (size_t i = 0; i < direct.size(); ++i) {
       ASSERT_TRUE(std::isfinite(direct[i]));
       ASSERT_NEAR(winograd[i], direct[i], 0.005);

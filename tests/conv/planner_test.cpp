@@ -63,6 +63,22 @@ TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
   }
 }
 
+TEST(Planner, KeepsWinogradForHalvesUnlessMatricesMultiplyThem) {
+  for (const auto& [channels, size] :
+       {std::pair{64, 224}, {128, 56}, {256, 56}, {512, 28}, {512, 14}}) {
+    auto is_direct = [problem = layer(1, channels, channels, size)](Type type,
+                                                                    const Target& target) mutable {
+      problem.input.type = problem.weight_type = problem.tensors[0].type = type;
+      const Cpu cpu{.target = target, .l2_bytes = 2 << 20};
+      return choose_plan(problem, menu_for(problem, cpu), cpu, 1).winograd() == nullptr;
+    };
+    EXPECT_TRUE(is_direct(Type::bf16, kAmx)) << channels << " channels of size " << size;
+    EXPECT_FALSE(is_direct(Type::f16, kAmx)) << channels << " channels of size " << size;
+    EXPECT_FALSE(is_direct(Type::bf16, kAvx512)) << channels << " channels of size " << size;
+    EXPECT_FALSE(is_direct(Type::bf16, kAvx2)) << channels << " channels of size " << size;
+  }
+}
+
 TEST(Planner, ChoosesTheSameArithmeticForAnyWorkersAndLayout) {
   check_property(100, [] {
     const Problem problem = draw_layer(3);

@@ -2,7 +2,6 @@
 #include <cstring>
 #include <map>
 
-#include "api/explain.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
@@ -12,29 +11,8 @@ namespace {
 
 using Plans = BackendTest;
 
-// Calls check(outputs, plan) for each plan, until one returns a fault.
-template <class Check>
-std::string for_each_plan(const Case& data, const Cpu& cpu, bool winograd, const Check& check) {
-  const auto layer = data.make_layer(cpu, winograd);
-  const int workers = static_cast<int>(draw(1, 3));
-  const conv::Problem problem = layer->problem_of(data.call(workers));
-  const conv::Menu menu{!winograd,
-                        winograd ? conv::accurate_tiles(problem) : std::vector<conv::Tile>{}};
-  for (conv::Plan plan : conv::candidate_plans(problem, menu, cpu, workers)) {
-    plan.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
-    const std::string fault = check(data.run(*layer, plan), plan);
-    if (fault.empty()) continue;
-    const inspect::Candidate description = conv::describe(plan, problem, cpu);
-    return description.name + ", " + description.details + ": " + fault;
-  }
-  return "";
-}
-
 std::string matches_reference(const Target& target, bool winograd) {
-  const Case data(draw_case(winograd));
-  return for_each_plan(
-      data, draw_small_cpu(target), winograd,
-      [&](const auto& outputs, const conv::Plan&) { return data.fault(outputs, winograd); });
+  return Case(draw_case(winograd)).fault_of_plans(draw_small_cpu(target), winograd);
 }
 
 TEST_P(Plans, DirectIsExact) {
@@ -53,34 +31,49 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
     const Case data(spec);
     // With thirds, every sum rounds, so any change in its order shows.
     cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
-    std::map<int64_t, std::vector<float>> first_by_tile;
-    return for_each_plan(data, draw_small_cpu(GetParam()), winograd,
-                         [&](const auto& outputs, const conv::Plan& plan) {
-                           const int64_t tile = winograd ? plan.winograd()->tile.positions() : 0;
-                           return first_by_tile.try_emplace(tile, outputs).first->second == outputs
-                                      ? ""
-                                      : "other bits: " + spec.text();
-                         });
+    std::map<int64_t, std::vector<double>> first_by_tile;
+    return data.for_each_plan(
+        draw_small_cpu(GetParam()), winograd, [&](const auto& outputs, const conv::Plan& plan) {
+          const int64_t tile = winograd ? plan.winograd()->tile.positions() : 0;
+          return first_by_tile.try_emplace(tile, outputs).first->second == outputs
+                     ? ""
+                     : "other bits: " + spec.text();
+        });
   });
 }
 
-// Prefetching, a long epilogue and offsets past 32 bits each take integer registers.
-TEST_P(Plans, EveryKernelHasRegistersForItsHardestCase) {
-  for (const auto& [groups, inputs, outputs] :
-       {std::array<int64_t, 3>{150, 1, 1}, {75, 2, 2}, {1, 600, 150}, {1, 600, 3}}) {
+// Prefetching, a long epilogue, shared tiles and offsets past 32 bits each take integer registers.
+// Generating code needs no such CPU.
+TEST(Kernels, HaveRegistersForTheirHardestCases) {
+  check_property(300, [] {
     conv::Problem problem;
+    const auto [groups, inputs, outputs] = draw_from<std::array<int64_t, 3>>(
+        {{150, 1, 1}, {75, 2, 2}, {1, 640, 150}, {1, 640, 150}, {1, 600, 3}, {1, 3, 47}});
     problem.groups = groups;
     problem.group_inputs = inputs;
     problem.group_outputs = outputs;
-    problem.axes[conv::kHeight] =
-        problem.axes[conv::kWidth] = {.input = 102, .output = 100, .taps = 3};
-    problem.input = conv::Strides::dense(problem.along_axes(&conv::Axis::input), int64_t{1} << 31);
-    problem.tensors = {problem.input, problem.input};
-    problem.post_ops = {{PostOpKind::gelu_erf}, {.kind = PostOpKind::add, .tensor = 1}};
-    const conv::Plan plan{conv::DirectPlan{{1, 1, 1, 28}}};
-    EXPECT_NO_THROW(conv::Driver::make(problem, plan, {.target = GetParam(), .l2_bytes = 1 << 20}))
-        << groups << " groups of " << outputs;
-  }
+    const int64_t width = draw_from({5, 14, 100, 333});
+    const int64_t padding = draw(0, 1);
+    problem.axes[conv::kHeight] = problem.axes[conv::kWidth] = {
+        .input = width + 2 - 2 * padding, .output = width, .taps = 3, .padding = padding};
+    problem.weight_type = draw_from({Type::f32, Type::bf16, Type::s8});
+    problem.has_input_zero_points = problem.is_int8() && one_in(2);
+    const auto strides = [&](int64_t channels, Type type) {
+      return conv::Strides::dense(problem.along_axes(&conv::Axis::input),
+                                  one_in(2) ? channels : int64_t{1} << 32, type);
+    };
+    problem.input = strides(groups * inputs, problem.is_int8() ? Type::u8 : problem.weight_type);
+    const Type type = draw_from({Type::f32, Type::bf16, Type::f16, Type::s8});
+    problem.tensors = {strides(groups * outputs, type), strides(groups * outputs, type)};
+    problem.post_ops = {{one_in(3) ? PostOpKind::relu : PostOpKind::gelu_erf, 0.5F},
+                        {.kind = PostOpKind::prelu, .tensor = 1},
+                        {.kind = PostOpKind::sum, .alpha = 2, .beta = 3}};
+    const Cpu cpu{.target = draw_from({kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx}),
+                  .l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})};
+    const std::vector<conv::Plan> plans = conv::candidate_plans(problem, {}, cpu, 1);
+    conv::Driver::make(problem, plans[draw(0, std::ssize(plans) - 1)], cpu);  // Or it throws.
+    return "";
+  });
 }
 
 // Only this many are packed by a generated kernel.
@@ -99,7 +92,7 @@ TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
 TEST_P(Plans, AWrongValueIsNoticed) {
   const Case data(spec_3x3(1, 5, 7, 4));
   const auto layer = data.make_layer({GetParam()});
-  std::vector<float> outputs = data.run(*layer, {conv::DirectPlan{}});
+  std::vector<double> outputs = data.run(*layer, {conv::DirectPlan{}});
   EXPECT_EQ(data.fault(outputs, false), "");
   outputs.back() += 0.01F;
   EXPECT_NE(data.fault(outputs, false), "");

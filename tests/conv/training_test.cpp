@@ -15,6 +15,7 @@ namespace tilefold::impl {
 namespace {
 
 using Training = BackendTest;
+using TypedTraining = BackendTest;
 using conv::Algorithm;
 
 Algorithm algorithm_for(bool winograd) {
@@ -23,8 +24,10 @@ Algorithm algorithm_for(bool winograd) {
 Pass draw_pass() { return static_cast<Pass>(draw(0, 2)); }
 
 // A loss that is a plain sum has a gradient whose strides are all 0.
-CaseSpec draw_training_case(bool winograd, Pass pass) {
-  CaseSpec spec = draw_case(winograd);
+CaseSpec draw_training_case(bool winograd, Pass pass, bool typed) {
+  CaseSpec spec = typed ? draw_real_case(winograd) : draw_case(winograd);
+  if (is_integer(spec.types.bias)) spec.types.bias = spec.types.weights;
+  if (pass == Pass::backward_data) std::swap(spec.types.input, spec.types.output);
   if (pass != Pass::forward && one_in(8)) spec.output = Order::repeated;
   return spec;
 }
@@ -47,9 +50,9 @@ void draw_slices(conv::GradientOrder& order, const conv::Problem& problem) {
   order.slices = draw(1, std::min<int64_t>(blocks, 4));
 }
 
-std::string data_passes_match(const Target& target, bool winograd) {
+std::string data_passes_match(const Target& target, bool winograd, bool typed = false) {
   const Pass pass = one_in(3) ? Pass::forward : Pass::backward_data;
-  const TrainingCase data(draw_training_case(winograd, pass), pass, draw_small_cpu(target),
+  const TrainingCase data(draw_training_case(winograd, pass, typed), pass, draw_small_cpu(target),
                           algorithm_for(winograd));
   const Cpu& cpu = data.layer().cpu();
   const conv::Problem problem = data.layer().problem_of(data.call(1));
@@ -63,8 +66,8 @@ std::string data_passes_match(const Target& target, bool winograd) {
   return "";
 }
 
-std::string weight_gradient_matches(const Target& target, bool winograd) {
-  CaseSpec spec = draw_training_case(winograd, Pass::backward_weights);
+std::string weight_gradient_matches(const Target& target, bool winograd, bool typed = false) {
+  CaseSpec spec = draw_training_case(winograd, Pass::backward_weights, typed);
   spec.bias = spec.bias && !spec.shape.transposed;  // That one has a driver of its own.
   const TrainingCase data(spec, Pass::backward_weights, draw_small_cpu(target),
                           algorithm_for(winograd));
@@ -121,7 +124,7 @@ TEST_P(Training, OnlyItsOrderDecidesAWeightGradientsBits) {
       plan.order = order;
       return data.run(*conv::make_gradient_driver(problem, plan, cpu), plan.workers);
     };
-    const std::vector<float> first = bits();
+    const std::vector<double> first = bits();
     return bits() == first && bits() == first ? "" : "other bits: " + spec.text();
   });
 }
@@ -142,7 +145,7 @@ TEST_P(Training, OnlyTheTileDecidesADataGradientsBits) {
       const conv::Plan plan = draw_plan(plans);
       return data.run(*conv::Driver::make(problem, plan, cpu), plan.workers);
     };
-    const std::vector<float> first = bits();
+    const std::vector<double> first = bits();
     return bits() == first && bits() == first ? "" : "other bits: " + spec.text();
   });
 }
@@ -159,7 +162,7 @@ TEST_P(Training, TheGradientsAreAdjoints) {
       const cli::View third = data.results()[0];
       std::vector<double> values;
       cli::for_each_index(third.shape, [&](const cli::Index& i) { values.push_back(third[i]); });
-      const std::vector<float> result = data.run(static_cast<int>(draw(1, 3)));
+      const std::vector<double> result = data.run(static_cast<int>(draw(1, 3)));
       products.at(int(pass)) =
           std::inner_product(values.begin(), values.end(), result.begin(), 0.0);
     }
@@ -184,7 +187,7 @@ TEST_P(Training, NonFiniteValuesReachOnlyTheResultsThatReadThem) {
 TEST_P(Training, AWrongValueIsNoticed) {
   for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
     const TrainingCase data(spec_3x3(1, 5, 7, 4), pass, {GetParam()}, Algorithm::direct);
-    std::vector<float> results = data.run(1);
+    std::vector<double> results = data.run(1);
     EXPECT_EQ(data.fault(results, false), "");
     results.back() += 0.01F;
     EXPECT_NE(data.fault(results, false), "");
@@ -193,6 +196,35 @@ TEST_P(Training, AWrongValueIsNoticed) {
 }
 
 ON_ALL_BACKENDS(Training);
+
+TEST_P(TypedTraining, OutputsAndDataGradientsRoundOnce) {
+  check_property(is_native() ? 50 : 8,
+                 [] { return data_passes_match(GetParam(), one_in(4), true); });
+}
+
+TEST_P(TypedTraining, WeightGradientsRoundOnce) {
+  check_property(is_native() ? 30 : 4,
+                 [] { return weight_gradient_matches(GetParam(), one_in(3), true); });
+}
+
+TEST_P(TypedTraining, WholeCallsLoseNoDigitAndSpreadNoNan) {
+  check_property(is_native() ? 60 : 8, [] {
+    const bool winograd = one_in(4);
+    const Pass pass = draw_pass();
+    const CaseSpec spec = draw_training_case(winograd, pass, true);
+    const TrainingCase data(spec, pass, {GetParam()}, algorithm_for(winograd));
+    const bool second = pass == Pass::backward_weights ? spec.shape.transposed : one_in(2);
+    const cli::View factor = data.factors()[second ? 1 : 0];
+    if (one_in(2)) {
+      plant_non_finite(factor);
+    } else if (spec.output != Order::repeated) {  // Its sums would grow too large to be exact.
+      add_last_digit(factor, data.type_of(factor));
+    }
+    return data.fault(data.run(static_cast<int>(draw(1, 3))), winograd);
+  });
+}
+
+ON_ALL_TYPED_BACKENDS(TypedTraining);
 
 }  // namespace
 }  // namespace tilefold::impl

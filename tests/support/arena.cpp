@@ -1,53 +1,120 @@
 #include "tests/support/arena.hpp"
 
-#include <bit>
+#include <cstring>
 #include <stdexcept>
 
 #include "cli/array.hpp"
+#include "cli/number_type.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl {
+namespace {
 
-cli::View Arena::make_tensor(const cli::Shape& shape, Order order) {
-  Shape whole = to_shape(shape);
+std::byte* element_at(const Tensor& tensor, cli::Index index) {
+  int64_t offset = 0;
+  if (tensor.block > 1) {
+    offset = index[1] % tensor.block;
+    index[1] /= tensor.block;
+  }
+  for (int axis = 0; axis < tensor.shape.rank; ++axis) offset += index[axis] * tensor.strides[axis];
+  return static_cast<std::byte*>(tensor.data) + offset * size_of(tensor.type);
+}
+
+}  // namespace
+
+Arena::Allocation& Arena::allocate(const cli::Shape& shape, Order order, Type type) {
+  Tensor tensor{.shape = to_shape(shape), .type = type};
+  Shape used = tensor.shape;
+  if (order >= Order::blocked8 && used.rank > 1) {
+    tensor.block = order == Order::blocked8 ? 8 : 16;
+    used.extents[1] = ceil_div(used[1], tensor.block);
+  }
+  Shape whole = used;
   if (order == Order::channel_slice && whole.rank > 1) whole.extents[1] += 3;
-  const bool channels_last = whole.rank > 1 && order != Order::channels_first;
+  const bool channels_last = whole.rank > 1 && order != Order::channels_first && tensor.block == 1;
   const Tensor dense = Tensor::dense(nullptr, whole, channels_last ? 1 : -1);
-  cli::View view{nullptr, shape, {}};
-  int64_t span = 1;
+  int64_t span = tensor.block;
   int64_t first = 0;
   for (int axis = 0; axis < whole.rank; ++axis) {
-    int64_t stride = dense.strides[axis] * (order == Order::every_other ? 2 : 1);
+    int64_t stride = dense.strides[axis] * (order == Order::every_other ? 2 : tensor.block);
     if (order == Order::repeated) stride = 0;
     const bool flipped = order == Order::reversed && (axis != 1 || shape[axis] % 2 == 0);
-    view.strides.push_back(flipped ? -stride : stride);
-    span += stride * (shape[axis] - 1);
-    if (flipped) first += stride * (shape[axis] - 1);
+    tensor.strides[axis] = flipped ? -stride : stride;
+    span += stride * (used[axis] - 1);
+    if (flipped) first += stride * (used[axis] - 1);
   }
   using Edge = cli::GuardedBuffer::Edge;
-  auto memory = std::make_unique<cli::GuardedBuffer>(span * sizeof(float),
+  auto memory = std::make_unique<cli::GuardedBuffer>(span * size_of(type),
                                                      guard_start_ ? Edge::start : Edge::end);
-  view.data = memory->floats() + first;
-  allocations_.push_back({view.data, std::move(memory)});
+  tensor.data = &memory->bytes()[first * size_of(type)];
+  return allocations_.emplace_back(Allocation{tensor.data, tensor, std::move(memory)});
+}
+
+cli::View Arena::make_tensor(const cli::Shape& shape, Order order, Type type) {
+  const bool is_blocked = order >= Order::blocked8;
+  Allocation& plain = allocate(shape, is_blocked ? Order::channels_last : order, Type::f32);
+  const auto& strides = plain.tensor.strides;
+  cli::View view{static_cast<float*>(plain.tensor.data),
+                 shape,
+                 {strides.begin(), strides.begin() + std::ssize(shape)}};
+  if (is_blocked || type != Type::f32) {
+    plain.key = nullptr;
+    allocate(shape, order, type).key = view.data;
+  }
   cli::Random random(allocations_.size());
-  cli::for_each_index(shape, [&](const cli::Index& i) { view[i] = random.small_integer(); });
+  const bool is_byte = size_of(type) == 1;
+  cli::for_each_index(shape, [&](const cli::Index& i) {
+    view[i] = is_byte ? float(values_of(type).begin + random.below(256)) : random.small_integer();
+  });
   return view;
 }
 
-void Arena::poison(const cli::View& result) {
-  cli::for_each_index(result.shape,
-                      [&](const cli::Index& i) { result[i] = std::bit_cast<float>(cli::kPoison); });
+const Arena::Allocation& Arena::find(const cli::View& values) const {
+  return *std::ranges::find(allocations_, values.data, &Allocation::key);
 }
 
-void Arena::harvest(const cli::View& result, std::vector<float>& values) const {
-  cli::for_each_index(result.shape, [&](const cli::Index& i) { values.push_back(result[i]); });
-  poison(result);
-  const cli::GuardedBuffer& memory =
-      *std::ranges::find(allocations_, result.data, &Allocation::origin)->memory;
-  if (!memory.margin_intact() ||
-      !std::ranges::all_of(memory.bytes(), [](std::byte b) { return b == std::byte{0xff}; })) {
+Tensor Arena::store(const cli::View& values) const {
+  const Tensor tensor = tensor_of(values);
+  if (tensor.data != values.data) store_values(values, tensor);
+  return tensor;
+}
+
+void Arena::poison(const cli::View& result) const {
+  const std::span bytes = find(result).memory->bytes();
+  std::memset(bytes.data(), int(cli::kPoisonByte), bytes.size());
+}
+
+void Arena::harvest(const cli::View& result, std::vector<double>& values) const {
+  const Allocation& allocation = find(result);
+  const Tensor& tensor = allocation.tensor;
+  cli::Shape padded = result.shape;
+  if (tensor.block > 1) padded[1] = round_up(padded[1], tensor.block);
+  cli::for_each_index(padded, [&](const cli::Index& i) {
+    std::byte* const element = element_at(tensor, i);
+    const double value = cli::load_number(int32_t(tensor.type), element);
+    if (tensor.block == 1 || i[1] < tensor.shape[1]) {
+      values.push_back(value);
+    } else if (value != 0 || std::signbit(value)) {
+      throw std::runtime_error("the rest of a block of channels is not zero");
+    }
+    std::memset(element, int(cli::kPoisonByte), size_of(tensor.type));
+  });
+  if (!allocation.memory->margin_intact() || !cli::is_poison(allocation.memory->bytes())) {
     throw std::runtime_error("a write outside the result");
   }
+}
+
+void store_values(const cli::View& values, const Tensor& tensor) {
+  cli::for_each_index(values.shape, [&](const cli::Index& i) {
+    cli::store_number(int32_t(tensor.type), element_at(tensor, i), values[i]);
+  });
+}
+
+bool admits(const cli::Expected& expected, Type type, double result) {
+  if (type == Type::f32 || std::isnan(result)) return expected.admits(result);
+  const auto rounded = [type](double value) { return cli::round_to(int32_t(type), value); };
+  return (rounded(expected.low) <= result && result <= rounded(expected.high)) ||
+         (expected.may_be_nan && result == rounded(NAN));
 }
 
 }  // namespace tilefold::impl

@@ -1,10 +1,12 @@
 // A convolution with its data between guard pages, and the reference's verdict on a result.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "cli/quantization.hpp"
 #include "cli/reference.hpp"
 #include "ops/conv/layer.hpp"
 #include "tests/support/arena.hpp"
@@ -18,6 +20,16 @@ struct CasePostOp {
   cli::Shape operand_shape{};
   Order order = Order::channels_last;
   bool per_call = false;
+  Type type = Type::f32;   // Of the operand.
+  int32_t zero_point = 0;  // Of a sum.
+};
+
+struct CaseTypes {
+  Type input = Type::f32;
+  Type weights = Type::f32;
+  Type output = Type::f32;
+  Type bias = Type::f32;
+  std::optional<Type> sum{};
 };
 
 struct CaseSpec {
@@ -28,6 +40,8 @@ struct CaseSpec {
   Order weights = Order::channels_first;
   std::vector<CasePostOp> post_ops{};
   bool guard_start = false;
+  CaseTypes types{};
+  cli::PerTensor<cli::Quantizer> quantization{};
 
   std::string text() const;
 };
@@ -38,11 +52,24 @@ CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size);
 // A random problem of a few hundred thousand multiplications at most, for a property test.
 CaseSpec draw_case(bool for_winograd);
 
+// The same with tensors of f32, bf16 and f16, and with a bias and operands of any type.
+CaseSpec draw_real_case(bool for_winograd);
+
+// The same in int8. The second gives it other scales and zero points.
+CaseSpec draw_int8_case();
+void draw_quantization(CaseSpec& spec);
+
 // Tiny caches make small problems take the paths of large ones.
 Cpu draw_small_cpu(const Target& target);
 
 // Puts NaN or an infinity somewhere in it.
 void plant_non_finite(const cli::View& tensor);
+
+// Gives small integers a last digit that a narrower type would lose. Sums stay exact in f32.
+void add_last_digit(const cli::View& tensor, Type type);
+
+// Takes NaN as equal to itself.
+bool same_values(const std::vector<double>& a, const std::vector<double>& b);
 
 // How far off Winograd may leave a sum of this many products of the small integers.
 double winograd_slack(int64_t terms);
@@ -56,17 +83,31 @@ class Case {
   const cli::View& weights() const { return reference_.weights; }
 
   std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu, bool winograd = false) const;
+  void set_weights_of(conv::Layer& layer, int workers) const;
   conv::Call call(int workers) const;
 
-  // Gives the outputs in logical order. Throws if anything else was written.
-  std::vector<float> run(const conv::Layer& layer, const conv::Plan& plan) const;
+  // These give the outputs in logical order, and throw if anything else was written.
+  std::vector<double> run(const conv::Layer& layer, const conv::Plan& plan) const;
+  std::vector<double> run(const conv::Layer& layer, int workers) const;
+
+  // Checks the outputs of each plan, or of `most` that are drawn, until one has a fault.
+  using Check = std::function<std::string(const std::vector<double>&, const conv::Plan&)>;
+  std::string for_each_plan(const Cpu& cpu, bool winograd, const Check& check,
+                            int64_t most = kHuge) const;
+  std::string fault_of_plans(const Cpu& cpu, bool winograd, int64_t most = kHuge) const;
 
   std::vector<double> exact_outputs() const;
 
   // Describes the first output that is wrong, if any is.
-  std::string fault(const std::vector<float>& outputs, bool is_winograd) const;
+  std::string fault(const std::vector<double>& outputs, bool is_winograd) const;
 
  private:
+  std::optional<Tensor> stored_bias() const;
+  std::vector<double> run(conv::Call arguments, int64_t scratch_bytes,
+                          const std::function<void(const conv::Call&)>& compute) const;
+  std::vector<cli::Expected> expected_reals(bool is_winograd) const;
+  std::vector<cli::Expected> expected_of_int8() const;
+
   CaseSpec spec_;
   Arena arena_;
   cli::ConvReference reference_;

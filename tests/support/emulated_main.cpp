@@ -1,3 +1,4 @@
+// usage: tilefold_emulated_tests [GOOGLETEST_FLAG...] EFFORT ISA...
 #include <gtest/gtest.h>
 
 #include <iostream>
@@ -7,12 +8,18 @@
 
 int main(int argc, char** argv) {
   using namespace tilefold::impl;
-  if (best_isa() < Isa::avx512) {
-    std::cerr << "these tests need AVX-512, which this CPU lacks\n";
-    return 1;
-  }
-  test_effort() = 0.05;  // An emulator is a thousand times slower.
-  testing::GTEST_FLAG(filter) = "*/avx512";
   testing::InitGoogleTest(&argc, argv);
+  if (argc < 3) return 2;
+  test_effort() = std::stod(argv[1]);
+  // A death test's process comes with a filter, and must not have asked for AMX yet.
+  if (testing::GTEST_FLAG(filter) != "*") return RUN_ALL_TESTS();
+  testing::GTEST_FLAG(filter).clear();
+  for (int i = 2; i < argc; ++i) {
+    if (!can_run(parse_isa(argv[i]))) {
+      std::cerr << "these tests need " << argv[i] << ", which this CPU lacks\n";
+      return 1;
+    }
+    testing::GTEST_FLAG(filter) += std::string("*/") + argv[i] + ":";
+  }
   return RUN_ALL_TESTS();
 }

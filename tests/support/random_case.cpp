@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
+#include "cli/array.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
 
@@ -11,6 +13,10 @@ Order draw_order() {
   return draw_from({Order::channels_last, Order::channels_last, Order::channels_last,
                     Order::channels_first, Order::channels_first, Order::channel_slice,
                     Order::every_other, Order::reversed});
+}
+
+Order draw_activation_order() {
+  return one_in(5) ? draw_from({Order::blocked8, Order::blocked16}) : draw_order();
 }
 
 cli::ConvAxis draw_axis(int64_t longest, bool for_winograd, bool pointwise) {
@@ -57,7 +63,7 @@ CasePostOp draw_post_op(const cli::Shape& output) {
   CasePostOp op{one_in(8) ? PostOpKind::sum : kind, draw_from({0.F, 1.F, 0.25F, -2.F}),
                 draw_from({0.5F, 6.F})};
   if (!takes_operand(op.kind)) return op;
-  op.order = draw_order();
+  op.order = draw_activation_order();
   op.per_call = one_in(2);
   const int64_t form = draw(0, 4);
   if (form == 1) op.operand_shape = {output[1]};
@@ -82,6 +88,44 @@ void shrink(cli::ConvShape& shape) {
     if (axis.padding_after() != after) axis.padding = std::min(axis.padding, axis.window() - 1);
     while (axis.padding_after() <= -axis.stride) --axis.input;
   }
+}
+
+Type draw_type() { return static_cast<Type>(draw(int(Type::f32), int(Type::s32))); }
+
+int32_t draw_zero_point(Type type) {
+  const Range values = size_of(type) == 1 ? values_of(type) : Range{-9, 10};
+  return static_cast<int32_t>(draw(values.begin, values.end - 1));
+}
+
+// The output's type is known.
+void draw_epilogue_types(CaseSpec& spec) {
+  CaseTypes& types = spec.types;
+  types.bias = draw_type();
+  if (const Type sum = draw_type(); size_of(sum) == size_of(types.output)) types.sum = sum;
+  for (CasePostOp& op : spec.post_ops) {
+    if (takes_operand(op.kind)) op.type = draw_type();
+    if (op.kind != PostOpKind::sum || one_in(2)) continue;
+    op.zero_point = draw_zero_point(types.sum.value_or(types.output));
+  }
+}
+
+// No values, a common one, or one for each channel.
+int64_t draw_count(int64_t channels) { return draw_from<int64_t>({0, 1, channels}); }
+
+std::vector<float> draw_scales(int64_t count, float typical) {
+  cli::Random random(draw(0, 999));
+  std::vector<float> scales(count);
+  for (float& scale : scales) scale = typical * std::exp2(random.real());
+  return scales;
+}
+
+std::vector<int32_t> draw_zero_points(int64_t count, Type type) {
+  cli::Random random(draw(0, 999));
+  std::vector<int32_t> values(count);
+  for (int32_t& value : values) {
+    value = static_cast<int32_t>(random.below(256)) - (type == Type::u8 ? 0 : 128);
+  }
+  return values;
 }
 
 }  // namespace
@@ -118,14 +162,42 @@ CaseSpec draw_case(bool for_winograd) {
     for (cli::ConvAxis& axis : spec.shape.axes) axis = axis.swapped();
   }
   spec.bias = one_in(2);
-  spec.input = draw_order();
-  spec.output = draw_order();
+  spec.input = draw_activation_order();
+  spec.output = draw_activation_order();
   spec.weights = draw_order();
   spec.guard_start = one_in(3);
   for (int64_t left = one_in(12) ? 9 : draw_from<int64_t>({0, 0, 1, 2, 3}); left > 0; --left) {
     spec.post_ops.push_back(draw_post_op(spec.shape.output()));
   }
   return spec;
+}
+
+CaseSpec draw_real_case(bool for_winograd) {
+  CaseSpec spec = draw_case(for_winograd);
+  const auto draw_real = [] { return draw_from({Type::bf16, Type::f16, Type::f32}); };
+  spec.types = {draw_real(), draw_real(), draw_real()};
+  if (one_in(2)) spec.types = {Type::bf16, Type::bf16, draw_real()};  // It has its own products.
+  draw_epilogue_types(spec);
+  return spec;
+}
+
+CaseSpec draw_int8_case() {
+  CaseSpec spec = draw_case(false);
+  spec.types = {draw_from({Type::u8, Type::s8}), Type::s8, draw_type()};
+  draw_epilogue_types(spec);
+  draw_quantization(spec);
+  return spec;
+}
+
+// With all their scales, most outputs lie within a byte's range and some saturate.
+void draw_quantization(CaseSpec& spec) {
+  const int64_t outputs = spec.shape.output_channels;
+  const auto root = static_cast<float>(std::sqrt(spec.shape.terms()));
+  spec.quantization = {{draw_scales(draw(0, 1), 0.5F),
+                        draw_zero_points(draw_count(spec.shape.input_channels), spec.types.input)},
+                       {draw_scales(draw_count(outputs), 0.005F / root), {}},
+                       {draw_scales(draw_count(outputs), 0.7F),
+                        draw_zero_points(draw_count(outputs), spec.types.output)}};
 }
 
 }  // namespace tilefold::impl

@@ -12,12 +12,12 @@ TrainingCase::TrainingCase(const CaseSpec& spec, Pass pass, const Cpu& cpu,
     : spec_(spec),
       pass_(pass),
       arena_(spec.guard_start),
-      input_(arena_.make_tensor(spec.shape.input(), spec.input)),
-      weights_(arena_.make_tensor(spec.shape.weights(), spec.weights)),
-      output_(arena_.make_tensor(spec.shape.output(), spec.output)),
+      input_(arena_.make_tensor(spec.shape.input(), spec.input, spec.types.input)),
+      weights_(arena_.make_tensor(spec.shape.weights(), spec.weights, spec.types.weights)),
+      output_(arena_.make_tensor(spec.shape.output(), spec.output, spec.types.output)),
       layer_(to_shape(weights_.shape), settings_of(spec.shape, algorithm), cpu) {
   if (spec.bias && pass != Pass::backward_data) {
-    bias_ = arena_.make_tensor({spec.shape.output_channels}, spec.weights);
+    bias_ = arena_.make_tensor({spec.shape.output_channels}, spec.weights, spec.types.bias);
   }
 }
 
@@ -34,23 +34,26 @@ std::vector<cli::View> TrainingCase::results() const {
 conv::TrainingCall TrainingCase::call(int workers) const {
   Executor executor = default_executor();
   executor.workers = workers;
-  const auto bias = bias_.data != nullptr ? std::optional(to_tensor(bias_)) : std::nullopt;
-  return {pass_, to_tensor(input_), to_tensor(weights_), bias, to_tensor(output_), {executor}};
+  const auto bias = bias_.data != nullptr ? std::optional(arena_.tensor_of(bias_)) : std::nullopt;
+  return {pass_, arena_.tensor_of(input_),  arena_.tensor_of(weights_),
+          bias,  arena_.tensor_of(output_), {executor}};
 }
 
-std::vector<float> TrainingCase::run(const std::function<void()>& compute) const {
-  std::ranges::for_each(results(), Arena::poison);
+std::vector<double> TrainingCase::run(const std::function<void()>& compute) const {
+  for (const cli::View& factor : factors()) arena_.store(factor);
+  if (pass_ == Pass::forward && bias_.data != nullptr) arena_.store(bias_);
+  for (const cli::View& result : results()) arena_.poison(result);
   compute();
-  std::vector<float> values;
+  std::vector<double> values;
   for (const cli::View& result : results()) arena_.harvest(result, values);
   return values;
 }
 
-std::vector<float> TrainingCase::run(int workers) const {
+std::vector<double> TrainingCase::run(int workers) const {
   return run([&] { layer_.run(call(workers)); });
 }
 
-std::vector<float> TrainingCase::run(const conv::Driver& driver, int workers) const {
+std::vector<double> TrainingCase::run(const conv::Driver& driver, int workers) const {
   const cli::GuardedBuffer scratch(driver.workspace().bytes());
   conv::TrainingCall arguments = call(workers);
   arguments.resources.scratch = scratch.bytes();
@@ -58,6 +61,7 @@ std::vector<float> TrainingCase::run(const conv::Driver& driver, int workers) co
     if (!layer_.run_with(driver, arguments)) {
       throw std::runtime_error("the driver gave up: " + spec_.text());
     }
+    zero_channel_padding(arena_.tensor_of(results()[0]));  // It is not a driver's job.
     if (!scratch.margin_intact()) {
       throw std::runtime_error("a write outside the scratch: " + spec_.text());
     }
@@ -83,14 +87,17 @@ std::vector<double> TrainingCase::exact_results() const {
   return exact;
 }
 
-std::string TrainingCase::fault(const std::vector<float>& results, bool is_winograd) const {
+std::string TrainingCase::fault(const std::vector<double>& results, bool is_winograd) const {
   if (exact_.empty()) exact_ = exact_results();
   const int64_t terms = pass_ == Pass::backward_weights
                             ? spec_.shape.windows()
                             : cli::element_count(weights_.shape) / this->results()[0].shape[1];
   const double slack = is_winograd ? winograd_slack(terms) : 0;
+  const Tensor first = arena_.tensor_of(this->results()[0]);
+  const auto first_count = static_cast<size_t>(first.shape.elements());
   for (size_t i = 0; i < exact_.size(); ++i) {
-    if (cli::Expected::around(exact_[i], slack).admits(results.at(i))) continue;
+    const Type type = i < first_count ? first.type : spec_.types.bias;
+    if (admits(cli::Expected::around(exact_[i], slack), type, results.at(i))) continue;
     return concat("pass ", int(pass_), ": result ", i, " is ", std::to_string(results[i]), ", not ",
                   std::to_string(exact_[i]), ": ", spec_.text());
   }

@@ -15,21 +15,22 @@ class TrainingCase {
   // The two that the pass multiplies.
   std::array<cli::View, 2> factors() const;
   std::vector<cli::View> results() const;
+  Type type_of(const cli::View& tensor) const { return arena_.tensor_of(tensor).type; }
 
   const conv::TrainingLayer& layer() const { return layer_; }
   conv::TrainingCall call(int workers) const;
 
   // These give the results in logical order, the bias gradient last.
-  std::vector<float> run(int workers) const;
-  std::vector<float> run(const conv::Driver& driver, int workers) const;
+  std::vector<double> run(int workers) const;
+  std::vector<double> run(const conv::Driver& driver, int workers) const;
 
   std::vector<double> exact_results() const;
 
   // Describes the first result that is wrong, if any is.
-  std::string fault(const std::vector<float>& results, bool is_winograd) const;
+  std::string fault(const std::vector<double>& results, bool is_winograd) const;
 
  private:
-  std::vector<float> run(const std::function<void()>& compute) const;
+  std::vector<double> run(const std::function<void()>& compute) const;
 
   CaseSpec spec_;
   Pass pass_;
