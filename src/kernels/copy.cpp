@@ -250,6 +250,8 @@ class CopyWriter {
     const Address from = cursor.from + at.from;
     const Address to = cursor.to + at.to;
     prefetch_if_sparse(from, channels);
+    prefetch_if_blocked(from, spec_.from);
+    prefetch_if_blocked(to, spec_.to);
     if (spec_.moves_words()) return copy_words(from, to, channels * channel_.from);
     const int width = spec_.width(k_.lanes());
     const Stride next = channel_ * width;
@@ -280,6 +282,13 @@ class CopyWriter {
     for (int64_t i = 0; i < channels * channel_.from; i += kLineBytes) {
       k_.prefetch_l2(from + (i + kPixelsAhead * pixel_.from));
     }
+  }
+
+  // Nor does it follow a short run in each of many blocks.
+  void prefetch_if_blocked(Address at, const RunStrides& strides) {
+    constexpr int64_t kLinesAhead = 16;
+    if (strides.block == 1 || at.offset % kLineBytes != 0) return;
+    k_.prefetch_l2(at + kLinesAhead * kLineBytes);
   }
 
   void copy_words(Address from, Address to, int64_t bytes) {
@@ -413,8 +422,13 @@ class CopyWriter {
   Stride row_;
 };
 
+bool has_gaps_between_blocks(RunStrides strides) {
+  return strides.block > 1 && strides.channel != strides.block;
+}
+
 RunStrides within_block(RunStrides strides) {
-  return {strides.pixel, strides.block > 1 ? 1 : strides.channel, strides.row, strides.type};
+  if (strides.block > 1) strides.channel = strides.block;
+  return strides;
 }
 
 int64_t left_in_block(RunStrides strides, int64_t channel) {
@@ -432,7 +446,7 @@ Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrid
                int64_t usual_pixels, Conversion conversion, const Rescaling& rescaling,
                int64_t padding)
     : channels_(channels), from_(from), to_(to) {
-  if (from.block > 1 || to.block > 1) {
+  if (has_gaps_between_blocks(from) || has_gaps_between_blocks(to)) {
     const int64_t most = std::min({channels, left_in_block(from, 0), left_in_block(to, 0)});
     for (int64_t count = 1; count <= most; count *= 2) {
       parts_.emplace_back(target, count, within_block(from), within_block(to), usual_pixels,
@@ -440,7 +454,8 @@ Copier::Copier(const Target& target, int64_t channels, RunStrides from, RunStrid
     }
     return;
   }
-  if (channels == 1) from.channel = to.channel = 1;
+  if (channels == 1 || from.block > 1) from.channel = 1;
+  if (channels == 1 || to.block > 1) to.channel = 1;
   const CopySpec spec{channels, from, to, conversion, rescaling, padding};
   if (spec.is_contiguous() && from.pixel == channels && to.pixel == channels && spec.keeps_bits())
     return;

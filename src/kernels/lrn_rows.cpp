@@ -19,19 +19,22 @@ class RowWriter {
         arithmetic_(k, spec.formula, spec.stage >= LrnStage::terms, interleaves() ? 0 : 3),
         group_(even_block(ceil_div(spec.length, k.lanes()), most_vectors()) * k.lanes()),
         last_((spec.length - 1) / group_),
-        tap_bytes_{k.argument(offsetof(LrnRowArguments, tap_bytes)), spec.row_strides.taps} {
+        tap_bytes_{k.argument(offsetof(LrnRowArguments, tap_bytes)), spec.row_strides.taps,
+                   spec.types.taps} {
     const LrnRowSpec::RowStrides& strides = spec.row_strides;
-    to_ = follow(offsetof(LrnRowArguments, to), strides.to);
-    if (spec.stage >= LrnStage::output) x_ = follow(offsetof(LrnRowArguments, x), strides.x);
-    if (spec.stage >= LrnStage::terms) g_ = follow(offsetof(LrnRowArguments, g), strides.g);
+    to_ = follow(offsetof(LrnRowArguments, to), strides.to, spec.types.to);
+    if (spec.stage >= LrnStage::output)
+      x_ = follow(offsetof(LrnRowArguments, x), strides.x, spec.types.x);
+    if (spec.stage >= LrnStage::terms)
+      g_ = follow(offsetof(LrnRowArguments, g), strides.g, spec.types.g);
     if (spec.stage == LrnStage::terms) {
-      terms_ = follow(offsetof(LrnRowArguments, terms), strides.terms);
+      terms_ = follow(offsetof(LrnRowArguments, terms), strides.terms, Type::f32);
     }
     for (const LrnRowSpec::Prefetch& prefetch : spec.prefetches) {
       const size_t field =
           offsetof(LrnRowArguments, prefetched) + prefetch.pointer * sizeof(float*);
-      prefetched_.push_back(follow(field, prefetch.row_stride));
-      k.advance(prefetched_.back(), prefetch.distance * kFloatBytes);
+      prefetched_.push_back(follow(field, prefetch.row_stride, prefetch.type));
+      k.advance(prefetched_.back().at, prefetch.distance * size_of(prefetch.type));
     }
   }
 
@@ -54,16 +57,26 @@ class RowWriter {
  private:
   struct Cursor {
     Int at;
-    int64_t row_stride;
+    int64_t row_stride = 0;
+    Type type{};
   };
 
-  Int follow(size_t field, int64_t row_stride) {
-    return cursors_.emplace_back(Cursor{k_.argument(field), row_stride}).at;
+  Cursor follow(size_t field, int64_t row_stride, Type type) {
+    return cursors_.emplace_back(Cursor{k_.argument(field), row_stride, type});
+  }
+
+  jit::Address address(const Cursor& cursor, int64_t vector) const {
+    return cursor.at + vector * k_.lanes() * size_of(cursor.type);
+  }
+
+  Vec operand(const Cursor& cursor, int vector, int count) {
+    const jit::Address at = address(cursor, vector);
+    return cursor.type == Type::f32 ? k_.operand(at, count) : k_.load(at, count, cursor.type);
   }
 
   void pass(const Cursor& cursor, int64_t group) {
     const int64_t floats = group == last_ ? cursor.row_stride - last_ * group_ : group_;
-    k_.advance(cursor.at, floats * kFloatBytes);
+    k_.advance(cursor.at, floats * size_of(cursor.type));
   }
 
   bool has_powers() const {
@@ -93,16 +106,16 @@ class RowWriter {
     std::vector<Vec> sums(vectors(group));
     const Int table = k_.argument(offsetof(LrnRowArguments, taps));
     for (int tap = 0; tap < spec_.taps; ++tap) {
-      const Int from = k_.load_int(table + tap * int64_t{sizeof(float*)});
-      k_.advance(from, tap_bytes_.at);
+      const Cursor from{k_.load_int(table + tap * int64_t{sizeof(void*)}), 0, tap_bytes_.type};
+      k_.advance(from.at, tap_bytes_.at);
       for (int i = 0; i < vectors(group); ++i) {
-        const jit::Address at = from + i * k_.vector_bytes();
         const int count = lanes(group, i);
         if (spec_.squares) {
-          const Vec value = k_.load(at, count);
+          const Vec value = k_.load(address(from, i), count, from.type);
           sums[i] = tap == 0 ? value * value : fma(value, value, sums[i]);
         } else {
-          sums[i] = tap == 0 ? k_.load(at, count) : sums[i] + k_.operand(at, count);
+          sums[i] = tap == 0 ? k_.load(address(from, i), count, from.type)
+                             : sums[i] + operand(from, i, count);
         }
       }
     }
@@ -114,10 +127,10 @@ class RowWriter {
 
   void finish(int64_t group) {
     const auto finish_one = [&](int i) {
-      const int64_t bytes = i * k_.vector_bytes();
-      finish_vector(begun_[i], bytes, lanes(group, i));
-      if (bytes % kLineBytes != 0) return;
-      for (const Int pointer : prefetched_) k_.prefetch_l2(pointer + bytes);
+      finish_vector(begun_[i], i, lanes(group, i));
+      for (const Cursor& cursor : prefetched_) {
+        if (address(cursor, i).offset % kLineBytes == 0) k_.prefetch_l2(address(cursor, i));
+      }
     };
     if (interleaves()) {
       k_.interleave(vectors(group), finish_one);
@@ -127,9 +140,11 @@ class RowWriter {
     for (const Cursor& cursor : cursors_) pass(cursor, group);
   }
 
-  void finish_vector(Vec begun, int64_t bytes, int count) {
-    const auto at = [&](Int from) { return k_.operand(from + bytes, count); };
-    const auto store = [&](Int to, Vec value) { k_.store(to + bytes, value, count); };
+  void finish_vector(Vec begun, int vector, int count) {
+    const auto at = [&](const Cursor& from) { return operand(from, vector, count); };
+    const auto store = [&](const Cursor& to, Vec value) {
+      k_.store(address(to, vector), value, count, to.type);
+    };
     if (spec_.stage == LrnStage::sum) return store(to_, begun);
     if (spec_.stage == LrnStage::gradient) {
       const Vec x = at(x_);
@@ -148,12 +163,12 @@ class RowWriter {
   int64_t last_;   // That group's number.
   Cursor tap_bytes_;
   std::vector<Cursor> cursors_;  // These are a group behind the taps.
-  std::vector<Int> prefetched_;
+  std::vector<Cursor> prefetched_;
   std::vector<Vec> begun_;
-  Int x_;
-  Int g_;
-  Int to_;
-  Int terms_;
+  Cursor x_;
+  Cursor g_;
+  Cursor to_;
+  Cursor terms_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The stages of local response normalisation, over rows of adjacent floats. Each starts from s, the
+// The stages of local response normalisation, over rows of adjacent values. Each starts from s, the
 // sum of a few taps: arrays that a table points to, so that a window may run in any direction.
 #pragma once
 
@@ -21,17 +21,17 @@ enum class LrnStage {
 };
 
 struct LrnRowArguments {
-  const float* const* taps = nullptr;
+  const void* const* taps = nullptr;
   int64_t tap_bytes = 0;  // Added to each tap.
-  const float* x = nullptr;
-  const float* g = nullptr;
-  float* to = nullptr;
-  float* terms = nullptr;
+  const void* x = nullptr;
+  const void* g = nullptr;
+  void* to = nullptr;
+  void* terms = nullptr;
   int64_t rows = 1;  // At least 1.
-  std::array<const float*, 3> prefetched{};
+  std::array<const void*, 3> prefetched{};
 };
 
-// Distances are in floats.
+// Distances are in elements.
 struct LrnRowSpec {
   struct RowStrides {
     int64_t taps = 0;
@@ -41,9 +41,17 @@ struct LrnRowSpec {
     int64_t terms = 0;
   };
 
+  struct Types {
+    Type taps = Type::f32;
+    Type x = Type::f32;
+    Type g = Type::f32;
+    Type to = Type::f32;
+  };
+
   // Fetches, in step with the work, the rows that lie `distance` past one of `prefetched`.
   struct Prefetch {
     int pointer = 0;
+    Type type = Type::f32;
     int64_t distance = 0;
     int64_t row_stride = 0;
   };
@@ -54,6 +62,7 @@ struct LrnRowSpec {
   bool squares = false;  // s sums the taps' squares.
   int64_t length = 0;
   RowStrides row_strides{};
+  Types types{};
   std::vector<Prefetch> prefetches{};
 };
 

@@ -125,8 +125,10 @@ class StreamWriter {
   static constexpr int kX = 0;
   static constexpr int kG = 1;
   static constexpr int kTo = 2;
+  static constexpr int kHalf = 8;  // The smaller block, of which a vector may span two.
   static constexpr int64_t kCacheLinesAhead = 32;
   static constexpr int64_t kColumnsAhead = 3;
+  static constexpr int64_t kBlockLinesAhead = 8;
 
   // Steps in a short loop: whole rotations of the window, and in lanes whole cache lines too.
   int64_t unrolled() const { return spec_.window_in_lanes ? 6 : depths_.window; }
@@ -159,7 +161,7 @@ class StreamWriter {
       for (size_t i = 0; i < lines.size(); ++i) lines[i]->close_loop(slots[i], start + steps, now_);
       for (const int tensor : {kX, kG, kTo}) {
         const int64_t turn = offset(tensor, start + steps) - offset(tensor, start);
-        k_.advance(pointers_[tensor], (advanced[tensor] + turn - advanced_[tensor]) * kFloatBytes);
+        k_.advance(pointers_[tensor], advanced[tensor] + turn - advanced_[tensor]);
         advanced_[tensor] = advanced[tensor] + turns * turn;
       }
     });
@@ -176,11 +178,17 @@ class StreamWriter {
   }
 
   void write_load(int64_t i) {
-    k_.move_into(inputs_[i], k_.load(address(kX, i), lanes(i)));
+    k_.move_into(inputs_[i], load(kX, i));
     for (const int tensor : {kX, kG, kTo}) {
       if (tensor == kG && !spec_.backward) continue;
       if (!spec_.window_in_lanes) {
         k_.prefetch_l2(address(tensor, i) + kColumnsAhead * kLineBytes);
+      } else if (const int64_t block = spec_.blocks[tensor]; block > 1) {
+        for (int lane = 0; lane < lanes(i); lane += kHalf) {
+          if ((i % line_ * k_.lanes() + lane) % block != 0) continue;
+          // Not into L1, where the blocks of a pixel often share one set.
+          k_.prefetch_l2(address(tensor, i, lane) + kBlockLinesAhead * kLineBytes);
+        }
       } else if (i % line_ * k_.lanes() % kLineFloats == 0) {
         k_.prefetch_l1(address(tensor, i) + kCacheLinesAhead * kLineBytes);
       }
@@ -200,7 +208,7 @@ class StreamWriter {
       k_.move_into(scaled_[i], arithmetic_.scaled(powers, operand(kG, i)));
       k_.move_into(terms_[i], inside(arithmetic_.term(powers, scaled_[i], operand(kX, i)), i));
     } else {
-      k_.store(address(kTo, i), arithmetic_.scaled(powers, operand(kX, i)), lanes(i));
+      store(i, arithmetic_.scaled(powers, operand(kX, i)));
     }
   }
 
@@ -208,7 +216,7 @@ class StreamWriter {
     std::optional<Vec> sum;
     for_each_tap(terms_, i, spec_.after, spec_.before,
                  [&](Vec term) { sum = sum ? *sum + term : term; });
-    k_.store(address(kTo, i), arithmetic_.gradient(*sum, operand(kX, i), scaled_[i]), lanes(i));
+    store(i, arithmetic_.gradient(*sum, operand(kX, i), scaled_[i]));
   }
 
   // A lane past the line's end has a term of 0 times a power, which need not be finite.
@@ -239,17 +247,52 @@ class StreamWriter {
     return static_cast<int>(floats.size());
   }
 
-  int64_t offset(int tensor, int64_t i) const {
+  // In bytes.
+  int64_t offset(int tensor, int64_t i, int lane = 0) const {
     const int64_t stride = spec_.strides[tensor];
-    return spec_.window_in_lanes ? i / line_ * stride + i % line_ * k_.lanes()
-                                 : i / line_ * k_.lanes() + i % line_ * stride;
+    const int64_t size = size_of(spec_.types[tensor]);
+    if (!spec_.window_in_lanes) return (i / line_ * k_.lanes() + i % line_ * stride) * size;
+    const int64_t block = spec_.blocks[tensor];
+    const int64_t position = i % line_ * k_.lanes() + lane;
+    return (i / line_ * stride + position / block * spec_.block_strides[tensor] +
+            position % block) *
+           size;
   }
 
-  jit::Address address(int tensor, int64_t i) const {
-    return pointers_[tensor] + (offset(tensor, i) - advanced_[tensor]) * kFloatBytes;
+  jit::Address address(int tensor, int64_t i, int lane = 0) const {
+    return pointers_[tensor] + (offset(tensor, i, lane) - advanced_[tensor]);
   }
 
-  Vec operand(int tensor, int64_t i) { return k_.operand(address(tensor, i), lanes(i)); }
+  bool is_split(int tensor, int64_t i) const {
+    return spec_.blocks[tensor] == kHalf && lanes(i) > kHalf;
+  }
+
+  // That half of a, and then that of b.
+  Vec halves(Vec a, Vec b, int half) {
+    jit::Lanes pattern{};
+    for (int i = 0; i < k_.lanes(); ++i)
+      pattern[i] = i / kHalf * k_.lanes() + half * kHalf + i % kHalf;
+    return k_.shuffle(a, b, pattern);
+  }
+
+  Vec load(int tensor, int64_t i) {
+    const Type type = spec_.types[tensor];
+    if (!is_split(tensor, i)) return k_.load(address(tensor, i), lanes(i), type);
+    const Vec low = k_.load(address(tensor, i), kHalf, type);
+    return halves(low, k_.load(address(tensor, i, kHalf), lanes(i) - kHalf, type), 0);
+  }
+
+  Vec operand(int tensor, int64_t i) {
+    const bool is_plain = spec_.types[tensor] == Type::f32 && !is_split(tensor, i);
+    return is_plain ? k_.operand(address(tensor, i), lanes(i)) : load(tensor, i);
+  }
+
+  void store(int64_t i, Vec value) {
+    const Type type = spec_.types[kTo];
+    if (!is_split(kTo, i)) return k_.store(address(kTo, i), value, lanes(i), type);
+    k_.store(address(kTo, i), value, kHalf, type);
+    k_.store(address(kTo, i, kHalf), halves(value, value, 1), lanes(i) - kHalf, type);
+  }
 
   Builder& k_;
   const LrnStreamSpec& spec_;
@@ -269,7 +312,7 @@ class StreamWriter {
   DelayLine scaled_;
   int64_t now_ = 0;  // The vector that the first stage takes next.
   std::array<jit::Int, 3> pointers_;
-  std::array<int64_t, 3> advanced_{};  // How far they are from where they began, in floats.
+  std::array<int64_t, 3> advanced_{};  // How far they are from where they began, in bytes.
 };
 
 }  // namespace

@@ -12,7 +12,7 @@
 namespace tilefold::impl {
 
 // The input, the output's gradient if there is one, and the result.
-using LrnStreamArguments = std::array<float*, 3>;
+using LrnStreamArguments = std::array<void*, 3>;
 
 struct LrnStreamSpec {
   LrnFormula formula;
@@ -25,7 +25,12 @@ struct LrnStreamSpec {
   // Either the window's axis is contiguous, and a line is one run of it; or the other axis is, and
   // a line is a vector of that at each position of the window's.
   bool window_in_lanes = false;
-  std::array<int64_t, 3> strides{};  // Of the axis that is not contiguous, in floats.
+  std::array<int64_t, 3> strides{};  // Of the axis that is not contiguous, in elements.
+  std::array<Type, 3> types{};
+
+  // A window in the lanes may run through blocks of 8 or 16, which are this far apart.
+  std::array<int64_t, 3> blocks{1, 1, 1};
+  std::array<int64_t, 3> block_strides{};
 };
 
 bool fits_in_registers(const Target& target, const LrnStreamSpec& spec);

@@ -97,6 +97,12 @@ TEST(LrnApi, RefusesBadCallsAndChangesNothing) {
   expect_error("elements must not overlap", [&] {
     lrn(x, {result.values.data(), input.shape, {0, 5, 1}});
   });
+  expect_error("the input has type u8, but it must be f32, bf16 or f16", [&] {
+    lrn({{input.values.data(), Type::u8}, input.shape}, y);
+  });
+  expect_error("the output has type s32", [&] {
+    lrn(x, {{result.values.data(), Type::s32}, input.shape});
+  });
   expect_error("scratch has 8 bytes", [&] { lrn(x, y, {.scratch = scratch}); });
   expect_error("only post-ops take any", [&] { lrn(x, y, {.operands = x}); });
   expect_error("takes none", [&] { lrn.prepare(Pass::forward, x, x, y); });

@@ -8,7 +8,9 @@
 
 #include "cli/array.hpp"
 #include "ops/lrn/layer.hpp"
+#include "tests/reorder/laid_tensor.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/internal.hpp"
 #include "tests/support/property.hpp"
 
 namespace tilefold::impl::lrn {
@@ -80,55 +82,14 @@ class Definition {
   int64_t after_;
 };
 
-enum class Lay { first, last, sliced, spaced, reversed, batch_last };
-
-// A tensor that touches a guard page at one end, with poison in its gaps.
-class GuardedTensor {
- public:
-  GuardedTensor(const cli::Shape& shape, Lay lay, cli::GuardedBuffer::Edge edge)
-      : view_{nullptr, shape, shape} {
-    std::vector<size_t> order(shape.size());  // Innermost first.
-    std::iota(order.rbegin(), order.rend(), 0);
-    if (lay == Lay::last) std::rotate(order.begin(), order.end() - 2, order.end() - 1);
-    if (lay == Lay::batch_last) std::ranges::reverse(order);
-    int64_t stride = lay == Lay::spaced ? 2 : 1;
-    int64_t last = 0;
-    for (const size_t axis : order) {
-      view_.strides[axis] = lay == Lay::reversed ? -stride : stride;
-      last += stride * (shape[axis] - 1);
-      stride *= shape[axis] + (lay == Lay::sliced ? 1 : 0);
-    }
-    buffer_ = std::make_unique<cli::GuardedBuffer>((last + 1) * sizeof(float), edge);
-    view_.data = buffer_->floats() + (lay == Lay::reversed ? last : 0);
+Values rounded(Values values, Type type) {
+  for (double& value : values) {
+    uint32_t bits = 0;
+    write_value(&bits, type, float(value));
+    value = read_value(&bits, type);
   }
-
-  Tensor tensor() const {
-    Tensor tensor{view_.data, {static_cast<int>(view_.shape.size())}};
-    std::ranges::copy(view_.shape, tensor.shape.extents.begin());
-    std::ranges::copy(view_.strides, tensor.strides.begin());
-    return tensor;
-  }
-
-  void write(const Values& values) const {
-    const double* next = values.data();
-    cli::for_each_index(view_.shape, [&](const cli::Index& i) { view_[i] = float(*next++); });
-  }
-
-  // Puts the poison back, and so finds whatever was written beside the values.
-  Values take() const {
-    Values values;
-    cli::for_each_index(view_.shape, [&](const cli::Index& i) {
-      values.push_back(std::exchange(view_[i], std::bit_cast<float>(cli::kPoison)));
-    });
-    const auto is_poison = [](std::byte byte) { return byte == std::byte{0xff}; };
-    EXPECT_TRUE(buffer_->margin_intact() && std::ranges::all_of(buffer_->bytes(), is_poison));
-    return values;
-  }
-
- private:
-  cli::View view_;
-  std::unique_ptr<cli::GuardedBuffer> buffer_;
-};
+  return values;
+}
 
 struct Trial {
   Trial(const Settings& options, const cli::Shape& extents) : settings(options), shape(extents) {
@@ -140,11 +101,14 @@ struct Trial {
   }
 
   Values run(const Target& target, Pass pass, int workers = 1) const {
-    const std::array tensors{GuardedTensor(shape, lays[kInput], edge),
-                             GuardedTensor(shape, lays[kGradient], edge),
-                             GuardedTensor(shape, lays[kResult], edge)};
-    tensors[kInput].write(x);
-    tensors[kGradient].write(g);
+    const auto laid = [&](int which, const Values& values) {
+      LaidTensor tensor(to_shape(shape), {lays[which], types[which], blocks[which]}, edge);
+      for (size_t i = 0; i < values.size(); ++i) {
+        write_value(tensor.elements()[i], types[which], float(values[i]));
+      }
+      return tensor;
+    };
+    const std::array tensors{laid(kInput, x), laid(kGradient, g), laid(kResult, {})};
     Call call{pass, tensors[kInput].tensor(), {}, tensors[kResult].tensor()};
     if (pass == Pass::backward_data) call.grad_output = tensors[kGradient].tensor();
     const auto backwards = [](void*, int32_t count, Job job, void* argument) {
@@ -159,7 +123,18 @@ struct Trial {
     const cli::GuardedBuffer scratch(layer.scratch_bytes(empty));
     call.resources.scratch = scratch.bytes();
     layer.run(call);
-    return tensors[kResult].take();
+    Values result;
+    for (void* at : tensors[kResult].elements()) result.push_back(read_value(at, types[kResult]));
+    EXPECT_TRUE(tensors[kResult].was_written_cleanly()) << text(pass);
+    return result;
+  }
+
+  // Whether the result is the rounded one of the same values in f32, laid channels-first.
+  bool matches_plain_f32(const Target& target, Pass pass, int workers = 1) const {
+    Trial plain(settings, shape);
+    plain.x = rounded(x, types[kInput]);
+    plain.g = rounded(g, types[kGradient]);
+    return run(target, pass, workers) == rounded(plain.run(target, pass), types[kResult]);
   }
 
   // The first way in which a pass differs from the definition, if there is one.
@@ -188,8 +163,9 @@ struct Trial {
 
   std::string text(Pass pass) const {
     const auto [window, alpha, beta, k, region, convention] = settings;
-    return "pass, shape, layouts, window, alpha, beta, k, region, convention: " +
-           testing::PrintToString(std::tuple(int(pass), shape,
+    return concat(types[0], ", ", types[1], " and ", types[2]) +
+           "; pass, shape, blocks, layouts, window, alpha, beta, k, region, convention: " +
+           testing::PrintToString(std::tuple(int(pass), shape, blocks,
                                              std::array{int(lays[0]), int(lays[1]), int(lays[2])},
                                              window, alpha, beta, k, int(region), int(convention)));
   }
@@ -197,6 +173,8 @@ struct Trial {
   Settings settings;
   cli::Shape shape;
   PerTensor<Lay> lays{};
+  PerTensor<Type> types{Type::f32, Type::f32, Type::f32};
+  PerTensor<int64_t> blocks{1, 1, 1};
   cli::GuardedBuffer::Edge edge = cli::GuardedBuffer::Edge::end;
   Values x;
   Values g;
@@ -269,6 +247,35 @@ TEST_P(LrnPasses, GiveTheSameBitsForAnyWorkersAndLayouts) {
     trial.lays.fill(draw_lay());
     return trial.run(GetParam(), pass, int(draw(2, 7))) == first ? "" : trial.text(pass);
   });
+}
+
+TEST_P(LrnPasses, GiveTheSameValuesInAnyTypesAndBlocks) {
+  check_property(cases(100), []() -> std::string {
+    Trial trial = draw_trial(most_elements() / 2);
+    if (one_in(2)) trial.settings.beta = 0.75F;
+    const bool alike = one_in(2);
+    for (size_t i = 0; i < trial.types.size(); ++i) {
+      trial.types[i] = draw_from({Type::f32, Type::bf16, Type::f16});
+      trial.blocks[i] = alike && i > 0 ? trial.blocks[0] : draw_from({1, 8, 16});
+    }
+    const Pass pass = draw_from({Pass::forward, Pass::backward_data});
+    return trial.matches_plain_f32(GetParam(), pass, int(draw(1, 3))) ? "" : trial.text(pass);
+  });
+}
+
+// Conversions and blocks take registers too, and lines this long have loops inside.
+TEST_P(LrnPasses, FindRegistersForTypesAndBlocks) {
+  for (int64_t window = 1; window <= kMaxLrnTaps; window += is_native() ? 1 : 12) {
+    for (const int64_t block : {1, 8, 16}) {
+      Trial trial({.window = window, .alpha = 0.3F, .beta = window % 4 == 0 ? 0.6F : 0.75F},
+                  {1, window == 5 ? 443 : 43, 19});
+      trial.types.fill(Type::bf16);
+      trial.blocks.fill(block);
+      for (const Pass pass : {Pass::forward, Pass::backward_data}) {
+        EXPECT_TRUE(trial.matches_plain_f32(GetParam(), pass)) << trial.text(pass);
+      }
+    }
+  }
 }
 
 // Large enough for several tasks and a last one that is short, in every driver.

@@ -25,7 +25,7 @@ class Driver {
   virtual int64_t task_count() const = 0;
 
   // One worker's part. `scratch` is its own, and starts on a cache line.
-  virtual void work(const PerTensor<float*>& data, Team::Tasks tasks, float* scratch) const = 0;
+  virtual void work(const PerTensor<Pointer>& data, Team::Tasks tasks, float* scratch) const = 0;
 };
 
 // Each driver's floats of scratch suffice for a worker at any batch size and in any layout.

@@ -37,9 +37,9 @@ void validate_shapes(const Call& call) {
   if (call.grad_output) require_same("the output's gradient", *call.grad_output);
   require_same(result_name(call.pass), call.result);
   require_distinct_elements(call.result, result_name(call.pass));
-  for (const Tensor& tensor : call.tensors()) {
-    if (tensor.type != Type::f32 || tensor.block != 1) refuse("tensors must be plain f32");
-  }
+  require_real(call.input, "the input");
+  if (call.grad_output) require_real(*call.grad_output, "the output's gradient");
+  require_real(call.result, result_name(call.pass));
 }
 
 void validate_memory(const Call& call) {
@@ -95,14 +95,16 @@ void Layer::run(const Call& call) const {
   call.resources.require_scratch(plan->workspace.bytes());
   if (!plan->driver) return;
   validate_memory(call);
-  const PerTensor<float*> data{static_cast<float*>(call.input.data),
-                               static_cast<float*>(call.tensors()[kGradient].data),
-                               static_cast<float*>(call.result.data)};
+  PerTensor<Pointer> data;
+  std::ranges::transform(call.tensors(), data.begin(), [](const Tensor& tensor) {
+    return Pointer{tensor.data, tensor.type};
+  });
   plan->workspace.use(call.resources, [&](const Team& team, std::byte* start) {
     team.run(plan->driver->task_count(), [&](int worker, Team::Tasks tasks) {
       plan->driver->work(data, tasks, plan->scratch.in(plan->workspace.of_worker(worker, start)));
     });
   });
+  zero_channel_padding(call.result);
 }
 
 void Layer::prepare(const Call& call) const {

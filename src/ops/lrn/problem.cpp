@@ -13,8 +13,13 @@ bool has_window(const Settings& settings, int axis) {
 
 Axis make_axis(const Settings& settings, const PerTensor<Tensor>& tensors, int logical) {
   Axis axis{.extent = tensors[kInput].shape[logical], .logical = logical};
-  std::ranges::transform(tensors, axis.strides.begin(),
-                         [&](const Tensor& tensor) { return tensor.strides[logical]; });
+  for (size_t t = 0; t < tensors.size(); ++t) {
+    const int64_t block = logical == 1 ? tensors[t].block : 1;
+    const int64_t stride = tensors[t].strides[logical];
+    const bool is_one_run = block > 1 && (axis.extent <= block || stride == block);
+    axis.strides[t] = is_one_run ? 1 : stride;
+    axis.blocks[t] = is_one_run ? 1 : block;
+  }
   if (has_window(settings, logical)) {
     const auto reach = [&](Convention longer_here) {
       const int64_t others = settings.window - (settings.convention == longer_here ? 0 : 1);
@@ -28,7 +33,7 @@ Axis make_axis(const Settings& settings, const PerTensor<Tensor>& tensors, int l
 
 bool continues(const Axis& inner, const Axis& outer) {
   const auto follows = [&](int64_t stride, int64_t next) { return stride * inner.extent == next; };
-  return inner.halo() == 0 && outer.halo() == 0 &&
+  return inner.halo() == 0 && outer.halo() == 0 && !inner.is_blocked() && !outer.is_blocked() &&
          std::ranges::equal(inner.strides, outer.strides, follows);
 }
 
@@ -42,11 +47,12 @@ Problem make_problem(const Settings& settings, Pass pass, const PerTensor<Tensor
     if (shape[i] > 1) axes.push_back(make_axis(settings, tensors, i));
     if (has_window(settings, i)) scale /= static_cast<double>(settings.window);
   }
-  std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(axis.strides[kResult]); });
+  std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(axis.step(kResult)); });
 
   Problem problem{.axes = {},
                   .formula = {static_cast<float>(scale), settings.beta, settings.k},
                   .backward = pass == Pass::backward_data};
+  std::ranges::transform(tensors, problem.types.begin(), &Tensor::type);
   int count = 0;
   for (const Axis& axis : axes) {
     if (count > 0 && shape.elements() > 0 && continues(problem.axes[count - 1], axis)) {

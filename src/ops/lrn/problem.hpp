@@ -30,6 +30,14 @@ constexpr int kResult = 2;
 template <class T>
 using PerTensor = std::array<T, 3>;
 
+// A pointer to elements of any type.
+struct Pointer {
+  void* address = nullptr;
+  Type type = Type::f32;
+
+  Pointer operator+(int64_t count) const { return {moved(address, count * size_of(type)), type}; }
+};
+
 // Vectors along a shorter axis would be so empty that a transposition costs less.
 constexpr int64_t kShortestRow = 8;
 
@@ -38,10 +46,13 @@ struct Axis {
   int64_t before = 0;  // The window's reach, cut to what can lie inside the axis.
   int64_t after = 0;
   PerTensor<int64_t> strides{};
-  int logical = 0;  // Its place in the shape.
+  PerTensor<int64_t> blocks{1, 1, 1};  // Where there are any, the stride is between them.
+  int logical = 0;                     // Its place in the shape.
 
   int64_t halo() const { return before + after; }
   int64_t taps() const { return halo() + 1; }
+  bool is_blocked() const { return blocks != PerTensor<int64_t>{1, 1, 1}; }
+  int64_t step(int tensor) const { return blocks[tensor] > 1 ? 1 : strides[tensor]; }
 };
 
 using Axes = std::array<Axis, kMaxRank>;
@@ -53,11 +64,12 @@ struct Problem {
   Axes axes;
   LrnFormula formula;
   bool backward = false;
+  PerTensor<Type> types{};
 
-  // Whether vectors can run along the first axis of every tensor as it lies.
+  // Whether vectors can run along the first axis of every tensor as it lies, up to a block's end.
   bool has_contiguous_rows() const {
-    return axes[0].extent >= kShortestRow &&
-           axes[0].strides == PerTensor<int64_t>{1, backward ? 1 : 0, 1};
+    return axes[0].extent >= kShortestRow && axes[0].step(kInput) == 1 &&
+           axes[0].step(kResult) == 1 && (!backward || axes[0].step(kGradient) == 1);
   }
 };
 

@@ -20,7 +20,10 @@ LrnStreamSpec stream_spec(const Problem& problem, int64_t width) {
           .extent = window.extent,
           .width = width,
           .window_in_lanes = cut_axis(problem) == 1,
-          .strides = problem.axes[1].strides};
+          .strides = problem.axes[1].strides,
+          .types = problem.types,
+          .blocks = window.blocks,
+          .block_strides = window.strides};
 }
 
 // Going down a column touches a new cache line at every step, which no hardware prefetcher follows.
@@ -31,7 +34,8 @@ bool suits_columns(const Problem& problem, const Target& target) {
   constexpr int64_t kMostRows = 512;
   int64_t floats = 1;
   for (const Axis& axis : problem.axes) floats *= axis.extent;
-  const int64_t stride = problem.axes[1].strides[kInput];
+  const int64_t stride =
+      problem.axes[1].strides[kInput] * size_of(problem.types[kInput]) / kFloatBytes;
   return target.lanes == kLineFloats && floats <= kMostFloats &&
          problem.axes[1].extent <= kMostRows && stride == unaliased_stride(stride);
 }
@@ -59,18 +63,19 @@ class Streams : public Driver {
     return count;
   }
 
-  void work(const PerTensor<float*>& data, Team::Tasks tasks, float* /*scratch*/) const override {
+  void work(const PerTensor<Pointer>& data, Team::Tasks tasks, float* /*scratch*/) const override {
     for (int64_t task = 0; tasks.take(task);) {
-      PerTensor<float*> start = data;
+      PerTensor<Pointer> start = data;
       const auto move = [&](const Axis& axis, int64_t position) {
-        for (size_t t = 0; t < start.size(); ++t) start[t] += position * axis.strides[t];
+        for (size_t t = 0; t < start.size(); ++t) start[t] = start[t] + position * axis.strides[t];
       };
       const int64_t block = task % blocks_;
       move(axes_[cut_], block * block_);
       for (int64_t i = 2, rest = task / blocks_; rest > 0; rest /= axes_[i++].extent) {
         move(axes_[i], rest % axes_[i].extent);
       }
-      (block == blocks_ - 1 ? last_ : whole_)(start);
+      (block == blocks_ - 1 ? last_ : whole_)(
+          {start[kInput].address, start[kGradient].address, start[kResult].address});
     }
   }
 
@@ -89,6 +94,7 @@ bool can_stream(const Problem& problem, const Target& target) {
   const int window = 1 - cut_axis(problem);
   for (int i = 0; i < kMaxRank; ++i) {
     if (i != window && problem.axes[i].halo() > 0) return false;
+    if (problem.axes[i].is_blocked() && (i != window || window != 0)) return false;
   }
   if (problem.axes[window].taps() > kMaxLrnTaps) return false;  // Those add in another order.
   // A general power is one long chain, which the other drivers overlap better.

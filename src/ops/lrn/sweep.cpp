@@ -40,7 +40,7 @@ class Sweep : public Driver {
     return count;
   }
 
-  void work(const PerTensor<float*>& data, Team::Tasks tasks, float* scratch) const override {
+  void work(const PerTensor<Pointer>& data, Team::Tasks tasks, float* scratch) const override {
     std::fill_n(scratch, strip_, 0.F);
     for (int64_t task = 0; tasks.take(task);) {
       const Kernels& kernels = task % strips_ == strips_ - 1 ? last_ : whole_;
@@ -59,14 +59,16 @@ class Sweep : public Driver {
     LrnRowKernel gradient;
   };
 
-  using Taps = std::array<const float*, kMaxLrnTaps>;
+  using Taps = std::array<const void*, kMaxLrnTaps>;
 
   struct Strip {
-    PerTensor<float*> start;
+    PerTensor<Pointer> start;
     const Axis& axis;
     float* scratch;  // A row of zeros, and then the ring.
 
-    float* row(int tensor, int64_t i) const { return start[tensor] + i * axis.strides[tensor]; }
+    void* row(int tensor, int64_t i) const {
+      return (start[tensor] + i * axis.strides[tensor]).address;
+    }
     float* terms(int64_t i) const {
       return scratch + (1 + 2 * (i - quotient(i, axis.taps()) * axis.taps())) * kRingStride;
     }
@@ -90,22 +92,30 @@ class Sweep : public Driver {
     const auto taps = static_cast<int>(swept_.taps());
     LrnRowSpec spec{backward_ ? LrnStage::terms : LrnStage::output, problem.formula, taps, true,
                     length};
+    const auto [x, g, result] = problem.types;
+    spec.types = {x, x, g, backward_ ? Type::f32 : result};
     const auto prefetch = [&](int tensor, int64_t rows) {
-      spec.prefetches.push_back({tensor, (rows + 1) * swept_.strides[tensor]});
+      spec.prefetches.push_back(
+          {tensor, problem.types[tensor], (rows + 1) * swept_.strides[tensor]});
     };
     prefetch(kInput, swept_.after);
     prefetch(kResult, backward_ ? -swept_.before : 0);
     if (!backward_) return {generate_lrn_rows(target, spec), {}};
     prefetch(kGradient, 0);
-    return {generate_lrn_rows(target, spec),
-            generate_lrn_rows(target, {LrnStage::gradient, problem.formula, taps, false, length})};
+    return {generate_lrn_rows(target, spec), generate_lrn_rows(target, {LrnStage::gradient,
+                                                                        problem.formula,
+                                                                        taps,
+                                                                        false,
+                                                                        length,
+                                                                        {},
+                                                                        {.x = x, .to = result}})};
   }
 
-  PerTensor<float*> start_of(int64_t task, PerTensor<float*> data) const {
+  PerTensor<Pointer> start_of(int64_t task, PerTensor<Pointer> data) const {
     for (int i = 0; i < kMaxRank; ++i) {
       const int64_t count = i == 0 ? strips_ : others_[i].extent;
       const int64_t position = task % count * (i == 0 ? strip_ : 1);
-      for (size_t t = 0; t < data.size(); ++t) data[t] += position * others_[i].strides[t];
+      for (size_t t = 0; t < data.size(); ++t) data[t] = data[t] + position * others_[i].strides[t];
       task /= count;
     }
     return data;
@@ -113,8 +123,8 @@ class Sweep : public Driver {
 
   void run_forward(const Kernels& kernels, const Strip& strip) const {
     for (int64_t i = 0; i < swept_.extent; ++i) {
-      const float* x = strip.row(kInput, i);
-      float* y = strip.row(kResult, i);
+      const void* x = strip.row(kInput, i);
+      void* y = strip.row(kResult, i);
       kernels.normalise(
           {.taps = strip.inputs_around(i).data(), .x = x, .to = y, .prefetched = {x, nullptr, y}});
     }
@@ -124,8 +134,8 @@ class Sweep : public Driver {
   void run_backward(const Kernels& kernels, const Strip& strip) const {
     for (int64_t i = 0; i < swept_.extent + swept_.before; ++i) {
       if (i < swept_.extent) {
-        const float* x = strip.row(kInput, i);
-        const float* g = strip.row(kGradient, i);
+        const void* x = strip.row(kInput, i);
+        const void* g = strip.row(kGradient, i);
         kernels.normalise({.taps = strip.inputs_around(i).data(),
                            .x = x,
                            .g = g,
@@ -157,6 +167,7 @@ class Sweep : public Driver {
 
 bool can_sweep(const Problem& problem) {
   return problem.has_contiguous_rows() && !has_halo(problem.axes[0]) &&
+         std::ranges::none_of(problem.axes, &Axis::is_blocked) &&
          std::ranges::count_if(problem.axes, has_halo) == 1 &&
          std::ranges::find_if(problem.axes, has_halo)->taps() <= kMaxLrnTaps;
 }

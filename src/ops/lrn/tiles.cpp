@@ -17,24 +17,38 @@ enum Array { kPaddedInput, kStagedResult, kPaddedTerms, kScaledGradient, kStaged
 
 int own_arrays(const Problem& problem) { return problem.backward ? kArrays : kPaddedTerms; }
 
+// How a tensor or an array lies along the tiling's axes, of which one may be blocked.
+struct Strides {
+  Index between{};
+  int blocked_axis = 0;
+  int64_t block = 1;
+
+  int64_t offset(const Index& index) const {
+    int64_t elements = 0;
+    for (int i = 0; i < kMaxRank; ++i) elements += index[i] * between[i];
+    if (block == 1) return elements;
+    const int64_t at = index[blocked_axis];
+    return elements + (quotient(at, block) - at) * between[blocked_axis] + (at & (block - 1));
+  }
+  int64_t block_of(int axis) const { return axis == blocked_axis ? block : 1; }
+  int64_t step(int axis) const { return block_of(axis) > 1 ? 1 : between[axis]; }
+};
+
 // A tensor, or an array that holds a box of one, addressed by positions in the tensor.
 class View {
  public:
-  View(float* data, const Index& strides, const Index& origin = {})
-      : data_(data), strides_(&strides), origin_(offset(origin)) {}
+  View(Pointer data, const Strides& strides, const Index& origin = {})
+      : data_(data), strides_(&strides), origin_(strides.offset(origin)) {}
 
-  float* data() const { return data_; }
-  float* operator[](const Index& index) const { return data_ + (offset(index) - origin_); }
-
-  int64_t offset(const Index& index) const {
-    int64_t floats = 0;
-    for (int i = 0; i < kMaxRank; ++i) floats += index[i] * (*strides_)[i];
-    return floats;
+  const Strides& strides() const { return *strides_; }
+  float* floats() const { return static_cast<float*>(data_.address); }
+  void* operator[](const Index& index) const {
+    return (data_ + (strides_->offset(index) - origin_)).address;
   }
 
  private:
-  float* data_;
-  const Index* strides_;
+  Pointer data_;
+  const Strides* strides_;
   int64_t origin_;
 };
 
@@ -50,16 +64,32 @@ void for_each_plane(const Box& box, const Visit& visit) {
 }
 
 void copy_box(const Copier& copier, const View& from, const View& to, const Box& box) {
-  for_each_plane(box, [&](const Index& i) { copier(from[i], to[i], box.size(1)); });
+  const int64_t block = std::max(from.strides().block_of(1), to.strides().block_of(1));
+  for_each_plane(box, [&](Index i) {
+    while (i[1] < box.end[1]) {  // A copier crosses blocks only along the first axis.
+      const int64_t end = block > 1 ? std::min(round_up(i[1] + 1, block), box.end[1]) : box.end[1];
+      copier(from[i], to[i], end - i[1], 1, i[0]);
+      i[1] = end;
+    }
+  });
 }
 
 class Tiles : public Driver {
  public:
   Tiles(const Problem& problem, const Target& target)
-      : problem_(problem), tiling_(problem), squares_(target, tiling_, true) {
+      : problem_(problem),
+        tiling_(problem),
+        array_strides_{tiling_.array_strides},
+        squares_(target, tiling_, true) {
     if (problem.backward) terms_.emplace(target, tiling_, false);
     for (int i = 0; i < kMaxRank; ++i) {
-      for (size_t t = 0; t < strides_.size(); ++t) strides_[t][i] = tiling_.axes[i].strides[t];
+      const Axis& axis = tiling_.axes[i];
+      for (size_t t = 0; t < strides_.size(); ++t) {
+        strides_[t].between[i] = axis.strides[t];
+        if (axis.blocks[t] == 1) continue;
+        strides_[t].blocked_axis = i;
+        strides_[t].block = axis.blocks[t];
+      }
     }
     const int64_t columns = tiling_.counts[0];
     for (const int64_t column : {int64_t{0}, int64_t{1}, columns - 2, columns - 1}) {
@@ -79,7 +109,7 @@ class Tiles : public Driver {
 
   int64_t task_count() const override { return ceil_div(tiling_.tiles, tiles_in_task()); }
 
-  void work(const PerTensor<float*>& data, Team::Tasks tasks, float* scratch) const override {
+  void work(const PerTensor<Pointer>& data, Team::Tasks tasks, float* scratch) const override {
     std::optional<Index> zeroed_for;
     for (int64_t task = 0; tasks.take(task);) {
       const Range tiles = nth_block(tiling_.tiles, tiles_in_task(), task);
@@ -103,7 +133,14 @@ class Tiles : public Driver {
   };
 
   int64_t tiles_in_task() const { return ceil_div(kTaskFloats, tiling_.array_floats); }
-  bool is_contiguous(int tensor) const { return strides_[tensor][0] == 1; }
+
+  // Whether a kernel can take a plane of any tile where it lies.
+  bool is_contiguous(int tensor) const {
+    const Strides& strides = strides_[tensor];
+    if (strides.step(0) != 1 || strides.block_of(1) > 1) return false;
+    return strides.block_of(0) == 1 ||
+           (strides.block == tiling_.size[0] && tiling_.axes[0].halo() == 0);
+  }
 
   // Tiles that agree in this have their zeros in the same places.
   Index kind_of_padding(const Index& place) const {
@@ -118,14 +155,20 @@ class Tiles : public Driver {
     const int64_t row = tiling_.array_strides[1];
     Kernels kernels;
     const auto stage = [&](int tensor, const Box& box) {
-      RunStrides from{strides_[tensor][1], strides_[tensor][0]};
+      const Strides& strides = strides_[tensor];
+      RunStrides from{strides.step(1), strides.between[0], 0, problem_.types[tensor],
+                      strides.block_of(0)};
+      if (is_contiguous(tensor)) from.channel = from.block = 1;
       RunStrides to{row, 1};
       if (tensor == kResult) std::swap(from, to);
       kernels.copiers[tensor].emplace(target, box.size(0), from, to, tiling_.size[1]);
       return row;
     };
     const auto row_of = [&](int tensor, const Box& box) {
-      return is_contiguous(tensor) ? strides_[tensor][1] : stage(tensor, box);
+      return is_contiguous(tensor) ? strides_[tensor].between[1] : stage(tensor, box);
+    };
+    const auto type_of = [&](int tensor) {
+      return is_contiguous(tensor) ? problem_.types[tensor] : Type::f32;
     };
     const auto finish = [&](const WindowSum& sum, LrnStage last, const Box& box, int64_t g_row,
                             int64_t to_row) {
@@ -134,6 +177,8 @@ class Tiles : public Driver {
       spec.formula = problem_.formula;
       spec.length = box.size(0);
       spec.row_strides = {.taps = row, .x = row, .g = g_row, .to = to_row, .terms = row};
+      (last == LrnStage::terms ? spec.types.g : spec.types.to) =
+          type_of(last == LrnStage::terms ? kGradient : kResult);
       if (last != LrnStage::gradient) spec.prefetches = prefetches();
       return generate_lrn_rows(target, spec);
     };
@@ -153,10 +198,13 @@ class Tiles : public Driver {
   std::vector<LrnRowSpec::Prefetch> prefetches() const {
     int cut = 0;
     while (cut < kMaxRank - 1 && tiling_.counts[cut] == 1) ++cut;
+    Index next{};
+    next[cut] = tiling_.size[cut];
     std::vector<LrnRowSpec::Prefetch> list;
     for (const int tensor : {kInput, kGradient, kResult}) {
       if (!is_contiguous(tensor)) continue;
-      list.push_back({tensor, tiling_.size[cut] * strides_[tensor][cut], strides_[tensor][1]});
+      const Strides& strides = strides_[tensor];
+      list.push_back({tensor, problem_.types[tensor], strides.offset(next), strides.between[1]});
     }
     return list;
   }
@@ -169,11 +217,11 @@ class Tiles : public Driver {
     return scratch + which * (tiling_.array_floats + kLineFloats) + (-zeros & (kLineFloats - 1));
   }
 
-  void run(const Tile& tile, const Kernels& kernels, const PerTensor<float*>& data,
+  void run(const Tile& tile, const Kernels& kernels, const PerTensor<Pointer>& data,
            float* scratch) const {
     const auto tensor = [&](int which) { return View(data[which], strides_[which]); };
     const auto held = [&](Array which, const Index& origin) {
-      return View(array(scratch, which), tiling_.array_strides, origin);
+      return View({array(scratch, which)}, array_strides_, origin);
     };
     const auto& [input_copier, gradient_copier, result_copier] = kernels.copiers;
     const View x = held(kPaddedInput, tile.input_origin);
@@ -182,10 +230,11 @@ class Tiles : public Driver {
     // Sums the windows in `padded`, and runs the kernel that ends that on each plane of the box.
     const auto finish = [&](const WindowSum& sum, const View& padded, const LrnRowKernel& kernel,
                             const Box& box, const View& g, const View& to, const View& terms) {
-      const WindowSum::Taps taps = sum.run(padded.data(), array(scratch, own_arrays(problem_)));
+      const WindowSum::Taps taps = sum.run(padded.floats(), array(scratch, own_arrays(problem_)));
       for_each_plane(box, [&](const Index& i) {
         kernel({.taps = taps.data(),
-                .tap_bytes = (x.offset(i) - x.offset(box.begin)) * kFloatBytes,
+                .tap_bytes =
+                    (array_strides_.offset(i) - array_strides_.offset(box.begin)) * kFloatBytes,
                 .x = x[i],
                 .g = g[i],
                 .to = to[i],
@@ -212,7 +261,8 @@ class Tiles : public Driver {
 
   Problem problem_;
   Tiling tiling_;
-  PerTensor<Index> strides_{};
+  PerTensor<Strides> strides_{};
+  Strides array_strides_;
   WindowSum squares_;
   std::optional<WindowSum> terms_;      // Backward only.
   std::map<int64_t, Kernels> kernels_;  // By the first column of their kind.

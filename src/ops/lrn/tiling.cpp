@@ -38,6 +38,8 @@ Index choose_size(const Problem& problem) {
     volume /= padded(axis, least_size(axis), problem.backward);
     const int64_t room = capacity(problem) / volume;
     size[i] = axis.extent;
+    // A tile that keeps within a block is read and written where it lies.
+    if (i == 0 && axis.halo() == 0 && axis.blocks[kResult] > 1) size[i] = axis.blocks[kResult];
     if (padded(axis, size[i], problem.backward) > room) {
       size[i] = room - (problem.backward ? 2 : 1) * axis.halo();
       if (i == 0 && size[i] > kLineFloats) size[i] -= size[i] % kLineFloats;

@@ -13,7 +13,7 @@ namespace tilefold::impl::lrn {
 
 class WindowSum {
  public:
-  using Taps = std::array<const float*, kMaxLrnTaps>;
+  using Taps = std::array<const void*, kMaxLrnTaps>;
 
   // The arrays that `run` needs beside its input.
   static int spare_arrays(const Problem& problem);
