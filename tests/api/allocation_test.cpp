@@ -62,8 +62,11 @@ TEST(PreparedCall, InNarrowTypesAllocatesNothingWhateverTheScales) {
   const std::vector<float> scales(40, 0.5F);
   const std::vector<int32_t> zero_points(24, 9);
   for (const Type type : {Type::s8, Type::bf16, Type::f16}) {
-    for (const Layout layout : {Layout::channels_last, Layout::blocked16}) {
-      const Conv conv({{memory.weights.values.data(), type}, memory.weights.shape}, {.padding = 1});
+    for (const auto& [layout, algorithm] : {std::pair{Layout::channels_last, Algorithm::direct},
+                                            {Layout::blocked16, Algorithm::direct},
+                                            {Layout::channels_last, Algorithm::winograd}}) {
+      const Conv conv({{memory.weights.values.data(), type}, memory.weights.shape},
+                      {.padding = 1, .algorithm = algorithm});
       const ConstTensor x({memory.input.values.data(), type}, memory.input.shape, layout);
       const Tensor y({memory.output.values.data(), type}, memory.output.shape, layout);
       const Call common{.input = {1.F, 0}, .weights = {1.F}, .output = {1.F, 0}};

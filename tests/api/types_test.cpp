@@ -105,9 +105,6 @@ TEST(Errors, InTypedWeightsAndSums) {
   expect_error("or a sum might not fit 32 bits", [&] {
     const Conv conv({lowest.data(), {1, 65794, 1}});
   });
-  expect_error("needs f32, bf16 or f16 weights, but they are s8", [&] {
-    const Conv conv({lowest.data(), {8, 8, 3, 3}}, {.algorithm = Algorithm::winograd});
-  });
   expect_error("only activations may be blocked", [&] {
     const Conv conv({lowest.data(), {8, 8, 3, 3}, Layout::blocked8});
   });

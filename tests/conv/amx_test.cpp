@@ -1,6 +1,8 @@
 // What AMX asks of the operating system, and what it leaves behind.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <csignal>
-#include <fstream>
 
 #include "jit/kernel.hpp"
 #include "tests/support/backends.hpp"
@@ -14,11 +16,11 @@ namespace {
 class Amx : public testing::TestWithParam<Target> {
  protected:
   void SetUp() override {
-    std::ifstream cpuinfo("/proc/cpuinfo");
-    for (std::string word; cpuinfo >> word;) {
-      if (word == "amx_tile") return;
-    }
-    GTEST_SKIP() << "this CPU lacks amx";
+    constexpr int kGetSupported = 0x1021;
+    constexpr int kTileData = 18;
+    uint64_t features = 0;
+    syscall(SYS_arch_prctl, kGetSupported, &features);
+    if ((features >> kTileData & 1) == 0) GTEST_SKIP() << "this CPU or kernel lacks amx";
   }
 
   static std::string fault_on(const Cpu& cpu, const CaseTypes& types) {

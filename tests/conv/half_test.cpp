@@ -75,7 +75,7 @@ TEST_P(Halves, NewWeightsReplaceEveryForm) {
   });
 }
 
-ON_ALL_TYPED_BACKENDS(Halves);
+ON_ALL_REAL_BACKENDS(Halves);
 
 }  // namespace
 }  // namespace tilefold::impl

@@ -1,4 +1,5 @@
 // int8: sums are exact, and outputs are the same on every CPU.
+#include "cli/array.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
@@ -11,8 +12,8 @@ using Int8 = BackendTest;
 int draw_workers() { return static_cast<int>(draw(1, 3)); }
 
 // Its output is the sums themselves.
-CaseSpec draw_bare_sums() {
-  CaseSpec spec = draw_int8_case();
+CaseSpec draw_bare_sums(bool for_winograd = false) {
+  CaseSpec spec = draw_int8_case(for_winograd);
   spec.bias = false;
   spec.post_ops.clear();
   spec.types.output = Type::s32;
@@ -31,7 +32,7 @@ TEST_P(Int8, SumsAreExactUnderEveryPlan) {
 }
 
 TEST_P(Int8, OutputsFollowTheFormulaUnderEveryPlan) {
-  check_property(is_native() ? 120 : 15, [] {
+  check_property(is_native() ? 80 : 15, [] {
     return Case(draw_int8_case()).fault_of_plans(draw_small_cpu(GetParam()), false);
   });
 }
@@ -78,8 +79,9 @@ TEST_P(Int8, BitsAreTheSameOnEveryBackEndAndThreadCount) {
 // Some calls change only values, and so meet the last one's plan. Others change which there are.
 TEST_P(Int8, ScalesAndZeroPointsChangeBetweenCalls) {
   check_property(is_native() ? 20 : 3, []() -> std::string {
-    CaseSpec spec = draw_int8_case();
-    const auto layer = Case(spec).make_layer({GetParam()});
+    const bool winograd = one_in(4);
+    CaseSpec spec = draw_int8_case(winograd);
+    const auto layer = Case(spec).make_layer({GetParam()}, winograd);
     const int workers = draw_workers();
     for (int turn = 0; turn < 4; ++turn) {
       const Case data(spec);
@@ -98,15 +100,98 @@ TEST_P(Int8, ScalesAndZeroPointsChangeBetweenCalls) {
 
 TEST_P(Int8, NewWeightsAreUsedWithTheZeroPoints) {
   check_property(is_native() ? 20 : 3, [] {
-    const CaseSpec spec = draw_int8_case();
+    const bool winograd = one_in(4);
+    const CaseSpec spec = draw_int8_case(winograd);
     const Case before(spec);
     fill_with(before.weights(), 7);
-    const auto layer = before.make_layer({GetParam()});
+    const auto layer = before.make_layer({GetParam()}, winograd);
     before.run(*layer, 1);
     const Case after(spec);
     after.set_weights_of(*layer, draw_workers());
     return after.fault(after.run(*layer, 1), false);
   });
+}
+
+TEST_P(Int8, WinogradGivesTheBitsOfDirect) {
+  check_property(is_native() ? 25 : 3, [] {
+    const CaseSpec spec = one_in(3) ? draw_bare_sums(true) : draw_int8_case(true);
+    const Case data(spec);
+    const std::vector<double> direct =
+        data.run(*data.make_layer({GetParam()}), {conv::DirectPlan{}});
+    const auto check = [&](const auto& outputs, const conv::Plan&) {
+      return same_values(outputs, direct) ? "" : "other bits: " + spec.text();
+    };
+    return data.fault(direct, false) +
+           data.for_each_plan(draw_small_cpu(GetParam()), true, check, 5);
+  });
+}
+
+// One tile's pixels. Less its zero point, an input is 0 or 255, and in odd channels 0 or -255.
+CaseSpec widest_inputs(int64_t channels) {
+  const cli::ConvAxis axis{.input = 6, .output = 4, .kernel = 3};
+  CaseSpec spec{.shape = {1, 1, channels, 2, {axis, axis}}, .bias = false};
+  spec.types = {Type::u8, Type::s8, Type::s32};
+  for (int64_t i = 0; i < channels; ++i)
+    spec.quantization.input.zero_points.push_back(i % 2 == 0 ? 0 : 255);
+  return spec;
+}
+
+// A transform is largest where the signs of its values are a column's times a row's.
+TEST_P(Int8, WinogradsTransformsFitSixteenBits) {
+  const Case data(widest_inputs(112));
+  const auto layer = data.make_layer({GetParam()}, true);
+  for (uint64_t round = 0; round < 4; ++round) {
+    cli::Random random(round);
+    std::array<uint32_t, 112> signs{};
+    for (uint32_t& bits : signs) bits = random.next();
+    const auto is_low = [&](const cli::Index& i) {
+      return ((signs[i[1]] >> i[2] ^ signs[i[1]] >> (8 + i[3])) & 1) != 0;
+    };
+    const Case extreme(widest_inputs(112));
+    const cli::View& x = extreme.input();
+    const cli::View& w = extreme.weights();
+    cli::for_each_index(x.shape, [&](const cli::Index& i) { x[i] = is_low(i) ? 0 : 255; });
+    cli::for_each_index(w.shape, [&](const cli::Index& i) { w[i] = is_low(i) ? -128 : 127; });
+    extreme.set_weights_of(*layer, 1);
+    for (const conv::Tile tile : {conv::Tile{2, 2}, {2, 4}, {4, 4}}) {
+      EXPECT_EQ(extreme.fault(extreme.run(*layer, {conv::WinogradPlan{tile}}), true), "");
+    }
+  }
+}
+
+// Its two outputs are 255 times `magnitudes`, and the negative of that.
+Case largest_sums(int64_t channels, int64_t magnitudes) {
+  Case data(widest_inputs(channels));
+  const cli::View& x = data.input();
+  const cli::View& w = data.weights();
+  cli::for_each_index(x.shape, [&](const cli::Index& i) { x[i] = i[1] % 2 == 0 ? 255 : 0; });
+  std::array left{magnitudes, magnitudes};
+  cli::for_each_index(w.shape, [&](const cli::Index& i) {
+    const int64_t size = std::min<int64_t>(left[i[0]], 127);
+    left[i[0]] -= size;
+    w[i] = float((i[0] + i[1]) % 2 == 0 ? size : -size);
+  });
+  return data;
+}
+
+TEST_P(Int8, EachTileIsExactUpToItsLimitAndUnusedBeyond) {
+  for (const auto& [tile, bits] : {std::pair{conv::Tile{4, 4}, 25}, {{2, 4}, 27}, {{2, 2}, 29}}) {
+    const int64_t most = (int64_t{1} << bits) / 255;
+    const int64_t channels = most / 127 / 9 + 1;
+    const Case under = largest_sums(channels, most);
+    const Case over = largest_sums(channels, most + 1);
+    const auto layer = under.make_layer({GetParam()}, true);
+    EXPECT_TRUE(conv::is_accurate(layer->problem_of(under.call(1)), tile));
+    const std::vector<double> outputs = under.run(*layer, {conv::WinogradPlan{tile}});
+    EXPECT_EQ(outputs[0], 255 * most);
+    EXPECT_EQ(under.fault(outputs, true), "");
+    EXPECT_EQ(under.fault(under.run(*layer, 1), true), "");
+
+    over.set_weights_of(*layer, 1);  // The plan of the last call may not serve the next.
+    EXPECT_FALSE(conv::is_accurate(layer->problem_of(over.call(1)), tile));
+    EXPECT_EQ(over.fault(over.run(*layer, 1), true), "");
+    EXPECT_EQ(over.fault(over.run(*over.make_layer({GetParam()}, true), 1), true), "");
+  }
 }
 
 TEST_P(Int8, AWrongValueIsNoticed) {

@@ -224,7 +224,7 @@ TEST_P(TypedTraining, WholeCallsLoseNoDigitAndSpreadNoNan) {
   });
 }
 
-ON_ALL_TYPED_BACKENDS(TypedTraining);
+ON_ALL_REAL_BACKENDS(TypedTraining);
 
 }  // namespace
 }  // namespace tilefold::impl

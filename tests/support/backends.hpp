@@ -46,4 +46,9 @@ inline const Target kAmx = Target::native(Isa::amx);
   ON_BACKENDS(Suite, kAvx2.interpreted(), kAvx512Bf16.interpreted(), kAmx.interpreted(), kAvx2, \
               kAvx2Vnni, kAvx512, kAvx512Vnni, kAvx512Bf16, kAmx)
 
+// For bf16 and f16 alone, in which VNNI changes nothing.
+#define ON_ALL_REAL_BACKENDS(Suite)                                                             \
+  ON_BACKENDS(Suite, kAvx2.interpreted(), kAvx512Bf16.interpreted(), kAmx.interpreted(), kAvx2, \
+              kAvx512, kAvx512Bf16, kAmx)
+
 }  // namespace tilefold::impl

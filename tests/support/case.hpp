@@ -56,7 +56,7 @@ CaseSpec draw_case(bool for_winograd);
 CaseSpec draw_real_case(bool for_winograd);
 
 // The same in int8. The second gives it other scales and zero points.
-CaseSpec draw_int8_case();
+CaseSpec draw_int8_case(bool for_winograd = false);
 void draw_quantization(CaseSpec& spec);
 
 // Tiny caches make small problems take the paths of large ones.

@@ -181,8 +181,8 @@ CaseSpec draw_real_case(bool for_winograd) {
   return spec;
 }
 
-CaseSpec draw_int8_case() {
-  CaseSpec spec = draw_case(false);
+CaseSpec draw_int8_case(bool for_winograd) {
+  CaseSpec spec = draw_case(for_winograd);
   spec.types = {draw_from({Type::u8, Type::s8}), Type::s8, draw_type()};
   draw_epilogue_types(spec);
   draw_quantization(spec);
