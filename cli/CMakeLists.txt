@@ -18,7 +18,11 @@ target_include_directories(tilefold_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_cli
   PUBLIC tilefold_reference
   PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
+target_compile_options(tilefold_cli PRIVATE $<$<CONFIG:Release>:-O2>) # More only compiles slower.
 
+# So that the rest is the same with oneDNN and without, and a compiler cache can reuse it.
+set_source_files_properties(peer_absent.cpp peer_onednn.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   message(STATUS "tilefold bench can compare with oneDNN ${dnnl_VERSION}")

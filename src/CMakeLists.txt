@@ -96,11 +96,11 @@ target_compile_options(tilefold_objects PRIVATE -ffp-contract=off)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   tilefold_require(xbyak)
-  set(x86_sources jit/x86/emitter.cpp jit/x86/memory.cpp jit/x86/products.cpp jit/x86/vectors.cpp)
-  target_sources(tilefold_objects PRIVATE ${x86_sources})
+  target_sources(tilefold_objects PRIVATE
+    jit/x86/emitter.cpp jit/x86/memory.cpp jit/x86/products.cpp jit/x86/vectors.cpp)
   target_link_libraries(tilefold_objects PRIVATE xbyak::xbyak)
   # Renamed, so that the static library can be linked beside another version of Xbyak.
-  set_source_files_properties(${x86_sources} PROPERTIES COMPILE_DEFINITIONS Xbyak=tilefold_xbyak)
+  target_compile_definitions(tilefold_objects PRIVATE Xbyak=tilefold_xbyak)
 endif()
 
 add_library(tilefold_shared SHARED $<TARGET_OBJECTS:tilefold_objects>)

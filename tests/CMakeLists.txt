@@ -2,23 +2,21 @@ tilefold_require(GTest)
 tilefold_require(rapidcheck)
 include(GoogleTest)
 
-# Tests that run once for each back end.
+# Tests of the insides. Most run once for each back end.
 add_library(tilefold_backend_tests OBJECT
-  conv/amx_test.cpp conv/half_test.cpp conv/int8_test.cpp conv/non_finite_test.cpp
-  conv/plans_test.cpp conv/training_test.cpp
-  jit/operations_test.cpp jit/types_test.cpp kernels/copy_test.cpp
-  kernels/math_test.cpp lrn/lrn_test.cpp reorder/reorder_test.cpp
-  support/arena.cpp support/case.cpp support/property.cpp support/random_case.cpp
-  support/training_case.cpp)
+  base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp conv/accuracy_test.cpp conv/amx_test.cpp
+  conv/half_test.cpp conv/int8_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
+  conv/plans_test.cpp conv/training_test.cpp jit/operations_test.cpp jit/registers_test.cpp
+  jit/types_test.cpp kernels/copy_test.cpp kernels/math_test.cpp kernels/matrices_test.cpp
+  lrn/lrn_test.cpp reorder/reorder_test.cpp support/arena.cpp support/case.cpp support/property.cpp
+  support/random_case.cpp support/training_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
 
+# Those, and the tests of the public API.
 add_executable(tilefold_tests
   api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
-  api/types_test.cpp base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp
-  conv/accuracy_test.cpp conv/planner_test.cpp
-  jit/registers_test.cpp kernels/matrices_test.cpp
-  lrn/api_test.cpp reorder/api_test.cpp)
+  api/types_test.cpp lrn/api_test.cpp reorder/api_test.cpp)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)
 gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
 
@@ -32,7 +30,7 @@ target_include_directories(tilefold_allocation_tests PRIVATE ${PROJECT_SOURCE_DI
 target_link_libraries(tilefold_allocation_tests PRIVATE tilefold::static GTest::gtest_main)
 gtest_discover_tests(tilefold_allocation_tests DISCOVERY_MODE PRE_TEST)
 
-# The AVX-512 tests alone, linked so that they can run under an emulator.
+# The tests of some back ends alone, linked so that they can run under an emulator.
 add_executable(tilefold_emulated_tests EXCLUDE_FROM_ALL support/emulated_main.cpp)
 target_link_libraries(tilefold_emulated_tests PRIVATE tilefold_backend_tests -static)
 
@@ -42,5 +40,23 @@ add_subdirectory(cli)
 target_compile_options(tilefold_allocation_tests PRIVATE -O0)
 target_compile_options(tilefold_cli_tests PRIVATE -O0)
 target_compile_options(tilefold_backend_tests PRIVATE -O1)
-target_compile_options(tilefold_tests PRIVATE -O1)
-target_compile_options(tilefold_cli PRIVATE $<$<CONFIG:Sanitize>:-O0>)
+target_compile_options(tilefold_tests PRIVATE -O0)
+
+# Only the product is instrumented, with the tests that compile its C++ headers. The others, and the
+# reference, are the same objects as without sanitizers, which a compiler cache has already.
+if(TILEFOLD_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  foreach(target tilefold_objects tilefold_cli tilefold_tests)
+    target_compile_options(${target} PRIVATE
+      ${sanitizers} -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS -UNDEBUG)
+  endforeach()
+  target_compile_options(tilefold_objects PRIVATE -O1)
+  target_compile_options(tilefold_cli PRIVATE -O0)
+  target_link_options(tilefold_shared PUBLIC ${sanitizers})
+  target_link_options(tilefold_static INTERFACE ${sanitizers})
+  # The linker keeps the first copy of an inline function, which must be an instrumented one.
+  foreach(target tilefold_tests tilefold_allocation_tests tilefold_cli_tests)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:tilefold_objects>)
+  endforeach()
+  target_sources(tilefold_cli_tests PRIVATE $<TARGET_OBJECTS:tilefold_cli>)
+endif()

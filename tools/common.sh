@@ -16,12 +16,21 @@ show_usage() {
   exit
 }
 
+# in_turn NAME COMMAND...: stages run side by side, but not two commands with one NAME.
+in_turn() {
+  mkdir -p "$root/build"
+  (
+    flock 9
+    "${@:2}" 9>&-
+  ) 9>"$root/build/$1.lock"
+}
+
 apt_get() {
   local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@")
   if ((EUID == 0)); then
-    "${command[@]}"
+    in_turn apt "${command[@]}"
   elif command -v sudo >/dev/null; then
-    sudo "${command[@]}"
+    in_turn apt sudo "${command[@]}"
   else
     die "as root, run: apt-get $*"
   fi
@@ -51,20 +60,24 @@ need_build_packages() {
     python3-venv
 }
 
-# need_python_packages NAME..., in the versions of tools/constraints.txt
-need_python_packages() {
+install_python_packages() {
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check -c "$root/tools/constraints.txt" "$@"
 }
 
-# Debian 12's oneDNN is 2.6, which would flatter us.
-need_onednn() {
+# need_python_packages NAME..., in the versions of tools/constraints.txt
+need_python_packages() { in_turn venv install_python_packages "$@"; }
+
+install_onednn() {
   [[ ! -e $onednn/complete ]] || return 0
   echo "Installing conda-forge's oneDNN in $onednn" >&2
   need_python_packages py-rattler
   "$venv/bin/python" "$root/tools/conda_install.py" "$onednn" 'onednn 3.* omp*'
   touch "$onednn/complete"
 }
+
+# Debian 12's oneDNN is 2.6, which would flatter us.
+need_onednn() { in_turn onednn install_onednn; }
 
 # build PRESET [CMAKE_OPTION...]
 build() {
