@@ -8,15 +8,15 @@ add_library(tilefold_backend_tests OBJECT
   conv/half_test.cpp conv/int8_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
   conv/plans_test.cpp conv/training_test.cpp jit/operations_test.cpp jit/registers_test.cpp
   jit/types_test.cpp kernels/copy_test.cpp kernels/math_test.cpp kernels/matrices_test.cpp
-  lrn/lrn_test.cpp reorder/reorder_test.cpp support/arena.cpp support/case.cpp support/property.cpp
-  support/random_case.cpp support/training_case.cpp)
+  lrn/lrn_test.cpp pool/pool_test.cpp reorder/reorder_test.cpp support/arena.cpp support/case.cpp
+  support/property.cpp support/random_case.cpp support/training_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
 
 # Those, and the tests of the public API.
 add_executable(tilefold_tests
   api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
-  api/types_test.cpp lrn/api_test.cpp reorder/api_test.cpp)
+  api/types_test.cpp lrn/api_test.cpp pool/api_test.cpp reorder/api_test.cpp)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)
 gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
 

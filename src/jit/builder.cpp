@@ -148,8 +148,7 @@ void Builder::assign(Vec variable, VecOrFloat value) {
 void Builder::move_into(Vec variable, Vec value) {
   // Other operations may write their result before they have read all their sources.
   Instruction& last = program_.instructions.back();
-  constexpr std::array kSingle{Op::load,           Op::add,    Op::mul, Op::sqrt,
-                               Op::select_at_most, Op::bit_add};
+  constexpr std::array kSingle{Op::load, Op::add, Op::mul, Op::sqrt, Op::bit_add};
   const bool single = std::ranges::count(kSingle, last.op) > 0;
   if (single && value.source == Source{Source::Kind::value, last.result}) {
     last.result = variable.source.id;
@@ -196,6 +195,12 @@ void Builder::accumulate(Vec sum, Vec a, Vec b, Product product) {
 void Builder::raise(Vec highest, Vec value, Type type) {
   record(at(value.address,
             typed(type, {Op::raise, highest.source.id, {highest.source, value.source}})));
+}
+
+void Builder::raise_tagged(Vec highest, Vec value, Vec tag_of_highest, Vec tag) {
+  record({Op::raise_tagged,
+          highest.source.id,
+          {highest.source, value.source, tag_of_highest.source, tag.source}});
 }
 
 void Builder::add_if_same(Vec sum, Vec a, Vec b, Vec term) {
@@ -280,10 +285,6 @@ Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwis
 
 Vec select_equal(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise) {
   return apply(Op::select_equal, {a, b, then, otherwise});
-}
-
-Vec select_at_most(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise) {
-  return apply(Op::select_at_most, {a, b, then, otherwise});
 }
 
 Vec bit_and(Vec a, uint32_t bits) {

@@ -121,6 +121,7 @@ class Builder {
 
   // These work in place too. `type` is f32, s32, s8 or u8.
   void raise(Vec highest, Vec value, Type type);
+  void raise_tagged(Vec highest, Vec value, Vec tag_of_highest, Vec tag);
   void add_if_same(Vec sum, Vec a, Vec b, Vec term);  // `sum` must not be -0.
 
   // One K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at `columns`).
@@ -164,7 +165,6 @@ Vec fma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
 Vec fnma(VecOrFloat a, VecOrFloat b, VecOrFloat c);
 Vec select_less(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
 Vec select_equal(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
-Vec select_at_most(VecOrFloat a, VecOrFloat b, VecOrFloat then, VecOrFloat otherwise);
 Vec bit_and(Vec a, uint32_t bits);
 Vec bit_or(Vec a, uint32_t bits);
 Vec bit_xor(Vec a, Vec b);

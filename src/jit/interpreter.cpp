@@ -153,6 +153,19 @@ class Interpreter::Machine {
     }
   }
 
+  void raise_tagged() {
+    const Lanes values = vector(1);
+    const Lanes tags = vector(3);
+    Lanes& highest = vectors_[now_->result];
+    for (int i = 0; i < lanes_; ++i) {
+      const auto value = std::bit_cast<float>(values[i]);
+      if (value > std::bit_cast<float>(highest[i]) || std::isnan(value)) {
+        highest[i] = values[i];
+        vectors_[now_->sources[2].id][i] = tags[i];
+      }
+    }
+  }
+
   void load() {
     const Type type = now_->type;
     Lanes lanes{};
@@ -247,11 +260,11 @@ class Interpreter::Machine {
       case Op::fnma: return map<F>([](F a, F b, F c, F) { return std::fma(-a, b, c); });
       case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
       case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
-      case Op::select_at_most: return map<F>([](F a, F b, F c, F d) { return a <= b ? c : d; });
       case Op::shuffle: return shuffle();
       case Op::raise:
         if (is_f32) return map<F>([](F a, F b, F, F) { return a > b || std::isnan(a) ? a : b; });
         return map<U>([&](U a, U b, U, U) { return greater_elements(a, b, now_->type); });
+      case Op::raise_tagged: return raise_tagged();
       case Op::add_if_same:
         return map<U>([](U a, U b, U c, U d) {
           return b == c ? std::bit_cast<U>(std::bit_cast<F>(a) + std::bit_cast<F>(d)) : a;

@@ -49,12 +49,11 @@ enum class Op : uint8_t {
   min,  // a < b ? a : b, so b if either is NaN
   max,  // a > b ? a : b, likewise
   sqrt,
-  fma,             // a * b + c, rounded once
-  fnma,            // c - a * b, likewise
-  select_less,     // a < b ? c : d
-  select_equal,    // a == b ? c : d
-  select_at_most,  // a <= b ? c : d
-  shuffle,         // lane i is lane constants[n][i] of a followed by b
+  fma,           // a * b + c, rounded once
+  fnma,          // c - a * b, likewise
+  select_less,   // a < b ? c : d
+  select_equal,  // a == b ? c : d
+  shuffle,       // lane i is lane constants[n][i] of a followed by b
 
   // c + a * b by a Product, in place of c.
   dot_bf16,
@@ -64,7 +63,8 @@ enum class Op : uint8_t {
   // In place of a, the greater of a and b in each element of the type, of which a lane may hold
   // several. In f32, a NaN if either is one.
   raise,
-  add_if_same,  // a + d in place of a, where b and c have the same bits
+  raise_tagged,  // where b > a or b is NaN, b in place of a, and d in place of c
+  add_if_same,   // a + d in place of a, where b and c have the same bits
 
   // 1 / sqrt(a) to Builder::estimate_bits, in bits that differ between CPUs.
   rsqrt_estimate,

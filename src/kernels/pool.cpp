@@ -1,7 +1,6 @@
 #include "kernels/pool.hpp"
 
 #include <bit>
-#include <limits>
 
 #include "kernels/math.hpp"
 
@@ -23,20 +22,22 @@ int64_t open_windows(const PoolAxis& rows) {
 
 // How many vectors of channels the registers have room for.
 int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
-  constexpr int64_t kMostVectors = 4;
+  constexpr int64_t kMostVectors = 16;
   const int64_t open = open_windows(window.axes[kRows]);
-  const auto count_axes = [&](auto has) { return std::ranges::count_if(window.axes, has); };
+  // A row is folded on its own, and so is a plane, before it joins those before it.
   const int64_t folds =
-      std::max<int64_t>(count_axes([](const PoolAxis& axis) { return axis.taps != 1; }), 1);
-  const int64_t loops = count_axes([](const PoolAxis& axis) { return axis.taps < 0; });
+      1 + (window.axes[kRows].taps != 1 ? 1 : 0) + (window.axes[kPlanes].taps != 1 ? 1 : 0);
+  const int64_t loops = std::ranges::count(window.axes, PoolAxis::kAnyTaps, &PoolAxis::taps);
   int64_t each = open + folds;
   int64_t fixed = epilogue.post_ops.empty() ? kEpilogueRegisters : math::kMathRegisters;
+  constexpr int64_t kForPlaces =
+      6;  // The column's, the row's, a tap's, a load and two temporaries.
   if (window.fold == Fold::place_of_max) {
     each *= 2;
-    fixed = 6 + std::max(loops, folds);
+    fixed = kForPlaces + loops;
   } else if (window.fold == Fold::routed_sum) {
     each = open + 1;
-    fixed = 6 + open;
+    fixed = kForPlaces + open;
   }
   return std::min(kMostVectors, (target.registers - fixed) / each);
 }
@@ -193,6 +194,7 @@ class PoolWriter {
 
   // Over this axis and those inside it.
   Partial fold(int axis, const Cursor& first) {
+    if (axis == kColumns) prefetch_row(first);
     const Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
     for_later_taps(axis, first, [&](const Cursor& tap) {
       if (axis == kColumns) {
@@ -219,6 +221,19 @@ class PoolWriter {
       const Vec goal = k_.load(places_ + first.offset.places + i * k_.vector_bytes(), lanes_of(i));
       for (size_t j = 0; j < sums.size(); ++j) {
         k_.add_if_same(sums[j].values[i], goal, places[j], term);
+      }
+    }
+  }
+
+  // The taps that a column further on will be the first to read.
+  void prefetch_row(const Cursor& first) {
+    constexpr int64_t kColumnsAhead = 2;
+    const PoolAxis& columns = window_.axes[kColumns];
+    if (!window_.prefetches) return;
+    for (int64_t tap = columns.shared_taps; tap < columns.taps; ++tap) {
+      const Cursor later = first.moved(columns.result, kColumnsAhead).moved(columns.tap, tap);
+      for (int64_t i = 0; i < channels_ * lane_bytes(); i += kLineBytes) {
+        k_.prefetch_l2(source_ + later.offset.source + i);
       }
     }
   }
@@ -258,10 +273,7 @@ class PoolWriter {
     if (window_.fold == Fold::max) {
       k_.raise(total, value, is_packed() ? window_.type : Type::f32);
     } else if (finds_place()) {
-      // A NaN counts as infinity here, so that only another takes its place.
-      const Vec bar = min(total, std::numeric_limits<float>::infinity());
-      k_.move_into(partial.places[i], select_at_most(value, bar, partial.places[i], place));
-      k_.move_into(total, select_at_most(value, bar, total, value));
+      k_.raise_tagged(total, value, partial.places[i], place);
     } else {
       k_.move_into(total, window_.in_integers ? bit_add(total, value) : total + value);
     }

@@ -45,6 +45,7 @@ struct PoolWindow {
   // as f32. A sum is in s32.
   bool in_integers = false;
 
+  bool prefetches = false;         // The source, along the width.
   std::array<PoolAxis, 3> axes{};  // Depth, height, width. If the depth has no taps, it is empty.
 };
 

@@ -109,6 +109,27 @@ TEST(PreparedCall, SurvivesNewWeights) {
   EXPECT_EQ(allocations, before);
 }
 
+TEST(PreparedCall, OfPoolingAllocatesNothing) {
+  set_num_threads(3);
+  Filled input({2, 40, 30, 30});
+  Filled output({2, 40, 15, 15});
+  Filled gradient(input.shape);
+  for (const PoolKind kind : {PoolKind::max, PoolKind::average}) {
+    for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
+      const Pool pool(kind, 3, {.stride = 2, .padding = 1});
+      const ConstTensor x(input.values.data(), input.shape, layout);
+      const Tensor y(output.values.data(), output.shape, layout);
+      const Tensor grad_x(gradient.values.data(), input.shape, layout);
+      pool.prepare(Pass::forward, x, {}, y);
+      pool.prepare(Pass::backward_data, x, y, grad_x);
+      const int64_t before = allocations;
+      pool(x, y);
+      pool.backward(y, x, grad_x);
+      EXPECT_EQ(allocations, before);
+    }
+  }
+}
+
 TEST(PreparedCall, OfLrnAllocatesNothing) {
   set_num_threads(3);
   Filled input({2, 40, 30, 30});

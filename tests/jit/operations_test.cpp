@@ -81,7 +81,7 @@ TEST_P(Operations, OnVectorsInEveryForm) {
     if (Op::shuffle <= op && op <= Op::rsqrt_estimate) continue;  // They have their own tests.
     const int arity = op == Op::copy || op == Op::sqrt || op >= Op::to_float ? 1
                       : op == Op::fma || op == Op::fnma                      ? 3
-                      : Op::select_less <= op && op <= Op::select_at_most    ? 4
+                      : op == Op::select_less || op == Op::select_equal      ? 4
                                                                              : 2;
     for (int forms = 0; forms < std::lround(std::pow(3, arity)); ++forms) {
       const auto write = [&](Builder& k, Int input, Int output) {
@@ -123,6 +123,11 @@ TEST_P(Operations, InPlace) {
               const Vec sum = k.variable(3.F);
               k.add_if_same(sum, k.load(input + 0), k.load(input + 128), k.load(input + 64));
               k.store(output + 0, sum);
+              const Vec highest = k.load(input + 0);
+              const Vec tag = k.variable(1.F);
+              k.raise_tagged(highest, k.load(input + 64), tag, k.constant(2));
+              k.store(output + 64, highest);
+              k.store(output + 128, tag);
             }),
             "");
 }

@@ -43,6 +43,7 @@ class Emitter : private Xbyak::CodeGenerator {
   void emit_fma();
   void emit_select();
   void emit_raise();
+  void emit_raise_tagged();
   void emit_add_if_same();
   void emit_shuffle();
   void emit_non_finite();

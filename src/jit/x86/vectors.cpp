@@ -13,7 +13,7 @@ using Xbyak::Xmm;
 constexpr uint8_t kEqual = 0x00;
 constexpr uint8_t kUnordered = 0x03;
 constexpr uint8_t kLess = 0x11;
-constexpr uint8_t kAtMost = 0x12;
+constexpr uint8_t kNotLess = 0x15;
 
 // The immediate with which vshufps gives this pattern: in every quad, two of a and two of b.
 std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes, uint32_t start_of_b) {
@@ -132,8 +132,8 @@ void Emitter::emit_vector() {
     case Op::fma:
     case Op::fnma: return emit_fma();
     case Op::select_less:
-    case Op::select_equal:
-    case Op::select_at_most: return emit_select();
+    case Op::select_equal: return emit_select();
+    case Op::raise_tagged: return emit_raise_tagged();
     case Op::raise: return emit_raise();
     case Op::add_if_same: return emit_add_if_same();
     case Op::shuffle: return emit_shuffle();
@@ -193,9 +193,7 @@ void Emitter::emit_fma() {
 
 void Emitter::emit_select() {
   const auto& [a, b, then, otherwise] = now_->sources;
-  const uint8_t predicate = now_->op == Op::select_less    ? kLess
-                            : now_->op == Op::select_equal ? kEqual
-                                                           : kAtMost;
+  const uint8_t predicate = now_->op == Op::select_less ? kLess : kEqual;
   if (avx512_) {
     vcmpps(k7, in_register(a), operand(b), predicate);
     vblendmps(result({a, b, then, otherwise}) | k7, in_register(otherwise), operand(then));
@@ -222,6 +220,26 @@ void Emitter::emit_raise() {
   vcmpps(is_nan, highest, highest, kUnordered);
   vmaxps(highest, highest, value);
   vorps(highest, highest, is_nan);
+}
+
+void Emitter::emit_raise_tagged() {
+  const Vector highest = result();
+  const Vector value = in_register(now_->sources[1]);
+  const Vector kept_tag = in_register(now_->sources[2]);
+  const Vector tag = in_register(now_->sources[3]);
+  if (avx512_) {  // The mask has the lanes that stay.
+    vcmpps(k7, value, value, kEqual);
+    vcmpps(k7 | k7, highest, value, kNotLess);
+    vblendmps(highest | k7, value, highest);
+    return vblendmps(kept_tag | k7, tag, kept_tag);
+  }
+  const Vector wins = temporary();
+  const Vector is_nan = temporary();
+  vcmpps(is_nan, value, value, kUnordered);
+  vcmpps(wins, highest, value, kLess);
+  vorps(wins, wins, is_nan);
+  vblendvps(highest, highest, value, wins);
+  vblendvps(kept_tag, kept_tag, tag, wins);
 }
 
 void Emitter::emit_add_if_same() {

@@ -15,22 +15,29 @@ Blocking blocking_of(const Problem& problem, const Point& block, int64_t panel) 
   return {block, outputs, most_sources(problem.forward, outputs), {problem.channels(), panel}};
 }
 
-int64_t bytes_touched(const Problem& problem, const Blocking& blocking) {
-  const conv::Problem& depthwise = problem.depthwise;
-  const int64_t bytes = conv::volume(blocking.inputs) * size_of(depthwise.input.type) +
-                        conv::volume(blocking.block) * size_of(depthwise.tensors[0].type) *
-                            std::ssize(depthwise.tensors);
-  return capped_product(bytes, blocking.panels.size);
+// Roughly what a task reads and writes.
+int64_t task_bytes(const Problem& problem, const Point& block, int64_t panel) {
+  int64_t bytes = conv::volume(blocking_of(problem, block, panel).inputs) *
+                  size_of(problem.depthwise.input.type);
+  for (const Strides& tensor : problem.depthwise.tensors) {
+    bytes += conv::volume(block) * size_of(tensor.type);
+  }
+  return capped_product(bytes, panel);
 }
 
-// All the channels, unless a source has them apart.
-int64_t widest_panel(const Problem& problem) {
+// All the channels if they are contiguous. Planes are transposed a cache line's worth at a time,
+// and more of them if they are so small that a task's own cost would show.
+int64_t widest_panel(const Problem& problem, const Point& image) {
+  constexpr int64_t kSmallTaskBytes = 128 << 10;
+  const int64_t planes = ceil_div(kSmallTaskBytes, task_bytes(problem, image, 1));
   int64_t panel = problem.channels();
   const auto suit = [&](const Strides& tensor) {
     if (tensor.block > 1) panel = std::min(panel, tensor.block);
-    if (Source::is_planar(tensor)) panel = std::min(panel, 64 / size_of(tensor.type));
+    if (Source::is_planar(tensor)) {
+      panel = std::min(panel, round_up(planes, kLineBytes / size_of(tensor.type)));
+    }
   };
-  if (!problem.grad_output || problem.kind == Kind::max) suit(problem.depthwise.input);
+  if (problem.reads_input()) suit(problem.depthwise.input);
   if (problem.grad_output) suit(*problem.grad_output);
   suit(problem.depthwise.tensors[0]);
   return panel;
@@ -40,20 +47,18 @@ int64_t widest_panel(const Problem& problem) {
 
 Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
   constexpr int64_t kLeastBytes = 32 << 10;
-  constexpr int64_t kNarrowestPanel = 64;
+  constexpr int64_t kFewRows = 4;
+  constexpr int64_t kFewColumns = 128;
+  constexpr int64_t kFewChannels = 64;
   const Point results = problem.results();
   Point block = results;
   block[kBatch] = 1;
-  int64_t budget = cpu.l2_bytes / 4;
-  if (workers > 1) {
-    const int64_t image = bytes_touched(problem, blocking_of(problem, block, problem.channels()));
-    budget = std::min(budget, std::max(kLeastBytes, image / (2 * workers)));
-  }
+  int64_t panel = widest_panel(problem, block);
+  const int64_t image_bytes = task_bytes(problem, block, problem.channels());
+  int64_t budget = cpu.l2_bytes;
+  if (workers > 1) budget = std::min(budget, std::max(kLeastBytes, image_bytes / 2 / workers));
 
-  int64_t panel = widest_panel(problem);
-  const auto is_large = [&] {
-    return bytes_touched(problem, blocking_of(problem, block, panel)) > budget;
-  };
+  const auto is_large = [&] { return task_bytes(problem, block, panel) > budget; };
   // A block stays as large as a window, or most of its work would be its neighbours' over again.
   const auto shrink = [&](int axis, int64_t least) {
     const conv::Axis& window = problem.depthwise.axes[axis];
@@ -62,11 +67,14 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
     if (block[axis] > least) block[axis] = even_block(results[axis], block[axis]);
   };
   shrink(kDepth, 1);
-  shrink(kHeight, 4);
-  shrink(kWidth, 128);
-  while (panel > kNarrowestPanel && is_large()) panel = round_up(panel / 2, kNarrowestPanel);
+  shrink(kHeight, kFewRows);
+  shrink(kWidth, kFewColumns);
+  while (panel > kFewChannels && is_large()) panel = round_up(panel / 2, kFewChannels);
   shrink(kWidth, 1);
-  return blocking_of(problem, block, panel);
+
+  Blocking blocking = blocking_of(problem, block, panel);
+  blocking.prefetches = image_bytes > cpu.l2_bytes && !Source::is_planar(problem.depthwise.input);
+  return blocking;
 }
 
 }  // namespace tilefold::impl::pool

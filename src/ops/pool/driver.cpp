@@ -42,7 +42,7 @@ Driver::Driver(const Problem& problem, const Cpu& cpu, int workers)
       blocking_(choose_blocking(problem, cpu, workers)),
       space_(workers),
       output_(stage_for(problem, blocking_, cpu.target, space_.each)) {
-  if (!problem.grad_output || problem.kind == Kind::max) {
+  if (problem.reads_input()) {
     input_.emplace(problem.depthwise.input, blocking_.inputs, blocking_.panels, cpu.target,
                    space_.each);
   }
@@ -52,6 +52,7 @@ Driver::Driver(const Problem& problem, const Cpu& cpu, int workers)
 void Driver::plan_forward(const Target& target) {
   const bool is_max = problem_.kind == Kind::max;
   Sweep::Layout layout{.source = input_->strides(), .epilogue = output_.epilogue(kHeight)};
+  layout.prefetches = blocking_.prefetches;
   layout.in_integers = is_max ? has_max_in_integers(problem_, layout.epilogue)
                               : has_sum_in_integers(problem_.depthwise);
   to_result_.emplace(is_max ? Fold::max : Fold::mean, problem_.forward, layout, blocking_.panels,
@@ -66,7 +67,10 @@ void Driver::plan_backward(const Target& target) {
   const Epilogue to_notes{{}, {{note_strides_.pixel[kHeight], note_strides_.pixel[kWidth]}}};
   const Epilogue to_result = output_.epilogue(kHeight);
   const auto sweep = [&](Fold fold, const Walks& walks, const Strides& source, const Epilogue& to) {
-    return Sweep(fold, walks, {source, note_strides_, problem_.inputs(), to}, panels, target);
+    return Sweep(fold, walks,
+                 {source, note_strides_, problem_.inputs(), to, false,
+                  fold == Fold::place_of_max && blocking_.prefetches},
+                 panels, target);
   };
   if (problem_.kind == Kind::max) {
     to_notes_ = sweep(Fold::place_of_max, problem_.forward, input_->strides(), to_notes);

@@ -27,7 +27,8 @@ conv::Axis pooled_axis(const Settings& settings, const Shape& input, int index) 
   if (extent == 0) {
     refuse("the input has shape ", input, ", but only its batch and its channels may be empty");
   }
-  if (settings.window[index] == kWholeAxis) return {.input = extent, .taps = extent};
+  if (settings.window[index] == kWholeAxis)
+    return {.input = extent, .taps = extent, .stride = extent};
   conv::Axis axis{.input = extent,
                   .taps = settings.window[index],
                   .stride = settings.stride[index],
@@ -45,6 +46,7 @@ conv::Axis pooled_axis(const Settings& settings, const Shape& input, int index) 
     refuse("on spatial axis ", index, " the window spans ", axis.span(1),
            ", but the input of shape ", input, " has only ", padded, " with its padding");
   }
+  if (axis.output == 1) axis.stride = axis.taps;  // So that no work is shared with a next window.
   return axis;
 }
 

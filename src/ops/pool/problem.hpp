@@ -45,6 +45,7 @@ struct Problem {
   Problem(const Settings& settings, const Shape& input);
 
   int64_t channels() const { return depthwise.groups; }
+  bool reads_input() const { return !grad_output || kind == Kind::max; }
   Point inputs() const { return depthwise.along_axes(&conv::Axis::input); }
   Point results() const {
     return grad_output ? inputs() : depthwise.along_axes(&conv::Axis::output);

@@ -20,6 +20,10 @@ int64_t taps_of(int64_t variant, Range unrolled) {
   return variant < unrolled.size() ? unrolled.begin + variant : PoolAxis::kAnyTaps;
 }
 
+int64_t shared_taps(const Walk& walk, int64_t taps) {
+  return walk.tap_step() == 1 && walk.step() > 0 ? std::max<int64_t>(taps - walk.step(), 0) : 0;
+}
+
 }  // namespace
 
 Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels,
@@ -32,7 +36,10 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
       row_taps_(unrolled_taps(walks[kHeight], kMostUnrolledRows)),
       column_taps_(unrolled_taps(walks[kWidth], kMostUnrolledColumns)) {
   image_.pixel[kBatch] = 0;
-  PoolWindow window{.fold = fold, .type = source_.type, .in_integers = layout.in_integers};
+  PoolWindow window{.fold = fold,
+                    .type = source_.type,
+                    .in_integers = layout.in_integers,
+                    .prefetches = layout.prefetches};
   for (int axis = kDepth; axis < kAxes; ++axis) {
     const auto step_of = [&](int64_t sources, int64_t pixels) {
       return PoolStep{sources * source_.pixel[axis] * size_of(source_.type),
@@ -66,14 +73,13 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
 Sweep::Kernels Sweep::generate(PoolWindow window, const Epilogue& epilogue,
                                const Target& target) const {
   auto& [planes, rows, columns] = window.axes;
-  const Walk& down = walks_[kHeight];
   Kernels kernels;
   for (int64_t i = 0; i <= row_taps_.size(); ++i) {
     for (int64_t j = 0; j <= column_taps_.size(); ++j) {
       rows.taps = taps_of(i, row_taps_);
       columns.taps = taps_of(j, column_taps_);
-      const bool overlaps = down.tap_step() == 1 && down.step() > 0 && down.step() < rows.taps;
-      rows.shared_taps = overlaps ? rows.taps - down.step() : 0;
+      rows.shared_taps = shared_taps(walks_[kHeight], rows.taps);
+      columns.shared_taps = shared_taps(walks_[kWidth], columns.taps);
       if (!can_share_rows(target, window, epilogue)) rows.shared_taps = 0;
       kernels.push_back(generate_pool(target, window, epilogue));
     }
@@ -95,8 +101,10 @@ void Sweep::fold(const Kernels& kernels, const Runs& runs, const Patch& source, 
   const Point first{batch.source, planes.source, rows.source, columns.source};
   arguments.source = source.at(source_, first);
   if (fold_ == Fold::mean) {
-    arguments.divisor = static_cast<float>(static_cast<double>(planes.counted) *
-                                           static_cast<double>(rows.counted * columns.counted));
+    double divisor = 1;
+    for (int axis = kDepth; axis < kAxes; ++axis)
+      divisor *= static_cast<double>(runs[axis].counted);
+    arguments.divisor = static_cast<float>(divisor);
   } else if (fold_ == Fold::place_of_max) {
     arguments.place = static_cast<uint32_t>(image_.offset(first, 0));
   } else if (fold_ == Fold::routed_sum) {

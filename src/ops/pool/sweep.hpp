@@ -14,7 +14,8 @@ class Sweep {
     Strides places{};  // What a routed sum reads.
     Point image{};     // The extents by which places are numbered.
     Epilogue epilogue;
-    bool in_integers = false;  // See PoolWindow.
+    bool in_integers = false;  // For these two, see PoolWindow.
+    bool prefetches = false;
   };
 
   Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels, const Target& target);
