@@ -130,6 +130,7 @@ class Reader {
     } else if (const Driver* driver = find_driver(flag.name);
                driver != nullptr && flag.is_switch(driver->name)) {
       driver_ = driver;
+      driver_is_given_ = true;
     } else {
       throw UsageError("unknown flag; see tilefold --help");
     }
@@ -201,6 +202,13 @@ class Reader {
     throw UsageError("no such file");
   }
 
+  // benchdnn's suites name their driver only in their own names: test_pool_ci.
+  void take_driver_from(const fs::path& path) {
+    const std::vector<std::string> words = split(path.filename().string(), '_');
+    if (driver_is_given_ || words.size() < 2 || !is_one_of(words[0], "test harness")) return;
+    if (const Driver* driver = find_driver(words[1])) driver_ = driver;
+  }
+
   void read_file(const std::string& name) {
     const fs::path path = find_file(name);
     for (const fs::path& open : open_files_) {
@@ -213,6 +221,7 @@ class Reader {
     }
     std::erase(folders_, path.parent_path());
     folders_.insert(folders_.begin(), path.parent_path());
+    if (open_files_.empty()) take_driver_from(path);
     open_files_.push_back(path);
     for (const Token& token : read_batch_file(path)) {
       read(token.text, fmt::format("{}:{}: ", path.string(), token.line));
@@ -222,6 +231,7 @@ class Reader {
 
   Request request_;
   const Driver* driver_ = find_driver("conv");
+  bool driver_is_given_ = false;
   std::map<const ProblemFlag*, std::vector<std::string>> alternatives_;
   std::optional<std::regex> pattern_;
   std::vector<fs::path> folders_;

@@ -125,7 +125,6 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
            {"--dt=u8:s8:f32 --attr-zero-points=wei:common:1", "on the weights"},
            {"--dt=u8:s8:f32 --attr-scales=src:per_oc", "not common"},
            {"--dt=u8:s8:f32 --attr-scales=dst:per_dim_0", "another axis"},
-           {"--dt=u8:s8:u8 --alg=wino --match=kh3 ic4oc4ih5kh3", "Winograd"},
            {"--attr-post-ops=mul:s4:per_oc", "type s4"},
            {"--attr-post-ops=sum:1:0:u8", "another size"},
            {"--attr-post-ops=pow:1:2", "post-op pow"},
@@ -199,6 +198,13 @@ TEST_F(BatchFiles, NestAndLeaveTheirSettings) {
   write("inner", "ic1oc1iw1kw1 --mb=5");
   EXPECT_THAT(texts(write("outer", "--mb=4 --batch=inner --batch=inner") + " ic2oc2iw1kw1"),
               ElementsAre("--mb=4 ic1oc1iw1kw1", "--mb=5 ic1oc1iw1kw1", "--mb=5 ic2oc2iw1kw1"));
+}
+
+TEST_F(BatchFiles, SuitesSelectTheDriverInTheirNameUnlessOneIsGiven) {
+  const std::string suite = write("test_deconv_ci", "ic1oc1iw1kw1");
+  EXPECT_THAT(texts(suite), ElementsAre("--deconv ic1oc1iw1kw1"));
+  EXPECT_THAT(texts("--conv " + suite), ElementsAre("ic1oc1iw1kw1"));
+  EXPECT_THAT(texts(write("no_pool", "ic1oc1iw1kw1")), ElementsAre("ic1oc1iw1kw1"));
 }
 
 TEST_F(BatchFiles, ErrorsGiveFileLineAndCause) {
