@@ -74,6 +74,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/gradient/direct.cpp
   ops/conv/gradient/direct_sums.cpp
   ops/conv/gradient/output_gradient.cpp
+  ops/conv/gradient/paired_sums.cpp
   ops/conv/gradient/planner.cpp
   ops/conv/gradient/totals.cpp
   ops/conv/gradient/winograd.cpp

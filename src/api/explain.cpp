@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/gradient/paired_sums.hpp"
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
@@ -125,7 +126,10 @@ inspect::Candidate describe(const GradientPlan& plan, const Problem& problem, co
   const std::string tasks =
       concat(", ", counted(order.slices, "slice"), ", tasks of ", counted(plan.inputs, "input"),
              " and ", counted(plan.panels, "panel"), sharing_of(panels, plan.workers));
-  if (!order.tile) return {name_of(panels), blocks_of(order.block) + tasks, plan.cycles};
+  if (!order.tile)
+    return {name_of(order.in_pairs ? paired_panels(panels, PairSteps(order.block), cpu.target)
+                                   : panels),
+            blocks_of(order.block) + tasks, plan.cycles};
   return {concat("winograd ", name_of(*order.tile, true), name_of(order.schedule)),
           tiles_of(problem, *order.tile, order.tiles) + tasks, plan.cycles};
 }

@@ -31,4 +31,27 @@ Interleave generate_interleave(const Target& target, const Interleaving& shape) 
   return Interleave(k);
 }
 
+PairPixels generate_pair_pixels(const Target& target, int64_t channels, Type type,
+                                int64_t row_words) {
+  jit::Builder k(target);
+  const jit::Int pixels = k.argument(offsetof(PairArguments, pixels));
+  const jit::Int row = k.argument(offsetof(PairArguments, to));
+  k.repeat(k.argument(offsetof(PairArguments, pairs)), [&] {
+    const jit::Int first = k.load_int(pixels + 0);
+    const jit::Int second = k.load_int(pixels + sizeof(void*));
+    const jit::Int to = k.pointer(row + 0);
+    k.for_each_vector(channels, [&](int lanes) {
+      const jit::Vec low = k.load_bits(first + 0, lanes, type);
+      k.store(to + 0, bit_or(type == Type::bf16 ? low : shift_right(low, 16),
+                             k.load(second + 0, lanes, type)));
+      k.advance(first, k.lanes() * size_of(type));
+      k.advance(second, k.lanes() * size_of(type));
+      k.advance(to, k.vector_bytes());
+    });
+    k.advance(pixels, 2 * sizeof(void*));
+    k.advance(row, row_words * kFloatBytes);
+  });
+  return PairPixels(k);
+}
+
 }  // namespace tilefold::impl

@@ -1,4 +1,5 @@
-// Joins the weights of neighbouring input channels into the words that narrow products take.
+// Joins values into the words that narrow products take: the weights of neighbouring input
+// channels, or for a weight gradient two pixels.
 #pragma once
 
 #include "jit/kernel.hpp"
@@ -23,5 +24,17 @@ struct InterleaveArguments {
 using Interleave = jit::Kernel<InterleaveArguments>;
 
 Interleave generate_interleave(const Target& target, const Interleaving& shape);
+
+struct PairArguments {
+  const void* const* pixels;  // Two for each pair.
+  int64_t pairs;
+  float* to;  // A row for each pair, written in whole vectors.
+};
+
+using PairPixels = jit::Kernel<PairArguments>;
+
+// The pixels are bf16, or f32 that bf16 can hold.
+PairPixels generate_pair_pixels(const Target& target, int64_t channels, Type type,
+                                int64_t row_words);
 
 }  // namespace tilefold::impl

@@ -72,7 +72,7 @@ struct ReduceArguments {
 
   Prefetches prefetch{};
 
-  const int32_t* start = nullptr;  // For a GEMM whose sums start from a value for each channel.
+  const int32_t* start = nullptr;  // For each channel, of int8: see Gemm and Window.
   int64_t matrix_shape = 0;        // Kernels note here how they left the matrices configured.
 };
 

@@ -4,7 +4,7 @@
 
 namespace tilefold::impl {
 
-RowSum generate_row_sum(const Target& target, int64_t floats) {
+RowSum generate_row_sum(const Target& target, int64_t floats, Type type) {
   jit::Builder k(target);
   const jit::Int first = k.argument(offsetof(RowSumArguments, rows));
   const jit::Int step = k.argument(offsetof(RowSumArguments, row_bytes));
@@ -16,7 +16,7 @@ RowSum generate_row_sum(const Target& target, int64_t floats) {
     const jit::Int row = k.pointer(first + 0);
     k.repeat(k.argument(offsetof(RowSumArguments, count)), [&] {
       for (int64_t i = 0; i < std::ssize(sums); ++i) {
-        k.assign(sums[i], sums[i] + k.load(row + i * k.vector_bytes(), lanes(i)));
+        k.assign(sums[i], sums[i] + k.load(row + i * k.lanes() * size_of(type), lanes(i), type));
       }
       k.advance(row, step);
     });
@@ -24,7 +24,7 @@ RowSum generate_row_sum(const Target& target, int64_t floats) {
       const jit::Address place = total + i * k.vector_bytes();
       k.store(place, sums[i] + k.load(place, lanes(i)), lanes(i));
     }
-    k.advance(first, count * kFloatBytes);
+    k.advance(first, count * size_of(type));
     k.advance(total, count * kFloatBytes);
   };
   const int64_t at_once = int64_t{8} * k.lanes();

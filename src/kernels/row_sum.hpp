@@ -6,7 +6,7 @@
 namespace tilefold::impl {
 
 struct RowSumArguments {
-  const float* rows;
+  const void* rows;
   int64_t count;
   int64_t row_bytes;  // From one row to the next.
   float* total;       // The sum of the rows, taken in order, is added to it.
@@ -14,6 +14,6 @@ struct RowSumArguments {
 
 using RowSum = jit::Kernel<RowSumArguments>;
 
-RowSum generate_row_sum(const Target& target, int64_t floats);
+RowSum generate_row_sum(const Target& target, int64_t floats, Type type = Type::f32);
 
 }  // namespace tilefold::impl

@@ -39,6 +39,7 @@ class WindowWriter {
     Int weights;
     int64_t groups;
     int64_t group_input;
+    Vec offsets;
   };
 
   int64_t input_bytes() const { return size_of(window_.input_type); }
@@ -67,12 +68,14 @@ class WindowWriter {
       } else {
         for (Vec& sum : sums) sum = k_.variable(0.F);
       }
+      const Vec offsets = window_.has_offsets ? load_offsets(channel, outputs) : Vec{};
       const PrefetchStreams streams(k_, fastest_);
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
         streams.fetch(0, 1);
         for (int64_t j = 0; j < window_.group_inputs; ++j) {
           for (int64_t i = 0; i < ceil_div(window_.width, kTapsAtOnce); ++i) {
-            accumulate(sums, columns, nth_block(window_.width, kTapsAtOnce, i), {a, b, groups, j});
+            accumulate(sums, columns, nth_block(window_.width, kTapsAtOnce, i),
+                       {a, b, groups, j, offsets});
           }
         }
         streams.advance();
@@ -119,11 +122,19 @@ class WindowWriter {
     }
   }
 
+  Vec load_offsets(Int channel, int count) {
+    const Int place = k_.argument(offsetof(ReduceArguments, start));
+    k_.advance(place, k_.scaled(channel, sizeof(int32_t)));
+    return k_.load(place + 0, count);
+  }
+
   // Gives each lane the term's input of its own group.
   Vec load_input(const Term& term, int64_t column) {
-    const Vec loaded =
-        k_.load(term.input + column * window_.column_stride * input_bytes(),
-                static_cast<int>(term.groups * window_.group_inputs), window_.input_type);
+    const jit::Address place = term.input + column * window_.column_stride * input_bytes();
+    const auto count = static_cast<int>(term.groups * window_.group_inputs);
+    Vec loaded = is_integer(window_.product) ? k_.load_bits(place, count, window_.input_type)
+                                             : k_.load(place, count, window_.input_type);
+    if (window_.has_offsets) loaded = bit_add(loaded, term.offsets);
     if (window_.group_inputs * window_.group_outputs == 1) return loaded;
     jit::Lanes pattern{};
     for (int64_t lane = 0; lane < term.groups * window_.group_outputs; ++lane) {
@@ -156,9 +167,10 @@ ReduceKernel generate_window(const Target& target, const Window& window,
 }
 
 ReduceKernel generate_window_gradient(const Target& target, const Window& window,
-                                      const PrefetchPaces& fastest, int64_t gradient_stride) {
+                                      const PrefetchPaces& fastest,
+                                      const Epilogue::Access& gradient) {
   Builder k(target);
-  WindowWriter(k, window, fastest, {{}, {{.column = gradient_stride}}}, true).write();
+  WindowWriter(k, window, fastest, {{}, {gradient}}, true).write();
   return ReduceKernel(k);
 }
 

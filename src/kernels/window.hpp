@@ -38,6 +38,8 @@ struct Window {
 
   Type input_type = Type::f32;  // f32 is also any word that is taken as it is.
   Product product = Product::f32;
+  bool has_offsets =
+      false;  // The call's `start` is added to each pixel, of as many inputs as outputs.
 };
 
 // How many prefetch steps a call makes for each entry of the table.
@@ -46,9 +48,10 @@ int64_t window_prefetch_steps(const Target& target, const Window& window);
 ReduceKernel generate_window(const Target& target, const Window& window,
                              const PrefetchPaces& fastest, const Epilogue& epilogue);
 
-// Its adjoint: reads the outputs' gradient from tensors[0], whose pixels are `gradient_stride`
-// floats apart, and adds the weights' gradient to `weights`.
+// Its adjoint: reads the outputs' gradient from tensors[0], and adds the weights' gradient to
+// `weights`.
 ReduceKernel generate_window_gradient(const Target& target, const Window& window,
-                                      const PrefetchPaces& fastest, int64_t gradient_stride);
+                                      const PrefetchPaces& fastest,
+                                      const Epilogue::Access& gradient);
 
 }  // namespace tilefold::impl

@@ -79,6 +79,7 @@ Panels::Panels(const Problem& problem, const Target& target)
       uses_matrices(target.has_matrices && (product == Product::bf16 || product == Product::u8s8)),
       in_word(inputs_in_word(product, reduction)),
       group_words(words_in_group(group_inputs, in_word, uses_matrices)),
+      converts_input(reduction == Reduction::window),
       compensates(product == Product::u8s8 &&
                   (problem.has_input_zero_points || problem.input.type == Type::s8)) {}
 

@@ -60,6 +60,7 @@ struct Panels {
   bool uses_matrices;
   int64_t in_word;  // Input channels.
   int64_t group_words;
+  bool converts_input;  // Its kernel reads any type.
 
   // Bytes are multiplied as they are stored, so the input's zero point is in the sums. Padding must
   // then hold it too, and the sums start from a value that takes it out again.

@@ -74,6 +74,8 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
                        .matrix_shape = work.matrix_shape};
   if (const int32_t* starts = work.output.pointers.starts) {
     call.start = starts + phase.number * total_width_ + work.panel.column;
+  } else if (const int32_t* offsets = work.output.pointers.input_offsets) {
+    call.start = offsets + work.panel.inputs.begin;
   }
   Range chunk{phase.entries.begin, phase.entries.begin};
   do {  // A phase without taps still writes its outputs.

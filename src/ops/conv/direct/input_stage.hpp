@@ -61,7 +61,7 @@ struct InputLayout {
   Point extents{};
   Point output_steps{};
 
-  Strides strides;  // In words, whose type is f32, but for a window kernel that converts.
+  Strides strides;  // In words, whose type is f32, but for a kernel that converts.
 };
 
 class InputStage {

@@ -132,7 +132,8 @@ Window window_of(const Problem& problem, const Panels& panels, const InputLayout
                 .column_stride = input.strides.pixel[kWidth],
                 .weight_row_stride = weight_row,
                 .input_type = input.strides.type,
-                .product = panels.product};
+                .product = panels.product,
+                .has_offsets = input.in_place && problem.has_input_zero_points};
   if (row.count > 1) {
     window.dilation = input.tap_steps(kWidth, width.taps_apart());
     window.weight_tap_stride = width.taps_apart() * problem.group_inputs * weight_row;

@@ -2,6 +2,7 @@
 
 #include "ops/conv/gradient/direct_sums.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
+#include "ops/conv/gradient/paired_sums.hpp"
 #include "ops/conv/gradient/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
@@ -70,6 +71,24 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
   }
   const int64_t joined = input.joined_taps(plan.inputs);
   const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
+  if (plan.order.in_pairs) {
+    const PairSteps steps(input.block);
+    const double words = real(steps.words);
+    const double inputs = over_blocks(problem.group_inputs, plan.inputs, [&](int64_t count) {
+      return real(round_up(count * joined, panels.lanes));
+    });
+    const double input_reads =
+        real(panels.count() / panels.per_run * ceil_div(panels.per_run, plan.panels));
+    const double gradient_reads = real(ceil_div(problem.group_inputs, plan.inputs));
+    return calls *
+               (outer_products(paired_panels(panels, steps, cpu.target),
+                               problem.group_inputs * joined, plan.inputs * joined, words, cpu) +
+                input_reads *
+                    (staging_cycles(inputs * words, words / panels.lanes, true, cpu.target) +
+                     staging_cycles(inputs * words, rows, false, cpu.target))) +
+           gradient_reads *
+               staging_cycles(real(panels.total_width()) * words, rows, false, cpu.target);
+  }
   return calls * (1 + rows / pixels) * paging_factor(input) *
          outer_products(panels, problem.group_inputs * joined, plan.inputs * joined, pixels, cpu);
 }
@@ -106,8 +125,12 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   }
 
   const double sums = bytes(real(taps * plan.inputs * plan.panels * panels.widest()));
+  const double pairs = plan.order.in_pairs ? bytes(real(taps * plan.inputs + panels.widest()) *
+                                                   real(spread_stride(PairSteps(block).words)))
+                                           : 0;
   const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
-  const double operands = bytes(block_input + block_gradient * real(plan.panels));
+  const double operands = pairs + bytes(block_input + block_gradient * real(plan.panels)) /
+                                      (plan.order.in_pairs ? 2 : 1);
   const double misses =
       l2_misses(sums + operands + 1.5 * real(upcoming.input + upcoming.output), cpu);
   const double input_wait = split.input_reads * split.input_wait;
@@ -121,9 +144,9 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
 
   return {
       in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
-      static_cast<int64_t>(std::min(
-          sums * (is_window ? 2 : 1) + bytes((input.in_place ? 0 : block_input) + block_gradient),
-          real(kHuge)))};
+      static_cast<int64_t>(std::min(sums * (is_window ? 2 : 1) + pairs +
+                                        bytes((input.in_place ? 0 : block_input) + block_gradient),
+                                    real(kHuge)))};
 }
 
 Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,

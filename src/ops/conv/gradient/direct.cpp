@@ -14,7 +14,7 @@ class DirectGradient final : public Driver {
         problem_(problem),
         slices_(plan.order.slices),
         grid_(problem.along_axes(&Axis::output), plan.order.block),
-        panels_(problem, cpu.target),
+        panels_(gradient_panels(problem, plan.order, cpu.target)),
         parts_(panels_, plan),
         totals_(problem, panels_, plan, cpu.target, space_),
         input_(problem, panels_, {plan.order.block},
@@ -28,8 +28,9 @@ class DirectGradient final : public Driver {
                                 space_.each);
     }
     if (problem.bias) {
-      add_pixels_ = {panels_.run, panels_.size,
-                     [&](int64_t outputs) { return generate_row_sum(cpu.target, outputs); }};
+      add_pixels_ = {panels_.run, panels_.size, [&](int64_t outputs) {
+                       return generate_row_sum(cpu.target, outputs, gradient_.strides().type);
+                     }};
     }
   }
 
@@ -69,9 +70,12 @@ class DirectGradient final : public Driver {
       block.gradient = gradient_.stage(pointers.tensors[0], block.box, panel, scratch);
       if (terms_) {
         const Range channels = input_channels(panel, part.inputs);
-        if (channels != staged) input_.fill(pointers, block.box, channels, scratch);
+        if (channels != staged) {
+          input_.fill(pointers, block.box, channels, scratch);
+          block.input = input_.origin(pointers.input, block.box, channels, scratch);
+          terms_->take_input(block, part.inputs.size());
+        }
         staged = channels;
-        block.input = input_.origin(pointers.input, block.box, channels, scratch);
         block.upcoming = next.share(part.panels.size(), i);
         terms_->add(block, panel, part.inputs.size(), sum);
       }
@@ -87,10 +91,10 @@ class DirectGradient final : public Driver {
     float* sum = block.is_first ? total : block_bias_.in(block.scratch);
     std::fill_n(sum, panel.width, 0.F);
     for_each_row(at_origin(block.box), kEveryRow, [&](const Point& row) {
-      add({block.gradient + strides.offset(row, 0), block.box[kWidth].size(),
-           strides.pixel[kWidth] * kFloatBytes, sum});
+      add({strides.at(block.gradient, row), block.box[kWidth].size(),
+           strides.pixel[kWidth] * size_of(strides.type), sum});
     });
-    if (!block.is_first) add({sum, 1, 0, total});
+    if (!block.is_first) std::transform(sum, sum + panel.width, total, total, std::plus());
   }
 
   Problem problem_;

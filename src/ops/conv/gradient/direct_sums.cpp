@@ -3,6 +3,7 @@
 #include "kernels/gemm.hpp"
 #include "kernels/row_sum.hpp"
 #include "ops/conv/direct/row_kernels.hpp"
+#include "ops/conv/gradient/paired_sums.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -59,7 +60,7 @@ class GemmSums final : public DirectSums {
   void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
     const Product& product = products_[panel.outputs.size()][inputs][block.box[kWidth].size()];
     Prefetches streams = block.upcoming.over(product.steps * rows_ * volume(taps_) / joined_);
-    ReduceArguments call{.weights = block.gradient,
+    ReduceArguments call{.weights = static_cast<const float*>(block.gradient),
                          .taps = table_.in(block.scratch),
                          .resume = block.is_first ? 0 : 1};
     for (int64_t index = 0; index < volume(taps_); index += joined_) {
@@ -75,17 +76,10 @@ class GemmSums final : public DirectSums {
   }
 
  private:
-  // Those in which the tap does not fall on padding.
   int64_t list_rows(const Block& block, const Point& tap) const {
-    Box rows = at_origin(block.box);
-    for (int i = 0; i < kWidth; ++i) {
-      const Axis& axis = input_.axes[i];
-      rows[i] = steps_inside(axis.source(block.box[i].begin, tap[i]), axis.stride, rows[i].end,
-                             axis.input);
-    }
     Tap* const table = table_.in(block.scratch);
     int64_t count = 0;
-    for_each_row(rows, kEveryRow, [&](const Point& row) {
+    for_each_row(rows_inside(input_, block.box, tap), kEveryRow, [&](const Point& row) {
       table[count++] = {input_.output_offset(row) * kFloatBytes,
                         gradient_.offset(row, 0) * kFloatBytes};
     });
@@ -118,8 +112,10 @@ class WindowSums final : public DirectSums {
       const Window window = window_of(problem, panels, input, taps.rows()[0], outputs, columns);
       const int64_t steps = window_prefetch_steps(cpu.target, window);
       const PrefetchPaces paces = upcoming.paces(steps * taps.size() * rows_ * plan.panels);
-      return Product{generate_window_gradient(cpu.target, window, paces, gradient.pixel[kWidth]),
-                     steps};
+      return Product{
+          generate_window_gradient(cpu.target, window, paces,
+                                   {.column = gradient.pixel[kWidth], .type = gradient.type}),
+          steps};
     };
     const auto kernels = [&](int64_t outputs) {
       const int64_t width = panels.width_of(outputs);
@@ -146,8 +142,7 @@ class WindowSums final : public DirectSums {
       const std::span<const Tap> taps =
           kernels.taps.select({0, kernels.taps.size()}, position, {true, true, true, false},
                               selected_taps_.in(block.scratch));
-      void* const gradient = block.gradient + gradient_.offset(row, 0);
-
+      void* const gradient = gradient_.at(block.gradient, row);
       product.kernel(
           {.input = moved(block.input, input_.output_offset(row) * size_of(input_.strides.type)),
            .weights = sum,
@@ -177,6 +172,15 @@ class WindowSums final : public DirectSums {
 
 }  // namespace
 
+Box rows_inside(const InputLayout& input, const Box& box, const Point& tap) {
+  Box rows = at_origin(box);
+  for (int i = 0; i < kWidth; ++i) {
+    const Axis& axis = input.axes[i];
+    rows[i] = steps_inside(axis.source(box[i].begin, tap[i]), axis.stride, rows[i].end, axis.input);
+  }
+  return rows;
+}
+
 UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
                              const InputLayout& input, const Cpu& cpu) {
   UpcomingBytes bytes(problem, input, cpu);
@@ -196,6 +200,8 @@ std::unique_ptr<DirectSums> DirectSums::make(const Problem& problem, const Panel
   if (panels.reduction == Reduction::window) {
     return std::make_unique<WindowSums>(problem, panels, plan, input, gradient, cpu, layout);
   }
+  if (plan.order.in_pairs)
+    return make_paired_sums(problem, panels, plan, input, gradient, cpu, layout);
   return std::make_unique<GemmSums>(problem, panels, plan, input, gradient, cpu, layout);
 }
 

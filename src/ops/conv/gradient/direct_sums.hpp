@@ -13,18 +13,21 @@ namespace tilefold::impl::conv {
 UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
                              const InputLayout& input, const Cpu& cpu);
 
+// Those of a box's rows in which a tap does not fall on padding, counted from its corner.
+Box rows_inside(const InputLayout& input, const Box& box, const Point& tap);
+
 class DirectSums {
  public:
   struct Block {
     Box box;
     const void* input;  // Where the box's first output finds its first tap.
-    float* gradient;
+    void* gradient;
     std::byte* scratch;
     bool is_first;  // Of its slice, so that the piece holds nothing yet.
     Upcoming upcoming;
   };
 
-  // By the GEMM, or for narrow groups by the window kernel's adjoint.
+  // By the GEMM, in f32 or in pairs of bf16, or for narrow groups by the window kernel's adjoint.
   static std::unique_ptr<DirectSums> make(const Problem& problem, const Panels& panels,
                                           const GradientPlan& plan, const InputLayout& input,
                                           const Strides& gradient, const Cpu& cpu,
@@ -34,6 +37,9 @@ class DirectSums {
   DirectSums(const DirectSums&) = delete;
   DirectSums& operator=(const DirectSums&) = delete;
   virtual ~DirectSums() = default;
+
+  // Once for all the panels that share this input.
+  virtual void take_input(const Block& /*block*/, int64_t /*inputs*/) const {}
 
   virtual void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const = 0;
 };

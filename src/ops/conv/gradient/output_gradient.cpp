@@ -5,8 +5,9 @@ namespace tilefold::impl::conv {
 bool OutputGradient::is_usable(const Problem& problem, const Panels& panels,
                                const GradientPlan& plan) {
   const Strides& gradient = problem.tensors[0];
-  if (!gradient.has_contiguous_channels() || gradient.type != Type::f32) return false;
-  if (panels.reduction == Reduction::window || !problem.given_weights) return true;
+  if (!gradient.has_contiguous_channels()) return false;
+  if (panels.converts_input || !problem.given_weights) return true;
+  if (gradient.type != Type::f32) return false;
 
   // Rows that are far apart crowd into a few cache sets, which hurts if they are read often.
   const int64_t readers = plan.inputs * volume(problem.along_axes(&Axis::taps));
@@ -28,10 +29,10 @@ OutputGradient::OutputGradient(const Problem& problem, const Panels& panels,
            }};
 }
 
-float* OutputGradient::stage(void* gradient, const Box& box, const Panel& panel,
-                             std::byte* scratch) const {
+void* OutputGradient::stage(void* gradient, const Box& box, const Panel& panel,
+                            std::byte* scratch) const {
   void* first = caller_.at(gradient, corner_of(box), panel.outputs.begin);
-  if (in_place_) return static_cast<float*>(first);
+  if (in_place_) return first;
   for_each_row(at_origin(box), kEveryPlane, [&](const Point& row) {
     copy_[panel.outputs.size()](caller_.at(first, row),
                                 staged_.in(scratch) + strides_.offset(row, 0), box[kWidth].size(),

@@ -20,7 +20,7 @@ class OutputGradient {
   const Strides& strides() const { return strides_; }
 
   // Gives the place of the box's first pixel.
-  float* stage(void* gradient, const Box& box, const Panel& panel, std::byte* scratch) const;
+  void* stage(void* gradient, const Box& box, const Panel& panel, std::byte* scratch) const;
 
  private:
   Strides caller_;

@@ -22,9 +22,17 @@ struct GradientOrder {
   Point block{1, 1, 1, 1};              // In the axes of with_long_rows(problem)...
   int64_t tiles = 1;                    // ...or in tiles.
   int64_t slices = 1;
+  bool in_pairs = false;  // Of bf16 pixels, which the CPU multiplies as they are.
 
   bool operator==(const GradientOrder&) const = default;
 };
+
+inline Panels gradient_panels(const Problem& problem, const GradientOrder& order,
+                              const Target& target) {
+  Panels panels(problem, target);
+  panels.converts_input = panels.converts_input || order.in_pairs;
+  return panels;
+}
 
 // A task sums one slice for some channels of one group.
 struct GradientPlan {

@@ -30,10 +30,12 @@ int64_t slices_for(int64_t terms, int64_t least_terms, int64_t blocks, int64_t b
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(limit, 1))));
 }
 
-void add_direct_orders(const GradientProblem& whole, const Panels& panels,
+void add_direct_orders(const GradientProblem& whole, const Panels& panels, const Target& target,
                        std::vector<GradientOrder>& orders) {
   const Point extents = with_long_rows(whole).along_axes(&Axis::output);
   const bool is_window = panels.reduction == Reduction::window;
+  const bool can_pair = target.has_bf16 && !is_window && whole.given_weights &&
+                        whole.input.type == Type::bf16 && whole.tensors[0].type == Type::bf16;
   Point previous{};
   for (const int64_t pixels : {1, 7, 28, 56, 112, 224, 448, 896}) {
     const Point block = block_of_about(pixels, extents, is_window ? kWindowTilePixels : 1);
@@ -41,6 +43,7 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels,
     const int64_t slices = slices_for(volume(extents), is_window ? 256 : 1024,
                                       Grid(extents, block).count(), copy_bytes(whole, panels));
     orders.push_back({.block = block, .slices = slices});
+    if (can_pair) orders.push_back({.block = block, .slices = slices, .in_pairs = true});
   }
 }
 
@@ -86,7 +89,7 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
                                            const Cpu& cpu) {
   const Panels panels(problem, cpu.target);
   std::vector<GradientOrder> orders;
-  if (menu.direct) add_direct_orders(problem, panels, orders);
+  if (menu.direct) add_direct_orders(problem, panels, cpu.target, orders);
   if (!menu.tiles.empty()) add_winograd_orders(problem, panels, orders);
   std::erase_if(orders, [&](const GradientOrder& order) {
     const int64_t channels = round_up(problem.group_inputs, kLineFloats) + panels.total_width();
@@ -110,7 +113,7 @@ std::vector<GradientPlan> affordable(std::vector<GradientPlan> plans, const Cpu&
 std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
                                          const Cpu& cpu, int workers) {
   const GradientProblem problem{order.tile ? Problem(whole) : with_long_rows(whole), whole.bias};
-  const Panels panels(problem, cpu.target);
+  const Panels panels = gradient_panels(problem, order, cpu.target);
   const bool is_window = panels.reduction == Reduction::window;
   const bool is_staged = order.schedule == Schedule::staged;
   const int64_t most_transformed = is_staged ? 64 : 128;

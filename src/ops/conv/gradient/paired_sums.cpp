@@ -1,0 +1,190 @@
+#include "ops/conv/gradient/paired_sums.hpp"
+
+#include "kernels/interleave.hpp"
+#include "kernels/matrix_gemm.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+class PairedSums final : public DirectSums {
+ public:
+  PairedSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+             const InputLayout& input, const Strides& gradient, const Cpu& cpu,
+             ScratchLayout& layout)
+      : input_(input),
+        gradient_(gradient),
+        taps_(problem.along_axes(&Axis::taps)),
+        depth_(plan.inputs),
+        joined_(input.joined_taps(depth_)),
+        lanes_(cpu.target.lanes),
+        steps_(plan.order.block),
+        input_row_(spread_stride(steps_.words)),
+        zeros_(std::max(depth_ * joined_, panels.widest())) {
+    const Target& target = cpu.target;
+    const int64_t pair_row = spread_stride(depth_ * joined_);
+    pixels_ = layout.add<const void*>(2 * steps_.words);
+    pairs_ = layout.add<float>(lanes_ * pair_row);
+    inputs_ = layout.add<float>(capped_product(volume(taps_) * depth_, input_row_));
+    gradients_ = layout.add<float>(steps_.words * panels.widest());
+    by_inputs_ = {
+        problem.group_inputs, depth_, [&](int64_t inputs) {
+          return InputKernels{
+              generate_pair_pixels(target, inputs * joined_, input.strides.type, pair_row),
+              Copier(target, inputs * joined_, {pair_row}, {1, input_row_}, lanes_)};
+        }};
+    const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
+    by_outputs_ = {panels.run, panels.size, [&](int64_t outputs) {
+                     const int64_t width = panels.width_of(outputs);
+                     std::vector<Tap> table;
+                     for (int64_t word = 0; word < steps_.words; word += steps_.step) {
+                       table.push_back({word * kFloatBytes, word * width * kFloatBytes});
+                     }
+                     return OutputKernels{
+                         generate_pair_pixels(target, outputs, gradient.type, width),
+                         table,
+                         {problem.group_inputs, depth_, [&](int64_t inputs) {
+                            return generate_products(inputs * joined_, width, upcoming, plan.panels,
+                                                     cpu);
+                          }}};
+                   }};
+    if (target.has_matrices) release_matrices_ = generate_matrix_release(target);
+  }
+
+  // Into a row of pairs for each tap and input.
+  void take_input(const Block& block, int64_t inputs) const override {
+    const InputKernels& kernels = by_inputs_[inputs];
+    const int64_t size = size_of(input_.strides.type);
+    Point strides;
+    for (int i = 0; i < kAxes; ++i) strides[i] = input_.output_stride(i) * size;
+    for (int64_t index = 0; index < volume(taps_); index += joined_) {
+      const Point tap = unravel(index, taps_);
+      int64_t offset = 0;
+      for (int i = 0; i < kAxes; ++i) offset += input_.tap_offset(i, tap[i]);
+      const std::span pixels = list_pixels(block, moved(block.input, offset * size), strides,
+                                           rows_inside(input_, block.box, tap));
+      float* const rows = inputs_.in(block.scratch) + index * depth_ * input_row_;
+      for (int64_t word = 0; word < std::ssize(pixels) / 2; word += lanes_) {
+        kernels.pair({&pixels[2 * word], std::min(lanes_, std::ssize(pixels) / 2 - word),
+                      pairs_.in(block.scratch)});
+        kernels.transpose(pairs_.in(block.scratch), rows + word, lanes_);
+      }
+    }
+  }
+
+  void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
+    const OutputKernels& kernels = by_outputs_[panel.outputs.size()];
+    Point strides = gradient_.pixel;
+    for (int64_t& stride : strides) stride *= size_of(gradient_.type);
+    const std::span pixels = list_pixels(block, block.gradient, strides, at_origin(block.box));
+    kernels.pair({pixels.data(), std::ssize(pixels) / 2, gradients_.in(block.scratch)});
+
+    const Products& products = kernels.by_inputs[inputs];
+    void* sums = nullptr;
+    ReduceArguments call{.weights = gradients_.in(block.scratch),
+                         .taps = kernels.table.data(),
+                         .tap_count = std::ssize(pixels) / 2 / steps_.step,
+                         .tensors = &sums};
+    const int64_t call_steps = products.steps * call.tap_count;
+    Prefetches streams = block.upcoming.over(call_steps * volume(taps_) / joined_);
+    for (int64_t index = 0; index < volume(taps_); index += joined_) {
+      call.input = inputs_.in(block.scratch) + index * depth_ * input_row_;
+      sums = piece + index * depth_ * panel.width;
+      call.prefetch = take_steps(streams, call_steps);
+      (block.is_first ? products.store : products.add)(call);
+    }
+    if (release_matrices_) (*release_matrices_)({});
+  }
+
+ private:
+  struct InputKernels {
+    PairPixels pair;
+    Copier transpose;
+  };
+
+  struct Products {
+    ReduceKernel store;
+    ReduceKernel add;
+    int64_t steps;  // Of prefetching, for each entry of the table.
+  };
+
+  struct OutputKernels {
+    PairPixels pair;
+    std::vector<Tap> table;
+    BySize<Products> by_inputs;
+  };
+
+  Products generate_products(int64_t rows, int64_t width, const UpcomingBytes& upcoming,
+                             int64_t panels, const Cpu& cpu) const {
+    const Gemm gemm{.columns = rows,
+                    .channels = static_cast<int>(width),
+                    .depth = steps_.step,
+                    .column_stride = input_row_,
+                    .weights_stay_in_l1 = fits_l1(steps_.words, width, cpu),
+                    .product = Product::bf16};
+    const Target& target = cpu.target;
+    const int64_t steps = target.has_matrices ? matrix_prefetch_steps(gemm, steps_.step)
+                                              : gemm_prefetch_steps(target, gemm);
+    const PrefetchPaces paces =
+        upcoming.paces(steps * steps_.words / steps_.step * volume(taps_) / joined_ * panels);
+    const auto generate = [&](const std::vector<PostOp>& post_ops) {
+      const Epilogue epilogue{post_ops, {{.column = width}}};
+      return target.has_matrices ? generate_matrix_gemm(target, gemm, steps_.step, paces, epilogue)
+                                 : generate_gemm(target, gemm, paces, epilogue);
+    };
+    return {generate({}), generate({{PostOpKind::sum, 1}}), steps};
+  }
+
+  // Whole steps of them, with zeros for all that is not `inside`. `strides` are in bytes.
+  std::span<const void*> list_pixels(const Block& block, const void* first, const Point& strides,
+                                     const Box& inside) const {
+    const Box box = at_origin(block.box);
+    Point extents;
+    std::ranges::transform(box, extents.begin(), &Range::size);
+    const Strides places = Strides::dense(extents, 1);
+    const std::span pixels(pixels_.in(block.scratch), 2 * steps_.words_for(volume(extents)));
+    std::ranges::fill(pixels, zeros_.data());
+    for_each_row(inside, kEveryRow, [&](const Point& row) {
+      const int64_t offset = Strides{strides}.offset(row, 0);
+      const void** const pixel = &pixels[places.offset(row, 0)];
+      for (int64_t i = 0; i < extents[kWidth]; ++i)
+        pixel[i] = moved(first, offset + i * strides[kWidth]);
+    });
+    return pixels;
+  }
+
+  InputLayout input_;
+  Strides gradient_;
+  Point taps_;
+  int64_t depth_;
+  int64_t joined_;
+  int64_t lanes_;
+  PairSteps steps_;
+  int64_t input_row_;  // Words.
+  std::vector<float> zeros_;
+
+  Slot<const void*> pixels_;
+  Slot<float> pairs_;      // [pair][input], a few on their way to inputs_.
+  Slot<float> inputs_;     // [tap][input][pair]
+  Slot<float> gradients_;  // [pair][output]
+  BySize<InputKernels> by_inputs_;
+  BySize<OutputKernels> by_outputs_;
+  std::optional<ReduceKernel> release_matrices_;
+};
+
+}  // namespace
+
+Panels paired_panels(Panels panels, const PairSteps& steps, const Target& target) {
+  panels.product = Product::bf16;
+  panels.uses_matrices = target.has_matrices;
+  panels.group_words = steps.step;
+  return panels;
+}
+
+std::unique_ptr<DirectSums> make_paired_sums(const Problem& problem, const Panels& panels,
+                                             const GradientPlan& plan, const InputLayout& input,
+                                             const Strides& gradient, const Cpu& cpu,
+                                             ScratchLayout& layout) {
+  return std::make_unique<PairedSums>(problem, panels, plan, input, gradient, cpu, layout);
+}
+
+}  // namespace tilefold::impl::conv
