@@ -17,15 +17,7 @@ void require_finite(const char* name, float value) {
 }
 
 void validate_shapes(const Call& call) {
-  if (call.pass == Pass::backward_weights) {
-    refuse("the pass is the weights' gradient, but this operation has no weights");
-  }
-  if (call.pass == Pass::forward && call.grad_output) {
-    refuse("the output's gradient is given, but the forward pass takes none");
-  }
-  if (call.pass == Pass::backward_data && !call.grad_output) {
-    refuse("the output's gradient is missing, but the backward pass needs it");
-  }
+  require_pass_without_weights(call.pass, call.grad_output.has_value());
   const Shape& shape = call.input.shape;
   if (shape.rank < 2) {
     refuse("the input has shape ", shape, ", but it must be (N, C) and up to 3 spatial axes");
