@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS
-                    native/arrays.cpp native/layer.cpp native/module.cpp native/training.cpp
-                    native/turns.cpp)
+                    native/arrays.cpp native/dlpack.cpp native/functions.cpp native/layer.cpp
+                    native/module.cpp native/scales.cpp native/turns.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
 target_link_libraries(tilefold_python PRIVATE tilefold::static)

@@ -1,68 +1,93 @@
 #include "arrays.hpp"
 
+#include <nanobind/stl/pair.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <new>
-#include <string>
+#include <stdexcept>
 
 namespace tilefold::python {
 namespace {
 
 constexpr size_t kAlignment = 64;
+constexpr std::array<std::string_view, 6> kTypeNames{"float32", "bfloat16", "float16",
+                                                     "int8",    "uint8",    "int32"};
 
-using Readable = nb::ndarray<const float, nb::device::cpu>;
-using Writable = nb::ndarray<float, nb::device::cpu>;
+size_t bytes_of(Type type) { return to_dlpack(type).bits / 8; }
+std::string name_of(Type type) { return std::string(kTypeNames[static_cast<size_t>(type) - 1]); }
 
-// Never converts: a hidden copy would cost more than many a convolution, and lose precision.
-template <class Array>
-bool try_view(nb::handle object, Array& array) {
-  return !object.is_none() && nb::try_cast(object, array, /*convert=*/false);
+nb::handle dtypes_module() {
+  static PyObject* module = nullptr;  // No initialiser: an import may let another thread in.
+  if (module == nullptr) module = nb::module_::import_("tilefold._dtypes").release().ptr();
+  return module;
 }
 
-std::string about(const char* operation, const char* name) {
-  return std::string(operation) + ": " + name;
+struct Kind {
+  Type type;
+  bool is_torch = false;
+};
+
+Kind kind_of(nb::handle dtype, Type otherwise, const char* operation) {
+  if (dtype.is_none()) return {otherwise};
+  const auto [type, is_torch] =
+      nb::cast<std::pair<int32_t, bool>>(dtypes_module().attr("parse")(dtype, operation));
+  return {static_cast<Type>(type), is_torch};
 }
 
-// Says why `object` cannot be viewed as a Readable.
-[[noreturn]] void refuse(nb::handle object, const char* operation, const char* name) {
+// Why an object is no array that the library can read.
+std::string fault_of(nb::handle object, const std::optional<Imported>& imported) {
   const nb::object dtype = nb::getattr(object, "dtype", nb::none());
-  nb::ndarray<nb::ro> array;
-  std::string reason;
-  if (dtype.is_none()) {
-    reason = std::string(" must be a NumPy or DLPack array of float32, but got ") +
-             nb::inst_name(object).c_str();
-  } else if (try_view(object, array) && array.device_type() != nb::device::cpu::value) {
-    reason = " must be in the CPU's memory, but is on another device";
-  } else if (const std::string type = nb::str(dtype).c_str(); !type.ends_with("float32")) {
-    reason = " must be float32, but is " + type +
-             "; convert it with .astype(numpy.float32), or .float() in PyTorch";
-  } else {
-    reason = " cannot be viewed as a strided array of whole floats in the CPU's memory; copy it";
+  if (!imported && dtype.is_none()) {
+    return std::string(" must be a NumPy or DLPack array, but got ") +
+           nb::inst_name(object).c_str();
   }
-  throw nb::type_error((about(operation, name) + reason).c_str());
+  if (imported && imported->array.device_type() != nb::device::cpu::value) {
+    return " must be in the CPU's memory, but is on another device";
+  }
+  const std::string type = dtype.is_none() ? "of another type" : nb::str(dtype).c_str();
+  if (std::ranges::count(kTypeNames, type.substr(type.rfind('.') + 1)) > 0) {
+    return " cannot be viewed as a strided array of whole elements in the CPU's memory; copy it";
+  }
+  return " must be float32, bfloat16, float16, int8, uint8 or int32, but is " + type +
+         "; convert it with .astype(numpy.float32), or .float() in PyTorch";
 }
 
-template <class View, class Array>
-View view_of(const Array& array, const char* operation, const char* name) {
-  if (array.ndim() > TILEFOLD_MAX_RANK) {
-    throw std::invalid_argument(about(operation, name) + " has " + std::to_string(array.ndim()) +
-                                " dimensions, but a tensor has at most " +
-                                std::to_string(TILEFOLD_MAX_RANK));
+// The block is the last axis of the array.
+void require_blocks(const nb::ndarray<nb::ro>& array, int64_t channels) {
+  const size_t last = array.ndim() - 1;
+  const int64_t block = array.ndim() >= 3 ? array.shape_ptr()[last] : 0;
+  if ((block != 8 && block != 16) || (array.size() > 0 && array.stride(last) != 1)) {
+    throw std::invalid_argument(
+        "Blocked: the array must be (N, blocks, *spatial, 8 or 16), with its last axis contiguous");
   }
-  if (reinterpret_cast<uintptr_t>(array.data()) % alignof(float) != 0) {
-    throw std::invalid_argument(about(operation, name) +
-                                " does not start on a multiple of 4 bytes; copy it");
+  const int64_t most = array.shape_ptr()[1] * block;
+  const int64_t least = std::max<int64_t>(most - block + 1, 0);
+  if (channels < least || channels > most) {
+    throw std::invalid_argument("Blocked: channels is " + std::to_string(channels) +
+                                ", but the array's blocks hold " + std::to_string(least) + " to " +
+                                std::to_string(most));
   }
-  return {array.data(), std::span(array.shape_ptr(), array.ndim()),
-          std::span(array.stride_ptr(), array.ndim())};
 }
 
 // The array starts on a cache line.
-Output allocate(const Dims& shape, Layout layout) {
-  std::array<size_t, TILEFOLD_MAX_RANK> extents{};
+Output allocate(const Dims& shape, Layout layout, Kind kind, const char* operation) {
+  const bool is_blocked = layout == Layout::blocked8 || layout == Layout::blocked16;
+  const Dims tensor_strides = Tensor(nullptr, shape, layout).strides();
+  std::array<size_t, TILEFOLD_MAX_RANK + 1> extents{};
+  std::array<int64_t, TILEFOLD_MAX_RANK + 1> strides{};
   std::copy(shape.begin(), shape.end(), extents.begin());
-  ptrdiff_t bytes = sizeof(float);
-  for (const int64_t extent : shape) {
+  std::copy(tensor_strides.begin(), tensor_strides.end(), strides.begin());
+  size_t rank = shape.size();
+  if (is_blocked) {
+    const auto block = static_cast<size_t>(layout);
+    extents[1] = (extents[1] + block - 1) / block;
+    extents[rank] = block;
+    strides[rank++] = 1;
+  }
+  auto bytes = static_cast<ptrdiff_t>(bytes_of(kind.type));
+  for (const size_t extent : std::span(extents).first(rank)) {
     if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
   }
 
@@ -71,41 +96,83 @@ Output allocate(const Dims& shape, Layout layout) {
   size_t space = static_cast<size_t>(bytes) + kAlignment;
   void* start = ::operator new(space);
   const nb::capsule owner(start, [](void* block) noexcept { ::operator delete(block); });
-  auto* data = static_cast<float*>(std::align(kAlignment, bytes, start, space));
+  void* data = std::align(kAlignment, bytes, start, space);
 
-  const Tensor tensor(data, shape, layout);
-  nb::ndarray<nb::numpy, float> array(data, shape.size(), extents.data(), owner,
-                                      tensor.strides().begin());
-  return {array.cast(), tensor};
+  const auto wrapped = [&]<class Framework>(Framework /*framework*/, nb::dlpack::dtype dtype) {
+    return nb::ndarray<Framework>(data, rank, extents.data(), owner, strides.data(), dtype).cast();
+  };
+  nb::object array;
+  if (kind.is_torch) {
+    array = wrapped(nb::pytorch{}, to_dlpack(kind.type));
+  } else if (kind.type == Type::bf16) {
+    array =
+        dtypes_module().attr("as_bfloat16")(wrapped(nb::numpy{}, nb::dtype<uint16_t>()), operation);
+  } else {
+    array = wrapped(nb::numpy{}, to_dlpack(kind.type));
+  }
+  return {is_blocked ? nb::cast(Blocked{array, shape[1]}) : array,
+          Tensor({data, kind.type}, shape, layout)};
 }
 
 }  // namespace
 
-ConstTensor Views::input(nb::handle object, const char* name) {
-  Readable array;
-  if (!try_view(object, array)) refuse(object, operation_, name);
-  // PyTorch can negate a tensor by a flag, which DLPack drops.
-  if (nb::hasattr(object, "is_neg") && nb::cast<bool>(object.attr("is_neg")())) {
-    throw std::invalid_argument(about(operation_, name) +
-                                " is negated lazily; call .resolve_neg() on it");
+Blocked Blocked::checked(nb::handle array, std::optional<int64_t> channels) {
+  const std::optional<Imported> imported = import_array(array, false);
+  if (!imported) throw nb::type_error(("Blocked: array" + fault_of(array, imported)).c_str());
+  const nb::ndarray<nb::ro>& view = imported->array;
+  const size_t all = view.ndim() >= 3 ? view.shape(1) * view.shape(view.ndim() - 1) : 0;
+  const Blocked blocked{nb::borrow(array), channels.value_or(all)};
+  require_blocks(view, blocked.channels);
+  return blocked;
+}
+
+Imported Views::imported(nb::handle object, const char* name, bool writable) const {
+  const std::optional<Imported> found = import_array(object, writable);
+  if (!found && writable) {
+    imported(object, name, false);  // Throws for any other fault.
+    throw std::invalid_argument(about(name) + " must be writable, but is read-only");
   }
-  arrays_.emplace_back(array);
-  return view_of<ConstTensor>(array, operation_, name);
+  if (!found || !found->type || found->array.device_type() != nb::device::cpu::value) {
+    throw nb::type_error((about(name) + fault_of(object, found)).c_str());
+  }
+  // PyTorch can negate a tensor by a flag, which DLPack drops.
+  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
+  if (nb::hasattr(object, is_neg) && nb::cast<bool>(object.attr(is_neg)())) {
+    throw std::invalid_argument(about(name) + " is negated lazily; call .resolve_neg() on it");
+  }
+  return *found;
+}
+
+Tensor Views::view(nb::handle object, const char* name, bool writable) {
+  const Blocked* blocked =
+      nb::isinstance<Blocked>(object) ? nb::cast<const Blocked*>(object) : nullptr;
+  const auto [array, known_type] =
+      imported(blocked != nullptr ? nb::handle(blocked->array) : object, name, writable);
+  const Type type = known_type.value_or(Type::f32);
+  arrays_.push_back(array);
+  if (blocked != nullptr) require_blocks(array, blocked->channels);  // It may have been reshaped.
+  const size_t rank = array.ndim() - (blocked != nullptr ? 1 : 0);
+  if (rank > TILEFOLD_MAX_RANK) {
+    throw std::invalid_argument(about(name) + " has " + std::to_string(rank) +
+                                " dimensions, but a tensor has at most " +
+                                std::to_string(TILEFOLD_MAX_RANK));
+  }
+  if (reinterpret_cast<uintptr_t>(array.data()) % bytes_of(type) != 0) {
+    throw std::invalid_argument(about(name) + " does not start on a multiple of " +
+                                std::to_string(bytes_of(type)) + " bytes; copy it");
+  }
+  std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
+  std::copy_n(array.shape_ptr(), rank, shape.begin());
+  if (blocked != nullptr) shape[1] = blocked->channels;
+  return {{const_cast<void*>(array.data()), type},
+          std::span<const int64_t>(shape).first(rank),
+          std::span(array.stride_ptr(), rank),
+          blocked != nullptr ? array.shape_ptr()[rank] : 1};
 }
 
 std::optional<ConstTensor> Views::optional_input(nb::handle object, const char* name) {
   if (object.is_none()) return std::nullopt;
   return input(object, name);
-}
-
-Tensor Views::output(nb::handle object, const char* name) {
-  Writable array;
-  input(object, name);  // Throws for any other fault.
-  if (!try_view(object, array)) {
-    throw std::invalid_argument(about(operation_, name) + " must be writable, but is read-only");
-  }
-  arrays_.emplace_back(array);
-  return view_of<Tensor>(array, operation_, name);
 }
 
 ConstTensor Views::operand(nb::handle object, const char* name) {
@@ -117,11 +184,37 @@ ConstTensor Views::operand(nb::handle object, const char* name) {
   return {&numbers_.emplace_front(static_cast<float>(number)), Dims{}};
 }
 
-Output Views::result(nb::handle out, const Dims& shape, Layout layout) {
-  return out.is_none() ? allocate(shape, layout) : Output{nb::borrow(out), output(out, "out")};
+std::vector<ConstTensor> Views::operands(nb::handle objects) {
+  // A bare array is a sequence too, and its images would pass for operands.
+  if (!nb::isinstance<nb::tuple>(objects) && !nb::isinstance<nb::list>(objects)) {
+    const std::string message = about("operands") + " must be a list or a tuple, but got ";
+    throw nb::type_error((message + nb::inst_name(objects).c_str()).c_str());
+  }
+  std::vector<ConstTensor> tensors;
+  for (const nb::handle object : objects) tensors.push_back(operand(object, "an operand"));
+  return tensors;
+}
+
+Output Views::result(Destination destination, const Dims& shape, Layout layout, Type type) {
+  if (destination.out.is_none()) {
+    return allocate(shape, layout, kind_of(destination.dtype, type, operation_), operation_);
+  }
+  return {nb::borrow(destination.out), planned_result(destination, shape, layout, type)};
+}
+
+Tensor Views::planned_result(Destination destination, const Dims& shape, Layout layout, Type type) {
+  const auto [out, dtype] = destination;
+  if (out.is_none()) return {{nullptr, kind_of(dtype, type, operation_).type}, shape, layout};
+  const Tensor tensor = output(out, "out");
+  if (const Type asked = kind_of(dtype, tensor.type(), operation_).type; asked != tensor.type()) {
+    const std::string message = " is " + name_of(asked) + ", but out is " + name_of(tensor.type());
+    throw nb::type_error((about("dtype") + message).c_str());
+  }
+  return tensor;
 }
 
 Layout layout_of(const ConstTensor& tensor) {
+  if (const int64_t block = tensor.c_tensor()->block; block > 1) return static_cast<Layout>(block);
   const Dims shape = tensor.shape();
   const Dims strides = tensor.strides();
   for (size_t axis = 2; axis < shape.size(); ++axis) {

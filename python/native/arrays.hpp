@@ -1,21 +1,31 @@
 // Python's arrays as Tilefold's tensors, without copying.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-
 #include <forward_list>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "tilefold/tilefold.hpp"
+#include "dlpack.hpp"
 
 namespace tilefold::python {
 
-namespace nb = nanobind;
-
 /// A shape, or an option's value for each axis, as Python gives it.
 using Axes = std::vector<int64_t>;
+
+/// tilefold.Blocked: an array of shape (N, blocks, *spatial, 8 or 16).
+struct Blocked {
+  static Blocked checked(nb::handle array, std::optional<int64_t> channels);
+
+  nb::object array;
+  int64_t channels;
+};
+
+/// The `out` and `dtype` of a call. Either may be None.
+struct Destination {
+  nb::handle out;
+  nb::handle dtype;
+};
 
 struct Output {
   nb::object array;
@@ -28,17 +38,26 @@ class Views {
  public:
   explicit Views(const char* operation) : operation_(operation) {}
 
-  ConstTensor input(nb::handle object, const char* name);
+  ConstTensor input(nb::handle object, const char* name) { return view(object, name, false); }
   std::optional<ConstTensor> optional_input(nb::handle object, const char* name);
-  Tensor output(nb::handle object, const char* name);
+  Tensor output(nb::handle object, const char* name) { return view(object, name, true); }
 
-  /// An array or a number.
+  /// An array or a number, and a list or tuple of those.
   ConstTensor operand(nb::handle object, const char* name);
+  std::vector<ConstTensor> operands(nb::handle objects);
 
-  /// `out`, whatever its shape, or if that is None an uninitialised NumPy array.
-  Output result(nb::handle out, const Dims& shape, Layout layout);
+  /// `out`, whatever its shape, or else an uninitialised array. `dtype` overrides `type`.
+  Output result(Destination destination, const Dims& shape, Layout layout, Type type);
+
+  /// Likewise, but nothing is allocated, and so there may be no data.
+  Tensor planned_result(Destination destination, const Dims& shape, Layout layout, Type type);
+
+  std::string about(const char* name) const { return std::string(operation_) + ": " + name; }
 
  private:
+  Tensor view(nb::handle object, const char* name, bool writable);
+  Imported imported(nb::handle object, const char* name, bool writable) const;
+
   const char* operation_;
   std::vector<nb::ndarray<nb::ro>> arrays_;
   std::forward_list<float> numbers_;

@@ -1,23 +1,28 @@
 #include "layer.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
 namespace tilefold::python {
 namespace {
 
-std::vector<ConstTensor> view_operands(nb::handle operands, Views& views) {
-  // A bare array is a sequence too, and its images would pass for operands.
-  if (!nb::isinstance<nb::tuple>(operands) && !nb::isinstance<nb::list>(operands)) {
-    const std::string message = "conv: operands must be a list or a tuple, but got ";
-    throw nb::type_error((message + nb::inst_name(operands).c_str()).c_str());
-  }
-  std::vector<ConstTensor> tensors;
-  for (const nb::handle operand : operands) tensors.push_back(views.operand(operand, "an operand"));
-  return tensors;
+// Sums of integers would seldom fit the input's type unless they are scaled for it.
+Type result_type(const ConstTensor& input, const Scales& scales) {
+  const bool is_quantized = input.type() == Type::u8 || input.type() == Type::s8;
+  return is_quantized && !scales.describe_output() ? Type::f32 : input.type();
 }
 
 }  // namespace
+
+std::vector<PostOp> to_post_ops(const std::vector<Step>& steps, Views& views) {
+  std::vector<PostOp> post_ops;
+  for (const auto& [kind, alpha, beta, zero_point, operand] : steps) {
+    post_ops.push_back({.kind = kind, .alpha = alpha, .beta = beta, .sum_zero_point = zero_point});
+    if (operand) post_ops.back().operand = views.operand(*operand, "an operand");
+  }
+  return post_ops;
+}
 
 Layer Layer::create(nb::handle weights, nb::handle bias, ConvOptions options,
                     const std::vector<Step>& steps) {
@@ -25,36 +30,38 @@ Layer Layer::create(nb::handle weights, nb::handle bias, ConvOptions options,
   const ConstTensor weights_view = views.input(weights, "w");
   const std::optional<ConstTensor> bias_view = views.optional_input(bias, "bias");
 
-  bool reads_output = false;
-  for (const auto& [kind, alpha, beta, operand] : steps) {
-    options.post_ops.push_back({kind, alpha, beta});
-    if (operand) options.post_ops.back().operand = views.operand(*operand, "an operand");
-    reads_output = reads_output || kind == TILEFOLD_POST_SUM;
-  }
+  options.post_ops = to_post_ops(steps, views);
+  const bool reads_output =
+      std::ranges::count(options.post_ops, TILEFOLD_POST_SUM, &PostOp::kind) > 0;
 
   const nb::gil_scoped_release unlocked;
   return {Conv(weights_view, bias_view, options), weights_view.shape().size(), reads_output};
 }
 
-nb::object Layer::call(nb::handle x, nb::handle operands, nb::handle out) const {
+nb::object Layer::call(nb::handle x, nb::handle operands, Destination destination,
+                       const ScaleKeywords& keywords) const {
   Views views("conv");
   const ConstTensor input = views.input(x, "x");
   const Dims shape = output_shape(input.shape());
-  const std::vector<ConstTensor> operand_views = view_operands(operands, views);
-  if (out.is_none()) require_no_sum();
-  const Output result = views.result(out, shape, layout_of(input));
-  turns_.read([&] { conv_(input, result.tensor, {.operands = operand_views}); });
+  const std::vector<ConstTensor> operand_views = views.operands(operands);
+  const Scales scales(keywords, views);
+  if (destination.out.is_none()) require_no_sum();
+  const Output result =
+      views.result(destination, shape, layout_of(input), result_type(input, scales));
+  turns_.read([&] { conv_(input, result.tensor, scales.call(operand_views)); });
   return result.array;
 }
 
-void Layer::prepare(nb::handle x, nb::handle operands, nb::handle out) const {
+void Layer::prepare(nb::handle x, nb::handle operands, Destination destination,
+                    const ScaleKeywords& keywords) const {
   Views views("conv");
   const ConstTensor input = views.input(x, "x");
   const Dims shape = output_shape(input.shape());
-  const std::vector<ConstTensor> operand_views = view_operands(operands, views);
+  const std::vector<ConstTensor> operand_views = views.operands(operands);
+  const Scales scales(keywords, views);
   const Tensor output =
-      out.is_none() ? Tensor(nullptr, shape, layout_of(input)) : views.output(out, "out");
-  turns_.read([&] { conv_.prepare(input, output, {.operands = operand_views}); });
+      views.planned_result(destination, shape, layout_of(input), result_type(input, scales));
+  turns_.read([&] { conv_.prepare(input, output, scales.call(operand_views)); });
 }
 
 Dims Layer::output_shape(const Dims& input_shape) const {

@@ -8,13 +8,16 @@
 #include <vector>
 
 #include "arrays.hpp"
-#include "tilefold/tilefold.hpp"
+#include "scales.hpp"
 #include "turns.hpp"
 
 namespace tilefold::python {
 
-/// A post-op's kind, alpha, beta and operand, which is None if it comes with each call.
-using Step = std::tuple<int32_t, float, float, std::optional<nb::object>>;
+/// A post-op's kind, alpha, beta, zero point and operand, which is None if it comes with each call.
+using Step = std::tuple<int32_t, float, float, int32_t, std::optional<nb::object>>;
+
+/// They refer to `views`.
+std::vector<PostOp> to_post_ops(const std::vector<Step>& steps, Views& views);
 
 class Layer {
  public:
@@ -22,8 +25,10 @@ class Layer {
   static Layer create(nb::handle weights, nb::handle bias, ConvOptions options,
                       const std::vector<Step>& steps);
 
-  nb::object call(nb::handle x, nb::handle operands, nb::handle out) const;
-  void prepare(nb::handle x, nb::handle operands, nb::handle out) const;
+  nb::object call(nb::handle x, nb::handle operands, Destination destination,
+                  const ScaleKeywords& keywords) const;
+  void prepare(nb::handle x, nb::handle operands, Destination destination,
+               const ScaleKeywords& keywords) const;
   Dims output_shape(const Dims& input_shape) const;
   void set_weights(nb::handle weights, nb::handle bias);
 

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <exception>
 
+#include "functions.hpp"
 #include "layer.hpp"
-#include "training.hpp"
 
 namespace tilefold::python {
 namespace {
@@ -18,6 +18,7 @@ namespace {
 using namespace nb::literals;
 using Sides = std::tuple<Axes, Axes>;
 using Options = std::tuple<Axes, std::optional<Sides>, Axes, int64_t, int32_t, bool, Axes>;
+using PoolNumbers = std::tuple<int32_t, Axes, Axes, Sides, Axes, bool>;
 using Names = std::map<std::string_view, int32_t>;
 
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
@@ -39,6 +40,17 @@ void bind_constants(nb::module_& module) {
   module.attr("LRN_CONVENTIONS") = Names{{"pytorch", TILEFOLD_LRN_PYTORCH},
                                          {"onnx", TILEFOLD_LRN_ONNX},
                                          {"onednn", TILEFOLD_LRN_ONEDNN}};
+  module.attr("TYPES") =
+      Names{{"float32", TILEFOLD_F32}, {"bfloat16", TILEFOLD_BF16}, {"float16", TILEFOLD_F16},
+            {"int8", TILEFOLD_S8},     {"uint8", TILEFOLD_U8},      {"int32", TILEFOLD_S32}};
+  module.attr("LAYOUTS") = Names{{"channels_first", TILEFOLD_CHANNELS_FIRST},
+                                 {"channels_last", TILEFOLD_CHANNELS_LAST},
+                                 {"blocked8", TILEFOLD_BLOCKED_8},
+                                 {"blocked16", TILEFOLD_BLOCKED_16}};
+  module.attr("POOL_KINDS") = Names{{"max", TILEFOLD_POOL_MAX},
+                                    {"average", TILEFOLD_POOL_AVERAGE},
+                                    {"average_with_padding", TILEFOLD_POOL_AVERAGE_WITH_PADDING}};
+  module.attr("WHOLE_AXIS") = kWholeAxis;
   module.attr("POST_OP_KINDS") = Names{{"relu", TILEFOLD_POST_RELU},
                                        {"clip", TILEFOLD_POST_CLIP},
                                        {"elu", TILEFOLD_POST_ELU},
@@ -73,10 +85,11 @@ void bind_threads(nb::module_& module) {
   module.def("get_num_threads", &get_num_threads, "The number of threads that a call may use.");
 }
 
-// Whether a value is made of ints, strings and tuples, and so can be a cache's key. Others may
-// change, or equal a value that is valid when they are not, as 1.0 equals 1.
+// Whether a value is made of ints, strings, None and tuples, and so can be a cache's key. Others
+// may change, or equal a value that is valid when they are not, as 1.0 equals 1.
 bool is_plain(PyObject* value, int depth) {
   if (PyLong_CheckExact(value) || PyBool_Check(value) || PyUnicode_CheckExact(value)) return true;
+  if (value == Py_None) return true;
   if (depth == 0 || !PyTuple_Check(value)) return false;
   const std::span entries(PySequence_Fast_ITEMS(value), PyTuple_GET_SIZE(value));
   return std::ranges::all_of(entries, [&](PyObject* entry) { return is_plain(entry, depth - 1); });
@@ -111,18 +124,38 @@ nb::tuple output_shape(const Layer& layer, const Axes& input_shape) {
   return to_tuple(layer.output_shape(input_shape));
 }
 
+// Layer::call and Layer::prepare take the same arguments.
+template <auto kMethod>
+void bind_call(nb::class_<Layer>& layer_class, const char* name, const char* doc) {
+  const auto call = [](const Layer& layer, nb::handle x, nb::handle operands,
+                       nb::handle input_scale, nb::handle input_zero_point, nb::handle weight_scale,
+                       nb::handle output_scale, nb::handle output_zero_point, nb::handle dtype,
+                       nb::handle out) {
+    return (layer.*kMethod)(
+        x, operands, {out, dtype},
+        {input_scale, input_zero_point, weight_scale, output_scale, output_zero_point});
+  };
+  layer_class.def(name, call, "x"_a.none(), nb::kw_only(), "operands"_a.none() = nb::tuple(),
+                  "input_scale"_a = nb::none(), "input_zero_point"_a = nb::none(),
+                  "weight_scale"_a = nb::none(), "output_scale"_a = nb::none(),
+                  "output_zero_point"_a = nb::none(), "dtype"_a = nb::none(), "out"_a = nb::none(),
+                  doc);
+}
+
 void bind_layer(nb::module_& module) {
   // Arrays come as plain objects, None included, so that the error for a wrong one is ours.
-  nb::class_<Layer>(module, "Layer")
+  nb::class_<Layer> layer_class(module, "Layer");
+  bind_call<&Layer::call>(
+      layer_class, "__call__",
+      "Convolve x, which is (N, C, *spatial), into `out` or a new array with x's layout.\n"
+      "`operands` has an entry for each post-op whose operand is None. With int8 weights,\n"
+      "a stored q stands for scale * (q - zero_point).");
+  bind_call<&Layer::prepare>(
+      layer_class, "prepare",
+      "Plan, pack and generate code for a call with these shapes, strides and types.");
+  layer_class
       .def("__init__", &construct_layer, "w"_a.none(), "bias"_a.none(), "options"_a, "post_ops"_a,
            "max_packed_bytes"_a.none())
-      .def("__call__", &Layer::call, "x"_a.none(), nb::kw_only(), "operands"_a.none() = nb::tuple(),
-           "out"_a = nb::none(),
-           "Convolve x, which is (N, C, *spatial), into `out` or a new array with x's layout.\n"
-           "`operands` has an entry for each post-op whose operand is None.")
-      .def("prepare", &Layer::prepare, "x"_a.none(), nb::kw_only(),
-           "operands"_a.none() = nb::tuple(), "out"_a = nb::none(),
-           "Plan, pack and generate code for a call with these shapes and strides.")
       .def("output_shape", &output_shape, "input_shape"_a,
            "The shape of the result for an input of shape (N, C, *spatial).")
       .def("set_weights", &Layer::set_weights, "w"_a.none(), "bias"_a = nb::none(),
@@ -142,9 +175,9 @@ void bind_gradients(nb::module_& module) {
   nb::class_<TrainingConv>(module, "TrainingConv")
       .def("__init__", &construct_training_conv, "weight_shape"_a, "options"_a)
       .def("backward_data", &backward_data, "grad_out"_a.none(), "w"_a.none(), "input_shape"_a,
-           "out"_a.none())
+           "out"_a.none(), "dtype"_a.none())
       .def("backward_weights", &backward_weights, "grad_out"_a.none(), "x"_a.none(),
-           "weight_shape"_a, "out"_a.none(), "bias_out"_a.none());
+           "weight_shape"_a, "out"_a.none(), "dtype"_a.none(), "bias_out"_a.none());
 }
 
 void construct_lrn(Lrn* self, int64_t size, float alpha, float beta, float k, bool within_channel,
@@ -157,14 +190,64 @@ void bind_lrn(nb::module_& module) {
   nb::class_<Lrn>(module, "Lrn")
       .def("__init__", &construct_lrn, "size"_a, "alpha"_a, "beta"_a, "k"_a, "within_channel"_a,
            "convention"_a)
-      .def("forward", &lrn_forward, "x"_a.none(), "out"_a.none())
-      .def("backward", &lrn_backward, "grad_out"_a.none(), "x"_a.none(), "out"_a.none());
+      .def("forward", &lrn_forward, "x"_a.none(), "out"_a.none(), "dtype"_a.none())
+      .def("backward", &lrn_backward, "grad_out"_a.none(), "x"_a.none(), "out"_a.none(),
+           "dtype"_a.none());
+}
+
+void construct_pool(Pool* self, const PoolNumbers& numbers, const std::vector<Step>& steps) {
+  const auto& [kind, window, stride, padding, dilation, ceil_mode] = numbers;
+  Views views("pool");
+  new (self) Pool(static_cast<PoolKind>(kind), window,
+                  {stride, std::apply(Padding::sides, padding), dilation, ceil_mode,
+                   to_post_ops(steps, views)});
+}
+
+void bind_pool(nb::module_& module) {
+  nb::class_<Pool>(module, "Pool")
+      .def("__init__", &construct_pool, "options"_a, "post_ops"_a)
+      .def("forward", &pool_forward, "x"_a.none(), "operands"_a, "out"_a.none(), "dtype"_a.none())
+      .def("max_backward", &max_pool_backward, "grad_out"_a.none(), "x"_a.none(), "out"_a.none(),
+           "dtype"_a.none())
+      .def("avg_backward", &avg_pool_backward, "grad_out"_a.none(), "input_shape"_a, "out"_a.none(),
+           "dtype"_a.none());
+}
+
+void bind_reorder(nb::module_& module) {
+  const auto call = [](nb::handle x, std::optional<int32_t> layout, int32_t axis, nb::handle out,
+                       nb::handle dtype, nb::handle input_scale, nb::handle input_zero_point,
+                       nb::handle output_scale, nb::handle output_zero_point) {
+    return reordered(x, layout, axis, {out, dtype},
+                     {input_scale, input_zero_point, nb::none(), output_scale, output_zero_point});
+  };
+  module.def("reorder", call, "x"_a.none(), "layout"_a.none(), "axis"_a, "out"_a.none(),
+             "dtype"_a.none(), "input_scale"_a.none(), "input_zero_point"_a.none(),
+             "output_scale"_a.none(), "output_zero_point"_a.none());
+}
+
+void bind_blocked(nb::module_& module) {
+  const auto construct = [](Blocked* self, nb::handle array, std::optional<int64_t> channels) {
+    new (self) Blocked(Blocked::checked(array, channels));
+  };
+  const auto reduce = [](const Blocked& self) {
+    return nb::make_tuple(nb::type<Blocked>(), nb::make_tuple(self.array, self.channels));
+  };
+  nb::class_<Blocked>(
+      module, "Blocked", nb::is_final(),
+      "Activations in oneDNN's nChw8c or nChw16c: an array of shape (N, blocks, *spatial,\n"
+      "8 or 16). `channels` is how many of those are in use; by default, all.")
+      .def("__init__", construct, "array"_a.none(), "channels"_a = nb::none())
+      .def("__reduce__", reduce)
+      .def_ro("array", &Blocked::array)
+      .def_ro("channels", &Blocked::channels)
+      .attr("__module__") = "tilefold";
 }
 
 }  // namespace
 }  // namespace tilefold::python
 
 NB_MODULE(_native, module) {
+  nanobind::set_leak_warnings(false);  // PyTorch keeps modules, and so our caches, alive at exit.
   nanobind::register_exception_translator(tilefold::python::translate);
   tilefold::python::bind_constants(module);
   tilefold::python::bind_threads(module);
@@ -172,4 +255,7 @@ NB_MODULE(_native, module) {
   tilefold::python::bind_layer(module);
   tilefold::python::bind_gradients(module);
   tilefold::python::bind_lrn(module);
+  tilefold::python::bind_pool(module);
+  tilefold::python::bind_reorder(module);
+  tilefold::python::bind_blocked(module);
 }

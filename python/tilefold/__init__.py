@@ -9,12 +9,17 @@ from ._gradients import (
 )
 from ._lrn import lrn, lrn_backward
 from ._native import VERSION as _VERSION
-from ._native import get_num_threads, set_num_threads
+from ._native import Blocked, get_num_threads, set_num_threads
+from ._pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
+from ._reorder import reorder
 
 __all__ = [
+    "Blocked",
     "Conv",
     "ConvTranspose",
     "__version__",
+    "avg_pool",
+    "avg_pool_backward",
     "conv",
     "conv_backward_data",
     "conv_backward_weights",
@@ -24,6 +29,9 @@ __all__ = [
     "get_num_threads",
     "lrn",
     "lrn_backward",
+    "max_pool",
+    "max_pool_backward",
+    "reorder",
     "set_num_threads",
 ]
 __version__: str = _VERSION

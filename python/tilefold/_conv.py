@@ -3,7 +3,19 @@
 from collections.abc import Iterable
 
 from . import _native, _options, _post_ops
-from ._types import Algorithm, Array, ExplicitPadding, Out, Padding, PerAxis, PostOp
+from ._types import (
+    Algorithm,
+    Array,
+    DType,
+    ExplicitPadding,
+    Operand,
+    Out,
+    Padding,
+    PerAxis,
+    PostOp,
+    Scale,
+    ZeroPoint,
+)
 
 
 # Calls go straight to the native base class: a Python frame would double a tiny layer's time.
@@ -13,8 +25,9 @@ class Conv(_native.Layer):
     The layer copies all that it is given. Shapes and options mean what they mean in PyTorch.
 
     Args:
-        w: float32, of shape (O, C / groups, *kernel), with one to three spatial axes.
-        bias: float32, of shape (O,).
+        w: of shape (O, C / groups, *kernel), with one to three spatial axes. float32, bfloat16 or
+            float16 for inputs of those types; int8 for int8 and uint8 inputs.
+        bias: of shape (O,).
         stride, dilation: an int, or one for each spatial axis.
         padding: an int, "same", "valid", or for each axis an int or a (before, after) pair.
         algorithm: "auto", "direct" or "winograd".
@@ -45,7 +58,7 @@ class ConvTranspose(_native.Layer):
     """A transposed convolution. It is made and used as a `Conv` is, but for these arguments.
 
     Args:
-        w: float32, of shape (C, O / groups, *kernel).
+        w: of shape (C, O / groups, *kernel).
         padding: crops the result. It cannot be "same".
         output_padding: lengthens the end of each axis, by less than its stride or its dilation.
     """
@@ -80,15 +93,32 @@ def conv(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
+    input_scale: Scale | None = None,
+    input_zero_point: ZeroPoint | None = None,
+    weight_scale: Scale | None = None,
+    output_scale: Scale | None = None,
+    output_zero_point: ZeroPoint | None = None,
+    dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """Convolve x, which is (N, C, *spatial), into `out` or a new array with x's layout.
 
-    The options are those of `Conv`. Each call packs the weights anew, so make a `Conv` of weights
-    that are used more than once.
+    The options are those of `Conv` and its calls. Each call packs the weights anew, so make a
+    `Conv` of weights that are used more than once.
     """
     options = _options.conv(stride, padding, dilation, groups, algorithm)
-    return _call_once(x, w, bias, options, post_ops, out)
+    layer, operands = _single_use(w, bias, options, post_ops)
+    return layer(
+        x,
+        operands=operands,
+        input_scale=input_scale,
+        input_zero_point=input_zero_point,
+        weight_scale=weight_scale,
+        output_scale=output_scale,
+        output_zero_point=output_zero_point,
+        dtype=dtype,
+        out=out,
+    )
 
 
 def conv_transpose(
@@ -103,21 +133,32 @@ def conv_transpose(
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
     output_padding: PerAxis = 0,
+    input_scale: Scale | None = None,
+    input_zero_point: ZeroPoint | None = None,
+    weight_scale: Scale | None = None,
+    output_scale: Scale | None = None,
+    output_zero_point: ZeroPoint | None = None,
+    dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """As `conv`, with the weights and options of `ConvTranspose`."""
     options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
-    return _call_once(x, w, bias, options, post_ops, out)
+    layer, operands = _single_use(w, bias, options, post_ops)
+    return layer(
+        x,
+        operands=operands,
+        input_scale=input_scale,
+        input_zero_point=input_zero_point,
+        weight_scale=weight_scale,
+        output_scale=output_scale,
+        output_zero_point=output_zero_point,
+        dtype=dtype,
+        out=out,
+    )
 
 
-def _call_once(
-    x: Array,
-    w: Array,
-    bias: Array | None,
-    options: _options.ConvOptions,
-    post_ops: Iterable[PostOp],
-    out: Out | None,
-) -> Out:
+def _single_use(
+    w: Array, bias: Array | None, options: _options.ConvOptions, post_ops: Iterable[PostOp]
+) -> tuple[_native.Layer, list[Operand]]:
     post_ops, operands = _post_ops.detach_operands(post_ops)
-    layer = _native.Layer(w, bias, options, _post_ops.parse(post_ops), None)
-    return layer(x, operands=operands, out=out)
+    return _native.Layer(w, bias, options, _post_ops.parse(post_ops), None), operands

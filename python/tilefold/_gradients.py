@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import SupportsIndex
 
 from . import _native, _options, _post_ops
-from ._types import Algorithm, Array, ExplicitPadding, Out, Padding, PerAxis, PostOp
+from ._types import Algorithm, Array, DType, ExplicitPadding, Out, Padding, PerAxis, PostOp
 
 # These hold plans and no weights. lru_cache relies on the GIL, so a fork leaves no lock held.
 _training_conv = functools.lru_cache(maxsize=256)(_native.TrainingConv)
@@ -23,16 +23,17 @@ def conv_backward_data(
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
     max_packed_bytes: int | None = None,
+    dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """The gradient of x in `conv(x, w)`, given that of the result and the shape of x.
 
-    It goes into `out` or a new array with grad_out's layout. The options are those of the forward
-    call, but `post_ops` must be empty and `max_packed_bytes` has no effect.
+    It goes into `out` or a new array with grad_out's layout and type. The options are those of the
+    forward call, but `post_ops` must be empty and `max_packed_bytes` has no effect.
     """
     _check_unused(post_ops, max_packed_bytes)
     options = _options.conv(stride, padding, dilation, groups, algorithm)
-    return _backward_data(grad_out, w, input_shape, options, out)
+    return _backward_data(grad_out, w, input_shape, options, out, dtype)
 
 
 def conv_backward_weights(
@@ -47,6 +48,7 @@ def conv_backward_weights(
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
     max_packed_bytes: int | None = None,
+    dtype: DType | None = None,
     out: Out | None = None,
     bias_out: Array | None = None,
 ) -> Out:
@@ -57,7 +59,7 @@ def conv_backward_weights(
     """
     _check_unused(post_ops, max_packed_bytes)
     options = _options.conv(stride, padding, dilation, groups, algorithm)
-    return _backward_weights(grad_out, x, weight_shape, options, out, bias_out)
+    return _backward_weights(grad_out, x, weight_shape, options, out, dtype, bias_out)
 
 
 def conv_transpose_backward_data(
@@ -73,12 +75,13 @@ def conv_transpose_backward_data(
     post_ops: Iterable[PostOp] = (),
     max_packed_bytes: int | None = None,
     output_padding: PerAxis = 0,
+    dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """As `conv_backward_data`, for `conv_transpose(x, w)`."""
     _check_unused(post_ops, max_packed_bytes)
     options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
-    return _backward_data(grad_out, w, input_shape, options, out)
+    return _backward_data(grad_out, w, input_shape, options, out, dtype)
 
 
 def conv_transpose_backward_weights(
@@ -94,20 +97,26 @@ def conv_transpose_backward_weights(
     post_ops: Iterable[PostOp] = (),
     max_packed_bytes: int | None = None,
     output_padding: PerAxis = 0,
+    dtype: DType | None = None,
     out: Out | None = None,
     bias_out: Array | None = None,
 ) -> Out:
     """As `conv_backward_weights`, for `conv_transpose(x, w)`."""
     _check_unused(post_ops, max_packed_bytes)
     options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
-    return _backward_weights(grad_out, x, weight_shape, options, out, bias_out)
+    return _backward_weights(grad_out, x, weight_shape, options, out, dtype, bias_out)
 
 
 def _backward_data(
-    grad_out: Array, w: Array, input_shape: object, options: _options.ConvOptions, out: Out | None
+    grad_out: Array,
+    w: Array,
+    input_shape: object,
+    options: _options.ConvOptions,
+    out: Out | None,
+    dtype: DType | None,
 ) -> Out:
     layer = _training_conv(_native.weight_shape(w), options)
-    return layer.backward_data(grad_out, w, _options.shape("input_shape", input_shape), out)
+    return layer.backward_data(grad_out, w, _options.shape("input_shape", input_shape), out, dtype)
 
 
 def _backward_weights(
@@ -116,10 +125,11 @@ def _backward_weights(
     weight_shape: object,
     options: _options.ConvOptions,
     out: Out | None,
+    dtype: DType | None,
     bias_out: Array | None,
 ) -> Out:
     shape = _options.shape("weight_shape", weight_shape)
-    return _training_conv(shape, options).backward_weights(grad_out, x, shape, out, bias_out)
+    return _training_conv(shape, options).backward_weights(grad_out, x, shape, out, dtype, bias_out)
 
 
 def _check_unused(post_ops: Iterable[PostOp], max_packed_bytes: object) -> None:

@@ -3,7 +3,7 @@
 import functools
 
 from . import _native, _options
-from ._types import Array, Convention, Out
+from ._types import Array, Convention, DType, Out
 
 _lrn = functools.lru_cache(maxsize=64)(_native.Lrn)
 
@@ -17,18 +17,19 @@ def lrn(
     k: float = 1.0,
     within_channel: bool = False,
     convention: Convention = "pytorch",
+    dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """x * (k + alpha * mean(x**2 over a window))**-beta, into `out` or a new array with x's layout.
 
     Args:
-        x: float32, of shape (N, C, *spatial), with up to three spatial axes.
+        x: of a floating type and shape (N, C, *spatial), with up to three spatial axes.
         size: the window's length. What lies beyond an edge counts as zero.
         within_channel: the window spans each spatial axis, instead of the channels.
         convention: how an even window lies. Of size 4 around i, it covers i - 2 to i + 1 for
             "pytorch", i - 1 to i + 2 for "onnx", and i - 1 to i + 1 for "onednn".
     """
-    return _layer(size, alpha, beta, k, within_channel, convention).forward(x, out)
+    return _layer(size, alpha, beta, k, within_channel, convention).forward(x, out, dtype)
 
 
 def lrn_backward(
@@ -41,10 +42,13 @@ def lrn_backward(
     k: float = 1.0,
     within_channel: bool = False,
     convention: Convention = "pytorch",
+    dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """The gradient of x in `lrn(x, size)`, into `out` or a new array with x's layout."""
-    return _layer(size, alpha, beta, k, within_channel, convention).backward(grad_out, x, out)
+    return _layer(size, alpha, beta, k, within_channel, convention).backward(
+        grad_out, x, out, dtype
+    )
 
 
 def _layer(

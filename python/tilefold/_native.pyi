@@ -1,12 +1,18 @@
 from collections.abc import Sequence
-from typing import type_check_only
+from typing import Any, TypeAlias, final, type_check_only
 
 from typing_extensions import disjoint_base
 
-from ._options import ConvOptions
-from ._types import Array, Operand, Out
+from ._options import ConvOptions, PoolOptions
+from ._types import Array, DType, Operand, Out, PlainArray, Scale, ZeroPoint
+
+_Step: TypeAlias = tuple[int, float, float, int, Operand | None]
 
 VERSION: str
+WHOLE_AXIS: int
+TYPES: dict[str, int]
+LAYOUTS: dict[str, int]
+POOL_KINDS: dict[str, int]
 ALGORITHMS: dict[str, int]
 LRN_CONVENTIONS: dict[str, int]
 POST_OP_KINDS: dict[str, int]
@@ -15,9 +21,28 @@ def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
 def is_plain(values: tuple[object, ...]) -> bool: ...
 def weight_shape(w: Array) -> tuple[int, ...]: ...
+def reorder(
+    x: Array,
+    layout: int | None,
+    axis: int,
+    out: Out | None,
+    dtype: DType | None,
+    input_scale: Scale | None,
+    input_zero_point: ZeroPoint | None,
+    output_scale: Scale | None,
+    output_zero_point: ZeroPoint | None,
+) -> Out: ...
 
 @type_check_only
 class _NanobindType(type): ...
+
+@final
+class Blocked(metaclass=_NanobindType):
+    def __init__(self, array: PlainArray, channels: int | None = None) -> None: ...
+    @property
+    def array(self) -> Any: ...
+    @property
+    def channels(self) -> int: ...
 
 @disjoint_base
 class Layer(metaclass=_NanobindType):
@@ -26,14 +51,34 @@ class Layer(metaclass=_NanobindType):
         w: Array,
         bias: Array | None,
         options: ConvOptions,
-        post_ops: Sequence[tuple[int, float, float, Operand | None]],
+        post_ops: Sequence[_Step],
         max_packed_bytes: int | None,
     ) -> None: ...
     def __call__(
-        self, x: Array, *, operands: Sequence[Operand] = (), out: Out | None = None
+        self,
+        x: Array,
+        *,
+        operands: Sequence[Operand] = (),
+        input_scale: Scale | None = None,
+        input_zero_point: ZeroPoint | None = None,
+        weight_scale: Scale | None = None,
+        output_scale: Scale | None = None,
+        output_zero_point: ZeroPoint | None = None,
+        dtype: DType | None = None,
+        out: Out | None = None,
     ) -> Out: ...
     def prepare(
-        self, x: Array, *, operands: Sequence[Operand] = (), out: Array | None = None
+        self,
+        x: Array,
+        *,
+        operands: Sequence[Operand] = (),
+        input_scale: Scale | None = None,
+        input_zero_point: ZeroPoint | None = None,
+        weight_scale: Scale | None = None,
+        output_scale: Scale | None = None,
+        output_zero_point: ZeroPoint | None = None,
+        dtype: DType | None = None,
+        out: Array | None = None,
     ) -> None: ...
     def output_shape(self, input_shape: Sequence[int]) -> tuple[int, ...]: ...
     def set_weights(self, w: Array, bias: Array | None = None) -> None: ...
@@ -42,7 +87,12 @@ class Layer(metaclass=_NanobindType):
 class TrainingConv(metaclass=_NanobindType):
     def __init__(self, weight_shape: Sequence[int], options: ConvOptions) -> None: ...
     def backward_data(
-        self, grad_out: Array, w: Array, input_shape: Sequence[int], out: Out | None
+        self,
+        grad_out: Array,
+        w: Array,
+        input_shape: Sequence[int],
+        out: Out | None,
+        dtype: DType | None,
     ) -> Out: ...
     def backward_weights(
         self,
@@ -50,6 +100,7 @@ class TrainingConv(metaclass=_NanobindType):
         x: Array,
         weight_shape: Sequence[int],
         out: Out | None,
+        dtype: DType | None,
         bias_out: Array | None,
     ) -> Out: ...
 
@@ -58,5 +109,18 @@ class Lrn(metaclass=_NanobindType):
     def __init__(
         self, size: int, alpha: float, beta: float, k: float, within_channel: bool, convention: int
     ) -> None: ...
-    def forward(self, x: Array, out: Out | None) -> Out: ...
-    def backward(self, grad_out: Array, x: Array, out: Out | None) -> Out: ...
+    def forward(self, x: Array, out: Out | None, dtype: DType | None) -> Out: ...
+    def backward(self, grad_out: Array, x: Array, out: Out | None, dtype: DType | None) -> Out: ...
+
+@disjoint_base
+class Pool(metaclass=_NanobindType):
+    def __init__(self, options: PoolOptions, post_ops: Sequence[_Step]) -> None: ...
+    def forward(
+        self, x: Array, operands: Sequence[Operand], out: Out | None, dtype: DType | None
+    ) -> Out: ...
+    def max_backward(
+        self, grad_out: Array, x: Array, out: Out | None, dtype: DType | None
+    ) -> Out: ...
+    def avg_backward(
+        self, grad_out: Array, input_shape: Sequence[int], out: Out | None, dtype: DType | None
+    ) -> Out: ...

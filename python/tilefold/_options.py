@@ -15,6 +15,7 @@ _MAX_AXES = 3
 Integers: TypeAlias = tuple[int, ...]
 Sides: TypeAlias = tuple[Integers, Integers]
 ConvOptions: TypeAlias = tuple[Integers, Sides | None, Integers, int, int, bool, Integers]
+PoolOptions: TypeAlias = tuple[int, Integers, Integers, Sides, Integers, bool]
 Parsed = TypeVar("Parsed")
 
 
@@ -50,20 +51,43 @@ def conv(
 
 
 @_memoised
-def shape(name: str, value: object) -> Integers:
+def pool(
+    kind: str,
+    kernel_size: object,
+    stride: object,
+    padding: object,
+    dilation: object,
+    ceil_mode: bool,
+) -> PoolOptions:
+    window = tuple(map(_window, _entries("kernel_size", kernel_size, "pool")))
+    sides = None if isinstance(padding, str) and padding != "valid" else _padding(padding, "pool")
+    if sides is None:
+        raise ValueError(f"pool: padding must be 'valid' or integers, not {padding!r}")
+    return (
+        _native.POOL_KINDS[kind],
+        window,
+        window if stride is None else _per_axis("stride", stride, "pool"),
+        sides,
+        _per_axis("dilation", dilation, "pool"),
+        ceil_mode,
+    )
+
+
+@_memoised
+def shape(name: str, value: object, operation: str = "conv") -> Integers:
     entries = _as_list(value)
     if entries is None:
-        raise TypeError(f"conv: {name} must be a sequence of integers, but is {value!r}")
-    return _integers(name, entries)
+        raise TypeError(f"{operation}: {name} must be a sequence of integers, but is {value!r}")
+    return _integers(name, entries, operation)
 
 
-def integer(name: str, value: Any, operation: str = "conv") -> int:
+def integer(name: str, value: Any, operation: str = "conv", bits: int = 64) -> int:
     try:
         number = operator.index(value)
     except TypeError:
         raise TypeError(f"{operation}: {name} takes integers, but got {value!r}") from None
-    if not -(2**63) <= number < 2**63:
-        raise ValueError(f"{operation}: {name} must fit in 64 bits, but is {number}")
+    if not -(1 << bits - 1) <= number < 1 << bits - 1:
+        raise ValueError(f"{operation}: {name} must fit in {bits} bits, but is {number}")
     return number
 
 
@@ -95,23 +119,32 @@ def byte_limit(name: str, value: object) -> int | None:
     return limit
 
 
-def _per_axis(name: str, value: object) -> Integers:
+def _window(entry: object) -> int:
+    if entry is None:
+        return _native.WHOLE_AXIS
+    size = integer("kernel_size", entry, "pool")
+    if size < 1:
+        raise ValueError(f"pool: kernel_size must be positive, or None for all, but is {size}")
+    return size
+
+
+def _per_axis(name: str, value: object, operation: str = "conv") -> Integers:
     """One integer for all axes, or one for each."""
-    return _integers(name, _entries(name, value))
+    return _integers(name, _entries(name, value, operation), operation)
 
 
-def _padding(value: object) -> Sides | None:
+def _padding(value: object, operation: str = "conv") -> Sides | None:
     """The padding before and after each axis, or None for "same"."""
     if isinstance(value, str):
         if value not in ("same", "valid"):
             raise ValueError(f"conv: padding must be 'same', 'valid' or integers, not {value!r}")
         return None if value == "same" else ((0,), (0,))
-    pairs = [_sides(entry) for entry in _entries("padding", value)]
+    pairs = [_sides(entry, operation) for entry in _entries("padding", value, operation)]
     return tuple(before for before, _ in pairs), tuple(after for _, after in pairs)
 
 
-def _integers(name: str, entries: list[object]) -> Integers:
-    return tuple(integer(name, entry) for entry in entries)
+def _integers(name: str, entries: list[object], operation: str) -> Integers:
+    return tuple(integer(name, entry, operation) for entry in entries)
 
 
 def _as_list(value: object) -> list[object] | None:
@@ -122,24 +155,25 @@ def _as_list(value: object) -> list[object] | None:
     return None
 
 
-def _entries(name: str, value: object) -> list[object]:
+def _entries(name: str, value: object, operation: str) -> list[object]:
     entries = _as_list(value)
     if entries is None:
         return [value]
     if len(entries) > _MAX_AXES:
         raise ValueError(
-            f"conv: {name} has {len(entries)} entries, one for each spatial axis, "
+            f"{operation}: {name} has {len(entries)} entries, one for each spatial axis, "
             f"but there are at most {_MAX_AXES}"
         )
     return entries
 
 
-def _sides(entry: object) -> tuple[int, int]:
+def _sides(entry: object, operation: str) -> tuple[int, int]:
     sides = _as_list(entry)
     if sides is None:
         sides = [entry, entry]
     if len(sides) != 2:
         raise ValueError(
-            f"conv: an axis's padding is an integer or a (before, after) pair, but got {entry!r}"
+            f"{operation}: an axis's padding is an integer or a (before, after) pair, "
+            f"but got {entry!r}"
         )
-    return integer("padding", sides[0]), integer("padding", sides[1])
+    return integer("padding", sides[0], operation), integer("padding", sides[1], operation)

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from . import _options
 from ._native import POST_OP_KINDS
 from ._types import Operand, PostOp
 
@@ -13,6 +14,7 @@ class Step(NamedTuple):
     kind: int
     alpha: float = 0.0
     beta: float = 0.0
+    zero_point: int = 0
     operand: Operand | None = None
 
 
@@ -38,27 +40,28 @@ _UNARY: dict[str, tuple[str, tuple[float, ...]]] = {
     "sqrt": ("sqrt", ()),
     "exp": ("exp", ()),
     "log": ("log", ()),
-    "sum": ("sum", (1,)),
 }
 _BINARY = ("add", "sub", "mul", "div", "min", "max", "prelu")
 _GELU = {"none": "gelu_erf", "erf": "gelu_erf", "tanh": "gelu_tanh"}
 _PRELU_SLOPE = 0.25
 
 
-def parse(post_ops: Iterable[PostOp]) -> list[Step]:
-    return [_step(name, parameters) for name, parameters in _split(post_ops)]
+def parse(post_ops: Iterable[PostOp], operation: str = "conv") -> list[Step]:
+    return [_step(name, parameters, operation) for name, parameters in _split(post_ops, operation)]
 
 
-def detach_operands(post_ops: Iterable[PostOp]) -> tuple[list[PostOp], list[Operand]]:
+def detach_operands(
+    post_ops: Iterable[PostOp], operation: str = "conv"
+) -> tuple[list[PostOp], list[Operand]]:
     """Moves the operands out of the post-ops, so that a layer need not copy them."""
     detached: list[PostOp] = []
     operands: list[Operand] = []
-    for name, parameters in _split(post_ops):
+    for name, parameters in _split(post_ops, operation):
         if name in _BINARY and len(parameters) == 1:
             if parameters[0] is None:
                 raise ValueError(
-                    f"conv: the operand of {name!r} is None, but only a Conv takes operands with "
-                    f"a call; write ({name!r}, array)"
+                    f"{operation}: the operand of {name!r} is None, but only a Conv takes "
+                    f"operands with a call; write ({name!r}, array)"
                 )
             operands.append(parameters[0])
             detached.append((name, None))
@@ -67,9 +70,11 @@ def detach_operands(post_ops: Iterable[PostOp]) -> tuple[list[PostOp], list[Oper
     return detached, operands
 
 
-def _split(post_ops: object) -> list[tuple[str, list[Any]]]:
+def _split(post_ops: object, operation: str) -> list[tuple[str, list[Any]]]:
     if isinstance(post_ops, str) or not isinstance(post_ops, Iterable):
-        raise TypeError(f"conv: post_ops must be a list such as ['relu'], but is {post_ops!r}")
+        raise TypeError(
+            f"{operation}: post_ops must be a list such as ['relu'], but is {post_ops!r}"
+        )
     split: list[tuple[str, list[Any]]] = []
     for post_op in post_ops:
         match post_op:
@@ -79,49 +84,59 @@ def _split(post_ops: object) -> list[tuple[str, list[Any]]]:
                 split.append((name, parameters))
             case _:
                 raise TypeError(
-                    f"conv: a post-op is a name or a tuple such as ('clip', 0, 6), not {post_op!r}"
+                    f"{operation}: a post-op is a name or a tuple such as ('clip', 0, 6), "
+                    f"not {post_op!r}"
                 )
     return split
 
 
-def _step(name: str, parameters: list[Any]) -> Step:
+def _step(name: str, parameters: list[Any], operation: str) -> Step:
     if name in _UNARY:
         kind, defaults = _UNARY[name]
-        given = _at_most(len(defaults), name, parameters)
-        values = [_number(name, *pair) for pair in zip(given, defaults, strict=True)]
+        given = _at_most(len(defaults), name, parameters, operation)
+        values = [_number(name, *pair, operation) for pair in zip(given, defaults, strict=True)]
         alpha, beta = [*values, 0.0, 0.0][:2]
         return Step(POST_OP_KINDS[kind], alpha, beta)
     if name in _BINARY:
         if not parameters and name != "prelu":
             raise ValueError(
-                f"conv: the post-op {name!r} needs an operand: ({name!r}, y), where y is a "
+                f"{operation}: the post-op {name!r} needs an operand: ({name!r}, y), where y is a "
                 "number, an array, or None for one that comes with each call"
             )
-        (operand,) = _at_most(1, name, parameters or [_PRELU_SLOPE])
+        (operand,) = _at_most(1, name, parameters or [_PRELU_SLOPE], operation)
         return Step(POST_OP_KINDS[name], operand=operand)
+    if name == "sum":
+        scale, zero_point = _at_most(2, name, parameters, operation)
+        zero_point = 0 if zero_point is None else zero_point
+        zero_point = _options.integer("the zero point of 'sum'", zero_point, operation, bits=32)
+        return Step(POST_OP_KINDS[name], _number(name, scale, 1, operation), zero_point=zero_point)
     if name == "relu6":
-        _at_most(0, name, parameters)
-        return _step("clip", [0, 6])
+        _at_most(0, name, parameters, operation)
+        return _step("clip", [0, 6], operation)
     if name == "gelu":
-        (form,) = _at_most(1, name, parameters or ["erf"])
+        (form,) = _at_most(1, name, parameters or ["erf"], operation)
         if not isinstance(form, str) or form not in _GELU:
-            raise ValueError(f"conv: the form of 'gelu' is 'erf', 'none' or 'tanh', not {form!r}")
-        return _step(_GELU[form], [])
-    names = ", ".join(sorted([*_UNARY, *_BINARY, "relu6", "gelu"]))
-    raise ValueError(f"conv: there is no post-op {name!r}; there are {names}")
+            raise ValueError(
+                f"{operation}: the form of 'gelu' is 'erf', 'none' or 'tanh', not {form!r}"
+            )
+        return _step(_GELU[form], [], operation)
+    names = ", ".join(sorted([*_UNARY, *_BINARY, "sum", "relu6", "gelu"]))
+    raise ValueError(f"{operation}: there is no post-op {name!r}; there are {names}")
 
 
-def _at_most(count: int, name: str, parameters: list[Any]) -> list[Any]:
+def _at_most(count: int, name: str, parameters: list[Any], operation: str) -> list[Any]:
     """The parameters, filled up to `count` with None."""
     if len(parameters) > count:
         most = ("no parameters", "at most one parameter", "at most two parameters")[count]
-        raise ValueError(f"conv: the post-op {name!r} takes {most}, but got {len(parameters)}")
+        raise ValueError(
+            f"{operation}: the post-op {name!r} takes {most}, but got {len(parameters)}"
+        )
     return parameters + [None] * (count - len(parameters))
 
 
-def _number(name: str, value: object, default: float) -> float:
+def _number(name: str, value: object, default: float, operation: str) -> float:
     if value is None:
         return default
     if not isinstance(value, numbers.Real):
-        raise TypeError(f"conv: the post-op {name!r} takes numbers, but got {value!r}")
+        raise TypeError(f"{operation}: the post-op {name!r} takes numbers, but got {value!r}")
     return float(value)

@@ -4,27 +4,41 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
+
+from ._native import Blocked
 
 
-class Array(Protocol):
-    """A float32 array in the CPU's memory: NumPy's, PyTorch's or any other that has DLPack."""
+class PlainArray(Protocol):
+    """An array in the CPU's memory: NumPy's, PyTorch's or any other that has DLPack."""
 
     def __dlpack__(self) -> Any: ...
 
 
-# What a function returns: the type of `out`, or without one a NumPy array.
+class TorchDType(Protocol):
+    @property
+    def is_floating_point(self) -> bool: ...
+
+
+Array: TypeAlias = PlainArray | Blocked
+
+# What a function returns: the type of `out`. Without one, `dtype` and the layout decide.
 if TYPE_CHECKING:
     import typing_extensions  # `typing` has defaults only from Python 3.13.
 
-    Out = typing_extensions.TypeVar("Out", bound=Array, default=NDArray[np.float32])
+    Out = typing_extensions.TypeVar("Out", bound=Array, default=Any)
 else:
     Out = TypeVar("Out", bound=Array)
 
+DType: TypeAlias = DTypeLike | TorchDType
 Operand: TypeAlias = Array | float | np.floating[Any]
+Scale: TypeAlias = PlainArray | float | np.floating[Any] | Sequence[float]
+ZeroPoint: TypeAlias = PlainArray | SupportsIndex | Sequence[SupportsIndex]
 PerAxis: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 ExplicitPadding: TypeAlias = Literal["valid"] | SupportsIndex | Sequence[PerAxis]
 Padding: TypeAlias = Literal["same"] | ExplicitPadding
+KernelSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
+Layout: TypeAlias = Literal["channels_first", "channels_last", "blocked8", "blocked16"]
 Algorithm: TypeAlias = Literal["auto", "direct", "winograd"]
 Convention: TypeAlias = Literal["pytorch", "onnx", "onednn"]
 PostOp: TypeAlias = str | Sequence[str | Operand | None]

@@ -11,15 +11,28 @@ def zeros(*shape, dtype=np.float32):
 
 
 X, W, OUTPUT_SHAPE = zeros(1, 4, 8, 8), zeros(6, 4, 3, 3), (1, 6, 6, 6)
+INT8 = {"x": X.astype(np.uint8), "w": W.astype(np.int8)}
 
 TYPE_ERRORS = [
-    ({"x": X.astype(np.float64)}, r"x must be float32, but is float64.*astype"),
-    ({"x": X.astype(">f4")}, "x must be float32, but is >f4"),
+    (
+        {"x": X.astype(np.float64)},
+        r"x must be float32, bfloat16, .* or int32, but is float64.*astype",
+    ),
+    ({"x": X.astype(">f4")}, "x must be float32.* but is >f4"),
     ({"x": X.tolist()}, "x must be a NumPy or DLPack array.*list"),
     ({"x": None}, "x must be a NumPy or DLPack array.*None"),
     ({"x": zeros(*X.shape, dtype="f4,i1")["f0"]}, "x cannot be viewed"),
-    ({"w": W.astype(np.float16)}, "w must be float32, but is float16"),
-    ({"bias": zeros(6, dtype=np.int32)}, "bias must be float32, but is int32"),
+    ({"w": W.astype(np.int16)}, "w must be float32.* but is int16"),
+    ({"bias": zeros(6, dtype=np.int64)}, "bias must be float32.* but is int64"),
+    ({"dtype": np.float64}, "dtype must be one of .*bfloat16.* but is .*float64"),
+    ({"dtype": ">f4"}, "dtype must be one of"),
+    ({"dtype": ["float32"]}, "dtype must be one of"),
+    ({"dtype": "float16", "out": zeros(*OUTPUT_SHAPE)}, "dtype is float16, but out is float32"),
+    ({"input_scale": "1"}, "input_scale takes a number, or one for each channel, but got '1'"),
+    ({"weight_scale": zeros(6, 1)}, "weight_scale takes a number"),
+    ({"output_zero_point": 1.0}, "output_zero_point takes an integer"),
+    ({"input_zero_point": zeros(4)}, "input_zero_point takes an integer"),
+    ({"post_ops": [("sum", 1, 0.5)]}, "zero point of 'sum' takes integers"),
     ({"out": zeros(*OUTPUT_SHAPE, dtype=np.float64)}, "out must be float32"),
     ({"stride": 1.5}, "stride takes integers, but got 1.5"),
     ({"dilation": "2"}, "dilation takes integers"),
@@ -61,6 +74,14 @@ VALUE_ERRORS = [
     ({"post_ops": [("add", None)]}, "only a Conv takes operands"),
     ({"post_ops": [("add", zeros(5))]}, "operand"),
     ({"post_ops": ["sum"]}, "needs out="),
+    ({"input_scale": 2}, "only a convolution with s8 weights"),
+    ({"x": X.astype(np.uint8)}, "u8"),
+    ({**INT8, "input_scale": 0}, "scale must be positive and finite"),
+    ({**INT8, "output_scale": 1e300}, "scale must be positive and finite"),
+    ({**INT8, "weight_scale": [1, 2]}, "2 scales"),
+    ({**INT8, "weight_scale": []}, "weight_scale is empty"),
+    ({**INT8, "input_zero_point": -1}, "holds only 0 to 255"),
+    ({**INT8, "input_zero_point": 2**32}, "must fit in 32 bits"),
 ]
 
 

@@ -19,7 +19,8 @@ def test_public_names():
     passes = ["", "_backward_data", "_backward_weights"]
     functions = {kind + suffix for kind in ("conv", "conv_transpose") for suffix in passes}
     functions |= {"lrn", "lrn_backward", "get_num_threads", "set_num_threads"}
-    assert names == {"Conv", "ConvTranspose", *functions}
+    functions |= {"avg_pool", "avg_pool_backward", "max_pool", "max_pool_backward", "reorder"}
+    assert names == {"Blocked", "Conv", "ConvTranspose", *functions}
 
 
 def test_types_are_shipped():

@@ -1,5 +1,7 @@
 """Options and defaults mean what they mean in PyTorch, and its tensors work as they are."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -108,10 +110,61 @@ def test_parameters_layouts_and_out(rng, layout):
     assert_close(out.numpy(), expected)
 
 
-@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int64], ids=str)
 def test_other_types_are_refused(dtype):
-    with pytest.raises(TypeError, match=f"x must be float32, but is {dtype}"):
+    with pytest.raises(TypeError, match=f"x must be float32.* but is {dtype}"):
         tilefold.conv(torch.ones(1, 1, 4, dtype=dtype), torch.ones(1, 1, 1))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_16_bit_tensors(rng, dtype):
+    x, w = (torch.from_numpy(integers(rng, *shape)) for shape in [(2, 40, 9, 9), (5, 40, 1, 1)])
+    expected = F.conv2d(x, w).to(dtype)
+    y = tilefold.conv(x.to(dtype), w.to(dtype), dtype=dtype)
+    assert (type(y), y.dtype) == (torch.Tensor, dtype)
+    assert torch.equal(y, expected)
+    assert torch.equal(tilefold.reorder(F.conv2d(x, w), out=torch.empty_like(y)), expected)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("max_pool", {}),
+        ("max_pool", {"stride": 2, "padding": 1, "ceil_mode": True}),
+        ("max_pool", {"stride": 1, "dilation": 2}),
+        ("avg_pool", {"stride": 2, "padding": 1, "ceil_mode": True}),
+        ("avg_pool", {"stride": 2, "padding": 1, "count_include_pad": False}),
+    ],
+    ids=str,
+)
+def test_pool_autograd(rng, rank, name, options):
+    x = torch.from_numpy(integers(rng, 2, 5, *(8, 9, 10)[:rank]))  # With many ties.
+    x.view(-1)[11] = torch.nan
+    y = getattr(F, f"{name}{rank}d")(x.requires_grad_(), 3, **options)
+    grad_out = torch.from_numpy(integers(rng, *y.shape))
+    y.backward(grad_out)
+    forward, backward = getattr(tilefold, name), getattr(tilefold, name + "_backward")
+    torch.testing.assert_close(forward(x, 3, **options, dtype=x.dtype), y.detach(), equal_nan=True)
+    grad_x = backward(grad_out, x if name == "max_pool" else x.shape, 3, **options, dtype=x.dtype)
+    torch.testing.assert_close(grad_x, x.grad)
+
+
+def test_scales_may_be_tensors_of_any_type(rng):
+    q = torch.from_numpy(integers(rng, 3, 4)).to(torch.int8)
+    scale, zero_point = torch.tensor([0.5, 2, 4], dtype=torch.float64), torch.tensor([1, -2, 3])
+    x = tilefold.reorder(q, input_scale=scale, input_zero_point=zero_point, axis=0)
+    assert_exact(x, ((q - zero_point[:, None]) * scale[:, None]).numpy())
+
+
+def test_calls_keep_no_tensor_alive():
+    x = torch.ones(1, 1, 4)
+    watcher = weakref.ref(x)
+    tilefold.max_pool(x, 2)
+    with pytest.raises(ValueError, match="overlap"):
+        tilefold.reorder(x, out=x)
+    del x
+    assert watcher() is None
 
 
 def test_a_tensor_without_memory_is_refused():
