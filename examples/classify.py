@@ -47,15 +47,6 @@ def conv_norm(
     )
 
 
-def max_pool(x: Floats) -> Floats:
-    """3x3 at stride 2 with a padding of 1, on an even size. Keeps the layout."""
-    rows = np.maximum(x[:, :, 0::2], x[:, :, 1::2])
-    np.maximum(rows[:, :, 1:], x[:, :, 1:-1:2], out=rows[:, :, 1:])
-    pooled: Floats = np.maximum(rows[..., 0::2], rows[..., 1::2])
-    np.maximum(pooled[..., 1:], rows[..., 1:-1:2], out=pooled[..., 1:])
-    return pooled
-
-
 class Bottleneck:
     def __init__(self, weights: Weights, name: str, stride: int) -> None:
         projects = f"{name}.shortcut.convolution.weight" in weights
@@ -87,10 +78,11 @@ class ResNet:
         )
 
     def __call__(self, images: Floats) -> Floats:
-        x = max_pool(self.stem(images))
+        x = tilefold.max_pool(self.stem(images), 3, stride=2, padding=1)
         for block in self.blocks:
             x = block(x)
-        return self.head(x.mean(axis=(2, 3), keepdims=True))[:, :, 0, 0]
+        logits: Floats = self.head(tilefold.avg_pool(x, None))
+        return logits[:, :, 0, 0]
 
 
 def preprocess(photo: Image.Image, config: dict[str, Any]) -> Floats:
