@@ -21,13 +21,14 @@ target_link_libraries(tilefold_cli
 target_compile_options(tilefold_cli PRIVATE $<$<CONFIG:Release>:-O2>) # More only compiles slower.
 
 # So that the rest is the same with oneDNN and without, and a compiler cache can reuse it.
-set_source_files_properties(peer_absent.cpp peer_onednn.cpp PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(peer_absent.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   message(STATUS "tilefold bench can compare with oneDNN ${dnnl_VERSION}")
-  target_sources(tilefold_cli PRIVATE peer_onednn.cpp)
-  target_link_libraries(tilefold_cli PRIVATE DNNL::dnnl ${CMAKE_DL_LIBS})
+  add_library(tilefold_peer OBJECT onednn_problem.cpp peer_onednn.cpp)
+  target_include_directories(tilefold_peer PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(tilefold_peer PRIVATE tilefold_reference DNNL::dnnl ${CMAKE_DL_LIBS})
+  target_link_libraries(tilefold_cli PRIVATE tilefold_peer)
   # oneDNN may need a newer C++ runtime than the compiler's. It is loaded from beside oneDNN.
   target_link_options(tilefold_cli INTERFACE LINKER:--allow-shlib-undefined)
 else()

@@ -23,6 +23,7 @@ add_library(tilefold_objects OBJECT
   jit/kernel.cpp
   jit/registers.cpp
   kernels/copy.cpp
+  kernels/copy_kernel.cpp
   kernels/dot.cpp
   kernels/epilogue.cpp
   kernels/finite.cpp
@@ -36,6 +37,7 @@ add_library(tilefold_objects OBJECT
   kernels/pool.cpp
   kernels/reduce.cpp
   kernels/row_sum.cpp
+  kernels/transpose.cpp
   kernels/window.cpp
   kernels/winograd_matrices.cpp
   kernels/winograd_transforms.cpp
