@@ -30,6 +30,14 @@ std::vector<Axis> merged(std::vector<Axis> axes) {
   return result;
 }
 
+// A transposition's inner loop takes the longer axis. But stores that straddle cache lines should
+// follow one another, so that each line is finished at once.
+bool follows_output(const Axis& written, const Axis& read) {
+  constexpr int64_t kLongRun = 48;
+  const bool straddles = read.stride.to % jit::kMaxLanes != 0;
+  return written.extent > read.extent || (straddles && written.extent >= kLongRun);
+}
+
 // A tile spans the innermost axes of both tensors, so that it uses whole cache lines of each.
 std::vector<Axis> arranged(const Box& box) {
   const bool padded = box.padding > 0;
@@ -49,7 +57,7 @@ std::vector<Axis> arranged(const Box& box) {
   take_nearest(contiguous ? distance_written : distance_read);
   take_nearest(contiguous ? distance_read : distance_written);
   const bool transposes = axes[kChannels].stride.to == 1 && axes[kPixels].stride.from == 1;
-  if (transposes && !contiguous && !padded && axes[kPixels].extent < axes[kChannels].extent) {
+  if (transposes && !contiguous && !padded && follows_output(axes[kChannels], axes[kPixels])) {
     std::swap(axes[kChannels], axes[kPixels]);  // The kernel's inner loop is over pixels.
   }
   axes.insert(axes.end(), rest.begin(), rest.end());
