@@ -12,6 +12,7 @@ namespace tilefold::impl {
 
 struct Epilogue {
   // Strides in elements. That of the channels is 1, or 0 for an operand that is the same in each.
+  // Any other sets the vectors apart, and leaves each one's lanes adjacent.
   struct Access {
     int64_t row = 0;
     int64_t column = 0;

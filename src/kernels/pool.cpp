@@ -30,8 +30,8 @@ int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilo
   const int64_t loops = std::ranges::count(window.axes, PoolAxis::kAnyTaps, &PoolAxis::taps);
   int64_t each = open + folds;
   int64_t fixed = epilogue.post_ops.empty() ? kEpilogueRegisters : math::kMathRegisters;
-  constexpr int64_t kForPlaces =
-      6;  // The column's, the row's, a tap's, a load and two temporaries.
+  // The column's, the row's, a tap's, a load and two temporaries.
+  constexpr int64_t kForPlaces = 6;
   if (window.fold == Fold::place_of_max) {
     each *= 2;
     fixed = kForPlaces + loops;
@@ -45,9 +45,8 @@ int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilo
 uint32_t empty_window_bits(const PoolWindow& window) {
   if (window.fold != Fold::max) return 0;
   if (is_integer(window.type)) {
-    const int64_t lowest = values_of(window.type).begin;
-    if (!window.in_integers) return std::bit_cast<uint32_t>(static_cast<float>(lowest));
-    return window.type == Type::s8 ? 0x80808080 : static_cast<uint32_t>(lowest);
+    const bool has_four = window.lanes == PoolLanes::packed && window.type == Type::s8;
+    return has_four ? 0x80808080 : static_cast<uint32_t>(values_of(window.type).begin);
   }
   if (window.type == Type::f16) return std::bit_cast<uint32_t>(-65504.F);
   return window.type == Type::bf16 ? 0xff7f0000 : 0xff7fffff;
@@ -95,8 +94,11 @@ class PoolWriter {
   bool routes() const { return window_.fold == Fold::routed_sum; }
   bool finds_place() const { return window_.fold == Fold::place_of_max; }
   bool has_places() const { return routes() || finds_place(); }
-  bool is_packed() const { return window_.in_integers && window_.fold == Fold::max; }
-  int64_t lane_bytes() const { return is_packed() ? kFloatBytes : size_of(window_.type); }
+  bool is_packed() const { return window_.lanes == PoolLanes::packed; }
+  bool is_widened() const { return window_.lanes == PoolLanes::s32; }
+  int64_t channel_bytes() const {
+    return window_.channel_stride * (is_packed() ? kFloatBytes : size_of(window_.type));
+  }
   int64_t vectors() const { return ceil_div(channels_, k_.lanes()); }
   int lanes_of(int64_t i) const { return int(nth_block(channels_, k_.lanes(), i).size()); }
 
@@ -109,10 +111,10 @@ class PoolWriter {
     if (routes()) k_.advance(places_, step.places);
   }
 
-  Int first_tap(size_t field, int64_t column_bytes, int64_t channel_bytes) {
+  Int first_tap(size_t field, int64_t column_bytes, int64_t channel_step) {
     const Int pointer = k_.argument(field);
     k_.advance(pointer, k_.scaled(column_, column_bytes));
-    k_.advance(pointer, k_.scaled(channel_, channel_bytes));
+    k_.advance(pointer, k_.scaled(channel_, channel_step));
     return pointer;
   }
 
@@ -121,7 +123,7 @@ class PoolWriter {
     channels_ = channels;
     const PoolAxis& rows = window_.axes[kRows];
     const PoolStep& across = window_.axes[kColumns].result;
-    source_ = first_tap(offsetof(PoolArguments, source), across.source, lane_bytes());
+    source_ = first_tap(offsetof(PoolArguments, source), across.source, channel_bytes());
     if (routes()) places_ = first_tap(offsetof(PoolArguments, places), across.places, kFloatBytes);
     const Cursor top{has_places() ? k_.variable(column_place_) : Vec{}};
     std::vector<Partial> open;
@@ -194,7 +196,6 @@ class PoolWriter {
 
   // Over this axis and those inside it.
   Partial fold(int axis, const Cursor& first) {
-    if (axis == kColumns) prefetch_row(first);
     const Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
     for_later_taps(axis, first, [&](const Cursor& tap) {
       if (axis == kColumns) {
@@ -225,24 +226,11 @@ class PoolWriter {
     }
   }
 
-  // The taps that a column further on will be the first to read.
-  void prefetch_row(const Cursor& first) {
-    constexpr int64_t kColumnsAhead = 2;
-    const PoolAxis& columns = window_.axes[kColumns];
-    if (!window_.prefetches) return;
-    for (int64_t tap = columns.shared_taps; tap < columns.taps; ++tap) {
-      const Cursor later = first.moved(columns.result, kColumnsAhead).moved(columns.tap, tap);
-      for (int64_t i = 0; i < channels_ * lane_bytes(); i += kLineBytes) {
-        k_.prefetch_l2(source_ + later.offset.source + i);
-      }
-    }
-  }
-
   Vec load(const Cursor& tap, int64_t i) {
-    const jit::Address address = source_ + tap.offset.source + i * k_.lanes() * lane_bytes();
+    const jit::Address address = source_ + tap.offset.source + i * k_.lanes() * channel_bytes();
     if (is_packed()) return k_.load(address, lanes_of(i));
-    return window_.in_integers ? k_.load_bits(address, lanes_of(i), window_.type)
-                               : k_.load(address, lanes_of(i), window_.type);
+    return is_widened() ? k_.load_bits(address, lanes_of(i), window_.type)
+                        : k_.load(address, lanes_of(i), window_.type);
   }
 
   Vec place_of(const Cursor& tap) const {
@@ -271,11 +259,11 @@ class PoolWriter {
   void merge(const Partial& partial, int64_t i, Vec value, Vec place) {
     const Vec total = partial.values[i];
     if (window_.fold == Fold::max) {
-      k_.raise(total, value, is_packed() ? window_.type : Type::f32);
+      k_.raise(total, value, is_packed() ? window_.type : is_widened() ? Type::s32 : Type::f32);
     } else if (finds_place()) {
       k_.raise_tagged(total, value, partial.places[i], place);
     } else {
-      k_.move_into(total, window_.in_integers ? bit_add(total, value) : total + value);
+      k_.move_into(total, is_widened() ? bit_add(total, value) : total + value);
     }
   }
 
@@ -286,10 +274,11 @@ class PoolWriter {
 
   void finish(const Partial& partial, Int row) {
     std::vector<Vec> results = finds_place() ? partial.places : partial.values;
+    if (is_widened()) std::ranges::transform(results, results.begin(), jit::to_float);
     if (window_.fold == Fold::mean) {
       // A product with the reciprocal would round ties, and even whole numbers, wrongly.
       const Vec divisor = k_.broadcast(Builder::field(offsetof(PoolArguments, divisor)));
-      for (Vec& sum : results) sum = (window_.in_integers ? to_float(sum) : sum) / divisor;
+      for (Vec& sum : results) sum = sum / divisor;
     }
     finish_tile(k_, epilogue_, {1, 1, static_cast<int>(channels_)},
                 {offsetof(PoolArguments, tensors), row, column_, channel_}, results);

@@ -20,6 +20,13 @@ enum class Fold {
   routed_sum,    // Of the sources whose entry in `places` is the result's own place.
 };
 
+// What a lane holds during the fold. A maximum of integers must not be in f32.
+enum class PoolLanes {
+  f32,
+  s32,
+  packed,  // A maximum's whole word, which `channels` then counts and the epilogue stores as f32.
+};
+
 // A move along one axis: in bytes of the source and of `places`, and as a change of place.
 struct PoolStep {
   int64_t source = 0;
@@ -40,12 +47,8 @@ struct PoolWindow {
   Fold fold{};
   int64_t channels = 1;
   Type type = Type::f32;
-
-  // A maximum is of whole words of integers, which `channels` then counts and the epilogue stores
-  // as f32. A sum is in s32.
-  bool in_integers = false;
-
-  bool prefetches = false;         // The source, along the width.
+  int64_t channel_stride = 1;  // The source's, as in Epilogue::Access.
+  PoolLanes lanes = PoolLanes::f32;
   std::array<PoolAxis, 3> axes{};  // Depth, height, width. If the depth has no taps, it is empty.
 };
 

@@ -22,9 +22,9 @@ class Laid {
       : tensor_{nullptr, shape, {}, type} {
     std::vector<int> inner_first(shape.rank);
     std::iota(inner_first.rbegin(), inner_first.rend(), 0);
-    const int64_t layout = draw(0, 5);
+    const int64_t layout = draw(0, 6);
     if (layout < 3) std::rotate(inner_first.begin(), inner_first.end() - 2, inner_first.end() - 1);
-    if (layout == 4) tensor_.block = draw_from({8, 16});
+    if (layout == 4 || layout == 6) tensor_.block = draw_from({8, 16});
     if (layout == 5) std::swap(inner_first[0], inner_first[draw(0, shape.rank - 1)]);
     int64_t span = tensor_.block * (layout == 5 ? draw(1, 2) : 1);
     int64_t origin = 0;
@@ -369,7 +369,7 @@ TEST_P(PoolKernels, HaveRegistersForEveryWindow) {
     PoolWindow window{.fold = fold,
                       .channels = draw(1, 16) * GetParam().lanes - 1,
                       .type = draw_real(),
-                      .prefetches = true,
+                      .channel_stride = draw_from({int64_t{1}, int64_t{1} << 40}),
                       .axes = {{{draw_from({kAny, int64_t{1}})},
                                 {.taps = rows, .shared_taps = shared},
                                 {draw_from({kAny, draw(1, 2)})}}}};

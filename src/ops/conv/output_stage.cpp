@@ -16,7 +16,7 @@ int64_t OutputStage::staged_tensors(const Problem& problem) {
 }
 
 OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Point& block,
-                         const Target& target, ScratchLayout& layout)
+                         const Target& target, ScratchLayout& layout, bool aligned)
     : post_ops_(problem.post_ops),
       integer_sums_(problem.is_int8()),
       steps_(problem.elements_of(Point{1, 1, 1, 1})) {
@@ -31,7 +31,9 @@ OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Poi
   };
   for (size_t i = 0; i < problem.tensors.size(); ++i) {
     Route& route = routes_.emplace_back(Route{problem.tensors[i]});
-    if (!needs_staging(route.caller)) continue;
+    if (!needs_staging(route.caller) || (aligned && has_vector_blocks(route.caller, target))) {
+      continue;
+    }
     const Type type = route.caller.type;
     route.slot =
         layout.add<std::byte>(capped_product(volume(extents), panels.widest()) * size_of(type));
@@ -42,13 +44,17 @@ OutputStage::OutputStage(const Problem& problem, const Panels& panels, const Poi
   }
 }
 
+bool OutputStage::stages() const {
+  return std::ranges::any_of(routes_, [](const Route& route) { return route.slot.has_value(); });
+}
+
 Epilogue OutputStage::epilogue(int row_axis) const {
   Epilogue epilogue{post_ops_, {}, integer_sums_};
   for (const Route& route : routes_) {
     const Strides& strides = route.slot ? staged_ : route.caller;
     epilogue.tensors.push_back({strides.pixel[row_axis] * steps_[row_axis],
-                                strides.pixel[kWidth] * steps_[kWidth], strides.channel,
-                                route.caller.type});
+                                strides.pixel[kWidth] * steps_[kWidth],
+                                strides.channel / strides.block, route.caller.type});
   }
   return epilogue;
 }

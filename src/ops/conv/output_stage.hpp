@@ -22,11 +22,19 @@ struct OutputBlock {
   std::byte* scratch;
 };
 
+// Whether each block of channels is one vector, and lies a whole number of vectors from the next.
+inline bool has_vector_blocks(const Strides& tensor, const Target& target) {
+  return tensor.block == target.lanes && tensor.channel != 0 && tensor.channel % tensor.block == 0;
+}
+
 class OutputStage {
  public:
-  // No block will be larger than `block`, which counts the positions of one phase.
+  // No block will be larger than `block`, which counts the positions of one phase. If no vector of
+  // results straddles a multiple of the lanes, `aligned` spares tensors blocked by them the copy.
   OutputStage(const Problem& problem, const Panels& panels, const Point& block,
-              const Target& target, ScratchLayout& layout);
+              const Target& target, ScratchLayout& layout, bool aligned = false);
+
+  bool stages() const;
 
   // How many of the epilogue's tensors pass through scratch.
   static int64_t staged_tensors(const Problem& problem);

@@ -1,5 +1,7 @@
 #include "ops/pool/blocking.hpp"
 
+#include "ops/conv/output_stage.hpp"
+
 namespace tilefold::impl::pool {
 namespace {
 
@@ -25,15 +27,18 @@ int64_t task_bytes(const Problem& problem, const Point& block, int64_t panel) {
   return capped_product(bytes, panel);
 }
 
-// All the channels if they are contiguous. Planes are transposed a cache line's worth at a time,
-// and more of them if they are so small that a task's own cost would show.
-int64_t widest_panel(const Problem& problem, const Point& image) {
+// All the channels if they are contiguous. Otherwise a block of them, or a cache line's worth of
+// planes, and more if they are so small that a task's own cost would show.
+int64_t widest_panel(const Problem& problem, const Point& image, const Target& target) {
   constexpr int64_t kSmallTaskBytes = 128 << 10;
   const int64_t planes = ceil_div(kSmallTaskBytes, task_bytes(problem, image, 1));
   int64_t panel = problem.channels();
   const auto suit = [&](const Strides& tensor) {
-    if (tensor.block > 1) panel = std::min(panel, tensor.block);
-    if (Source::is_planar(tensor)) {
+    if (conv::has_vector_blocks(tensor, target)) {
+      panel = std::min(panel, round_up(planes, tensor.block));
+    } else if (tensor.block > 1) {
+      panel = std::min(panel, tensor.block);
+    } else if (Source::is_planar(tensor)) {
       panel = std::min(panel, round_up(planes, kLineBytes / size_of(tensor.type)));
     }
   };
@@ -41,6 +46,20 @@ int64_t widest_panel(const Problem& problem, const Point& image) {
   if (problem.grad_output) suit(*problem.grad_output);
   suit(problem.depthwise.tensors[0]);
   return panel;
+}
+
+// A block's rows are read side by side. Where each has pages of its own, the hardware's prefetcher
+// follows only a few of them well, but then better than prefetch instructions do.
+int64_t rows_to_stream(const Problem& problem) {
+  constexpr int64_t kStreams = 6;
+  constexpr int64_t kStreamBytes = 4 << 10;
+  const Strides& input = problem.depthwise.input;
+  const conv::Axis& rows = problem.depthwise.axes[kHeight];
+  if (problem.grad_output || Source::is_planar(input) ||
+      std::abs(input.pixel[kHeight]) < kStreamBytes / size_of(input.type)) {
+    return problem.results()[kHeight];
+  }
+  return even_block(rows.output, ceil_div(std::max(kStreams, rows.taps), rows.stride));
 }
 
 }  // namespace
@@ -53,7 +72,7 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
   const Point results = problem.results();
   Point block = results;
   block[kBatch] = 1;
-  int64_t panel = widest_panel(problem, block);
+  int64_t panel = widest_panel(problem, block, cpu.target);
   const int64_t image_bytes = task_bytes(problem, block, problem.channels());
   int64_t budget = cpu.l2_bytes;
   if (workers > 1) budget = std::min(budget, std::max(kLeastBytes, image_bytes / 2 / workers));
@@ -66,15 +85,13 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
     while (block[axis] > least && is_large()) block[axis] = std::max(least, block[axis] * 3 / 4);
     if (block[axis] > least) block[axis] = even_block(results[axis], block[axis]);
   };
+  if (image_bytes > cpu.l2_bytes) block[kHeight] = rows_to_stream(problem);
   shrink(kDepth, 1);
   shrink(kHeight, kFewRows);
   shrink(kWidth, kFewColumns);
   while (panel > kFewChannels && is_large()) panel = round_up(panel / 2, kFewChannels);
   shrink(kWidth, 1);
-
-  Blocking blocking = blocking_of(problem, block, panel);
-  blocking.prefetches = image_bytes > cpu.l2_bytes && !Source::is_planar(problem.depthwise.input);
-  return blocking;
+  return blocking_of(problem, block, panel);
 }
 
 }  // namespace tilefold::impl::pool

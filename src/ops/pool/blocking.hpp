@@ -11,7 +11,6 @@ struct Blocking {
   Point outputs;  // The most that a block writes, or in the backward pass reads.
   Point inputs;   // The most that those read.
   PanelCut panels;
-  bool prefetches = false;  // The input, if it is read in place and an image is too large for L2.
 };
 
 Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers);

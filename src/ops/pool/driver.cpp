@@ -9,7 +9,7 @@ conv::OutputStage stage_for(const Problem& problem, const Blocking& blocking, co
   for (int axis = 0; axis < kAxes; ++axis) writer.axes[axis].output = blocking.block[axis];
   conv::Panels panels(writer, target);
   panels.size = blocking.panels.size;
-  return {writer, panels, blocking.block, target, layout};
+  return {writer, panels, blocking.block, target, layout, true};
 }
 
 Box sources_of(const Walks& walks, Box results) {
@@ -20,19 +20,28 @@ Box sources_of(const Walks& walks, Box results) {
 }
 
 // Integers that stay as they are, in whole words. No s32 is rounded, and bytes go four to a lane.
-bool has_max_in_integers(const Problem& problem, const Epilogue& epilogue) {
+bool can_pack(const Problem& problem, const Epilogue& epilogue, const Target& target) {
   const Epilogue::Access& output = epilogue.tensors[0];
+  const bool has_short_vectors =
+      size_of(output.type) < kFloatBytes &&
+      (output.channel != 1 || conv::has_vector_blocks(problem.depthwise.input, target));
   const auto is_whole = [&](int64_t count) {
     return count * size_of(output.type) % kFloatBytes == 0;
   };
-  return is_integer(output.type) && output.type == problem.depthwise.input.type &&
+  return output.type == problem.depthwise.input.type && !has_short_vectors &&
          epilogue.post_ops.empty() && is_whole(problem.channels()) && is_whole(output.row) &&
          is_whole(output.column);
 }
 
-bool has_sum_in_integers(const conv::Problem& depthwise) {
+PoolLanes forward_lanes(const Problem& problem, const Epilogue& epilogue, const Target& target) {
   constexpr int64_t kMostBytesInSum = 1 << 23;
-  return size_of(depthwise.input.type) == 1 && depthwise.depth() <= kMostBytesInSum;
+  const Type type = problem.depthwise.input.type;
+  if (!is_integer(type)) return PoolLanes::f32;
+  if (problem.kind == Kind::max) {
+    return can_pack(problem, epilogue, target) ? PoolLanes::packed : PoolLanes::s32;
+  }
+  const bool sum_fits = size_of(type) == 1 && problem.depthwise.depth() <= kMostBytesInSum;
+  return sum_fits ? PoolLanes::s32 : PoolLanes::f32;
 }
 
 }  // namespace
@@ -52,9 +61,7 @@ Driver::Driver(const Problem& problem, const Cpu& cpu, int workers)
 void Driver::plan_forward(const Target& target) {
   const bool is_max = problem_.kind == Kind::max;
   Sweep::Layout layout{.source = input_->strides(), .epilogue = output_.epilogue(kHeight)};
-  layout.prefetches = blocking_.prefetches;
-  layout.in_integers = is_max ? has_max_in_integers(problem_, layout.epilogue)
-                              : has_sum_in_integers(problem_.depthwise);
+  layout.lanes = forward_lanes(problem_, layout.epilogue, target);
   to_result_.emplace(is_max ? Fold::max : Fold::mean, problem_.forward, layout, blocking_.panels,
                      target);
 }
@@ -67,10 +74,7 @@ void Driver::plan_backward(const Target& target) {
   const Epilogue to_notes{{}, {{note_strides_.pixel[kHeight], note_strides_.pixel[kWidth]}}};
   const Epilogue to_result = output_.epilogue(kHeight);
   const auto sweep = [&](Fold fold, const Walks& walks, const Strides& source, const Epilogue& to) {
-    return Sweep(fold, walks,
-                 {source, note_strides_, problem_.inputs(), to, false,
-                  fold == Fold::place_of_max && blocking_.prefetches},
-                 panels, target);
+    return Sweep(fold, walks, {source, note_strides_, problem_.inputs(), to}, panels, target);
   };
   if (problem_.kind == Kind::max) {
     to_notes_ = sweep(Fold::place_of_max, problem_.forward, input_->strides(), to_notes);
@@ -85,8 +89,7 @@ void Driver::plan_backward(const Target& target) {
 
 bool Driver::stages() const {
   return (input_ && Source::is_planar(problem_.depthwise.input)) ||
-         (grad_output_ && Source::is_planar(*problem_.grad_output)) ||
-         conv::OutputStage::staged_tensors(problem_.depthwise) > 0;
+         (grad_output_ && Source::is_planar(*problem_.grad_output)) || output_.stages();
 }
 
 // Tasks are in the order [image][panel][block].

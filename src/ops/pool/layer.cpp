@@ -22,8 +22,9 @@ Layer::Layer(const Settings& settings, std::span<const conv::PostOpSetting> post
     : settings_(settings), cpu_(cpu) {
   validate(settings);
   const int rank = settings.spatial_rank > 0 ? static_cast<int>(settings.spatial_rank) + 2 : 0;
-  for (size_t i = 0; i < post_ops.size(); ++i)
+  for (size_t i = 0; i < post_ops.size(); ++i) {
     post_ops_.add(post_ops[i], concat("post-op ", i), rank);
+  }
 }
 
 void Layer::validate_pass(const Call& call) const {

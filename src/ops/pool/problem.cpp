@@ -27,8 +27,9 @@ conv::Axis pooled_axis(const Settings& settings, const Shape& input, int index) 
   if (extent == 0) {
     refuse("the input has shape ", input, ", but only its batch and its channels may be empty");
   }
-  if (settings.window[index] == kWholeAxis)
+  if (settings.window[index] == kWholeAxis) {
     return {.input = extent, .taps = extent, .stride = extent};
+  }
   conv::Axis axis{.input = extent,
                   .taps = settings.window[index],
                   .stride = settings.stride[index],

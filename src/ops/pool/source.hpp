@@ -26,7 +26,8 @@ struct PanelCut {
 
 class Source {
  public:
-  // No box will be larger than `extents`. A panel must not cross a block of channels.
+  // No box will be larger than `extents`. A panel must not cross a block of channels, unless each
+  // is a vector.
   Source(const Strides& caller, const Point& extents, PanelCut panels, const Target& target,
          ScratchLayout& layout);
 

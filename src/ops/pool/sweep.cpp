@@ -1,5 +1,7 @@
 #include "ops/pool/sweep.hpp"
 
+#include "ops/conv/output_stage.hpp"
+
 namespace tilefold::impl::pool {
 namespace {
 
@@ -36,10 +38,9 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
       row_taps_(unrolled_taps(walks[kHeight], kMostUnrolledRows)),
       column_taps_(unrolled_taps(walks[kWidth], kMostUnrolledColumns)) {
   image_.pixel[kBatch] = 0;
-  PoolWindow window{.fold = fold,
-                    .type = source_.type,
-                    .in_integers = layout.in_integers,
-                    .prefetches = layout.prefetches};
+  PoolWindow window{.fold = fold, .type = source_.type, .lanes = layout.lanes};
+  if (conv::has_vector_blocks(source_, target))
+    window.channel_stride = source_.channel / source_.block;
   for (int axis = kDepth; axis < kAxes; ++axis) {
     const auto step_of = [&](int64_t sources, int64_t pixels) {
       return PoolStep{sources * source_.pixel[axis] * size_of(source_.type),
@@ -59,10 +60,10 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
     tensor.column *= walks[kWidth].period();
   }
   int64_t in_word = 1;
-  if (fold == Fold::max && layout.in_integers) {
+  if (layout.lanes == PoolLanes::packed) {
     in_word = kFloatBytes / size_of(source_.type);
     Epilogue::Access& output = epilogue.tensors[0];
-    output = {output.row / in_word, output.column / in_word};
+    output = {output.row / in_word, output.column / in_word, output.channel};
   }
   kernels_ = conv::BySize<Kernels>(panels.total, panels.size, [&](int64_t channels) {
     window.channels = channels / in_word;
@@ -102,8 +103,9 @@ void Sweep::fold(const Kernels& kernels, const Runs& runs, const Patch& source, 
   arguments.source = source.at(source_, first);
   if (fold_ == Fold::mean) {
     double divisor = 1;
-    for (int axis = kDepth; axis < kAxes; ++axis)
+    for (int axis = kDepth; axis < kAxes; ++axis) {
       divisor *= static_cast<double>(runs[axis].counted);
+    }
     arguments.divisor = static_cast<float>(divisor);
   } else if (fold_ == Fold::place_of_max) {
     arguments.place = static_cast<uint32_t>(image_.offset(first, 0));

@@ -14,8 +14,7 @@ class Sweep {
     Strides places{};  // What a routed sum reads.
     Point image{};     // The extents by which places are numbered.
     Epilogue epilogue;
-    bool in_integers = false;  // For these two, see PoolWindow.
-    bool prefetches = false;
+    PoolLanes lanes = PoolLanes::f32;
   };
 
   Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels, const Target& target);
