@@ -8,7 +8,7 @@
 namespace tilefold::impl::conv {
 namespace {
 
-struct Product {
+struct RowProduct {
   ReduceKernel kernel;
   int64_t steps;  // Of prefetching, for each entry of its table.
 };
@@ -45,12 +45,12 @@ class GemmSums final : public DirectSums {
       const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
       const PrefetchPaces paces = upcoming_bytes(problem, panels, plan, input, cpu)
                                       .paces(steps * rows_ * volume(taps_) / joined_ * plan.panels);
-      return Product{generate_gemm(cpu.target, gemm, paces), steps};
+      return RowProduct{generate_gemm(cpu.target, gemm, paces), steps};
     };
     products_ = {panels.run, panels.size, [&](int64_t outputs) {
-                   return BySize<BySize<Product>>(
+                   return BySize<BySize<RowProduct>>(
                        problem.group_inputs, depth_, [&](int64_t inputs) {
-                         return BySize<Product>(
+                         return BySize<RowProduct>(
                              problem.axes[kWidth].output, block[kWidth],
                              [&](int64_t columns) { return generate(outputs, inputs, columns); });
                        });
@@ -58,7 +58,7 @@ class GemmSums final : public DirectSums {
   }
 
   void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
-    const Product& product = products_[panel.outputs.size()][inputs][block.box[kWidth].size()];
+    const RowProduct& product = products_[panel.outputs.size()][inputs][block.box[kWidth].size()];
     Prefetches streams = block.upcoming.over(product.steps * rows_ * volume(taps_) / joined_);
     ReduceArguments call{.weights = static_cast<const float*>(block.gradient),
                          .taps = table_.in(block.scratch),
@@ -93,7 +93,7 @@ class GemmSums final : public DirectSums {
   int64_t joined_;
   int64_t rows_;
   Slot<Tap> table_;
-  BySize<BySize<BySize<Product>>> products_;  // By outputs, inputs and columns.
+  BySize<BySize<BySize<RowProduct>>> products_;  // By outputs, inputs and columns.
 };
 
 // For each row of the block, one call that adds to all the taps.
@@ -112,7 +112,7 @@ class WindowSums final : public DirectSums {
       const Window window = window_of(problem, panels, input, taps.rows()[0], outputs, columns);
       const int64_t steps = window_prefetch_steps(cpu.target, window);
       const PrefetchPaces paces = upcoming.paces(steps * taps.size() * rows_ * plan.panels);
-      return Product{
+      return RowProduct{
           generate_window_gradient(cpu.target, window, paces,
                                    {.column = gradient.pixel[kWidth], .type = gradient.type}),
           steps};
@@ -120,8 +120,9 @@ class WindowSums final : public DirectSums {
     const auto kernels = [&](int64_t outputs) {
       const int64_t width = panels.width_of(outputs);
       TapTable taps(problem, panels, input, width, kHuge);
-      BySize<Product> by_columns(problem.axes[kWidth].output, plan.order.block[kWidth],
-                                 [&](int64_t columns) { return product(taps, outputs, columns); });
+      BySize<RowProduct> by_columns(
+          problem.axes[kWidth].output, plan.order.block[kWidth],
+          [&](int64_t columns) { return product(taps, outputs, columns); });
       return Kernels{std::move(taps), std::move(by_columns),
                      generate_row_sum(cpu.target, depth_ * width)};
     };
@@ -132,7 +133,7 @@ class WindowSums final : public DirectSums {
   void add(const Block& block, const Panel& panel, int64_t /*inputs*/,
            float* piece) const override {
     const Kernels& kernels = by_outputs_[panel.outputs.size()];
-    const Product& product = kernels.by_columns[block.box[kWidth].size()];
+    const RowProduct& product = kernels.by_columns[block.box[kWidth].size()];
     Prefetches streams = block.upcoming.over(product.steps * rows_ * kernels.taps.size());
     float* const sum = block.is_first ? piece : block_sum_.in(block.scratch);
     std::fill_n(sum, depth_ * panel.width, 0.F);
@@ -157,7 +158,7 @@ class WindowSums final : public DirectSums {
  private:
   struct Kernels {
     TapTable taps;
-    BySize<Product> by_columns;
+    BySize<RowProduct> by_columns;
     RowSum add;
   };
 
