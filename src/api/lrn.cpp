@@ -39,9 +39,8 @@ lrn::Settings to_lrn_settings(const tilefold_lrn_options* pointer) {
 lrn::Call to_lrn_call(int32_t pass, const tilefold_tensor* input,
                       const tilefold_tensor* grad_output, const tilefold_tensor* result,
                       const tilefold_call* call, Data data) {
-  std::optional<Tensor> gradient;
-  if (grad_output != nullptr) gradient = to_tensor(grad_output, "the output's gradient", data);
-  return {to_pass(pass), to_tensor(input, "the input", data), gradient,
+  return {to_pass(pass), to_tensor(input, "the input", data),
+          to_optional_tensor(grad_output, "the output's gradient", data),
           to_tensor(result, "the result", data), to_resources(call)};
 }
 

@@ -82,6 +82,12 @@ struct Depths {
     // A sum and its root take about four steps. Waiting costs more than constants in memory do.
     bases = std::clamp<int64_t>(spare - 1, 1, 4);
     spare -= bases;
+    // An input that had to be converted stays until its last use, if the constants still fit.
+    constexpr int64_t kConstants = 3;
+    const int64_t longer = std::max(window, after + 1 + bases + scaled) - window;
+    keeps_inputs = spec.types[0] != Type::f32 && spare >= longer + kConstants;
+    inputs = window + (keeps_inputs ? longer : 0);
+    spare -= inputs - window;
   }
 
   int64_t before;
@@ -89,6 +95,8 @@ struct Depths {
   int64_t window;
   int64_t scaled;
   int64_t bases = 0;
+  int64_t inputs = 0;
+  bool keeps_inputs = false;
   int64_t spare;  // Registers.
 };
 
@@ -104,7 +112,7 @@ class StreamWriter {
         base_lag_(depths_.after + 1),
         power_lag_(base_lag_ + depths_.bases),
         lag_(power_lag_ + depths_.scaled),
-        inputs_(k, depths_.window),
+        inputs_(k, depths_.inputs),
         bases_(k, depths_.bases),
         terms_(k, spec.backward ? depths_.window : 1),
         scaled_(k, spec.backward ? depths_.scaled : 1) {
@@ -270,8 +278,9 @@ class StreamWriter {
   // That half of a, and then that of b.
   Vec halves(Vec a, Vec b, int half) {
     jit::Lanes pattern{};
-    for (int i = 0; i < k_.lanes(); ++i)
+    for (int i = 0; i < k_.lanes(); ++i) {
       pattern[i] = i / kHalf * k_.lanes() + half * kHalf + i % kHalf;
+    }
     return k_.shuffle(a, b, pattern);
   }
 
@@ -283,6 +292,7 @@ class StreamWriter {
   }
 
   Vec operand(int tensor, int64_t i) {
+    if (tensor == kX && depths_.keeps_inputs) return inputs_[i];
     const bool is_plain = spec_.types[tensor] == Type::f32 && !is_split(tensor, i);
     return is_plain ? k_.operand(address(tensor, i), lanes(i)) : load(tensor, i);
   }
