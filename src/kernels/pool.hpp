@@ -65,6 +65,9 @@ struct PoolArguments {
 
 using PoolKernel = jit::Kernel<PoolArguments>;
 
+// A target whose vectors are no longer than these blocks of channels, and so lie within one.
+Target target_for_blocks(const Target& target, int64_t block);
+
 // Whether a kernel can hold the open windows of a column, given the height's taps.
 bool can_share_rows(const Target& target, const PoolWindow& window, const Epilogue& epilogue);
 

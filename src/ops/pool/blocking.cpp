@@ -48,18 +48,16 @@ int64_t widest_panel(const Problem& problem, const Point& image, const Target& t
   return panel;
 }
 
-// A block's rows are read side by side. Where each has pages of its own, the hardware's prefetcher
-// follows only a few of them well, but then better than prefetch instructions do.
-int64_t rows_to_stream(const Problem& problem) {
-  constexpr int64_t kStreams = 6;
-  constexpr int64_t kStreamBytes = 4 << 10;
+// A block's rows are read side by side, and the hardware's prefetcher follows only a few well.
+int64_t rows_to_stream(const Problem& problem, int64_t panel) {
+  constexpr int64_t kStreams = 4;
+  constexpr int64_t kLeastBytes = 64 << 10;
   const Strides& input = problem.depthwise.input;
+  if (problem.grad_output || Source::is_planar(input)) return problem.results()[kHeight];
   const conv::Axis& rows = problem.depthwise.axes[kHeight];
-  if (problem.grad_output || Source::is_planar(input) ||
-      std::abs(input.pixel[kHeight]) < kStreamBytes / size_of(input.type)) {
-    return problem.results()[kHeight];
-  }
-  return even_block(rows.output, ceil_div(std::max(kStreams, rows.taps), rows.stride));
+  const int64_t row_bytes = capped_product(problem.inputs()[kWidth], panel) * size_of(input.type);
+  const int64_t streams = std::max({kStreams, rows.taps, kLeastBytes / row_bytes});
+  return even_block(rows.output, ceil_div(streams, rows.stride));
 }
 
 }  // namespace
@@ -85,7 +83,7 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
     while (block[axis] > least && is_large()) block[axis] = std::max(least, block[axis] * 3 / 4);
     if (block[axis] > least) block[axis] = even_block(results[axis], block[axis]);
   };
-  if (image_bytes > cpu.l2_bytes) block[kHeight] = rows_to_stream(problem);
+  if (image_bytes > cpu.l2_bytes) block[kHeight] = rows_to_stream(problem, panel);
   shrink(kDepth, 1);
   shrink(kHeight, kFewRows);
   shrink(kWidth, kFewColumns);

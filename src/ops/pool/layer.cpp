@@ -75,7 +75,10 @@ std::shared_ptr<const std::optional<Driver>> Layer::driver(const Call& call, Kee
     Shape image = call.input.shape;
     image.extents[0] = 1;
     // An empty batch is planned for, so that its scratch serves any other that can exist.
-    if (image.elements() > 0 && image.elements() < kHuge) driver.emplace(problem, cpu_, workers);
+    if (image.elements() == 0 || image.elements() >= kHuge) return driver;
+    Cpu cpu = cpu_;
+    cpu.target = target_for_blocks(cpu.target, std::max(call.input.block, call.result.block));
+    driver.emplace(problem, cpu, workers);
     return driver;
   });
 }
