@@ -42,6 +42,7 @@ BenchReport::BenchReport(const Request& request, std::string peer)
   std::set<std::string> names = {""};
   for (const Problem& problem : request.problems) {
     names_suffice_ = names_suffice_ && names.insert(problem.name).second;
+    has_flops_ = has_flops_ || problem.operation == Operation::conv;
     has_copies_ = has_copies_ || problem.operation != Operation::conv;
   }
   for (const Problem& problem : request.problems) {
@@ -53,13 +54,14 @@ std::string BenchReport::header() const {
   if (options_.json) return "";
   const int threads = get_num_threads();
   std::string text = fmt::format(
-      "{}, {}, {} thread{}, {}{}\n\n{:<{}} {:>10} {:>8}", inspect::machine().cpu_name, isa(),
-      threads, threads == 1 ? "" : "s",
-      options_.in_sequence ? "layers in sequence" : "each layer alone",
-      peer_.empty() ? "" : ", against " + peer_, "problem", label_width_, "ms", "GFLOP/s");
-  if (!peer_.empty())
+      "{}, {}, {} thread{}, {}{}\n\n{:<{}} {:>10}", inspect::machine().cpu_name, isa(), threads,
+      threads == 1 ? "" : "s", options_.in_sequence ? "layers in sequence" : "each layer alone",
+      peer_.empty() ? "" : ", against " + peer_, "problem", label_width_, "ms");
+  if (has_flops_) text += fmt::format(" {:>8}", "GFLOP/s");
+  if (!peer_.empty()) {
     text +=
         fmt::format(" {:>10} {:>7}", options_.peer == Peer::f32 ? "f32 ms" : "oneDNN ms", "ratio");
+  }
   if (has_copies_) text += fmt::format(" {:>10} {:>7}", "memcpy ms", "share");
   return text + "  plan\n";
 }
@@ -90,9 +92,11 @@ std::string BenchReport::total() const {
 std::string BenchReport::cells(std::string_view label, const Figures& figures) const {
   const auto& [operations, ms, peer_ms, copy_ms] = figures;
   const std::string absent = fmt::format(" {:>10} {:>7}", "-", "-");
-  std::string text =
-      fmt::format("{:<{}} {:>10.4f} {:>8}", label, label_width_, ms,
-                  operations > 0 ? fmt::format("{:.1f}", gflops(operations, ms)) : "-");
+  std::string text = fmt::format("{:<{}} {:>10.4f}", label, label_width_, ms);
+  if (has_flops_) {
+    text += operations > 0 ? fmt::format(" {:>8.1f}", gflops(operations, ms))
+                           : fmt::format(" {:>8}", "-");
+  }
   if (!peer_.empty()) {
     text += peer_ms ? fmt::format(" {:>10.4f} {:>6.2f}x", *peer_ms, *peer_ms / ms) : absent;
   }

@@ -54,6 +54,7 @@ class BenchReport {
   Options options_;
   std::string peer_;
   bool names_suffice_ = true;
+  bool has_flops_ = false;
   bool has_copies_ = false;
   size_t label_width_ = 0;
   Figures total_;

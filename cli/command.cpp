@@ -45,6 +45,10 @@ int dispatch(std::span<const std::string> arguments, Console& console) {
     console.print("tilefold " + std::string(version()) + "\n");
     return 0;
   }
+  if (is_one_of(command, "conv deconv pool lrn reorder")) {
+    throw UsageError("'" + command + "' is a driver, which follows a command: tilefold check --" +
+                     command + " PROBLEM");
+  }
   if (!is_one_of(command, "check bench explain info")) {
     throw UsageError("'" + command + "' is not a command: check, bench, explain or info");
   }

@@ -17,6 +17,7 @@ Usage:
 Examples:
   tilefold check --alg=direct,wino mb1ic64oc64ih56kh3ph1
   tilefold bench --vs=onednn --batch=bench/suites/vgg16
+  tilefold check --pool --dt=u8 --tag=axb ic64ih112kh3sh2ph1
   tilefold explain mb1ic256oc256ih14kh3ph1
   TILEFOLD_ISA=avx2 tilefold info
 )";
@@ -25,7 +26,8 @@ constexpr const char* kCheck = R"(Usage: tilefold check [FLAGS] PROBLEM... | --b
 
 Compares results with a float64 reference: direct convolution exactly (int8 on full-range data),
 Winograd within 2e-5 relative L2, LRN within 2e-6, and pooling and reorder to their rounding. A
-failure prints a command that repeats it, and makes the exit status 1.
+failure prints a command that repeats it, and makes the exit status 1. A problem that needs what
+Tilefold lacks is skipped, and the summary counts those by reason; skipping all is a failure.
 
   --threads=N             default: all that the process may use
 
@@ -56,6 +58,7 @@ Examples:
   tilefold bench --threads=2 --in-sequence --vs=onednn --batch=bench/suites/resnet50
   tilefold bench --dir=BWD_D,BWD_W --mb=2 --vs=onednn --batch=bench/suites/vgg16
   tilefold bench --dt=bf16 --vs=f32 --batch=bench/suites/resnet50
+  tilefold bench --pool --dir=FWD_I --tag=axb --vs=onednn mb1ic64ih112kh3sh2ph1
   tilefold bench --lrn --dir=FWD_I,BWD_D --tag=axb mb8ic96ih55ls5
 )";
 
@@ -99,6 +102,7 @@ These flags hold for the problems after them. Commas give alternatives, and all 
   --bia-dt=TYPE             a bias of that type
   --stag= --wtag= --dtag=   layouts: any, axb (channels-last), abx, nchw, acdb, nChw8c, aBx16b...;
                             for pool and lrn, --tag=
+  --strides=SRC:WEI:DST     any strides, each empty or like 3200x1x160x16; for reorder SRC:DST
   --attr-scales=S+S...      such as src:common:0.25+wei:per_oc+dst:common:2
   --attr-zero-points=Z+Z    such as src:per_oc+dst:common:128
   --attr-post-ops=OP+OP...  such as sum+relu, clip:0:6 or add:f32:per_oc

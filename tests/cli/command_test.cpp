@@ -36,6 +36,15 @@ TEST(Command, ExplainsEveryOperation) {
   EXPECT_THAT(run("explain --reorder --ddt=s8 2x3").results, HasSubstr("f32 to s8"));
 }
 
+TEST(Command, ExplainsWhichLayoutsPoolingCopies) {
+  const auto plan = [](const std::string& tag) {
+    return run("explain --pool --tag=" + tag + " ic20ih6kh2sh2").results;
+  };
+  EXPECT_THAT(plan("abx"), HasSubstr("fold staged"));
+  EXPECT_THAT(plan("axb"), HasSubstr("fold\n"));
+  EXPECT_THAT(plan("aBx8b"), HasSubstr("fold\n"));
+}
+
 TEST(Command, BadUsageHasStatusTwo) {
   for (const char* line : {"frobnicate", "check", "check ic1", "check --json ic1oc1iw1kw1",
                            "bench --match=x ic1oc1iw1kw1", "info ic1oc1iw1kw1"}) {
@@ -44,6 +53,10 @@ TEST(Command, BadUsageHasStatusTwo) {
     EXPECT_EQ(outcome.results, "") << line;
     EXPECT_THAT(outcome.notes, testing::StartsWith("tilefold: ")) << line;
   }
+}
+
+TEST(Command, ShowsWhereADriverGoes) {
+  EXPECT_THAT(run("pool ic1iw1kw1").notes, HasSubstr("tilefold check --pool"));
 }
 
 TEST(Command, SkippedProblemsAreCounted) {
