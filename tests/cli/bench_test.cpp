@@ -62,7 +62,7 @@ TEST(Bench, LrnIsAShareOfACopy) {
   const Timing ours{"one", 4};
   const Timing copy{"", 1};
   EXPECT_THAT(BenchReport(request, "").row({request.problems.data(), ours, {}, copy}),
-              testing::MatchesRegex("a +4.0000 +- +1.0000 +25%  one\n"));
+              testing::MatchesRegex("a +4.0000 +1.0000 +25%  one\n"));
   const nlohmann::json line = json_lines("--lrn --dir=BWD_D ic8ih9").at(0);
   EXPECT_EQ(line["direction"], "BWD_D");
   EXPECT_DOUBLE_EQ(line["copy_share"], line["copy_ms"].get<double>() / line["ms"].get<double>());
