@@ -91,8 +91,9 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
   Policy policy{weights && fields[1] == "per_oc" ? 1 : parse_mask(fields[1])};
   size_t next = 2;
   if (policy.mask == 0) {
-    if (fields.size() == next)
+    if (fields.size() == next) {
       throw UsageError("'" + entry + "' needs its value, as in " + entry + ":2");
+    }
     policy.value = parse(fields[next++]);
   }
   if (next < fields.size()) require_type(settings, fields[next]);

@@ -21,8 +21,9 @@ void add_unwritten(const Array& array, const Truth& truth, std::vector<Point>& p
   const size_t size = number_type(format.type).bytes;
   if (size == 1 || std::ssize(points) == element_count(format.shape)) return;
   const std::string_view bytes(reinterpret_cast<const char*>(array.data()), array.bytes().size());
-  if (bytes.find(std::string(size, static_cast<char>(kPoisonByte))) == std::string_view::npos)
+  if (bytes.find(std::string(size, static_cast<char>(kPoisonByte))) == std::string_view::npos) {
     return;
+  }
   const size_t limit = points.size() + 100;
   for_each_index(format.shape, [&](const Index& index) {
     if (is_poison(array.element(index)) && points.size() < limit) {

@@ -40,8 +40,9 @@ double from_f16(uint16_t bits) {
 
 uint16_t to_f16(double value) {
   const int sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value))
+  if (!std::isfinite(value)) {
     return static_cast<uint16_t>(sign | (std::isinf(value) ? 0x7C00 : 0x7E00));
+  }
   const int exponent = std::max(std::ilogb(value), -14);
   // A normal number's leading bit carries into the exponent's field.
   const auto significand = static_cast<int>(std::ldexp(std::abs(value), 10 - exponent));

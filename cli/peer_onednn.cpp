@@ -22,8 +22,9 @@ class Primitive {
     input_ = declare(pass == TILEFOLD_BACKWARD_DATA ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC);
     output_ = declare(pass == TILEFOLD_FORWARD ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST);
     // The gradient of a maximum reads the workspace instead.
-    if (problem.saves_input() && problem.operation == Operation::lrn)
+    if (problem.saves_input() && problem.operation == Operation::lrn) {
       saved_input_ = declare(DNNL_ARG_SRC);
+    }
     if (problem.operation == Operation::conv) hold_weights(problem, parameters);
     hold_attributes(problem, parameters);
     if (const Desc workspace = choice.own.workspace_desc(); !workspace.is_zero()) {
@@ -78,8 +79,9 @@ class Primitive {
   // No data gives zeros.
   Array pack(const Format& format, void* data, const Desc& desc) {
     Array packed(row_of(desc.get_size(), TILEFOLD_U8), Memory::aligned);
-    if (data != nullptr)
+    if (data != nullptr) {
       reorder({as_given(format), engine(), data}, {desc, engine(), packed.data()});
+    }
     return packed;
   }
 
@@ -187,8 +189,9 @@ std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& dat
   // There, oneDNN's kernels take a larger window than its own reference does.
   if (problem.lrn.within && problem.lrn.size % 2 == 0) return std::nullopt;
   // oneDNN has no name for blocks without a spatial axis.
-  if (problem.input.shape.size() == 2 && problem.input.block * problem.output.block > 1)
+  if (problem.input.shape.size() == 2 && problem.input.block * problem.output.block > 1) {
     return std::nullopt;
+  }
   Choice choice;
   try {
     choice = choose_implementation(problem, data.parameters, layout);

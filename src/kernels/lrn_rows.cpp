@@ -23,10 +23,12 @@ class RowWriter {
                    spec.types.taps} {
     const LrnRowSpec::RowStrides& strides = spec.row_strides;
     to_ = follow(offsetof(LrnRowArguments, to), strides.to, spec.types.to);
-    if (spec.stage >= LrnStage::output)
+    if (spec.stage >= LrnStage::output) {
       x_ = follow(offsetof(LrnRowArguments, x), strides.x, spec.types.x);
-    if (spec.stage >= LrnStage::terms)
+    }
+    if (spec.stage >= LrnStage::terms) {
       g_ = follow(offsetof(LrnRowArguments, g), strides.g, spec.types.g);
+    }
     if (spec.stage == LrnStage::terms) {
       terms_ = follow(offsetof(LrnRowArguments, terms), strides.terms, Type::f32);
     }

@@ -148,7 +148,7 @@ class PoolWriter {
   Partial whole_window(const Cursor& top) {
     if (window_.axes[kPlanes].taps == 0) return filled(empty_window_bits(window_));
     if (!routes()) return fold(kPlanes, top);
-    const Partial sum = filled(0);
+    Partial sum = filled(0);
     route(kPlanes, top, {sum}, {top.place});
     return sum;
   }
@@ -196,7 +196,7 @@ class PoolWriter {
 
   // Over this axis and those inside it.
   Partial fold(int axis, const Cursor& first) {
-    const Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
+    Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
     for_later_taps(axis, first, [&](const Cursor& tap) {
       if (axis == kColumns) {
         const Vec place = place_of(tap);

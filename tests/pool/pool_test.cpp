@@ -206,8 +206,9 @@ Example draw_example() {
         std::max(draw(0, one_in(6) ? 4 : 1), missing + (missing > 0 ? draw(0, 3) : 0));
   }
   example.output = example.input;
-  for (int64_t i = 0; i < example.input[0] * example.input[1]; ++i)
+  for (int64_t i = 0; i < example.input[0] * example.input[1]; ++i) {
     example.windows.push_back({{i}});
+  }
   for (int i = 0; i < rank; ++i) example.add_axis(i);
   return example;
 }

@@ -59,8 +59,9 @@ struct Transfer {
   bool agree(uint32_t got, uint32_t want, const Target& target) const {
     const Type type = to.form.type;
     if (got == want || (!is_quantized() && from.form.type == type)) return got == want;
-    if (type == Type::bf16 && target.has_bf16 && (want & 0x7fff) <= 0x80)
+    if (type == Type::bf16 && target.has_bf16 && (want & 0x7fff) <= 0x80) {
       return got == (want & 0x8000);
+    }
     return std::isnan(read_value(&got, type)) && std::isnan(read_value(&want, type));
   }
 
@@ -85,8 +86,9 @@ struct Transfer {
       const uint32_t got = read_bits(output.elements()[i], to.form.type);
       const uint32_t want =
           wanted(input.elements()[i], axis < shape.rank ? i / inner % shape[axis] : 0);
-      if (!agree(got, want, target))
+      if (!agree(got, want, target)) {
         return concat(text, ": element ", i, " is ", got, ", not ", want);
+      }
     }
     return output.was_written_cleanly() ? "" : text + ": stray writes, or no zeros";
   }

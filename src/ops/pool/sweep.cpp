@@ -39,8 +39,9 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
       column_taps_(unrolled_taps(walks[kWidth], kMostUnrolledColumns)) {
   image_.pixel[kBatch] = 0;
   PoolWindow window{.fold = fold, .type = source_.type, .lanes = layout.lanes};
-  if (conv::has_vector_blocks(source_, target))
+  if (conv::has_vector_blocks(source_, target)) {
     window.channel_stride = source_.channel / source_.block;
+  }
   for (int axis = kDepth; axis < kAxes; ++axis) {
     const auto step_of = [&](int64_t sources, int64_t pixels) {
       return PoolStep{sources * source_.pixel[axis] * size_of(source_.type),
