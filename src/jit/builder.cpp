@@ -107,7 +107,15 @@ void Builder::for_each_vector(int64_t count, const std::function<void(int)>& bod
 }
 
 void Builder::if_zero(Int value, const Body& then, const Body& otherwise) {
-  record({Op::if_zero, kNoValue, {source(value)}});
+  branch(Op::if_zero, value, then, otherwise);
+}
+
+void Builder::if_negative(Int value, const Body& then, const Body& otherwise) {
+  branch(Op::if_negative, value, then, otherwise);
+}
+
+void Builder::branch(Op test, Int value, const Body& then, const Body& otherwise) {
+  record({test, kNoValue, {source(value)}});
   then();
   record({Op::otherwise});
   otherwise();

@@ -88,6 +88,7 @@ class Builder {
   // Calls `body` for each vector of `count` values, with the number of lanes that it fills.
   void for_each_vector(int64_t count, const std::function<void(int)>& body);
   void if_zero(Int value, const Body& then, const Body& otherwise);
+  void if_negative(Int value, const Body& then, const Body& otherwise);
   // Records body(0) to body(count - 1) an instruction of each in turn, so that the CPU overlaps
   // their chains of latencies. They must not depend on each other, loop or branch.
   void interleave(int count, const std::function<void(int)>& body);
@@ -143,6 +144,7 @@ class Builder {
   Vec compute(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate = 0);
 
  private:
+  void branch(Op test, Int value, const Body& then, const Body& otherwise);
   int fresh() { return program_.values++; }
   int intern(const Lanes& lanes);
   int record(const Instruction& instruction);

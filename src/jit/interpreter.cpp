@@ -119,6 +119,7 @@ class Interpreter::Machine {
       case Op::loop: return integer(0) == 0;
       case Op::end_loop: return --integer(0) != 0;
       case Op::if_zero: return integer(0) != 0;
+      case Op::if_negative: return static_cast<int64_t>(integer(0)) >= 0;
       case Op::otherwise: return true;
       default: return false;
     }
@@ -338,7 +339,7 @@ void Interpreter::match_brackets() {
       instructions[i].immediate = open.back() + 1;
       open.pop_back();
     }
-    if (op == Op::loop || op == Op::if_zero || op == Op::otherwise) open.push_back(i);
+    if (op == Op::loop || (Op::if_zero <= op && op <= Op::otherwise)) open.push_back(i);
   }
 }
 

@@ -25,11 +25,12 @@ enum class Op : uint8_t {
   non_finite,  // not 0 if a lane of vector a is NaN or infinite
 
   // Control. These nest like brackets.
-  loop,       // repeats up to its end_loop a times, counting a down
-  end_loop,   //
-  if_zero,    // runs up to its otherwise if a is 0, else from there to its end_if
-  otherwise,  //
-  end_if,     //
+  loop,         // repeats up to its end_loop a times, counting a down
+  end_loop,     //
+  if_zero,      // runs up to its otherwise if a is 0, else from there to its end_if
+  if_negative,  // likewise if a is below 0
+  otherwise,    //
+  end_if,       //
 
   // Memory. A prefetch never faults.
   load,         // the first n lanes = read_bits of n elements at [m]; the rest are 0

@@ -3,66 +3,134 @@
 namespace tilefold::impl {
 namespace {
 
+using jit::Address;
 using jit::Builder;
 using jit::Int;
 using jit::MatrixShape;
 using jit::Vec;
 
-// A call's pixels as evenly spaced positions, which are cut into strips of one matrix each. Short
-// rows whose inputs continue each other share strips, with idle positions between them.
-struct Strips {
-  explicit Strips(const Gemm& gemm) : pitch(gemm.columns), positions(gemm.rows * gemm.columns) {
-    if (gemm.rows > 1 && gemm.column_stride != 0 && gemm.row_stride % gemm.column_stride == 0) {
-      const int64_t apart = gemm.row_stride / gemm.column_stride;
-      const int64_t span = (gemm.rows - 1) * std::min(apart, kHuge) + gemm.columns;
-      continues = apart >= gemm.columns && ceil_div(span, MatrixShape::kMost) < gemm.rows;
-      if (continues) pitch = apart;
-      if (continues) positions = span;
+// The sums of the last tile, which wait in memory for the epilogue. It takes a few between the
+// next tile's multiplications, so that the vector and the matrix units work at once. Its state is
+// in memory too, because the loops around it hold most integer registers.
+class Backlog {
+ public:
+  Backlog(Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue)
+      : k_(k), gemm_(gemm), epilogue_(epilogue) {
+    for (const Field field : {kWaiting, kRow, kColumn}) set(field, k.integer(0));
+    for (const Field field : {kRoom, kOtherRoom}) {
+      set(field, k.local(std::min(gemm.positions(), kMatrixTilePixels) * pixel_bytes()));
     }
-    size = even_block(continues ? positions : gemm.columns, MatrixShape::kMost);
   }
 
-  int64_t count() const { return ceil_div(positions, size); }
+  int64_t pixel_bytes() const { return round_up(gemm_.channels, k_.lanes()) * kFloatBytes; }
 
-  // All matrices have one shape, so a last strip that is short starts early.
-  Range fresh(int64_t index) const { return nth_block(positions, size, index); }
-  int64_t start(int64_t index) const { return fresh(index).end - size; }
+  // For the next tile's sums.
+  Int room() const { return get(kRoom); }
 
-  int64_t pitch;  // From row to row.
-  int64_t positions;
-  bool continues = false;
-  int64_t size = 1;
+  // These positions of the room are the next in order.
+  void add(Range positions) const {
+    finish(kMatrixTilePixels);
+    const Int full = room();
+    set(kSums, k_.pointer(full + positions.begin * pixel_bytes()));
+    set(kWaiting, k_.integer(positions.size()));
+    set(kRoom, get(kOtherRoom));
+    set(kOtherRoom, full);
+  }
+
+  void finish(int64_t most) const {
+    const Int count = get(kWaiting);
+    k_.if_zero(
+        count, [] {},
+        [&] {
+          const Int rest = k_.pointer(count + -most);
+          k_.if_negative(
+              rest, [&] { set(kWaiting, k_.integer(0)); },
+              [&] {
+                set(kWaiting, rest);
+                k_.advance(count, k_.scaled(rest, -1));
+              });
+          finish_positions(count);
+        });
+  }
+
+ private:
+  enum Field { kSums, kWaiting, kRow, kColumn, kRoom, kOtherRoom, kFields };
+
+  Address at(Field field) const { return k_.local_at(fields_) + field * int64_t{sizeof(int64_t)}; }
+  Int get(Field field) const { return k_.load_int(at(field)); }
+  void set(Field field, Int value) const { k_.store_int(at(field), value); }
+
+  // Idle positions count as negative columns of the row after them.
+  void finish_positions(Int count) const {
+    const Int sums = get(kSums);
+    const Int column = get(kColumn);
+    TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column};
+    if (gemm_.rows > 1) place.row = get(kRow);
+    k_.repeat(count, [&] {
+      k_.if_negative(
+          column, [] {}, [&] { finish_pixel(sums, place); });
+      k_.advance(sums, pixel_bytes());
+      k_.advance(column, 1);
+      if (!place.row) return;
+      k_.if_zero(
+          k_.pointer(column + -gemm_.columns),
+          [&] {
+            k_.advance(column, -gemm_.pitch());
+            k_.advance(*place.row, 1);
+          },
+          [] {});
+    });
+    set(kSums, sums);
+    set(kColumn, column);
+    if (place.row) set(kRow, *place.row);
+  }
+
+  void finish_pixel(Int sums, const TilePlace& place) const {
+    std::vector<Vec> values;
+    for (int64_t offset = 0; offset < pixel_bytes(); offset += k_.vector_bytes()) {
+      values.push_back(k_.load(sums + offset));
+    }
+    finish_tile(k_, epilogue_, {1, 1, gemm_.channels}, place, values);
+  }
+
+  Builder& k_;
+  const MatrixGemm& gemm_;
+  const Epilogue& epilogue_;
+  int64_t fields_ = k_.reserve_local(kFields * sizeof(int64_t));
 };
 
 class MatrixGemmWriter {
  public:
-  MatrixGemmWriter(Builder& k, const Gemm& gemm, int64_t step, const PrefetchPaces& fastest,
+  MatrixGemmWriter(Builder& k, const MatrixGemm& gemm, const PrefetchPaces& fastest,
                    const Epilogue& epilogue)
-      : k_(k),
-        gemm_(gemm),
-        step_(step),
-        fastest_(fastest),
-        epilogue_(epilogue),
-        strips_(gemm),
-        vectors_(static_cast<int>(ceil_div(gemm.channels, k.lanes()))) {}
+      : k_(k), gemm_(gemm), fastest_(fastest), backlog_(k, gemm, epilogue) {}
 
   void write() {
     configure();
-    // Along one row, whole pairs of strips share their code.
-    const int64_t shared = gemm_.rows == 1 ? strips_.positions / (2 * strips_.size) : 0;
-    k_.repeat(shared, [&] {
-      tile({0, 2}, 0);
-      k_.advance(column_, 2 * strips_.size);
+    k_.repeat(gemm_.positions() / kMatrixTilePixels, [&] {
+      tile({0, strip_});
+      backlog_.add({0, kMatrixTilePixels});
+      move_input(kMatrixTilePixels);
     });
-    for (int64_t first = 2 * shared; first < strips_.count(); first += 2) {
-      tile({first, std::min(first + 2, strips_.count())}, 2 * shared * strips_.size);
+    // All matrices have one shape, so a last strip that is short starts early.
+    const int64_t rest = gemm_.positions() % kMatrixTilePixels;
+    if (rest > strip_) {
+      tile({0, rest - strip_});
+      backlog_.add({0, rest});
+    } else if (rest > 0) {
+      move_input(rest - strip_);
+      tile({0});
+      backlog_.add({strip_ - rest, strip_});
     }
+    backlog_.finish(kMatrixTilePixels);
   }
 
  private:
+  using Strips = std::vector<int64_t>;  // Their first positions, from the call's `input`.
+
   void configure() {
-    k_.set_matrix_shape({static_cast<int>(strips_.size), static_cast<int>(step_)});
-    const int64_t shape = strips_.size << 8 | step_;
+    k_.set_matrix_shape({static_cast<int>(strip_), static_cast<int>(gemm_.step)});
+    const int64_t shape = strip_ << 8 | gemm_.step;
     const Int difference = k_.argument(offsetof(ReduceArguments, matrix_shape));
     k_.advance(difference, -shape);
     k_.if_zero(
@@ -73,119 +141,83 @@ class MatrixGemmWriter {
         });
   }
 
-  // One or two strips. `passed` columns are in column_ already.
-  void tile(Range strips, int64_t passed) {
-    for (int first = 0; first < vectors_; first += 2) {
+  void move_input(int64_t positions) {
+    const Int input = k_.argument(offsetof(ReduceArguments, input));
+    k_.advance(input, positions * column_bytes());
+    k_.store_int(Builder::field(offsetof(ReduceArguments, input)), input);
+  }
+
+  void tile(const Strips& strips) {
+    for (int64_t first = 0; first < vectors_; first += 2) {
       const Range vectors{first, std::min(first + 2, vectors_)};
       for_each_sum(strips, vectors, [&](int sum, int /*strip*/, int vector) {
         if (!gemm_.has_start) return k_.zero_matrix(sum);
         const Int start = k_.argument(offsetof(ReduceArguments, start));
         k_.load_matrix(sum, start + (first + vector) * k_.vector_bytes(), 0);
       });
-      multiply(strips, vectors, passed);
-      const Int sums = k_.local_at(parked_);
-      for_each_sum(strips, vectors, [&](int sum, int strip, int vector) {
-        k_.store_matrix(
-            sums + (strip * strips_.size * row_bytes() + (first + vector) * k_.vector_bytes()),
-            row_bytes(), sum);
+      for_each_tap(k_, {}, {}, [&](Int input, Int weights) {
+        k_.repeat(gemm_.depth / gemm_.step, [&] { step(strips, vectors, input, weights); });
       });
-    }
-    for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-      finish(strip, parked_ + (strip - strips.begin) * strips_.size * row_bytes(), passed);
+      const Int room = backlog_.room();
+      for_each_sum(strips, vectors, [&](int sum, int strip, int vector) {
+        k_.store_matrix(room + (strips[strip] * row_bytes() + (first + vector) * k_.vector_bytes()),
+                        row_bytes(), sum);
+      });
     }
   }
 
   template <class Visit>
-  static void for_each_sum(Range strips, Range vectors, const Visit& visit) {
-    for (int strip = 0; strip < strips.size(); ++strip) {
-      for (int vector = 0; vector < vectors.size(); ++vector) {
+  static void for_each_sum(const Strips& strips, Range vectors, const Visit& visit) {
+    for (int vector = 0; vector < vectors.size(); ++vector) {
+      for (int strip = 0; strip < std::ssize(strips); ++strip) {
         visit(MatrixShape::kSums + 2 * strip + vector, strip, vector);
       }
     }
   }
 
-  int64_t input_bytes(int64_t position, int64_t passed) const {
-    const int64_t row = strips_.continues ? 0 : position / strips_.pitch;
-    const int64_t column = position - row * strips_.pitch - passed;
-    return (row * gemm_.row_stride + column * gemm_.column_stride) * kFloatBytes;
-  }
-
-  void multiply(Range strips, Range vectors, int64_t passed) {
-    const int64_t column_bytes = gemm_.column_stride * kFloatBytes;
-    const Int input = k_.argument(offsetof(ReduceArguments, input));
-    k_.advance(input, k_.scaled(column_, column_bytes));
+  void step(const Strips& strips, Range vectors, Int input, Int weights) {
     const PrefetchStreams streams(k_, fastest_);
-    for_each_tap(k_, input, {}, [&](Int a, Int b) {
-      k_.repeat(gemm_.depth / step_, [&] {
-        // Each operand is loaded just before its first use, so that loads overlap products.
-        for_each_sum(strips, vectors, [&](int sum, int strip, int vector) {
-          const int inputs = MatrixShape::kInputs + strip;
-          const int weights = MatrixShape::kWeights + vector;
-          if (vector == 0) {
-            k_.load_matrix(inputs, a + input_bytes(strips_.start(strips.begin + strip), passed),
-                           column_bytes);
-          }
-          if (strip == 0) {
-            k_.load_matrix(weights, b + (vectors.begin + vector) * k_.vector_bytes(), row_bytes());
-          }
-          k_.accumulate_matrix(sum, inputs, weights, gemm_.product);
-          streams.fetch(strip * vectors.size() + vector, strips.size() * vectors.size());
-        });
-        k_.advance(a, step_ * kFloatBytes);
-        k_.advance(b, step_ * row_bytes());
-        streams.advance();
-      });
+    // Each operand is loaded just before its first use, so that loads overlap products.
+    for_each_sum(strips, vectors, [&](int sum, int strip, int vector) {
+      const int a = MatrixShape::kInputs + strip;
+      const int b = MatrixShape::kWeights + vector;
+      if (vector == 0) k_.load_matrix(a, input + strips[strip] * column_bytes(), column_bytes());
+      if (strip == 0) {
+        k_.load_matrix(b, weights + (vectors.begin + vector) * k_.vector_bytes(), row_bytes());
+      }
+      k_.accumulate_matrix(sum, a, b, gemm_.product);
+      streams.fetch(vector * std::ssize(strips) + strip, std::ssize(strips) * vectors.size());
     });
-    streams.put_back();  // A long epilogue needs the registers.
+    k_.advance(input, gemm_.step * kFloatBytes);
+    k_.advance(weights, gemm_.step * row_bytes());
+    streams.advance();
+    streams.put_back();
+    const int64_t steps = ceil_div(vectors_, 2) * gemm_.usual_taps * (gemm_.depth / gemm_.step);
+    backlog_.finish(ceil_div(kMatrixTilePixels, std::max<int64_t>(steps, 1)));
   }
 
-  // Takes the strip's pixels from local memory through the epilogue, a register tile at a time.
-  void finish(int64_t strip, int64_t parked, int64_t passed) {
-    const Range fresh = strips_.fresh(strip);
-    for (int64_t row = fresh.begin / strips_.pitch; row * strips_.pitch < fresh.end; ++row) {
-      const int64_t first = std::max(fresh.begin, row * strips_.pitch);
-      const int64_t end = std::min(fresh.end, row * strips_.pitch + gemm_.columns);
-      if (first >= end) continue;
-      const Int sums = k_.local_at(parked + (first - strips_.start(strip)) * row_bytes());
-      const Int column = k_.pointer(column_ + (first - row * strips_.pitch - passed));
-      for_each_tile(
-          k_, end - first, gemm_tile_pixels(k_.target(), gemm_.channels), [&](int columns) {
-            std::vector<Vec> values(size_t{1} * columns * vectors_);
-            for (int64_t i = 0; i < std::ssize(values); ++i)
-              values[i] = k_.load(sums + i * k_.vector_bytes());
-            TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column};
-            if (row > 0) place.row = k_.integer(row);
-            finish_tile(k_, epilogue_, {1, columns, gemm_.channels}, place, values);
-            k_.advance(sums, columns * row_bytes());
-            k_.advance(column, columns);
-          });
-    }
-  }
-
-  int64_t row_bytes() const { return vectors_ * k_.vector_bytes(); }
+  int64_t column_bytes() const { return gemm_.column_stride * kFloatBytes; }
+  int64_t row_bytes() const { return backlog_.pixel_bytes(); }
 
   Builder& k_;
-  const Gemm& gemm_;
-  int64_t step_;
+  const MatrixGemm& gemm_;
   PrefetchPaces fastest_;
-  const Epilogue& epilogue_;
-  Strips strips_;
-  int vectors_;
-  int64_t parked_ = k_.reserve_local(2 * strips_.size * row_bytes());  // Sums, by position.
-  Int column_ = k_.integer(0);
+  Backlog backlog_;
+  int64_t strip_ = std::min<int64_t>(gemm_.positions(), MatrixShape::kMost);
+  int64_t vectors_ = ceil_div(gemm_.channels, k_.lanes());
 };
 
 }  // namespace
 
-int64_t matrix_prefetch_steps(const Gemm& gemm, int64_t step) {
-  return ceil_div(Strips(gemm).count(), 2) *
-         ceil_div(gemm.channels, int64_t{2} * MatrixShape::kMost) * (gemm.depth / step);
+int64_t matrix_prefetch_steps(const MatrixGemm& gemm) {
+  return ceil_div(gemm.positions(), kMatrixTilePixels) *
+         ceil_div(gemm.channels, int64_t{2} * MatrixShape::kMost) * (gemm.depth / gemm.step);
 }
 
-ReduceKernel generate_matrix_gemm(const Target& target, const Gemm& gemm, int64_t step,
+ReduceKernel generate_matrix_gemm(const Target& target, const MatrixGemm& gemm,
                                   const PrefetchPaces& fastest, const Epilogue& epilogue) {
   Builder k(target);
-  MatrixGemmWriter(k, gemm, step, fastest, epilogue).write();
+  MatrixGemmWriter(k, gemm, fastest, epilogue).write();
   return ReduceKernel(k);
 }
 

@@ -5,7 +5,7 @@
 
 namespace tilefold::impl {
 
-// It sums two strips of pixels at once.
+// It sums two strips of pixels at once, each the rows of a matrix.
 constexpr int64_t kMatrixTilePixels = int64_t{2} * jit::MatrixShape::kMost;
 
 // The words that one multiplication takes of this depth.
@@ -15,12 +15,23 @@ constexpr int64_t matrix_step(int64_t depth) {
   return step;
 }
 
-// How many prefetch steps a call makes for each tap. `step` divides the depth.
-int64_t matrix_prefetch_steps(const Gemm& gemm, int64_t step);
+// A multiplication takes as long for one pixel as for 16, so strips run on from row to row, over
+// idle positions. The GEMM's row stride must be a multiple of its column stride, and all that lies
+// between its rows readable. It must end in the epilogue.
+struct MatrixGemm : Gemm {
+  int64_t step = 1;        // It divides the depth.
+  int64_t usual_taps = 1;  // Of a call. Only for pacing the epilogue.
 
-// The GEMM must end in the epilogue. The kernel configures the matrices unless the call's
-// `matrix_shape` says that they suit it, and leaves them so.
-ReduceKernel generate_matrix_gemm(const Target& target, const Gemm& gemm, int64_t step,
+  int64_t pitch() const { return rows > 1 ? row_stride / column_stride : columns; }
+  int64_t positions() const { return (rows - 1) * pitch() + columns; }
+};
+
+// How many prefetch steps a call makes for each tap.
+int64_t matrix_prefetch_steps(const MatrixGemm& gemm);
+
+// The kernel configures the matrices unless the call's `matrix_shape` says that they suit it, and
+// leaves them so. It spoils the call's `input`.
+ReduceKernel generate_matrix_gemm(const Target& target, const MatrixGemm& gemm,
                                   const PrefetchPaces& fastest, const Epilogue& epilogue);
 
 // Ends the calls of a task, so that the thread's state is small again.

@@ -2,13 +2,13 @@
 
 namespace tilefold::impl {
 
-void for_each_tap(jit::Builder& k, jit::Int input, std::optional<jit::Int> weights,
+void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<jit::Int> weights,
                   const std::function<void(jit::Int, jit::Int)>& body) {
   const jit::Int tap = k.argument(offsetof(ReduceArguments, taps));
   k.repeat(k.argument(offsetof(ReduceArguments, tap_count)), [&] {
     const jit::Int tap_input = k.load_int(tap + offsetof(Tap, input));
     const jit::Int tap_weights = k.load_int(tap + offsetof(Tap, weights));
-    k.advance(tap_input, input);
+    k.advance(tap_input, input ? *input : k.argument(offsetof(ReduceArguments, input)));
     k.advance(tap_weights, weights ? *weights : k.argument(offsetof(ReduceArguments, weights)));
     body(tap_input, tap_weights);
     k.advance(tap, sizeof(Tap));

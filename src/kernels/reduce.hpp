@@ -79,8 +79,8 @@ struct ReduceArguments {
 using ReduceKernel = jit::Kernel<ReduceArguments>;
 
 // Records a loop over the taps. `body` gets a tap's input and weights, and may advance them.
-// Without `weights`, they are the call's.
-void for_each_tap(jit::Builder& k, jit::Int input, std::optional<jit::Int> weights,
+// Bases that are not given are the call's.
+void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<jit::Int> weights,
                   const std::function<void(jit::Int, jit::Int)>& body);
 
 // Records loops over tiles that split the columns evenly: 14 by 6 is 5 + 5 + 4.

@@ -142,6 +142,10 @@ bool Emitter::emit_control() {
       test(integer(0), integer(0));
       jnz(brackets_.emplace_back().middle, T_NEAR);
       break;
+    case Op::if_negative:
+      test(integer(0), integer(0));
+      jns(brackets_.emplace_back().middle, T_NEAR);
+      break;
     case Op::otherwise:
       jmp(brackets_.back().end, T_NEAR);
       L(brackets_.back().middle);

@@ -20,12 +20,17 @@ double phase_count(const Problem& problem) {
 
 // All of a direct plan's kernel calls, with their data in the cache.
 double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectPlan& plan,
-                         double depth, const Cpu& cpu) {
+                         const InputLayout& input, double depth, const Cpu& cpu) {
   const Point extents = problem.along_axes(&Axis::output);
   const double phases = phase_count(problem);
   const auto across_width = [&](int64_t rows) {
     return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
-      return phases * reduction_cycles(panels, rows, columns, depth / phases, cpu);
+      if (!panels.uses_matrices || rows == 1) {
+        return phases * reduction_cycles(panels, rows, columns, depth / phases, cpu);
+      }
+      const int64_t pitch = input.output_stride(plan.row_axis) / input.output_stride(kWidth);
+      return phases *
+             reduction_cycles(panels, 1, (rows - 1) * pitch + columns, depth / phases, cpu);
     });
   };
   const double planes = real(volume(extents)) / real(extents[kWidth] * extents[plan.row_axis]);
@@ -65,7 +70,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   const int64_t sweep = std::min(plan.panels, panels.count());
   const int64_t sweeps = ceil_div(panels.count(), sweep);
 
-  const double compute = direct_arithmetic(problem, panels, plan, depth, cpu);
+  const double compute = direct_arithmetic(problem, panels, plan, input, depth, cpu);
   const int64_t tasks = blocks * panels.count();
   const int64_t stagings =
       panels.reduction == Reduction::window ? panels.count() : std::max(problem.groups, sweeps);

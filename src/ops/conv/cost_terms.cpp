@@ -13,16 +13,22 @@ double product_cost(Product product, const Cpu& cpu) {
   return product == Product::s16 && !cpu.target.has_u8s8 ? 2 : 1;
 }
 
-// One multiplication of matrices starts every 16 cycles, by Intel's figures. Its operands come from
-// L2 at about half that pace.
-double matrix_cycles(const Panels& panels, int64_t channels, int64_t rows, int64_t columns,
-                     double depth) {
-  constexpr double kStepCycles = 28;
-  constexpr double kEpilogueCycles = 4;  // A vector.
-  const double strips = real(rows * ceil_div(columns, jit::MatrixShape::kMost));
-  const double steps = depth / real(matrix_step(panels.group_words));
-  return real(ceil_div(channels, panels.lanes)) *
-         (strips * (steps + 2) * kStepCycles + real(rows * columns) * kEpilogueCycles);
+// A multiplication of matrices starts every 16 cycles, if the loads keep up: each takes 10 or so.
+double matrix_cycles(int64_t channels, int64_t positions, double steps) {
+  constexpr double kStoreCycles = 24;
+  constexpr double kEpilogueCycles = 3;  // A vector.
+  constexpr int64_t kStrip = jit::MatrixShape::kMost;
+  const int64_t vectors = ceil_div(channels, kStrip);
+  const double products = over_blocks(ceil_div(positions, kStrip), 2, [&](int64_t strips) {
+    return over_blocks(vectors, 2, [&](int64_t across) {
+      const double sums = real(strips * across);
+      return steps * (12 * sums + 7 * real(strips + across)) + sums * kStoreCycles;
+    });
+  });
+  // The last tile's epilogue has nothing to hide behind.
+  const double epilogue = real(vectors) * kEpilogueCycles;
+  return std::hypot(products, real(positions) * epilogue) +
+         real(std::min(positions, kMatrixTilePixels)) * epilogue;
 }
 
 double gemm_cycles(int64_t channels, int64_t rows, int64_t columns, double depth, double cost,
@@ -59,7 +65,8 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
     if (panels.reduction == Reduction::dot) {
       return dot_cycles(channels, columns, depth, cpu.target);
     }
-    if (panels.uses_matrices) return matrix_cycles(panels, channels, rows, columns, depth);
+    if (panels.uses_matrices)
+      return matrix_cycles(channels, rows * columns, depth / real(panels.step));
     return gemm_cycles(channels, rows, columns, depth, product_cost(panels.product, cpu),
                        cpu.target);
   });

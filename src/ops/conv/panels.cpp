@@ -63,6 +63,12 @@ int64_t words_in_group(int64_t inputs, int64_t in_word, bool uses_matrices) {
   return uses_matrices ? round_up(words, even_block(words, jit::MatrixShape::kMost)) : words;
 }
 
+bool can_join_taps(const Problem& problem) {
+  const Axis& width = problem.axes[kWidth];
+  return width.taps > 1 && width.stride <= width.taps && width.dilation == 1 && width.phases == 1 &&
+         !problem.must_skip_padding();
+}
+
 }  // namespace
 
 Panels::Panels(const Problem& problem, const Target& target)
@@ -79,6 +85,8 @@ Panels::Panels(const Problem& problem, const Target& target)
       uses_matrices(target.has_matrices && (product == Product::bf16 || product == Product::u8s8)),
       in_word(inputs_in_word(product, reduction)),
       group_words(words_in_group(group_inputs, in_word, uses_matrices)),
+      joins_taps(uses_matrices && group_words < jit::MatrixShape::kMost && can_join_taps(problem)),
+      step(matrix_step(group_words * (joins_taps ? problem.axes[kWidth].taps : 1))),
       converts_input(reduction == Reduction::window),
       compensates(product == Product::u8s8 &&
                   (problem.has_input_zero_points || problem.input.type == Type::s8)) {}
@@ -86,7 +94,7 @@ Panels::Panels(const Problem& problem, const Target& target)
 Panels Panels::for_winograd() const {
   Panels panels = *this;
   panels.product = is_integer(product) ? Product::s16 : Product::f32;
-  panels.uses_matrices = panels.compensates = false;
+  panels.uses_matrices = panels.joins_taps = panels.compensates = false;
   panels.in_word = inputs_in_word(panels.product, reduction);
   panels.group_words = ceil_div(group_inputs, panels.in_word);
   return panels;

@@ -60,6 +60,12 @@ struct Panels {
   bool uses_matrices;
   int64_t in_word;  // Input channels.
   int64_t group_words;
+
+  // Matrices take a row of taps with few inputs in one step. That fixes the order of a bf16 sum, so
+  // every plan stages such rows whole.
+  bool joins_taps;
+  int64_t step;  // The words that matrices take at once.
+
   bool converts_input;  // Its kernel reads any type.
 
   // Bytes are multiplied as they are stored, so the input's zero point is in the sums. Padding must

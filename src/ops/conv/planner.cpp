@@ -26,15 +26,14 @@ int64_t panels_in_sweep(const Problem& problem, const Panels& panels, const Cpu&
   return even_block(panels.count(), cpu.l2_bytes / 2 / panel_bytes);
 }
 
+// `shared_pixels` is the most that rows may have together to share a kernel call.
 DirectPlan direct_plan(const Point& extents, int64_t pixels, int64_t tile_pixels,
-                       bool share_tiles) {
+                       int64_t shared_pixels = 0) {
   DirectPlan plan{block_of_about(pixels, extents, tile_pixels)};
   while (plan.row_axis > 0 && extents[plan.row_axis] == 1) --plan.row_axis;
-  if (share_tiles) {
-    int64_t& rows_in_block = plan.block[plan.row_axis];
-    plan.rows = even_block(rows_in_block, tile_pixels / plan.block[kWidth]);
-    rows_in_block = std::min(extents[plan.row_axis], round_up(rows_in_block, plan.rows));
-  }
+  int64_t& rows_in_block = plan.block[plan.row_axis];
+  plan.rows = even_block(rows_in_block, shared_pixels / plan.block[kWidth]);
+  rows_in_block = std::min(extents[plan.row_axis], round_up(rows_in_block, plan.rows));
   return plan;
 }
 
@@ -47,8 +46,9 @@ class Candidates {
     const Problem problem = with_long_rows(problem_);
     const Point extents = problem.along_axes(&Axis::output);
     const int64_t tile_pixels = panels_.tile_pixels(cpu_.target);
+    const int64_t shared_pixels = panels_.uses_matrices ? kMostBlockPixels : tile_pixels;
     const auto block_plan = [&](int64_t pixels, bool share_tiles) {
-      DirectPlan plan = direct_plan(extents, pixels, tile_pixels, share_tiles);
+      DirectPlan plan = direct_plan(extents, pixels, tile_pixels, share_tiles ? shared_pixels : 0);
       plan.panels = panels_in_sweep(problem, panels_, cpu_);
       // Each pixel at the edge has taps of its own then.
       if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
@@ -146,7 +146,7 @@ int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   longest = with_long_rows(longest);
   const int64_t tile_pixels = panels.tile_pixels(cpu.target);
   const DirectPlan smallest =
-      direct_plan(longest.along_axes(&Axis::output), tile_pixels, tile_pixels, false);
+      direct_plan(longest.along_axes(&Axis::output), tile_pixels, tile_pixels);
   const int64_t block =
       std::clamp(estimate(longest, panels, smallest, cpu, 1).scratch_bytes, direct_budget(cpu),
                  std::max(direct_budget(cpu), kMostBlockBytes));

@@ -35,6 +35,18 @@ bool has_whole_words(const Problem& problem, const Panels& panels) {
                              [&](int64_t stride) { return stride % panels.in_word == 0; });
 }
 
+// Matrices read on from one row of a tile into the next.
+bool rows_run_on(const Panels& panels, const DirectPlan& plan) {
+  return panels.uses_matrices && plan.rows > 1;
+}
+
+bool has_adjoining_rows(const Problem& problem, int row_axis) {
+  const Axis& width = problem.axes[kWidth];
+  const Point& strides = problem.input.pixel;
+  return width.stride == 1 && problem.axes[row_axis].stride == 1 && strides[kWidth] != 0 &&
+         strides[row_axis] == width.input * strides[kWidth];
+}
+
 // Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
 bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& plan) {
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -44,18 +56,12 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& p
                                         : plan.tile()[axis] == 1;
     if (!skipped || !problem.finite_weights || panels.compensates) return false;
   }
+  if (rows_run_on(panels, plan) && !has_adjoining_rows(problem, plan.row_axis)) return false;
   return problem.input.has_contiguous_channels() && has_whole_words(problem, panels) &&
-         !matrices_join_taps(problem, panels);
+         !panels.joins_taps;
 }
 
 }  // namespace
-
-bool matrices_join_taps(const Problem& problem, const Panels& panels) {
-  const Axis& width = problem.axes[kWidth];
-  return panels.uses_matrices && panels.group_words < jit::MatrixShape::kMost && width.taps > 1 &&
-         width.stride <= width.taps && width.dilation == 1 && width.phases == 1 &&
-         !problem.must_skip_padding();
-}
 
 InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
                          int64_t channels)
@@ -69,9 +75,12 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
     const int64_t by_tap = capped_product(axis.taps, plan.block[i]);
     // A span of the width is copied faster than it could be picked from.
     unfolded[i] = span > by_tap * (i == kWidth && !problem.input.has_contiguous_channels() ? 4 : 1);
+    // Rows that are skipped would be idle positions.
+    if (i == plan.row_axis && rows_run_on(panels, plan) && axis.stride > 1) unfolded[i] = true;
     extents[i] = unfolded[i] ? by_tap : span;
     output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
   }
+  if (rows_run_on(panels, plan)) extents[kWidth] = round_up(extents[kWidth], output_steps[kWidth]);
 
   const int64_t pixel_words = panels.reduction == Reduction::window && channels > panels.lanes
                                   ? round_up(channels, panels.lanes)

@@ -13,10 +13,6 @@
 
 namespace tilefold::impl::conv {
 
-// Matrices take a row of taps with few inputs in one step. That fixes the order of a bf16 sum, so
-// every plan stages such rows whole.
-bool matrices_join_taps(const Problem& problem, const Panels& panels);
-
 // Where kernels find the input, as arithmetic alone, for the planner as well as the stage.
 struct InputLayout {
   InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,

@@ -46,9 +46,8 @@ struct RowWriter {
             .has_start = panels.compensates};
   }
 
-  int64_t step() const {
-    const int64_t joined = matrices_join_taps(problem, panels) ? problem.axes[kWidth].taps : 1;
-    return matrix_step(joined * panels.group_words);
+  MatrixGemm matrix_gemm(int64_t columns, int64_t rows) const {
+    return {gemm(columns, rows), panels.step, taps.longest_chunk()};
   }
 
   Dot dot(int64_t columns) const {
@@ -63,7 +62,7 @@ struct RowWriter {
     if (panels.reduction == Reduction::window) {
       return window_prefetch_steps(cpu.target, window({}, columns));
     }
-    if (panels.uses_matrices) return matrix_prefetch_steps(gemm(columns, 1), step());
+    if (panels.uses_matrices) return matrix_prefetch_steps(matrix_gemm(columns, plan.rows));
     return panels.reduction == Reduction::gemm ? gemm_prefetch_steps(cpu.target, gemm(columns, 1))
                                                : dot_prefetch_steps(cpu.target, dot(columns));
   }
@@ -91,8 +90,7 @@ struct RowWriter {
       return generate_dot(cpu.target, dot(columns), paces(columns), epilogue);
     }
     if (panels.uses_matrices) {
-      return generate_matrix_gemm(cpu.target, gemm(columns, rows), step(), paces(columns),
-                                  epilogue);
+      return generate_matrix_gemm(cpu.target, matrix_gemm(columns, rows), paces(columns), epilogue);
     }
     return generate_gemm(cpu.target, gemm(columns, rows), paces(columns), epilogue);
   }

@@ -121,14 +121,15 @@ class PairedSums final : public DirectSums {
                     .column_stride = input_row_,
                     .weights_stay_in_l1 = fits_l1(steps_.words, width, cpu),
                     .product = Product::bf16};
+    const MatrixGemm on_matrices{gemm, steps_.step, steps_.words / steps_.step};
     const Target& target = cpu.target;
-    const int64_t steps = target.has_matrices ? matrix_prefetch_steps(gemm, steps_.step)
+    const int64_t steps = target.has_matrices ? matrix_prefetch_steps(on_matrices)
                                               : gemm_prefetch_steps(target, gemm);
     const PrefetchPaces paces =
         upcoming.paces(steps * steps_.words / steps_.step * volume(taps_) / joined_ * panels);
     const auto generate = [&](const std::vector<PostOp>& post_ops) {
       const Epilogue epilogue{post_ops, {{.column = width}}};
-      return target.has_matrices ? generate_matrix_gemm(target, gemm, steps_.step, paces, epilogue)
+      return target.has_matrices ? generate_matrix_gemm(target, on_matrices, paces, epilogue)
                                  : generate_gemm(target, gemm, paces, epilogue);
     };
     return {generate({}), generate({{PostOpKind::sum, 1}}), steps};
@@ -176,7 +177,7 @@ class PairedSums final : public DirectSums {
 Panels paired_panels(Panels panels, const PairSteps& steps, const Target& target) {
   panels.product = Product::bf16;
   panels.uses_matrices = target.has_matrices;
-  panels.group_words = steps.step;
+  panels.step = steps.step;
   return panels;
 }
 
