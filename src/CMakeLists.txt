@@ -33,6 +33,7 @@ add_library(tilefold_objects OBJECT
   kernels/lrn_rows.cpp
   kernels/lrn_stream.cpp
   kernels/math.cpp
+  kernels/matrix_backlog.cpp
   kernels/matrix_gemm.cpp
   kernels/pool.cpp
   kernels/reduce.cpp

@@ -116,9 +116,9 @@ void Builder::if_negative(Int value, const Body& then, const Body& otherwise) {
 
 void Builder::branch(Op test, Int value, const Body& then, const Body& otherwise) {
   record({test, kNoValue, {source(value)}});
-  then();
+  if (then) then();
   record({Op::otherwise});
-  otherwise();
+  if (otherwise) otherwise();
   record({Op::end_if});
 }
 
@@ -249,8 +249,9 @@ void Builder::accumulate_tile(std::span<const Vec> sums, std::span<const Address
 
 void Builder::zero_matrix(int matrix) { record(on_matrices({Op::matrix_zero}, matrix)); }
 
-void Builder::load_matrix(int matrix, Address address, int64_t row_bytes) {
-  record(at(address, on_matrices({.op = Op::matrix_load, .immediate = row_bytes}, matrix)));
+void Builder::load_matrix(int matrix, Address address, int64_t row_bytes, bool keep_in_l1) {
+  const Op op = keep_in_l1 ? Op::matrix_load : Op::matrix_stream;
+  record(at(address, on_matrices({.op = op, .immediate = row_bytes}, matrix)));
 }
 
 void Builder::store_matrix(Address address, int64_t row_bytes, int matrix) {

@@ -87,8 +87,9 @@ class Builder {
   void repeat(Int count, const Body& body);  // Uses up `count`, which may be 0.
   // Calls `body` for each vector of `count` values, with the number of lanes that it fills.
   void for_each_vector(int64_t count, const std::function<void(int)>& body);
-  void if_zero(Int value, const Body& then, const Body& otherwise);
-  void if_negative(Int value, const Body& then, const Body& otherwise);
+  // Either body may be empty.
+  void if_zero(Int value, const Body& then, const Body& otherwise = {});
+  void if_negative(Int value, const Body& then, const Body& otherwise = {});
   // Records body(0) to body(count - 1) an instruction of each in turn, so that the CPU overlaps
   // their chains of latencies. They must not depend on each other, loop or branch.
   void interleave(int count, const std::function<void(int)>& body);
@@ -134,7 +135,7 @@ class Builder {
   void configure_matrices() { record({Op::matrix_configure}); }
   void release_matrices() { record({Op::matrix_release}); }
   void zero_matrix(int matrix);
-  void load_matrix(int matrix, Address address, int64_t row_bytes);
+  void load_matrix(int matrix, Address address, int64_t row_bytes, bool keep_in_l1 = true);
   void store_matrix(Address address, int64_t row_bytes, int matrix);
   void accumulate_matrix(int sums, int inputs, int weights, Product product);
 

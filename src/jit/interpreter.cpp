@@ -216,6 +216,7 @@ class Interpreter::Machine {
       switch (now_->op) {
         case Op::matrix_zero: words = {}; break;
         case Op::matrix_load:
+        case Op::matrix_stream:
           std::memcpy(words.data(), moved(address(), row * now_->immediate), bytes);
           break;
         case Op::matrix_store:

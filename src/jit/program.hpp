@@ -87,6 +87,7 @@ enum class Op : uint8_t {
   matrix_release,    // ends their use
   matrix_zero,       // x = 0
   matrix_load,       // x = [m]
+  matrix_stream,     // likewise, of memory that is not worth room in L1
   matrix_store,      // [m] = x
   matrix_bf16,       // x += y z, by that Product
   matrix_u8s8,       //

@@ -8,6 +8,8 @@ Interleave generate_interleave(const Target& target, const Interleaving& shape) 
   const jit::Int to = k.argument(offsetof(InterleaveArguments, to));
   const int64_t row_bytes = shape.width * kFloatBytes;
   const int bits = shape.product == Product::u8s8 ? 8 : 16;
+  const int64_t vector_step =
+      (shape.row == shape.width ? 1 : shape.taps * shape.words) * k.vector_bytes();
   const auto next_word = [&](int64_t inputs) {
     k.repeat(shape.width / k.lanes(), [&] {
       jit::Vec word = k.variable(0.F);
@@ -19,9 +21,10 @@ Interleave generate_interleave(const Target& target, const Interleaving& shape) 
       }
       k.store(to + 0, word);
       k.advance(from, k.vector_bytes());
-      k.advance(to, k.vector_bytes());
+      k.advance(to, vector_step);
     });
     k.advance(from, (inputs - 1) * row_bytes);
+    k.advance(to, shape.row * kFloatBytes - shape.width / k.lanes() * vector_step);
   };
   k.repeat(shape.taps, [&] {
     k.repeat(shape.inputs / shape.in_word, [&] { next_word(shape.in_word); });

@@ -6,14 +6,15 @@
 
 namespace tilefold::impl {
 
-// From [tap][input][width], in f32 for bf16 and else in s32, to [tap][word][width].
+// From [tap][input][width], in f32 for bf16 and else in s32, to [width / row][tap][word][row].
 struct Interleaving {
   Product product;
   int64_t taps;
   int64_t inputs;
   int64_t in_word;  // Inputs. Parts of words that get none are 0.
-  int64_t words;    // No more than `inputs`, so that it may work in place.
-  int64_t width;    // Whole vectors.
+  int64_t words;
+  int64_t width;  // Whole vectors.
+  int64_t row;    // The width, or one vector.
 };
 
 struct InterleaveArguments {

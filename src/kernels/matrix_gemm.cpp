@@ -1,144 +1,79 @@
 #include "kernels/matrix_gemm.hpp"
 
+#include "kernels/matrix_backlog.hpp"
+
 namespace tilefold::impl {
 namespace {
 
-using jit::Address;
 using jit::Builder;
 using jit::Int;
 using jit::MatrixShape;
-using jit::Vec;
 
-// The sums of the last tile, which wait in memory for the epilogue. It takes a few between the
-// next tile's multiplications, so that the vector and the matrix units work at once. Its state is
-// in memory too, because the loops around it hold most integer registers.
-class Backlog {
- public:
-  Backlog(Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue)
-      : k_(k), gemm_(gemm), epilogue_(epilogue) {
-    for (const Field field : {kWaiting, kRow, kColumn}) set(field, k.integer(0));
-    for (const Field field : {kRoom, kOtherRoom}) {
-      set(field, k.local(std::min(gemm.positions(), kMatrixTilePixels) * pixel_bytes()));
-    }
-  }
-
-  int64_t pixel_bytes() const { return round_up(gemm_.channels, k_.lanes()) * kFloatBytes; }
-
-  // For the next tile's sums.
-  Int room() const { return get(kRoom); }
-
-  // These positions of the room are the next in order.
-  void add(Range positions) const {
-    finish(kMatrixTilePixels);
-    const Int full = room();
-    set(kSums, k_.pointer(full + positions.begin * pixel_bytes()));
-    set(kWaiting, k_.integer(positions.size()));
-    set(kRoom, get(kOtherRoom));
-    set(kOtherRoom, full);
-  }
-
-  void finish(int64_t most) const {
-    const Int count = get(kWaiting);
-    k_.if_zero(
-        count, [] {},
-        [&] {
-          const Int rest = k_.pointer(count + -most);
-          k_.if_negative(
-              rest, [&] { set(kWaiting, k_.integer(0)); },
-              [&] {
-                set(kWaiting, rest);
-                k_.advance(count, k_.scaled(rest, -1));
-              });
-          finish_positions(count);
-        });
-  }
-
- private:
-  enum Field { kSums, kWaiting, kRow, kColumn, kRoom, kOtherRoom, kFields };
-
-  Address at(Field field) const { return k_.local_at(fields_) + field * int64_t{sizeof(int64_t)}; }
-  Int get(Field field) const { return k_.load_int(at(field)); }
-  void set(Field field, Int value) const { k_.store_int(at(field), value); }
-
-  // Idle positions count as negative columns of the row after them.
-  void finish_positions(Int count) const {
-    const Int sums = get(kSums);
-    const Int column = get(kColumn);
-    TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column};
-    if (gemm_.rows > 1) place.row = get(kRow);
-    k_.repeat(count, [&] {
-      k_.if_negative(
-          column, [] {}, [&] { finish_pixel(sums, place); });
-      k_.advance(sums, pixel_bytes());
-      k_.advance(column, 1);
-      if (!place.row) return;
-      k_.if_zero(
-          k_.pointer(column + -gemm_.columns),
-          [&] {
-            k_.advance(column, -gemm_.pitch());
-            k_.advance(*place.row, 1);
-          },
-          [] {});
-    });
-    set(kSums, sums);
-    set(kColumn, column);
-    if (place.row) set(kRow, *place.row);
-  }
-
-  void finish_pixel(Int sums, const TilePlace& place) const {
-    std::vector<Vec> values;
-    for (int64_t offset = 0; offset < pixel_bytes(); offset += k_.vector_bytes()) {
-      values.push_back(k_.load(sums + offset));
-    }
-    finish_tile(k_, epilogue_, {1, 1, gemm_.channels}, place, values);
-  }
-
-  Builder& k_;
-  const MatrixGemm& gemm_;
-  const Epilogue& epilogue_;
-  int64_t fields_ = k_.reserve_local(kFields * sizeof(int64_t));
+// One or two strips, which are the next `positions`.
+struct MatrixTile {
+  std::vector<int64_t> strips;  // Their first positions, from the call's `input`.
+  Range positions;
 };
 
+// What the matrices sum at once: a tile's strips by one or two vectors.
+struct MatrixPass {
+  const MatrixTile* tile = nullptr;
+  Range vectors;
+
+  int sums() const { return tile != nullptr ? int(std::ssize(tile->strips) * vectors.size()) : 0; }
+  int strip(int sum) const { return int(sum % std::ssize(tile->strips)); }
+  int64_t vector(int sum) const { return vectors.begin + sum / std::ssize(tile->strips); }
+};
+
+// A pass leaves its sums in the matrices. The first step of the next one stores each just before it
+// needs the matrix, so that no store waits for the last multiplication.
 class MatrixGemmWriter {
  public:
   MatrixGemmWriter(Builder& k, const MatrixGemm& gemm, const PrefetchPaces& fastest,
                    const Epilogue& epilogue)
-      : k_(k), gemm_(gemm), fastest_(fastest), backlog_(k, gemm, epilogue) {}
+      : k_(k),
+        gemm_(gemm),
+        fastest_(fastest),
+        backlog_(k, gemm, epilogue, whole_tiles_ > 1 ? kMatrixTilePixels : 0) {
+    constexpr size_t kMostRepeatedPostOps = 16;
+    const int64_t steps = ceil_div(vectors_, 2) * gemm.usual_taps * (gemm.depth / gemm.step);
+    if (epilogue.post_ops.size() <= kMostRepeatedPostOps) {
+      finished_in_step_ = ceil_div(kMatrixTilePixels, steps);
+    }
+  }
 
   void write() {
     configure();
-    k_.repeat(gemm_.positions() / kMatrixTilePixels, [&] {
-      tile({0, strip_});
-      backlog_.add({0, kMatrixTilePixels});
+    const MatrixTile whole{{0, strip_}, {0, kMatrixTilePixels}};
+    // To share its code, the first tile finds a tile of idle positions before it.
+    if (whole_tiles_ > 1) last_ = {&whole, {(vectors_ - 1) / 2 * 2, vectors_}};
+    k_.repeat(whole_tiles_, [&] {
+      multiply(whole);
       move_input(kMatrixTilePixels);
     });
     // All matrices have one shape, so a last strip that is short starts early.
     const int64_t rest = gemm_.positions() % kMatrixTilePixels;
-    if (rest > strip_) {
-      tile({0, rest - strip_});
-      backlog_.add({0, rest});
-    } else if (rest > 0) {
-      move_input(rest - strip_);
-      tile({0});
-      backlog_.add({strip_ - rest, strip_});
+    const MatrixTile tail = rest > strip_ ? MatrixTile{{0, rest - strip_}, {0, rest}}
+                                          : MatrixTile{{0}, {strip_ - rest, strip_}};
+    if (rest > 0) {
+      move_input(-tail.positions.begin);
+      multiply(tail);
     }
+    for (int sum = 0; sum < last_.sums(); ++sum) store(sum);
+    backlog_.add(last_.tile->positions);
     backlog_.finish(kMatrixTilePixels);
   }
 
  private:
-  using Strips = std::vector<int64_t>;  // Their first positions, from the call's `input`.
-
   void configure() {
     k_.set_matrix_shape({static_cast<int>(strip_), static_cast<int>(gemm_.step)});
     const int64_t shape = strip_ << 8 | gemm_.step;
     const Int difference = k_.argument(offsetof(ReduceArguments, matrix_shape));
     k_.advance(difference, -shape);
-    k_.if_zero(
-        difference, [] {},
-        [&] {
-          k_.configure_matrices();
-          k_.store_int(Builder::field(offsetof(ReduceArguments, matrix_shape)), k_.integer(shape));
-        });
+    k_.if_zero(difference, {}, [&] {
+      k_.configure_matrices();
+      k_.store_int(Builder::field(offsetof(ReduceArguments, matrix_shape)), k_.integer(shape));
+    });
   }
 
   void move_input(int64_t positions) {
@@ -147,64 +82,89 @@ class MatrixGemmWriter {
     k_.store_int(Builder::field(offsetof(ReduceArguments, input)), input);
   }
 
-  void tile(const Strips& strips) {
+  void multiply(const MatrixTile& tile) {
     for (int64_t first = 0; first < vectors_; first += 2) {
-      const Range vectors{first, std::min(first + 2, vectors_)};
-      for_each_sum(strips, vectors, [&](int sum, int /*strip*/, int vector) {
-        if (!gemm_.has_start) return k_.zero_matrix(sum);
-        const Int start = k_.argument(offsetof(ReduceArguments, start));
-        k_.load_matrix(sum, start + (first + vector) * k_.vector_bytes(), 0);
-      });
+      const MatrixPass pass{&tile, {first, std::min(first + 2, vectors_)}};
+      k_.store_int(k_.local_at(has_begun_) + 0, k_.integer(0));
       for_each_tap(k_, {}, {}, [&](Int input, Int weights) {
-        k_.repeat(gemm_.depth / gemm_.step, [&] { step(strips, vectors, input, weights); });
+        k_.repeat(gemm_.depth / gemm_.step, [&] { step(pass, input, weights); });
       });
-      const Int room = backlog_.room();
-      for_each_sum(strips, vectors, [&](int sum, int strip, int vector) {
-        k_.store_matrix(room + (strips[strip] * row_bytes() + (first + vector) * k_.vector_bytes()),
-                        row_bytes(), sum);
-      });
+      begin(pass, {0, kSums});  // There may be no taps.
+      if (first == 0 && last_.tile != nullptr) backlog_.add(last_.tile->positions);
+      last_ = pass;
     }
   }
 
-  template <class Visit>
-  static void for_each_sum(const Strips& strips, Range vectors, const Visit& visit) {
-    for (int vector = 0; vector < vectors.size(); ++vector) {
-      for (int strip = 0; strip < std::ssize(strips); ++strip) {
-        visit(MatrixShape::kSums + 2 * strip + vector, strip, vector);
+  void begin(const MatrixPass& pass, Range sums) {
+    k_.if_zero(k_.load_int(k_.local_at(has_begun_) + 0), [&] {
+      for (int sum = int(sums.begin); sum < sums.end; ++sum) {
+        if (sum < last_.sums()) store(sum);
+        if (sum < pass.sums()) reset(sum, pass.vector(sum));
       }
-    }
-  }
-
-  void step(const Strips& strips, Range vectors, Int input, Int weights) {
-    const PrefetchStreams streams(k_, fastest_);
-    // Each operand is loaded just before its first use, so that loads overlap products.
-    for_each_sum(strips, vectors, [&](int sum, int strip, int vector) {
-      const int a = MatrixShape::kInputs + strip;
-      const int b = MatrixShape::kWeights + vector;
-      if (vector == 0) k_.load_matrix(a, input + strips[strip] * column_bytes(), column_bytes());
-      if (strip == 0) {
-        k_.load_matrix(b, weights + (vectors.begin + vector) * k_.vector_bytes(), row_bytes());
-      }
-      k_.accumulate_matrix(sum, a, b, gemm_.product);
-      streams.fetch(vector * std::ssize(strips) + strip, std::ssize(strips) * vectors.size());
     });
+  }
+
+  void store(int sum) {
+    const int64_t offset = last_.tile->strips[last_.strip(sum)] * backlog_.position_bytes() +
+                           last_.vector(sum) * k_.vector_bytes();
+    k_.store_matrix(backlog_.room() + offset, backlog_.position_bytes(), MatrixShape::kSums + sum);
+  }
+
+  void reset(int sum, int64_t vector) {
+    if (!gemm_.has_start) return k_.zero_matrix(MatrixShape::kSums + sum);
+    const Int start = k_.argument(offsetof(ReduceArguments, start));
+    k_.load_matrix(MatrixShape::kSums + sum, start + vector * k_.vector_bytes(), 0);
+  }
+
+  void step(const MatrixPass& pass, Int input, Int weights) {
+    const int64_t weight_row = gemm_.weight_stride.value_or(vectors_ * k_.lanes()) * kFloatBytes;
+    for (int sum = 0; sum < pass.sums(); ++sum) {
+      // Each operand is loaded just before its first use, so that loads overlap products.
+      const int strip = pass.strip(sum);
+      const int64_t vector = pass.vector(sum);
+      const int a = MatrixShape::kInputs + strip;
+      const int b = MatrixShape::kWeights + int(vector % 2);
+      if (vector % 2 == 0) {
+        k_.load_matrix(a, input + pass.tile->strips[strip] * column_bytes(), column_bytes());
+      }
+      if (strip == 0) {
+        k_.load_matrix(b, weights + vector * gemm_.vector_stride * kFloatBytes, weight_row,
+                       gemm_.weights_stay_in_l1);
+      }
+      begin(pass, {sum, sum + 1 < pass.sums() ? sum + 1 : kSums});
+      k_.accumulate_matrix(MatrixShape::kSums + sum, a, b, gemm_.product);
+      prefetch(nth_share(kPrefetchStreams, pass.sums(), sum));
+      const int64_t finished = nth_share(finished_in_step_, pass.sums(), sum).size();
+      if (finished > 0) backlog_.finish(finished);
+    }
+    k_.store_int(k_.local_at(has_begun_) + 0, k_.integer(1));
     k_.advance(input, gemm_.step * kFloatBytes);
-    k_.advance(weights, gemm_.step * row_bytes());
+    k_.advance(weights, gemm_.step * weight_row);
+  }
+
+  void prefetch(Range which) {
+    PrefetchPaces paces{};
+    std::copy_n(fastest_.begin() + which.begin, which.size(), paces.begin() + which.begin);
+    const PrefetchStreams streams(k_, paces);
+    streams.fetch(0, 1);
     streams.advance();
     streams.put_back();
-    const int64_t steps = ceil_div(vectors_, 2) * gemm_.usual_taps * (gemm_.depth / gemm_.step);
-    backlog_.finish(ceil_div(kMatrixTilePixels, std::max<int64_t>(steps, 1)));
   }
 
   int64_t column_bytes() const { return gemm_.column_stride * kFloatBytes; }
-  int64_t row_bytes() const { return backlog_.pixel_bytes(); }
+
+  static constexpr int kSums = 4;
 
   Builder& k_;
   const MatrixGemm& gemm_;
   PrefetchPaces fastest_;
-  Backlog backlog_;
   int64_t strip_ = std::min<int64_t>(gemm_.positions(), MatrixShape::kMost);
+  int64_t whole_tiles_ = gemm_.positions() / kMatrixTilePixels;
   int64_t vectors_ = ceil_div(gemm_.channels, k_.lanes());
+  Backlog backlog_;
+  int64_t finished_in_step_ = 0;
+  int64_t has_begun_ = k_.reserve_local(sizeof(int64_t));  // The pass has made a step.
+  MatrixPass last_;
 };
 
 }  // namespace

@@ -19,8 +19,9 @@ constexpr int64_t matrix_step(int64_t depth) {
 // idle positions. The GEMM's row stride must be a multiple of its column stride, and all that lies
 // between its rows readable. It must end in the epilogue.
 struct MatrixGemm : Gemm {
-  int64_t step = 1;        // It divides the depth.
-  int64_t usual_taps = 1;  // Of a call. Only for pacing the epilogue.
+  int64_t step = 1;                                 // It divides the depth.
+  int64_t usual_taps = 1;                           // Of a call. Only for pacing the epilogue.
+  int64_t vector_stride = jit::MatrixShape::kMost;  // Of the weights, in words.
 
   int64_t pitch() const { return rows > 1 ? row_stride / column_stride : columns; }
   int64_t positions() const { return (rows - 1) * pitch() + columns; }

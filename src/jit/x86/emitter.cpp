@@ -23,6 +23,12 @@ bool fits_32_bits(int64_t value) {
   return -kLimit <= value && value <= kLimit;
 }
 
+// Whether this starts a branch that has nothing in it.
+bool is_empty(const Instruction* start) {
+  if (start->op == Op::otherwise) return start[1].op == Op::end_if;
+  return (start->op == Op::if_zero || start->op == Op::if_negative) && start[1].op == Op::otherwise;
+}
+
 }  // namespace
 
 Emitter::Emitter(const Program& program, const Target& target, std::span<uint8_t> buffer)
@@ -121,6 +127,14 @@ bool Emitter::emit_integer() {
   return true;
 }
 
+void Emitter::emit_branch() {
+  const bool on_zero = now_->op == Op::if_zero;
+  const auto& [middle, end] = brackets_.emplace_back();
+  test(integer(0), integer(0));
+  if (is_empty(now_)) return on_zero ? jz(end, T_NEAR) : js(end, T_NEAR);
+  return on_zero ? jnz(middle, T_NEAR) : jns(middle, T_NEAR);
+}
+
 bool Emitter::emit_control() {
   switch (now_->op) {
     case Op::loop:
@@ -139,15 +153,9 @@ bool Emitter::emit_control() {
       brackets_.pop_back();
       break;
     case Op::if_zero:
-      test(integer(0), integer(0));
-      jnz(brackets_.emplace_back().middle, T_NEAR);
-      break;
-    case Op::if_negative:
-      test(integer(0), integer(0));
-      jns(brackets_.emplace_back().middle, T_NEAR);
-      break;
+    case Op::if_negative: emit_branch(); break;
     case Op::otherwise:
-      jmp(brackets_.back().end, T_NEAR);
+      if (!is_empty(now_ - 1) && !is_empty(now_)) jmp(brackets_.back().end, T_NEAR);
       L(brackets_.back().middle);
       break;
     default: return false;

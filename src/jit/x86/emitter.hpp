@@ -33,6 +33,7 @@ class Emitter : private Xbyak::CodeGenerator {
   void epilogue();
   bool emit_integer();
   bool emit_control();
+  void emit_branch();
   Xbyak::Reg64 integer(int source) const;
   Xbyak::Reg64 integer_temporary(int64_t value);
   Xbyak::RegExp location();

@@ -60,6 +60,7 @@ bool Emitter::emit_matrix() {
     case Op::matrix_release: tilerelease(); break;
     case Op::matrix_zero: tilezero(x); break;
     case Op::matrix_load: tileloadd(x, rows()); break;
+    case Op::matrix_stream: tileloaddt1(x, rows()); break;
     case Op::matrix_store: tilestored(rows(), x); break;
     case Op::matrix_bf16: tdpbf16ps(x, y, z); break;
     default: tdpbusd(x, y, z);

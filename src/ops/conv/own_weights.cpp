@@ -102,10 +102,11 @@ const float* OwnWeights::in_pairs(const Panel& panel, float* spare) const {
   const int64_t pairs = ceil_div(panels_.group_inputs, 2);
   for (int64_t row = 0; row < taps * pairs; ++row) {
     const auto [tap, pair] = std::div(row, pairs);
-    const float* const from = words + (tap * panels_.group_words + pair / 2) * panel.width;
+    const int64_t word = tap * panels_.group_words + pair / 2;
     const int shift = pair % 2 == 0 ? 0 : 16;
     for (int64_t i = 0; i < panel.width; ++i) {
-      const uint32_t bytes = std::bit_cast<uint32_t>(from[i]) >> shift;
+      const float from = words[panels_.word_at(panel.width, taps * panels_.group_words, word, i)];
+      const uint32_t bytes = std::bit_cast<uint32_t>(from) >> shift;
       spare[row * panel.width + i] =
           std::bit_cast<float>(std::array<int16_t, 2>{int8_t(bytes), int8_t(bytes >> 8)});
     }

@@ -90,7 +90,7 @@ WordPacker::WordPacker(const Panels& panels, int64_t taps, const Target& target)
     : by_outputs_(panels.run, panels.size, [&](int64_t outputs) {
         return generate_interleave(
             target, {panels.product, taps, panels.group_inputs, panels.in_word, panels.group_words,
-                     panels.width_of(outputs)});
+                     panels.width_of(outputs), panels.word_row(panels.width_of(outputs))});
       }) {}
 
 }  // namespace tilefold::impl::conv

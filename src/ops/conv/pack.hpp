@@ -56,7 +56,7 @@ class WordPacker {
  public:
   WordPacker(const Panels& panels, int64_t taps, const Target& target);
 
-  // From a piece with all the panel's inputs. `words` may be where that is.
+  // From a piece with all the panel's inputs.
   void operator()(const float* piece, const Panel& panel, float* words) const {
     by_outputs_[panel.outputs.size()]({piece, words});
   }

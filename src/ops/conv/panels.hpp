@@ -41,6 +41,14 @@ struct Panels {
     return volume(problem.along_axes(&Axis::taps)) * group_words;
   }
 
+  // A panel's words are [depth][width]. For matrices they are [vector][depth][lane], so that each
+  // matrix is one stretch of memory.
+  int64_t word_row(int64_t width) const { return uses_matrices ? lanes : width; }
+  int64_t word_at(int64_t width, int64_t depth, int64_t word, int64_t output) const {
+    const int64_t row = word_row(width);
+    return (output / row * depth + word) * row + output % row;
+  }
+
   // The same cut for Winograd, which multiplies in f32, or int8 in s16.
   Panels for_winograd() const;
 

@@ -139,7 +139,7 @@ Plan cheapest_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int
 int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   const Panels panels(problem, cpu.target);
   const int64_t swept =
-      problem.given_weights ? panels_in_sweep(problem, panels, cpu) * panels.widest() : 0;
+      problem.given_weights ? (panels_in_sweep(problem, panels, cpu) + 1) * panels.widest() : 0;
   // The smallest block may pass the budget, and is largest where a long batch fills it.
   Problem longest = problem;
   longest.axes[kBatch].input = longest.axes[kBatch].output = kMostBlockPixels;

@@ -161,14 +161,18 @@ void Quantizer::subtract_tap(const Pointers& pointers, int64_t tap, uint32_t* st
     return;
   }
   const int64_t words = panels_.group_words;
+  const int64_t depth = volume(taps_) * words;
   for (int64_t index = 0; index < panels_.count(); ++index) {
     const Panel panel = panels_[index];
     const uint8_t* zeros = pointers.padding + panel.inputs.begin / panels_.group_inputs * words * 4;
-    const auto* weights = reinterpret_cast<const int8_t*>(
-        pointers.weights + (panel.column * volume(taps_) + tap * panel.width) * words);
-    for (int64_t word = 0; word < words; ++word, zeros += 4) {
-      for (int64_t i = 0; i < panel.width; ++i, weights += 4) {
-        starts[panel.column + i] -= std::inner_product(zeros, zeros + 4, weights, 0);
+    const float* const piece = pointers.weights + panel.column * depth;
+    for (int64_t word = tap * words; word < (tap + 1) * words; ++word, zeros += 4) {
+      for (int64_t first = 0; first < panel.width; first += panels_.lanes) {
+        const auto* weights = reinterpret_cast<const int8_t*>(
+            piece + panels_.word_at(panel.width, depth, word, first));
+        for (int64_t i = first; i < first + panels_.lanes; ++i, weights += 4) {
+          starts[panel.column + i] -= std::inner_product(zeros, zeros + 4, weights, 0);
+        }
       }
     }
   }

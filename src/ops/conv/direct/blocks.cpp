@@ -84,10 +84,15 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
     call.finish = chunk.end == phase.entries.end ? 1 : 0;
     call.partial = partial_.in(scratch);
 
-    // After the last entry comes the next panel, and after the last panel the first again.
-    int64_t ahead = work.offset + (chunk.end < taps.size() ? taps[chunk.end].weights / kFloatBytes
-                                                           : work.kernels.weight_floats());
+    // The next chunk, or a share of the next panel. After the last panel comes the first again.
+    int64_t ahead = work.offset + work.kernels.weight_floats();
     if (ahead >= std::ssize(work.weights)) ahead = 0;
+    if (!taps.has_chunks()) {
+      ahead += chunk.begin * entry_bytes / kFloatBytes;
+    } else if (chunk.end < taps.size()) {
+      ahead = work.offset + taps[chunk.end].weights / kFloatBytes;
+    }
+    ahead = std::min(ahead, std::ssize(work.weights) - 1);
     work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, work.block_steps)};
 
     for_each_row(box, plan_.tile(), [&](const Point& position) {

@@ -18,16 +18,17 @@ class DirectDriver final : public Driver {
         sweep_(std::min(plan.panels, panels_.count())),
         output_(problem, panels_, plan.block, cpu.target, space_.each),
         blocks_(problem, panels_, plan, cpu, output_, space_.each) {
-    if (problem.is_int8())
+    if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::direct, space_.shared);
-    if (!problem.given_weights) return;
-    if (panels_.product != Product::f32) {
-      pack_words_.emplace(panels_, volume(problem.along_axes(&Axis::taps)), cpu.target);
     }
+    if (!problem.given_weights) return;
     pack_.emplace(*problem.given_weights, panels_, problem.group_inputs, Packer::Way::pack,
                   cpu.target);
     if (problem.finite_weights && problem.is_padded()) is_finite_.emplace(cpu.target);
-    packed_ = space_.each.add<float>(capped_product(sweep_, pack_->piece_floats(panels_.widest())));
+    packed_ = space_.each.add<float>(capped_product(sweep_ * panels_.widest(), depth_));
+    if (panels_.product == Product::f32) return;
+    pack_words_.emplace(panels_, volume(problem.along_axes(&Axis::taps)), cpu.target);
+    piece_ = space_.each.add<float>(pack_->piece_floats(panels_.widest()));
   }
 
  private:
@@ -81,11 +82,12 @@ class DirectDriver final : public Driver {
     float* end = start;
     for (int64_t index = sweep.begin; index < sweep.end; ++index) {
       const Panel panel = panels_[index];
-      (*pack_)(pointers.given_weights, panel, {0, problem_.group_inputs}, end);
-      if (is_finite_ && !(*is_finite_)({end, end + pack_->piece_floats(panel.width)})) {
+      float* const piece = pack_words_ ? piece_.in(scratch) : end;
+      (*pack_)(pointers.given_weights, panel, {0, problem_.group_inputs}, piece);
+      if (is_finite_ && !(*is_finite_)({piece, piece + pack_->piece_floats(panel.width)})) {
         *pointers.spoiled = true;
       }
-      if (pack_words_) (*pack_words_)(end, panel, end);
+      if (pack_words_) (*pack_words_)(piece, panel, end);
       end += depth_ * panel.width;
     }
     return {start, end};
@@ -103,6 +105,7 @@ class DirectDriver final : public Driver {
   std::optional<WordPacker> pack_words_;
   std::optional<FiniteCheck> is_finite_;  // If the plan counts on it.
   Slot<float> packed_;
+  Slot<float> piece_;  // On its way to words.
 };
 
 }  // namespace

@@ -47,7 +47,11 @@ struct RowWriter {
   }
 
   MatrixGemm matrix_gemm(int64_t columns, int64_t rows) const {
-    return {gemm(columns, rows), panels.step, taps.longest_chunk()};
+    const int64_t depth = panels.depth(problem);
+    MatrixGemm result{gemm(columns, rows), panels.step, taps.longest_chunk(), depth * panels.lanes};
+    result.weight_stride = panels.lanes;
+    result.weights_stay_in_l1 = depth * panels.widest() * kFloatBytes <= cpu.l1_bytes / 3;
+    return result;
   }
 
   Dot dot(int64_t columns) const {

@@ -50,7 +50,7 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   for (int64_t i = 0; i < volume(first_taps); ++i) {
     const Point first_tap = unravel(i, first_taps);
     add_phase(first_tap, whole_rows ? first_tap[kWidth] : 0, input, panels.group_words,
-              panel_width);
+              panels.word_row(panel_width));
     Phase& phase = phases_.back();
     phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());
     longest_chunk_ = std::max(longest_chunk_, phase.chunk);
