@@ -57,6 +57,7 @@ int Builder::intern(const Lanes& lanes) {
 Int Builder::integer(int64_t value) { return {record({Op::int_set, fresh(), {}, value})}; }
 
 Int Builder::pointer(Address address) {
+  if (address.base.id == kNoValue) return {record({Op::int_local, fresh(), {}, address.offset})};
   return {record({Op::int_offset, fresh(), {source(address.base)}, address.offset})};
 }
 
@@ -78,15 +79,13 @@ void Builder::advance(Int variable, Int amount) {
   record({Op::int_add, variable.id, {source(variable), source(amount)}});
 }
 
-Int Builder::local(int64_t bytes) { return local_at(reserve_local(bytes)); }
+Int Builder::local(int64_t bytes) { return pointer(reserve_local(bytes)); }
 
-int64_t Builder::reserve_local(int64_t bytes) {
+Address Builder::reserve_local(int64_t bytes) {
   const int64_t offset = program_.local_bytes;
   program_.local_bytes += round_up(bytes, kLineBytes);
-  return offset;
+  return {{}, offset};
 }
-
-Int Builder::local_at(int64_t offset) { return {record({Op::int_local, fresh(), {}, offset})}; }
 
 Int Builder::non_finite(Vec value) { return {record({Op::non_finite, fresh(), {value.source}})}; }
 

@@ -77,9 +77,7 @@ class Builder {
   void advance(Int variable, int64_t amount);
   void advance(Int variable, Int amount);
   Int local(int64_t bytes);  // Uninitialised, on a cache line, alive until the kernel returns.
-  // The same in two steps, for memory that is not worth a register between its uses.
-  int64_t reserve_local(int64_t bytes);
-  Int local_at(int64_t offset);
+  Address reserve_local(int64_t bytes);  // The same, without a register.
   Int non_finite(Vec value);
 
   // A value made inside a body must not be used after it.

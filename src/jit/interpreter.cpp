@@ -74,6 +74,7 @@ class Interpreter::Machine {
   uint64_t& integer(int source) { return integers_[now_->sources[source].id]; }
 
   void* address() const {
+    if (now_->base == kNoValue) return &local_[now_->offset];
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the language's pointers are integers.
     return reinterpret_cast<void*>(integers_[now_->base] + now_->offset);
   }
@@ -300,7 +301,7 @@ class Interpreter::Machine {
   std::array<uint64_t, kRegisters> integers_{};
   std::array<Lanes, kRegisters> vectors_{};
   std::array<Matrix, MatrixShape::kCount> matrices_;
-  alignas(64) std::array<std::byte, kMaxLocalBytes> local_;
+  alignas(64) mutable std::array<std::byte, kMaxLocalBytes> local_;
 };
 
 Interpreter::Interpreter(Program program, int lanes) : program_(std::move(program)), lanes_(lanes) {

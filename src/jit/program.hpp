@@ -130,7 +130,7 @@ struct Instruction {
   int result = kNoValue;  // A new value, or an earlier one that is updated in place.
   std::array<Source, 4> sources{};
   int64_t immediate = 0;
-  int base = kNoValue;  // The address is this integer plus `offset` bytes.
+  int base = kNoValue;  // The address is this integer, or the kernel's own memory, plus `offset`.
   int64_t offset = 0;
   Type type = Type::f32;  // Of what it loads, stores or raises.
   std::array<uint8_t, 3> matrices{};

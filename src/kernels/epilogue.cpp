@@ -28,12 +28,13 @@ struct Cell {
   }
 };
 
-std::vector<Cell> cells_of(const TileShape& shape, int lanes) {
+std::vector<Cell> cells_of(const TileShape& shape, const TilePlace& place, int lanes) {
   std::vector<Cell> cells;
   for (int row = 0; row < shape.rows; ++row) {
     for (int column = 0; column < shape.columns; ++column) {
       for (int channel = 0; channel < shape.channels; channel += lanes) {
-        cells.push_back({row, column, channel, std::min(lanes, shape.channels - channel)});
+        cells.push_back({row, column, place.first_channel + channel,
+                         std::min(lanes, shape.channels - channel)});
       }
     }
   }
@@ -124,7 +125,7 @@ void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const 
 
 void finish_in_registers(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                          const TilePlace& place, std::vector<Vec>& values) {
-  const std::vector<Cell> cells = cells_of(shape, k.lanes());
+  const std::vector<Cell> cells = cells_of(shape, place, k.lanes());
   Type type = epilogue.tensors[0].type;
   if (epilogue.integer_sums && type == Type::s32 && epilogue.post_ops.empty()) {
     type = Type::f32;  // Which stores the bits.
@@ -161,7 +162,8 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
         pixel.push_back(k.load(parked + channel * kFloatBytes));
       }
       finish_in_registers(k, epilogue, {1, 1, shape.channels},
-                          {place.tensors_field, row, column, place.channel}, pixel);
+                          {place.tensors_field, row, column, place.channel, place.first_channel},
+                          pixel);
       k.advance(parked, std::ssize(pixel) * k.vector_bytes());
       k.advance(column, 1);
     });
@@ -188,7 +190,7 @@ std::vector<Vec> load_tile(Builder& k, const Epilogue& epilogue, const TileShape
                            const TilePlace& place) {
   const Int output = locate(k, epilogue, 0, place);
   std::vector<Vec> values;
-  for (const Cell& cell : cells_of(shape, k.lanes())) {
+  for (const Cell& cell : cells_of(shape, place, k.lanes())) {
     values.push_back(k.load(output + cell.bytes_into(epilogue.tensors[0]), cell.count,
                             epilogue.tensors[0].type));
   }
@@ -201,7 +203,8 @@ void prefetch_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
     const Epilogue::Access& tensor = epilogue.tensors[index];
     if (tensor.channel == 0 || tensor.column == 0) continue;
     const Int origin = locate(k, epilogue, index, place);
-    for (const Cell& cell : cells_of(shape, static_cast<int>(kLineBytes / size_of(tensor.type)))) {
+    for (const Cell& cell :
+         cells_of(shape, place, static_cast<int>(kLineBytes / size_of(tensor.type)))) {
       k.prefetch_l2(origin + cell.bytes_into(tensor));
     }
   }

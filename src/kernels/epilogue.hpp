@@ -41,6 +41,7 @@ struct TilePlace {
   std::optional<jit::Int> row{};
   std::optional<jit::Int> column{};
   std::optional<jit::Int> channel{};
+  int first_channel = 0;  // Added to `channel`.
 };
 
 // A tile may fill all vector registers but these.

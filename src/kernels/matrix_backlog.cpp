@@ -2,74 +2,90 @@
 
 namespace tilefold::impl {
 
-Backlog::Backlog(jit::Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue, int64_t idle)
-    : k_(k), gemm_(gemm), epilogue_(epilogue), fields_(k.reserve_local(kFields * sizeof(int64_t))) {
-  set(kWaiting, k.integer(0));
-  set(kRow, k.integer(0));
-  set(kColumn, k.integer(-idle));
-  for (const Field field : {kRoom, kOtherRoom}) {
-    set(field, k.local(std::min(gemm.positions(), kMatrixTilePixels) * position_bytes()));
-  }
+Backlog::Backlog(jit::Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue, Range vectors,
+                 int rooms)
+    : k_(k),
+      gemm_(gemm),
+      epilogue_(epilogue),
+      vectors_(vectors),
+      rooms_(rooms),
+      fields_(k.reserve_local(kFields * sizeof(int64_t))),
+      first_room_(k.reserve_local(rooms * kMatrixTilePixels * position_bytes())) {
+  for (const Field field : {kWaiting, kEnd, kRow, kColumn}) set(field, k.integer(0));
+  set(kIsLive, k.integer(1));
+  set(kRoom, k.pointer(first_room_));
+  set(kOtherRoom, k.pointer(first_room_ + (rooms - 1) * kMatrixTilePixels * position_bytes()));
 }
 
-jit::Address Backlog::at(Field field) const {
-  return k_.local_at(fields_) + field * int64_t{sizeof(int64_t)};
-}
+jit::Address Backlog::room() const { return rooms_ == 1 ? first_room_ : get(kRoom) + 0; }
 
 void Backlog::add(Range positions) const {
-  finish(kMatrixTilePixels);
-  const jit::Int full = room();
-  set(kSums, k_.pointer(full + positions.begin * position_bytes()));
-  set(kWaiting, k_.integer(positions.size()));
+  const jit::Int full = get(kRoom);
+  set(kEnd, k_.pointer(full + positions.end * position_bytes()));
+  set(kWaiting, k_.scaled(get(kIsLive), positions.size()));
+  set(kIsLive, k_.integer(1));
   set(kRoom, get(kOtherRoom));
   set(kOtherRoom, full);
 }
 
-void Backlog::finish(int64_t most_positions) const {
-  const jit::Int count = get(kWaiting);
-  k_.if_zero(count, {}, [&] {
-    if (most_positions == 1) {
-      set(kWaiting, k_.pointer(count + -1));
-      return finish_positions([](const auto& body) { body(); });
+Backlog::Cursor Backlog::cursor(jit::Int waiting) const {
+  const jit::Int sums = k_.scaled(waiting, -position_bytes());
+  k_.advance(sums, get(kEnd));
+  return {sums, get(kColumn)};
+}
+
+void Backlog::finish_if_waiting(int64_t positions) const {
+  constexpr int64_t kMostPixels = 2;  // Any epilogue has the registers for these.
+  const jit::Int waiting = get(kWaiting);
+  const jit::Int rest = k_.pointer(waiting + -positions);
+  k_.if_negative(rest, {}, [&] {
+    set(kWaiting, rest);
+    const Cursor next = cursor(waiting);
+    if (gemm_.rows == 1) {
+      for_each_tile(k_, positions, kMostPixels, [&](int count) { finish_pixels(next, count); });
+    } else {
+      k_.repeat(positions, [&] { finish_position(next); });
     }
-    const jit::Int rest = k_.pointer(count + -most_positions);
-    k_.if_negative(
-        rest, [&] { set(kWaiting, k_.integer(0)); },
-        [&] {
-          set(kWaiting, rest);
-          k_.advance(count, k_.scaled(rest, -1));
-        });
-    finish_positions([&](const auto& body) { k_.repeat(count, body); });
+    set(kColumn, next.column);
   });
+}
+
+void Backlog::finish_all() const {
+  const jit::Int waiting = get(kWaiting);
+  const Cursor next = cursor(waiting);
+  k_.repeat(waiting, [&] { finish_position(next); });
+  set(kColumn, next.column);
+  set(kWaiting, k_.integer(0));
 }
 
 // Idle positions count as negative columns of the row after them.
-void Backlog::finish_positions(const std::function<void(const jit::Builder::Body&)>& repeat) const {
-  const jit::Int sums = get(kSums);
-  const jit::Int column = get(kColumn);
-  TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column};
-  if (gemm_.rows > 1) place.row = get(kRow);
-  repeat([&] {
-    k_.if_negative(column, {}, [&] { finish_pixel(sums, place); });
-    k_.advance(sums, position_bytes());
-    k_.advance(column, 1);
-    if (!place.row) return;
-    k_.if_zero(k_.pointer(column + -gemm_.columns), [&] {
-      k_.advance(column, -gemm_.pitch());
-      k_.advance(*place.row, 1);
-      set(kRow, *place.row);
-    });
+void Backlog::finish_position(const Cursor& cursor) const {
+  if (gemm_.rows == 1) return finish_pixels(cursor, 1);
+  const auto skip = [&] {
+    k_.advance(cursor.sums, position_bytes());
+    k_.advance(cursor.column, 1);
+  };
+  k_.if_negative(cursor.column, skip, [&] { finish_pixels(cursor, 1); });
+  k_.if_zero(k_.pointer(cursor.column + -gemm_.columns), [&] {
+    k_.advance(cursor.column, -gemm_.pitch());
+    set(kRow, k_.pointer(get(kRow) + 1));
   });
-  set(kSums, sums);
-  set(kColumn, column);
 }
 
-void Backlog::finish_pixel(jit::Int sums, const TilePlace& place) const {
-  std::vector<jit::Vec> values;
-  for (int64_t offset = 0; offset < position_bytes(); offset += k_.vector_bytes()) {
-    values.push_back(k_.load(sums + offset));
+void Backlog::finish_pixels(const Cursor& cursor, int count) const {
+  std::vector<jit::Vec> values(count * vectors_.size());
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    values[i] = k_.load(cursor.sums + i * k_.vector_bytes());
   }
-  finish_tile(k_, epilogue_, {1, 1, gemm_.channels}, place, values);
+  const int first = static_cast<int>(vectors_.begin) * k_.lanes();
+  const int end = std::min(gemm_.channels, static_cast<int>(vectors_.end) * k_.lanes());
+  TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors),
+                  .column = cursor.column,
+                  .first_channel = first};
+  if (gemm_.rows > 1) place.row = get(kRow);
+  finish_tile(k_, epilogue_, {1, count, end - first}, place, values);
+  k_.advance(cursor.sums, count * position_bytes());
+  k_.advance(cursor.column, count);
 }
 
 }  // namespace tilefold::impl

@@ -8,34 +8,47 @@ namespace tilefold::impl {
 
 class Backlog {
  public:
-  // The first `idle` positions that it is given are dropped.
-  Backlog(jit::Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue, int64_t idle);
+  // For these vectors of each position. With one room, it must be empty when more sums are stored.
+  Backlog(jit::Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue, Range vectors,
+          int rooms);
 
-  int64_t position_bytes() const { return round_up(gemm_.channels, k_.lanes()) * kFloatBytes; }
+  int64_t position_bytes() const { return vectors_.size() * k_.vector_bytes(); }
 
   // For the sums of one tile.
-  jit::Int room() const { return get(kRoom); }
+  jit::Address room() const;
 
-  // Finishes all that waits. Then these positions of the room wait, and there is a new room.
+  // It must be empty. These positions of the room then wait, and the next room is in use.
   void add(Range positions) const;
+  void ignore_next_addition() const { set(kIsLive, k_.integer(0)); }
 
-  void finish(int64_t most_positions) const;
+  void finish_if_waiting(int64_t positions) const;
+  void finish_all() const;
 
  private:
   // They are in memory, because the loops around the epilogue hold most integer registers.
-  enum Field { kSums, kWaiting, kRow, kColumn, kRoom, kOtherRoom, kFields };
+  enum Field { kWaiting, kEnd, kRow, kColumn, kRoom, kOtherRoom, kIsLive, kFields };
 
-  jit::Address at(Field field) const;
+  jit::Address at(Field field) const { return fields_ + field * int64_t{sizeof(int64_t)}; }
   jit::Int get(Field field) const { return k_.load_int(at(field)); }
   void set(Field field, jit::Int value) const { k_.store_int(at(field), value); }
 
-  void finish_positions(const std::function<void(const jit::Builder::Body&)>& repeat) const;
-  void finish_pixel(jit::Int sums, const TilePlace& place) const;
+  // From the first of the last `waiting` positions.
+  struct Cursor {
+    jit::Int sums;
+    jit::Int column;
+  };
+  Cursor cursor(jit::Int waiting) const;
+
+  void finish_position(const Cursor& cursor) const;
+  void finish_pixels(const Cursor& cursor, int count) const;
 
   jit::Builder& k_;
   const MatrixGemm& gemm_;
   const Epilogue& epilogue_;
-  int64_t fields_;
+  Range vectors_;
+  int rooms_;
+  jit::Address fields_;
+  jit::Address first_room_;
 };
 
 }  // namespace tilefold::impl

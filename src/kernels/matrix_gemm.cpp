@@ -31,22 +31,24 @@ class MatrixGemmWriter {
  public:
   MatrixGemmWriter(Builder& k, const MatrixGemm& gemm, const PrefetchPaces& fastest,
                    const Epilogue& epilogue)
-      : k_(k),
-        gemm_(gemm),
-        fastest_(fastest),
-        backlog_(k, gemm, epilogue, whole_tiles_ > 1 ? kMatrixTilePixels : 0) {
+      : k_(k), gemm_(gemm), fastest_(fastest) {
+    for (int64_t first = 0; first < vectors_; first += 2) {
+      const Range vectors{first, std::min(first + 2, vectors_)};
+      backlogs_.emplace_back(k, gemm, epilogue, vectors, vectors_ > 2 ? 1 : 2);
+    }
     constexpr size_t kMostRepeatedPostOps = 16;
-    const int64_t steps = ceil_div(vectors_, 2) * gemm.usual_taps * (gemm.depth / gemm.step);
     if (epilogue.post_ops.size() <= kMostRepeatedPostOps) {
-      finished_in_step_ = ceil_div(kMatrixTilePixels, steps);
+      finished_in_step_ = ceil_div(kMatrixTilePixels, gemm.usual_taps * (gemm.depth / gemm.step));
     }
   }
 
   void write() {
     configure();
     const MatrixTile whole{{0, strip_}, {0, kMatrixTilePixels}};
-    // To share its code, the first tile finds a tile of idle positions before it.
-    if (whole_tiles_ > 1) last_ = {&whole, {(vectors_ - 1) / 2 * 2, vectors_}};
+    if (whole_tiles_ > 1) {  // To share its code, the first pass too stores what it finds.
+      last_ = {&whole, {(vectors_ - 1) / 2 * 2, vectors_}};
+      backlog_of(last_).ignore_next_addition();
+    }
     k_.repeat(whole_tiles_, [&] {
       multiply(whole);
       move_input(kMatrixTilePixels);
@@ -60,8 +62,8 @@ class MatrixGemmWriter {
       multiply(tail);
     }
     for (int sum = 0; sum < last_.sums(); ++sum) store(sum);
-    backlog_.add(last_.tile->positions);
-    backlog_.finish(kMatrixTilePixels);
+    hand_over(backlog_of(last_));
+    for (const Backlog& backlog : backlogs_) backlog.finish_all();
   }
 
  private:
@@ -85,18 +87,27 @@ class MatrixGemmWriter {
   void multiply(const MatrixTile& tile) {
     for (int64_t first = 0; first < vectors_; first += 2) {
       const MatrixPass pass{&tile, {first, std::min(first + 2, vectors_)}};
-      k_.store_int(k_.local_at(has_begun_) + 0, k_.integer(0));
+      k_.store_int(has_begun_, k_.integer(0));
       for_each_tap(k_, {}, {}, [&](Int input, Int weights) {
         k_.repeat(gemm_.depth / gemm_.step, [&] { step(pass, input, weights); });
       });
       begin(pass, {0, kSums});  // There may be no taps.
-      if (first == 0 && last_.tile != nullptr) backlog_.add(last_.tile->positions);
+      if (last_.tile != nullptr) hand_over(backlog_of(pass));
       last_ = pass;
     }
   }
 
+  const Backlog& backlog_of(const MatrixPass& pass) const {
+    return backlogs_[pass.vectors.begin / 2];
+  }
+
+  void hand_over(const Backlog& current) {
+    current.finish_all();
+    backlog_of(last_).add(last_.tile->positions);
+  }
+
   void begin(const MatrixPass& pass, Range sums) {
-    k_.if_zero(k_.load_int(k_.local_at(has_begun_) + 0), [&] {
+    k_.if_zero(k_.load_int(has_begun_), [&] {
       for (int sum = int(sums.begin); sum < sums.end; ++sum) {
         if (sum < last_.sums()) store(sum);
         if (sum < pass.sums()) reset(sum, pass.vector(sum));
@@ -105,9 +116,10 @@ class MatrixGemmWriter {
   }
 
   void store(int sum) {
-    const int64_t offset = last_.tile->strips[last_.strip(sum)] * backlog_.position_bytes() +
-                           last_.vector(sum) * k_.vector_bytes();
-    k_.store_matrix(backlog_.room() + offset, backlog_.position_bytes(), MatrixShape::kSums + sum);
+    const Backlog& backlog = backlog_of(last_);
+    const int64_t offset = last_.tile->strips[last_.strip(sum)] * backlog.position_bytes() +
+                           last_.vector(sum) % 2 * k_.vector_bytes();
+    k_.store_matrix(backlog.room() + offset, backlog.position_bytes(), MatrixShape::kSums + sum);
   }
 
   void reset(int sum, int64_t vector) {
@@ -135,9 +147,9 @@ class MatrixGemmWriter {
       k_.accumulate_matrix(MatrixShape::kSums + sum, a, b, gemm_.product);
       prefetch(nth_share(kPrefetchStreams, pass.sums(), sum));
       const int64_t finished = nth_share(finished_in_step_, pass.sums(), sum).size();
-      if (finished > 0) backlog_.finish(finished);
+      if (finished > 0) backlog_of(pass).finish_if_waiting(finished);
     }
-    k_.store_int(k_.local_at(has_begun_) + 0, k_.integer(1));
+    k_.store_int(has_begun_, k_.integer(1));
     k_.advance(input, gemm_.step * kFloatBytes);
     k_.advance(weights, gemm_.step * weight_row);
   }
@@ -161,9 +173,9 @@ class MatrixGemmWriter {
   int64_t strip_ = std::min<int64_t>(gemm_.positions(), MatrixShape::kMost);
   int64_t whole_tiles_ = gemm_.positions() / kMatrixTilePixels;
   int64_t vectors_ = ceil_div(gemm_.channels, k_.lanes());
-  Backlog backlog_;
+  std::vector<Backlog> backlogs_;  // For each pass of a tile.
   int64_t finished_in_step_ = 0;
-  int64_t has_begun_ = k_.reserve_local(sizeof(int64_t));  // The pass has made a step.
+  jit::Address has_begun_ = k_.reserve_local(sizeof(int64_t));  // The pass has made a step.
   MatrixPass last_;
 };
 

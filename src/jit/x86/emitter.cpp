@@ -88,8 +88,12 @@ Reg64 Emitter::integer_temporary(int64_t value) {
   return temporary;
 }
 
+Reg64 Emitter::address_base() const {
+  return now_->base == kNoValue ? rsp : Reg64(registers_.of(now_->base));
+}
+
 Xbyak::RegExp Emitter::location() {
-  const Reg64 base(registers_.of(now_->base));
+  const Reg64 base = address_base();
   return fits_32_bits(now_->offset) ? base + now_->offset : base + integer_temporary(now_->offset);
 }
 

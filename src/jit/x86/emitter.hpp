@@ -36,6 +36,7 @@ class Emitter : private Xbyak::CodeGenerator {
   void emit_branch();
   Xbyak::Reg64 integer(int source) const;
   Xbyak::Reg64 integer_temporary(int64_t value);
+  Xbyak::Reg64 address_base() const;
   Xbyak::RegExp location();
 
   // vectors.cpp

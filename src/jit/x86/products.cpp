@@ -46,7 +46,7 @@ bool Emitter::emit_matrix() {
   // The index register is the rows' stride, so a far offset has to join the base.
   const auto rows = [this] {
     const Xbyak::Reg64 stride = integer_temporary(now_->immediate);
-    const Xbyak::Reg64 base(registers_.of(now_->base));
+    const Xbyak::Reg64 base = address_base();
     if (now_->offset == static_cast<int32_t>(now_->offset))
       return ptr[base + stride + now_->offset];
     const Xbyak::Reg64 start = integer_temporary(now_->offset);

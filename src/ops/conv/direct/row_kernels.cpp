@@ -50,7 +50,7 @@ struct RowWriter {
     const int64_t depth = panels.depth(problem);
     MatrixGemm result{gemm(columns, rows), panels.step, taps.longest_chunk(), depth * panels.lanes};
     result.weight_stride = panels.lanes;
-    result.weights_stay_in_l1 = depth * panels.widest() * kFloatBytes <= cpu.l1_bytes / 3;
+    result.weights_stay_in_l1 = depth * panels.widest() * kFloatBytes <= cpu.l1_bytes / 4;
     return result;
   }
 
