@@ -66,7 +66,7 @@ Cpu detect_cpu() {
   read_caches(cpu);
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
   if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
-  if (!is_intel()) cpu.bf16_cost = 1;
+  cpu.target.avoids_bf16 = is_intel();
   return cpu;
 }
 

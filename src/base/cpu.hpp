@@ -23,6 +23,10 @@ struct Target {
   bool has_bf16 = false;
   bool has_matrices = false;  // For those two.
 
+  // Intel's vectors take twice as long for a Product::bf16 as for its two FMAs.
+  bool avoids_bf16 = false;
+  bool multiplies_bf16() const { return has_matrices || (has_bf16 && !avoids_bf16); }
+
   static Target native(Isa isa) {
     const bool wide = isa >= Isa::avx512;
     return {isa,
@@ -51,8 +55,6 @@ struct Cpu {
   // What one core can stream, in bytes a cycle.
   double l3_bandwidth = 7;
   double memory_bandwidth = 4.7;
-
-  double bf16_cost = 2;  // Of a Product::bf16, in FMAs.
 };
 
 // Asking about AMX asks the operating system for leave to use it.

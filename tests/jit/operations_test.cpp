@@ -261,6 +261,25 @@ TEST_P(Operations, LoopsBranchesAndLocalMemory) {
             "");
 }
 
+TEST_P(Operations, BranchesOnASignWithEitherSideEmpty) {
+  for (const int64_t value : {-1, 0, 1}) {
+    Builder k(GetParam());
+    const Address kept = k.reserve_local(8);
+    k.store_int(kept, k.integer(value));
+    const auto mark = [&](size_t field) -> Builder::Body {
+      return [&k, field] { k.store_int(Builder::field(8 * field), k.integer(1)); };
+    };
+    k.if_negative(k.load_int(kept), mark(0), mark(1));
+    k.if_negative(k.load_int(kept), mark(2));
+    k.if_negative(k.load_int(kept), {}, mark(3));
+    k.if_zero(k.load_int(kept), {}, mark(4));
+    std::array<int64_t, 5> marks{};
+    Code(k).run(marks.data());
+    EXPECT_EQ(marks,
+              (std::array<int64_t, 5>{value < 0, value >= 0, value < 0, value >= 0, value != 0}));
+  }
+}
+
 TEST_P(Operations, TileStepsOfEveryShape) {
   for (int width = 1; width <= 4; ++width) {
     for (int height = 1; height * width <= GetParam().registers - 4; ++height) {

@@ -47,8 +47,9 @@ bool Emitter::emit_matrix() {
   const auto rows = [this] {
     const Xbyak::Reg64 stride = integer_temporary(now_->immediate);
     const Xbyak::Reg64 base = address_base();
-    if (now_->offset == static_cast<int32_t>(now_->offset))
+    if (now_->offset == static_cast<int32_t>(now_->offset)) {
       return ptr[base + stride + now_->offset];
+    }
     const Xbyak::Reg64 start = integer_temporary(now_->offset);
     add(start, base);
     return ptr[start + stride];

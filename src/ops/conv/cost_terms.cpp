@@ -9,7 +9,6 @@ namespace {
 
 // In FMAs.
 double product_cost(Product product, const Cpu& cpu) {
-  if (product == Product::bf16) return cpu.bf16_cost;
   return product == Product::s16 && !cpu.target.has_u8s8 ? 2 : 1;
 }
 

@@ -49,7 +49,7 @@ Product choose_product(const Problem& problem, Reduction reduction, const Target
   // Without VNNI, the instruction for bytes saturates, and that for 16 bits does not.
   if (problem.is_int8()) return is_gemm && target.has_u8s8 ? Product::u8s8 : Product::s16;
   const bool is_bf16 = problem.input.type == Type::bf16 && problem.weight_type == Type::bf16;
-  return is_gemm && is_bf16 && target.has_bf16 ? Product::bf16 : Product::f32;
+  return is_gemm && is_bf16 && target.multiplies_bf16() ? Product::bf16 : Product::f32;
 }
 
 int64_t inputs_in_word(Product product, Reduction reduction) {

@@ -27,8 +27,9 @@ Conversion staging_conversion(const Problem& problem, const Panels& panels) {
 }
 
 bool has_whole_words(const Problem& problem, const Panels& panels) {
-  if (panels.converts_input)
+  if (panels.converts_input) {
     return !problem.has_input_zero_points || panels.group_inputs == panels.group_outputs;
+  }
   return problem.input.type == staged_type(panels) &&
          panels.group_inputs == panels.group_words * panels.in_word &&
          std::ranges::all_of(problem.input.pixel,

@@ -34,7 +34,7 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels, const
                        std::vector<GradientOrder>& orders) {
   const Point extents = with_long_rows(whole).along_axes(&Axis::output);
   const bool is_window = panels.reduction == Reduction::window;
-  const bool can_pair = target.has_bf16 && !is_window && whole.given_weights &&
+  const bool can_pair = target.multiplies_bf16() && !is_window && whole.given_weights &&
                         whole.input.type == Type::bf16 && whole.tensors[0].type == Type::bf16;
   Point previous{};
   for (const int64_t pixels : {1, 7, 28, 56, 112, 224, 448, 896}) {
