@@ -9,6 +9,7 @@ add_library(tilefold_objects OBJECT
   api/pool.cpp
   api/reorder.cpp
   api/status.cpp
+  api/verbose.cpp
   base/cpu.cpp
   base/cpu_quota.cpp
   base/fork_safe_locks.cpp
@@ -42,6 +43,7 @@ add_library(tilefold_objects OBJECT
   kernels/window.cpp
   kernels/winograd_matrices.cpp
   kernels/winograd_transforms.cpp
+  ops/plan_cache.cpp
   ops/lrn/layer.cpp
   ops/lrn/problem.cpp
   ops/lrn/streams.cpp

@@ -6,29 +6,43 @@ include(GoogleTest)
 add_library(tilefold_backend_tests OBJECT
   base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp conv/accuracy_test.cpp conv/amx_test.cpp
   conv/half_test.cpp conv/int8_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
-  conv/plans_test.cpp conv/training_test.cpp jit/operations_test.cpp jit/registers_test.cpp
+  conv/plans_test.cpp conv/training_test.cpp jit/convention_test.cpp
+  jit/operations_test.cpp jit/registers_test.cpp
   jit/types_test.cpp kernels/copy_test.cpp kernels/math_test.cpp kernels/matrices_test.cpp
   lrn/lrn_test.cpp pool/pool_test.cpp reorder/reorder_test.cpp support/arena.cpp support/case.cpp
   support/property.cpp support/random_case.cpp support/training_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
 
-# Those, and the tests of the public API.
-add_executable(tilefold_tests
-  api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
-  api/types_test.cpp lrn/api_test.cpp pool/api_test.cpp reorder/api_test.cpp)
+add_executable(tilefold_tests)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)
 gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
+
+# Tests of the public API, and of the library inside a host program.
+add_executable(tilefold_api_tests
+  api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
+  api/types_test.cpp host/memory_test.cpp host/process_test.cpp host/workloads.cpp lrn/api_test.cpp
+  pool/api_test.cpp reorder/api_test.cpp)
+target_compile_definitions(tilefold_api_tests PRIVATE
+  TILEFOLD_SHARED_LIBRARY="$<TARGET_FILE:tilefold_shared>")
+add_dependencies(tilefold_api_tests tilefold_shared)
+
+# A program of its own, because it counts and refuses allocations.
+add_executable(tilefold_allocation_tests
+  host/allocation_test.cpp host/cache_test.cpp host/failure_test.cpp host/ledger.cpp
+  host/workloads.cpp)
+target_link_options(tilefold_allocation_tests PRIVATE
+  LINKER:--wrap=free,--wrap=mmap,--wrap=mprotect,--wrap=munmap,--wrap=posix_memalign)
+
+foreach(target tilefold_api_tests tilefold_allocation_tests)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PRIVATE tilefold::static GTest::gtest_main ${CMAKE_DL_LIBS})
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST TEST_FILTER -*DISABLED_*)
+endforeach()
 
 # The property tests with thirty times the cases: too long for every run.
 add_custom_target(sweep ${CMAKE_COMMAND} -E env TILEFOLD_TEST_EFFORT=30 $<TARGET_FILE:tilefold_tests>
                   DEPENDS tilefold_tests USES_TERMINAL)
-
-# A program of its own, because it replaces operator new.
-add_executable(tilefold_allocation_tests api/allocation_test.cpp)
-target_include_directories(tilefold_allocation_tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilefold_allocation_tests PRIVATE tilefold::static GTest::gtest_main)
-gtest_discover_tests(tilefold_allocation_tests DISCOVERY_MODE PRE_TEST)
 
 # The tests of some back ends alone, linked so that they can run under an emulator.
 add_executable(tilefold_emulated_tests EXCLUDE_FROM_ALL support/emulated_main.cpp)
@@ -40,13 +54,13 @@ add_subdirectory(cli)
 target_compile_options(tilefold_allocation_tests PRIVATE -O0)
 target_compile_options(tilefold_cli_tests PRIVATE -O0)
 target_compile_options(tilefold_backend_tests PRIVATE -O1)
-target_compile_options(tilefold_tests PRIVATE -O0)
+target_compile_options(tilefold_api_tests PRIVATE -O0)
 
 # Only the product is instrumented, with the tests that compile its C++ headers. The others, and the
 # reference, are the same objects as without sanitizers, which a compiler cache has already.
 if(TILEFOLD_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  foreach(target tilefold_objects tilefold_cli tilefold_tests)
+  foreach(target tilefold_objects tilefold_cli tilefold_api_tests)
     target_compile_options(${target} PRIVATE
       ${sanitizers} -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS -UNDEBUG)
   endforeach()
@@ -55,7 +69,7 @@ if(TILEFOLD_SANITIZE)
   target_link_options(tilefold_shared PUBLIC ${sanitizers})
   target_link_options(tilefold_static INTERFACE ${sanitizers})
   # The linker keeps the first copy of an inline function, which must be an instrumented one.
-  foreach(target tilefold_tests tilefold_allocation_tests tilefold_cli_tests)
+  foreach(target tilefold_tests tilefold_api_tests tilefold_allocation_tests tilefold_cli_tests)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:tilefold_objects>)
   endforeach()
   target_sources(tilefold_cli_tests PRIVATE $<TARGET_OBJECTS:tilefold_cli>)

@@ -38,6 +38,11 @@ TILEFOLD_API const char* tilefold_version(void);
  * "avx512", "avx2_vnni", "avx2" or "interpreter". */
 TILEFOLD_API tilefold_status tilefold_get_isa(const char** name);
 
+/* Bounds the memory in which all layers together keep plans and generated code, and returns the
+ * bound that held before: 32 MiB at first. What was used longest ago goes first, once no call is
+ * running it. What a _prepare function made stays as long as its layer, and does not count. */
+TILEFOLD_API size_t tilefold_set_cache_limit(size_t bytes);
+
 /* ---- Threads ---- */
 
 /* Sizes the default pool, the calling thread included. 0 restores the default: the CPUs that the

@@ -4,13 +4,15 @@
 
 #include <array>
 
+#include "api/verbose.hpp"
 #include "base/error.hpp"
-#include "ops/conv/layer.hpp"
-#include "ops/conv/training.hpp"
 #include "tilefold/tilefold.h"
 
 struct tilefold_conv : tilefold::impl::conv::Layer {
-  using Layer::Layer;
+  tilefold_conv(tilefold::impl::api::ConvRecipe given, const tilefold::impl::Cpu& cpu)
+      : Layer(given.weights, given.bias, given.settings, cpu), recipe(std::move(given)) {}
+
+  tilefold::impl::api::ConvRecipe recipe;
 };
 
 struct tilefold_training_conv : tilefold::impl::conv::TrainingLayer {

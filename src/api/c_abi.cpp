@@ -39,13 +39,15 @@ int32_t tilefold_get_num_threads() {
   return count;
 }
 
+size_t tilefold_set_cache_limit(size_t bytes) { return set_cache_limit(bytes); }
+
 tilefold_status tilefold_conv_create(const tilefold_tensor* weights, const tilefold_tensor* bias,
                                      const tilefold_conv_options* options, tilefold_conv** conv) {
   return guarded("conv", [&] {
     tilefold_conv*& result = required(conv, "the place for the layer");
     const Tensor weight_view = api::to_tensor(weights, "the weight tensor", Data::needed);
     const std::optional<Tensor> bias_view = api::to_optional_tensor(bias, "bias", Data::needed);
-    result = new tilefold_conv(weight_view, bias_view, api::to_settings(options), host_cpu());
+    result = new tilefold_conv({weight_view, bias_view, api::to_settings(options)}, host_cpu());
   });
 }
 
@@ -59,7 +61,8 @@ tilefold_status tilefold_conv_output_shape(const tilefold_conv* conv, int32_t ra
 tilefold_status tilefold_conv_run(const tilefold_conv* conv, const tilefold_tensor* input,
                                   const tilefold_tensor* output, const tilefold_call* call) {
   return guarded("conv", [&] {
-    required(conv, "the layer").run(CallArguments(input, output, call, Data::needed).call());
+    const tilefold_conv& layer = required(conv, "the layer");
+    api::run_and_log(layer, CallArguments(input, output, call, Data::needed).call(), layer.recipe);
   });
 }
 
@@ -116,8 +119,10 @@ tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv, i
                                            const tilefold_tensor* output,
                                            const tilefold_call* call) {
   return guarded("conv", [&] {
-    required(conv, "the layer")
-        .run(api::to_training_call(pass, input, weights, bias, output, call, Data::needed));
+    const tilefold_training_conv& layer = required(conv, "the layer");
+    api::run_and_log(layer,
+                     api::to_training_call(pass, input, weights, bias, output, call, Data::needed),
+                     layer.geometry().settings());
   });
 }
 

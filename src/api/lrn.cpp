@@ -62,8 +62,9 @@ tilefold_status tilefold_lrn_run(const tilefold_lrn* lrn, int32_t pass,
                                  const tilefold_tensor* result, const tilefold_call* call) {
   using namespace tilefold::impl::api;
   return guarded("lrn", [&] {
-    required(lrn, "the layer")
-        .run(to_lrn_call(pass, input, grad_output, result, call, Data::needed));
+    const tilefold_lrn& layer = required(lrn, "the layer");
+    run_and_log(layer, to_lrn_call(pass, input, grad_output, result, call, Data::needed),
+                layer.settings());
   });
 }
 

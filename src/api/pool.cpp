@@ -5,7 +5,10 @@
 #include "ops/pool/layer.hpp"
 
 struct tilefold_pool : tilefold::impl::pool::Layer {
-  using Layer::Layer;
+  tilefold_pool(tilefold::impl::api::PoolRecipe given, const tilefold::impl::Cpu& cpu)
+      : Layer(given.settings, given.post_ops, cpu), recipe(std::move(given)) {}
+
+  tilefold::impl::api::PoolRecipe recipe;
 };
 
 namespace tilefold::impl::api {
@@ -94,9 +97,9 @@ tilefold_status tilefold_pool_create(const tilefold_pool_options* options, tilef
   return guarded("pool", [&] {
     tilefold_pool*& result = required(pool, "the place for the layer");
     const tilefold_pool_options& given = sized(options, "the options struct");
-    result =
-        new tilefold_pool(to_pool_settings(given), to_post_ops(given.post_ops, given.post_op_count),
-                          tilefold::impl::host_cpu());
+    result = new tilefold_pool(
+        {to_pool_settings(given), to_post_ops(given.post_ops, given.post_op_count)},
+        tilefold::impl::host_cpu());
   });
 }
 
@@ -119,7 +122,9 @@ tilefold_status tilefold_pool_run(const tilefold_pool* pool, int32_t pass,
   using namespace tilefold::impl::api;
   return guarded("pool", [&] {
     PoolRequest{pool, pass, input, grad_output, result, call}.checked(
-        Data::needed, std::mem_fn(&tilefold_pool::run));
+        Data::needed, [](const tilefold_pool& layer, const auto& checked) {
+          run_and_log(layer, checked, layer.recipe);
+        });
   });
 }
 

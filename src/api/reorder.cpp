@@ -11,8 +11,7 @@ tilefold_status tilefold_reorder(const tilefold_tensor* input, const tilefold_te
     reorder::Call checked{api::to_tensor(input, "the input", api::Data::needed),
                           api::to_tensor(output, "the output", api::Data::needed), axis};
     checked.resources = api::to_resources(call, &checked.quantization);
-    // Never destroyed, since other threads may still be calling when the program ends.
-    static const auto* const reorderer = new reorder::Reorderer(host_cpu().target);
-    reorderer->run(checked);
+    const Target& target = host_cpu().target;
+    api::run_and_log(made_once([&] { return reorder::Reorderer(target); }), checked);
   });
 }

@@ -13,6 +13,7 @@
 #include <fstream>
 
 #include "base/error.hpp"
+#include "base/fork_safe_locks.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -124,8 +125,7 @@ std::string cpu_name() {
 }
 
 const Cpu& host_cpu() {
-  static const Cpu cpu = detect_cpu();
-  return cpu;
+  return made_once([] { return detect_cpu(); });
 }
 
 }  // namespace tilefold::impl

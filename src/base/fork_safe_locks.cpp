@@ -3,12 +3,11 @@
 #include <pthread.h>
 
 #include <array>
-#include <atomic>
 
 namespace tilefold::impl {
 namespace {
 
-constinit std::array<ForkSafeLocks, 16> all_locks;
+constinit std::array<ForkSafeLocks, 17> all_locks;  // The global ones last.
 
 void lock_all() {
   for (ForkSafeLocks& locks : all_locks) locks.slow.lock();
@@ -22,12 +21,18 @@ void unlock_all() {
   }
 }
 
+// Before the host's own constructors, which may use the library.
+[[gnu::constructor(101)]] void hold_locks_across_forks() {
+  pthread_atfork(lock_all, unlock_all, unlock_all);
+}
+
 }  // namespace
 
 ForkSafeLocks& ForkSafeLocks::next() {
-  [[maybe_unused]] static const int registered = pthread_atfork(lock_all, unlock_all, unlock_all);
-  static std::atomic<size_t> handed_out = 0;
-  return all_locks[handed_out++ % all_locks.size()];
+  static constinit std::atomic<size_t> handed_out = 0;
+  return all_locks[handed_out++ % (all_locks.size() - 1)];
 }
+
+ForkSafeLocks& ForkSafeLocks::global() { return all_locks.back(); }
 
 }  // namespace tilefold::impl

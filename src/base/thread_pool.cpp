@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -30,6 +31,26 @@ bool spin_until(const Condition& condition) {
   }
   return true;
 }
+
+// Threads that start while it lives take none of the signals that are sent to the process: the host
+// may have blocked those in all its own threads, to wait for them in one.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int own : {SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP}) {
+      sigdelset(&blocked, own);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &saved_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  sigset_t saved_{};
+};
 
 // A thread and its mailbox.
 class alignas(kLineBytes) Worker {
@@ -80,6 +101,7 @@ class alignas(kLineBytes) Worker {
   }
 
   void serve() {
+    pthread_setname_np(pthread_self(), "tilefold");
     while (state_ != State::dismissed) {
       wait_until([this] { return state_ == State::posted || state_ == State::dismissed; });
       run_posted_job();
@@ -98,12 +120,10 @@ class alignas(kLineBytes) Worker {
 
 class Pool {
  public:
-  Pool() = default;
-  ~Pool() {
-    // Stays busy from here on. If a call is still running at exit, its threads are left alone.
-    if (!claim()) {
-      for (std::unique_ptr<Worker>& worker : workers_) std::ignore = worker.release();
-    }
+  // Stays busy from here on, so later calls run on their own threads. If a call is still running,
+  // its threads are left alone.
+  void close() {
+    if (claim()) workers_ = decltype(workers_)();
   }
 
   void start(int count) {
@@ -127,11 +147,9 @@ class Pool {
 
   // Returns how many threads can help the caller with `count` jobs.
   int grow(int count) {
-    // A child has none of its parent's threads, so it forgets them and starts afresh.
-    [[maybe_unused]] static const int registered =
-        pthread_atfork(nullptr, nullptr, [] { new (&instance) Pool; });
     try {
       while (std::ssize(workers_) < count - 1) {
+        const SignalsBlocked blocked;
         workers_.push_back(std::make_unique<Worker>(static_cast<int>(workers_.size()) + 1));
       }
       return count - 1;
@@ -142,23 +160,36 @@ class Pool {
 
   std::atomic<bool> busy_ = false;
   std::vector<std::unique_ptr<Worker>> workers_;
-
- public:
-  static Pool instance;
 };
 
-constinit Pool Pool::instance;
+// Never destroyed, since other threads may still be calling when the program ends.
+constinit union LastingPool {
+  constexpr LastingPool() : pool() {}
+  ~LastingPool() { pool.close(); }
+  Pool pool;
+} lasting;
+
 std::atomic<int> chosen_workers = 0;
+std::atomic<int> available_cpus = 0;  // 0 until it is asked for.
+
+// A child has none of its parent's threads, and may get other CPUs.
+[[gnu::constructor(101)]] void start_afresh_after_forks() {
+  pthread_atfork(nullptr, nullptr, [] {
+    new (&lasting.pool) Pool;
+    available_cpus = 0;
+  });
+}
 
 }  // namespace
 
 Executor default_executor() {
-  static const int available = std::min(usable_cpus(), kMaxWorkers);
-  const int chosen = chosen_workers;
+  int workers = chosen_workers;
+  if (workers == 0) workers = available_cpus;
+  if (workers == 0) available_cpus = workers = std::min(usable_cpus(), kMaxWorkers);
   const auto run = [](void* /*context*/, int32_t count, Job job, void* argument) {
-    Pool::instance.run(count, job, argument);
+    lasting.pool.run(count, job, argument);
   };
-  return {run, nullptr, chosen > 0 ? chosen : available};
+  return {run, nullptr, workers};
 }
 
 void set_default_workers(int count) {
@@ -166,9 +197,10 @@ void set_default_workers(int count) {
     refuse("the thread count is ", count, ", but it must be 1 to ", kMaxWorkers,
            ", or 0 for the default");
   }
+  available_cpus = 0;
   chosen_workers = count;
 }
 
-void start_default_workers(int count) { Pool::instance.start(count); }
+void start_default_workers(int count) { lasting.pool.start(count); }
 
 }  // namespace tilefold::impl

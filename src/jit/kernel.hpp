@@ -12,7 +12,9 @@ namespace tilefold::impl::jit {
 class Code {
  public:
   Code() = default;
-  explicit Code(Builder& builder);
+  // In a profile, it is named after the place that made it.
+  explicit Code(Builder& builder, const char* file = __builtin_FILE(),
+                const char* function = __builtin_FUNCTION());
 
   void run(void* arguments) const {
     if (entry_ != nullptr) {
@@ -34,7 +36,9 @@ template <class Arguments>
 class Kernel {
  public:
   Kernel() = default;
-  explicit Kernel(Builder& builder) : code_(builder) {}
+  explicit Kernel(Builder& builder, const char* file = __builtin_FILE(),
+                  const char* function = __builtin_FUNCTION())
+      : code_(builder, file, function) {}
 
   void operator()(Arguments& arguments) const { code_.run(&arguments); }
   void operator()(Arguments&& arguments) const { code_.run(&arguments); }

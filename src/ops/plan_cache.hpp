@@ -1,14 +1,13 @@
-// What a layer has made for the calls that it has seen. Many threads may use it at once.
+// The plans and code that layers have made for the calls that they have seen. All layers share one
+// store, which drops what was used longest ago. Many threads may use it at once.
 #pragma once
 
-#include <algorithm>
-#include <list>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "base/float_mode.hpp"
 #include "base/fork_safe_locks.hpp"
+#include "base/memory.hpp"
 #include "base/tensor.hpp"
 
 namespace tilefold::impl {
@@ -23,6 +22,21 @@ struct PlanKey {
 
 enum class Keep { while_recent, for_good };
 
+// Bounds the bytes of all that is not kept for good, and gives the bound that held before.
+size_t set_cache_limit(size_t bytes);
+
+// One layer's entries in the store, which go when it does.
+class PlanOwner {
+ public:
+  PlanOwner() = default;
+  ~PlanOwner();
+  PlanOwner(const PlanOwner&) = delete;
+  PlanOwner& operator=(const PlanOwner&) = delete;
+
+  std::shared_ptr<const void> look_up(const PlanKey& key, Keep keep) const;
+  void add(const PlanKey& key, Keep keep, std::shared_ptr<const void> entry, int64_t bytes) const;
+};
+
 template <class Entry>
 class PlanCache {
  public:
@@ -30,53 +44,23 @@ class PlanCache {
   // for as long as a call holds it.
   template <class Make>
   std::shared_ptr<const Entry> find(const PlanKey& key, Keep keep, const Make& make) const {
-    if (auto entry = look_up(key, keep)) return entry;
-
-    const std::lock_guard making(locks_.slow);  // Calls that are ready go on meanwhile.
-    if (auto entry = look_up(key, keep)) return entry;
-    const KernelFloatMode mode;  // The caller's rounding must not reach plans or kernels.
-    Record record{{key.tensors.begin(), key.tensors.end()},
-                  {key.operands.begin(), key.operands.end()},
-                  key.workers,
-                  key.variant,
-                  std::make_shared<const Entry>(make())};
-    const std::lock_guard lock(locks_.quick);
-    std::list<Record>& keeper = keep == Keep::for_good ? prepared_ : recent_;
-    keeper.push_front(std::move(record));
-    if (recent_.size() > kMostRecent) recent_.pop_back();
-    return keeper.front().entry;
+    std::shared_ptr<const void> entry = owner_.look_up(key, keep);
+    if (!entry) {
+      const std::lock_guard making(locks_.slow);  // Calls that are ready go on meanwhile.
+      entry = owner_.look_up(key, keep);
+      if (!entry) {
+        const KernelFloatMode mode;  // The caller's rounding must not reach plans or kernels.
+        const int64_t before = plan_bytes_made();
+        entry = std::make_shared<const Entry>(make());
+        owner_.add(key, keep, entry, plan_bytes_made() - before);
+      }
+    }
+    return std::static_pointer_cast<const Entry>(std::move(entry));
   }
 
  private:
-  static constexpr size_t kMostRecent = 32;
-
-  struct Record {
-    std::vector<Tensor> tensors;
-    std::vector<Tensor> operands;
-    int workers;
-    int variant;
-    std::shared_ptr<const Entry> entry;
-  };
-
-  std::shared_ptr<const Entry> look_up(const PlanKey& key, Keep keep) const {
-    const auto serves = [&](const Record& record) {
-      return record.workers == key.workers && record.variant == key.variant &&
-             std::ranges::equal(record.tensors, key.tensors, &Tensor::is_like) &&
-             std::ranges::equal(record.operands, key.operands, &Tensor::is_like);
-    };
-    const std::lock_guard lock(locks_.quick);
-    auto place = std::ranges::find_if(prepared_, serves);
-    if (place != prepared_.end()) return place->entry;
-    place = std::ranges::find_if(recent_, serves);
-    if (place == recent_.end()) return nullptr;
-    std::list<Record>& keeper = keep == Keep::for_good ? prepared_ : recent_;
-    keeper.splice(keeper.begin(), recent_, place);
-    return place->entry;
-  }
-
+  PlanOwner owner_;
   ForkSafeLocks& locks_ = ForkSafeLocks::next();
-  mutable std::list<Record> prepared_;
-  mutable std::list<Record> recent_;  // The latest first.
 };
 
 }  // namespace tilefold::impl

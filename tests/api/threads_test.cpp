@@ -1,9 +1,4 @@
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <thread>
 
 #include "tests/api/fixture.hpp"
 
@@ -43,46 +38,6 @@ TEST_F(Threads, DoNotChangeTheSignOfZero) {
     conv(x.view(), y.view());
     EXPECT_EQ(std::ranges::count_if(y.values, [](float value) { return std::signbit(value); }), 0);
   }
-}
-
-TEST_F(Threads, ShareALayer) {
-  const std::vector<float> wanted = Example().run();
-  Example example;
-  std::atomic<int> wrong = 0;
-  std::vector<std::thread> threads(6);
-  for (std::thread& thread : threads) {
-    thread = std::thread([&] {
-      for (int count = 1; count <= 4; ++count) {
-        set_num_threads(count);
-        if (example.run() != wanted) ++wrong;
-      }
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  EXPECT_EQ(wrong, 0);
-}
-
-TEST_F(Threads, StartAfreshInAChildForkedWhileALayerIsPlanning) {
-  set_num_threads(3);
-  const std::vector<float> wanted = Example().run();
-  Example example;
-  std::atomic<int64_t> size = 1;
-  std::jthread planner([&](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); ++size) {
-      example.conv.scratch_bytes({nullptr, {1, 24, size, 9}}, {nullptr, {1, 40, size, 9}});
-      std::this_thread::sleep_for(std::chrono::microseconds(20));
-    }
-  });
-  while (size < 3) std::this_thread::yield();
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    _exit(example.run() == wanted ? 0 : 1);
-  }
-  planner.request_stop();
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Errors, threads and the version. Include tilefold/tilefold.hpp, not this file.
+// Errors, threads, the cache and the version. Include tilefold/tilefold.hpp, not this file.
 #pragma once
 
 #include <memory>
@@ -43,6 +43,7 @@ inline std::string_view isa() {
   detail::check(tilefold_get_isa(&name));
   return name;
 }
+inline size_t set_cache_limit(size_t bytes) { return tilefold_set_cache_limit(bytes); }
 inline void set_num_threads(int count) { detail::check(tilefold_set_num_threads(count)); }
 inline int get_num_threads() { return tilefold_get_num_threads(); }
 

@@ -2,6 +2,8 @@
 // read as it is; and Winograd's forms of it. bf16 weights have both where the CPU multiplies bf16.
 #pragma once
 
+#include <list>
+
 #include "kernels/finite.hpp"
 #include "ops/conv/geometry.hpp"
 #include "ops/conv/winograd/weights.hpp"

@@ -23,6 +23,8 @@ class Layer {
  public:
   Layer(const Settings& settings, const Target& target);
 
+  const Settings& settings() const { return settings_; }
+
   void run(const Call& call) const;
   void prepare(const Call& call) const;
   int64_t scratch_bytes(const Call& call) const;

@@ -132,13 +132,12 @@ Reorderer::Plan Reorderer::make_plan(const Call& call) const {
 
 void Reorderer::run(const Call& call) const {
   validate(call);
-  const int64_t elements = call.input.shape.elements();
-  if (elements == 0) return;
+  if (call.input.shape.elements() == 0) return;
   const std::array tensors{call.input, call.output};
   const PlanKey key{
       .tensors = tensors, .workers = call.resources.executor.workers, .variant = variant_of(call)};
-  const std::shared_ptr<const Plan> plan = plans_[elements % plans_.size()].find(
-      key, Keep::while_recent, [&] { return make_plan(call); });
+  const std::shared_ptr<const Plan> plan =
+      plans_.find(key, Keep::while_recent, [&] { return make_plan(call); });
 
   plan->workspace.use(call.resources, [&](const Team& team, std::byte* start) {
     float* table = plan->table.in(start);

@@ -36,8 +36,7 @@ class Reorderer {
   Plan make_plan(const Call& call) const;
 
   Target target_;
-  // A program's every reorder comes here, and one cache would hold too few.
-  std::array<PlanCache<Plan>, 17> plans_;
+  PlanCache<Plan> plans_;
 };
 
 }  // namespace tilefold::impl::reorder

@@ -1,5 +1,7 @@
 #include "ops/conv/direct/tap_table.hpp"
 
+#include "base/memory.hpp"
+
 namespace tilefold::impl::conv {
 namespace {
 
@@ -56,6 +58,7 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
     longest_chunk_ = std::max(longest_chunk_, phase.chunk);
     has_chunks_ = has_chunks_ || phase.chunk < phase.entries.size();
   }
+  plan_bytes_made() += bytes_of(taps_) + bytes_of(places_) + bytes_of(phases_);
 }
 
 void TapTable::add_phase(const Point& first_tap, int64_t row, const InputLayout& input,

@@ -1,32 +1,13 @@
-// A prepared call allocates nothing. Planning and generating code both use operator new.
+// A prepared call allocates nothing.
 #include <gtest/gtest.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
 #include "tests/api/fixture.hpp"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}  // namespace
-
-[[gnu::noinline]] void* operator new(size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(bytes)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(bytes);
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t /*bytes*/) noexcept {
-  std::free(memory);
-}
+#include "tests/host/ledger.hpp"
 
 namespace tilefold {
 namespace {
+
+int64_t allocations() { return ledger.objects.made + ledger.others.made; }
 
 TEST(PreparedCall, AllocatesNothing) {
   set_num_threads(3);
@@ -40,17 +21,13 @@ TEST(PreparedCall, AllocatesNothing) {
       const ConstTensor x(example.input.values.data(), example.input.shape, layout);
       const Tensor y(example.output.values.data(), example.output.shape, layout);
 
-      const int64_t at_first = allocations;
+      const int64_t at_first = allocations();
       example.conv.prepare(x, y, call);
-      EXPECT_GT(allocations, at_first);
-      // Other shapes come and go, but a prepared one stays.
-      for (int64_t batch = 3; batch < 40; ++batch) {
-        const std::array<ConstTensor, 1> other{ConstTensor(nullptr, {batch, 40, 1, 1})};
-        example.conv.scratch_bytes({nullptr, {batch, 24, 1, 1}}, other[0], {.operands = other});
-      }
-      const int64_t before = allocations;
+      EXPECT_GT(allocations(), at_first);
+      set_cache_limit(set_cache_limit(0));  // What is prepared stays.
+      const int64_t before = allocations();
       example.conv(x, y, call);
-      EXPECT_EQ(allocations, before);
+      EXPECT_EQ(allocations(), before);
     }
   }
 }
@@ -72,9 +49,9 @@ TEST(PreparedCall, InNarrowTypesAllocatesNothingWhateverTheScales) {
       const Call common{.input = {1.F, 0}, .weights = {1.F}, .output = {1.F, 0}};
       const Call other{.input = {2.F, zero_points}, .weights = {scales}, .output = {scales, -3}};
       conv.prepare(x, y, type == Type::s8 ? common : Call{});
-      const int64_t before = allocations;
+      const int64_t before = allocations();
       conv(x, y, type == Type::s8 ? other : Call{});
-      EXPECT_EQ(allocations, before);
+      EXPECT_EQ(allocations(), before);
     }
   }
 }
@@ -91,11 +68,11 @@ TEST(PreparedCall, OfATrainingStepAllocatesNothing) {
     conv.prepare(Pass::forward, x.view(), w.view(), bias.view(), y.view());
     conv.prepare(Pass::backward_data, x.view(), w.view(), {}, y.view());
     conv.prepare(Pass::backward_weights, x.view(), w.view(), bias.view(), y.view());
-    const int64_t before = allocations;
+    const int64_t before = allocations();
     conv.forward(x.view(), w.view(), bias.view(), y.view());
     conv.backward_data(y.view(), w.view(), x.view());
     conv.backward_weights(y.view(), x.view(), w.view(), bias.view());
-    EXPECT_EQ(allocations, before);
+    EXPECT_EQ(allocations(), before);
   }
 }
 
@@ -103,10 +80,10 @@ TEST(PreparedCall, SurvivesNewWeights) {
   Example example({.padding = 1, .algorithm = Algorithm::winograd});
   example.conv.prepare(example.input.view(), example.output.view());
   example.conv.set_weights(example.weights.view());  // The first makes its kernels.
-  const int64_t before = allocations;
+  const int64_t before = allocations();
   example.conv.set_weights(example.weights.view());
   example.conv(example.input.view(), example.output.view());
-  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(allocations(), before);
 }
 
 TEST(PreparedCall, OfPoolingAllocatesNothing) {
@@ -122,10 +99,10 @@ TEST(PreparedCall, OfPoolingAllocatesNothing) {
       const Tensor grad_x(gradient.values.data(), input.shape, layout);
       pool.prepare(Pass::forward, x, {}, y);
       pool.prepare(Pass::backward_data, x, y, grad_x);
-      const int64_t before = allocations;
+      const int64_t before = allocations();
       pool(x, y);
       pool.backward(y, x, grad_x);
-      EXPECT_EQ(allocations, before);
+      EXPECT_EQ(allocations(), before);
     }
   }
 }
@@ -141,10 +118,10 @@ TEST(PreparedCall, OfLrnAllocatesNothing) {
       const Tensor y(result.values.data(), result.shape, layout);
       lrn.prepare(Pass::forward, x, {}, y);
       lrn.prepare(Pass::backward_data, x, x, y);
-      const int64_t before = allocations;
+      const int64_t before = allocations();
       lrn(x, y);
       lrn.backward(x, x, y);
-      EXPECT_EQ(allocations, before);
+      EXPECT_EQ(allocations(), before);
     }
   }
 }

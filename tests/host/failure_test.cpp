@@ -1,0 +1,106 @@
+// What the system refuses costs a call at most: it leaks nothing, and spoils nothing.
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "tests/host/ledger.hpp"
+#include "tests/host/workloads.hpp"
+
+namespace tilefold {
+namespace {
+
+// What a child process tells its parent.
+struct Ending {
+  int64_t requests = 0;
+  int64_t blocks_held = 0;
+  bool failed = false;
+  bool wrote_in_failing = false;
+  bool wrong = false;
+  double digest = 0;  // Of the right results.
+};
+
+Ending attempt(const Trial& trial, Requests& requests, int64_t first, int64_t last) {
+  Ending ending;
+  {
+    const std::vector<float> unwritten = trial.take_results();
+    Workload::Run layer;
+    const int64_t start = requests.made;
+    requests.last_refused = start + last;
+    requests.first_refused = start + first;
+    try {
+      layer = trial.make_layer();
+      layer(trial.tensors(), {});
+    } catch (const std::bad_alloc&) {  // From the C++ header, which allocates too.
+      ending.failed = true;
+    } catch (const Error& error) {
+      ending.failed = true;
+      ending.wrong = error.status() != TILEFOLD_OUT_OF_MEMORY &&
+                     std::strstr(error.what(), "executable") == nullptr;
+    }
+    requests.first_refused = INT64_MAX;
+    ending.requests = requests.made - start;
+
+    const std::vector<float> results = trial.take_results();
+    const std::vector<float> again = layer ? trial.run(layer) : trial.run();
+    ending.wrote_in_failing = ending.failed && results != unwritten;
+    ending.wrong = ending.wrong || (!ending.failed && results != again);
+    for (const float value : again) ending.digest += double{value} * value;
+  }
+  set_cache_limit(0);
+  ending.blocks_held = ledger.blocks;
+  return ending;
+}
+
+// In a child, so that every attempt is the first to start threads and to take scratch.
+std::optional<Ending> attempt_afresh(const Trial& trial, Requests& requests, int64_t first,
+                                     int64_t last) {
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) return std::nullopt;
+  const int64_t held = ledger.blocks;
+  const pid_t child = fork();
+  Ending ending;
+  if (child == 0) {
+    alarm(100);
+    set_num_threads(3);
+    ending = attempt(trial, requests, first, last);
+    ending.blocks_held -= held;
+    _exit(write(ends[1], &ending, sizeof ending) > 0 ? 0 : 1);
+  }
+  close(ends[1]);
+  const bool lived = read(ends[0], &ending, sizeof ending) > 0;
+  close(ends[0]);
+  waitpid(child, nullptr, 0);
+  return lived ? std::optional(ending) : std::nullopt;
+}
+
+void refuse_each_in_turn(Requests& requests, double most_attempts) {
+  constexpr int64_t kNever = int64_t{1} << 40;
+  for (const Workload& workload : workloads()) {
+    const Trial trial(workload);
+    const Ending plain = attempt_afresh(trial, requests, kNever, kNever).value();
+    const int64_t step =
+        1 + static_cast<int64_t>(plain.requests / (most_attempts * host_test_effort()));
+    int64_t failures = 0;
+    for (int64_t n = 0, first = plain.requests - 1; first >= 0; first -= step, ++n) {
+      SCOPED_TRACE(workload.name + ", request " + std::to_string(first));
+      // By turns, the shortage passes at once or lasts.
+      const auto ending = attempt_afresh(trial, requests, first, n % 2 == 0 ? first : kNever);
+      ASSERT_TRUE(ending.has_value()) << "it crashed or hung";
+      ASSERT_FALSE(ending->wrong);
+      ASSERT_FALSE(ending->wrote_in_failing);
+      ASSERT_NEAR(ending->digest, plain.digest, 1e-5 * plain.digest);
+      ASSERT_EQ(ending->blocks_held, plain.blocks_held);
+      failures += ending->failed ? 1 : 0;
+    }
+    EXPECT_GT(failures, 0) << workload.name;
+  }
+}
+
+TEST(Refusal, OfAnAllocationCostsOneCall) { refuse_each_in_turn(ledger.objects, 20); }
+
+TEST(Refusal, OfABufferAMappingOrAThreadCostsOneCall) { refuse_each_in_turn(ledger.others, 20); }
+
+}  // namespace
+}  // namespace tilefold
