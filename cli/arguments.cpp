@@ -9,8 +9,10 @@
 #include <utility>
 
 #include "cli/batch_file.hpp"
+#include "cli/log_file.hpp"
 #include "cli/number_type.hpp"
 #include "cli/text.hpp"
+#include "cli/text_file.hpp"
 
 namespace tilefold::cli {
 namespace {
@@ -75,6 +77,31 @@ void use_training_conv(Problem& problem) {
   problem.words.insert(problem.words.begin(), "--training");
 }
 
+// A log comes from another program, so its lines may state problems, but not steer the command.
+std::variant<Problem, Skip> logged_problem(const LoggedCalls& calls) {
+  std::vector<std::string> words = calls.words;
+  const bool training = std::erase(words, "--training") > 0;
+  const Driver* const driver =
+      words.size() > 1 && words[0].starts_with("--") ? find_driver(words[0].substr(2)) : nullptr;
+  if (driver == nullptr) throw UsageError("the driver or the problem is missing");
+  Settings settings;
+  for (const std::string& word : std::span(words).subspan(1, words.size() - 2)) {
+    const std::vector<std::string> parts = split(word, '=');
+    const bool has_value = word.starts_with("--") && parts.size() == 2 && !parts[1].empty();
+    const ProblemFlag* const flag = has_value ? find_problem_flag(parts[0].substr(2)) : nullptr;
+    if (flag == nullptr) throw UsageError("'" + word + "' is not a flag of a problem");
+    flag->apply(settings, lower_case(parts[1]));
+  }
+  auto made = make_problem(*driver, parse_descriptor(*driver, words.back()), settings);
+  if (Problem* problem = std::get_if<Problem>(&made)) {
+    problem->words = std::move(words);
+    problem->repeats = calls.count;
+    problem->logged_ms = calls.ms;
+    if (training) use_training_conv(*problem);
+  }
+  return made;
+}
+
 // One choice among the alternatives of each flag.
 struct Variant {
   std::vector<std::string> words;
@@ -95,23 +122,26 @@ class Reader {
  private:
   void read(const std::string& word, const std::string& place) {
     try {
+      if (word.size() > kMaxWordBytes) {
+        throw UsageError("a word is at most " + format_bytes(kMaxWordBytes) + " long");
+      }
       if (word.starts_with("--")) {
         read_flag(word);
       } else if (!word.starts_with('-')) {
-        read_descriptor(word);
+        read_descriptor(straightened(word));
       } else if (!word.starts_with("-v")) {
         throw UsageError("unknown flag; see tilefold --help");
       }
     } catch (const LocatedError&) {
       throw;
     } catch (const UsageError& error) {
-      throw LocatedError(fmt::format("{}{}: {}", place, word, error.what()));
+      throw LocatedError(fmt::format("{}{}: {}", place, word.substr(0, 200), error.what()));
     }
   }
 
   void read_flag(const std::string& word) {
     const size_t equals = word.find('=');
-    Flag flag{word.substr(2, equals - 2), std::nullopt};
+    Flag flag{lower_case(word.substr(2, equals - 2)), std::nullopt};
     if (equals != std::string::npos) flag.given = word.substr(equals + 1);
 
     if (read_option(flag, request_.options) || is_one_of(flag.name, kIgnoredFlags)) return;
@@ -119,6 +149,13 @@ class Reader {
       unused_flag_.clear();
       read_file(flag.value());
       return;
+    }
+    if (flag.name == "from-log") {
+      if (!unused_flag_.empty()) {
+        throw UsageError(unused_flag_ +
+                         " comes before it, but a log's lines state all their flags");
+      }
+      return read_calls(flag.value());
     }
     if (const ProblemFlag* known = find_problem_flag(flag.name)) {
       set_alternatives(*known, flag.value());
@@ -144,8 +181,16 @@ class Reader {
   }
 
   void set_pattern(const std::string& pattern) {
+    if (pattern.size() > kMaxPatternBytes) {
+      throw UsageError("a pattern is at most " + format_bytes(kMaxPatternBytes) + " long");
+    }
     try {
+#ifdef __GLIBCXX__
+      // Its usual matcher can take exponential time, and overflows the stack on a long word.
+      pattern_.emplace(pattern, std::regex::ECMAScript | std::regex_constants::__polynomial);
+#else
       pattern_.emplace(pattern);
+#endif
     } catch (const std::regex_error& error) {
       throw UsageError(fmt::format("not a regular expression: {}", error.what()));
     }
@@ -154,11 +199,22 @@ class Reader {
   Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
     if (value.empty()) return variant;
     variant.words.push_back(fmt::format("--{}={}", flag.name, value));
-    if (can_run(*driver_)) flag.apply(variant.settings, value);
+    if (can_run(*driver_)) flag.apply(variant.settings, lower_case(value));
     return variant;
   }
 
-  std::vector<Variant> variants() const {
+  std::vector<Variant> variants() {
+    size_t count = 1;
+    for (const auto& [flag, values] : alternatives_) {
+      count *= values.size();
+      if (count > kMaxVariants) {
+        throw UsageError(fmt::format("the flags have over {} combinations", kMaxVariants));
+      }
+    }
+    problems_made_ += count;
+    if (problems_made_ > kMaxProblems) {
+      throw UsageError(fmt::format("there are over {} problems", kMaxProblems));
+    }
     std::vector<Variant> all(1);
     if (driver_->name != "conv") all[0].words.push_back(fmt::format("--{}", driver_->name));
     for (const auto& [flag, values] : alternatives_) {
@@ -192,6 +248,38 @@ class Reader {
     }
   }
 
+  void read_calls(const std::string& name) {
+    const fs::path path = find_file(name);
+    const Log log = read_log(path);
+    request_.logged_threads = std::max(request_.logged_threads, log.threads);
+    std::string first_fault;
+    for (const LoggedCalls& calls : log.calls) {
+      std::string reason = calls.obstacle;
+      const auto note_fault = [&](const std::string& cause) {
+        if (first_fault.empty()) {
+          first_fault = fmt::format("{}:{}: {}", path.string(), calls.line, cause);
+        }
+        reason = "not understood, first at " + first_fault;
+      };
+      try {
+        if (calls.is_damaged) {
+          note_fault(calls.obstacle);
+        } else if (reason.empty()) {
+          auto made = logged_problem(calls);
+          if (Problem* problem = std::get_if<Problem>(&made)) {
+            request_.problems.push_back(std::move(*problem));
+            continue;
+          }
+          reason = calls.words[0].substr(2) + " with " + std::get<Skip>(made).reason;
+        }
+      } catch (const UsageError& error) {
+        note_fault(error.what());
+      }
+      request_.skipped[reason] += calls.count;
+      request_.skipped_ms[reason] += static_cast<double>(calls.count) * calls.ms;
+    }
+  }
+
   // As given, else beside a batch file that was read before, the latest first.
   fs::path find_file(const fs::path& name) const {
     std::error_code ignored;
@@ -219,6 +307,9 @@ class Reader {
     if (open_files_.size() == kMaxBatchDepth) {
       throw UsageError(fmt::format("batch files nest more than {} deep", kMaxBatchDepth));
     }
+    if (++files_read_ > kMaxBatchFiles) {
+      throw UsageError(fmt::format("batch files are read over {} times", kMaxBatchFiles));
+    }
     std::erase(folders_, path.parent_path());
     folders_.insert(folders_.begin(), path.parent_path());
     if (open_files_.empty()) take_driver_from(path);
@@ -236,6 +327,8 @@ class Reader {
   std::optional<std::regex> pattern_;
   std::vector<fs::path> folders_;
   std::vector<fs::path> open_files_;
+  size_t files_read_ = 0;
+  size_t problems_made_ = 0;
   std::string unused_flag_;  // On the command line, with no descriptor or file after it so far.
 };
 
@@ -250,7 +343,10 @@ int64_t Request::skipped_count() const {
 std::string Request::skipped_lines() const {
   std::string lines;
   for (const auto& [reason, count] : skipped) {
-    lines += fmt::format("  {} skipped: {}\n", count, reason);
+    const auto ms = skipped_ms.find(reason);
+    lines += fmt::format(
+        "  {} skipped{}: {}\n", count,
+        ms != skipped_ms.end() ? fmt::format(", {:.2f} ms in the log", ms->second) : "", reason);
   }
   return lines;
 }

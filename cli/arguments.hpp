@@ -1,4 +1,4 @@
-// Reads a command line, and the batch files that it names, into a list of problems.
+// Reads a command line, and the batch files and logs that it names, into a list of problems.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,11 @@
 namespace tilefold::cli {
 
 inline constexpr size_t kMaxBatchDepth = 32;
+inline constexpr size_t kMaxBatchFiles = 10'000;  // Each time that one is read counts.
+inline constexpr size_t kMaxVariants = 100'000;   // Of one descriptor.
+inline constexpr size_t kMaxProblems = 2'000'000;
+inline constexpr size_t kMaxWordBytes = 16 << 10;
+inline constexpr size_t kMaxPatternBytes = 1 << 10;
 
 /// What bench times beside the library: f32 is the library itself, on the same problem in f32.
 enum class Peer : uint8_t { none, onednn, f32 };
@@ -31,6 +36,10 @@ struct Request {
   Options options;
   std::vector<Problem> problems;
   std::map<std::string, int64_t> skipped;  // Counts, by reason.
+
+  // Of logs: the time of all the calls that were skipped, by reason, and the program's threads.
+  std::map<std::string, double> skipped_ms;
+  int logged_threads = 0;
 
   int64_t skipped_count() const;
   /// A line for each reason.

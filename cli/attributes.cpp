@@ -107,7 +107,7 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
 
 void add_post_op(Settings& settings, const std::string& entry) {
   const std::vector<std::string> fields = split(entry, ':');
-  std::string name = lower_case(fields[0]);
+  std::string name = fields[0];
   for (const std::string_view prefix : {"eltwise_", "binary_"}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }

@@ -1,51 +1,43 @@
 #include "cli/batch_file.hpp"
 
-#include <array>
-#include <cerrno>
-#include <fstream>
+#include <fmt/format.h>
+
 #include <sstream>
-#include <system_error>
 
 #include "cli/text.hpp"
+#include "cli/text_file.hpp"
 
 namespace tilefold::cli {
+namespace {
 
-std::vector<Token> tokenize(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-
+template <class Source>
+std::vector<Token> tokens_of(Source& source) {
   std::vector<Token> tokens;
   bool joining = false;
-  size_t line_number = 0;
-  for (const std::string& line : split(text, '\n')) {
-    ++line_number;
-    std::istringstream words(line);
+  read_lines(source, [&](const std::string& line, size_t number) {
+    if (line.find('\0') != std::string::npos) {
+      throw UsageError(
+          fmt::format("line {} is not text in UTF-8, or in UTF-16 with a byte-order mark", number));
+    }
+    std::istringstream words(straightened(line));
     for (std::string word; words >> word && !word.starts_with('#');) {
       // A backslash that stands alone, as in "a, \", continues the word before it.
-      if (tokens.empty() || (!joining && word != "\\")) tokens.push_back({"", line_number});
+      if (tokens.empty() || (!joining && word != "\\")) tokens.push_back({"", number});
       joining = word.ends_with('\\');
       tokens.back().text += joining ? word.substr(0, word.size() - 1) : word;
     }
-  }
+  });
   std::erase_if(tokens, [](const Token& token) { return token.text.empty(); });
   return tokens;
 }
 
-std::vector<Token> read_batch_file(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text;
-  std::array<char, 4096> block{};
-  while (file.read(block.data(), block.size()).gcount() > 0) {
-    const std::string_view part(block.data(), static_cast<size_t>(file.gcount()));
-    if (part.find('\0') != std::string_view::npos) {
-      throw UsageError("the file is not ASCII or UTF-8 text");
-    }
-    text += part;
-  }
-  if (!file.eof()) {
-    throw UsageError("cannot read the file: " + std::generic_category().message(errno));
-  }
-  return tokenize(text);
+}  // namespace
+
+std::vector<Token> tokenize(std::string_view text) {
+  std::istringstream stream{std::string(text)};
+  return tokens_of(stream);
 }
+
+std::vector<Token> read_batch_file(const std::filesystem::path& path) { return tokens_of(path); }
 
 }  // namespace tilefold::cli

@@ -18,7 +18,7 @@ struct Token {
 /// Splits at white space, drops # comments, and joins a word that ends in \ to the next.
 std::vector<Token> tokenize(std::string_view text);
 
-/// Throws UsageError.
+/// Likewise. Both throw UsageError.
 std::vector<Token> read_batch_file(const std::filesystem::path& path);
 
 }  // namespace tilefold::cli

@@ -72,7 +72,9 @@ class Lineup {
   void add(const Problem& problem) {
     const Data data(problem, Values::reals, Memory::aligned);
     // In a network, each occurrence of a layer has weights of its own.
-    const int64_t copies = options_.in_sequence ? std::max<int64_t>(problem.repeats, 1) : 1;
+    // A log does not tell which of its calls shared theirs.
+    const int64_t copies =
+        options_.in_sequence && !problem.logged_ms ? std::max<int64_t>(problem.repeats, 1) : 1;
     for (int64_t copy = 0; copy < copies; ++copy) {
       Parameters parameters = data.parameters;
       if (copy > 0) {
@@ -155,7 +157,10 @@ class Lineup {
 
 int bench(const Request& request, Console& console) {
   const Options& options = request.options;
-  const int threads = std::max(options.threads, 1);
+  set_num_threads(0);
+  const int threads = options.threads > 0
+                          ? options.threads
+                          : std::clamp(request.logged_threads, 1, get_num_threads());
   set_num_threads(threads);
   BenchReport report(request, peer_name(options, threads));
   console.print(report.header());

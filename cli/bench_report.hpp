@@ -34,7 +34,7 @@ class BenchReport {
   std::string header() const;
   /// Also counts the measurement towards the total.
   std::string row(const Measurement& measurement);
-  /// A line for each direction if there are several, and one for all.
+  /// A line for each direction if there are several, one for all, and what a log would gain.
   std::string total() const;
 
  private:
@@ -44,20 +44,26 @@ class BenchReport {
     double ms = 0;
     std::optional<double> peer_ms = 0;
     std::optional<double> copy_ms = 0;
+    std::optional<double> logged_ms = 0;
 
     void add(const Figures& row, double weight);
   };
 
   std::string json_line(const Measurement& measurement) const;
+  std::string saving() const;
   std::string cells(std::string_view label, const Figures& figures) const;
 
+  const Request& request_;
   Options options_;
   std::string peer_;
   bool names_suffice_ = true;
   bool has_flops_ = false;
   bool has_copies_ = false;
+  bool has_log_ = false;
   size_t label_width_ = 0;
   Figures total_;
+  Figures logged_;  // Of the problems that come from logs.
+  int64_t logged_calls_ = 0;
   std::map<std::string_view, Figures> direction_totals_;
 };
 

@@ -30,8 +30,8 @@ std::string take(std::string_view& text, std::string_view set) {
 }
 
 void read_name(std::string_view name, Descriptor& descriptor) {
-  if (name.starts_with('"')) name.remove_prefix(1);
-  if (name.ends_with('"')) name.remove_suffix(1);
+  if (name.starts_with('"') || name.starts_with('\'')) name.remove_prefix(1);
+  if (name.ends_with('"') || name.ends_with('\'')) name.remove_suffix(1);
   descriptor.name = name;
   const size_t star = name.find_last_not_of(kDigits);
   if (star != std::string_view::npos && name[star] == '*' && star + 1 < name.size()) {
@@ -115,7 +115,9 @@ const Driver* find_driver(std::string_view name) {
   return nullptr;
 }
 
-Descriptor parse_descriptor(const Driver& driver, std::string_view text) {
+Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
+  const std::string lower = lower_case(written);
+  std::string_view text = lower;
   Descriptor descriptor;
   if (driver.keys.empty()) {
     for (const std::string& extent : split(take(text, "0123456789x"), 'x')) {
@@ -144,7 +146,7 @@ Descriptor parse_descriptor(const Driver& driver, std::string_view text) {
     }
     if (text.starts_with('_')) text.remove_prefix(1);
   }
-  if (!text.empty()) read_name(text.substr(1), descriptor);
+  if (!text.empty()) read_name(written.substr(written.size() - text.size() + 1), descriptor);
   return descriptor;
 }
 

@@ -29,7 +29,7 @@ struct Descriptor {
 };
 
 /// All throw UsageError.
-Descriptor parse_descriptor(const Driver& driver, std::string_view text);
+Descriptor parse_descriptor(const Driver& driver, std::string_view written);
 ConvShape conv_shape(const Descriptor& descriptor, bool transposed);
 /// With a group for each channel.
 ConvShape pool_shape(Descriptor descriptor);

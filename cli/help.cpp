@@ -44,8 +44,9 @@ constexpr const char* kBench = R"(Usage: tilefold bench [FLAGS] PROBLEM... | --b
 
 Prints each problem's median time, and a total in which a name that ends in *N counts N times.
 A gradient's time includes packing its weights. All but convolution is also timed against a memcpy.
+With --from-log=FILE, it tells how much of the logged time Tilefold would save.
 
-  --threads=N             default 1
+  --threads=N             default 1, or as many as a log was made with
   --vs=onednn             time oneDNN too; the ratio is its time over ours
   --vs=f32                or the same problem in f32, without scales and zero points
   --in-sequence           run the problems one after another, as a network does
@@ -109,6 +110,7 @@ These flags hold for the problems after them. Commas give alternatives, and all 
   --mb=N                    replace the batch size
   --match=REGEX             only the problems that match
   --batch=FILE              read flags and problems from a file
+  --from-log=FILE           the calls in a log of ONEDNN_VERBOSE=1 or TILEFOLD_VERBOSE=1
   --reset                   back to the defaults
 
 With --training, forward float convolutions without post-ops take their weights with each call.

@@ -1,7 +1,6 @@
 #include "cli/layout.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 
 #include "cli/number_type.hpp"
@@ -39,21 +38,22 @@ Shape in_blocks(Shape shape, int64_t block) {
 
 }  // namespace
 
-std::optional<Tag> parse_tag(std::string_view text) {
+std::optional<Tag> parse_tag(std::string_view written) {
+  // The capitals only repeat which axes the blocks name.
+  const std::string text = lower_case(written);
   if (text == "any") return Tag{"axb"};
   if (std::optional<std::string> order = plain_order(text)) return Tag{*order};
-  const auto has = [&](int (*kind)(int)) {
-    return std::any_of(text.begin(), text.end(), [&](unsigned char c) { return kind(c) != 0; });
-  };
-  if (!has(isupper) || !has(isdigit)) {
-    throw UsageError("'" + std::string(text) +
+  const size_t digit = text.find_first_of("0123456789");
+  const std::string axes = text.substr(0, digit);
+  if (digit == std::string::npos || axes.empty() ||
+      axes.find_first_not_of("abcdefghijklnowx") != std::string::npos) {
+    throw UsageError("'" + std::string(written) +
                      "' is not a layout, such as any, abx, axb, acdb, nchw, nhwc or nChw16c");
   }
-  const std::string_view axes = text.substr(0, text.find_first_of("0123456789"));
-  const std::string_view block = text.substr(axes.size());
-  if ((is_one_of(axes, "aB aBx aBc aBcd aBcde") && is_one_of(block, "8b 16b")) ||
-      (is_one_of(axes, "nCw nChw nCdhw") && is_one_of(block, "8c 16c"))) {
-    return Tag{plain_order(lower_case(axes)).value_or(""), block.starts_with('8') ? 8 : 16};
+  const std::string block = text.substr(digit);
+  if ((is_one_of(axes, "ab abx abc abcd abcde") && is_one_of(block, "8b 16b")) ||
+      (is_one_of(axes, "ncw nchw ncdhw") && is_one_of(block, "8c 16c"))) {
+    return Tag{plain_order(axes).value_or(""), block.starts_with('8') ? 8 : 16};
   }
   return std::nullopt;
 }

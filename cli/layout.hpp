@@ -20,7 +20,7 @@ struct Tag {
 
 /// Reads "any", "axb", "acdb", "nhwc", "goihw", "nChw8c", "aBx16b" and the like. Empty for a
 /// blocking that the library lacks. Throws UsageError.
-std::optional<Tag> parse_tag(std::string_view text);
+std::optional<Tag> parse_tag(std::string_view written);
 
 /// A tilefold_tensor without its data. Strides are not negative.
 struct Format {

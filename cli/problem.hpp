@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -22,6 +23,7 @@ struct Problem {
   std::vector<std::string> words{};  // The flags and the descriptor that state it.
   std::string name{};
   int64_t repeats = 1;
+  std::optional<double> logged_ms{};  // Of one call, if it comes from a log.
 
   Operation operation = Operation::conv;
   Direction direction{};

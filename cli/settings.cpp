@@ -55,7 +55,7 @@ void set_bias_type(Settings& settings, const std::string& value) {
 }
 
 void set_algorithm(Settings& settings, const std::string& value) {
-  settings.algorithm = lower_case(value);
+  settings.algorithm = value;
   if (!is_one_of(settings.algorithm,
                  "auto direct wino winograd across within max avg_np avg_p pooling_max "
                  "pooling_avg_exclude_padding pooling_avg_include_padding")) {

@@ -69,7 +69,7 @@ Tag require_tag(Settings& settings, const std::string& text);
 /// A flag whose value holds for the descriptors after it, until --reset.
 struct ProblemFlag {
   std::string_view name;
-  /// Takes one alternative, which is not empty. Throws UsageError.
+  /// Takes one alternative, in lower case and not empty. Throws UsageError.
   void (*apply)(Settings& settings, const std::string& value);
   std::string_view drivers{};  // Those that take it, separated by spaces. Empty: all.
 };

@@ -179,20 +179,7 @@ TEST(Tokens, CommentsContinuationsAndLineEnds) {
               ElementsAre(Token{"--a=1,2,3", 1}, Token{"b#c", 5}));
 }
 
-class BatchFiles : public testing::Test {
- protected:
-  void SetUp() override { std::filesystem::create_directories(folder_); }
-  void TearDown() override { std::filesystem::remove_all(folder_); }
-
-  // Returns the flag that reads it.
-  std::string write(const std::string& name, const std::string& text) const {
-    std::ofstream(folder_ / name) << text;
-    return "--batch=" + (folder_ / name).string();
-  }
-
- private:
-  std::filesystem::path folder_ = testing::TempDir() + "tilefold" + std::to_string(getpid());
-};
+class BatchFiles : public WithFiles {};
 
 TEST_F(BatchFiles, NestAndLeaveTheirSettings) {
   write("inner", "ic1oc1iw1kw1 --mb=5");
@@ -211,7 +198,7 @@ TEST_F(BatchFiles, ErrorsGiveFileLineAndCause) {
   write("inner", "# note\nic1oc1iw1kw1\nic1iw1kw1\n");
   EXPECT_THAT(error_of(write("outer", "--batch=inner")),
               testing::EndsWith("inner:3: ic1iw1kw1: oc is missing"));
-  EXPECT_THAT(error_of(write("binary", std::string("i\0c\0", 4))), HasSubstr("not ASCII or UTF-8"));
+  EXPECT_THAT(error_of(write("binary", std::string("i\0c\0", 4))), HasSubstr("line 1 is not text"));
   EXPECT_THAT(error_of("--batch=" + testing::TempDir()), HasSubstr("cannot read"));
 }
 
@@ -225,6 +212,54 @@ TEST_F(BatchFiles, CyclesAndEndlessNestingAreRefused) {
   }
   EXPECT_EQ(read(outermost).problems.size(), 1);
   EXPECT_THAT(error_of(write("deeper", outermost)), HasSubstr("nest more than"));
+}
+
+TEST_F(BatchFiles, AsPeopleSaveThemGiveTheSameProblems) {
+  const auto summary = [&](const std::string& text) {
+    std::string all;
+    for (const Problem& problem : read(write("saved", text)).problems) {
+      all += testing::PrintToString(std::tuple(problem.name, problem.repeats, problem.input.strides,
+                                               problem.input.type, problem.direction.pass,
+                                               problem.post_ops.size()));
+    }
+    return all;
+  };
+  const std::string clean =
+      "# note\n--dir=FWD_I --dt=bf16 "
+      "--stag=nChw8c,\\\naxb\n--attr-post-ops=sum+relu\nmb1ic9oc9ih4kh3n\"1:2*3\"\n";
+  const std::string wanted = summary(clean);
+  ASSERT_THAT(wanted, testing::ContainsRegex("1:2.3\", 3.*1:2.3\", 3"));
+  for (const std::string& saved : as_people_save(clean)) EXPECT_EQ(summary(saved), wanted) << saved;
+  for (const char* name : {"\u201C1:2*3\u201D",
+                           "\x93"
+                           "1:2*3\x94",
+                           "'1:2*3'", "1:2*3"}) {
+    EXPECT_EQ(summary(replaced(clean, "\"1:2*3\"", name)), wanted) << name;
+  }
+  EXPECT_THAT(error_of(write("dash", replaced(clean, "--attr", "\u2013attr"))),
+              HasSubstr("dash:4: "));
+  EXPECT_THAT(error_of(write("wide", utf16("\r\n\r\nic1", true))), HasSubstr("wide:3: "));
+}
+
+TEST_F(BatchFiles, KeepNamesOutsideAscii) {
+  const std::string wide =
+      utf16("ic1oc1iw1kw1n", true) + std::string("\xD4\0\x42\x30\x3D\xD8\0\xDE", 8);
+  EXPECT_EQ(read(write("wide", wide)).problems.at(0).name, "\u00D4\u3042\U0001F600");
+  EXPECT_EQ(read(write("plain", "ic1oc1iw1kw1n\u00D4")).problems.at(0).name, "\u00D4");
+}
+
+TEST_F(BatchFiles, ThatWouldNeverEndAreRefused) {
+  std::string doubling = write("0", "");
+  for (int depth = 1; depth < 30; ++depth)
+    doubling = write(std::to_string(depth), doubling + " " + doubling);
+  EXPECT_THAT(error_of(doubling), HasSubstr("are read over"));
+  const std::string many = std::string(100, ',');
+  EXPECT_THAT(error_of("--mb=" + many + " --dt=" + many + " --dir=" + many + " ic1oc1iw1kw1"),
+              HasSubstr("combinations"));
+  EXPECT_THAT(error_of(std::string(kMaxWordBytes + 1, '1')), HasSubstr("a word is at most"));
+  EXPECT_THAT(error_of("--match=" + std::string(kMaxPatternBytes + 1, '(')), HasSubstr("at most"));
+  EXPECT_THAT(read("--match=(1*)*x ic1oc1iw1kw1n" + std::string(100, '1')).problems,
+              testing::IsEmpty());
 }
 
 }  // namespace
