@@ -4,11 +4,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS
-                    native/arrays.cpp native/dlpack.cpp native/functions.cpp native/layer.cpp
-                    native/module.cpp native/scales.cpp native/turns.cpp)
+                    native/arena.cpp native/arrays.cpp native/chain.cpp native/dlpack.cpp
+                    native/functions.cpp native/host_threads.cpp native/layer.cpp native/module.cpp
+                    native/scales.cpp native/turns.cpp native/watch.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
-target_link_libraries(tilefold_python PRIVATE tilefold::static)
+target_link_libraries(tilefold_python PRIVATE tilefold::static ${CMAKE_DL_LIBS})
 # The process may also hold a libtilefold.so of another version.
 target_link_options(tilefold_python PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -15,8 +15,16 @@ constexpr size_t kAlignment = 64;
 constexpr std::array<std::string_view, 6> kTypeNames{"float32", "bfloat16", "float16",
                                                      "int8",    "uint8",    "int32"};
 
-size_t bytes_of(Type type) { return to_dlpack(type).bits / 8; }
+size_t element_bytes(Type type) { return to_dlpack(type).bits / 8; }
 std::string name_of(Type type) { return std::string(kTypeNames[static_cast<size_t>(type) - 1]); }
+
+size_t checked_bytes(const auto& extents, Type type) {
+  auto bytes = static_cast<ptrdiff_t>(element_bytes(type));
+  for (const auto extent : extents) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
+  }
+  return static_cast<size_t>(bytes);
+}
 
 nb::handle dtypes_module() {
   static PyObject* module = nullptr;  // No initialiser: an import may let another thread in.
@@ -54,6 +62,12 @@ std::string fault_of(nb::handle object, const std::optional<Imported>& imported)
          "; convert it with .astype(numpy.float32), or .float() in PyTorch";
 }
 
+// PyTorch can negate a tensor by a flag, which DLPack drops.
+bool is_negated(nb::handle object) {
+  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
+  return nb::hasattr(object, is_neg) && nb::cast<bool>(object.attr(is_neg)());
+}
+
 // The block is the last axis of the array.
 void require_blocks(const nb::ndarray<nb::ro>& array, int64_t channels) {
   const size_t last = array.ndim() - 1;
@@ -86,14 +100,11 @@ Output allocate(const Dims& shape, Layout layout, Kind kind, const char* operati
     extents[rank] = block;
     strides[rank++] = 1;
   }
-  auto bytes = static_cast<ptrdiff_t>(bytes_of(kind.type));
-  for (const size_t extent : std::span(extents).first(rank)) {
-    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
-  }
+  const size_t bytes = checked_bytes(std::span(extents).first(rank), kind.type);
 
   // Aligned by hand: glibc reuses a freed block for a plain request of the same size, but not for
   // an aligned one, and fresh pages are slow.
-  size_t space = static_cast<size_t>(bytes) + kAlignment;
+  size_t space = bytes + kAlignment;
   void* start = ::operator new(space);
   const nb::capsule owner(start, [](void* block) noexcept { ::operator delete(block); });
   void* data = std::align(kAlignment, bytes, start, space);
@@ -135,9 +146,7 @@ Imported Views::imported(nb::handle object, const char* name, bool writable) con
   if (!found || !found->type || found->array.device_type() != nb::device::cpu::value) {
     throw nb::type_error((about(name) + fault_of(object, found)).c_str());
   }
-  // PyTorch can negate a tensor by a flag, which DLPack drops.
-  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  if (nb::hasattr(object, is_neg) && nb::cast<bool>(object.attr(is_neg)())) {
+  if (is_negated(object)) {
     throw std::invalid_argument(about(name) + " is negated lazily; call .resolve_neg() on it");
   }
   return *found;
@@ -157,9 +166,9 @@ Tensor Views::view(nb::handle object, const char* name, bool writable) {
                                 " dimensions, but a tensor has at most " +
                                 std::to_string(TILEFOLD_MAX_RANK));
   }
-  if (reinterpret_cast<uintptr_t>(array.data()) % bytes_of(type) != 0) {
+  if (reinterpret_cast<uintptr_t>(array.data()) % element_bytes(type) != 0) {
     throw std::invalid_argument(about(name) + " does not start on a multiple of " +
-                                std::to_string(bytes_of(type)) + " bytes; copy it");
+                                std::to_string(element_bytes(type)) + " bytes; copy it");
   }
   std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
   std::copy_n(array.shape_ptr(), rank, shape.begin());
@@ -213,6 +222,19 @@ Tensor Views::planned_result(Destination destination, const Dims& shape, Layout 
   return tensor;
 }
 
+ConstTensor Views::torch_input(nb::handle tensor, const char* name) {
+  const std::optional<Tensor> borrowed = borrow_array(tensor);
+  if (borrowed && !is_negated(tensor)) return *borrowed;
+  return input(tensor, name);
+}
+
+Output Views::torch_result(nb::handle like, const Dims& shape, const Dims& strides) {
+  static const nb::handle method = PyUnicode_InternFromString("new_empty_strided");
+  const nb::object array = like.attr(method)(to_tuple(shape), to_tuple(strides));
+  const std::optional<Tensor> borrowed = borrow_array(array);
+  return {array, borrowed ? *borrowed : output(array, "the result")};
+}
+
 Layout layout_of(const ConstTensor& tensor) {
   if (const int64_t block = tensor.c_tensor()->block; block > 1) return static_cast<Layout>(block);
   const Dims shape = tensor.shape();
@@ -225,10 +247,15 @@ Layout layout_of(const ConstTensor& tensor) {
   return Layout::channels_last;
 }
 
+size_t bytes_of(const Dims& shape, Type type) { return checked_bytes(shape, type); }
+
 nb::tuple to_tuple(const Dims& shape) {
-  nb::list extents;
-  for (const int64_t extent : shape) extents.append(extent);
-  return nb::tuple(extents);
+  auto extents = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
+  if (!extents.is_valid()) nb::raise_python_error();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    PyTuple_SET_ITEM(extents.ptr(), axis, nb::int_(shape[axis]).release().ptr());
+  }
+  return extents;
 }
 
 }  // namespace tilefold::python

@@ -52,6 +52,12 @@ class Views {
   /// Likewise, but nothing is allocated, and so there may be no data.
   Tensor planned_result(Destination destination, const Dims& shape, Layout layout, Type type);
 
+  /// Quicker than `input`. The caller keeps the tensor alive.
+  ConstTensor torch_input(nb::handle tensor, const char* name);
+
+  /// An uninitialised PyTorch tensor with the dtype of `like`, from PyTorch's own allocator.
+  Output torch_result(nb::handle like, const Dims& shape, const Dims& strides);
+
   std::string about(const char* name) const { return std::string(operation_) + ": " + name; }
 
  private:
@@ -65,6 +71,9 @@ class Views {
 
 /// The layout that `tensor` has or was sliced from; channels-last if its strides do not tell.
 Layout layout_of(const ConstTensor& tensor);
+
+/// Throws std::bad_alloc if they are too many to count.
+size_t bytes_of(const Dims& shape, Type type);
 
 nb::tuple to_tuple(const Dims& shape);
 

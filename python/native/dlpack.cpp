@@ -17,6 +17,8 @@ struct ExchangeApi {
   void* older;
   void* allocate;
   int (*export_tensor)(void* object, ManagedTensor** tensor);
+  void* import_tensor;
+  int (*describe_tensor)(void* object, nb::dlpack::dltensor* tensor);  // May be null.
 };
 
 constexpr const char* kCapsuleName = "dltensor_versioned";
@@ -28,16 +30,28 @@ void delete_unless_taken(PyObject* capsule) {
   if (tensor->deleter != nullptr) tensor->deleter(tensor);
 }
 
+const ExchangeApi* exchange_api(nb::handle object) {
+  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  constexpr const char* kApiName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(object, name, nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kApiName) == 0) return nullptr;
+  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kApiName));
+  return api->version[0] == 1 ? api : nullptr;
+}
+
+std::optional<Type> type_of(nb::dlpack::dtype dtype) {
+  for (const Type type : {Type::f32, Type::bf16, Type::f16, Type::s8, Type::u8, Type::s32}) {
+    if (dtype == to_dlpack(type)) return type;
+  }
+  return std::nullopt;
+}
+
 // A capsule from DLPack's C interface, or else the object itself. PyTorch's __dlpack__ is written
 // in Python, and takes longer than a small layer.
 nb::object exchanged(nb::handle object) {
-  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  const nb::object capsule = nb::getattr(object, name, nb::none());
-  if (capsule.is_none()) return nb::borrow(object);
-  const auto* api =
-      static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  const ExchangeApi* api = exchange_api(object);
   ManagedTensor* tensor = nullptr;
-  if (api == nullptr || api->version[0] != 1 || api->export_tensor(object.ptr(), &tensor) != 0) {
+  if (api == nullptr || api->export_tensor(object.ptr(), &tensor) != 0) {
     PyErr_Clear();
     return nb::borrow(object);
   }
@@ -66,15 +80,29 @@ bool is_numpy_bfloat16(nb::handle object) {
 std::optional<Imported> import_array(nb::handle object, bool writable) {
   if (object.is_none()) return std::nullopt;
   const auto view = writable ? viewed<> : viewed<nb::ro>;
-  if (const auto array = view(exchanged(object))) {
-    for (const Type type : {Type::f32, Type::bf16, Type::f16, Type::s8, Type::u8, Type::s32}) {
-      if (array->dtype() == to_dlpack(type)) return Imported{*array, type};
-    }
-    return Imported{*array, std::nullopt};
-  }
+  if (const auto array = view(exchanged(object))) return Imported{*array, type_of(array->dtype())};
   if (!is_numpy_bfloat16(object)) return std::nullopt;
   const auto bits = view(object.attr("view")("u2"));
   return bits ? std::optional(Imported{*bits, Type::bf16}) : std::nullopt;
+}
+
+std::optional<Tensor> borrow_array(nb::handle object) {
+  const ExchangeApi* api = exchange_api(object);
+  nb::dlpack::dltensor array;
+  if (api == nullptr || api->describe_tensor == nullptr ||
+      api->describe_tensor(object.ptr(), &array) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::optional<Type> type = type_of(array.dtype);
+  void* const data = static_cast<std::byte*>(array.data) + array.byte_offset;
+  if (!type || array.device.device_type != nb::device::cpu::value ||
+      array.ndim > TILEFOLD_MAX_RANK ||
+      reinterpret_cast<uintptr_t>(data) % (array.dtype.bits / 8) != 0) {
+    return std::nullopt;
+  }
+  const auto rank = static_cast<size_t>(array.ndim);
+  return Tensor({data, *type}, std::span(array.shape, rank), std::span(array.strides, rank));
 }
 
 nb::dlpack::dtype to_dlpack(Type type) {

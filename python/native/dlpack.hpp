@@ -20,6 +20,10 @@ struct Imported {
 /// Never converts: a hidden copy would cost more than many a convolution, and lose precision.
 std::optional<Imported> import_array(nb::handle object, bool writable);
 
+/// A view for as long as the object lives, in a tenth of the time. Nothing unless the object has
+/// DLPack's C interface and the library can take it.
+std::optional<Tensor> borrow_array(nb::handle object);
+
 nb::dlpack::dtype to_dlpack(Type type);
 
 }  // namespace tilefold::python

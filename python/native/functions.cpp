@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "host_threads.hpp"
+
 namespace tilefold::python {
 namespace {
 
@@ -13,6 +15,13 @@ void require_shape(const Tensor& out, const Dims& shape, const char* name) {
   throw std::invalid_argument(
       std::string("conv: ") + name + " is " + nb::str(to_tuple(shape)).c_str() +
       ", so out must have that shape, but has " + nb::str(to_tuple(out.shape())).c_str());
+}
+
+// As tilefold.torch._host.is_channels_last, which takes longer.
+bool is_torch_channels_last(const ConstTensor& tensor) {
+  const Dims strides = tensor.strides();
+  return strides.size() > 3 && 0 < strides[1] && strides[1] < strides[2] &&
+         strides[1] <= strides[strides.size() - 1];
 }
 
 template <class Work>
@@ -35,8 +44,28 @@ nb::object pool_backward(const Pool& pool, Views& views, const ConstTensor& grad
 
 }  // namespace
 
+nb::object torch_forward(const TrainingConv& conv, nb::handle x, nb::handle w, nb::handle bias,
+                         std::optional<bool> channels_last, int threads) {
+  Views views("conv");
+  const ConstTensor input = views.torch_input(x, "x");
+  const ConstTensor weights = views.torch_input(w, "w");
+  std::optional<ConstTensor> bias_view;
+  if (!bias.is_none()) bias_view = views.torch_input(bias, "bias");
+  if (weights.type() != input.type() || bias_view.value_or(input).type() != input.type()) {
+    throw nb::type_error("conv: PyTorch's tensors must have one dtype");
+  }
+  const bool is_last =
+      channels_last.value_or(is_torch_channels_last(input) || is_torch_channels_last(weights));
+  const Tensor dense(nullptr, conv.output_shape(input.shape()),
+                     is_last ? Layout::channels_last : Layout::channels_first);
+  const Output result = views.torch_result(x, dense.shape(), dense.strides());
+  unlocked(
+      [&] { conv.forward(input, weights, bias_view, result.tensor, HostThreads(threads).call()); });
+  return result.array;
+}
+
 nb::object backward_data(const TrainingConv& conv, nb::handle grad_out, nb::handle w,
-                         const Axes& input_shape, nb::handle out, nb::handle dtype) {
+                         const Axes& input_shape, nb::handle out, nb::handle dtype, int threads) {
   Views views("conv");
   const ConstTensor grad_output = views.input(grad_out, "grad_out");
   const ConstTensor weights = views.input(w, "w");
@@ -47,13 +76,15 @@ nb::object backward_data(const TrainingConv& conv, nb::handle grad_out, nb::hand
   const Output result =
       views.result({out, dtype}, input_shape, layout_of(grad_output), grad_output.type());
   require_shape(result.tensor, input_shape, "input_shape");
-  unlocked([&] { conv.backward_data(grad_output, weights, result.tensor); });
+  unlocked([&] {
+    conv.backward_data(grad_output, weights, result.tensor, HostThreads(threads).call());
+  });
   return result.array;
 }
 
 nb::object backward_weights(const TrainingConv& conv, nb::handle grad_out, nb::handle x,
                             const Axes& weight_shape, nb::handle out, nb::handle dtype,
-                            nb::handle bias_out) {
+                            nb::handle bias_out, int threads) {
   Views views("conv");
   const ConstTensor grad_output = views.input(grad_out, "grad_out");
   const ConstTensor input = views.input(x, "x");
@@ -62,25 +93,29 @@ nb::object backward_weights(const TrainingConv& conv, nb::handle grad_out, nb::h
   const Output result =
       views.result({out, dtype}, weight_shape, Layout::channels_first, grad_output.type());
   require_shape(result.tensor, weight_shape, "weight_shape");
-  unlocked([&] { conv.backward_weights(grad_output, input, result.tensor, grad_bias); });
+  unlocked([&] {
+    conv.backward_weights(grad_output, input, result.tensor, grad_bias,
+                          HostThreads(threads).call());
+  });
   return result.array;
 }
 
-nb::object lrn_forward(const Lrn& lrn, nb::handle x, nb::handle out, nb::handle dtype) {
+nb::object lrn_forward(const Lrn& lrn, nb::handle x, nb::handle out, nb::handle dtype,
+                       int threads) {
   Views views("lrn");
   const ConstTensor input = views.input(x, "x");
   const Output result = views.result({out, dtype}, input.shape(), layout_of(input), input.type());
-  unlocked([&] { lrn(input, result.tensor); });
+  unlocked([&] { lrn(input, result.tensor, HostThreads(threads).call()); });
   return result.array;
 }
 
 nb::object lrn_backward(const Lrn& lrn, nb::handle grad_out, nb::handle x, nb::handle out,
-                        nb::handle dtype) {
+                        nb::handle dtype, int threads) {
   Views views("lrn");
   const ConstTensor grad_output = views.input(grad_out, "grad_out");
   const ConstTensor input = views.input(x, "x");
   const Output result = views.result({out, dtype}, input.shape(), layout_of(input), input.type());
-  unlocked([&] { lrn.backward(grad_output, input, result.tensor); });
+  unlocked([&] { lrn.backward(grad_output, input, result.tensor, HostThreads(threads).call()); });
   return result.array;
 }
 

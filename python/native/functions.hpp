@@ -1,4 +1,5 @@
 // The per-call paths of all but Conv. Python parses the options and caches the layers.
+// `threads` is that of HostThreads.
 #pragma once
 
 #include "arrays.hpp"
@@ -6,16 +7,20 @@
 
 namespace tilefold::python {
 
+/// The result is a new PyTorch tensor, by default in the layout that PyTorch would give it.
+nb::object torch_forward(const TrainingConv& conv, nb::handle x, nb::handle w, nb::handle bias,
+                         std::optional<bool> channels_last, int threads);
+
 nb::object backward_data(const TrainingConv& conv, nb::handle grad_out, nb::handle w,
-                         const Axes& input_shape, nb::handle out, nb::handle dtype);
+                         const Axes& input_shape, nb::handle out, nb::handle dtype, int threads);
 
 nb::object backward_weights(const TrainingConv& conv, nb::handle grad_out, nb::handle x,
                             const Axes& weight_shape, nb::handle out, nb::handle dtype,
-                            nb::handle bias_out);
+                            nb::handle bias_out, int threads);
 
-nb::object lrn_forward(const Lrn& lrn, nb::handle x, nb::handle out, nb::handle dtype);
+nb::object lrn_forward(const Lrn& lrn, nb::handle x, nb::handle out, nb::handle dtype, int threads);
 nb::object lrn_backward(const Lrn& lrn, nb::handle grad_out, nb::handle x, nb::handle out,
-                        nb::handle dtype);
+                        nb::handle dtype, int threads);
 
 nb::object pool_forward(const Pool& pool, nb::handle x, nb::handle operands, nb::handle out,
                         nb::handle dtype);

@@ -32,6 +32,9 @@ class Layer {
   Dims output_shape(const Dims& input_shape) const;
   void set_weights(nb::handle weights, nb::handle bias);
 
+  /// For an owner that never sets the weights.
+  const Conv& conv() const { return conv_; }
+
  private:
   Layer(Conv conv, size_t rank, bool reads_output)
       : conv_(std::move(conv)), rank_(rank), reads_output_(reads_output) {}

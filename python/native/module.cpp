@@ -9,8 +9,11 @@
 #include <algorithm>
 #include <exception>
 
+#include "chain.hpp"
 #include "functions.hpp"
+#include "host_threads.hpp"
 #include "layer.hpp"
+#include "watch.hpp"
 
 namespace tilefold::python {
 namespace {
@@ -174,10 +177,13 @@ void bind_gradients(nb::module_& module) {
       "w"_a.none());
   nb::class_<TrainingConv>(module, "TrainingConv")
       .def("__init__", &construct_training_conv, "weight_shape"_a, "options"_a)
+      .def("torch_forward", &torch_forward, "x"_a, "w"_a, "bias"_a.none(), "channels_last"_a.none(),
+           "threads"_a)
       .def("backward_data", &backward_data, "grad_out"_a.none(), "w"_a.none(), "input_shape"_a,
-           "out"_a.none(), "dtype"_a.none())
+           "out"_a.none(), "dtype"_a.none(), "threads"_a = 0)
       .def("backward_weights", &backward_weights, "grad_out"_a.none(), "x"_a.none(),
-           "weight_shape"_a, "out"_a.none(), "dtype"_a.none(), "bias_out"_a.none());
+           "weight_shape"_a, "out"_a.none(), "dtype"_a.none(), "bias_out"_a.none(),
+           "threads"_a = 0);
 }
 
 void construct_lrn(Lrn* self, int64_t size, float alpha, float beta, float k, bool within_channel,
@@ -190,9 +196,9 @@ void bind_lrn(nb::module_& module) {
   nb::class_<Lrn>(module, "Lrn")
       .def("__init__", &construct_lrn, "size"_a, "alpha"_a, "beta"_a, "k"_a, "within_channel"_a,
            "convention"_a)
-      .def("forward", &lrn_forward, "x"_a.none(), "out"_a.none(), "dtype"_a.none())
+      .def("forward", &lrn_forward, "x"_a.none(), "out"_a.none(), "dtype"_a.none(), "threads"_a = 0)
       .def("backward", &lrn_backward, "grad_out"_a.none(), "x"_a.none(), "out"_a.none(),
-           "dtype"_a.none());
+           "dtype"_a.none(), "threads"_a = 0);
 }
 
 void construct_pool(Pool* self, const PoolNumbers& numbers, const std::vector<Step>& steps) {
@@ -243,6 +249,19 @@ void bind_blocked(nb::module_& module) {
       .attr("__module__") = "tilefold";
 }
 
+void bind_torch(nb::module_& module) {
+  module.def("attach_host_threads", &HostThreads::attach, "library"_a);
+  module.def("are_entries", &are_entries, "dicts"_a, "keys"_a, "values"_a);
+  nb::class_<Watch>(module, "Watch")
+      .def(nb::init<const nb::list&>(), "tensors"_a)
+      .def("matches", &Watch::matches, "tensors"_a);
+  nb::class_<Chain>(module, "Chain")
+      .def(nb::init<size_t, const std::vector<Chain::LinkSpec>&,
+                    const std::vector<Chain::OutputSpec>&, int32_t>(),
+           "input_count"_a, "links"_a, "outputs"_a, "type"_a)
+      .def("run", &Chain::run, "inputs"_a, "wants_channels_last"_a, "threads"_a);
+}
+
 }  // namespace
 }  // namespace tilefold::python
 
@@ -258,4 +277,5 @@ NB_MODULE(_native, module) {
   tilefold::python::bind_pool(module);
   tilefold::python::bind_reorder(module);
   tilefold::python::bind_blocked(module);
+  tilefold::python::bind_torch(module);
 }

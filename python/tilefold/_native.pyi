@@ -21,6 +21,8 @@ def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
 def is_plain(values: tuple[object, ...]) -> bool: ...
 def weight_shape(w: Array) -> tuple[int, ...]: ...
+def attach_host_threads(library: str) -> None: ...
+def are_entries(dicts: list[dict[str, Any]], keys: list[str], values: list[Any]) -> bool: ...
 def reorder(
     x: Array,
     layout: int | None,
@@ -86,6 +88,9 @@ class Layer(metaclass=_NanobindType):
 @disjoint_base
 class TrainingConv(metaclass=_NanobindType):
     def __init__(self, weight_shape: Sequence[int], options: ConvOptions) -> None: ...
+    def torch_forward(
+        self, x: Array, w: Array, bias: Array | None, channels_last: bool | None, threads: int
+    ) -> Any: ...
     def backward_data(
         self,
         grad_out: Array,
@@ -93,6 +98,7 @@ class TrainingConv(metaclass=_NanobindType):
         input_shape: Sequence[int],
         out: Out | None,
         dtype: DType | None,
+        threads: int = 0,
     ) -> Out: ...
     def backward_weights(
         self,
@@ -102,6 +108,7 @@ class TrainingConv(metaclass=_NanobindType):
         out: Out | None,
         dtype: DType | None,
         bias_out: Array | None,
+        threads: int = 0,
     ) -> Out: ...
 
 @disjoint_base
@@ -109,8 +116,10 @@ class Lrn(metaclass=_NanobindType):
     def __init__(
         self, size: int, alpha: float, beta: float, k: float, within_channel: bool, convention: int
     ) -> None: ...
-    def forward(self, x: Array, out: Out | None, dtype: DType | None) -> Out: ...
-    def backward(self, grad_out: Array, x: Array, out: Out | None, dtype: DType | None) -> Out: ...
+    def forward(self, x: Array, out: Out | None, dtype: DType | None, threads: int = 0) -> Out: ...
+    def backward(
+        self, grad_out: Array, x: Array, out: Out | None, dtype: DType | None, threads: int = 0
+    ) -> Out: ...
 
 @disjoint_base
 class Pool(metaclass=_NanobindType):
@@ -124,3 +133,21 @@ class Pool(metaclass=_NanobindType):
     def avg_backward(
         self, grad_out: Array, input_shape: Sequence[int], out: Out | None, dtype: DType | None
     ) -> Out: ...
+
+@disjoint_base
+class Watch(metaclass=_NanobindType):
+    def __init__(self, tensors: list[Any]) -> None: ...
+    def matches(self, tensors: list[Any]) -> bool: ...
+
+@disjoint_base
+class Chain(metaclass=_NanobindType):
+    def __init__(
+        self,
+        input_count: int,
+        links: Sequence[tuple[Layer | Pool | Lrn, Sequence[int], int, bool]],
+        outputs: Sequence[tuple[int, bool]],
+        type: int,
+    ) -> None: ...
+    def run(
+        self, inputs: tuple[Any, ...], wants_channels_last: bool, threads: int
+    ) -> list[Any]: ...
