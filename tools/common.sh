@@ -4,6 +4,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/build/venv
 onednn=$root/build/onednn
+pytorch=$root/build/pytorch
+models=$root/build/models
 
 die() {
   echo "tools/${0##*/}: $*" >&2
@@ -78,6 +80,25 @@ install_onednn() {
 
 # Debian 12's oneDNN is 2.6, which would flatter us.
 need_onednn() { in_turn onednn install_onednn; }
+
+# It takes a fraction of the time and the space that PyPI's does, and brings LLVM's OpenMP.
+need_conda_pytorch() {
+  [[ ! -e $pytorch/complete ]] || return 0
+  echo "Installing conda-forge's PyTorch in $pytorch" >&2
+  need_python_packages py-rattler
+  "$venv/bin/python" "$root/tools/conda_install.py" "$pytorch" 'pytorch-cpu 2.14.*' 'python 3.12.*' pip
+  touch "$pytorch/complete"
+}
+
+# need_pypi_pytorch [PACKAGE...]: an environment with this checkout, and GCC's OpenMP.
+# shellcheck disable=SC2120
+need_pypi_pytorch() {
+  need_build_packages
+  need_packages python3-dev
+  [[ -x $models/bin/pip ]] || python3 -m venv "$models"
+  SKBUILD_BUILD_DIR=$models/wheel "$models/bin/pip" install --quiet --disable-pip-version-check \
+    "${root}[test]" timm torchvision transformers "$@"
+}
 
 # build PRESET [CMAKE_OPTION...]
 build() {

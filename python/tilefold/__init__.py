@@ -1,5 +1,8 @@
 """Convolution on the CPU, with kernels generated at run time."""
 
+import importlib as _importlib
+import typing as _typing
+
 from ._conv import Conv, ConvTranspose, conv, conv_transpose
 from ._gradients import (
     conv_backward_data,
@@ -35,3 +38,13 @@ __all__ = [
     "set_num_threads",
 ]
 __version__: str = _VERSION
+
+if _typing.TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        """`tilefold.torch` imports PyTorch, so it waits until it is used."""
+        if name == "torch":
+            return _importlib.import_module(".torch", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

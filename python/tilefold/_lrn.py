@@ -29,7 +29,7 @@ def lrn(
         convention: how an even window lies. Of size 4 around i, it covers i - 2 to i + 1 for
             "pytorch", i - 1 to i + 2 for "onnx", and i - 1 to i + 1 for "onednn".
     """
-    return _layer(size, alpha, beta, k, within_channel, convention).forward(x, out, dtype)
+    return layer(size, alpha, beta, k, within_channel, convention).forward(x, out, dtype)
 
 
 def lrn_backward(
@@ -46,12 +46,10 @@ def lrn_backward(
     out: Out | None = None,
 ) -> Out:
     """The gradient of x in `lrn(x, size)`, into `out` or a new array with x's layout."""
-    return _layer(size, alpha, beta, k, within_channel, convention).backward(
-        grad_out, x, out, dtype
-    )
+    return layer(size, alpha, beta, k, within_channel, convention).backward(grad_out, x, out, dtype)
 
 
-def _layer(
+def layer(
     size: object, alpha: object, beta: object, k: object, within_channel: object, convention: object
 ) -> _native.Lrn:
     return _lrn(

@@ -15,7 +15,7 @@ def test_version():
 
 
 def test_public_names():
-    names = {name for name in dir(tilefold) if not name.startswith("_")}
+    names = {name for name in dir(tilefold) if not name.startswith("_")} - {"torch"}
     passes = ["", "_backward_data", "_backward_weights"]
     functions = {kind + suffix for kind in ("conv", "conv_transpose") for suffix in passes}
     functions |= {"lrn", "lrn_backward", "get_num_threads", "set_num_threads"}

@@ -4,12 +4,11 @@ import weakref
 
 import numpy as np
 import pytest
+import torch
+import torch.nn.functional as F
 
 import tilefold
 from reference import assert_close, assert_close_for_lrn, assert_exact, integers, normal
-
-torch = pytest.importorskip("torch")
-F = torch.nn.functional
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")

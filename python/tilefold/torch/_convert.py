@@ -1,0 +1,25 @@
+"""Training: PyTorch's layers become Tilefold's."""
+
+from typing import TypeVar
+
+import torch
+
+from . import nn
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+
+_CLASSES = {getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__}
+
+
+def convert(model: Model) -> Model:
+    """Turn the model's convolutions and LRNs into those of `tilefold.torch.nn`, and return it.
+
+    Only each layer's class changes, so its parameters, its hooks and any optimiser carry on. A
+    subclass of one of PyTorch's layers is left as it is.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"convert: model must be a torch.nn.Module, but is {type(model).__name__}")
+    for module in model.modules():
+        if type(module) in _CLASSES:
+            module.__class__ = _CLASSES[type(module)]
+    return model

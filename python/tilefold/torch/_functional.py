@@ -1,0 +1,166 @@
+"""Stand-ins for functions of torch.nn.functional. Each passes on to PyTorch what it cannot do."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from . import _operators
+from ._host import PLAIN_TENSORS, is_channels_last, is_observed, is_ordinary, is_plain_execution
+
+
+def convolve_quickly(
+    x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any
+) -> Tensor | None:
+    """The usual call without autograd, or else None. The library does most of the checking."""
+    if (
+        type(x) is not Tensor
+        or type(weight) not in PLAIN_TENSORS
+        or (bias is not None and type(bias) not in PLAIN_TENSORS)
+        or torch.is_grad_enabled()
+        or not is_plain_execution()
+        or not x.is_cpu
+    ):
+        return None
+    try:
+        layer = _operators.cached_layer(weight.shape, *options)
+        return layer.torch_forward(x, weight, bias, None, torch.get_num_threads())
+    except (TypeError, ValueError):
+        return None
+
+
+def _per_axis(option: Any, axes: int) -> tuple[int, ...]:
+    if type(option) is tuple and len(option) == axes:
+        return option
+    entries = tuple(option) if isinstance(option, (tuple, list)) else (option,)
+    return entries * axes if len(entries) == 1 else entries
+
+
+def _convolve(
+    axes: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    output_padding: Any,
+    groups: int,
+) -> Tensor | None:
+    """None if it is for PyTorch to do. An `output_padding` makes it transposed."""
+    is_compiled = is_compiling()
+    transposed = output_padding is not None
+    if not (is_ordinary(x) and is_ordinary(weight) and (bias is None or is_ordinary(bias))):
+        return None
+    rank = x.dim()
+    if weight.dim() != axes + 2 or not 0 < rank - axes <= 2 or (not is_compiled and is_observed()):
+        return None
+    if torch.is_autocast_enabled("cpu"):
+        dtype = torch.get_autocast_dtype("cpu")
+        x, weight, bias = x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype)
+    if weight.dtype is not x.dtype or (bias is not None and bias.dtype is not x.dtype):
+        return None
+
+    stride, dilation = _per_axis(stride, axes), _per_axis(dilation, axes)
+    if rank == axes + 1:
+        x = x.unsqueeze(0)
+    if padding == "same" and not transposed and stride == (1,) * axes:
+        x, padding = _pad_to_same(x, weight, dilation)
+    elif padding == "valid" and not transposed:
+        padding = 0
+    elif isinstance(padding, str):
+        return None
+
+    operator = _operators.ops.convolution.default if is_compiled else _operators.Convolution.apply
+    y = operator(
+        x,
+        weight,
+        bias,
+        stride,
+        _per_axis(padding, axes),
+        dilation,
+        transposed,
+        _per_axis(output_padding, axes) if transposed else (0,) * axes,
+        groups,
+        is_channels_last(x) or is_channels_last(weight),
+    )
+    return y.squeeze(0) if rank == axes + 1 else y
+
+
+def _pad_to_same(x: Tensor, weight: Tensor, dilation: tuple[int, ...]) -> tuple[Tensor, Any]:
+    """The operator pads both sides alike, so an odd element is added here."""
+    totals = [step * (taps - 1) for step, taps in zip(dilation, weight.shape[2:], strict=True)]
+    if any(total % 2 for total in totals):
+        x = F.pad(x, [side for total in reversed(totals) for side in (0, total % 2)])
+    return x, tuple(total // 2 for total in totals)
+
+
+def _conv(axes: int, original: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def conv(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        y = _convolve(axes, input, weight, bias, stride, padding, dilation, None, groups)
+        return original(input, weight, bias, stride, padding, dilation, groups) if y is None else y
+
+    return conv
+
+
+def _conv_transpose(axes: int, original: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def conv_transpose(
+        input: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        dilation: Any = 1,
+    ) -> Tensor:
+        y = _convolve(axes, input, weight, bias, stride, padding, dilation, output_padding, groups)
+        if y is None:
+            return original(input, weight, bias, stride, padding, output_padding, groups, dilation)
+        return y
+
+    return conv_transpose
+
+
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    is_compiled = is_compiling()
+    if (
+        not is_ordinary(input)
+        or not (3 <= input.dim() <= 5 and input.numel() > 0)
+        or not (size > 0 and math.isfinite(alpha + beta + k))
+        or (not is_compiled and is_observed())
+        # Autocast widens one step of PyTorch's formula, and so its result.
+        or (input.dtype is not torch.float32 and torch.is_autocast_enabled("cpu"))
+    ):
+        return F.local_response_norm(input, size, alpha, beta, k)
+    needs_dispatcher = is_compiled or (torch.is_grad_enabled() and input.requires_grad)
+    operator = _operators.ops.lrn.default if needs_dispatcher else _operators.lrn
+    return operator(input, size, alpha, beta, k)
+
+
+# By the number of spatial axes.
+CONV = {axes: _conv(axes, getattr(F, f"conv{axes}d")) for axes in (1, 2, 3)}
+CONV_TRANSPOSE = {
+    axes: _conv_transpose(axes, getattr(F, f"conv_transpose{axes}d")) for axes in (1, 2, 3)
+}
+
+# By what they stand in for.
+STAND_INS: dict[Any, Callable[..., Tensor]] = {
+    **{getattr(F, f"conv{axes}d"): function for axes, function in CONV.items()},
+    **{getattr(F, f"conv_transpose{axes}d"): function for axes, function in CONV_TRANSPOSE.items()},
+    F.local_response_norm: local_response_norm,
+}

@@ -1,0 +1,210 @@
+"""torch.ops.tilefold: convolution and LRN for weights that change, with their gradients."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .. import _lrn, _native, _options
+from ._host import memory_format
+
+Axes = Sequence[int]
+
+# They are aten::convolution's. A flag names the result's layout, since a compiler may change the
+# strides of the arguments.
+_OPTIONS = (
+    "int[] stride, int[] padding, int[] dilation, bool transposed, int[] output_padding, "
+    "int groups, bool channels_last"
+)
+_LRN_OPTIONS = "int size, float alpha, float beta, float k"
+_library = torch.library.Library("tilefold", "DEF")
+ops = torch.ops.tilefold
+
+
+@functools.lru_cache(maxsize=1024)
+def cached_layer(
+    shape: Axes,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: int,
+) -> _native.TrainingConv:
+    parsed = _options.conv(stride, padding, dilation, groups, "auto", transposed, output_padding)
+    return _native.TrainingConv(shape, parsed)
+
+
+def _layer(weight: Tensor, options: tuple[Any, ...]) -> _native.TrainingConv:
+    if type(options[0]) is list:  # As the dispatcher hands them over.
+        options = tuple(tuple(option) if type(option) is list else option for option in options)
+    return cached_layer(weight.shape, *options[:-1])
+
+
+def _pytorch_gradients(
+    grad: Tensor, x: Tensor, weight: Tensor, options: Sequence[Any], wanted: Sequence[bool]
+) -> tuple[Tensor, Tensor, Tensor]:
+    return torch.ops.aten.convolution_backward(
+        grad, x, weight, [grad.shape[1]], *options[:-1], wanted
+    )
+
+
+# Where the library refuses, PyTorch either knows what to do or has the error that callers expect.
+def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+    try:
+        layer = _layer(weight, options)
+        return layer.torch_forward(x, weight, bias, options[-1], torch.get_num_threads())
+    except (TypeError, ValueError):
+        y = torch.convolution(x, weight, bias, *options[:-1])
+        return y.contiguous(memory_format=memory_format(y.dim(), options[-1]))
+
+
+def _empty_output(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+    y = torch.convolution(x, weight, bias, *options[:-1])
+    return torch.empty_like(y, memory_format=memory_format(y.dim(), options[-1]))
+
+
+def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    result = _empty_input_gradient(grad, x, weight, *options)
+    try:
+        layer = _layer(weight, options)
+        return layer.backward_data(grad, weight, x.shape, result, None, torch.get_num_threads())
+    except (TypeError, ValueError):
+        return result.copy_(_pytorch_gradients(grad, x, weight, options, (True, False, False))[0])
+
+
+def _empty_input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
+    return torch.empty_like(x, memory_format=memory_format(x.dim(), options[-1]))
+
+
+def _weight_gradients(
+    grad: Tensor, x: Tensor, weight: Tensor, has_bias: bool, *options: Any
+) -> tuple[Tensor, Tensor]:
+    result, of_bias = _empty_weight_gradients(grad, x, weight, has_bias)
+    try:
+        _layer(weight, options).backward_weights(
+            grad,
+            x,
+            weight.shape,
+            result,
+            None,
+            of_bias if has_bias else None,
+            torch.get_num_threads(),
+        )
+    except (TypeError, ValueError):
+        _, of_weight, summed = _pytorch_gradients(grad, x, weight, options, (False, True, has_bias))
+        result.copy_(of_weight)
+        if has_bias:
+            of_bias.copy_(summed)
+    return result, of_bias
+
+
+# With the weight's own strides, autograd keeps the gradient instead of copying it.
+def _empty_weight_gradients(
+    grad: Tensor, x: Tensor, weight: Tensor, has_bias: bool, *options: Any
+) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(weight), weight.new_empty(grad.shape[1] if has_bias else 0)
+
+
+def _save_convolution(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, _, *ctx.options = inputs
+    ctx.save_for_backward(x, weight)
+
+
+def _convolution_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight = ctx.saved_tensors
+    wanted = ctx.needs_input_grad[:3]
+    of_x = of_weight = of_bias = None
+    if torch.is_grad_enabled():  # A second derivative will follow.
+        of_x, of_weight, of_bias = _pytorch_gradients(grad, x, weight, ctx.options, wanted)
+    else:
+        if wanted[0]:
+            of_x = ops.convolution_input_gradient.default(grad, x, weight, *ctx.options)
+        if wanted[1]:
+            of_weight, of_bias = ops.convolution_weight_gradients.default(
+                grad, x, weight, wanted[2], *ctx.options
+            )
+        elif wanted[2]:
+            of_bias = grad.sum([0, *range(2, grad.dim())])
+    return of_x, of_weight, of_bias if wanted[2] else None, *[None] * len(ctx.options)
+
+
+class Convolution(torch.autograd.Function):
+    """The operator without the dispatcher, which takes several times as long as a small layer."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        _save_convolution(ctx, inputs, None)
+        return convolution(*inputs)
+
+    backward = staticmethod(_convolution_backward)
+
+
+def _lrn_layer(size: int, alpha: float, beta: float, k: float) -> _native.Lrn:
+    return _lrn.layer(size, alpha, beta, k, False, "pytorch")
+
+
+def lrn(x: Tensor, *options: Any) -> Tensor:
+    return _lrn_layer(*options).forward(x, torch.empty_like(x), None, torch.get_num_threads())
+
+
+def _lrn_gradient(grad: Tensor, x: Tensor, *options: Any) -> Tensor:
+    result = torch.empty_like(x)
+    return _lrn_layer(*options).backward(grad, x, result, None, torch.get_num_threads())
+
+
+def _save_lrn(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, *ctx.options = inputs
+    ctx.save_for_backward(x)
+
+
+def _lrn_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    (x,) = ctx.saved_tensors
+    if torch.is_grad_enabled():
+        y = F.local_response_norm(x, *ctx.options)
+        (of_x,) = torch.autograd.grad(y, x, grad, create_graph=True)
+    else:
+        of_x = ops.lrn_gradient.default(grad, x, *ctx.options)
+    return of_x, *[None] * len(ctx.options)
+
+
+def _define(name: str, schema: str, kernel: Any, empty: Any) -> None:
+    _library.define(name + schema)
+    _library.impl(name, kernel, "CPU")
+    torch.library.register_fake(f"tilefold::{name}", empty, lib=_library)
+
+
+_define(
+    "convolution",
+    f"(Tensor x, Tensor weight, Tensor? bias, {_OPTIONS}) -> Tensor",
+    convolution,
+    _empty_output,
+)
+_define(
+    "convolution_input_gradient",
+    f"(Tensor grad, Tensor x, Tensor weight, {_OPTIONS}) -> Tensor",
+    _input_gradient,
+    _empty_input_gradient,
+)
+_define(
+    "convolution_weight_gradients",
+    f"(Tensor grad, Tensor x, Tensor weight, bool has_bias, {_OPTIONS}) -> (Tensor, Tensor)",
+    _weight_gradients,
+    _empty_weight_gradients,
+)
+_define("lrn", f"(Tensor x, {_LRN_OPTIONS}) -> Tensor", lrn, lambda x, *_: torch.empty_like(x))
+_define(
+    "lrn_gradient",
+    f"(Tensor grad, Tensor x, {_LRN_OPTIONS}) -> Tensor",
+    _lrn_gradient,
+    lambda grad, x, *_: torch.empty_like(x),
+)
+torch.library.register_autograd(
+    "tilefold::convolution", _convolution_backward, setup_context=_save_convolution, lib=_library
+)
+torch.library.register_autograd(
+    "tilefold::lrn", _lrn_backward, setup_context=_save_lrn, lib=_library
+)
