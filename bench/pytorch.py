@@ -1,0 +1,300 @@
+"""Times whole PyTorch models on Tilefold, beside its peers. tools/bench-pytorch runs it.
+
+Every figure after ours is a peer's time over ours. Contenders run in turn, and medians count.
+"""
+
+import argparse
+import copy
+import functools
+import importlib
+import multiprocessing
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+import torchvision
+from torch import Tensor, nn
+
+import tilefold.torch
+
+Work = Callable[[], Any]
+ONNX_FILES = Path(__file__).parents[1] / "build" / "onnx"
+MODELS = ["vgg16", "resnet18", "resnet50", "mobilenet_v2"]
+FAMILIES = [
+    *("alexnet", "convnext_tiny", "densenet121", "efficientnet_b0", "efficientnet_v2_s"),
+    *("googlenet", "inception_v3", "maxvit_t", "mnasnet1_0", "mobilenet_v2", "mobilenet_v3_small"),
+    *("regnet_y_400mf", "resnet18", "resnext50_32x4d", "shufflenet_v2_x1_0", "squeezenet1_1"),
+    *("swin_t", "vgg11_bn", "vit_b_32", "wide_resnet50_2"),
+    *("deeplabv3_mobilenet_v3_large", "r3d_18", "fasterrcnn_resnet50_fpn"),
+]
+
+
+def measure(contenders: dict[str, Work], seconds: float) -> dict[str, float]:
+    """Each one's median time. It takes about `seconds` for each, and at least three turns."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    end = time.perf_counter() + seconds * len(contenders)
+    turns = 0
+    while turns < 3 or time.perf_counter() < end:
+        turns += 1
+        for name, work in contenders.items():
+            if torch.get_num_threads() > 1:
+                time.sleep(0.25)  # The last one's threads stop spinning.
+            turn_end = time.perf_counter() + 0.1
+            while (start := time.perf_counter()) < turn_end:
+                work()
+                samples[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def compare(label: str, contenders: dict[str, Work], seconds: float) -> None:
+    for work in [*contenders.values()] * 2:
+        work()
+    times = measure(contenders, seconds)
+    ours = times.pop("Tilefold")
+    ratios = "".join(f"  {name} {theirs / ours:.2f}" for name, theirs in times.items())
+    print(f"{label:28} {ours * 1e3:8.2f} ms{ratios}", flush=True)
+
+
+def channels_last(value: Any, rank: int = 4) -> Any:
+    return value.to(memory_format=torch.channels_last if rank == 4 else torch.channels_last_3d)
+
+
+def torchvision_model(name: str) -> nn.Module:
+    options: dict[str, Any] = {}
+    if name in ("googlenet", "inception_v3"):
+        options = {"init_weights": False}
+    elif name.startswith(("deeplab", "fasterrcnn")):
+        options = {"weights_backbone": None}
+    if name.startswith("fasterrcnn"):
+        options |= {"min_size": 400, "rpn_post_nms_top_n_test": 100}
+    torch.manual_seed(0)
+    return torchvision.models.get_model(name, **options).eval()
+
+
+def exported(name: str, shape: torch.Size) -> str:
+    path = ONNX_FILES / f"{name}-{shape[0]}.onnx"
+    if not path.exists():
+        ONNX_FILES.mkdir(parents=True, exist_ok=True)
+        torch.onnx.export(torchvision_model(name), (torch.zeros(shape),), path, verbose=False)
+    return str(path)
+
+
+def contender(peer: str, name: str, x: Tensor) -> Work:
+    threads = torch.get_num_threads()
+    if peer == "onnxruntime":
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(exported(name, x.shape), options)
+        return functools.partial(session.run, None, {session.get_inputs()[0].name: x.numpy()})
+    if peer == "openvino":
+        import openvino
+
+        # It would choose bf16 where the CPU has that.
+        config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+        compiled = openvino.Core().compile_model(exported(name, x.shape), "CPU", config)
+        return functools.partial(
+            compiled.create_infer_request().infer, x.numpy(), share_inputs=True
+        )
+    model = torchvision_model(name)
+    if peer == "Tilefold":
+        return functools.partial(tilefold.torch.optimize(model), x)
+    if peer == "backend":
+        return functools.partial(torch.compile(model, backend="tilefold", dynamic=False), x)
+    if peer == "channels-first":
+        return functools.partial(model, x)
+    model = channels_last(model, 5 if name == "r3d_18" else 4)
+    if peer == "inductor":
+        importlib.import_module("torch._inductor.config").freezing = True  # type: ignore[attr-defined]
+        model = torch.compile(model, dynamic=False)
+    return functools.partial(model, channels_last(x, x.dim()))
+
+
+def inference(arguments: argparse.Namespace) -> None:
+    x = torch.randn(arguments.batch or 1, 3, 224, 224)
+    for name in arguments.models or MODELS:
+        torch.compiler.reset()
+        with torch.no_grad():
+            contenders = {peer: contender(peer, name, x) for peer in ["Tilefold", *arguments.peers]}
+            compare(name, contenders, arguments.seconds)
+
+
+def families(arguments: argparse.Namespace) -> None:
+    shapes = {"inception_v3": (3, 299, 299), "r3d_18": (3, 16, 112, 112)}
+    for name in arguments.models or FAMILIES:
+        x = torch.rand(arguments.batch or 1, *shapes.get(name, (3, 224, 224)))
+        peers = ["Tilefold", "channels-first", "channels-last"]
+        with torch.no_grad():
+            compare(name, {peer: contender(peer, name, x) for peer in peers}, arguments.seconds)
+
+
+def detector(arguments: argparse.Namespace) -> None:
+    """Each image has a size that neither side has seen, so planning counts."""
+    model = torchvision_model("fasterrcnn_resnet50_fpn")
+    model.transform.resize = lambda image, target: (image, target)
+    sizes = [(height, width) for height in range(128, 288, 32) for width in range(128, 448, 32)]
+    models = {
+        "Tilefold": tilefold.torch.optimize(model),
+        "channels-first": model,
+        "channels-last": channels_last(copy.deepcopy(model)),
+    }
+    totals = dict.fromkeys(models, 0.0)
+    with torch.no_grad():
+        for size in sizes:
+            image = torch.rand(3, *size)
+            for name, each in models.items():
+                totals[name] += time_once(functools.partial(each, [image]))
+    print(
+        f"{len(sizes)} sizes:", ", ".join(f"{name} {total:.2f} s" for name, total in totals.items())
+    )
+
+
+def time_once(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+class UNet(nn.Module):
+    """Two convolutions on each level. It is 2-D with batch norm, or 3-D with instance norm."""
+
+    def __init__(self, axes: int, widths: list[int]) -> None:
+        super().__init__()
+        conv, up = getattr(nn, f"Conv{axes}d"), getattr(nn, f"ConvTranspose{axes}d")
+        norm = nn.BatchNorm2d if axes == 2 else functools.partial(nn.InstanceNorm3d, affine=True)
+
+        def level(inputs: int, width: int) -> Iterator[nn.Module]:
+            for channels in (inputs, width):
+                yield from (
+                    conv(channels, width, 3, padding=1, bias=False),
+                    norm(width),
+                    nn.ReLU(True),
+                )
+
+        narrower = widths[-2::-1]
+        self.pool = getattr(nn, f"MaxPool{axes}d")(2)
+        self.downs = nn.ModuleList(
+            nn.Sequential(*level(*pair)) for pair in zip([3, *widths], widths, strict=False)
+        )
+        self.ups = nn.ModuleList(up(2 * width, width, 2, stride=2) for width in narrower)
+        self.merges = nn.ModuleList(nn.Sequential(*level(2 * width, width)) for width in narrower)
+        self.head = conv(widths[0], 2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for down in self.downs[:-1]:
+            skips.append(down(x))
+            x = self.pool(skips[-1])
+        x = self.downs[-1](x)
+        for up, merge in zip(self.ups, self.merges, strict=True):
+            x = merge(torch.cat([skips.pop(), up(x)], 1))
+        return self.head(x)
+
+
+def training_step(model: nn.Module, x: Tensor) -> Work:
+    optimiser = torch.optim.SGD(model.parameters(), lr=1e-3)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        logits = model(x)
+        labels = torch.zeros(logits.shape[:1] + logits.shape[2:], dtype=torch.long)
+        nn.functional.cross_entropy(logits, labels).backward()
+        optimiser.step()
+
+    return step
+
+
+def training(arguments: argparse.Namespace) -> None:
+    cases: dict[str, tuple[Callable[[], nn.Module], int, tuple[int, ...]]] = {
+        "resnet18": (torchvision.models.resnet18, 8, (224, 224)),
+        "unet": (lambda: UNet(2, [64, 128, 256, 512, 1024]), 8, (128, 128)),
+        "unet3d": (lambda: UNet(3, [32, 64, 128, 256]), 1, (64, 64, 64)),
+    }
+    for name in arguments.models or cases:
+        make, batch, size = cases[name]
+        x = channels_last(torch.randn(arguments.batch or batch, 3, *size), len(size) + 2)
+        model = channels_last(make(), x.dim())
+        steps = {
+            "Tilefold": training_step(tilefold.torch.convert(copy.deepcopy(model)), x),
+            "channels-last": training_step(model, x),
+        }
+        compare(name, steps, arguments.seconds)
+
+
+def overhead(arguments: argparse.Namespace) -> None:
+    conv, x = nn.Conv2d(8, 8, 1).eval(), torch.randn(1, 8, 2, 2)
+    layers: dict[str, Work] = {
+        "tilefold.Conv": functools.partial(tilefold.Conv(conv.weight, conv.bias), x.numpy()),
+        "optimize": functools.partial(tilefold.torch.optimize(conv), x),
+        "convert": functools.partial(tilefold.torch.convert(copy.deepcopy(conv)), x),
+        "PyTorch": functools.partial(conv, x),
+    }
+    for gradients in (False, True):
+        with torch.set_grad_enabled(gradients):
+            times = measure(layers, arguments.seconds / 4)
+        figures = ", ".join(f"{name} {seconds * 1e6:.1f}" for name, seconds in times.items())
+        print(f"microseconds {'with' if gradients else 'without'} autograd: {figures}")
+
+
+def resident_megabytes(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 // 10**6
+
+
+def memory_of(peer: str, name: str) -> str:
+    torch.set_num_threads(1)
+    if peer in ("onnxruntime", "openvino"):
+        importlib.import_module(peer)
+    before = resident_megabytes("VmRSS")
+    with torch.no_grad():
+        work = contender(peer, name, torch.randn(1, 3, 224, 224))
+        for _ in range(3):
+            work()
+    return f"{peer} {resident_megabytes('VmHWM') - before}"
+
+
+def memory(arguments: argparse.Namespace) -> None:
+    print("Peak MB in a process of its own, less what the imports take")
+    for name in arguments.models or MODELS:
+        exported(name, torch.Size([1, 3, 224, 224]))
+        weights = sum(p.nbytes for p in torchvision_model(name).parameters()) // 10**6
+        figures = []
+        for peer in ["Tilefold", *arguments.peers]:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                figures.append(process.submit(memory_of, peer, name).result())
+        print(f"{name:14} weights {weights}, " + ", ".join(figures), flush=True)
+
+
+def main() -> None:
+    jobs = {
+        job.__name__: job for job in (inference, training, families, detector, overhead, memory)
+    }
+    peers = ["channels-last", "onnxruntime", "openvino"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("models", nargs="*")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--batch", type=int)
+    parser.add_argument("--seconds", type=float, default=2, help="for each contender and model")
+    parser.add_argument(
+        "--peers",
+        nargs="+",
+        default=peers,
+        choices=[*peers, "channels-first", "inductor", "backend"],
+    )
+    arguments = parser.parse_args()
+    torch.set_num_threads(arguments.threads)
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    print(*cpu, f"threads {arguments.threads}", f"PyTorch {torch.__version__}", sep=", ")
+    jobs[arguments.job](arguments)
+
+
+if __name__ == "__main__":
+    main()
