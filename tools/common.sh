@@ -86,7 +86,7 @@ need_conda_pytorch() {
   [[ ! -e $pytorch/complete ]] || return 0
   echo "Installing conda-forge's PyTorch in $pytorch" >&2
   need_python_packages py-rattler
-  "$venv/bin/python" "$root/tools/conda_install.py" "$pytorch" 'pytorch-cpu 2.14.*' 'python 3.12.*' pip
+  "$venv/bin/python" "$root/tools/conda_install.py" "$pytorch" 'pytorch-cpu 2.14.*' pip
   touch "$pytorch/complete"
 }
 
