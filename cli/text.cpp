@@ -28,8 +28,11 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 }
 
 bool is_one_of(std::string_view word, std::string_view words) {
-  const std::vector<std::string> list = split(words, ' ');
-  return std::find(list.begin(), list.end(), word) != list.end();
+  for (size_t end = words.find(' '); words.substr(0, end) != word; end = words.find(' ')) {
+    if (end == std::string_view::npos) return false;
+    words.remove_prefix(end + 1);
+  }
+  return true;
 }
 
 std::string lower_case(std::string_view text) {

@@ -116,7 +116,8 @@ static inline tilefold_tensor tilefold_tensor_init(const void* data, int32_t typ
   tensor.type = type;
   tensor.rank = rank;
   tensor.block = layout > TILEFOLD_CHANNELS_LAST ? layout : 1;
-  if (rank <= TILEFOLD_MAX_RANK) { /* A bad rank or shape is reported where the tensor is used. */
+  /* A bad rank or shape is reported where the tensor is used. */
+  if (0 <= rank && rank <= TILEFOLD_MAX_RANK) {
     const int channels_last = layout == TILEFOLD_CHANNELS_LAST && rank > 2 ? 1 : 0;
     const uint64_t block = (uint64_t)tensor.block;
     uint64_t stride = block;

@@ -1,10 +1,12 @@
 // What the system refuses costs a call at most: it leaks nothing, and spoils nothing.
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstring>
 
+#include "tests/api/fixture.hpp"
 #include "tests/host/ledger.hpp"
 #include "tests/host/workloads.hpp"
 
@@ -101,6 +103,46 @@ void refuse_each_in_turn(Requests& requests, double most_attempts) {
 TEST(Refusal, OfAnAllocationCostsOneCall) { refuse_each_in_turn(ledger.objects, 20); }
 
 TEST(Refusal, OfABufferAMappingOrAThreadCostsOneCall) { refuse_each_in_turn(ledger.others, 20); }
+
+void ask_for_too_much() {
+  const auto power = [](int exponent) { return int64_t{1} << exponent; };
+  const float one = 1;
+  for (const Dims& shape :
+       {Dims{1, 1, power(22) + 1}, Dims{1, 1, 256, 256, 256}, Dims{power(24) + 1, 1, 1},
+        Dims{1, power(40), 1}, Dims{power(18), power(18), 1}}) {
+    expect_error("the limits are", [&] { const TrainingConv conv(shape); });
+    expect_error("the limits are", [&] {
+      const Conv conv({&one, shape, std::vector<int64_t>(shape.size())});
+    });
+  }
+  expect_error("the limits are", [&] {
+    const TrainingConv conv({power(20), power(10), 1}, {.groups = power(20)});
+  });
+  expect_error("fewer than 2^50", [&] { const TrainingConv conv({power(32), power(32), 1}); });
+
+  tilefold_conv_options options = tilefold_conv_options_init();
+  options.post_op_count = SIZE_MAX;
+  const std::array<int64_t, 3> ones{1, 1, 1};
+  for (const int32_t rank : {INT32_MIN, 6, INT32_MAX, 3}) {
+    const tilefold_tensor weights = tilefold_tensor_init(&one, TILEFOLD_F32, rank, ones.data(), 0);
+    tilefold_conv* conv = nullptr;
+    expect_error(rank == 3 ? "the limit is 256" : "dimensions",
+                 [&] { detail::check(tilefold_conv_create(&weights, nullptr, &options, &conv)); });
+  }
+}
+
+TEST(Limits, AreRefusedWithoutMuchMemoryOrTime) {
+  const auto under_caps = [] {
+    const rlimit seconds{5, 5};
+    setrlimit(RLIMIT_CPU, &seconds);
+    ledger.others.first_refused = 0;  // No buffer, no mapping and no thread.
+    const int64_t before = ledger.objects.made;
+    ask_for_too_much();
+    _exit(testing::Test::HasFailure() || ledger.objects.made - before > 1000 ? 1 : 0);
+  };
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  EXPECT_EXIT(under_caps(), testing::ExitedWithCode(0), "");
+}
 
 }  // namespace
 }  // namespace tilefold

@@ -133,7 +133,9 @@ class Candidates {
 };
 
 Plan cheapest_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
-  return std::ranges::min(candidate_plans(problem, menu, cpu, workers), {}, &Plan::cycles);
+  const std::vector<Plan> plans = candidate_plans(problem, menu, cpu, workers);
+  if (plans.empty()) throw std::bad_alloc();  // No memory could hold the scratch of any.
+  return std::ranges::min(plans, {}, &Plan::cycles);
 }
 
 int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {

@@ -21,6 +21,13 @@ void validate_weights(const Shape& weights, const Settings& settings) {
     refuse("groups is ", settings.groups, ", but it must divide the weights' ", weights[0],
            settings.transposed ? " input channels" : " output channels");
   }
+  // Plans have tables of taps and of channels, and a layer for training needs no weights to ask.
+  if (weights.elements() >= int64_t{1} << 36 ||
+      weights.elements() / weights[0] / weights[1] > 1 << 22 ||
+      std::max(weights[0], capped_product(weights[1], settings.groups)) > 1 << 24) {
+    refuse("weights have shape ", weights, " and groups is ", settings.groups,
+           ", but the limits are 2^22 taps, 2^24 channels, and fewer than 2^36 weights");
+  }
 }
 
 void validate_axis(const Settings& settings, int axis) {
