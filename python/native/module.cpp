@@ -251,7 +251,7 @@ void bind_blocked(nb::module_& module) {
 
 void bind_torch(nb::module_& module) {
   module.def("attach_host_threads", &HostThreads::attach, "library"_a);
-  module.def("are_entries", &are_entries, "dicts"_a, "keys"_a, "values"_a);
+  module.def("dicts_hold", &dicts_hold, "dicts"_a, "contents"_a);
   nb::class_<Watch>(module, "Watch")
       .def(nb::init<const nb::list&>(), "tensors"_a)
       .def("matches", &Watch::matches, "tensors"_a);

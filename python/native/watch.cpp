@@ -63,11 +63,20 @@ bool Watch::matches(const nb::list& tensors) const {
   return true;
 }
 
-bool are_entries(const nb::list& dicts, const nb::list& keys, const nb::list& values) {
-  for (size_t i = 0; i < dicts.size(); ++i) {
-    if (PyDict_GetItem(dicts[i].ptr(), keys[i].ptr()) != values[i].ptr()) return false;
+bool dicts_hold(const nb::list& dicts, const nb::list& contents) {
+  const Py_ssize_t count = PyList_GET_SIZE(contents.ptr());
+  Py_ssize_t index = 0;
+  const auto is_next = [&](PyObject* object) {
+    return index < count && PyList_GET_ITEM(contents.ptr(), index++) == object;
+  };
+  for (const nb::handle dict : dicts) {
+    if (!is_next(dict.ptr())) return false;
+    PyObject* value = nullptr;
+    for (Py_ssize_t place = 0; PyDict_Next(dict.ptr(), &place, nullptr, &value) != 0;) {
+      if (!is_next(value)) return false;
+    }
   }
-  return true;
+  return index == count;
 }
 
 }  // namespace tilefold::python

@@ -35,7 +35,7 @@ class Watch {
   std::vector<State> states_;
 };
 
-/// Whether each dict still holds that very value under that key.
-bool are_entries(const nb::list& dicts, const nb::list& keys, const nb::list& values);
+/// Whether `contents` still is each dict followed by its very values.
+bool dicts_hold(const nb::list& dicts, const nb::list& contents);
 
 }  // namespace tilefold::python

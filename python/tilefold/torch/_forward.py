@@ -7,37 +7,23 @@ from typing import Any
 
 from torch import Tensor, is_grad_enabled, nn
 
-from .._native import Watch, are_entries
 from ._graph import Untraceable
-from ._host import is_dense, is_plain_execution
+from ._host import is_plain_execution
 from ._packing import Budget
 from ._plan import Plan
+from ._snapshot import Snapshot
 from ._tracing import trace_module
 
+# After these, a module runs its own code until it has stayed the same for one call.
+_MOST_CHANGES_IN_A_ROW = 2
+
 _requires_grad = operator.attrgetter("requires_grad")
-
-
-class Snapshot:
-    """Notices when a module's tensors or submodules are replaced, or a tensor is written."""
-
-    def __init__(self, module: nn.Module) -> None:
-        tables = [t for m in module.modules() for t in (m._parameters, m._buffers, m._modules)]
-        self._tables = [table for table in tables for _ in table]
-        self._keys = [key for table in tables for key in table]
-        self._values = [value for table in tables for value in table.values()]
-        self.tensors = [v for v in self._values if isinstance(v, Tensor) and is_dense(v)]
-        self._watch = Watch(self.tensors)
-
-    def is_current(self) -> bool:
-        return are_entries(self._tables, self._keys, self._values) and self._watch.matches(
-            self.tensors
-        )
 
 
 class Part:
     """A module's plan, or the reason why it has none."""
 
-    def __init__(self, module: nn.Module, budget: Budget) -> None:
+    def __init__(self, module: nn.Module, budget: Budget, is_restless: bool) -> None:
         self.plan: Plan | None = None
         self.reason: str | None = None
         self._signature = inspect.signature(type(module).forward.__get__(module))
@@ -46,7 +32,10 @@ class Part:
         ]
         self.input_count = max(sum(p.default is p.empty for p in named), 1)
         self.snapshot = Snapshot(module)
+        self.is_restless = is_restless
         try:
+            if is_restless:
+                raise Untraceable("it changes between calls")
             self.plan = Plan(trace_module(module, self.input_count), budget)
         except Untraceable as reason:
             self.reason = str(reason)
@@ -72,6 +61,7 @@ class FastForward:
         self._module = module
         self._budget = budget
         self._part: Part | None = None
+        self._changes_in_a_row = 0
         self.refusal: str | None = None  # Why the plan was passed over, the last time that it was.
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -86,8 +76,23 @@ class FastForward:
 
     def part(self) -> Part:
         part = self._part
-        if part is None or (part.plan is not None and not part.snapshot.is_current()):
-            part = self._part = Part(self._module, self._budget)
+        if part is None:
+            return self._new_part()
+        if part.plan is None and not part.is_restless:
+            return part
+        if not part.snapshot.is_current():
+            self._changes_in_a_row += 1
+            return self._new_part()
+        self._changes_in_a_row = 0
+        return self._new_part() if part.is_restless else part
+
+    def _new_part(self) -> Part:
+        is_restless = self._changes_in_a_row > _MOST_CHANGES_IN_A_ROW
+        part = self._part = Part(self._module, self._budget, is_restless)
+        if part.plan is not None:  # What the children packed meanwhile is no longer needed.
+            for forward in filter(None, map(fast_forward, self._module.modules())):
+                if forward is not self:
+                    forward._part = None
         return part
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,6 +107,11 @@ class FastForward:
                 elif not (is_grad_enabled() and _need_gradients(inputs, part.snapshot.tensors)):
                     return part.plan.run(*inputs)
         return type(module).forward(module, *args, **kwargs)
+
+
+def fast_forward(module: nn.Module) -> FastForward | None:
+    forward = vars(module).get("forward")
+    return forward if isinstance(forward, FastForward) else None
 
 
 def _are_plain_tensors(values: tuple[Any, ...]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ._forward import FastForward
+from ._forward import FastForward, fast_forward
 from ._packing import Budget, parse_limit
 from ._report import Entry, Report
 from ._tracing import has_foreign_forward, is_recorded_whole, is_scripted
@@ -48,7 +48,7 @@ def optimize(model: Model, *, max_packed_bytes: int | None = None) -> Model:
 
 def report(model: nn.Module) -> Report:
     """What Tilefold runs of a result of `optimize`, what is left to PyTorch, and why. Print it."""
-    if not isinstance(model, nn.Module) or not any(map(_fast_forward, model.modules())):
+    if not isinstance(model, nn.Module) or not any(map(fast_forward, model.modules())):
         raise ValueError("report: the model is no result of optimize, or has nothing for Tilefold")
     entries: list[Entry] = []
     for path, module, forward in _parts(model):
@@ -89,16 +89,11 @@ def _equip(module: nn.Module, budget: Budget) -> None:
         _equip(child, budget)
 
 
-def _fast_forward(module: nn.Module) -> FastForward | None:
-    forward = vars(module).get("forward")
-    return forward if isinstance(forward, FastForward) else None
-
-
 def _parts(
     module: nn.Module, path: str = ""
 ) -> Iterator[tuple[str, nn.Module, FastForward | None]]:
     """The largest modules that have a plan, and all that are not inside one of those."""
-    forward = _fast_forward(module)
+    forward = fast_forward(module)
     yield path, module, forward
     is_planned = forward is not None and forward.part().plan is not None and not forward.refusal
     if not is_planned and not is_recorded_whole(module):

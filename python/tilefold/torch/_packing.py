@@ -1,13 +1,13 @@
 """Packs layers when they first run, within a model's limit on memory."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import _options
-from ._graph import Node
+from ._graph import Node, map_leaves
 from ._layers import Convolution, Layer, Native
 
 # With the library's copy, the packed weights take up to 4.5 times the model's. A small model gains
@@ -75,14 +75,16 @@ class Packing:
 
 def pack_lazily(layers: Iterable[Layer], budget: Budget) -> dict[Layer, Packing]:
     """A module that is called several times is packed once."""
-    shared: dict[Hashable, Packing] = {}
+    shared: dict[str, Packing] = {}
     return {layer: shared.setdefault(_key(layer), Packing(layer, budget)) for layer in layers}
 
 
-def _key(layer: Layer) -> Hashable:
-    def of_leaf(leaf: Any) -> Hashable:
+def _key(layer: Layer) -> str:
+    def of_leaf(leaf: Any) -> Any:
         if type(leaf) is Node:
             return Node, leaf in layer.calls
         return (Tensor, id(leaf)) if isinstance(leaf, Tensor) else leaf
 
-    return tuple((call.name, *call.kwargs, *map(of_leaf, call.leaves())) for call in layer.calls)
+    return repr(
+        [(call.name, map_leaves(of_leaf, (call.args, call.kwargs))) for call in layer.calls]
+    )

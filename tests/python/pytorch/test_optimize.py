@@ -172,6 +172,10 @@ def test_copies(duplicate):
         lambda model: model[0].weight.data.mul_(2),
         lambda model: model.half().float(),
         lambda model: setattr(model, "9", nn.Identity()),
+        lambda model: model.append(nn.Tanh()),
+        lambda model: setattr(model[2], "alpha", 3),
+        lambda model: model[4].register_forward_hook(lambda module, inputs, y: -y),
+        lambda model: model[8].train(),
         lambda model: model.train(),
     ],
 )
@@ -187,6 +191,17 @@ def test_it_follows_changes_to_itself(change):
             change(each)
             results.append(each(x))
     assert_agree(*results)
+
+
+def test_a_module_that_always_changes_is_not_always_packed():
+    traced = []
+    model = Net(lambda self, x: traced.append(type(x) is not torch.Tensor) or self.a(x) * self.step)
+    model.step, x = 1, torch.randn(1, 8, 5, 5)
+    fast = optimize(model.eval())
+    for step in [1, 2, 3, 4, 5, 6, 6, 6]:
+        fast.step = step
+        assert_agree(fast(x), model.a(x) * step)
+    assert traced == [True] * 3 + [False] * 3 + [True]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3)])
