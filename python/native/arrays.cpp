@@ -65,7 +65,8 @@ std::string fault_of(nb::handle object, const std::optional<Imported>& imported)
 // PyTorch can negate a tensor by a flag, which DLPack drops.
 bool is_negated(nb::handle object) {
   static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  return nb::hasattr(object, is_neg) && nb::cast<bool>(object.attr(is_neg)());
+  const nb::object method = nb::getattr(object, is_neg, nb::none());
+  return !method.is_none() && nb::cast<bool>(method());
 }
 
 // The block is the last axis of the array.
