@@ -1,6 +1,7 @@
 #include "arrays.hpp"
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -226,7 +227,10 @@ Tensor Views::planned_result(Destination destination, const Dims& shape, Layout 
 ConstTensor Views::torch_input(nb::handle tensor, const char* name) {
   const std::optional<Tensor> borrowed = borrow_array(tensor);
   if (borrowed && !is_negated(tensor)) return *borrowed;
-  return input(tensor, name);
+  // Older releases export a stride of 1 for an axis of one element, and so lose its layout.
+  const ConstTensor view = input(tensor, name);
+  return {
+      {view.c_tensor()->data, view.type()}, view.shape(), nb::cast<Axes>(tensor.attr("stride")())};
 }
 
 Output Views::torch_result(nb::handle like, const Dims& shape, const Dims& strides) {

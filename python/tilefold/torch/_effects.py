@@ -11,7 +11,7 @@ from ._operations import ALLOCATING, BINARY_OPERATORS, COMPARISONS, DESCRIBING
 Memory = frozenset[Node | str]
 _INPUTS: Memory = frozenset(["inputs"])  # The caller's tensors may overlap.
 _CONSTANTS: Memory = frozenset(["constants"])
-_ON_NUMBERS_TOO = {*BINARY_OPERATORS, *COMPARISONS, "neg", "getitem", "unpack"}
+_ON_NUMBERS_TOO = {*BINARY_OPERATORS, *COMPARISONS, "neg", "getitem", "unpack", "assert"}
 
 
 class Effects:

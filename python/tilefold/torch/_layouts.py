@@ -33,6 +33,7 @@ def hide_layouts(graph: Graph, layers: list[Layer], effects: Effects) -> None:
             _adapt(call, users, effects)
 
     formats = _formats(graph, layers, effects)
+    _serve_channels_first(graph, layers, users)
     tensors = tuple(node for node in graph.inputs if not effects.is_number(node))
     as_inputs = Node(is_channels_last if len(tensors) == 1 else _are_channels_last, tensors)
     restored = {
@@ -46,6 +47,20 @@ def hide_layouts(graph: Graph, layers: list[Layer], effects: Effects) -> None:
     graph.result = map_leaves(
         lambda leaf: restored.get(leaf, leaf) if type(leaf) is Node else leaf, graph.result
     )
+
+
+def _serve_channels_first(
+    graph: Graph, layers: list[Layer], users: dict[Node, list[Node | None]]
+) -> None:
+    """Where PyTorch would only copy a layer's result to channels-first, the layer writes it so."""
+    for layer in layers:
+        value = layer.calls[-1]
+        copiers = ("contiguous", "instance_norm", *(["group_norm"] if layer.rank == 3 else []))
+        match users[value]:
+            case [Node() as user] if user.name in copiers and "memory_format" not in user.kwargs:
+                first = Node(restore, (value, False))
+                graph.calls.insert(graph.calls.index(value) + 1, first)
+                Graph([], [user], None).replace({value: first})
 
 
 def restore(value: Any, stays_channels_last: bool) -> Any:

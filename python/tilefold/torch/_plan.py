@@ -14,13 +14,14 @@ from ._layers import Layer, Unsupported, recognise
 from ._layouts import hide_layouts, restore
 from ._packing import Budget, pack_lazily
 from ._report import Entry
+from ._tidying import tidy
 
 
 class Plan:
     """Raises Untraceable if the graph cannot be rewritten safely."""
 
     def __init__(self, graph: Graph, budget: Budget) -> None:
-        _drop_idle_dropout(graph)
+        tidy(graph)
         effects = Effects(graph)
         calls = [call for call in graph.calls if not effects.is_number(call)]
         layers: list[Layer] = []
@@ -90,17 +91,6 @@ class Plan:
         chain = Chain({layer: self.packings[layer] for layer in layers}, outputs)
         stays = min(stays_channels_last, key=bool, default=False)
         return Node(chain.run, (stays, *chain.inputs)), outputs
-
-
-def _drop_idle_dropout(graph: Graph) -> None:
-    same: dict[Node, Node] = {}
-    for call in graph.calls:
-        if "dropout" in call.name and call.kwargs.get("training") is False:
-            source = call.args[0]
-            if type(source) is Node:
-                same[call] = same.get(source, source)
-    graph.calls = [call for call in graph.calls if call not in same]
-    graph.replace(same)
 
 
 def _left(call: Node, reason: str | None) -> Entry:

@@ -24,6 +24,7 @@ _CONSTANT_TYPES = (
     *(Tensor, torch.Size, torch.dtype, torch.device, torch.layout, torch.memory_format),
     *(int, float, complex, str, type(None), type(...)),
 )
+_UNKNOWN_TEXT = "(unknown)"
 
 
 class Recorder:
@@ -47,6 +48,8 @@ class Recorder:
         if _modes() != self._modes:
             self.refuse("it switches autograd or autocast on or off")
         name, in_place = identity or identify(function, kwargs)
+        if name == "assert":  # It passes its condition and its message by position.
+            function, args = functools.partial(_assert, args[1]), args[:1]
         node = Node(function, self.unwrap(args), self.unwrap(kwargs), name, in_place, self.module)
         self.calls.append(node)
         symbols = symbols_in((args, kwargs))
@@ -59,6 +62,8 @@ class Recorder:
                 return leaf._node
             if not isinstance(leaf, _CONSTANT_TYPES):
                 self.refuse(f"it passes on or returns a {type(leaf).__name__}")
+            if isinstance(leaf, str) and _UNKNOWN_TEXT in leaf:
+                self.refuse("it makes a string of a value that depends on its input")
             return leaf
 
         return map_leaves(unwrapped, value)
@@ -97,11 +102,15 @@ class Symbol:
                 return (operator.getitem(entries, index) for index in range(count))
         return self._recorder.refuse("it loops over a value that depends on its input")
 
+    def __format__(self, _: str) -> str:
+        """Good enough for the message of an assertion, and refused anywhere else."""
+        return _UNKNOWN_TEXT
+
     def _needs_value(self, *_: object) -> Any:
         return self._recorder.refuse("its Python code needs a size or a value of its input")
 
     __bool__ = __len__ = __contains__ = _needs_value
-    __hash__ = __str__ = __format__ = __reduce_ex__ = _needs_value
+    __hash__ = __str__ = __reduce_ex__ = _needs_value
 
 
 class _Attribute(Symbol):
@@ -129,6 +138,10 @@ def method(name: str) -> Callable[..., Any]:
 
 def symbols_in(value: Any) -> list[Symbol]:
     return [leaf for leaf in leaves(value) if isinstance(leaf, Symbol)]
+
+
+def _assert(message: str, condition: object) -> None:
+    torch._assert(condition, message)
 
 
 def _unpack(value: Any, count: int) -> tuple[Any, ...]:

@@ -123,6 +123,7 @@ def swallowed_branch(self, x):
         lambda self, x: self.a(x) * x.size(1),
         lambda self, x: self.a(x) * self.b(x.mean((2, 3), keepdim=True)).sigmoid(),
         lambda self, x: self.a(x).stride(),
+        lambda self, x: (self.a(x), f"{x.shape}"),
         lambda self, x: self.a(x).as_strided((5,), (3,)),
         lambda self, x: self.a(x) if isinstance(x, torch.Tensor) else x,
         lambda self, x: x if isinstance(x.chunk(2), torch.Tensor) else self.a(x),

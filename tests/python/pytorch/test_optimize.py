@@ -126,6 +126,19 @@ def test_what_is_left(follower, reason):
     assert len(taken(fast)) == 1
 
 
+def test_assertions():
+    def function(self, x):
+        torch._assert(x.shape[0] == 2, f"the batch is {x.shape[0]}")
+        y = self.a(x)
+        torch._assert(y.ndim == 4, f"the rank is {y.ndim}")
+        return self.norm(y)
+
+    fast = check(Net(function))
+    assert taken(fast) == ["conv2d + batch_norm"]
+    with pytest.raises(AssertionError, match="the batch is"):
+        fast(torch.ones(1, 8, 3, 3))
+
+
 def test_values_that_are_not_finite():
     model, x = nn.Sequential(conv(), nn.ReLU(), nn.MaxPool2d(2)).eval(), torch.randn(1, 8, 24, 24)
     x[0, 0, 3, 3], x[0, 1, 15, 15] = torch.nan, torch.inf
