@@ -134,7 +134,7 @@ Blocked Blocked::checked(nb::handle array, std::optional<int64_t> channels) {
   if (!imported) throw nb::type_error(("Blocked: array" + fault_of(array, imported)).c_str());
   const nb::ndarray<nb::ro>& view = imported->array;
   const size_t all = view.ndim() >= 3 ? view.shape(1) * view.shape(view.ndim() - 1) : 0;
-  const Blocked blocked{nb::borrow(array), channels.value_or(all)};
+  Blocked blocked{nb::borrow(array), channels.value_or(all)};
   require_blocks(view, blocked.channels);
   return blocked;
 }

@@ -63,13 +63,8 @@ class Plan:
             }
             steps += [chain_call, *picks.values()]
             results |= picks
-            results |= {
-                user: picks[node]
-                for node in outputs
-                if outputs[node]
-                for user in users[node]
-                if user
-            }
+            for node in filter(outputs.get, outputs):  # Its only user is its `restore`.
+                results |= dict.fromkeys(filter(None, users[node]), picks[node])
         chained = Graph(graph.inputs, [step for step in steps if step not in results], graph.result)
         chained.replace(results)
         return chained

@@ -11,6 +11,7 @@ import functools
 import operator
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -32,7 +33,11 @@ class Recorder:
         self.calls: list[Node] = []
         self.module = ""
         self.refusal: str | None = None  # The traced code may catch the exception.
+        self.symbols: list[weakref.ref[Symbol]] = []
         self._modes = _modes()
+
+    def has_live_symbols(self) -> bool:
+        return any(symbol() is not None for symbol in self.symbols)
 
     def refuse(self, reason: str) -> NoReturn:
         self.refusal = self.refusal or reason
@@ -76,6 +81,7 @@ def _modes() -> tuple[bool, bool]:
 class Symbol:
     def __init__(self, recorder: Recorder, node: Node, is_tensor: bool) -> None:
         vars(self).update(_recorder=recorder, _node=node, _is_tensor=is_tensor)
+        recorder.symbols.append(weakref.ref(self))
 
     @classmethod
     def __torch_function__(

@@ -2,21 +2,18 @@
 
 import copy
 import functools
-import operator
-import random
-from collections import deque
+import gc
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from ._graph import Graph, Node, Untraceable
-from ._operations import identify
-from ._symbols import Recorder, Symbol, symbols_in, truthful_isinstance
+from ._side_effects import CONTAINERS, ConstantFolding, random_state, unchanged_attributes
+from ._symbols import Recorder, Symbol, truthful_isinstance
 
 _BATCH_NORM = nn.modules.batchnorm._BatchNorm
 _INSTANCE_NORM = nn.modules.instancenorm._InstanceNorm
@@ -29,28 +26,32 @@ _WHOLE = (
     nn.RNNBase,
     nn.RNNCellBase,
 )
-_CONTAINERS = (list, dict, set, deque)
 
 
 def trace_function(function: Callable[..., Any], are_tensors: Sequence[bool]) -> Graph:
     """`function` takes the recorder, and then the inputs."""
     inputs = [Node(name="" if is_tensor else "size") for is_tensor in are_tensors]
-    random_state = _random_state()
+    generators = random_state()
     # The contexts also put back the modes of code that is stopped halfway.
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         recorder = Recorder()
         symbols = [Symbol(recorder, *pair) for pair in zip(inputs, are_tensors, strict=True)]
         try:
-            with truthful_isinstance(), _ConstantFolding(recorder):
+            with truthful_isinstance(), ConstantFolding(recorder):
                 result = recorder.unwrap(function(recorder, *symbols))
         except Exception as error:
             summary = str(error).partition("\n")[0][:100]
             reason = f"without real tensors it raises {type(error).__name__}: {summary}"
             raise Untraceable(recorder.refusal or reason) from None
-    if _random_state() != random_state:
+    if random_state() != generators:
         raise Untraceable("it draws random numbers")
     if recorder.refusal:
         raise Untraceable(recorder.refusal)
+    symbols.clear()
+    if recorder.has_live_symbols():
+        gc.collect()
+        if recorder.has_live_symbols():
+            raise Untraceable("it stores a value outside itself")
     return Graph(inputs, recorder.calls, result)
 
 
@@ -65,12 +66,8 @@ def trace_module(module: nn.Module, input_count: int) -> Graph:
     def run(recorder: Recorder, *inputs: Symbol) -> Any:
         doubles: dict[nn.Module, nn.Module] = {}
         double = _double(module, "", recorder, doubles)
-        before = _state(doubles.values())
-        result = double.forward(*inputs)
-        after = _state(doubles.values())
-        if len(before) != len(after) or not all(map(operator.is_, before, after)):
-            recorder.refuse("it changes its own attributes")
-        return result
+        with unchanged_attributes(doubles.values(), recorder):
+            return double.forward(*inputs)
 
     return trace_function(run, [True] * input_count)
 
@@ -83,7 +80,8 @@ def has_foreign_forward(module: nn.Module) -> bool:
     """Whether a call may do something else than the `forward` of its class."""
     own = vars(module).get("forward")
     is_replaced = own is not None and not type(own).__module__.startswith(f"{__package__}.")
-    return is_replaced or is_scripted(module)
+    is_method = inspect.isfunction(inspect.getattr_static(type(module), "forward"))
+    return is_replaced or not is_method or is_scripted(module)
 
 
 def is_recorded_whole(module: nn.Module) -> bool:
@@ -99,7 +97,7 @@ def _double(
         recorder.refuse(f"{path or 'it'} is scripted, or has had its forward replaced")
     double = doubles[module] = object.__new__(type(module))
     for key, value in vars(module).items():
-        vars(double)[key] = copy.copy(value) if isinstance(value, _CONTAINERS) else value
+        vars(double)[key] = copy.copy(value) if isinstance(value, CONTAINERS) else value
     for name, child in module._modules.items():
         if child is not None:
             double._modules[name] = _double(child, f"{path}.{name}".lstrip("."), recorder, doubles)
@@ -132,52 +130,3 @@ def _batch_norm(module: nn.Module, recorder: Recorder, input: Symbol) -> Any:
 def _record_whole(module: nn.Module, recorder: Recorder, *args: Any, **kwargs: Any) -> Symbol:
     name = "instance_norm" if isinstance(module, _INSTANCE_NORM) else type(module).__name__
     return recorder.record(module, args, kwargs, (name, False))
-
-
-def _state(modules: Any) -> list[Any]:
-    """Every attribute, and what those that are containers hold."""
-    state: list[Any] = []
-    for module in modules:
-        for value in vars(module).values():
-            state.append(value)
-            if isinstance(value, _CONTAINERS):
-                state += value.values() if isinstance(value, dict) else value
-    return state
-
-
-class _ConstantFolding(TorchFunctionMode):
-    """Operations on real tensors run once, now, and their results become constants."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        super().__init__()
-        self._recorder = recorder
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        name, in_place = identify(function, kwargs)
-        has_running_mean = (kwargs.get("running_mean"), *args[1:2])[-1] is not None
-        learns = kwargs.get("training" if name == "batch_norm" else "use_input_stats")
-        if name in ("batch_norm", "instance_norm") and learns and has_running_mean:
-            self._recorder.refuse("it updates running statistics")
-        if symbols_in((args, kwargs)):
-            return self._recorder.record(function, args, kwargs)
-        if in_place or name == "set" or kwargs.get("out") is not None:
-            self._recorder.refuse("it writes to a tensor that does not come from its input")
-        if _is_random(name):
-            self._recorder.refuse("it draws random numbers")
-        return function(*args, **kwargs)
-
-
-@functools.cache
-def _is_random(name: str) -> bool:
-    packet = getattr(torch.ops.aten, name, None) if name else None
-    overloads = [getattr(packet, overload) for overload in getattr(packet, "overloads", list)()]
-    return any(torch.Tag.nondeterministic_seeded in overload.tags for overload in overloads)
-
-
-def _random_state() -> tuple[Any, ...]:
-    """Of the generators that are not PyTorch's."""
-    _, key, *rest = np.random.get_state()  # noqa: NPY002
-    return random.getstate(), np.asarray(key).tobytes(), *rest

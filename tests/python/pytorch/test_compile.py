@@ -8,9 +8,10 @@ import weakref
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import tilefold
-from networks import Residual, assert_agree, classifier, operators_of, trained
+from networks import Net, Residual, assert_agree, classifier, operators_of, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
@@ -76,6 +77,19 @@ def test_training(backend):
     assert {"tilefold::convolution_weight_gradients", "tilefold::lrn_gradient"} <= operators_of(
         lambda: gradients(fast, x)
     )
+
+
+def test_a_graph_that_cannot_be_rewritten():
+    def function(self, x):
+        with torch.autocast("cpu", enabled=False), torch.no_grad():
+            self.norm.running_mean.add_(1)
+            return self.norm(checkpoint(self.a, x, use_reentrant=False))
+
+    model, x = trained(Net(function)), torch.randn(2, 8, 5, 5)
+    fast = torch.compile(copy.deepcopy(model), backend="tilefold")
+    with torch.no_grad():
+        for _ in range(3):
+            assert_agree(fast(x), model(x))
 
 
 def test_an_unknown_option():

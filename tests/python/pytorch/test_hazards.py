@@ -1,6 +1,7 @@
 """Code that a careless tracer, fusion or change of layout would get wrong."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -177,11 +178,25 @@ def remembers(self, x):
     return sum(self.history)
 
 
-@pytest.mark.parametrize("function", [counts_in_python, counts_in_a_buffer, remembers])
+def remembers_in_a_helper(self, x):
+    self.helper.sums[0] = self.helper.sums[0] + self.a(x)
+    return self.helper.sums[0]
+
+
+@pytest.mark.parametrize(
+    "function", [counts_in_python, counts_in_a_buffer, remembers, remembers_in_a_helper]
+)
 def test_state(function):
     model = Net(function)
-    model.calls, model.history = 0, []
+    model.calls, model.history, model.helper = 0, [], SimpleNamespace(sums=[0])
     assert taken(check(model))
+
+
+def test_a_value_that_is_stored_elsewhere():
+    kept = {}
+    fast = optimize(Net(lambda self, x: kept.update(y=self.a(x)) or self.b(kept["y"])).eval())
+    fast(x := torch.randn(1, 8, 4, 4))
+    assert_agree(kept["y"], fast.a(x))
 
 
 def test_a_batch_norm_that_still_learns():
@@ -210,7 +225,10 @@ def test_hooks_see_what_they_saw():
 
 
 def test_a_replaced_forward_is_respected():
-    model = nn.Sequential(conv(), conv())
+    class Static(nn.Module):
+        forward = staticmethod(lambda x: x * 2)
+
+    model = nn.Sequential(conv(), conv(), Static())
     model[0].forward = torch.neg
     assert taken(check(model)) == ["conv2d"]
 
