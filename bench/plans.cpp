@@ -64,14 +64,15 @@ struct Contender {
 template <class AnyPlan, class MakeRun>
 std::vector<Contender> shortlist(std::vector<AnyPlan> plans, const AnyPlan& chosen,
                                  const Problem& problem, const MakeRun& make_run) {
-  constexpr int kMostOfAKind = 10;
+  constexpr int kMostOfAKind = 5;
   const inspect::Candidate choice = describe(chosen, problem, host_cpu());
   std::vector<Contender> contenders{{choice, make_run(chosen)}};
   std::map<std::string, int> counts;
   std::ranges::stable_sort(plans, {}, &AnyPlan::cycles);
   for (const AnyPlan& plan : plans) {
     const inspect::Candidate other = describe(plan, problem, host_cpu());
-    if (plan.cycles > 1.35 * chosen.cycles || ++counts[other.name] > kMostOfAKind) continue;
+    const int rank = ++counts[other.name];
+    if (plan.cycles > (rank == 1 ? 1.7 : 1.3) * chosen.cycles || rank > kMostOfAKind) continue;
     if (other.name != choice.name || other.details != choice.details) {
       contenders.push_back({other, make_run(plan)});
     }
@@ -90,18 +91,19 @@ std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& 
   totals.setup_ms.push_back(milliseconds([&] { layer->scratch_bytes(call); }));
 
   // All tiles, so that the layer's choice of two is judged too.
-  Menu menu = layer->menu();
+  Menu menu = layer->menu(planned);
   if (!menu.tiles.empty()) menu.tiles = accurate_tiles(planned);
-  return shortlist(
-      candidate_plans(planned, menu, host_cpu(), workers),
-      choose_plan(planned, layer->menu(), host_cpu(), workers), planned, [&](const Plan& plan) {
-        const std::shared_ptr<Driver> driver = Driver::make(planned, plan, host_cpu());
-        return [layer, driver, plan, own = call](const cli::Activations& memory) mutable {
-          own.input.data = reinterpret_cast<float*>(memory.input);
-          own.output.data = reinterpret_cast<float*>(memory.output);
-          layer->run_with(*driver, plan, own);
-        };
-      });
+  return shortlist(candidate_plans(planned, menu, host_cpu(), workers),
+                   choose_plan(planned, layer->menu(planned), host_cpu(), workers), planned,
+                   [&](const Plan& plan) {
+                     const std::shared_ptr<Driver> driver = Driver::make(planned, plan, host_cpu());
+                     return
+                         [layer, driver, plan, own = call](const cli::Activations& memory) mutable {
+                           own.input.data = reinterpret_cast<float*>(memory.input);
+                           own.output.data = reinterpret_cast<float*>(memory.output);
+                           layer->run_with(*driver, plan, own);
+                         };
+                   });
 }
 
 std::vector<Contender> training_plans(const cli::Problem& problem, const Settings& settings,
@@ -153,10 +155,11 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
       cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});
 
   fmt::print("{}\n", problem.text());
-  double best_ms = cli::median(samples[0][0]);
+  // Rivals differ by less than a noisy machine does, so each is judged by its best run.
+  double best_ms = std::ranges::min(samples[0][0]);
   totals.chosen_ms += best_ms * double(problem.repeats);
   for (size_t i = 0; i < contenders.size(); ++i) {
-    const double ms = cli::median(samples[i][0]);
+    const double ms = std::ranges::min(samples[i][0]);
     const inspect::Candidate& plan = contenders[i].description;
     fmt::print("{} {:8.3f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', ms,
                plan.cycles / ms / 1e6, plan.name, plan.details);

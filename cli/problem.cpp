@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <optional>
 
 #include "cli/number_type.hpp"
@@ -54,10 +55,12 @@ std::optional<Format> weights_format(const ConvShape& shape, int32_t type, const
 }
 
 bool winograd_applies(const ConvShape& shape) {
-  return shape.groups == 1 && shape.axes.size() == 2 &&
-         std::all_of(shape.axes.begin(), shape.axes.end(), [](const ConvAxis& axis) {
-           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-         });
+  const auto has_gaps = [](const ConvAxis& axis) {
+    return axis.kernel < axis.stride || std::gcd(axis.stride, axis.dilation) > 1;
+  };
+  return std::ranges::none_of(shape.axes, has_gaps) &&
+         std::ranges::any_of(shape.axes,
+                             [](const ConvAxis& axis) { return axis.kernel > axis.stride; });
 }
 
 bool is_float(const Format& format) { return !number_type(format.type).is_integer(); }
@@ -208,7 +211,7 @@ class ProblemMaker {
     const std::vector<int32_t> type = types(3, "one type, or three as src:wei:dst");
     const ConvShape given = conv_shape(descriptor_, driver_ == "deconv");
     lack_if(problem.algorithm == TILEFOLD_ALGORITHM_WINOGRAD && !winograd_applies(given),
-            "Winograd needs 2-D, 3x3, stride 1, no dilation and one group");
+            "Winograd needs windows that overlap, and no stride that skips inputs");
     read_shape(given);
 
     const ConvShape& shape = problem.shape;

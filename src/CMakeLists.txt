@@ -36,6 +36,7 @@ add_library(tilefold_objects OBJECT
   kernels/math.cpp
   kernels/matrix_backlog.cpp
   kernels/matrix_gemm.cpp
+  kernels/multiplier.cpp
   kernels/pool.cpp
   kernels/reduce.cpp
   kernels/row_sum.cpp
@@ -87,6 +88,8 @@ add_library(tilefold_objects OBJECT
   ops/conv/winograd/input.cpp
   ops/conv/winograd/multiply.cpp
   ops/conv/winograd/output.cpp
+  ops/conv/winograd/terms.cpp
+  ops/conv/winograd/tile.cpp
   ops/conv/winograd/weights.cpp
   ops/pool/blocking.cpp
   ops/pool/driver.cpp

@@ -11,12 +11,17 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// F(outputs, taps). In the weight gradient, the tile takes the place of the taps.
-std::string name_of(Tile tile, bool of_gradient = false) {
-  const auto axis = [&](int size) {
-    return of_gradient ? concat("F(3,", size, ")") : concat("F(", size, ",3)");
-  };
-  return tile.height == tile.width ? axis(tile.width) : axis(tile.height) + "x" + axis(tile.width);
+// F(outputs, taps) for each axis, or for all. In the weight gradient, the two change places.
+std::string name_of(const Tile& tile, const Problem& problem, bool of_gradient = false) {
+  std::vector<std::string> axes;
+  for (int i = 0; i < kAxes; ++i) {
+    if (axes.empty() && problem.axes[i].taps == 1 && i < kWidth) continue;
+    axes.push_back(of_gradient ? concat("F(", tile.taps[i], ",", tile.outputs[i], ")")
+                               : concat("F(", tile.outputs[i], ",", tile.taps[i], ")"));
+  }
+  if (std::ranges::count(axes, axes[0]) == std::ssize(axes)) return axes[0];
+  return std::accumulate(axes.begin() + 1, axes.end(), axes[0],
+                         [](const auto& left, const auto& right) { return left + "x" + right; });
 }
 
 std::string name_of(const Panels& panels) {
@@ -43,8 +48,11 @@ std::string blocks_of(const Point& block) {
   return concat("blocks of ", text, " pixels");
 }
 
-std::string tiles_of(const Problem& problem, Tile tile, int64_t block) {
-  return concat(Tiling(problem, tile).count(), " tiles in blocks of ", block);
+std::string tiles_of(const Problem& problem, const Tile& tile, int64_t block) {
+  const Terms terms(problem, tile);
+  return concat(Tiling(problem, tile).count(), " tiles in blocks of ", block,
+                terms.phases() > 1 ? concat(" in each of ", terms.phases(), " phases") : "",
+                terms.count() > 1 ? concat(", ", terms.count(), " terms") : "");
 }
 
 std::string details_of(const DirectPlan& plan, const Problem& problem, const Panels& panels) {
@@ -106,7 +114,7 @@ inspect::Explanation of_empty_batch() {
 inspect::Candidate describe(const Plan& plan, const Problem& problem, const Cpu& cpu) {
   const Panels panels(problem, cpu.target);
   if (const WinogradPlan* winograd = plan.winograd()) {
-    return {concat("winograd ", name_of(winograd->tile), name_of(winograd->schedule)),
+    return {concat("winograd ", name_of(winograd->tile, problem), name_of(winograd->schedule)),
             concat(tiles_of(problem, winograd->tile, winograd->block),
                    winograd->streams_weights()
                        ? concat(", weights transformed ", winograd->depth, " inputs at a time")
@@ -126,11 +134,12 @@ inspect::Candidate describe(const GradientPlan& plan, const Problem& problem, co
   const std::string tasks =
       concat(", ", counted(order.slices, "slice"), ", tasks of ", counted(plan.inputs, "input"),
              " and ", counted(plan.panels, "panel"), sharing_of(panels, plan.workers));
-  if (!order.tile)
+  if (!order.tile) {
     return {name_of(order.in_pairs ? paired_panels(panels, PairSteps(order.block), cpu.target)
                                    : panels),
             blocks_of(order.block) + tasks, plan.cycles};
-  return {concat("winograd ", name_of(*order.tile, true), name_of(order.schedule)),
+  }
+  return {concat("winograd ", name_of(*order.tile, problem, true), name_of(order.schedule)),
           tiles_of(problem, *order.tile, order.tiles) + tasks, plan.cycles};
 }
 
@@ -138,12 +147,13 @@ inspect::Explanation explain(const Layer& layer, const Call& call) {
   const Problem problem = layer.problem_of(call);
   if (call.input.shape[0] == 0) return of_empty_batch();
   const Cpu& cpu = layer.cpu();
-  const Menu menu = layer.menu();
+  const Menu menu = layer.menu(problem);
   const int workers = call.resources.executor.workers;
   std::optional<std::string> why_direct;
   if (menu.tiles.empty()) {
-    why_direct =
-        layer.reason_to_stay_direct().value_or("No transformed weights fit in max_packed_bytes.");
+    why_direct = layer.reason_to_stay_direct().value_or(
+        layer.has_tiles() ? "The image is too small for the layer's tiles."
+                          : "No transformed weights fit in max_packed_bytes.");
   }
   const Plan plan = choose_plan(problem, menu, cpu, workers);
   inspect::Explanation explanation =
@@ -151,12 +161,12 @@ inspect::Explanation explain(const Layer& layer, const Call& call) {
   explanation.scratch_bytes = layer.scratch_bytes(call);
   if (const WinogradPlan* winograd = plan.winograd()) {
     explanation.packed_bytes =
-        transformed_weight_bytes(Panels(problem, cpu.target), winograd->tile);
+        transformed_weight_bytes(Panels(problem, cpu.target), {problem, winograd->tile});
   }
   if (!menu.tiles.empty()) {
     explanation.reason +=
-        concat(" The layer may keep weights for ", name_of(menu.tiles.front()),
-               menu.tiles.size() > 1 ? " and " + name_of(menu.tiles.back()) : "", ".");
+        concat(" The layer may keep weights for ", name_of(menu.tiles.front(), problem),
+               menu.tiles.size() > 1 ? " and " + name_of(menu.tiles.back(), problem) : "", ".");
   }
   return explanation;
 }

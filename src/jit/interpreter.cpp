@@ -12,7 +12,7 @@ namespace tilefold::impl::jit {
 namespace {
 
 constexpr int kRegisters = 32;
-constexpr int64_t kMaxLocalBytes = 32 << 10;
+constexpr int64_t kMaxLocalBytes = 48 << 10;
 
 Bank bank_of_result(Op op) { return op <= Op::non_finite ? Bank::integer : Bank::vector; }
 

@@ -48,6 +48,7 @@ Int locate(Builder& k, const Epilogue& epilogue, int index, const TilePlace& pla
     if (!coordinate || stride == 0) return;
     k.advance(origin, k.scaled(*coordinate, stride * size_of(tensor.type)));
   };
+  move(place.slice, tensor.slice);
   move(place.row, tensor.row);
   move(place.column, tensor.column);
   move(place.channel, tensor.channel);
@@ -161,9 +162,10 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
       for (int channel = 0; channel < shape.channels; channel += k.lanes()) {
         pixel.push_back(k.load(parked + channel * kFloatBytes));
       }
-      finish_in_registers(k, epilogue, {1, 1, shape.channels},
-                          {place.tensors_field, row, column, place.channel, place.first_channel},
-                          pixel);
+      finish_in_registers(
+          k, epilogue, {1, 1, shape.channels},
+          {place.tensors_field, row, column, place.channel, place.slice, place.first_channel},
+          pixel);
       k.advance(parked, std::ssize(pixel) * k.vector_bytes());
       k.advance(column, 1);
     });
@@ -198,14 +200,15 @@ std::vector<Vec> load_tile(Builder& k, const Epilogue& epilogue, const TileShape
 }
 
 void prefetch_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
-                   const TilePlace& place) {
+                   const TilePlace& place, int64_t columns_ahead) {
   for (int index = 0; index < std::ssize(epilogue.tensors); ++index) {
     const Epilogue::Access& tensor = epilogue.tensors[index];
     if (tensor.channel == 0 || tensor.column == 0) continue;
     const Int origin = locate(k, epilogue, index, place);
+    const int64_t ahead = columns_ahead * tensor.column * size_of(tensor.type);
     for (const Cell& cell :
          cells_of(shape, place, static_cast<int>(kLineBytes / size_of(tensor.type)))) {
-      k.prefetch_l2(origin + cell.bytes_into(tensor));
+      k.prefetch_l2(origin + (cell.bytes_into(tensor) + ahead));
     }
   }
 }

@@ -18,6 +18,7 @@ struct Epilogue {
     int64_t column = 0;
     int64_t channel = 1;
     Type type = Type::f32;
+    int64_t slice = 0;
   };
 
   std::vector<PostOp> post_ops;
@@ -41,6 +42,7 @@ struct TilePlace {
   std::optional<jit::Int> row{};
   std::optional<jit::Int> column{};
   std::optional<jit::Int> channel{};
+  std::optional<jit::Int> slice{};
   int first_channel = 0;  // Added to `channel`.
 };
 
@@ -55,8 +57,8 @@ void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& sha
 std::vector<jit::Vec> load_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                                 const TilePlace& place);
 
-// Asks for the lines that finish_tile will touch.
+// Asks for the lines that finish_tile would touch, so many columns further on.
 void prefetch_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
-                   const TilePlace& place);
+                   const TilePlace& place, int64_t columns_ahead);
 
 }  // namespace tilefold::impl

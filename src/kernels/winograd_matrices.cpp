@@ -1,6 +1,7 @@
 #include "kernels/winograd_matrices.hpp"
 
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <stdexcept>
 
@@ -16,6 +17,7 @@ using Row = std::vector<Rational>;
 Row interpolation_points(int inputs, bool whole) {
   switch (inputs) {
     case 4: return {0, 1, -1};
+    case 5: return {{3, 8}, {-3, 8}, {5, 4}, {-5, 4}};
     case 6: return whole ? Row{0, 1, -1, 2, -2} : Row{0, {5, 8}, {-5, 8}, {3, 2}, {-3, 2}};
     case 8: return {0, 1, -1, 2, -2, {1, 2}, {-1, 2}};
     default: throw std::logic_error("no interpolation points for a Winograd tile of this size");
@@ -104,6 +106,7 @@ Matrix transposed(const Matrix& matrix) {
 
 // Toom-Cook multiplication, transposed: evaluate at the points, and interpolate by Lagrange.
 WinogradMatrices winograd_matrices(int outputs, int taps, bool whole) {
+  if (outputs == 1 && taps == 1) return {{{1}}, {{1}}, {{1}}};
   const Row points = interpolation_points(outputs + taps - 1, whole);
   WinogradMatrices matrices{{}, {}, Matrix(outputs)};
   for (size_t j = 0; j <= points.size(); ++j) {
@@ -121,6 +124,21 @@ WinogradMatrices winograd_matrices(int outputs, int taps, bool whole) {
   }
   if (whole) make_whole(matrices);
   return matrices;
+}
+
+// Each position's rounding error is in proportion to its products, and they are independent.
+double rounding_gain(const WinogradMatrices& matrices) {
+  const auto squares = [](const Row& row) {
+    double sum = 0;
+    for (const Rational& entry : row) sum += std::pow(entry.to_float(), 2);
+    return sum;
+  };
+  const Matrix columns = transposed(matrices.output);
+  double variance = 0;
+  for (size_t j = 0; j < columns.size(); ++j) {
+    variance += squares(matrices.input[j]) * squares(matrices.weights[j]) * squares(columns[j]);
+  }
+  return std::sqrt(variance / double(columns[0].size() * matrices.weights[0].size()));
 }
 
 }  // namespace tilefold::impl

@@ -38,8 +38,11 @@ struct WinogradMatrices {
   int64_t scale = 1;  // They give y times this.
 };
 
-// m + r - 1 must be 4, 6 or 8. `whole` matrices, for 4 or 6 with r = 3, hold only integers, so
-// small that both axes together take 8-bit inputs and weights to 16 bits.
+// m + r - 1 must be 1, 4, 5, 6 or 8. `whole` matrices, for 4 or 6 with r = 3, hold only integers,
+// so small that both axes together take 8-bit inputs and weights to 16 bits.
 WinogradMatrices winograd_matrices(int outputs, int taps, bool whole = false);
+
+// How many times larger they make the error of a sum in the transformed domain.
+double rounding_gain(const WinogradMatrices& matrices);
 
 }  // namespace tilefold::impl

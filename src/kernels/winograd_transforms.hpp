@@ -1,5 +1,5 @@
-// Winograd's transforms of one tile, V X H^T for a vertical and a horizontal matrix, with channels
-// in the lanes. Transformed data has one plane for each position in the tile, row by row.
+// Winograd's transforms of one tile, by a matrix along each of three axes, with channels in the
+// lanes. Transformed data has one plane for each position in the tile, in row-major order.
 #pragma once
 
 #include "jit/kernel.hpp"
@@ -8,11 +8,11 @@
 
 namespace tilefold::impl {
 
-constexpr int kMaxTilePositions = 64;
+using Matrices = std::array<Matrix, 3>;  // Depth, height and width.
 
 struct ForwardArguments {
-  // A pointer for each pixel, column by column. Padding points to zeros, so no tile is a special
-  // case and no stride is built into the kernel.
+  // A pointer for each pixel, in the order [width][depth][height]. Padding points to zeros, so no
+  // tile is a special case and no stride is built into the kernel.
   const void* const* pixels;
   void* planes;                       // Written in whole vectors.
   const void* zero_points = nullptr;  // A pixel of them.
@@ -21,13 +21,13 @@ struct ForwardArguments {
 using ForwardTransform = jit::Kernel<ForwardArguments>;
 
 struct TransformShape {
-  Matrix vertical;
-  Matrix horizontal;
+  Matrices matrices;
   int64_t plane_stride = 0;  // In floats.
   int64_t next_tile = 0;     // It prefetches this many elements past each load.
   bool adds_pixels = false;  // Into one more plane, after the others.
   Type type = Type::f32;     // Of what it reads. Integers give planes of s16.
   bool has_zero_points = false;
+  int64_t scale = 1;  // That an inverse transform of integers divides out.
 
   Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }
 };
@@ -43,15 +43,19 @@ struct PlaneArguments {
 
 using PlaneTransform = jit::Kernel<PlaneArguments>;
 
-// From planes that are `from_stride` floats apart, row by row, to others. `floats` is whole
-// vectors. It takes weights to their transformed form, and the gradient of that back to theirs.
+using PlaneStrides = std::array<int64_t, 3>;  // In floats.
+
+// From planes of `floats`, which are whole vectors, to others. It takes weights to their
+// transformed form, and the gradient of that back to theirs.
 PlaneTransform generate_plane_transform(const Target& target, const TransformShape& shape,
-                                        int64_t from_stride, int64_t floats);
+                                        const PlaneStrides& from, const PlaneStrides& to,
+                                        int64_t floats);
 
 struct InverseArguments {
   const float* planes;
   void* const* tensors;  // The epilogue's.
-  int64_t rows;          // Fewer than the tile has, at the image's lower edge.
+  int64_t slices;        // Fewer than the tile has, at the image's edges.
+  int64_t rows;
 
   // Set to other than 0, with nothing written, if a sum is not finite or is so large that the
   // transform might overflow. The test comes before the post-ops, some of which hide an infinity.
@@ -61,10 +65,8 @@ struct InverseArguments {
 using InverseTransform = jit::Kernel<InverseArguments>;
 
 // Gives the first `columns` of each row to the epilogue. `channels` is a few vectors at most.
-// Integer sums may wrap around, if the results times the even part of the matrices' scales do not.
-InverseTransform generate_inverse_transform(const Target& target, const WinogradMatrices& down,
-                                            const WinogradMatrices& across, int channels,
-                                            int64_t plane_stride, int columns,
-                                            const Epilogue& epilogue);
+// Integer sums may wrap around, if the results times the even part of the scale do not.
+InverseTransform generate_inverse_transform(const Target& target, const TransformShape& shape,
+                                            int channels, int columns, const Epilogue& epilogue);
 
 }  // namespace tilefold::impl

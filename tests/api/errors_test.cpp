@@ -17,9 +17,10 @@ TEST(Errors, InOptions) {
       {"groups is 3, but it must divide the weights' 40", {.groups = 3}},
       {"groups is 0", {.groups = 0}},
       {"algorithm is 9", {.algorithm = static_cast<Algorithm>(9)}},
-      {"needs stride 1, but stride is (2, 2)", {.stride = 2, .algorithm = winograd}},
-      {"needs dilation 1", {.dilation = 2, .algorithm = winograd}},
-      {"needs one group", {.groups = 2, .algorithm = winograd}},
+      {"as long as its stride, but on spatial axis 0 they are 3 and 4",
+       {.stride = 4, .algorithm = winograd}},
+      {"no common factor", {.stride = 2, .dilation = 2, .algorithm = winograd}},
+      {"needs windows that overlap", {.stride = 3, .algorithm = winograd}},
       {"max_packed_bytes is 10", {.algorithm = winograd, .max_packed_bytes = 10}},
       {"post-op 1 has the unknown kind 40", {.post_ops = {PostOp::abs(), {40}}}},
       {"post-op 0 has a parameter that is NaN", {.post_ops = {PostOp::relu(std::nanf(""))}}},
@@ -39,9 +40,6 @@ TEST(Errors, InWeights) {
   expect_error("data is NULL", [&] { const Conv conv({nullptr, {1, 1, 3}}); });
   expect_error("bias has shape (3)", [&] {
     const Conv conv({w.data(), {2, 1, 3}}, ConstTensor(w.data(), {3}));
-  });
-  expect_error("the kernel is 5x5", [&] {
-    const Conv conv({w.data(), {2, 1, 5, 5}}, {.algorithm = Algorithm::winograd});
   });
 }
 

@@ -99,8 +99,9 @@ TEST(Layer, ObeysTheLimitOnPackedBytes) {
     return inspect::explain(conv.c_conv(), image.c_tensor(), image.c_tensor(), nullptr)
         .packed_bytes;
   };
-  // F(2,3) has 16 planes, each with a cache line for every panel beside its weights.
-  constexpr size_t kWeights = sizeof(float) * 16 * 64 * 64;
+  // F(2,3) along the width has 4 planes of 3 terms, each with a cache line for every panel beside
+  // its weights.
+  constexpr size_t kWeights = sizeof(float) * 12 * 64 * 64;
   const size_t smallest = packed_bytes(kWeights + kWeights / 50);
   EXPECT_GT(smallest, kWeights);
   EXPECT_GT(packed_bytes(SIZE_MAX), smallest);

@@ -65,7 +65,7 @@ TEST(Command, SkippedProblemsAreCounted) {
   EXPECT_THAT(outcome.results, HasSubstr("1 passed, 0 failed, 2 skipped"));
   EXPECT_THAT(outcome.results, HasSubstr("2 skipped: the type f64"));
   EXPECT_EQ(run("bench --dt=f64 ic1oc1iw1kw1").status, 1);
-  EXPECT_EQ(run("check --alg=wino ic1oc1ih5kh5").status, 1);
+  EXPECT_EQ(run("check --alg=wino ic1oc1ih5kh1").status, 1);
 }
 
 TEST(Command, ProgressGoesOnlyToATerminal) {

@@ -7,6 +7,7 @@
 
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "tests/support/training_case.hpp"
 
@@ -23,27 +24,52 @@ double relative_l2(const std::vector<double>& results, const std::vector<double>
   return error / norm;
 }
 
-// On normally distributed data, and up to the longest sums that each tile is allowed.
+std::string name_of(const conv::Tile& tile) {
+  std::string name;
+  for (int i = conv::kDepth; i < conv::kAxes; ++i) {
+    if (tile.taps[i] > 1) name += concat("F(", tile.outputs[i], ",", tile.taps[i], ")");
+  }
+  return name.empty() ? "direct" : name;
+}
+
+// One tile's worth of outputs, or a few.
+CaseSpec spec_of(const std::vector<cli::ConvAxis>& kernel, int64_t inputs, const conv::Tile& tile) {
+  CaseSpec spec{{1, 1, inputs, 2, kernel}};
+  for (size_t i = 0; i < kernel.size(); ++i) {
+    cli::ConvAxis& axis = spec.shape.axes[i];
+    axis.output = tile.outputs[conv::kAxes - kernel.size() + i] * (kernel.size() == 1   ? 8
+                                                                   : kernel.size() == 2 ? 2
+                                                                                        : 1);
+    axis.input = (axis.output - 1) * axis.stride + axis.kernel;
+  }
+  return spec;
+}
+
+// On normally distributed data, at the longest sum that each tile is allowed, or else a long one.
 TEST(Accuracy, EveryTileStaysWithinTheBound) {
+  const auto cube = [](size_t rank, int64_t kernel, int64_t stride) {
+    return std::vector(rank, cli::ConvAxis{.kernel = kernel, .stride = stride});
+  };
   std::mt19937 engine(1);
   std::normal_distribution<float> normal;
-  for (const int64_t inputs : {256, 512, 2048, 8192, 24576}) {
-    const Case data(spec_3x3(1, inputs, 3, inputs > 2048 ? 4 : 12));
-    for (const cli::View& view : {data.input(), data.weights()}) {
-      cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] = normal(engine); });
-    }
-    const std::vector<double> exact = data.exact_outputs();
-    const auto layer = data.make_layer(host_cpu(), true);
-    const auto relative_error = [&](const conv::Plan& plan) {
-      return relative_l2(data.run(*layer, plan), exact);
-    };
-    std::cout << inputs << " channels: direct " << relative_error({conv::DirectPlan{}});
-    for (const conv::Tile tile : conv::accurate_tiles(layer->problem_of(data.call(1)))) {
-      const double error = relative_error({conv::WinogradPlan{tile}});
+  for (const auto& kernel : {cube(2, 3, 1), cube(3, 3, 1), cube(2, 5, 1), cube(2, 7, 2),
+                             cube(3, 3, 2), cube(1, 11, 1)}) {
+    const Case sample(spec_of(kernel, 1, {}));
+    const conv::Problem problem = sample.make_layer(host_cpu(), true)->problem_of(sample.call(1));
+    for (const conv::Tile& tile : conv::tiles_for(problem)) {
+      const int64_t additions = std::min<int64_t>(conv::most_additions(tile), 4096);
+      const Case data(spec_of(kernel, additions / conv::Terms(problem, tile).count(), tile));
+      for (const cli::View& view : {data.input(), data.weights()}) {
+        cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] = normal(engine); });
+      }
+      const double error =
+          relative_l2(data.run(*data.make_layer(host_cpu(), true), {conv::WinogradPlan{tile}}),
+                      data.exact_outputs());
       EXPECT_LT(error, 2e-5);
-      std::cout << ", " << tile.height << "x" << tile.width << " " << error;
+      std::cout << kernel.size() << "-D, " << kernel[0].kernel << " taps at stride "
+                << kernel[0].stride << ", " << name_of(tile) << ": " << error << " after "
+                << additions << " of at most " << conv::most_additions(tile) << " additions\n";
     }
-    std::cout << '\n';
   }
 }
 
@@ -70,21 +96,20 @@ TEST(Accuracy, EveryWeightGradientStaysWithinTheBound) {
   const std::vector<double> exact = data.exact_results();
 
   const conv::GradientProblem problem = data.layer().gradient_problem_of(data.call(1));
-  std::map<int, conv::GradientPlan> worst;
+  std::map<conv::Tile, conv::GradientPlan> worst;
   for (const conv::GradientPlan& plan :
        conv::candidate_gradient_plans(problem, data.layer().menu(problem), host_cpu(), 1)) {
     const conv::Tile tile = plan.order.tile.value_or(conv::Tile{});
-    conv::GradientPlan& known =
-        worst.try_emplace(10 * tile.height + tile.width, plan).first->second;
+    conv::GradientPlan& known = worst.try_emplace(tile, plan).first->second;
     if (additions(plan.order, problem) > additions(known.order, problem)) known = plan;
   }
-  EXPECT_EQ(worst.size(), 6U);
+  EXPECT_EQ(worst.size(), 1 + conv::tiles_for(problem).size());
   for (const auto& [tile, plan] : worst) {
     const double error =
         relative_l2(data.run(*conv::make_gradient_driver(problem, plan, host_cpu()), 1), exact);
     EXPECT_LT(error, 2e-5);
-    std::cout << "tile " << tile << ", " << additions(plan.order, problem)
-              << " additions: " << error << '\n';
+    std::cout << name_of(tile) << ", " << additions(plan.order, problem) << " additions: " << error
+              << '\n';
   }
 }
 

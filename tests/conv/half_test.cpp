@@ -71,7 +71,8 @@ TEST_P(Halves, NewWeightsReplaceEveryForm) {
     before.run(*layer, 1);
     const Case after(spec);
     after.set_weights_of(*layer, static_cast<int>(draw(1, 3)));
-    return after.fault(after.run(*layer, 1), !layer->menu().tiles.empty());
+    return after.fault(after.run(*layer, 1),
+                       !layer->menu(layer->problem_of(after.call(1))).tiles.empty());
   });
 }
 

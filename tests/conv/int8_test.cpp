@@ -153,7 +153,7 @@ TEST_P(Int8, WinogradsTransformsFitSixteenBits) {
     cli::for_each_index(x.shape, [&](const cli::Index& i) { x[i] = is_low(i) ? 0 : 255; });
     cli::for_each_index(w.shape, [&](const cli::Index& i) { w[i] = is_low(i) ? -128 : 127; });
     extreme.set_weights_of(*layer, 1);
-    for (const conv::Tile tile : {conv::Tile{2, 2}, {2, 4}, {4, 4}}) {
+    for (const conv::Tile& tile : {tile_3x3(2, 2), tile_3x3(2, 4), tile_3x3(4, 4)}) {
       EXPECT_EQ(extreme.fault(extreme.run(*layer, {conv::WinogradPlan{tile}}), true), "");
     }
   }
@@ -175,7 +175,8 @@ Case largest_sums(int64_t channels, int64_t magnitudes) {
 }
 
 TEST_P(Int8, EachTileIsExactUpToItsLimitAndUnusedBeyond) {
-  for (const auto& [tile, bits] : {std::pair{conv::Tile{4, 4}, 25}, {{2, 4}, 27}, {{2, 2}, 29}}) {
+  for (const auto& [tile, bits] :
+       {std::pair{tile_3x3(4, 4), 25}, {tile_3x3(2, 4), 27}, {tile_3x3(2, 2), 29}}) {
     const int64_t most = (int64_t{1} << bits) / 255;
     const int64_t channels = most / 127 / 9 + 1;
     const Case under = largest_sums(channels, most);

@@ -10,14 +10,9 @@ namespace {
 
 using NonFinite = BackendTest;
 
-conv::Plan draw_winograd_plan() {
-  const int size = draw_from({2, 4, 6});
-  return {conv::WinogradPlan{
-      {size, size}, draw_from({conv::Schedule::fused, conv::Schedule::staged}), draw(1, 9)}};
-}
-
 conv::Plan chosen_plan(const conv::Layer& layer, const Case& data) {
-  return conv::choose_plan(layer.problem_of(data.call(1)), layer.menu(), layer.cpu(), 1);
+  const conv::Problem problem = layer.problem_of(data.call(1));
+  return conv::choose_plan(problem, layer.menu(problem), layer.cpu(), 1);
 }
 
 TEST_P(NonFinite, InputsAndWeightsUnderDirect) {
@@ -40,7 +35,7 @@ TEST_P(NonFinite, InputsUnderWinograd) {
     if (one_in(2)) spec.post_ops = {{PostOpKind::clip, -9, 9}, {PostOpKind::sum, 1}};
     const Case data(spec);
     for (int64_t left = draw(1, 3); left > 0; --left) plant_non_finite(data.input());
-    return data.fault(data.run(*data.make_layer({GetParam()}, true), draw_winograd_plan()), true);
+    return data.fault_of_plans({GetParam()}, true, 1);
   });
 }
 
@@ -49,7 +44,7 @@ TEST_P(NonFinite, AValueThatWouldOverflowInTheTransformDoesNot) {
   data.input()[{0, 1, 4, 4}] = 0x1p125F;
   const auto layer = data.make_layer({GetParam()});
   const std::vector<double> direct = data.run(*layer, {conv::DirectPlan{}});
-  for (const conv::Tile tile : {conv::Tile{2, 2}, {4, 4}, {6, 6}}) {
+  for (const conv::Tile& tile : {tile_3x3(2, 2), tile_3x3(4, 4), tile_3x3(6, 6)}) {
     const std::vector<double> winograd = data.run(*layer, {conv::WinogradPlan{tile}});
     for (size_t i = 0; i < direct.size(); ++i) {
       ASSERT_TRUE(std::isfinite(direct[i]));

@@ -44,9 +44,15 @@ Cpu draw_cpu() {
           .l2_bytes = int64_t{256 << 10} << draw(0, 3)};
 }
 
+Problem base_of(Problem problem) {
+  problem.axes[kBatch] = {};
+  problem.axes[kHeight].output = problem.axes[kWidth].output = 0;
+  return problem;
+}
+
 Menu menu_for(const Problem& problem, const Cpu& cpu) {
   if (problem.axes[kWidth].taps != 3) return {};
-  return {true, choose_tiles(problem, cpu, kHuge, true)};
+  return {true, choose_tiles(base_of(problem), cpu, kHuge, true)};
 }
 
 Tile tile_of(const Plan& plan) {
@@ -58,7 +64,7 @@ TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
     const auto chosen = [&](const Problem& p) {
       return tile_of(choose_plan(p, menu_for(p, cpu), cpu, 1));
     };
-    EXPECT_GE(chosen(layer(1, 128, 128, 100)).width, 4);
+    EXPECT_GE(chosen(layer(1, 128, 128, 100)).outputs[kWidth], 4);
     EXPECT_EQ(chosen(layer(1, 3, 64, 512)), Tile{});
   }
 }
@@ -96,11 +102,11 @@ TEST(Planner, KeepsAtMostTwoFormsWithinTheLimit) {
     const Problem problem = draw_layer(3);
     const Cpu cpu = draw_cpu();
     const Panels panels(problem, cpu.target);
-    const int64_t least = transformed_weight_bytes(panels, {2, 2});
+    const int64_t least = transformed_weight_bytes(panels, {problem, tiles_for(problem).front()});
     int64_t left = least * draw(0, 16) / 2;
     const bool any_fits = left >= least;
-    const std::vector<Tile> tiles = choose_tiles(problem, cpu, left, one_in(2));
-    for (const Tile tile : tiles) left -= transformed_weight_bytes(panels, tile);
+    const std::vector<Tile> tiles = choose_tiles(base_of(problem), cpu, left, one_in(2));
+    for (const Tile& tile : tiles) left -= transformed_weight_bytes(panels, {problem, tile});
     return left >= 0 && tiles.size() <= 2 && tiles.empty() != any_fits ? "" : "a wrong menu";
   });
 }

@@ -20,7 +20,7 @@ TEST_P(Plans, DirectIsExact) {
 }
 
 TEST_P(Plans, WinogradIsClose) {
-  check_property(is_native() ? 80 : 6, [] { return matches_reference(GetParam(), true); });
+  check_property(is_native() ? 200 : 10, [] { return matches_reference(GetParam(), true); });
 }
 
 TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
@@ -31,10 +31,10 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
     const Case data(spec);
     // With thirds, every sum rounds, so any change in its order shows.
     cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
-    std::map<int64_t, std::vector<double>> first_by_tile;
+    std::map<conv::Tile, std::vector<double>> first_by_tile;
     return data.for_each_plan(
         draw_small_cpu(GetParam()), winograd, [&](const auto& outputs, const conv::Plan& plan) {
-          const int64_t tile = winograd ? plan.winograd()->tile.positions() : 0;
+          const conv::Tile tile = winograd ? plan.winograd()->tile : conv::Tile{};
           return first_by_tile.try_emplace(tile, outputs).first->second == outputs
                      ? ""
                      : "other bits: " + spec.text();
@@ -70,7 +70,12 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
                         {.kind = PostOpKind::sum, .alpha = 2, .beta = 3}};
     const Cpu cpu{.target = draw_from({kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx}),
                   .l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})};
-    const std::vector<conv::Plan> plans = conv::candidate_plans(problem, {}, cpu, 1);
+    conv::Menu menu;
+    if (groups == 1 && outputs > 3 && one_in(3)) {
+      problem.axes[conv::kDepth] = {.input = 4, .output = 4, .taps = 3, .padding = 1};
+      menu = {false, conv::tiles_for(problem)};
+    }
+    const std::vector<conv::Plan> plans = conv::candidate_plans(problem, menu, cpu, 1);
     conv::Driver::make(problem, plans[draw(0, std::ssize(plans) - 1)], cpu);  // Or it throws.
     return "";
   });

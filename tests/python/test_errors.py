@@ -66,7 +66,7 @@ VALUE_ERRORS = [
     ({"padding": [(1, 2, 3), 1]}, r"\(before, after\) pair"),
     ({"groups": 4}, "groups"),
     ({"algorithm": "fft"}, "algorithm must be one of"),
-    ({"algorithm": "winograd", "stride": 2}, "stride"),
+    ({"algorithm": "winograd", "stride": 4}, "stride"),
     ({"post_ops": ["rellu"]}, "no post-op 'rellu'.* relu,"),
     ({"post_ops": [("tanh", 1)]}, "'tanh' takes no parameters"),
     ({"post_ops": [("gelu", "fast")]}, "form of 'gelu'"),

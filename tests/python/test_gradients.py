@@ -203,7 +203,7 @@ REFUSED_BY_BOTH = [
     ({"max_packed_bytes": -1}, ValueError, "max_packed_bytes"),
     ({"stride": 0}, ValueError, "stride"),
     ({"groups": 4}, ValueError, "groups"),
-    ({"algorithm": "winograd"}, ValueError, "stride"),
+    ({"algorithm": "winograd", "dilation": 2}, ValueError, "stride"),
 ]
 REFUSED_BY_DATA = [
     ({"w": [1.0]}, TypeError, "w must be a NumPy or DLPack array"),

@@ -49,6 +49,11 @@ struct CaseSpec {
 // A padded 3x3 layer on square images.
 CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size);
 
+// F(height,3) x F(width,3).
+inline conv::Tile tile_3x3(int64_t height, int64_t width) {
+  return {{1, 1, height, width}, {1, 1, 3, 3}};
+}
+
 // A random problem of a few hundred thousand multiplications at most, for a property test.
 CaseSpec draw_case(bool for_winograd);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "cli/array.hpp"
 #include "tests/support/case.hpp"
@@ -20,13 +21,15 @@ Order draw_activation_order() {
 }
 
 cli::ConvAxis draw_axis(int64_t longest, bool for_winograd, bool pointwise) {
-  cli::ConvAxis axis{.input = draw(1, longest), .kernel = for_winograd ? 3 : 1};
+  cli::ConvAxis axis{.input = draw(1, longest), .kernel = 1};
   int64_t after = 0;
   if (!pointwise) {
-    if (!for_winograd) {
-      axis.kernel = longest > 40 && one_in(4) ? draw(6, 40) : draw(1, 5);
-      axis.stride = draw_from<int64_t>({1, 1, 1, 2, 2, 3, 9});
-      axis.dilation = draw_from<int64_t>({1, 1, 1, 1, 2, 3, 11});
+    axis.kernel = longest > 40 && one_in(4) ? draw(6, 40) : draw(1, 5);
+    axis.stride = draw_from<int64_t>({1, 1, 1, 2, 2, 3, 9});
+    axis.dilation = draw_from<int64_t>({1, 1, 1, 1, 2, 3, 11});
+    if (for_winograd && one_in(3)) axis = {.input = axis.input, .kernel = 3};
+    if (for_winograd && (axis.kernel < axis.stride || std::gcd(axis.stride, axis.dilation) > 1)) {
+      axis.stride = 1;
     }
     axis.padding = one_in(6) ? draw(0, axis.window() + 2) : draw(0, 1) * (axis.window() / 2);
     after = one_in(4) ? draw(0, axis.window() + 2) : axis.padding;
@@ -45,6 +48,7 @@ void draw_channels(cli::ConvShape& shape, bool for_winograd) {
     inputs = kind < 2 ? 1 : draw(2, kind == 2 ? 8 : 24);
     outputs = kind == 0 ? 1 : draw(1, kind == 2 ? 8 : 36);
   }
+  if (for_winograd && one_in(4)) shape.groups = draw(2, 3);
   if (one_in(8)) {  // For the dot kernel, in one direction or the other.
     shape.groups = std::min<int64_t>(shape.groups, 3);
     inputs = draw(16, 80);
@@ -147,13 +151,17 @@ CaseSpec draw_case(bool for_winograd) {
   CaseSpec spec;
   spec.shape.batch = draw_from<int64_t>({1, 1, 2, 3});
   draw_channels(spec.shape, for_winograd);
-  const int64_t rank = for_winograd ? 2 : draw_from<int64_t>({1, 2, 2, 3});
+  const int64_t rank = draw_from<int64_t>({1, 2, 2, 3});
   const bool pointwise = !for_winograd && one_in(6);
   for (int64_t i = 0; i < rank; ++i) {
     spec.shape.axes.push_back(draw_axis(rank == 1   ? 150
                                         : rank == 2 ? 30
                                                     : 7,
                                         for_winograd, pointwise));
+  }
+  const auto overlaps = [](const cli::ConvAxis& axis) { return axis.kernel > axis.stride; };
+  while (for_winograd && std::ranges::none_of(spec.shape.axes, overlaps)) {
+    spec.shape.axes[0] = draw_axis(7, true, false);
   }
   shrink(spec.shape);
   if (one_in(3)) {

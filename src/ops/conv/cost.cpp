@@ -5,13 +5,16 @@
 
 #include "ops/conv/direct/upcoming.hpp"
 #include "ops/conv/output_stage.hpp"
-#include "ops/conv/winograd/tiling.hpp"
+#include "ops/conv/winograd/input.hpp"
+#include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
 constexpr double kStretchCycles = 60;  // To start on a stretch of one channel of a planar tensor.
+
+constexpr double kGatherCycles = 2;  // For a pixel of one narrow term.
 
 // Those that have outputs.
 double phase_count(const Problem& problem) {
@@ -46,18 +49,18 @@ double direct_arithmetic(const Problem& problem, const Panels& panels, const Dir
   return cycles;
 }
 
-// Winograd stages planar tensors a run of tiles at a time, so they like their runs long.
-double planar_cycles(const Problem& problem, const WinogradPlan& plan, double inputs,
-                     double outputs) {
-  const Tiling tiling(problem, plan.tile);
+// Winograd works a run of tiles at a time. Planar tensors are staged, and like their runs long.
+double run_cycles(const Problem& problem, const WinogradPlan& plan, const Tiling& tiling,
+                  double inputs, double outputs, double calls) {
   const int64_t last = tiling.count() - 1;
   const int64_t runs = 1 + last / plan.block + last / tiling.columns() -
                        last / std::lcm(plan.block, tiling.columns());
-  const double gathered = !problem.input.has_contiguous_channels()
-                              ? inputs * (plan.tile.height + kWinogradTaps - 1)
-                              : 0;
-  const double scattered = real(OutputStage::staged_tensors(problem)) * outputs * plan.tile.height;
-  return real(runs) * (gathered + scattered) * kStretchCycles;
+  const auto rows = [](const Point& extents) { return real(extents[kDepth] * extents[kHeight]); };
+  const double gathered =
+      problem.input.has_contiguous_channels() ? 0 : inputs * rows(plan.tile.points());
+  const double scattered =
+      real(OutputStage::staged_tensors(problem)) * outputs * rows(plan.tile.outputs);
+  return real(runs) * ((gathered + scattered) * kStretchCycles + calls * 2 * kCallCycles);
 }
 
 }  // namespace
@@ -110,7 +113,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
     const double all_input = real(blocks) * bytes(block_input);
     traffic += real(sweeps - 1) * l2_misses(all_input + in_use, cpu) * reread(all_input, cpu);
   } else {
-    traffic += weights / cpu.memory_bandwidth;
+    traffic += weights * weight_cycles(weights, cpu);
   }
   traffic += real(blocks - 1) * l2_misses(in_use + block_bytes, cpu) * reread(weights, cpu);
   traffic += real(tasks) * l2_misses(block_bytes + chunks, cpu) * reread(bytes(block_input), cpu) *
@@ -127,76 +130,98 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
 
 Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& plan,
               const Cpu& cpu, int workers) {
+  // All is for one part, a group in one phase, until the end.
   const Tiling tiling(problem, plan.tile);
-  const PlaneLayout planes(problem, panels, plan);
+  const Terms terms(problem, plan.tile);
+  const PlaneLayout planes(panels, terms, plan);
   const bool fused = plan.schedule == Schedule::fused;
+  const int64_t parts = problem.groups * terms.phases();
   const double tiles = real(tiling.count());
   const int64_t blocks = ceil_div(tiling.count(), plan.block);
   const double positions = real(plan.tile.positions());
-  const double inputs = real(round_up(problem.group_inputs, panels.lanes));
-  const double outputs = real(panels.total_width());
+  const bool gathers = gathers_terms(problem.group_inputs, terms.count(), problem.input.type);
+  const double calls = gathers ? 1 : real(terms.count());
+  const double inputs =
+      calls * real(round_up(problem.group_inputs * (gathers ? terms.count() : 1), panels.lanes));
+  const double outputs = real(panels.run_width());
+  const double panel_count = real(panels.per_run);
+  const double reached = has_narrow_terms(panels) ? 1 : terms.share_reached();
   const Panels multiplied = panels.for_winograd();
 
   const double compute =
-      positions * over_blocks(tiling.count(), plan.block, [&](int64_t count) {
+      positions / real(problem.groups) *
+      over_blocks(tiling.count(), plan.block, [&](int64_t count) {
         return over_blocks(problem.group_inputs, planes.depth, [&](int64_t depth) {
-          return reduction_cycles(
-              multiplied, 1, count,
-              real(ceil_div(depth, multiplied.in_word) + (plan.streams_weights() ? 4 : 0)), cpu);
+          const double words =
+              real(terms.count()) * reached * real(ceil_div(depth, multiplied.in_word));
+          return reduction_cycles(multiplied, 1, count, words + (plan.streams_weights() ? 4 : 0),
+                                  cpu);
         });
       });
-  const double weights = real(transformed_weight_bytes(panels, plan.tile));
-  const double block_inputs =
-      bytes(positions * real(plan.block) * inputs / real(multiplied.in_word));
+  const double weights = real(transformed_weight_bytes(panels, terms)) / real(parts) * reached;
+  const double block_inputs = bytes(positions * real(plan.block) * real(planes.input_row) *
+                                    real(ceil_div(problem.group_inputs, planes.depth)));
   const double block_products = bytes(real(planes.private_floats));
-  const double panel_weights = weights / real(panels.count());
-  const double piece = panel_weights * real(planes.depth) / inputs;
+  const double panel_weights = weights / panel_count;
+  const double share = real(planes.depth) / real(problem.group_inputs);
+  const double piece = panel_weights * share;
   const double input_misses =
       l2_misses(fused ? block_products + weights : block_inputs + block_products + piece, cpu);
   const double product_misses = fused ? l2_misses(block_products + weights / 2, cpu) : input_misses;
 
   const double far = far_cycles(weights / 6 + block_products + (fused ? 0 : block_inputs), cpu);
   double traffic = real(blocks) * input_misses * block_inputs *
-                   (far + (fused ? 0 : real(panels.count() - 1) / 3 / cpu.l3_bandwidth));
-  const auto weight_transform = [&](double misses, double its_far) {
-    return packing_cycles(real(problem.depth()) * outputs, cpu) +
-           positions * inputs * outputs *
-               transform_cycles(positions / 4, misses, its_far, cpu.target);
+                   (far + (fused ? 0 : (panel_count - 1) / 3 / cpu.l3_bandwidth));
+  const auto weight_transform = [&](double phases, double misses, double its_far) {
+    return packing_cycles(real(problem.depth()) * outputs, cpu) / phases +
+           weights / reached / kFloatBytes *
+               (transform_cycles(plan.tile, 2 * misses, its_far, cpu.target) / 2);
   };
   double first_of_all = 0;
   double streaming = 0;
   if (plan.streams_weights()) {
-    const double share = real(planes.depth) / inputs;
     const double misses = l2_misses(1.25 * piece + block_products + share * block_inputs, cpu);
-    streaming = real(blocks) * weight_transform(misses, 1 / cpu.l3_bandwidth);
-    traffic += real(blocks * panels.count()) * misses *
-               (2 * block_products / share + panel_weights) / cpu.l3_bandwidth;
+    streaming = real(blocks) * weight_transform(1, misses, 1 / cpu.l3_bandwidth);
+    traffic += real(blocks) * panel_count * misses * (2 * block_products / share + panel_weights) /
+               cpu.l3_bandwidth;
   } else {
     if (problem.given_weights) {
-      first_of_all =
-          in_parallel(weight_transform(1.5 * l2_misses(weights, cpu), far_cycles(weights, cpu)),
-                      4 * panels.count(), workers);
+      const double all = real(parts) * weights;
+      first_of_all = in_parallel(
+          real(parts) * weight_transform(real(terms.phases()), 1.5 * l2_misses(all, cpu),
+                                         far_cycles(all, cpu)),
+          4 * panels.count(), workers);
     }
-    traffic += weights / cpu.memory_bandwidth;
+    traffic += weights * weight_cycles(real(parts) * weights, cpu);
     traffic += real(blocks - 1) * l2_misses(weights + block_products, cpu) * reread(weights, cpu);
   }
 
-  const auto transform = [&](double channels, double misses) {
-    return tiles * positions * channels * transform_cycles(positions, misses, far, cpu.target);
+  const auto transform = [&](double channels, double its_calls, double misses) {
+    return tiles * (its_calls * kTransformCallCycles +
+                    positions * channels * transform_cycles(plan.tile, misses, far, cpu.target));
   };
   const Activations all(problem, cpu);
-  const double activations = (all.input + all.output) * all.byte_cycles;
-  const double edges = (activations + planar_cycles(problem, plan, inputs, outputs)) / 2;
+  const double activations =
+      (all.input + all.output / real(terms.phases())) * all.byte_cycles / real(problem.groups);
+  const double edges = (activations + run_cycles(problem, plan, tiling, inputs, outputs,
+                                                 real(terms.count()) + panel_count)) /
+                       2;
   const double forward =
-      transform(inputs, l2_misses(fused ? block_products : block_inputs, cpu)) + edges;
-  const double rest =
-      overlapped(compute, traffic) + transform(outputs, product_misses) + edges + streaming;
+      (gathers ? tiles * positions * real(terms.count()) * kGatherCycles : 0) +
+      transform(inputs, calls, l2_misses(fused ? block_products : block_inputs, cpu)) + edges;
+  const double rest = overlapped(compute, traffic) +
+                      transform(outputs, panel_count, product_misses) + edges + streaming;
 
   const int64_t scratch = (planes.shared_floats + planes.private_floats) * kFloatBytes;
-  if (fused) return {first_of_all + in_parallel(forward + rest, blocks, workers), scratch};
-  const int64_t parts = ceil_div(plan.block, tiling.columns());
-  return {first_of_all + real(blocks) * (in_parallel(forward / real(blocks), parts, workers) +
-                                         in_parallel(rest / real(blocks), panels.count(), workers)),
+  if (fused) {
+    return {first_of_all +
+                in_parallel(real(parts) * (forward + rest), capped_product(parts, blocks), workers),
+            scratch};
+  }
+  const int64_t runs = ceil_div(plan.block, tiling.columns());
+  return {first_of_all + real(parts) * real(blocks) *
+                             (in_parallel(forward / real(blocks), runs, workers) +
+                              in_parallel(rest / real(blocks), panels.per_run, workers)),
           scratch};
 }
 

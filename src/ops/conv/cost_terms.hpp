@@ -6,6 +6,7 @@
 
 #include "base/cpu.hpp"
 #include "ops/conv/panels.hpp"
+#include "ops/conv/winograd/tile.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -40,6 +41,11 @@ inline double l2_misses(double working_bytes, const Cpu& cpu) {
 inline double far_cycles(double working_bytes, const Cpu& cpu) {
   const double l3_misses = std::clamp(6 * working_bytes / real(cpu.l3_bytes) - 0.9, 0.0, 1.0);
   return std::lerp(1 / cpu.l3_bandwidth, 1 / cpu.memory_bandwidth, l3_misses);
+}
+
+// To fetch a byte of a layer's weights, of which a network has many more between two calls.
+inline double weight_cycles(double weight_bytes, const Cpu& cpu) {
+  return far_cycles(weight_bytes + (16 << 20), cpu);
 }
 
 inline double reread(double array_bytes, const Cpu& cpu) {
@@ -96,8 +102,14 @@ inline double packing_cycles(double floats, const Cpu& cpu) {
 }
 
 // Of Winograd's transforms, for each value in the planes. They wait for whatever they miss.
-inline double transform_cycles(double positions, double misses, double far, const Target& target) {
-  return 0.75 * std::sqrt(positions) / target.lanes + 0.85 * misses * bytes(far);
+inline double transform_cycles(const Tile& tile, double misses, double far, const Target& target) {
+  const Point points = tile.points();
+  const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +
+                         std::max<int64_t>(points[kHeight], 3) +
+                         std::max<int64_t>(points[kWidth], 3);
+  return 0.375 * real(passes) / target.lanes + 0.85 * misses * bytes(far);
 }
+
+constexpr double kTransformCallCycles = 40;
 
 }  // namespace tilefold::impl::conv

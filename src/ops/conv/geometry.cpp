@@ -124,7 +124,14 @@ Problem Geometry::base_problem(Pass pass, Type weight_type) const {
   problem.group_outputs = weights_[0] / settings_.groups;
   problem.transposed = is_adjoint(pass);
   if (problem.transposed) std::swap(problem.group_inputs, problem.group_outputs);
-  problem.allows_dot = pass != Pass::backward_weights && settings_.algorithm != Algorithm::winograd;
+  problem.allows_window = settings_.algorithm != Algorithm::winograd;
+  problem.allows_dot = problem.allows_window && pass != Pass::backward_weights;
+  for (int i = 0; i < weights_.rank - 2; ++i) {
+    const int64_t taps = weights_[i + 2];
+    Axis& axis = problem.axes[problem_axis(weights_.rank, i + 2)];
+    axis = {.output = 0, .taps = taps, .dilation = taps > 1 ? settings_.dilation[i] : 1};
+    (problem.transposed ? axis.phases : axis.stride) = settings_.stride[i];
+  }
   return problem;
 }
 
@@ -135,10 +142,11 @@ Problem Geometry::with_tensors(Problem base, Pass pass, const Tensor& input,
     Axis axis = ordinary_axis(i, input.shape);
     if (is_adjoint(pass)) {
       // With one window, any stride will do, and a long one spares each tap all but its own pixel.
-      if (axis.output == 1 && winograd_obstacle(weights_, settings_)) axis.stride = axis.input;
+      if (axis.output == 1 && settings_.algorithm != Algorithm::winograd) axis.stride = axis.input;
       axis = axis.transposed();
     }
-    if (axis.output == 1) axis.stride = 1;  // A huge one would only make offsets overflow.
+    // A huge one would only make offsets overflow.
+    if (axis.output == 1 && axis.stride > axis.taps) axis.stride = 1;
     base.axes[problem_axis(input.shape.rank, i + 2)] = axis;
   }
   base.input = broadcast(input, input.shape, "the input");

@@ -29,6 +29,7 @@ class Geometry {
   static void require_types(Type input, Type weights, Type output);
 
   // The part of a problem that is the same for every call.
+  // Its spatial axes have their kernel, but no outputs yet.
   Problem base_problem(Pass pass, Type weight_type) const;
 
   // Adds the axes and strides. The tensors are named as in the forward pass.

@@ -71,18 +71,33 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
 std::optional<std::string> Layer::reason_to_stay_direct() const {
   if (!weights_.finite()) return "Winograd needs finite weights.";
   if (auto reason = lasting_reason_to_stay_direct()) return reason;
-  if (is_accurate(base_, menu_.tiles.empty() ? Tile{2, 2} : menu_.tiles[0])) return std::nullopt;
-  return "With such large weights, Winograd's sums might not fit 32 bits.";
+  if (menu_.tiles.empty() ? !accurate_tiles(base_).empty() : usable_tiles() != 0)
+    return std::nullopt;
+  return base_.is_int8() ? "With such large weights, Winograd's sums might not fit 32 bits."
+                         : "With such long sums, Winograd would round too much.";
 }
 
+// A bit for each.
 int Layer::usable_tiles() const {
-  const auto suits = [&](Tile tile) { return weights_.finite() && is_accurate(base_, tile); };
-  return static_cast<int>(std::ranges::count_if(menu_.tiles, suits));
+  int bits = 0;
+  for (size_t i = 0; i < menu_.tiles.size() && weights_.finite(); ++i) {
+    if (!base_.is_int8() || is_accurate(base_, menu_.tiles[i])) bits |= 1 << i;
+  }
+  return bits;
 }
 
-Menu Layer::menu() const {
-  if (usable_tiles() == 0) return {};
-  return {menu_.direct, {menu_.tiles.begin(), menu_.tiles.begin() + usable_tiles()}};
+// With one window it may have others, for which there are no transformed weights.
+bool Layer::has_usual_phases(const Problem& problem) const {
+  return base_.along_axes(&Axis::phases) == problem.along_axes(&Axis::phases);
+}
+
+Menu Layer::menu(const Problem& problem) const {
+  Menu menu = menu_;
+  std::erase_if(menu.tiles, [&](const Tile& tile) {
+    return !weights_.finite() || !has_usual_phases(problem) || !is_accurate(problem, tile);
+  });
+  menu.direct = menu.direct || menu.tiles.empty();
+  return menu;
 }
 
 std::optional<std::string> Layer::lasting_reason_to_stay_direct() const {
@@ -97,8 +112,11 @@ Menu Layer::choose_menu() const {
   const bool forced = settings.algorithm == Algorithm::winograd;
   Menu menu{!forced, choose_tiles(base_, cpu_, settings.max_packed_bytes, !forced)};
   if (forced && menu.tiles.empty()) {
-    refuse("algorithm is winograd, whose transformed weights need at least ",
-           transformed_weight_bytes(panels_, accurate_tiles(base_).front()),
+    int64_t least = std::numeric_limits<int64_t>::max();
+    for (const Tile& tile : accurate_tiles(base_)) {
+      least = std::min(least, transformed_weight_bytes(panels_, {base_, tile}));
+    }
+    refuse("algorithm is winograd, whose transformed weights need at least ", least,
            " bytes, but max_packed_bytes is ", settings.max_packed_bytes);
   }
   return menu;
@@ -129,10 +147,11 @@ std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) con
     const Problem problem = problem_of(call);
     Entry entry;
     if (call.output.shape.elements() == 0) return entry;
-    entry.plan = choose_plan(problem, menu(), cpu_, workers);
+    entry.plan = choose_plan(problem, menu(problem), cpu_, workers);
     entry.driver = Driver::make(problem, entry.plan, cpu_);
-    entry.scratch_bytes = std::max(entry.driver->workspace().bytes(),
-                                   scratch_allowance(problem, menu_, cpu_, workers));
+    entry.scratch_bytes = std::max(
+        entry.driver->workspace().bytes(),
+        scratch_allowance(problem, has_usual_phases(problem) ? menu_ : Menu{}, cpu_, workers));
     return entry;
   });
 }

@@ -36,7 +36,8 @@ class Layer {
   Problem problem_of(const Call& call) const;
   void run_with(const Driver& driver, const Plan& plan, const Call& call) const;
   std::optional<std::string> reason_to_stay_direct() const;
-  Menu menu() const;
+  bool has_tiles() const { return !menu_.tiles.empty(); }
+  Menu menu(const Problem& problem) const;
   const Cpu& cpu() const { return cpu_; }
 
  private:
@@ -50,7 +51,9 @@ class Layer {
   void store_bias(const Tensor& bias) const;
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // Whatever the weights.
   Menu choose_menu() const;
-  int usable_tiles() const;  // The first so many of the menu suit the weights of now.
+  int usable_tiles() const;
+  bool has_usual_phases(
+      const Problem& problem) const;  // The first so many of the menu suit the weights of now.
   std::shared_ptr<const Entry> find(const Call& call, Keep keep) const;
   const float* transformed_weights(const Plan& plan) const;
 

@@ -11,52 +11,46 @@
 namespace tilefold::impl::conv {
 namespace {
 
-struct TileLimits {
-  Tile tile;
-
-  // Rounding errors grow with the root of the sum's length. With this many input channels the
-  // relative L2 error is about 8e-6, which leaves a margin under the promised 2e-5.
-  int64_t inputs;
-
-  // int8 is exact below this. Of a sum's 32 bits, an axis of 2 outputs takes one, and one of 4
-  // three.
-  int64_t sums;
-};
-
-constexpr std::array<TileLimits, 5> kTileLimits{{{{2, 2}, kHuge, 1 << 29},
-                                                 {{2, 4}, 24576, 1 << 27},
-                                                 {{4, 4}, 8192, 1 << 25},
-                                                 {{4, 6}, 2048, 0},
-                                                 {{6, 6}, 512, 0}}};
-
 // How the tiles fare on one size of image.
 struct Trial {
   double likelihood;
   std::vector<double> over_direct;
 };
 
-std::vector<Trial> try_likely_images(Problem problem, const std::vector<Tile>& tiles,
+// About as many pixels as a square of this size, whatever the rank. Volumes are half as deep as
+// they are wide.
+Problem with_image(Problem problem, double size) {
+  const auto rank = std::ranges::count(problem.axes, 0, &Axis::output);
+  for (int i = kAxes - int(rank); i < kAxes; ++i) {
+    const double side = rank == 1 ? size * size : rank == 2 ? size : size / (i == kDepth ? 4 : 2);
+    Axis& axis = problem.axes[i];
+    axis.output = std::max<int64_t>(std::lround(side), 2) | 1;  // With an average overhang.
+    axis.input = axis.output * axis.stride;
+    axis.padding = (axis.taps - 1) * axis.dilation / 2;
+  }
+  return in_plain_form(problem);
+}
+
+std::vector<Trial> try_likely_images(const Problem& problem, const std::vector<Tile>& tiles,
                                      const Cpu& cpu) {
   // Networks double their channels as they halve the image, so the product stays near this.
   constexpr double kUsualSizeTimesChannels = 8192;
-  const double channels = std::sqrt(double(problem.group_inputs) * double(problem.group_outputs));
+  const double channels =
+      std::sqrt(double(problem.input_channels()) * double(problem.output_channels()));
   const double usual_size = std::clamp(kUsualSizeTimesChannels / channels, 10.0, 140.0);
   const Panels panels(problem, cpu.target);
   const int64_t tile_pixels = panels.tile_pixels(cpu.target);
   std::vector<Trial> trials;
-  for (const int size : {7, 15, 27, 51, 99, 195}) {  // Each leaves every tile an average overhang.
+  for (const int size : {7, 15, 27, 51, 99, 195}) {
     const double distance = std::log(size / usual_size);
     if (std::abs(distance) > 2) continue;
-    problem.axes = {};
-    problem.axes[kHeight] =
-        problem.axes[kWidth] = {.input = size, .output = size, .taps = kWinogradTaps, .padding = 1};
-    const Problem image = in_plain_form(problem);
+    const Problem image = with_image(problem, size);
     // A few block sizes stand in for a full search, which would slow the making of every layer.
     const DirectPlan usual{
         block_of_about(32 * tile_pixels, image.along_axes(&Axis::output), tile_pixels)};
     const double direct = estimate(image, panels, usual, cpu, 1).cycles;
     Trial& trial = trials.emplace_back(Trial{std::exp(-distance * distance / 2), {}});
-    for (const Tile tile : tiles) {
+    for (const Tile& tile : tiles) {
       const auto cycles = [&](int64_t limit) {
         const WinogradPlan plan{tile, Schedule::fused,
                                 even_block(Tiling(image, tile).count(), limit)};
@@ -78,7 +72,7 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
     return concat("Winograd ", *obstacle, ".");
   }
   if (asked == Algorithm::direct) return "Direct was asked for.";
-  if (Panels(problem, cpu.target).reduction == Reduction::dot) {
+  if (Panels(problem, cpu.target).reduction != Reduction::gemm) {
     return "So few channels would leave most of Winograd's lanes idle.";
   }
   const auto needs_true_zeros = [](const PostOp& op) {
@@ -90,17 +84,22 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
   return std::nullopt;
 }
 
-bool is_accurate(const Problem& problem, Tile tile) {
-  const TileLimits& limits = *std::ranges::find(kTileLimits, tile, &TileLimits::tile);
-  return problem.is_int8() ? problem.largest_sum < limits.sums
-                           : problem.group_inputs <= limits.inputs;
+bool is_accurate(const Problem& problem, const Tile& tile) {
+  if (problem.is_int8()) return problem.largest_sum < int8_sum_limit(tile);
+  int64_t additions = capped_product(Terms(problem, tile).count(), problem.group_inputs);
+  for (int i = 0; i < kAxes; ++i) {
+    // A tile's first output errs most, and a short axis has few others.
+    const Axis& axis = problem.axes[i];
+    if (axis.output > 0 && axis.output <= tile.outputs[i] / 2 * axis.dilation) {
+      additions = capped_product(additions, 2);
+    }
+  }
+  return additions <= most_additions(tile);
 }
 
 std::vector<Tile> accurate_tiles(const Problem& problem) {
-  std::vector<Tile> tiles;
-  for (const TileLimits& limits : kTileLimits) {
-    if (is_accurate(problem, limits.tile)) tiles.push_back(limits.tile);
-  }
+  std::vector<Tile> tiles = tiles_for(problem);
+  std::erase_if(tiles, [&](const Tile& tile) { return !is_accurate(problem, tile); });
   return tiles;
 }
 
@@ -110,12 +109,15 @@ std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t m
   const std::vector<Tile> tiles = accurate_tiles(problem);
   const std::vector<Trial> trials = try_likely_images(problem, tiles, cpu);
   const Panels panels(problem, cpu.target);
+  std::vector<int64_t> sizes(tiles.size());
+  std::ranges::transform(tiles, sizes.begin(), [&](const Tile& tile) {
+    return transformed_weight_bytes(panels, {problem, tile});
+  });
   std::vector<Tile> best;
   double best_score = std::numeric_limits<double>::infinity();
   for (size_t i = 0; i < tiles.size(); ++i) {
     for (size_t j = i; j < tiles.size(); ++j) {
-      const int64_t bytes = transformed_weight_bytes(panels, tiles[i]) +
-                            (i == j ? 0 : transformed_weight_bytes(panels, tiles[j]));
+      const int64_t bytes = sizes[i] + (i == j ? 0 : sizes[j]);
       if (bytes > max_bytes) continue;
       double score = 0;
       for (const Trial& trial : trials) {

@@ -22,12 +22,12 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
                                                  const Cpu& cpu);
 
 // Enough for the promised error, which for int8 is none.
-bool is_accurate(const Problem& problem, Tile tile);
-std::vector<Tile> accurate_tiles(const Problem& problem);  // Smallest first.
+bool is_accurate(const Problem& problem, const Tile& tile);
+std::vector<Tile> accurate_tiles(const Problem& problem);
 
 // The one or two tiles whose transformed weights serve a range of image sizes best and together fit
 // in `max_bytes`. Fixing them once means that nothing is ever evicted, and that no result depends
-// on which shapes came before. Only the problem's channel counts matter.
+// on which shapes came before. The problem is a layer's base problem.
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
                                bool direct_too);
 

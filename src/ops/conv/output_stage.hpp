@@ -31,8 +31,10 @@ class OutputStage {
  public:
   // No block will be larger than `block`, which counts the positions of one phase. If no vector of
   // results straddles a multiple of the lanes, `aligned` spares tensors blocked by them the copy.
+  // With `every`, a block has only elements that far apart: its box is the first, and their number.
   OutputStage(const Problem& problem, const Panels& panels, const Point& block,
-              const Target& target, ScratchLayout& layout, bool aligned = false);
+              const Target& target, ScratchLayout& layout, bool aligned = false,
+              const std::optional<Point>& every = {});
 
   bool stages() const;
 
@@ -58,9 +60,14 @@ class OutputStage {
 
   void* staged(const Route& route, const OutputBlock& block, const Point& pixel) const;
 
+  template <class Copy>
+  void for_each_plane(const Route& route, const OutputBlock& block, void* tensor,
+                      const Copy& copy) const;
+
   std::vector<PostOp> post_ops_;
   bool integer_sums_;
-  Point steps_;  // Between the elements of one phase.
+  Point every_;
+  Point steps_;  // Between the block's elements of one phase.
   std::vector<Route> routes_;
   Strides staged_;
   BySize<Copier> deliver_;

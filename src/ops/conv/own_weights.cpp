@@ -116,27 +116,31 @@ const float* OwnWeights::in_pairs(const Panel& panel, float* spare) const {
 
 void OwnWeights::transform(const Form& form, int64_t index, float* spare) const {
   const Panel panel = panels_[index];
-  form.transform(is_int8() ? in_pairs(panel, spare) : piece(panel).data(), panel,
-                 panels_.for_winograd().group_words,
-                 form.planes.floats() + transformed_offset(panels_, form.tile, index));
+  const float* const from = is_int8() ? in_pairs(panel, spare) : piece(panel).data();
+  for (int64_t phase = 0; phase < form.terms.phases(); ++phase) {
+    form.transform(from, phase, panel, panels_.for_winograd().group_words,
+                   form.planes.floats() + transformed_offset(panels_, form.terms, phase, index));
+  }
 }
 
-const float* OwnWeights::find(Tile tile) const {
+const float* OwnWeights::find(const Tile& tile) const {
   const std::lock_guard lock(locks_.quick);
-  const auto form = std::ranges::find(forms_, tile, &Form::tile);
+  const auto form =
+      std::ranges::find(forms_, tile, [](const Form& each) { return each.terms.tile(); });
   return form != forms_.end() ? form->planes.floats() : nullptr;
 }
 
-const float* OwnWeights::transformed(Tile tile) const {
+const float* OwnWeights::transformed(const Tile& tile) const {
   if (const float* planes = find(tile)) return planes;
   const std::lock_guard making(locks_.slow);
   if (const float* planes = find(tile)) return planes;
   const KernelFloatMode mode;
   const int64_t words = panels_.for_winograd().group_words;
   const Buffer spare(spare_floats() * kFloatBytes);
-  Form form{tile,
-            {panels_, tile, words, words, target_},
-            Buffer(transformed_weight_bytes(panels_, tile))};
+  const Terms terms(geometry_.base_problem(Pass::forward, Type::f32), tile);
+  Form form{terms,
+            {panels_, terms, words, words, target_},
+            Buffer(transformed_weight_bytes(panels_, terms))};
   for (int64_t index = 0; index < panels_.count(); ++index) transform(form, index, spare.floats());
   const std::lock_guard lock(locks_.quick);
   return forms_.emplace_back(std::move(form)).planes.floats();

@@ -24,14 +24,14 @@ class OwnWeights {
   int64_t largest_sum() const { return largest_sum_; }
 
   // Made when first asked for, by any thread.
-  const float* transformed(Tile tile) const;
+  const float* transformed(const Tile& tile) const;
 
   // Nothing else may use them meanwhile.
   void replace(const Tensor& weights, const Resources& resources);
 
  private:
   struct Form {
-    Tile tile;
+    Terms terms;
     WeightTransform transform;
     Buffer planes;
   };
@@ -48,7 +48,7 @@ class OwnWeights {
   int64_t checked_largest_sum(const Tensor& weights) const;
   void store(const Packer& pack, const Tensor& weights, const Panel& panel, float* spare);
   void sum_taps(const float* piece, const Panel& panel);
-  const float* find(Tile tile) const;
+  const float* find(const Tile& tile) const;
   std::span<float> piece(const Panel& panel) const;
   const float* in_pairs(const Panel& panel, float* spare) const;
   void transform(const Form& form, int64_t index, float* spare) const;

@@ -13,7 +13,7 @@ Reduction choose_reduction(const Problem& problem, int64_t lanes) {
       problem.group_inputs >= 2 * lanes) {
     return Reduction::dot;
   }
-  if (problem.groups == 1) return Reduction::gemm;
+  if (problem.groups == 1 || !problem.allows_window) return Reduction::gemm;
   // With one group to a vector, the GEMM fills as many lanes, but wants more than one input.
   const int64_t groups = window_groups(lanes, problem.group_inputs, problem.group_outputs);
   return groups >= (problem.group_inputs == 1 ? 1 : 2) ? Reduction::window : Reduction::gemm;

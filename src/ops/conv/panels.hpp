@@ -35,6 +35,11 @@ struct Panels {
     return (per_run - 1) * widest() + width_of(run - (per_run - 1) * size);
   }
 
+  // Whether each vector of results starts at a multiple of the lanes.
+  bool is_aligned() const {
+    return reduction == Reduction::gemm && (run == channels || run % lanes == 0);
+  }
+
   // The words that a kernel reads, of an input pixel or a tap's weights, for this many inputs.
   int64_t words_of(int64_t inputs) const { return in_word == 1 ? inputs : group_words; }
   int64_t depth(const Problem& problem) const {

@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "ops/conv/problem.hpp"
+#include "ops/conv/winograd/tile.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -43,19 +43,6 @@ struct DirectPlan {
     return extents;
   }
   bool operator==(const DirectPlan&) const = default;
-};
-
-constexpr int kWinogradTaps = 3;
-
-// Outputs of one Winograd tile. Each size has its own transformed weights.
-struct Tile {
-  int height = 0;
-  int width = 0;
-
-  int64_t positions() const {
-    return int64_t{height + kWinogradTaps - 1} * (width + kWinogradTaps - 1);
-  }
-  bool operator==(const Tile&) const = default;
 };
 
 enum class Schedule {

@@ -5,6 +5,7 @@
 #include "ops/conv/cost.hpp"
 #include "ops/conv/output_stage.hpp"
 #include "ops/conv/quantizer.hpp"
+#include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
@@ -70,12 +71,14 @@ class Candidates {
     }
   }
 
-  void add_winograd(Tile tile) {
+  void add_winograd(const Tile& tile) {
     const Tiling tiling(problem_, tile);
     const int64_t tile_pixels = panels_.for_winograd().tile_pixels(cpu_.target);
     for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
       // Fused blocks are tasks, so their number should be a multiple of the workers'.
-      const int64_t multiple = schedule == Schedule::fused ? workers_ : 1;
+      const int64_t parts = problem_.groups * Terms(problem_, tile).phases();
+      const int64_t multiple =
+          schedule == Schedule::fused ? workers_ / std::gcd(int64_t{workers_}, parts) : 1;
       std::vector<int64_t> blocks;
       for (int64_t limit = tile_pixels; limit <= kMostBlockTiles;
            limit += round_up(limit / 4, tile_pixels)) {
@@ -103,10 +106,17 @@ class Candidates {
   std::vector<Plan> take() { return std::move(plans_); }
 
  private:
-  std::vector<int64_t> weight_depths(Tile tile, Schedule schedule) const {
+  std::vector<int64_t> weight_depths(const Tile& tile, Schedule schedule) const {
     if (!problem_.given_weights) return {kHuge};
+    const Terms terms(problem_, tile);
+    const bool fits = transformed_weight_bytes(panels_, terms) <= kMostGivenWeightBytes;
     std::vector<int64_t> depths;
-    if (transformed_weight_bytes(panels_, tile) <= kMostGivenWeightBytes) depths.push_back(kHuge);
+    if (fits) depths.push_back(kHuge);
+    // With several terms, the depth decides the order of the sum, so there is no choice.
+    if (terms.count() > 1) {
+      if (!fits && schedule == Schedule::staged) depths.push_back(32);
+      return depths;
+    }
     for (int64_t depth = 32; schedule == Schedule::staged && depth <= kMostStreamedInputs;
          depth *= 2) {
       depths.push_back(depth);
@@ -155,24 +165,32 @@ int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   return block * 9 / 8 + capped_product(problem.depth(), swept) * kFloatBytes;
 }
 
-int64_t winograd_allowance(const Problem& problem, Tile tile, const Cpu& cpu, int workers) {
+int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& cpu, int workers) {
   const Panels panels(problem, cpu.target);
+  const Terms terms(problem, tile);
   int64_t planes = 0;
   for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
-    const PlaneLayout layout(problem, panels, {tile, schedule, kMostBlockTiles});
+    const PlaneLayout layout(panels, terms, {tile, schedule, kMostBlockTiles});
     planes = std::max(planes, (layout.shared_floats + layout.private_floats) * kFloatBytes);
   }
   // It stages a strip of each of the epilogue's tensors, and one of the input.
-  const int64_t strip_pixels = 8 * (std::min(problem.axes[kWidth].output, 6 * kMostBlockTiles) + 8);
-  const int64_t strip = strip_pixels * std::max<int64_t>(panels.widest(), 32) * kFloatBytes;
+  const Point points = tile.points();
+  const int64_t columns =
+      std::min(problem.axes[kWidth].output, tile.outputs[kWidth] * kMostBlockTiles);
+  const int64_t strip =
+      points[kDepth] * points[kHeight] * (columns + 8) *
+      std::max<int64_t>(
+          80, has_narrow_terms(panels) ? terms.count() * problem.group_inputs + kLineFloats : 0) *
+      kFloatBytes;
   const int64_t each = direct_budget(cpu) * 9 / 8 + std::min(planes, kMostBlockBytes) +
                        (1 + OutputStage::staged_tensors(problem)) * strip;
   if (!problem.given_weights) return workers * each;
 
-  const int64_t streamed =
-      2 * tile.positions() * kMostStreamedInputs * panels.widest() * kFloatBytes;
+  const int64_t rows = tile.positions() * terms.count() + volume(problem.along_axes(&Axis::taps));
+  const int64_t inputs = std::min(problem.group_inputs, kMostStreamedInputs) + 1;
+  const int64_t streamed = capped_product(rows, inputs * panels.widest()) * kFloatBytes;
   return workers * (each + streamed) +
-         std::min(transformed_weight_bytes(panels, tile), kMostGivenWeightBytes);
+         std::min(transformed_weight_bytes(panels, terms), kMostGivenWeightBytes);
 }
 
 }  // namespace
@@ -181,7 +199,7 @@ std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, cons
                                   int workers) {
   Candidates candidates(problem, cpu, workers);
   if (menu.direct) candidates.add_direct();
-  for (const Tile tile : menu.tiles) candidates.add_winograd(tile);
+  for (const Tile& tile : menu.tiles) candidates.add_winograd(tile);
   return candidates.take();
 }
 
@@ -196,7 +214,7 @@ Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int w
 
 int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
   int64_t most = capped_product(workers, direct_allowance(problem, cpu));
-  for (const Tile tile : menu.tiles) {
+  for (const Tile& tile : menu.tiles) {
     most = std::max(most, winograd_allowance(problem, tile, cpu, workers));
   }
   if (problem.is_int8()) most += Quantizer::scratch_bytes(problem, Panels(problem, cpu.target));

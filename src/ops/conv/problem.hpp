@@ -105,6 +105,12 @@ struct Strides {
     return moved(data, offset(point, channel_index) * size_of(type));
   }
 
+  Strides of_every(const Point& steps) const {
+    Strides strides = *this;
+    for (int i = 0; i < kAxes; ++i) strides.pixel[i] *= steps[i];
+    return strides;
+  }
+
   // For a copy of rows along the width.
   RunStrides runs() const { return {pixel[kWidth], channel, pixel[kHeight], type, block}; }
 
@@ -129,7 +135,8 @@ struct Problem {
   int64_t groups = 1;
   int64_t group_inputs = 1;
   int64_t group_outputs = 1;
-  bool allows_dot = true;  // Winograd and the weight gradient need outputs in the lanes.
+  bool allows_dot = true;     // Winograd and the weight gradient need outputs in the lanes.
+  bool allows_window = true;  // Winograd needs each group to have panels of its own.
 
   Type weight_type = Type::f32;  // f32 wherever the products must be.
   bool has_input_zero_points = false;

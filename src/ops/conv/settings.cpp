@@ -1,5 +1,7 @@
 #include "ops/conv/settings.hpp"
 
+#include <numeric>
+
 #include "base/error.hpp"
 
 namespace tilefold::impl::conv {
@@ -89,24 +91,22 @@ void validate_layer(const Shape& weights, const Settings& settings) {
 }
 
 std::optional<std::string> winograd_obstacle(const Shape& weights, const Settings& settings) {
-  const auto pair = [](const Settings::PerAxis& values) {
-    return Shape{2, {values[0], values[1]}};
-  };
-  const Shape ones = pair({1, 1});
-  if (weights.rank != 4) {
-    return concat("needs a 2-D convolution, but this one is ", weights.rank - 2, "-D");
+  bool overlaps = false;
+  for (int i = 0; i < weights.rank - 2; ++i) {
+    const int64_t taps = weights[i + 2];
+    const int64_t stride = settings.stride[i];
+    if (taps < stride) {
+      return concat("needs a kernel at least as long as its stride, but on spatial axis ", i,
+                    " they are ", taps, " and ", stride);
+    }
+    if (std::gcd(stride, settings.dilation[i]) > 1) {
+      return concat("needs a stride and a dilation with no common factor, but on spatial axis ", i,
+                    " they are ", stride, " and ", settings.dilation[i]);
+    }
+    overlaps = overlaps || taps > stride;
   }
-  if (weights[2] != 3 || weights[3] != 3) {
-    return concat("needs a 3x3 kernel, but the kernel is ", weights[2], "x", weights[3]);
-  }
-  if (pair(settings.stride) != ones) {
-    return concat("needs stride 1, but stride is ", pair(settings.stride));
-  }
-  if (pair(settings.dilation) != ones) {
-    return concat("needs dilation 1, but dilation is ", pair(settings.dilation));
-  }
-  if (settings.groups != 1) return concat("needs one group, but groups is ", settings.groups);
-  return std::nullopt;
+  if (overlaps) return std::nullopt;
+  return "needs windows that overlap, but on each axis the kernel is as long as its stride";
 }
 
 }  // namespace tilefold::impl::conv

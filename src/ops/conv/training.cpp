@@ -122,8 +122,15 @@ GradientProblem TrainingLayer::gradient_problem_of(const TrainingCall& call) con
 }
 
 Menu TrainingLayer::menu(const Problem& problem) const {
-  if (reason_to_stay_direct(geometry_, problem, cpu_)) return {};
-  return {geometry_.settings().algorithm != Algorithm::winograd, accurate_tiles(problem)};
+  // With one window, an axis can have more phases than taps. See Geometry::with_tensors.
+  const auto has_gaps = [](const Axis& axis) {
+    return axis.taps_apart() < axis.phases || axis.taps < axis.phases;
+  };
+  if (reason_to_stay_direct(geometry_, problem, cpu_) ||
+      std::ranges::any_of(problem.axes, has_gaps))
+    return {};
+  std::vector<Tile> tiles = accurate_tiles(problem);
+  return {geometry_.settings().algorithm != Algorithm::winograd || tiles.empty(), tiles};
 }
 
 TrainingLayer::Entry TrainingLayer::make_entry(const TrainingCall& call, Attempt attempt) const {

@@ -42,8 +42,8 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
 }
 
 void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const float> weights,
-                           int64_t offset, const OutputBlock& output,
-                           const Upcoming& upcoming) const {
+                           int64_t offset, const OutputBlock& output, const Upcoming& upcoming,
+                           const std::optional<Point>& only_phase) const {
   const RowKernels& kernels = by_channels_[panel.outputs.size()];
   Work work{kernels, output,
             weights, offset,
@@ -54,7 +54,9 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const f
         axis == plan_.row_axis ? ceil_div(box[axis].size(), plan_.rows) : box[axis].size();
   }
   work.streams = upcoming.over(work.block_steps * kernels.taps().size());
-  kernels.taps().for_each_phase([&](const Phase& phase) { compute_phase(work, phase, box); });
+  kernels.taps().for_each_phase([&](const Phase& phase) {
+    if (!only_phase || phase.index == only_phase) compute_phase(work, phase, box);
+  });
   if (release_matrices_) (*release_matrices_)({});
 }
 

@@ -21,7 +21,8 @@ class DirectBlocks {
   // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
   // holds this panel's at `offset`.
   void compute(const Box& box, const Panel& panel, std::span<const float> weights, int64_t offset,
-               const OutputBlock& output, const Upcoming& upcoming = {}) const;
+               const OutputBlock& output, const Upcoming& upcoming = {},
+               const std::optional<Point>& only_phase = {}) const;
 
  private:
   struct Work;

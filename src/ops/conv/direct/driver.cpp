@@ -16,7 +16,7 @@ class DirectDriver final : public Driver {
         panels_(problem, cpu.target),
         depth_(panels_.depth(problem)),
         sweep_(std::min(plan.panels, panels_.count())),
-        output_(problem, panels_, plan.block, cpu.target, space_.each),
+        output_(problem, panels_, plan.block, cpu.target, space_.each, panels_.is_aligned()),
         blocks_(problem, panels_, plan, cpu, output_, space_.each) {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::direct, space_.shared);

@@ -150,34 +150,42 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
 }
 
 Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
-                       const GradientPlan& plan, Tile tile, const Cpu& cpu) {
+                       const GradientPlan& plan, const Tile& tile, const Cpu& cpu) {
   const Split split(problem, panels, plan, cpu);
-  const GradientPlanes planes(panels, plan, tile);
+  const Terms terms(problem, tile);
+  const GradientPlanes planes(panels, plan, terms);
   const Tiling tiling(problem, tile);
   const double positions = real(tile.positions());
   const double tiles = real(tiling.count());
   const double blocks = real(ceil_div(tiling.count(), plan.order.tiles));
-  const double inputs = real(round_up(problem.group_inputs, panels.lanes));
+  const double term_count = real(terms.count());
+  const double inputs =
+      term_count * real(problem.groups * round_up(problem.group_inputs, panels.lanes));
   const double outputs = real(panels.total_width());
-  const double compute =
-      positions * blocks *
-      outer_products(panels, problem.group_inputs, plan.inputs, tiles / blocks, cpu);
+  const double sum_floats = positions * term_count * real(problem.group_inputs) * outputs;
+  const int64_t joined = has_narrow_terms(panels) ? terms.count() : 1;
+  const double compute = positions * blocks *
+                         (joined > 1 ? 1 : term_count * terms.share_reached()) *
+                         outer_products(panels, problem.group_inputs * joined, plan.inputs * joined,
+                                        tiles / blocks, cpu);
   const double sums = bytes(real(planes.sums * plan.panels));
   const double operands = bytes(real(planes.inputs + planes.gradients));
   const double misses = l2_misses(sums + operands, cpu);
   const double near = 1 / cpu.l3_bandwidth;
   const auto transform = [&](double channels, double its_misses, double far) {
-    return tiles * positions * channels * transform_cycles(positions, its_misses, far, cpu.target);
+    const double calls = channels / real(std::max(plan.inputs, panels.lanes));
+    return tiles * (calls * kTransformCallCycles +
+                    positions * channels * transform_cycles(tile, its_misses, far, cpu.target));
   };
-  const double inverse = real(plan.order.slices) * positions * inputs * outputs *
-                             transform_cycles(positions, misses, near, cpu.target) +
-                         split.totals;
+  const double inverse =
+      real(plan.order.slices) * sum_floats * transform_cycles(tile, misses, near, cpu.target) +
+      split.totals;
 
   if (plan.order.schedule == Schedule::fused) {
     const double transforms =
         transform(inputs * split.input_reads + outputs * split.gradient_reads, misses, near) +
         split.input_reads * split.input_wait + split.gradient_reads * split.gradient_wait;
-    const double traffic = 2 * blocks * misses * bytes(positions * inputs * outputs) * near;
+    const double traffic = 2 * blocks * misses * bytes(sum_floats) * near;
     return {
         in_parallel(overlapped(compute, traffic) + transforms + inverse, split.tasks, plan.workers),
         static_cast<int64_t>(sums + operands)};

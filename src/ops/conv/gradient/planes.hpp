@@ -2,27 +2,38 @@
 #pragma once
 
 #include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/winograd/planes.hpp"
 
 namespace tilefold::impl::conv {
 
-// A block's transformed inputs are [position][tile][input] for each piece's inputs, and its
+// A block's transformed inputs are [position][tile][term][input] for each piece's inputs, and its
 // transformed gradients [position][tile][width] for each panel, with one more plane for the bias.
-// A piece's sums are [position][input][width], and then the bias.
+// A piece's sums are [position][term][input][width], and then the bias.
 struct GradientPlanes {
-  GradientPlanes(const Panels& panels, const GradientPlan& plan, Tile tile)
-      : input_row(round_up(plan.inputs, panels.lanes) + (plan.inputs % 128 == 0 ? kLineFloats : 0)),
+  GradientPlanes(const Panels& panels, const GradientPlan& plan, const Terms& terms)
+      : term_floats(has_narrow_terms(panels) ? plan.inputs : round_up(plan.inputs, panels.lanes)),
+        input_row(uncrowded(round_up(capped_product(terms.count() - 1, term_floats), panels.lanes) +
+                            round_up(plan.inputs, panels.lanes))),
         input_plane(spread_stride(plan.order.tiles * input_row)),
         gradient_plane(spread_stride(plan.order.tiles * panels.widest())),
-        sum_plane(spread_stride(plan.inputs * panels.widest())),
-        inputs(tile.positions() * input_plane),
-        gradients((tile.positions() + 1) * gradient_plane),
-        sums(tile.positions() * sum_plane + panels.widest()) {
+        sum_plane(spread_stride(capped_product(terms.count(), plan.inputs * panels.widest()))),
+        inputs(terms.tile().positions() * input_plane),
+        gradients((terms.tile().positions() + 1) * gradient_plane),
+        sums(terms.tile().positions() * sum_plane + panels.widest()) {
     const bool staged = plan.order.schedule == Schedule::staged;
-    all_inputs = capped_product(inputs, staged ? ceil_div(panels.group_inputs, plan.inputs) : 1);
+    const int64_t groups = panels.count() / panels.per_run;
+    all_inputs =
+        capped_product(inputs, staged ? groups * ceil_div(panels.group_inputs, plan.inputs) : 1);
     all_gradients = capped_product(gradients, staged ? panels.count() : 1);
   }
 
-  int64_t input_row;  // Not a multiple of 512 bytes, which would use few of L1's sets.
+  // A multiple of 512 bytes would use few of L1's sets.
+  static int64_t uncrowded(int64_t floats) {
+    return floats + (floats % 128 == 0 ? kLineFloats : 0);
+  }
+
+  int64_t term_floats;
+  int64_t input_row;
   int64_t input_plane;
   int64_t gradient_plane;
   int64_t sum_plane;

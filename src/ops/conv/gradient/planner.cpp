@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "kernels/window.hpp"
-#include "kernels/winograd_transforms.hpp"
 #include "ops/conv/gradient/cost.hpp"
+#include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {
@@ -20,6 +20,14 @@ int64_t task_budget(const Cpu& cpu) { return std::min<int64_t>(4 * cpu.l2_bytes,
 
 int64_t copy_bytes(const GradientProblem& problem, const Panels& panels) {
   return capped_product(problem.depth() + problem.group_inputs, panels.total_width()) * kFloatBytes;
+}
+
+// That the staged schedule shares.
+int64_t plane_bytes(const Problem& problem, const Panels& panels, const Tile& tile, int64_t tiles) {
+  const int64_t inputs = problem.groups * round_up(problem.group_inputs, kLineFloats);
+  const int64_t channels =
+      capped_product(Terms(problem, tile).count(), inputs) + panels.count() * panels.widest();
+  return capped_product(tile.positions() * (tiles + 1), channels) * kFloatBytes;
 }
 
 // More slices make more tasks and shorter sums, but each has its results to put away. So a slice
@@ -47,14 +55,9 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels, const
   }
 }
 
-// The rounding error grows with the root of the additions that a term goes through. These many
-// keep the relative L2 error under 8e-6, which leaves a margin under the promised 2e-5.
-constexpr std::array<std::pair<Tile, int64_t>, 5> kMostAdditions{
-    {{{2, 2}, kHuge}, {{2, 4}, 24576}, {{4, 4}, 8192}, {{4, 6}, 2048}, {{6, 6}, 512}}};
-
 void add_winograd_orders(const GradientProblem& problem, const Panels& panels,
                          std::vector<GradientOrder>& orders) {
-  for (const auto& [tile, most_additions] : kMostAdditions) {
+  for (const Tile& tile : tiles_for(problem)) {
     const int64_t count = Tiling(problem, tile).count();
     int64_t previous = 0;
     for (const int64_t limit : kBlockTiles) {
@@ -62,10 +65,10 @@ void add_winograd_orders(const GradientProblem& problem, const Panels& panels,
       if (std::exchange(previous, tiles) == tiles) continue;
       const int64_t blocks = ceil_div(count, tiles);
       const int64_t slices = slices_for(count, 768, blocks, copy_bytes(problem, panels));
-      if (tiles + blocks / slices + slices <= most_additions) {
+      if (tiles + blocks / slices + slices <= most_additions(tile)) {
         orders.push_back({.tile = tile, .tiles = tiles, .slices = slices});
       }
-      if (tiles + blocks <= most_additions &&
+      if (tiles + blocks <= most_additions(tile) &&
           (blocks == 1 || copy_bytes(problem, panels) <= kMostCopyBytes)) {
         orders.push_back(
             {.tile = tile, .schedule = Schedule::staged, .tiles = tiles, .slices = blocks});
@@ -92,10 +95,8 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
   if (menu.direct) add_direct_orders(problem, panels, cpu.target, orders);
   if (!menu.tiles.empty()) add_winograd_orders(problem, panels, orders);
   std::erase_if(orders, [&](const GradientOrder& order) {
-    const int64_t channels = round_up(problem.group_inputs, kLineFloats) + panels.total_width();
     return order.tile && order.schedule == Schedule::staged &&
-           capped_product(order.tile->positions() * (order.tiles + 1), channels) * kFloatBytes >
-               kMostSharedPlaneBytes;
+           plane_bytes(problem, panels, *order.tile, order.tiles) > kMostSharedPlaneBytes;
   });
   return orders;
 }
@@ -159,11 +160,11 @@ int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& m
   const Panels panels(problem, cpu.target);
   const int64_t copies =
       std::min(kMostCopyBytes, capped_product(kMostSlices, copy_bytes(problem, panels)));
-  const int64_t channels = round_up(problem.group_inputs, kLineFloats) + panels.total_width();
-  const int64_t planes = std::min(
-      kMostSharedPlaneBytes,
-      capped_product(kMaxTilePositions * (kBlockTiles.back() + 1) * kFloatBytes, channels));
-  const int64_t shared = copies + (menu.tiles.empty() ? 0 : planes);
+  int64_t planes = 0;
+  for (const Tile& tile : menu.tiles.empty() ? menu.tiles : tiles_for(problem)) {
+    planes = std::max(planes, plane_bytes(problem, panels, tile, kBlockTiles.back()));
+  }
+  const int64_t shared = copies + std::min(planes, kMostSharedPlaneBytes);
   return shared + shared / 6 + workers * (task_budget(cpu) + task_budget(cpu) / 4);
 }
 

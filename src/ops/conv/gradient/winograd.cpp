@@ -11,39 +11,42 @@ namespace tilefold::impl::conv {
 namespace {
 
 TiledTensor gradient_tensor(const Problem& problem, const Panels& panels) {
-  return {{.input = problem.axes[kHeight].output},
-          {.input = problem.axes[kWidth].output},
-          problem.tensors[0],
-          panels.channels,
-          panels.size};
+  TiledTensor tensor{{}, problem.tensors[0], problem.groups, panels.run, panels.size};
+  for (int i = 0; i < kAxes; ++i) {
+    tensor.axes[i] = {.input = problem.axes[i].output,
+                      .dilation = std::min(problem.axes[i].dilation, problem.axes[i].output)};
+  }
+  return tensor;
 }
 
-TransformShape exchanged(Tile tile, Matrix WinogradMatrices::*matrix, int64_t plane_stride,
-                         bool adds_pixels) {
-  return {transposed(winograd_matrices(tile.height, kWinogradTaps).*matrix),
-          transposed(winograd_matrices(tile.width, kWinogradTaps).*matrix), plane_stride, 0,
-          adds_pixels};
+TransformShape exchanged(TransformShape shape, int64_t plane_stride = 0, bool adds_pixels = false) {
+  for (Matrix& matrix : shape.matrices) matrix = transposed(matrix);
+  shape.plane_stride = plane_stride;
+  shape.adds_pixels = adds_pixels;
+  return shape;
 }
 
 class WinogradGradient final : public Driver {
  public:
-  WinogradGradient(const GradientProblem& problem, const GradientPlan& plan, Tile tile,
+  WinogradGradient(const GradientProblem& problem, const GradientPlan& plan, const Tile& tile,
                    const Cpu& cpu)
       : Driver(plan.workers),
         plan_(plan),
-        tile_(tile),
+        terms_(problem, tile),
         tiling_(problem, tile),
         longest_run_(std::min(plan.order.tiles, tiling_.columns())),
         panels_(problem, cpu.target),
         parts_(panels_, plan),
-        planes_(panels_, plan, tile),
+        planes_(panels_, plan, terms_),
+        joined_(has_narrow_terms(panels_) ? terms_.count() : 1),
         totals_(problem, panels_, plan, cpu.target, space_),
-        transform_input_(TiledTensor::input_of(problem, plan.inputs), tile,
-                         input_transform_shape(problem, tile, planes_.input_plane),
-                         planes_.input_row, longest_run_, cpu.target, space_.each),
+        transform_input_(
+            TiledTensor::input_of(problem, plan.inputs, terms_.count(), planes_.term_floats), tile,
+            input_transform_shape(problem, tile, planes_.input_plane), planes_.input_row,
+            longest_run_, cpu.target, space_.each),
         transform_gradient_(gradient_tensor(problem, panels_), tile,
-                            exchanged(tile, &WinogradMatrices::output, planes_.gradient_plane,
-                                      problem.bias.has_value()),
+                            exchanged(tile.transform(&WinogradMatrices::output),
+                                      planes_.gradient_plane, problem.bias.has_value()),
                             panels_.widest(), longest_run_, cpu.target, space_.each),
         inputs_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_inputs)),
         gradients_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_gradients)),
@@ -54,22 +57,36 @@ class WinogradGradient final : public Driver {
           return PanelKernels{{panels_.group_inputs, plan.inputs,
                                [&](int64_t inputs) { return piece_kernels(width, inputs, cpu); }},
                               generate_row_sum(cpu.target, width)};
-        }) {}
+        }) {
+    for (int64_t position = 0; position < tile.positions(); ++position) {
+      for (int64_t term = 0; term < terms_.count(); term += joined_) {
+        if (joined_ > 1 || terms_.reaches(terms_(0, term), unravel(position, tile.points()))) {
+          steps_.push_back({position, term});
+        }
+      }
+    }
+  }
 
  private:
-  struct Product {
+  struct PacedGemm {
     ReduceKernel kernel;
+    int64_t steps;
     PrefetchPaces paces;
   };
 
   struct PieceKernels {
-    BySize<Product> by_tiles;
-    PlaneTransform inverse;
+    BySize<PacedGemm> by_tiles;
+    std::map<Point, PlaneTransform> inverse_by_taps;
   };
 
   struct PanelKernels {
     BySize<PieceKernels> by_inputs;
     RowSum add_tiles;
+  };
+
+  struct Step {
+    int64_t position;
+    int64_t term;
   };
 
   // What one worker's tasks use.
@@ -79,11 +96,12 @@ class WinogradGradient final : public Driver {
     std::byte* scratch;
   };
 
+  int64_t pieces() const { return ceil_div(panels_.group_inputs, plan_.inputs); }
   bool is_staged() const { return plan_.order.schedule == Schedule::staged; }
 
   PieceKernels piece_kernels(int64_t width, int64_t inputs, const Cpu& cpu) const {
     const auto product = [&](int64_t tiles) {
-      const Gemm gemm{.columns = inputs,
+      const Gemm gemm{.columns = inputs * joined_,
                       .channels = static_cast<int>(width),
                       .depth = tiles,
                       .column_stride = 1,
@@ -91,16 +109,19 @@ class WinogradGradient final : public Driver {
                       .weight_stride = panels_.widest(),
                       .ending = Ending::partial,
                       .weights_stay_in_l1 = fits_l1(tiles, width + planes_.input_row, cpu)};
-      const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
+      const int64_t steps = gemm_prefetch_steps(cpu.target, gemm) * terms_.count() / joined_;
       const int64_t other = is_staged() ? planes_.gradient_plane : planes_.sum_plane;
       const PrefetchPaces paces{prefetch_pace(planes_.input_plane * kFloatBytes, steps),
                                 prefetch_pace(other * kFloatBytes, steps)};
-      return Product{generate_gemm(cpu.target, gemm, paces), paces};
+      return PacedGemm{generate_gemm(cpu.target, gemm, paces),
+                       gemm_prefetch_steps(cpu.target, gemm), paces};
     };
-    const TransformShape inverse =
-        exchanged(tile_, &WinogradMatrices::weights, plan_.inputs * width, false);
-    return {{tiling_.count(), plan_.order.tiles, product},
-            generate_plane_transform(cpu.target, inverse, planes_.sum_plane, inputs * width)};
+    const auto inverse = [&](const Point& taps) {
+      return generate_plane_transform(cpu.target, exchanged(terms_.weight_transform(taps)),
+                                      terms_.tile().strides(planes_.sum_plane),
+                                      terms_.strides(plan_.inputs * width), inputs * width);
+    };
+    return {{tiling_.count(), plan_.order.tiles, product}, terms_.by_taps(inverse)};
   }
 
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
@@ -124,7 +145,9 @@ class WinogradGradient final : public Driver {
       in_parallel(parts_.count(), [&](const Memory& memory, int64_t index) {
         const auto [panels, inputs] = parts_[index];
         const Panel panel = panels_[panels.begin];
-        multiply(inputs_.in(shared) + inputs.begin / plan_.inputs * planes_.inputs,
+        const int64_t piece =
+            panels.begin / panels_.per_run * pieces() + inputs.begin / plan_.inputs;
+        multiply(inputs_.in(shared) + piece * planes_.inputs,
                  gradients_.in(shared) + panels.begin * planes_.gradients, block.size(), panel,
                  inputs, true, sums_.in(memory.scratch));
         finish_piece(memory, slice, panel, inputs, sums_.in(memory.scratch));
@@ -140,7 +163,7 @@ class WinogradGradient final : public Driver {
         nth_share(ceil_div(tiling_.count(), plan_.order.tiles), plan_.order.slices, slice);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       const Range block = nth_block(tiling_.count(), plan_.order.tiles, index);
-      transform_inputs(memory, block, part.inputs, inputs);
+      transform_inputs(memory, block, part.panels.begin / panels_.per_run, part.inputs, inputs);
       for (int64_t i = 0; i < part.panels.size(); ++i) {
         const Panel panel = panels_[part.panels.begin + i];
         transform_gradients(memory, block, panel, gradients);
@@ -158,8 +181,9 @@ class WinogradGradient final : public Driver {
   void transform_all_channels(const Memory& memory, Range block, Range part) const {
     const Range tiles{block.begin + part.begin, block.begin + part.end};
     float* inputs = inputs_.in(memory.shared) + part.begin * planes_.input_row;
-    for (int64_t i = 0; i * plan_.inputs < panels_.group_inputs; ++i) {
-      transform_inputs(memory, tiles, nth_block(panels_.group_inputs, plan_.inputs, i),
+    for (int64_t i = 0; i < panels_.count() / panels_.per_run * pieces(); ++i) {
+      transform_inputs(memory, tiles, i / pieces(),
+                       nth_block(panels_.group_inputs, plan_.inputs, i % pieces()),
                        inputs + i * planes_.inputs);
     }
     float* gradients = gradients_.in(memory.shared) + part.begin * panels_.widest();
@@ -168,9 +192,12 @@ class WinogradGradient final : public Driver {
     }
   }
 
-  void transform_inputs(const Memory& memory, Range tiles, Range channels, float* row) const {
+  void transform_inputs(const Memory& memory, Range tiles, int64_t group, Range inputs,
+                        float* row) const {
+    const int64_t first = group * panels_.group_inputs;
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
-      transform_input_(memory.pointers.input, run, channels, row, memory.scratch);
+      transform_input_(memory.pointers.input, run, first_taps_,
+                       {first + inputs.begin, first + inputs.end}, row, memory.scratch);
       row += run.tiles * planes_.input_row;
     });
   }
@@ -178,7 +205,8 @@ class WinogradGradient final : public Driver {
   void transform_gradients(const Memory& memory, Range tiles, const Panel& panel,
                            float* row) const {
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
-      transform_gradient_(memory.pointers.tensors[0], run, panel.outputs, row, memory.scratch);
+      transform_gradient_(memory.pointers.tensors[0], run, std::array{Point{}}, panel.outputs, row,
+                          memory.scratch);
       row += run.tiles * panels_.widest();
     });
   }
@@ -187,48 +215,60 @@ class WinogradGradient final : public Driver {
   void multiply(const float* inputs, const float* gradients, int64_t tiles, const Panel& panel,
                 Range channels, bool is_first, float* sums) const {
     const PanelKernels& kernels = by_width_[panel.width];
-    const Product& product = kernels.by_inputs[channels.size()].by_tiles[tiles];
+    const PacedGemm& product = kernels.by_inputs[channels.size()].by_tiles[tiles];
     const Tap only_tap;
-    ReduceArguments call{
-        .weights = gradients, .taps = &only_tap, .tap_count = 1, .resume = is_first ? 0 : 1};
-    call.partial = sums;
-    for (int64_t position = 0; position < tile_.positions(); ++position) {
-      const float* other =
-          is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;
-      call.input = inputs;
-      inputs += planes_.input_plane;
-      call.prefetch = {Prefetch{inputs, product.paces[0]}, Prefetch{other, product.paces[1]}};
+    ReduceArguments call{.taps = &only_tap, .tap_count = 1, .resume = is_first ? 0 : 1};
+    Prefetches streams;
+    for (const auto [position, term] : steps_) {
+      const float* const plane = inputs + position * planes_.input_plane;
+      call.input = plane + term * planes_.term_floats;
+      call.weights = gradients + position * planes_.gradient_plane;
+      call.partial = sums + position * planes_.sum_plane + term * plan_.inputs * panel.width;
+      if (term == 0) {
+        const float* other =
+            is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;
+        streams = {Prefetch{plane + planes_.input_plane, product.paces[0]},
+                   Prefetch{other, product.paces[1]}};
+      }
+      call.prefetch = take_steps(streams, product.steps);
       product.kernel(call);
-
-      call.weights += planes_.gradient_plane;
-      call.partial += planes_.sum_plane;
     }
-    if (is_first) std::fill_n(call.partial, panel.width, 0.F);
+    const int64_t positions = terms_.tile().positions();
+    float* const bias = sums + positions * planes_.sum_plane;
+    if (is_first) std::fill_n(bias, panel.width, 0.F);
     if (totals_.wants_bias(channels)) {
-      kernels.add_tiles({call.weights, tiles, panels_.widest() * kFloatBytes, call.partial});
+      kernels.add_tiles({gradients + positions * planes_.gradient_plane, tiles,
+                         panels_.widest() * kFloatBytes, bias});
     }
   }
 
-  // One NaN or infinity spoils all nine taps, where it might not have reached them all.
+  // One NaN or infinity spoils all taps, where it might not have reached them all.
   void finish_piece(const Memory& memory, int64_t slice, const Panel& panel, Range inputs,
                     const float* sums) const {
     float* const result = result_.in(memory.scratch);
-    by_width_[panel.width].by_inputs[inputs.size()].inverse({sums, result});
+    const auto& by_taps = by_width_[panel.width].by_inputs[inputs.size()].inverse_by_taps;
+    const int64_t tap_floats = plan_.inputs * panel.width;
+    for (int64_t index = 0; index < terms_.count(); ++index) {
+      const Term term = terms_(0, index);
+      by_taps.at(term.taps)({sums + index * tap_floats, result + terms_.offset(term, tap_floats)});
+    }
     float* const bias = result + totals_.weight_floats(panel.width);
-    for (const float* tap = result; tap < bias; tap += plan_.inputs * panel.width) {
+    for (const float* tap = result; tap < bias; tap += tap_floats) {
       if (!is_finite_({tap, size_t(inputs.size() * panel.width)})) *memory.pointers.spoiled = true;
     }
-    std::copy_n(sums + tile_.positions() * planes_.sum_plane, panel.width, bias);
+    std::copy_n(sums + terms_.tile().positions() * planes_.sum_plane, panel.width, bias);
     totals_.take(slice, panel, inputs, result, memory.pointers, memory.shared);
   }
 
   GradientPlan plan_;
-  Tile tile_;
+  Terms terms_;
+  std::vector<Point> first_taps_ = terms_.first_taps();
   Tiling tiling_;
   int64_t longest_run_;
   Panels panels_;
   GradientParts parts_;
   GradientPlanes planes_;
+  int64_t joined_;  // Terms in one GEMM.
   GradientTotals totals_;
   InputTransform transform_input_;
   InputTransform transform_gradient_;
@@ -238,6 +278,7 @@ class WinogradGradient final : public Driver {
   Slot<float> result_;
   FiniteCheck is_finite_;
   BySize<PanelKernels> by_width_;
+  std::vector<Step> steps_;  // A GEMM each.
 };
 
 }  // namespace

@@ -15,29 +15,34 @@ class WinogradDriver final : public Driver {
   WinogradDriver(const Problem& problem, const WinogradPlan& plan, int workers, const Cpu& cpu)
       : Driver(workers),
         plan_(plan),
+        terms_(problem, plan.tile),
         tiling_(problem, plan.tile),
         longest_run_(std::min(plan.block, tiling_.columns())),
         panels_(problem, cpu.target),
-        planes_(problem, panels_, plan),
+        planes_(panels_, terms_, plan),
+        groups_(problem.groups),
+        takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.l2_bytes / 2),
         shared_planes_(space_.shared.add<float>(planes_.shared_floats)),
         private_planes_(space_.each.add<float>(planes_.private_floats)),
-        transform_input_(TiledTensor::input_of(problem, planes_.depth), plan.tile,
-                         input_transform_shape(problem, plan.tile, planes_.input_plane),
-                         planes_.input_row, longest_run_, cpu.target, space_.each),
-        multiply_(panels_, plan, planes_, tiling_.count(), cpu.target),
+        transform_input_(
+            TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
+            plan.tile, input_transform_shape(problem, plan.tile, planes_.input_plane),
+            planes_.input_row, longest_run_, cpu.target, space_.each),
+        multiply_(panels_, terms_, plan, planes_, tiling_.count(), cpu.target),
         transform_output_(problem, panels_, plan.tile, planes_, longest_run_, cpu, space_.each) {
-    if (problem.is_int8())
+    if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, space_.shared);
+    }
     if (!problem.given_weights) return;
     constexpr int64_t kSmallPiece = 32;  // Its inputs. It stays near L1 between its two steps.
     piece_depth_ = plan.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
-    transform_weights_.emplace(*problem.given_weights, panels_, plan.tile, piece_depth_,
-                               planes_.depth, cpu.target, space_.each);
+    transform_weights_.emplace(*problem.given_weights, panels_, terms_, piece_depth_, planes_.depth,
+                               cpu.target, space_.each);
     weights_ =
         plan.streams_weights()
             ? space_.each.add<float>(plan.tile.positions() *
-                                     weight_plane(piece_depth_, panels_.widest()))
-            : space_.shared.add<float>(transformed_weight_bytes(panels_, plan.tile) / kFloatBytes);
+                                     weight_plane(terms_, piece_depth_, panels_.widest()))
+            : space_.shared.add<float>(transformed_weight_bytes(panels_, terms_) / kFloatBytes);
   }
 
  private:
@@ -48,6 +53,13 @@ class WinogradDriver final : public Driver {
     float* inputs;
     float* products;
     const float* weights;
+  };
+
+  // Some tiles of one part: a group in one phase, which is a convolution of its own.
+  struct Block {
+    int64_t group;
+    int64_t phase;
+    Range tiles;
   };
 
   void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
@@ -68,83 +80,115 @@ class WinogradDriver final : public Driver {
     };
     if (transform_weights_ && !plan_.streams_weights()) {
       in_parallel(pieces() * panels_.count(), [&](const Memory& memory, int64_t task) {
-        const int64_t index = task % panels_.count();
-        const Range inputs = nth_block(panels_.group_inputs, piece_depth_, task / panels_.count());
-        const Panel panel = panels_[index];
-        const int64_t offset =
-            transformed_offset(panels_, plan_.tile, index) + inputs.begin * panel.width;
-        (*transform_weights_)(pointers.given_weights, panel, inputs, weights_.in(shared) + offset,
-                              memory.scratch);
+        transform_piece(memory, task % panels_.count(), task / panels_.count(),
+                        weights_.in(shared));
       });
     }
-    const int64_t blocks = ceil_div(tiling_.count(), plan_.block);
+    const int64_t blocks = groups_ * terms_.phases() * ceil_div(tiling_.count(), plan_.block);
+    const int64_t per_group = panels_.per_run;
     if (fused) {
       in_parallel(blocks, [&](const Memory& memory, int64_t index) {
-        const Range block = nth_block(tiling_.count(), plan_.block, index);
-        transform_inputs(memory, block, {0, block.size()});
-        finish_panels(memory, block, {0, panels_.count()});
+        const Block block = block_at(index);
+        transform_inputs(memory, block, {0, block.tiles.size()});
+        finish_panels(memory, block, {block.group * per_group, (block.group + 1) * per_group});
       });
       return;
     }
     for (int64_t index = 0; index < blocks; ++index) {
-      const Range block = nth_block(tiling_.count(), plan_.block, index);
-      in_parallel(ceil_div(block.size(), longest_run_), [&](const Memory& memory, int64_t part) {
-        transform_inputs(memory, block, nth_block(block.size(), longest_run_, part));
+      const Block block = block_at(index);
+      const int64_t tiles = block.tiles.size();
+      in_parallel(ceil_div(tiles, longest_run_), [&](const Memory& memory, int64_t share) {
+        transform_inputs(memory, block, nth_block(tiles, longest_run_, share));
       });
-      in_parallel(panels_.count(), [&](const Memory& memory, int64_t panel) {
+      in_parallel(per_group, [&](const Memory& memory, int64_t task) {
+        const int64_t panel = block.group * per_group + task;
         finish_panels(memory, block, {panel, panel + 1});
       });
     }
   }
 
+  // Either the weights of a part stay in the cache, or the pixels of a block.
+  Block block_at(int64_t index) const {
+    const int64_t parts = groups_ * terms_.phases();
+    const int64_t blocks = ceil_div(tiling_.count(), plan_.block);
+    const int64_t part = takes_parts_in_turn_ ? index / blocks : index % parts;
+    const int64_t block = takes_parts_in_turn_ ? index % blocks : index / parts;
+    return {part / terms_.phases(), part % terms_.phases(),
+            nth_block(tiling_.count(), plan_.block, block)};
+  }
+
   int64_t pieces() const { return ceil_div(panels_.group_inputs, piece_depth_); }
 
-  // `part` counts from the block's first tile.
-  void transform_inputs(const Memory& memory, Range block, Range part) const {
-    float* row = memory.inputs + part.begin * planes_.input_row;
-    const Range tiles{block.begin + part.begin, block.begin + part.end};
+  void transform_piece(const Memory& memory, int64_t index, int64_t piece, float* weights) const {
+    const Range inputs = nth_block(panels_.group_inputs, piece_depth_, piece);
+    const Panel panel = panels_[index];
+    transform_weights_->pack(memory.pointers.given_weights, panel, inputs, memory.scratch);
+    for (int64_t phase = 0; phase < terms_.phases(); ++phase) {
+      const int64_t offset =
+          transformed_offset(panels_, terms_, phase, index) + inputs.begin * panel.width;
+      transform_weights_->transform(phase, panel, inputs, weights + offset, memory.scratch);
+    }
+  }
+
+  // `share` counts from the block's first tile.
+  void transform_inputs(const Memory& memory, const Block& block, Range share) const {
+    float* row = memory.inputs + share.begin * planes_.input_row;
+    const int64_t first = block.group * panels_.group_inputs;
+    const uint8_t* zero_points = memory.pointers.padding;
+    if (zero_points != nullptr) zero_points += block.group * round_up(panels_.group_inputs, 2);
+    const auto taps = std::span(first_taps_).subspan(block.phase * terms_.count(), terms_.count());
+    const Range tiles{block.tiles.begin + share.begin, block.tiles.begin + share.end};
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
       for (int64_t i = 0; i * planes_.depth < panels_.group_inputs; ++i) {
-        const Range channels = nth_block(panels_.group_inputs, planes_.depth, i);
-        transform_input_(memory.pointers.input, run, channels,
-                         row + planes_.input_offset(channels.begin), memory.scratch,
-                         memory.pointers.padding);
+        const Range inputs = nth_block(panels_.group_inputs, planes_.depth, i);
+        transform_input_(memory.pointers.input, run, taps,
+                         {first + inputs.begin, first + inputs.end},
+                         row + planes_.input_offset(inputs.begin), memory.scratch, zero_points);
       }
       row += run.tiles * planes_.input_row;
     });
   }
 
-  void stream_weights(const Memory& memory, int64_t tiles, const Panel& panel) const {
+  void stream_weights(const Memory& memory, const Block& block, int64_t index) const {
     float* weights = weights_.in(memory.scratch);
+    const Panel panel = panels_[index];
     for (int64_t piece = 0; piece < pieces(); ++piece) {
       const Range inputs = nth_block(panels_.group_inputs, piece_depth_, piece);
-      (*transform_weights_)(memory.pointers.given_weights, panel, inputs, weights, memory.scratch);
-      multiply_.add_channels(memory.inputs, weights, tiles, panel, inputs, memory.products);
+      transform_weights_->pack(memory.pointers.given_weights, panel, inputs, memory.scratch);
+      transform_weights_->transform(block.phase, panel, inputs, weights, memory.scratch);
+      multiply_.add_channels(memory.inputs, weights, block.tiles.size(), block.phase, index, inputs,
+                             memory.products);
     }
   }
 
-  void finish_panels(const Memory& memory, Range block, Range panels) const {
-    const Panel first = panels_[panels.begin];
+  void finish_panels(const Memory& memory, const Block& block, Range panels) const {
     if (plan_.streams_weights()) {
-      stream_weights(memory, block.size(), first);
+      stream_weights(memory, block, panels.begin);
     } else {
-      multiply_(memory.inputs, memory.weights, block.size(), panels, memory.products);
+      multiply_(memory.inputs, memory.weights, block.tiles.size(), block.phase, panels,
+                memory.products);
     }
+    const Point phase = terms_.phase_index(block.phase);
+    const int64_t product_row = planes_.product_row(panels_[panels.begin].width);
     const float* row = memory.products;
-    tiling_.for_each_run(block, [&](const TileRun& run) {
+    tiling_.for_each_run(block.tiles, [&](const TileRun& run) {
       for (int64_t i = 0; i < panels.size(); ++i) {
-        transform_output_(row + i * panels_.widest(), run, panels_[panels.begin + i],
+        transform_output_(row + i * panels_.widest(), run, phase, panels_[panels.begin + i],
                           memory.pointers, memory.scratch);
       }
-      row += run.tiles * planes_.product_row(first.width);
+      row += run.tiles * product_row;
     });
   }
 
   WinogradPlan plan_;
+  Terms terms_;
+  std::vector<Point> first_taps_ = terms_.first_taps();
   Tiling tiling_;
   int64_t longest_run_;
   Panels panels_;
   PlaneLayout planes_;
+  int64_t groups_;
+  bool takes_parts_in_turn_;
   Slot<float> shared_planes_;
   Slot<float> private_planes_;
   InputTransform transform_input_;

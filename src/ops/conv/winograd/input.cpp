@@ -1,5 +1,7 @@
 #include "ops/conv/winograd/input.hpp"
 
+#include <cstring>
+
 namespace tilefold::impl::conv {
 
 namespace {
@@ -7,7 +9,7 @@ namespace {
 // Blocks are read one at a time, if each is whole vectors and no chunk starts within one.
 bool has_usable_blocks(const TiledTensor& tensor, const Target& target) {
   const int64_t block = tensor.strides.block;
-  return block % target.lanes == 0 &&
+  return block % target.lanes == 0 && (tensor.groups == 1 || tensor.channels % block == 0) &&
          (tensor.chunk % block == 0 || tensor.chunk >= tensor.channels);
 }
 
@@ -18,88 +20,148 @@ int64_t channels_at_a_time(const TiledTensor& tensor, bool in_place) {
 
 }  // namespace
 
-TransformShape input_transform_shape(const Problem& problem, Tile tile, int64_t plane_stride) {
-  return {.vertical = winograd_matrices(tile.height, kWinogradTaps, problem.is_int8()).input,
-          .horizontal = winograd_matrices(tile.width, kWinogradTaps, problem.is_int8()).input,
-          .plane_stride = plane_stride,
-          .has_zero_points = problem.has_input_zero_points};
+TransformShape input_transform_shape(const Problem& problem, const Tile& tile,
+                                     int64_t plane_stride) {
+  TransformShape shape = tile.transform(&WinogradMatrices::input, problem.is_int8());
+  shape.plane_stride = plane_stride;
+  shape.has_zero_points = problem.has_input_zero_points;
+  return shape;
 }
 
-InputTransform::InputTransform(const TiledTensor& tensor, Tile tile, TransformShape shape,
+InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, TransformShape shape,
                                int64_t plane_row, int64_t longest_run, const Target& target,
                                ScratchLayout& layout)
-    : height_(tensor.height),
-      width_(tensor.width),
-      tile_(tile),
+    : axes_(tensor.axes),
+      tile_width_(tile.outputs[kWidth]),
       caller_(tensor.strides),
       plane_row_(plane_row),
-      in_place_(caller_.has_contiguous_channels() || has_usable_blocks(tensor, target)),
-      chunk_(channels_at_a_time(tensor, in_place_)),
+      term_words_(tensor.term_words),
+      gathers_(gathers_terms(tensor.channels, tensor.terms, caller_.type)),
+      in_place_(!gathers_ &&
+                (caller_.has_contiguous_channels() || has_usable_blocks(tensor, target))),
+      chunk_(gathers_ ? tensor.terms * tensor.channels : channels_at_a_time(tensor, in_place_)),
       read_type_(in_place_ || is_integer(caller_.type) ? caller_.type : Type::f32),
       zeros_(chunk_) {
+  for (int i = 0; i < kAxes; ++i) {
+    steps_[i] = axes_[i].stride * (tile.outputs[i] > 1 ? axes_[i].dilation : 1);
+    if (i > kBatch) spans_[i] = std::ssize(shape.matrices[i - kDepth][0]);
+    read_bytes_[i] = steps_[i] * caller_.pixel[i] * size_of(caller_.type);
+  }
+  const int64_t columns = columns_of(longest_run);
+  pixels_ = layout.add<const void*>(columns * spans_[kDepth] * spans_[kHeight]);
   const auto cover = [&](auto& by_size, const auto& make) {
     by_size.cover(tensor.chunk, chunk_, make);
     by_size.cover(tensor.channels % tensor.chunk, chunk_, make);
   };
-  shape.next_tile = tile.width * (in_place_ ? caller_.pixel[kWidth] : chunk_);
+  if (!in_place_) {
+    // A span of the width is copied faster than it could be picked from.
+    if (steps_[kWidth] <= 4 && !gathers_) copied_columns_ = steps_[kWidth];
+    const int64_t pixel = round_up(chunk_, target.lanes);
+    const int64_t row = spread_stride(columns * copied_columns_ * pixel);
+    read_bytes_ = {0, spans_[kHeight] * row, row, copied_columns_ * pixel};
+    for (int64_t& stride : read_bytes_) stride *= size_of(read_type_);
+    staged_ = layout.add<std::byte>(spans_[kDepth] * read_bytes_[kDepth]);
+    RunStrides from = caller_.runs();
+    from.pixel *= steps_[kWidth] / copied_columns_;
+    from.row *= steps_[kHeight];
+    cover(copy_, [&](int64_t channels) {
+      return Copier(target, channels, from, {pixel, 1, row, read_type_},
+                    std::min(columns * copied_columns_, axes_[kWidth].input));
+    });
+  }
+  shape.next_tile = tile_width_ * read_bytes_[kWidth] / size_of(read_type_);
   shape.type = read_type_;
   plane_type_ = shape.plane_type();
-  cover(transform_,
-        [&](int64_t channels) { return generate_forward_transform(target, shape, channels); });
-  if (in_place_) return;
-  const int64_t columns = width_.span(longest_run * tile.width);
-  staged_row_ = spread_stride(columns * chunk_);
-  staged_ = layout.add<std::byte>(height_.span(tile.height) * staged_row_ * size_of(read_type_));
-  cover(copy_, [&](int64_t channels) {
-    return Copier(target, channels, caller_.runs(), {chunk_, 1, staged_row_, read_type_},
-                  std::min(columns, width_.input));
+  const auto generate = [&](int64_t channels) {
+    return generate_forward_transform(target, shape, channels);
+  };
+  gathers_ ? transform_.cover(chunk_, chunk_, generate) : cover(transform_, generate);
+}
+
+InputTransform::Patch InputTransform::patch_of(const TileRun& run, const Point& tap) const {
+  Patch patch;
+  for (int i = 0; i < kAxes; ++i) {
+    patch.corner[i] = axes_[i].source(run.first[i], tap[i]);
+    patch.inside[i] = steps_inside(patch.corner[i], steps_[i],
+                                   i == kWidth ? columns_of(run.tiles) : spans_[i], axes_[i].input);
+  }
+  return patch;
+}
+
+void InputTransform::operator()(const void* input, const TileRun& run, std::span<const Point> taps,
+                                Range channels, float* planes, std::byte* scratch,
+                                const uint8_t* zero_points) const {
+  std::byte* const staged = staged_.in(scratch);
+  if (gathers_) {
+    const Box all{{{0, 1}, {0, spans_[kDepth]}, {0, spans_[kHeight]}, {0, columns_of(run.tiles)}}};
+    for_each_row(all, kEveryRow, [&](const Point& row) {
+      std::memset(staged + Strides{read_bytes_}.offset(row, 0), 0,
+                  all[kWidth].end * read_bytes_[kWidth]);
+    });
+    for (int64_t term = 0; term < std::ssize(taps); ++term) {
+      stage(input, patch_of(run, taps[term]), channels, staged + term * term_words_ * kFloatBytes);
+    }
+    return transform(staged, all, run.tiles, chunk_, nullptr, planes, scratch);
+  }
+  for (const Point& tap : taps) {
+    const Patch patch = patch_of(run, tap);
+    for (int64_t first = 0; first < channels.size(); first += chunk_) {
+      const Range chunk{channels.begin + first,
+                        std::min(channels.begin + first + chunk_, channels.end)};
+      if (!in_place_) stage(input, patch, chunk, staged);
+      const void* padding = zeros_.data();
+      if (zero_points != nullptr) padding = zero_points + first;
+      transform(in_place_ ? caller_.at(input, patch.corner, chunk.begin) : staged, patch.inside,
+                run.tiles, chunk.size(), padding, moved(planes, first * size_of(plane_type_)),
+                scratch);
+    }
+    planes += term_words_;
+  }
+}
+
+void InputTransform::stage(const void* input, const Patch& patch, Range channels,
+                           std::byte* staged) const {
+  const Box& inside = patch.inside;
+  if (inside[kWidth].size() == 0) return;
+  for_each_row(inside, kEveryPlane, [&](Point place) {
+    std::byte* const to = staged + Strides{read_bytes_}.offset(place, 0);
+    for (int i = 0; i < kAxes; ++i) place[i] = patch.corner[i] + place[i] * steps_[i];
+    copy_[channels.size()](caller_.at(input, place, channels.begin), to,
+                           (inside[kWidth].size() - 1) * copied_columns_ + 1,
+                           inside[kHeight].size(), channels.begin);
   });
 }
 
-void InputTransform::operator()(const void* input, const TileRun& run, Range channels,
-                                float* planes, std::byte* scratch,
-                                const uint8_t* zero_points) const {
-  const int64_t tile_rows = height_.span(tile_.height);
-  const int64_t tile_columns = width_.span(tile_.width);
-  const Point corner{run.box[kBatch].begin, 0, height_.source(run.box[kHeight].begin, 0),
-                     width_.source(run.box[kWidth].begin, 0)};
-  // Counted from the corner.
-  const Range rows = steps_inside(corner[kHeight], 1, tile_rows, height_.input);
-  const Range columns =
-      steps_inside(corner[kWidth], 1, width_.span(run.tiles * tile_.width), width_.input);
-
-  for (int64_t first = 0; first < channels.size(); first += chunk_) {
-    const int64_t count = std::min(chunk_, channels.size() - first);
-    const void* origin = caller_.at(input, corner, channels.begin + first);
-    int64_t row_bytes = caller_.pixel[kHeight] * size_of(caller_.type);
-    int64_t column_bytes = caller_.pixel[kWidth] * size_of(caller_.type);
-    if (!in_place_) {
-      const void* const inside =
-          moved(origin, rows.begin * row_bytes + columns.begin * column_bytes);
-      origin = staged_.in(scratch);
-      row_bytes = staged_row_ * size_of(read_type_);
-      column_bytes = chunk_ * size_of(read_type_);
-      copy_[count](inside,
-                   staged_.in(scratch) + rows.begin * row_bytes + columns.begin * column_bytes,
-                   columns.size(), rows.size(), channels.begin + first);
-    }
-    const void* padding = zeros_.data();
-    if (zero_points != nullptr) padding = zero_points + channels.begin + first;
-    for (int64_t tile = 0; tile < run.tiles; ++tile) {
-      std::array<const void*, kMaxTilePositions> pixels;
-      const void** pixel = pixels.data();
-      for (int64_t j = tile * tile_.width; j < tile * tile_.width + tile_columns; ++j) {
-        const Range inside = columns.contains(j) ? rows : Range{};
-        if (inside.size() < tile_rows) std::fill_n(pixel, tile_rows, padding);
-        for (int64_t i = inside.begin; i < inside.end; ++i) {
-          pixel[i] = moved(origin, i * row_bytes + j * column_bytes);
-        }
-        pixel += tile_rows;
-      }
-      transform_[count]({pixels.data(),
-                         moved(planes + tile * plane_row_, first * size_of(plane_type_)), padding});
-    }
+void InputTransform::transform(const void* origin, const Box& inside, int64_t tiles,
+                               int64_t channels, const void* padding, void* planes,
+                               std::byte* scratch) const {
+  const void** const pixels = pixels_.in(scratch);
+  list_pixels(origin, inside, columns_of(tiles), padding, pixels);
+  const ForwardTransform& kernel = transform_[channels];
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    kernel({pixels + tile * tile_width_ * spans_[kDepth] * spans_[kHeight],
+            moved(planes, tile * plane_row_ * kFloatBytes), padding});
   }
+}
+
+// Neighbouring tiles share the columns in which they overlap.
+void InputTransform::list_pixels(const void* origin, const Box& inside, int64_t columns,
+                                 const void* padding, const void** pixels) const {
+  const int64_t in_column = spans_[kDepth] * spans_[kHeight];
+  const bool is_whole = inside[kDepth].size() * inside[kHeight].size() == in_column;
+  const Range filled = is_whole ? inside[kWidth] : Range{};
+  std::fill_n(pixels, filled.begin * in_column, padding);
+  std::fill(pixels + filled.end * in_column, pixels + columns * in_column, padding);
+  for_each_row(inside, kEveryRow, [&](const Point& place) {
+    const void** entry =
+        pixels + place[kWidth] * in_column + place[kDepth] * spans_[kHeight] + place[kHeight];
+    const void* pixel = moved(origin, Strides{read_bytes_}.offset(place, 0));
+    const int64_t step = read_bytes_[kWidth];
+    for (int64_t left = inside[kWidth].size(); left > 0; --left, entry += in_column) {
+      *entry = pixel;
+      pixel = moved(pixel, step);
+    }
+  });
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,61 +1,88 @@
 // Winograd's first stage, B^T d B. The weight gradient takes the outputs' gradient through it too.
 #pragma once
 
-#include <optional>
-
 #include "base/scratch.hpp"
 #include "kernels/copy.hpp"
-#include "kernels/winograd_transforms.hpp"
 #include "ops/conv/by_size.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {
 
-// A tensor as the transform reads it: `chunk` channels at a time, or what is left of them.
+// A tensor as the transform reads it: of each group, `chunk` channels at a time or what is left.
 struct TiledTensor {
-  Axis height;
-  Axis width;
+  std::array<Axis, kAxes> axes;  // Of which it is the input.
   Strides strides;
+  int64_t groups;
   int64_t channels;
   int64_t chunk;
+  int64_t terms = 1;
+  int64_t term_words = 0;  // Between their places in a plane.
 
-  static TiledTensor input_of(const Problem& problem, int64_t chunk) {
-    return {problem.axes[kHeight], problem.axes[kWidth], problem.input, problem.group_inputs,
-            chunk};
+  static TiledTensor input_of(const Problem& problem, int64_t chunk, int64_t terms,
+                              int64_t term_words) {
+    return {problem.axes, problem.input, problem.groups, problem.group_inputs,
+            chunk,        terms,         term_words};
   }
 };
 
+// Terms too narrow to fill vectors are staged side by side, and transformed as one.
+inline bool gathers_terms(int64_t channels, int64_t terms, Type type) {
+  return channels < kLineFloats && terms > 1 && !is_integer(type);
+}
+
 // For the input, into planes that are this far apart.
-TransformShape input_transform_shape(const Problem& problem, Tile tile, int64_t plane_stride);
+TransformShape input_transform_shape(const Problem& problem, const Tile& tile,
+                                     int64_t plane_stride);
 
 class InputTransform {
  public:
   // A tile has `plane_row` floats in each plane. No run will have more tiles than `longest_run`.
-  InputTransform(const TiledTensor& tensor, Tile tile, TransformShape shape, int64_t plane_row,
-                 int64_t longest_run, const Target& target, ScratchLayout& layout);
+  InputTransform(const TiledTensor& tensor, const Tile& tile, TransformShape shape,
+                 int64_t plane_row, int64_t longest_run, const Target& target,
+                 ScratchLayout& layout);
 
-  // `planes` points to the row of the run's first tile. `zero_points` is a pixel of the input's
-  // type.
-  void operator()(const void* input, const TileRun& run, Range channels, float* planes,
-                  std::byte* scratch, const uint8_t* zero_points = nullptr) const;
+  // `taps` are the terms' first. `planes` points to the row of the run's first tile. `zero_points`
+  // is a pixel of those channels, in the input's type.
+  void operator()(const void* input, const TileRun& run, std::span<const Point> taps,
+                  Range channels, float* planes, std::byte* scratch,
+                  const uint8_t* zero_points = nullptr) const;
 
  private:
-  Axis height_;
-  Axis width_;
-  Tile tile_;
+  // What a run reads for one term, counted in steps from its corner.
+  struct Patch {
+    Point corner;
+    Box inside;
+  };
+
+  int64_t columns_of(int64_t tiles) const { return (tiles - 1) * tile_width_ + spans_[kWidth]; }
+  Patch patch_of(const TileRun& run, const Point& tap) const;
+  void stage(const void* input, const Patch& patch, Range channels, std::byte* staged) const;
+  void transform(const void* origin, const Box& inside, int64_t tiles, int64_t channels,
+                 const void* padding, void* planes, std::byte* scratch) const;
+  void list_pixels(const void* origin, const Box& inside, int64_t columns, const void* padding,
+                   const void** pixels) const;
+
+  std::array<Axis, kAxes> axes_;
+  Point steps_{};  // Between a tile's inputs.
+  Point spans_{1, 1, 1, 1};
+  int64_t tile_width_;
   Strides caller_;
   int64_t plane_row_;
+  int64_t term_words_;
+  bool gathers_;
   bool in_place_;
   int64_t chunk_;  // Channels at a time.
   Type read_type_;
   Type plane_type_;
+  Point read_bytes_{};  // Between a tile's inputs, where the kernel finds them.
   std::vector<float> zeros_;
+  Slot<const void*> pixels_;
   BySize<ForwardTransform> transform_;
 
   // For an input whose channels are not contiguous.
   BySize<Copier> copy_;
   Slot<std::byte> staged_;
-  int64_t staged_row_ = 0;
+  int64_t copied_columns_ = 1;  // For each that is read.
 };
 
 }  // namespace tilefold::impl::conv

@@ -5,43 +5,53 @@
 
 #include "kernels/gemm.hpp"
 #include "ops/conv/by_size.hpp"
-#include "ops/conv/winograd/tiling.hpp"
+#include "ops/conv/winograd/planes.hpp"
 
 namespace tilefold::impl::conv {
 
 class Multiplication {
  public:
-  Multiplication(const Panels& panels, const WinogradPlan& plan, const PlaneLayout& planes,
-                 int64_t all_tiles, const Target& target);
+  Multiplication(const Panels& panels, const Terms& terms, const WinogradPlan& plan,
+                 const PlaneLayout& planes, int64_t all_tiles, const Target& target);
 
   // With all the transformed weights. The products' channels start with the first of `panels`.
-  void operator()(const float* inputs, const float* weights, int64_t tiles, Range panels,
-                  float* products) const;
+  void operator()(const float* inputs, const float* weights, int64_t tiles, int64_t phase,
+                  Range panels, float* products) const;
 
   // With the planes of only these `channels` of one panel. The sums go on from those before them.
-  void add_channels(const float* inputs, const float* weights, int64_t tiles, const Panel& panel,
-                    Range channels, float* products) const;
+  void add_channels(const float* inputs, const float* weights, int64_t tiles, int64_t phase,
+                    int64_t panel, Range channels, float* products) const;
 
  private:
-  struct Product {
+  struct PacedGemm {
     ReduceKernel kernel;
-    int64_t steps;
+    int64_t steps;        // Of prefetching, in a call with all terms.
     PrefetchPaces paces;  // For the weights or the sums, and for the inputs.
   };
 
   struct Place {
     int64_t width;
     int64_t offset;  // Of its transformed weights.
+    int64_t plane;
   };
 
-  int64_t weight_offset(int64_t panel, int64_t position) const;
+  // The terms that have weights at one position.
+  using TermTable = std::vector<Tap>;
+
+  const float* weights_at(const float* weights, int64_t phase, int64_t panel,
+                          int64_t position) const;
+  void select_terms(int64_t phase, int64_t position, int64_t width, ReduceArguments& call) const;
 
   PlaneLayout planes_;
   int64_t positions_;
+  int64_t per_group_;  // Panels.
   int64_t all_words_;
   int64_t depth_;  // Words at a time.
+  int64_t phase_floats_;
   std::vector<Place> panels_;
-  BySize<BySize<BySize<Product>>> by_tiles_depth_and_width_;
+  std::vector<int64_t> table_of_;  // For each phase and position.
+  BySize<std::vector<TermTable>> tables_by_width_;
+  BySize<BySize<BySize<PacedGemm>>> by_tiles_depth_and_width_;
 };
 
 }  // namespace tilefold::impl::conv

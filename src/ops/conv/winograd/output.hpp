@@ -5,6 +5,7 @@
 
 #include "kernels/winograd_transforms.hpp"
 #include "ops/conv/direct/blocks.hpp"
+#include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {
@@ -12,16 +13,22 @@ namespace tilefold::impl::conv {
 class OutputTransform {
  public:
   // No run will have more tiles than `longest_run`.
-  OutputTransform(const Problem& problem, const Panels& panels, Tile tile,
+  OutputTransform(const Problem& problem, const Panels& panels, const Tile& tile,
                   const PlaneLayout& planes, int64_t longest_run, const Cpu& cpu,
                   ScratchLayout& layout);
 
   // `products` points to the panel's channels in the row of the run's first tile.
-  void operator()(const float* products, const TileRun& run, const Panel& panel,
+  void operator()(const float* products, const TileRun& run, const Point& phase, const Panel& panel,
                   const Pointers& pointers, std::byte* scratch) const;
 
  private:
-  int64_t tile_width_;
+  void compute_directly(const Point& first, const Point& counts, const Point& phase,
+                        const Panel& panel, const OutputBlock& block) const;
+
+  std::array<Axis, kAxes> axes_;
+  Point outputs_;
+  Point steps_;  // Between a tile's positions.
+  Point direct_block_{};
   PlaneLayout planes_;
   int64_t depth_;
   size_t weight_floats_;

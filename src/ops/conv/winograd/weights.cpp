@@ -1,53 +1,67 @@
 #include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
+namespace {
 
-int64_t transformed_offset(const Panels& panels, Tile tile, int64_t index) {
-  return tile.positions() *
-         (panels[index].column * panels.for_winograd().group_words + index * kLineFloats);
+int64_t floats_before(const Panels& panels, const Terms& terms, int64_t column, int64_t index) {
+  const int64_t depth = capped_product(terms.count(), panels.for_winograd().group_words);
+  return capped_product(terms.tile().positions(),
+                        capped_product(depth, column) + index * kLineFloats);
 }
 
-int64_t transformed_weight_bytes(const Panels& panels, Tile tile) {
-  const int64_t floats = capped_product(panels.for_winograd().group_words, panels.total_width());
-  return capped_product(tile.positions(), floats + panels.count() * kLineFloats) * kFloatBytes;
+}  // namespace
+
+int64_t transformed_offset(const Panels& panels, const Terms& terms, int64_t phase, int64_t index) {
+  return floats_before(panels, terms, phase * panels.total_width() + panels[index].column,
+                       phase * panels.count() + index);
 }
 
-WeightTransform::WeightTransform(const Panels& panels, Tile tile, int64_t piece_depth,
-                                 int64_t plane_depth, const Target& target) {
+int64_t transformed_weight_bytes(const Panels& panels, const Terms& terms) {
+  return capped_product(terms.phases(),
+                        floats_before(panels, terms, panels.total_width(), panels.count())) *
+         kFloatBytes;
+}
+
+WeightTransform::WeightTransform(const Panels& panels, const Terms& terms, int64_t piece_depth,
+                                 int64_t plane_depth, const Target& target)
+    : terms_(terms), piece_depth_(piece_depth), plane_depth_(plane_depth) {
   // A piece that is this small was packed a moment ago.
   constexpr int64_t kWarmDepth = 128;
   const bool whole = is_integer(panels.product);
-  TransformShape shape{.vertical = winograd_matrices(tile.height, kWinogradTaps, whole).weights,
-                       .horizontal = winograd_matrices(tile.width, kWinogradTaps, whole).weights,
-                       .next_tile = piece_depth > kWarmDepth ? 8 * kLineFloats : 0,
-                       .type = whole ? Type::s16 : Type::f32};
+  const auto generate = [&](int64_t width, int64_t inputs, const Point& taps) {
+    TransformShape shape = terms.weight_transform(taps, whole);
+    shape.next_tile = piece_depth > kWarmDepth ? 8 * kLineFloats : 0;
+    shape.type = whole ? Type::s16 : Type::f32;
+    return generate_plane_transform(target, shape, terms.strides(piece_depth * width),
+                                    terms.tile().strides(weight_plane(terms, plane_depth, width)),
+                                    inputs * width);
+  };
   const auto by_inputs = [&](int64_t outputs) {
-    const int64_t width = panels.width_of(outputs);
-    shape.plane_stride = weight_plane(plane_depth, width);
-    return BySize<PlaneTransform>(
+    return BySize<std::map<Point, PlaneTransform>>(
         panels.for_winograd().group_words, piece_depth, [&](int64_t inputs) {
-          return generate_plane_transform(target, shape, piece_depth * width, inputs * width);
+          return terms.by_taps(
+              [&](const Point& taps) { return generate(panels.width_of(outputs), inputs, taps); });
         });
   };
-  by_outputs_and_inputs_ = {panels.run, panels.size, by_inputs};
+  by_outputs_inputs_and_taps_ = {panels.run, panels.size, by_inputs};
 }
 
-void WeightTransform::operator()(const float* piece, const Panel& panel, int64_t inputs,
-                                 float* planes) const {
-  by_outputs_and_inputs_[panel.outputs.size()][inputs]({piece, planes});
+void WeightTransform::operator()(const float* piece, int64_t phase, const Panel& panel,
+                                 int64_t inputs, float* planes) const {
+  const auto& by_taps = by_outputs_inputs_and_taps_[panel.outputs.size()][inputs];
+  for (int64_t index = 0; index < terms_.count(); ++index) {
+    const Term term = terms_(phase, index);
+    by_taps.at(term.taps)({piece + terms_.offset(term, piece_depth_ * panel.width),
+                           planes + index * plane_depth_ * panel.width});
+  }
 }
 
 GivenWeightTransform::GivenWeightTransform(const WeightLayout& weights, const Panels& panels,
-                                           Tile tile, int64_t piece_depth, int64_t plane_depth,
-                                           const Target& target, ScratchLayout& layout)
+                                           const Terms& terms, int64_t piece_depth,
+                                           int64_t plane_depth, const Target& target,
+                                           ScratchLayout& layout)
     : pack_(weights, panels, piece_depth, Packer::Way::pack, target),
-      transform_(panels, tile, piece_depth, plane_depth, target),
+      transform_(panels, terms, piece_depth, plane_depth, target),
       piece_(layout.add<float>(pack_.piece_floats(panels.widest()))) {}
-
-void GivenWeightTransform::operator()(void* weights, const Panel& panel, Range inputs,
-                                      float* planes, std::byte* scratch) const {
-  pack_(weights, panel, inputs, piece_.in(scratch));
-  transform_(piece_.in(scratch), panel, inputs.size(), planes);
-}
 
 }  // namespace tilefold::impl::conv

@@ -1,43 +1,52 @@
-// G g G^T, stored [panel][position][input][width]. For int8, each "input" is a word of two.
+// G g G^T, stored [phase][panel][position][term][input][width]. For int8, each "input" is a word of
+// two.
 #pragma once
 
 #include "base/scratch.hpp"
-#include "kernels/winograd_transforms.hpp"
 #include "ops/conv/pack.hpp"
-#include "ops/conv/plan.hpp"
+#include "ops/conv/winograd/terms.hpp"
 
 namespace tilefold::impl::conv {
 
 // In floats. The extra line keeps the planes in different cache sets.
-constexpr int64_t weight_plane(int64_t inputs, int64_t width) {
-  return inputs * width + kLineFloats;
+inline int64_t weight_plane(const Terms& terms, int64_t inputs, int64_t width) {
+  return terms.count() * inputs * width + kLineFloats;
 }
 
 // Where a panel's planes start, in floats.
-int64_t transformed_offset(const Panels& panels, Tile tile, int64_t index);
-int64_t transformed_weight_bytes(const Panels& panels, Tile tile);
+int64_t transformed_offset(const Panels& panels, const Terms& terms, int64_t phase, int64_t index);
+int64_t transformed_weight_bytes(const Panels& panels, const Terms& terms);
 
 class WeightTransform {
  public:
   // From pieces of `piece_depth` inputs, or what is left of them, to planes of `plane_depth`.
-  WeightTransform(const Panels& panels, Tile tile, int64_t piece_depth, int64_t plane_depth,
-                  const Target& target);
+  WeightTransform(const Panels& panels, const Terms& terms, int64_t piece_depth,
+                  int64_t plane_depth, const Target& target);
 
-  void operator()(const float* piece, const Panel& panel, int64_t inputs, float* planes) const;
+  void operator()(const float* piece, int64_t phase, const Panel& panel, int64_t inputs,
+                  float* planes) const;
 
  private:
-  BySize<BySize<PlaneTransform>> by_outputs_and_inputs_;
+  Terms terms_;
+  int64_t piece_depth_;
+  int64_t plane_depth_;
+  BySize<BySize<std::map<Point, PlaneTransform>>> by_outputs_inputs_and_taps_;
 };
 
 // For weights that come with the call: packs a piece in the worker's scratch, and transforms it.
 class GivenWeightTransform {
  public:
-  GivenWeightTransform(const WeightLayout& weights, const Panels& panels, Tile tile,
+  GivenWeightTransform(const WeightLayout& weights, const Panels& panels, const Terms& terms,
                        int64_t piece_depth, int64_t plane_depth, const Target& target,
                        ScratchLayout& layout);
 
-  void operator()(void* weights, const Panel& panel, Range inputs, float* planes,
-                  std::byte* scratch) const;
+  void pack(void* weights, const Panel& panel, Range inputs, std::byte* scratch) const {
+    pack_(weights, panel, inputs, piece_.in(scratch));
+  }
+  void transform(int64_t phase, const Panel& panel, Range inputs, float* planes,
+                 std::byte* scratch) const {
+    transform_(piece_.in(scratch), phase, panel, inputs.size(), planes);
+  }
 
  private:
   Packer pack_;

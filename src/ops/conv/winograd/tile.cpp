@@ -1,0 +1,101 @@
+#include "ops/conv/winograd/tile.hpp"
+
+#include <cmath>
+
+namespace tilefold::impl::conv {
+namespace {
+
+constexpr int64_t kMostPoints = 8;  // More would round too much.
+
+struct AxisTile {
+  int64_t outputs;
+  int64_t taps;
+};
+
+// Smallest first. Each number of points cuts the taps in the way that multiplies least.
+std::vector<AxisTile> axis_tiles(const Axis& axis, bool is_int8) {
+  const int64_t taps = ceil_div(axis.taps, axis.stride * axis.phases);
+  if (taps == 1) return {};
+  if (is_int8) return {{2, 3}, {4, 3}};
+  std::vector<AxisTile> tiles;
+  for (const int64_t points : {4, 5, 6, 8}) {
+    if (points == 5 && taps > 2) continue;  // It is there for F(4,2), which divides most images.
+    AxisTile best{1, 1};
+    for (int64_t length = 2; length < points && length <= taps; ++length) {
+      const AxisTile tile{points + 1 - length, length};
+      if (ceil_div(taps, tile.taps) * best.outputs <= ceil_div(taps, best.taps) * tile.outputs) {
+        best = tile;
+      }
+    }
+    tiles.push_back(best);
+  }
+  return tiles;
+}
+
+double gain_of(int64_t outputs, int64_t taps) {
+  static const auto gains = [] {
+    std::array<std::array<double, kMostPoints>, kMostPoints> table{};
+    table[1][1] = 1;
+    for (const int points : {4, 5, 6, 8}) {
+      for (int r = 2; r < points; ++r) {
+        table[points + 1 - r][r] = rounding_gain(winograd_matrices(points + 1 - r, r));
+      }
+    }
+    return table;
+  }();
+  return gains[outputs][taps];
+}
+
+}  // namespace
+
+TransformShape Tile::transform(Matrix WinogradMatrices::*which, bool whole) const {
+  TransformShape shape;
+  for (int i = kDepth; i < kAxes; ++i) {
+    const WinogradMatrices matrices = winograd_matrices(int(outputs[i]), int(taps[i]), whole);
+    shape.matrices[i - kDepth] = matrices.*which;
+    shape.scale *= matrices.scale;
+  }
+  return shape;
+}
+
+// For the innermost one, two and three axes: all at their smallest, then one after another larger.
+std::vector<Tile> tiles_for(const Problem& problem) {
+  std::vector<std::pair<int, std::vector<AxisTile>>> axes;
+  std::vector<Tile> tiles;
+  for (int axis = kWidth; axis > kBatch; --axis) {
+    std::vector<AxisTile> choices = axis_tiles(problem.axes[axis], problem.is_int8());
+    if (choices.empty() || (problem.is_int8() && axes.size() == 2)) continue;
+    axes.emplace_back(axis, std::move(choices));
+    for (size_t growth = 0; growth <= 3 * axes.size(); ++growth) {
+      Tile tile;
+      for (size_t i = 0; i < axes.size(); ++i) {
+        const auto& [index, sizes] = axes[i];
+        const size_t size = (growth + axes.size() - 1 - i) / axes.size();
+        tile.outputs[index] = sizes[std::min(size, sizes.size() - 1)].outputs;
+        tile.taps[index] = sizes[std::min(size, sizes.size() - 1)].taps;
+      }
+      if (tile.positions() > kMostTilePositions) break;
+      if (tiles.empty() || tiles.back() != tile) tiles.push_back(tile);
+    }
+  }
+  return tiles;
+}
+
+// The relative L2 error grows with the root of the additions. Stopping at about 9e-6 leaves a
+// margin under the promised 2e-5.
+int64_t most_additions(const Tile& tile) {
+  constexpr double kMostError = 9e-6;
+  constexpr double kErrorOfOne = 1.8e-8;
+  double gain = 1;
+  for (int i = 0; i < kAxes; ++i) gain *= gain_of(tile.outputs[i], tile.taps[i]);
+  return static_cast<int64_t>(std::pow(kMostError / (kErrorOfOne * gain), 2));
+}
+
+// Of a sum's 31 bits, an axis of 2 outputs takes one, and one of 4 three.
+int64_t int8_sum_limit(const Tile& tile) {
+  int64_t limit = int64_t{1} << 31;
+  for (const int64_t outputs : tile.outputs) limit >>= outputs - 1;
+  return limit;
+}
+
+}  // namespace tilefold::impl::conv

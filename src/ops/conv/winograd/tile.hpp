@@ -1,0 +1,42 @@
+// Which F(m, r) Winograd uses along each axis. Each tile has its own transformed weights.
+#pragma once
+
+#include "kernels/winograd_transforms.hpp"
+#include "ops/conv/problem.hpp"
+
+namespace tilefold::impl::conv {
+
+constexpr int64_t kMostTilePositions = 216;
+
+// F(1, 1) leaves an axis as it is.
+struct Tile {
+  Point outputs{1, 1, 1, 1};
+  Point taps{1, 1, 1, 1};
+
+  Point points() const {
+    Point counts;
+    for (int i = 0; i < kAxes; ++i) counts[i] = outputs[i] + taps[i] - 1;
+    return counts;
+  }
+  int64_t positions() const { return volume(points()); }
+
+  // Of planes that are this far apart.
+  PlaneStrides strides(int64_t plane) const {
+    return {points()[kHeight] * points()[kWidth] * plane, points()[kWidth] * plane, plane};
+  }
+
+  TransformShape transform(Matrix WinogradMatrices::*which, bool whole = false) const;
+
+  auto operator<=>(const Tile&) const = default;
+};
+
+// Those worth trying on the problem's kernel, whatever its images.
+std::vector<Tile> tiles_for(const Problem& problem);
+
+// The most additions in the transformed domain that keep the promised error.
+int64_t most_additions(const Tile& tile);
+
+// int8 is exact while its sums stay below this.
+int64_t int8_sum_limit(const Tile& tile);
+
+}  // namespace tilefold::impl::conv
