@@ -54,11 +54,15 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
   std::normal_distribution<float> normal;
   for (const auto& kernel : {cube(2, 3, 1), cube(3, 3, 1), cube(2, 5, 1), cube(2, 7, 2),
                              cube(3, 3, 2), cube(1, 11, 1)}) {
-    const Case sample(spec_of(kernel, 1, {}));
-    const conv::Problem problem = sample.make_layer(host_cpu(), true)->problem_of(sample.call(1));
-    for (const conv::Tile& tile : conv::tiles_for(problem)) {
-      const int64_t additions = std::min<int64_t>(conv::most_additions(tile), 4096);
-      const Case data(spec_of(kernel, additions / conv::Terms(problem, tile).count(), tile));
+    const auto problem_for = [&](const conv::Tile& tile) {
+      const Case sample(spec_of(kernel, 1, tile));
+      return sample.make_layer(host_cpu(), true)->problem_of(sample.call(1));
+    };
+    for (const conv::Tile& tile : conv::tiles_for(problem_for({}))) {
+      const conv::Problem problem = problem_for(tile);
+      const int64_t most = conv::most_inputs(problem, tile);
+      const int64_t inputs = std::min(most, 4096 / conv::Terms(problem, tile).count());
+      const Case data(spec_of(kernel, inputs, tile));
       for (const cli::View& view : {data.input(), data.weights()}) {
         cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] = normal(engine); });
       }
@@ -67,8 +71,8 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
                       data.exact_outputs());
       EXPECT_LT(error, 2e-5);
       std::cout << kernel.size() << "-D, " << kernel[0].kernel << " taps at stride "
-                << kernel[0].stride << ", " << name_of(tile) << ": " << error << " after "
-                << additions << " of at most " << conv::most_additions(tile) << " additions\n";
+                << kernel[0].stride << ", " << name_of(tile) << ": " << error << " with " << inputs
+                << " of at most " << most << " inputs\n";
     }
   }
 }

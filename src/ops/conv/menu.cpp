@@ -84,17 +84,23 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
   return std::nullopt;
 }
 
-bool is_accurate(const Problem& problem, const Tile& tile) {
-  if (problem.is_int8()) return problem.largest_sum < int8_sum_limit(tile);
-  int64_t additions = capped_product(Terms(problem, tile).count(), problem.group_inputs);
+int64_t most_inputs(const Problem& problem, const Tile& tile) {
+  // Taps that a term lacks add to the error, but not to the result.
+  const Terms terms(problem, tile);
+  const double filled = real(volume(problem.along_axes(&Axis::taps))) / real(terms.phases()) /
+                        real(terms.count()) / real(volume(tile.taps));
+  double most = real(most_additions(tile)) * filled / real(terms.count());
   for (int i = 0; i < kAxes; ++i) {
     // A tile's first output errs most, and a short axis has few others.
     const Axis& axis = problem.axes[i];
-    if (axis.output > 0 && axis.output <= tile.outputs[i] / 2 * axis.dilation) {
-      additions = capped_product(additions, 2);
-    }
+    if (axis.output > 0 && axis.output <= tile.outputs[i] / 2 * axis.dilation) most /= 2;
   }
-  return additions <= most_additions(tile);
+  return static_cast<int64_t>(most);
+}
+
+bool is_accurate(const Problem& problem, const Tile& tile) {
+  if (problem.is_int8()) return problem.largest_sum < int8_sum_limit(tile);
+  return problem.group_inputs <= most_inputs(problem, tile);
 }
 
 std::vector<Tile> accurate_tiles(const Problem& problem) {

@@ -21,6 +21,9 @@ struct Menu {
 std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const Problem& problem,
                                                  const Cpu& cpu);
 
+// In a group of a floating-point problem, for the promised error.
+int64_t most_inputs(const Problem& problem, const Tile& tile);
+
 // Enough for the promised error, which for int8 is none.
 bool is_accurate(const Problem& problem, const Tile& tile);
 std::vector<Tile> accurate_tiles(const Problem& problem);

@@ -205,8 +205,8 @@ class WinogradGradient final : public Driver {
   void transform_gradients(const Memory& memory, Range tiles, const Panel& panel,
                            float* row) const {
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
-      transform_gradient_(memory.pointers.tensors[0], run, std::array{Point{}}, panel.outputs, row,
-                          memory.scratch);
+      transform_gradient_(memory.pointers.tensors[0], run, std::array<Point, 1>{}, panel.outputs,
+                          row, memory.scratch);
       row += run.tiles * panels_.widest();
     });
   }

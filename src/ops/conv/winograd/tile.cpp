@@ -33,17 +33,10 @@ std::vector<AxisTile> axis_tiles(const Axis& axis, bool is_int8) {
 }
 
 double gain_of(int64_t outputs, int64_t taps) {
-  static const auto gains = [] {
-    std::array<std::array<double, kMostPoints>, kMostPoints> table{};
-    table[1][1] = 1;
-    for (const int points : {4, 5, 6, 8}) {
-      for (int r = 2; r < points; ++r) {
-        table[points + 1 - r][r] = rounding_gain(winograd_matrices(points + 1 - r, r));
-      }
-    }
-    return table;
-  }();
-  return gains[outputs][taps];
+  static constinit std::array<std::atomic<double>, kMostPoints * kMostPoints> known{};
+  std::atomic<double>& gain = known[outputs * kMostPoints + taps];
+  if (gain == 0) gain = rounding_gain(winograd_matrices(int(outputs), int(taps)));
+  return gain;
 }
 
 }  // namespace
