@@ -5,7 +5,7 @@ include(GoogleTest)
 # Tests of the insides. Most run once for each back end.
 add_library(tilefold_backend_tests OBJECT
   base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp conv/accuracy_test.cpp conv/amx_test.cpp
-  conv/half_test.cpp conv/int8_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
+  conv/half_test.cpp conv/int8_test.cpp conv/many_cores_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
   conv/plans_test.cpp conv/training_test.cpp jit/convention_test.cpp
   jit/operations_test.cpp jit/registers_test.cpp
   jit/types_test.cpp kernels/copy_test.cpp kernels/math_test.cpp kernels/matrices_test.cpp

@@ -32,7 +32,8 @@ std::string name_of(const Panels& panels) {
 }
 
 const char* name_of(Schedule schedule) {
-  return schedule == Schedule::fused ? " fused" : " staged";
+  constexpr std::array kNames{" fused", " staged", " spread"};
+  return kNames[size_t(schedule)];
 }
 
 std::string counted(int64_t count, const char* noun) {

@@ -150,7 +150,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
 
   const double compute =
       positions / real(problem.groups) *
-      over_blocks(tiling.count(), plan.block, [&](int64_t count) {
+      over_blocks(tiling.count(), std::min(plan.block, plan.slice), [&](int64_t count) {
         return over_blocks(problem.group_inputs, planes.depth, [&](int64_t depth) {
           const double words =
               real(terms.count()) * reached * real(ceil_div(depth, multiplied.in_word));
@@ -161,7 +161,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
   const double weights = real(transformed_weight_bytes(panels, terms)) / real(parts) * reached;
   const double block_inputs = bytes(positions * real(plan.block) * real(planes.input_row) *
                                     real(ceil_div(problem.group_inputs, planes.depth)));
-  const double block_products = bytes(real(planes.private_floats));
+  const double block_products = bytes(real(planes.product_floats));
   const double panel_weights = weights / panel_count;
   const double share = real(planes.depth) / real(problem.group_inputs);
   const double piece = panel_weights * share;
@@ -209,19 +209,27 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
   const double forward =
       (gathers ? tiles * positions * real(terms.count()) * kGatherCycles : 0) +
       transform(inputs, calls, l2_misses(fused ? block_products : block_inputs, cpu)) + edges;
-  const double rest = overlapped(compute, traffic) +
-                      transform(outputs, panel_count, product_misses) + edges + streaming;
+  const double inverse = transform(outputs, panel_count, product_misses) + edges;
+  const double rest = overlapped(compute, traffic) + inverse + streaming;
 
-  const int64_t scratch = (planes.shared_floats + planes.private_floats) * kFloatBytes;
+  const int64_t scratch = (planes.shared_floats + planes.product_floats) * kFloatBytes;
   if (fused) {
     return {first_of_all +
                 in_parallel(real(parts) * (forward + rest), capped_product(parts, blocks), workers),
             scratch};
   }
-  const int64_t runs = ceil_div(plan.block, tiling.columns());
-  return {first_of_all + real(parts) * real(blocks) *
-                             (in_parallel(forward / real(blocks), runs, workers) +
-                              in_parallel(rest / real(blocks), panels.per_run, workers)),
+  const auto stage = [&](double cycles, int64_t tasks) {
+    return real(parts * blocks) * in_parallel(cycles / real(blocks), tasks, workers);
+  };
+  if (plan.schedule == Schedule::staged) {
+    return {first_of_all + stage(forward, plan.block) + stage(rest, panels.per_run), scratch};
+  }
+  // The products, too, pass from core to core.
+  const double passing = real(blocks) * block_products / cpu.l3_bandwidth;
+  return {first_of_all + stage(forward, plan.block) +
+              stage(rest - inverse,
+                    panels.per_run * plan.tile.positions() * ceil_div(plan.block, plan.slice)) +
+              stage(inverse + passing, panels.per_run * plan.block),
           scratch};
 }
 

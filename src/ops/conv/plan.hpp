@@ -48,6 +48,7 @@ struct DirectPlan {
 enum class Schedule {
   fused,   // A task takes its own block of tiles through all three stages.
   staged,  // All workers transform one block, and then each takes some of the output channels.
+  spread,  // All workers share each stage of one block. They multiply by position, for many cores.
 };
 
 struct WinogradPlan {
@@ -58,6 +59,8 @@ struct WinogradPlan {
   // Weights that come with the call are transformed at its start. But the staged schedule can
   // stream them: transform this many inputs of a panel just before it needs them.
   int64_t depth = kHuge;
+
+  int64_t slice = kHuge;  // The most tiles in one multiplication, if the schedule is spread.
 
   bool streams_weights() const { return depth < kHuge; }
   bool operator==(const WinogradPlan&) const = default;

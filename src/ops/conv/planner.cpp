@@ -48,8 +48,9 @@ class Candidates {
     const Point extents = problem.along_axes(&Axis::output);
     const int64_t tile_pixels = panels_.tile_pixels(cpu_.target);
     const int64_t shared_pixels = panels_.uses_matrices ? kMostBlockPixels : tile_pixels;
-    const auto block_plan = [&](int64_t pixels, bool share_tiles) {
-      DirectPlan plan = direct_plan(extents, pixels, tile_pixels, share_tiles ? shared_pixels : 0);
+    const auto block_plan = [&](int64_t pixels, bool share_tiles, bool whole_tiles = true) {
+      DirectPlan plan = direct_plan(extents, pixels, whole_tiles ? tile_pixels : 1,
+                                    share_tiles ? shared_pixels : 0);
       plan.panels = panels_in_sweep(problem, panels_, cpu_);
       // Each pixel at the edge has taps of its own then.
       if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
@@ -68,6 +69,16 @@ class Candidates {
       const DirectPlan shared =
           block_plan(pixels, panels_.reduction == Reduction::gemm && !problem.must_skip_padding());
       if (shared.rows > 1) add(problem, shared, direct_budget(cpu_));
+    }
+    // Few tasks must come out even.
+    for (int64_t each = 1; each <= 3 && workers_ > 2; ++each) {
+      const int64_t blocks = std::max<int64_t>(each * workers_ / panels_.count(), 1);
+      const int64_t pixels = std::max(ceil_div(volume(extents), blocks), tile_pixels);
+      if (pixels > kMostBlockPixels) continue;
+      const int64_t rounded = pixels > extents[kWidth] ? round_up(pixels, extents[kWidth]) : pixels;
+      add(problem,
+          block_plan(rounded, panels_.uses_matrices && !problem.must_skip_padding(), false),
+          direct_budget(cpu_));
     }
   }
 
@@ -100,6 +111,15 @@ class Candidates {
           if (!add(problem_, WinogradPlan{tile, schedule, block, depth}, budget)) break;
         }
       }
+    }
+  }
+
+  void add_spread(const Tile& tile) {
+    if (workers_ == 1 || weight_depths(tile, Schedule::spread).empty()) return;
+    const int64_t block = even_block(Tiling(problem_, tile).count(), 2 * kMostBlockTiles);
+    for (int64_t slices = 1; slices <= std::min<int64_t>(4, block); ++slices) {
+      add(problem_, WinogradPlan{tile, Schedule::spread, block, kHuge, ceil_div(block, slices)},
+          kMostBlockBytes);
     }
   }
 
@@ -169,9 +189,11 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
   const Panels panels(problem, cpu.target);
   const Terms terms(problem, tile);
   int64_t planes = 0;
-  for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
-    const PlaneLayout layout(panels, terms, {tile, schedule, kMostBlockTiles});
-    planes = std::max(planes, (layout.shared_floats + layout.private_floats) * kFloatBytes);
+  for (const Schedule schedule : {Schedule::fused, Schedule::staged, Schedule::spread}) {
+    if (schedule == Schedule::spread && workers == 1) break;
+    const PlaneLayout layout(
+        panels, terms, {tile, schedule, (schedule == Schedule::spread ? 2 : 1) * kMostBlockTiles});
+    planes = std::max(planes, (layout.shared_floats + layout.product_floats) * kFloatBytes);
   }
   // It stages a strip of each of the epilogue's tensors, and one of the input.
   const Point points = tile.points();
@@ -199,7 +221,10 @@ std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, cons
                                   int workers) {
   Candidates candidates(problem, cpu, workers);
   if (menu.direct) candidates.add_direct();
-  for (const Tile& tile : menu.tiles) candidates.add_winograd(tile);
+  for (const Tile& tile : menu.tiles) {
+    candidates.add_winograd(tile);
+    candidates.add_spread(tile);
+  }
   return candidates.take();
 }
 

@@ -15,7 +15,7 @@ class DirectBlocks {
 
   // Panels with the same inputs can share this.
   void stage(const Box& box, const Panel& panel, const OutputBlock& output) const {
-    input_.fill(output.pointers, box, panel.inputs, output.scratch);
+    input_.fill(output.pointers, box, panel.inputs, output.scratch, skips_padding_);
   }
 
   // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`

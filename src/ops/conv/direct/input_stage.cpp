@@ -132,8 +132,8 @@ std::optional<int64_t> InputStage::source_of(int axis, Range outputs, int64_t st
   return source;
 }
 
-void InputStage::fill(const Pointers& pointers, const Box& box, Range channels,
-                      std::byte* scratch) const {
+void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch,
+                      const std::array<bool, kAxes>& unread) const {
   if (layout_.in_place) return;
   Box staged;
   for (int i = 0; i < kAxes; ++i) {
@@ -145,6 +145,7 @@ void InputStage::fill(const Pointers& pointers, const Box& box, Range channels,
     Point from{};
     for (int i = 0; i < kWidth; ++i) {
       const std::optional<int64_t> source = source_of(i, box[i], row[i]);
+      if (!source && unread[i]) return;
       if (!source) return pad(pointers, channels, to, staged[kWidth].end);
       from[i] = *source;
     }

@@ -68,7 +68,9 @@ class InputStage {
 
   const InputLayout& layout() const { return layout_; }
 
-  void fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch) const;
+  // Rows of padding are not written on the axes where they are `unread`.
+  void fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch,
+            const std::array<bool, kAxes>& unread = {}) const;
 
   // Where the box's first output finds its first tap.
   const void* origin(const void* input, const Box& box, Range channels, std::byte* scratch) const;

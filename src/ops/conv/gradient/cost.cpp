@@ -89,8 +89,10 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
            gradient_reads *
                staging_cycles(real(panels.total_width()) * words, rows, false, cpu.target);
   }
-  return calls * (1 + rows / pixels) * paging_factor(input) *
-         outer_products(panels, problem.group_inputs * joined, plan.inputs * joined, pixels, cpu);
+  const int64_t stack = TapStack(problem, panels, input, plan.inputs, cpu.target).taps;
+  return calls / real(stack) * (1 + rows / pixels) * paging_factor(input) *
+         outer_products(panels, problem.group_inputs * joined * stack, plan.inputs * joined * stack,
+                        pixels, cpu);
 }
 
 Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,

@@ -27,13 +27,16 @@ class GemmSums final : public DirectSums {
         taps_(problem.along_axes(&Axis::taps)),
         depth_(plan.inputs),
         joined_(input.joined_taps(depth_)),
+        stack_(problem, panels, input, depth_, cpu.target),
         rows_(row_count(plan)),
         table_(layout.add<Tap>(rows_)) {
     const Point& block = plan.order.block;
     const auto generate = [&](int64_t outputs, int64_t inputs, int64_t columns) {
-      const Gemm gemm{.columns = inputs * joined_,
+      const Gemm gemm{.rows = static_cast<int>(stack_.taps),
+                      .columns = inputs * joined_,
                       .channels = static_cast<int>(outputs),
                       .depth = columns,
+                      .row_stride = input.tap_offset(stack_.axis, 1),
                       .column_stride = 1,
                       .depth_stride = input.output_stride(kWidth),
                       .tap_stride = block[kHeight] > 1 ? std::optional(input.output_stride(kHeight))
@@ -44,7 +47,7 @@ class GemmSums final : public DirectSums {
                                             !crowds_l1(gradient.pixel[kWidth], panels.widest())};
       const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
       const PrefetchPaces paces = upcoming_bytes(problem, panels, plan, input, cpu)
-                                      .paces(steps * rows_ * volume(taps_) / joined_ * plan.panels);
+                                      .paces(steps * rows_ * calls() * plan.panels);
       return RowProduct{generate_gemm(cpu.target, gemm, paces), steps};
     };
     products_ = {panels.run, panels.size, [&](int64_t outputs) {
@@ -59,11 +62,11 @@ class GemmSums final : public DirectSums {
 
   void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
     const RowProduct& product = products_[panel.outputs.size()][inputs][block.box[kWidth].size()];
-    Prefetches streams = block.upcoming.over(product.steps * rows_ * volume(taps_) / joined_);
+    Prefetches streams = block.upcoming.over(product.steps * rows_ * calls());
     ReduceArguments call{.weights = static_cast<const float*>(block.gradient),
                          .taps = table_.in(block.scratch),
                          .resume = block.is_first ? 0 : 1};
-    for (int64_t index = 0; index < volume(taps_); index += joined_) {
+    for (int64_t index = 0; index < volume(taps_); index += joined_ * stack_.taps) {
       const Point tap = unravel(index, taps_);
       if (tap[kWidth] == 0) call.tap_count = list_rows(block, tap);
       int64_t offset = 0;
@@ -76,10 +79,14 @@ class GemmSums final : public DirectSums {
   }
 
  private:
+  int64_t calls() const { return volume(taps_) / joined_ / stack_.taps; }
+
   int64_t list_rows(const Block& block, const Point& tap) const {
     Tap* const table = table_.in(block.scratch);
     int64_t count = 0;
-    for_each_row(rows_inside(input_, block.box, tap), kEveryRow, [&](const Point& row) {
+    Box rows = rows_inside(input_, block.box, tap);
+    if (stack_.axis == kHeight && stack_.taps > 1) rows[kHeight] = {0, block.box[kHeight].size()};
+    for_each_row(rows, kEveryRow, [&](const Point& row) {
       table[count++] = {input_.output_offset(row) * kFloatBytes,
                         gradient_.offset(row, 0) * kFloatBytes};
     });
@@ -91,6 +98,7 @@ class GemmSums final : public DirectSums {
   Point taps_;
   int64_t depth_;
   int64_t joined_;
+  TapStack stack_;
   int64_t rows_;
   Slot<Tap> table_;
   BySize<BySize<BySize<RowProduct>>> products_;  // By outputs, inputs and columns.
@@ -172,6 +180,19 @@ class WindowSums final : public DirectSums {
 };
 
 }  // namespace
+
+TapStack::TapStack(const Problem& problem, const Panels& panels, const InputLayout& input,
+                   int64_t inputs, const Target& target)
+    : axis(input.joined_taps(inputs) == problem.axes[kWidth].taps ? kHeight : kWidth) {
+  const int64_t columns = inputs * input.joined_taps(inputs);
+  const bool skips_rows = axis == kHeight && input.in_place && problem.axes[axis].is_padded();
+  if (skips_rows || inputs < problem.group_inputs ||
+      columns > gemm_tile_pixels(target, panels.size))
+    return;
+  const int64_t most =
+      (target.registers - kEpilogueRegisters) / ceil_div(panels.size, target.lanes) / columns;
+  for (taps = most; problem.axes[axis].taps % taps != 0;) --taps;
+}
 
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap) {
   Box rows = at_origin(box);

@@ -16,6 +16,15 @@ UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const
 // Those of a box's rows in which a tap does not fall on padding, counted from its corner.
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap);
 
+// A few inputs leave the GEMM's register tile empty, so it takes this many taps of an axis at once.
+struct TapStack {
+  TapStack(const Problem& problem, const Panels& panels, const InputLayout& input, int64_t inputs,
+           const Target& target);
+
+  int axis;
+  int64_t taps = 1;
+};
+
 class DirectSums {
  public:
   struct Block {

@@ -15,6 +15,7 @@ class WinogradDriver final : public Driver {
   WinogradDriver(const Problem& problem, const WinogradPlan& plan, int workers, const Cpu& cpu)
       : Driver(workers),
         plan_(plan),
+        workers_(workers),
         terms_(problem, plan.tile),
         tiling_(problem, plan.tile),
         longest_run_(std::min(plan.block, tiling_.columns())),
@@ -23,7 +24,7 @@ class WinogradDriver final : public Driver {
         groups_(problem.groups),
         takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.l2_bytes / 2),
         shared_planes_(space_.shared.add<float>(planes_.shared_floats)),
-        private_planes_(space_.each.add<float>(planes_.private_floats)),
+        products_((is_spread() ? space_.shared : space_.each).add<float>(planes_.product_floats)),
         transform_input_(
             TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
             plan.tile, input_transform_shape(problem, plan.tile, planes_.input_plane),
@@ -60,6 +61,10 @@ class WinogradDriver final : public Driver {
     int64_t group;
     int64_t phase;
     Range tiles;
+
+    Range tiles_of(Range share) const {
+      return {tiles.begin + share.begin, tiles.begin + share.end};
+    }
   };
 
   void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
@@ -71,7 +76,7 @@ class WinogradDriver final : public Driver {
     const auto in_parallel = [&](int64_t count, const auto& run_task) {
       team.run(count, [&](int worker, Team::Tasks tasks) {
         std::byte* scratch = space_.of_worker(worker, shared);
-        float* products = private_planes_.in(scratch);
+        float* products = products_.in(is_spread() ? shared : scratch);
         float* inputs = fused ? products + planes_.input_plane : shared_planes_.in(shared);
         for (int64_t task = 0; tasks.take(task);) {
           run_task(Memory{pointers, scratch, inputs, products, weights}, task);
@@ -97,12 +102,33 @@ class WinogradDriver final : public Driver {
     for (int64_t index = 0; index < blocks; ++index) {
       const Block block = block_at(index);
       const int64_t tiles = block.tiles.size();
-      in_parallel(ceil_div(tiles, longest_run_), [&](const Memory& memory, int64_t share) {
-        transform_inputs(memory, block, nth_block(tiles, longest_run_, share));
+      const int64_t share = std::min(longest_run_, ceil_div(tiles, workers_));
+      const int64_t shares = ceil_div(tiles, share);
+      const auto one = [](int64_t first) { return Range{first, first + 1}; };
+      in_parallel(shares, [&](const Memory& memory, int64_t task) {
+        transform_inputs(memory, block, nth_block(tiles, share, task));
       });
-      in_parallel(per_group, [&](const Memory& memory, int64_t task) {
-        const int64_t panel = block.group * per_group + task;
-        finish_panels(memory, block, {panel, panel + 1});
+      const int64_t first = block.group * per_group;
+      if (!is_spread()) {
+        in_parallel(per_group, [&](const Memory& memory, int64_t task) {
+          finish_panels(memory, block, one(first + task));
+        });
+        continue;
+      }
+      const int64_t positions = planes_.positions;
+      const int64_t slices = ceil_div(tiles, plan_.slice);
+      in_parallel(per_group * positions * slices, [&](const Memory& memory, int64_t task) {
+        const auto [unused, panel, position, index] =
+            unravel(task, {1, per_group, positions, slices});
+        const Range slice = nth_block(tiles, plan_.slice, index);
+        multiply_(memory.inputs + slice.begin * planes_.input_row, memory.weights, slice.size(),
+                  block.phase, one(position), one(first + panel),
+                  memory.products + slice.begin * planes_.product_row() + panel * panels_.widest());
+      });
+      in_parallel(shares * per_group, [&](const Memory& memory, int64_t task) {
+        const int64_t panel = task % per_group;
+        transform_outputs(memory, block, nth_block(tiles, share, task / per_group),
+                          one(first + panel), memory.products + panel * panels_.widest());
       });
     }
   }
@@ -117,6 +143,7 @@ class WinogradDriver final : public Driver {
             nth_block(tiling_.count(), plan_.block, block)};
   }
 
+  bool is_spread() const { return plan_.schedule == Schedule::spread; }
   int64_t pieces() const { return ceil_div(panels_.group_inputs, piece_depth_); }
 
   void transform_piece(const Memory& memory, int64_t index, int64_t piece, float* weights) const {
@@ -130,15 +157,13 @@ class WinogradDriver final : public Driver {
     }
   }
 
-  // `share` counts from the block's first tile.
   void transform_inputs(const Memory& memory, const Block& block, Range share) const {
     float* row = memory.inputs + share.begin * planes_.input_row;
     const int64_t first = block.group * panels_.group_inputs;
     const uint8_t* zero_points = memory.pointers.padding;
     if (zero_points != nullptr) zero_points += block.group * round_up(panels_.group_inputs, 2);
     const auto taps = std::span(first_taps_).subspan(block.phase * terms_.count(), terms_.count());
-    const Range tiles{block.tiles.begin + share.begin, block.tiles.begin + share.end};
-    tiling_.for_each_run(tiles, [&](const TileRun& run) {
+    tiling_.for_each_run(block.tiles_of(share), [&](const TileRun& run) {
       for (int64_t i = 0; i * planes_.depth < panels_.group_inputs; ++i) {
         const Range inputs = nth_block(panels_.group_inputs, planes_.depth, i);
         transform_input_(memory.pointers.input, run, taps,
@@ -165,13 +190,19 @@ class WinogradDriver final : public Driver {
     if (plan_.streams_weights()) {
       stream_weights(memory, block, panels.begin);
     } else {
-      multiply_(memory.inputs, memory.weights, block.tiles.size(), block.phase, panels,
-                memory.products);
+      multiply_(memory.inputs, memory.weights, block.tiles.size(), block.phase,
+                {0, planes_.positions}, panels, memory.products);
     }
+    transform_outputs(memory, block, {0, block.tiles.size()}, panels, memory.products);
+  }
+
+  // `products` are those of the block's first tile and the first of `panels`.
+  void transform_outputs(const Memory& memory, const Block& block, Range share, Range panels,
+                         const float* products) const {
     const Point phase = terms_.phase_index(block.phase);
     const int64_t product_row = planes_.product_row(panels_[panels.begin].width);
-    const float* row = memory.products;
-    tiling_.for_each_run(block.tiles, [&](const TileRun& run) {
+    const float* row = products + share.begin * product_row;
+    tiling_.for_each_run(block.tiles_of(share), [&](const TileRun& run) {
       for (int64_t i = 0; i < panels.size(); ++i) {
         transform_output_(row + i * panels_.widest(), run, phase, panels_[panels.begin + i],
                           memory.pointers, memory.scratch);
@@ -181,6 +212,7 @@ class WinogradDriver final : public Driver {
   }
 
   WinogradPlan plan_;
+  int workers_;
   Terms terms_;
   std::vector<Point> first_taps_ = terms_.first_taps();
   Tiling tiling_;
@@ -190,7 +222,7 @@ class WinogradDriver final : public Driver {
   int64_t groups_;
   bool takes_parts_in_turn_;
   Slot<float> shared_planes_;
-  Slot<float> private_planes_;
+  Slot<float> products_;
   InputTransform transform_input_;
   Multiplication multiply_;
   OutputTransform transform_output_;

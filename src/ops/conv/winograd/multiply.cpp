@@ -63,7 +63,9 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms, const W
                                [&](int64_t width) { return paced_gemm(tiles, depth, width); });
     });
   };
-  by_tiles_depth_and_width_ = {all_tiles, plan.block, by_depth};
+  for (const int64_t block : {std::min(all_tiles, plan.block), all_tiles % plan.block}) {
+    by_tiles_depth_and_width_.cover(block, plan.slice, by_depth);
+  }
 }
 
 const float* Multiplication::weights_at(const float* weights, int64_t phase, int64_t panel,
@@ -80,13 +82,14 @@ void Multiplication::select_terms(int64_t phase, int64_t position, int64_t width
 
 // Each GEMM prefetches the weights of the next, and its share of the next position's inputs.
 void Multiplication::operator()(const float* inputs, const float* weights, int64_t tiles,
-                                int64_t phase, Range panels, float* products) const {
+                                int64_t phase, Range positions, Range panels,
+                                float* products) const {
   const BySize<PacedGemm>& by_width = by_tiles_depth_and_width_[tiles][depth_];
   // After a group's last panel comes its first again.
   const int64_t next_panel = panels.end - (panels.end % per_group_ == 0 ? per_group_ : 0);
   void* product = nullptr;
   ReduceArguments call{.tensors = &product};
-  for (int64_t position = 0; position < positions_; ++position) {
+  for (int64_t position = positions.begin; position < positions.end; ++position) {
     const bool is_last = position + 1 == positions_;
     const float* const after_these = is_last
                                          ? weights_at(weights, phase, next_panel, 0)

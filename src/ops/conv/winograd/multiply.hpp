@@ -16,7 +16,7 @@ class Multiplication {
 
   // With all the transformed weights. The products' channels start with the first of `panels`.
   void operator()(const float* inputs, const float* weights, int64_t tiles, int64_t phase,
-                  Range panels, float* products) const;
+                  Range positions, Range panels, float* products) const;
 
   // With the planes of only these `channels` of one panel. The sums go on from those before them.
   void add_channels(const float* inputs, const float* weights, int64_t tiles, int64_t phase,

@@ -24,16 +24,16 @@ struct PlaneLayout {
     term_words = has_narrow_terms(panels) ? ceil_div(depth, in_word) : whole_vectors;
     input_row = unaliased_stride(
         round_up(capped_product(terms.count() - 1, term_words), panels.lanes) + whole_vectors);
-    if (fused) all_products = unaliased_stride(panels.run_width());
+    if (plan.schedule != Schedule::staged) all_products = unaliased_stride(panels.run_width());
     input_plane = spread_stride(capped_product(plan.block, input_row));
     product_plane = spread_stride(plan.block * product_row(panels.widest()));
     if (fused) input_plane = product_plane = std::max(input_plane, product_plane);
     shared_floats = fused ? 0 : input_offset(round_up(panels.group_inputs, depth));
-    private_floats = (positions + (fused ? 1 : 0)) * product_plane;
+    product_floats = (positions + (fused ? 1 : 0)) * product_plane;
   }
 
   int64_t input_offset(int64_t channel) const { return channel / depth * positions * input_plane; }
-  int64_t product_row(int64_t panel_width) const { return all_products.value_or(panel_width); }
+  int64_t product_row(int64_t panel_width = 0) const { return all_products.value_or(panel_width); }
 
   int64_t depth;
   int64_t positions;
@@ -43,7 +43,7 @@ struct PlaneLayout {
   int64_t input_plane;
   int64_t product_plane;
   int64_t shared_floats;
-  int64_t private_floats;
+  int64_t product_floats;  // Each worker's, unless the schedule is spread.
 };
 
 }  // namespace tilefold::impl::conv
