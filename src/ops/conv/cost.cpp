@@ -193,7 +193,11 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
           4 * panels.count(), workers);
     }
     traffic += weights * weight_cycles(real(parts) * weights, cpu);
-    traffic += real(blocks - 1) * l2_misses(weights + block_products, cpu) * reread(weights, cpu);
+    // Each worker with blocks of its own needs all the weights in its own cache.
+    const int64_t firsts = fused ? std::min(blocks, ceil_div(workers, parts)) : 1;
+    traffic +=
+        (real(firsts - 1) + real(blocks - firsts) * l2_misses(weights + block_products, cpu)) *
+        reread(weights, cpu);
   }
 
   const auto transform = [&](double channels, double its_calls, double misses) {
