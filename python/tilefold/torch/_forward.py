@@ -74,6 +74,11 @@ class FastForward:
         """The module's own forward, under the name by which `inspect.signature` finds it."""
         return type(self._module).forward.__get__(self._module)
 
+    @property
+    def __code__(self) -> Any:
+        """torch.export asks for it."""
+        return self.__wrapped__.__code__
+
     def part(self) -> Part:
         part = self._part
         if part is None:

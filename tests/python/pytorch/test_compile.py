@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-import tilefold
+import tilefold.torch
 from networks import Net, Residual, assert_agree, classifier, operators_of, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -90,6 +90,25 @@ def test_a_graph_that_cannot_be_rewritten():
     with torch.no_grad():
         for _ in range(3):
             assert_agree(fast(x), model(x))
+
+
+@pytest.mark.parametrize("function", [tilefold.torch.optimize, tilefold.torch.convert])
+@pytest.mark.filterwarnings("ignore:Unable to find the path of the module")
+def test_an_export_has_only_pytorchs_operators(function):
+    model, x = trained(Residual()), torch.randn(2, 8, 5, 5)
+    exported = torch.export.export(function(copy.deepcopy(model)), (x,), strict=False)
+    assert "ops.tilefold" not in exported.graph_module.code
+    assert_agree(exported.module()(x), model(x), 0)
+
+
+@pytest.mark.filterwarnings("ignore:The .grad attribute")  # opcheck itself reads it.
+def test_the_operators_keep_the_rules_of_torch_library():
+    x, w, bias = (
+        torch.randn(shape, requires_grad=True) for shape in [(2, 3, 6, 6), (4, 3, 3, 3), 4]
+    )
+    options = [1, 2], [1, 1], [1, 1], False, [0, 0], 1, True
+    torch.library.opcheck(torch.ops.tilefold.convolution.default, (x, w, bias, *options))
+    torch.library.opcheck(torch.ops.tilefold.lrn.default, (x, 3, 0.1, 0.75, 1.0))
 
 
 def test_an_unknown_option():
