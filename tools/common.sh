@@ -100,9 +100,11 @@ need_pypi_pytorch() {
     "${root}[test]" timm torchvision transformers "$@"
 }
 
-# build PRESET [CMAKE_OPTION...]
+# Both take PRESET [CMAKE_OPTION...]
+configure() { cmake -S "$root" --preset "$@" --log-level=WARNING >/dev/null; }
+
 build() {
-  cmake -S "$root" --preset "$@" --log-level=WARNING >/dev/null
+  configure "$@"
   cmake --build "$root/build/$1" --parallel "$(nproc)"
 }
 
