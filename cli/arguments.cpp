@@ -185,15 +185,19 @@ class Reader {
       throw UsageError("a pattern is at most " + format_bytes(kMaxPatternBytes) + " long");
     }
     try {
-#ifdef __GLIBCXX__
-      // Its usual matcher can take exponential time, and overflows the stack on a long word.
-      pattern_.emplace(pattern, std::regex::ECMAScript | std::regex_constants::__polynomial);
-#else
       pattern_.emplace(pattern);
-#endif
     } catch (const std::regex_error& error) {
       throw UsageError(fmt::format("not a regular expression: {}", error.what()));
     }
+  }
+
+  bool matches(const std::vector<std::string>& words) const {
+    if (!pattern_) return true;
+    const std::string text = join(words);
+    if (text.size() > kMaxPatternBytes) {  // The matcher recurses for each character.
+      throw UsageError("--match takes problems of at most " + format_bytes(kMaxPatternBytes));
+    }
+    return std::regex_search(text, *pattern_);
   }
 
   Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
@@ -237,7 +241,7 @@ class Reader {
     const Descriptor descriptor = parse_descriptor(*driver_, text);
     for (auto& [words, settings] : variants()) {
       words.push_back(text);
-      if (pattern_ && !std::regex_search(join(words), *pattern_)) continue;
+      if (!matches(words)) continue;
       auto made = make_problem(*driver_, descriptor, settings);
       if (const Skip* skip = std::get_if<Skip>(&made)) {
         ++request_.skipped[skip->reason];

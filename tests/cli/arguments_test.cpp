@@ -174,6 +174,10 @@ TEST(Flags, MalformedOnesAreErrors) {
   EXPECT_THAT(error_of("ic4oc4ih5kh1 --alg=direct"), HasSubstr("no problem follows"));
 }
 
+TEST(Flags, ScalesOfAFusedDepthwiseLayerAreSkipped) {
+  EXPECT_EQ(read("--attr-scales=attr_post_op_dw_wei:per_oc ic1oc1iw1kw1").skipped_count(), 1);
+}
+
 TEST(Tokens, CommentsContinuationsAndLineEnds) {
   EXPECT_THAT(tokenize("\xEF\xBB\xBF--a=1, \\\r\n  2,\\\r\n3 # note\r\n\n\tb#c"),
               ElementsAre(Token{"--a=1,2,3", 1}, Token{"b#c", 5}));
@@ -258,8 +262,8 @@ TEST_F(BatchFiles, ThatWouldNeverEndAreRefused) {
               HasSubstr("combinations"));
   EXPECT_THAT(error_of(std::string(kMaxWordBytes + 1, '1')), HasSubstr("a word is at most"));
   EXPECT_THAT(error_of("--match=" + std::string(kMaxPatternBytes + 1, '(')), HasSubstr("at most"));
-  EXPECT_THAT(read("--match=(1*)*x ic1oc1iw1kw1n" + std::string(100, '1')).problems,
-              testing::IsEmpty());
+  EXPECT_THAT(error_of("--match=.*x ic1oc1iw1kw1n" + std::string(10'000, '1')),
+              HasSubstr("at most"));
 }
 
 }  // namespace
