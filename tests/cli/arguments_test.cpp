@@ -255,7 +255,7 @@ TEST_F(BatchFiles, KeepNamesOutsideAscii) {
 TEST_F(BatchFiles, ThatWouldNeverEndAreRefused) {
   std::string doubling = write("0", "");
   for (int depth = 1; depth < 30; ++depth)
-    doubling = write(std::to_string(depth), doubling + " " + doubling);
+    doubling = write(std::to_string(depth), join({doubling, doubling}));
   EXPECT_THAT(error_of(doubling), HasSubstr("are read over"));
   const std::string many = std::string(100, ',');
   EXPECT_THAT(error_of("--mb=" + many + " --dt=" + many + " --dir=" + many + " ic1oc1iw1kw1"),

@@ -72,10 +72,13 @@ void __wrap_free(void* memory) {
   __real_free(memory);
 }
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): the C library's are
-// reserved.
-int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
-                   void* argument) noexcept {
+// Exported, since it is the C++ runtime that calls it.
+[[gnu::visibility("default")]] int start_thread(pthread_t* thread, const pthread_attr_t* attributes,
+                                                void* (*body)(void*),
+                                                void* argument) asm("pthread_create");
+
+int start_thread(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
+                 void* argument) {
   if (!ledger.others.grant()) return EAGAIN;
   const auto real = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
   return real(thread, attributes, body, argument);
