@@ -64,7 +64,7 @@ def test_lrn_has_the_same_bits_at_every_thread_count(rng, within_channel):
 def test_many_threads_share_the_cached_layers(rng):
     problems = [Problem.make(rng, integers, (1, 4, size, 9), (6, 4, 2, 3)) for size in range(2, 22)]
     with ThreadPoolExecutor(4) as pool:
-        results = pool.map(Problem.gradients, problems)
+        results = pool.map(lambda problem: problem.gradients(algorithm="direct"), problems)
     for problem, gradients in zip(problems, results, strict=True):
         for pair in zip(gradients, problem.expected_gradients(), strict=True):
             assert_exact(*pair)

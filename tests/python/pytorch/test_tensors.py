@@ -29,7 +29,7 @@ def test_options(rng, rank, options):
     w = torch.from_numpy(integers(rng, 12, 6 // options.get("groups", 1), *(4, 3, 2)[:rank]))
     bias = torch.from_numpy(integers(rng, 12))
     expected = getattr(F, f"conv{rank}d")(x.double(), w.double(), bias.double(), **options)
-    assert_exact(tilefold.conv(x, w, bias, **options), expected.numpy())
+    assert_exact(tilefold.conv(x, w, bias, algorithm="direct", **options), expected.numpy())
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
@@ -56,6 +56,7 @@ def test_autograd(rng, rank, name, options):
     forward, data, weights = (
         getattr(tilefold, name + suffix) for suffix in ("", "_backward_data", "_backward_weights")
     )
+    options = {**options, "algorithm": "direct"}
     assert_exact(forward(x, w, bias, **options), y.detach().numpy())
     assert_exact(data(grad_out, w, x.shape, **options), x.grad.numpy())
     assert_exact(weights(grad_out, x, w.shape, bias_out=grad_bias, **options), w.grad.numpy())
