@@ -219,11 +219,12 @@ def training(arguments: argparse.Namespace) -> None:
     }
     for name in arguments.models or cases:
         make, batch, size = cases[name]
-        x = channels_last(torch.randn(arguments.batch or batch, 3, *size), len(size) + 2)
-        model = channels_last(make(), x.dim())
+        x, model = torch.randn(arguments.batch or batch, 3, *size), make()
+        last = channels_last(copy.deepcopy(model), x.dim()), channels_last(x, x.dim())
+        ours, our_x = (model, x) if arguments.channels_first else copy.deepcopy(last)
         steps = {
-            "Tilefold": training_step(tilefold.torch.convert(copy.deepcopy(model)), x),
-            "channels-last": training_step(model, x),
+            "Tilefold": training_step(tilefold.torch.convert(ours), our_x),
+            "channels-last": training_step(*last),
         }
         compare(name, steps, arguments.seconds)
 
@@ -282,6 +283,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--batch", type=int)
+    parser.add_argument("--channels-first", action="store_true", help="for Tilefold, in training")
     parser.add_argument("--seconds", type=float, default=2, help="for each contender and model")
     parser.add_argument(
         "--peers",

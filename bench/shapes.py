@@ -67,7 +67,9 @@ def draw_problem(rng: random.Random) -> str:
             break
     transposed = rng.random() < 0.1
     size = max(size // stride, 2) if transposed else size
-    shape = "".join(f"i{a}{size}k{a}{kernel}s{a}{stride}d{a}{dilation - 1}p{a}{padding}" for a in axes)
+    shape = "".join(
+        f"i{a}{size}k{a}{kernel}s{a}{stride}d{a}{dilation - 1}p{a}{padding}" for a in axes
+    )
     return (
         f"--{'deconv' if transposed else 'conv'} --dir={rng.choice(['FWD_B', 'FWD_B', 'BWD_D', 'BWD_W'])} "
         f"g{groups}mb{batch}ic{groups * inputs}oc{groups * outputs}{shape}"
@@ -78,7 +80,9 @@ def hard_cases() -> list[str]:
     """Those of f32 convolutions, in each direction."""
     problems = []
     for paragraph in HARD_CASES.read_text().split("\n\n"):
-        flags, *lines = paragraph.partition("\n--alg=wino")[0].partition("\n--reset")[0].splitlines()
+        flags, *lines = (
+            paragraph.partition("\n--alg=wino")[0].partition("\n--reset")[0].splitlines()
+        )
         driver = flags.split()[0]
         if driver in ("--conv", "--deconv"):
             problems += [
