@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <stdexcept>
 
@@ -25,12 +26,21 @@ void require_agreement(const Problem& problem, const Result& result, const Array
   const double tolerance = ours.format().type == TILEFOLD_F32 ? 1e-3 : 2e-2;
   double error = 0;
   double norm = 0;
-  for_each_index(ours.format().shape, [&](const Index& index) {
-    const double theirs_value = theirs.at(index);
-    const double off = ours.at(index) - theirs_value;
-    if (!std::isfinite(off)) return;  // The two differ by design in what they make of NaN.
-    error += off * off;
-    norm += theirs_value * theirs_value;
+  // Reading all of a large result would take longer than timing it.
+  constexpr int64_t kSampledElements = 1 << 16;
+  const Shape& shape = ours.format().shape;
+  const int64_t rows_apart =
+      1 + element_count(shape) / std::max(kSampledElements, 16 * shape.back());
+  Random random(1);
+  for_each_row(shape, [&](Index index) {
+    if (random.below(rows_apart) != 0) return;
+    for (int64_t& column = index[shape.size() - 1]; column < shape.back(); ++column) {
+      const double theirs_value = theirs.at(index);
+      const double off = ours.at(index) - theirs_value;
+      if (!std::isfinite(off)) continue;  // The two differ by design in what they make of NaN.
+      error += off * off;
+      norm += theirs_value * theirs_value;
+    }
   });
   if (error > tolerance * tolerance * norm) {
     throw std::runtime_error("oneDNN's " + std::string(result.name) + " differs from ours on " +
@@ -52,6 +62,15 @@ Step step_of(const Problem& problem, const std::shared_ptr<const Layer>& layer) 
   return make_step(problem, layer->explain().plan.name, problem.input.bytes(),
                    problem.output.bytes(),
                    [layer](const Activations& tensors) { layer->run(tensors, {}); });
+}
+
+std::optional<Footprint> footprint_of(const Problem& problem, const Layer& layer) {
+  if (problem.operation != Operation::conv || problem.training) return std::nullopt;
+  const inspect::Explanation plan = layer.explain();
+  const size_t weights = plan.winograd ? plan.packed_bytes : problem.weights.bytes();
+  return Footprint{plan.winograd ? plan.multiplications : problem.operations() / 2,
+                   problem.input.bytes() + problem.output.bytes() + weights, plan.packed_bytes,
+                   plan.scratch_bytes};
 }
 
 Step f32_step(const Problem& problem) {
@@ -82,6 +101,7 @@ class Lineup {
       }
       const std::shared_ptr<const Layer> layer = make_layer(problem, parameters);
       add_step(kOurs, problem, step_of(problem, layer));
+      if (copy == 0) footprints_[&problem] = footprint_of(problem, *layer);
       if (problem.operation != Operation::conv) add_step(kCopy, problem, copy_step(data));
       if (options_.peer == Peer::f32) add_step(kPeerChoice, problem, f32_step(problem));
       if (options_.peer != Peer::onednn) continue;
@@ -100,6 +120,7 @@ class Lineup {
     std::vector<Measurement> measurements;
     for (const Problem* problem : problems_) {
       Measurement measurement{problem, timing_of(kOurs, problem)};
+      measurement.footprint = footprints_.at(problem);
       for (const SideName side : {kPeerChoice, kPeerChannelsLast}) {
         const Timing timing = timing_of(side, problem);
         if (timing.runs > 0 && (!measurement.peer || timing.ms < measurement.peer->ms)) {
@@ -147,6 +168,7 @@ class Lineup {
 
   Options options_;
   std::vector<const Problem*> problems_;
+  std::map<const Problem*, std::optional<Footprint>> footprints_;
   std::vector<Side> sides_ = std::vector<Side>(kSideCount);
   std::array<std::vector<const Problem*>, kSideCount> owners_;  // Of each step.
   std::vector<std::vector<Samples>> samples_;

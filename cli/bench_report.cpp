@@ -156,6 +156,12 @@ std::string BenchReport::json_line(const Measurement& measurement) const {
       {"in_sequence", options_.in_sequence},
   };
   if (problem.operation != Operation::conv) line.erase("gflops");
+  if (const std::optional<Footprint>& footprint = measurement.footprint) {
+    line["multiplications"] = footprint->multiplications;
+    line["bytes"] = footprint->bytes;
+    line["packed_bytes"] = footprint->packed_bytes;
+    line["scratch_bytes"] = footprint->scratch_bytes;
+  }
   if (problem.logged_ms) line["logged_ms"] = *problem.logged_ms;
   if (const std::optional<Timing>& copy = measurement.copy) {
     line["copy_ms"] = copy->ms;

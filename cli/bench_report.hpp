@@ -19,11 +19,19 @@ struct Timing {
   size_t runs = 0;
 };
 
+struct Footprint {
+  double multiplications = 0;
+  size_t bytes = 0;  // Of the input, the output, and the weights as the plan reads them.
+  size_t packed_bytes = 0;
+  size_t scratch_bytes = 0;
+};
+
 struct Measurement {
   const Problem* problem = nullptr;
   Timing ours;
   std::optional<Timing> peer{};
   std::optional<Timing> copy{};  // Of as many bytes as the problem reads and writes.
+  std::optional<Footprint> footprint{};
 };
 
 class BenchReport {

@@ -6,6 +6,7 @@
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/gradient/paired_sums.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {
@@ -103,6 +104,15 @@ inspect::Explanation compare(const AnyPlan& plan, std::vector<AnyPlan> plans,
   return explanation;
 }
 
+// Tiles that overhang the image count in full, but idle lanes do not.
+double multiplications_of(const Problem& problem, const Tile& tile, const Cpu& cpu) {
+  const Terms terms(problem, tile);
+  const double reached = has_narrow_terms(Panels(problem, cpu.target)) ? 1 : terms.share_reached();
+  return double(Tiling(problem, tile).count()) * double(tile.positions()) *
+         double(terms.phases() * terms.count()) * reached * double(problem.group_inputs) *
+         double(problem.output_channels());
+}
+
 inspect::Explanation of_empty_batch() {
   inspect::Explanation explanation;
   explanation.plan.name = "nothing";
@@ -163,6 +173,7 @@ inspect::Explanation explain(const Layer& layer, const Call& call) {
   if (const WinogradPlan* winograd = plan.winograd()) {
     explanation.packed_bytes =
         transformed_weight_bytes(Panels(problem, cpu.target), {problem, winograd->tile});
+    explanation.multiplications = multiplications_of(problem, winograd->tile, cpu);
   }
   if (!menu.tiles.empty()) {
     explanation.reason +=

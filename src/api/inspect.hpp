@@ -35,6 +35,7 @@ struct Explanation {
   std::string reason;             // Why the plan won, in a sentence or two.
   size_t scratch_bytes = 0;       // For all workers.
   size_t packed_bytes = 0;        // Beside the layer's copy of the weights.
+  double multiplications = 0;     // In the GEMMs of a Conv's Winograd plan; otherwise 0.
 };
 
 // The plan that tilefold_conv_run would use. Data pointers are not used. Throws std::exception.

@@ -68,6 +68,16 @@ TEST(Bench, LrnIsAShareOfACopy) {
   EXPECT_DOUBLE_EQ(line["copy_share"], line["copy_ms"].get<double>() / line["ms"].get<double>());
 }
 
+TEST(Bench, JsonCountsTheMultiplicationsOfThePlan) {
+  const auto lines = json_lines("--alg=direct,wino mb1ic16oc16ih12kh3ph1");
+  const double direct = 12 * 12 * 9 * 16 * 16;
+  EXPECT_EQ(lines.at(0)["multiplications"], direct);
+  EXPECT_EQ(lines.at(0)["bytes"], 4 * (2 * 12 * 12 * 16 + 9 * 16 * 16));
+  // F(2,3) on one axis saves a third, and F(6,3) on both 80%.
+  EXPECT_LE(lines.at(1)["multiplications"], direct * 2 / 3);
+  EXPECT_GE(lines.at(1)["multiplications"], direct * 64 / 324);
+}
+
 TEST(Bench, JsonHasALineForEachProblemThatRan) {
   const auto lines = json_lines("--dt=f32,f64 ic4oc4ih6kh3n\"a*2\" ic4oc4iw6kw1n\xFF\\");
   ASSERT_EQ(lines.size(), 2);
