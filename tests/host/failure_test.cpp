@@ -104,6 +104,27 @@ TEST(Refusal, OfAnAllocationCostsOneCall) { refuse_each_in_turn(ledger.objects, 
 
 TEST(Refusal, OfABufferAMappingOrAThreadCostsOneCall) { refuse_each_in_turn(ledger.others, 20); }
 
+TEST(Refusal, OfThreadsLeavesTheWorkToThoseThatThereAre) {
+  const auto start_one_more_each_call = [] {
+    Example example({.padding = 1, .algorithm = Algorithm::direct});
+    set_num_threads(3);
+    Backwards executor;
+    const std::vector<float> wanted = example.run({.executor = &executor});
+    example.conv.scratch_bytes(example.input.view(), example.output.view());  // Makes the code.
+    for (const int granted : {0, 1, 1}) {
+      const int64_t before = ledger.others.made;
+      ledger.others.first_refused = before + granted;
+      EXPECT_EQ(example.run(), wanted);
+      if (granted == 0) {
+        EXPECT_GT(ledger.others.made, before);
+      }
+    }
+    _exit(testing::Test::HasFailure() ? 1 : 0);
+  };
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  EXPECT_EXIT(start_one_more_each_call(), testing::ExitedWithCode(0), "");
+}
+
 void ask_for_too_much() {
   const auto power = [](int exponent) { return int64_t{1} << exponent; };
   const float one = 1;

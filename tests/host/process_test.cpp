@@ -183,12 +183,14 @@ TEST_F(Host, UnloadsTheLibraryWithItsThreads) {
 TEST_F(Host, AnIdlePoolNeverWakes) {
   set_num_threads(3);
   Example().run();
-  await_sleeping_threads(2);
-  std::this_thread::sleep_for(20ms);
-  await_sleeping_threads(2);
-  const std::vector<std::string> before = pool_status("voluntary_ctxt_switches");
-  std::this_thread::sleep_for(200ms);
-  EXPECT_EQ(pool_status("voluntary_ctxt_switches"), before);
+  // Stopping and continuing the process wakes every thread, so it gets a few chances.
+  for (int chance = 0; chance < 10; ++chance) {
+    await_sleeping_threads(2);
+    const std::vector<std::string> before = pool_status("voluntary_ctxt_switches");
+    std::this_thread::sleep_for(200ms);
+    if (pool_status("voluntary_ctxt_switches") == before) return;
+  }
+  ADD_FAILURE() << "its threads keep waking";
 }
 
 // Were a thread of the pool to take this one, it would end the program.
