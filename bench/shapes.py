@@ -71,7 +71,8 @@ def draw_problem(rng: random.Random) -> str:
         f"i{a}{size}k{a}{kernel}s{a}{stride}d{a}{dilation - 1}p{a}{padding}" for a in axes
     )
     return (
-        f"--{'deconv' if transposed else 'conv'} --dir={rng.choice(['FWD_B', 'FWD_B', 'BWD_D', 'BWD_W'])} "
+        f"--{'deconv' if transposed else 'conv'} "
+        f"--dir={rng.choice(['FWD_B', 'FWD_B', 'BWD_D', 'BWD_W'])} "
         f"g{groups}mb{batch}ic{groups * inputs}oc{groups * outputs}{shape}"
     )
 
