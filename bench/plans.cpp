@@ -140,6 +140,16 @@ std::vector<Contender> training_plans(const cli::Problem& problem, const Setting
                    });
 }
 
+// What the rest of a network does between two calls: it replaces all in the core's caches, and
+// leaves the input there.
+cli::Step other_layers(size_t input_bytes) {
+  static std::vector<std::byte> memory(8 * host_cpu().l2_bytes);
+  return {"", 0, 0, [input_bytes](const std::byte* input, std::byte* /*output*/) {
+            for (size_t i = 0; i < memory.size(); i += kLineBytes) memory[i] ^= std::byte{1};
+            for (size_t i = 0; i < input_bytes; i += kLineBytes) memory[0] ^= input[i];
+          }};
+}
+
 void time_plans(const cli::Problem& problem, const cli::Options& options, Totals& totals) {
   const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
   const Settings settings = settings_of(problem.shape, static_cast<Algorithm>(problem.algorithm));
@@ -148,8 +158,10 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
   std::vector<cli::Side> sides;
   sides.reserve(contenders.size());
   for (const Contender& contender : contenders) {
-    sides.push_back({cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(),
-                                    contender.run)});
+    cli::Side& side = sides.emplace_back();
+    side.push_back(
+        cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(), contender.run));
+    if (options.in_sequence) side.push_back(other_layers(side[0].input_bytes));
   }
   const auto samples =
       cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});

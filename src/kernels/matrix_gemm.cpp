@@ -1,5 +1,7 @@
 #include "kernels/matrix_gemm.hpp"
 
+#include <stdexcept>
+
 #include "kernels/matrix_backlog.hpp"
 
 namespace tilefold::impl {
@@ -188,6 +190,7 @@ int64_t matrix_prefetch_steps(const MatrixGemm& gemm) {
 
 ReduceKernel generate_matrix_gemm(const Target& target, const MatrixGemm& gemm,
                                   const PrefetchPaces& fastest, const Epilogue& epilogue) {
+  if (gemm.depth % gemm.step != 0) throw std::logic_error("matrices would leave part of a sum out");
   Builder k(target);
   MatrixGemmWriter(k, gemm, fastest, epilogue).write();
   return ReduceKernel(k);

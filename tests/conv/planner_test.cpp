@@ -195,6 +195,26 @@ TEST(Planner, KeepsToThatWithVeryManyTapsChannelsOrPhases) {
   }
 }
 
+TEST(Planner, KeepsToThatWhenWinogradIsForcedOnVeryLongSums) {
+  for (const auto& [inputs, taps] : {std::pair{400, 1023}, {64, 6000}, {4000, 31}}) {
+    const TrainingLayer conv({3, {16, inputs, taps}}, {.algorithm = Algorithm::winograd},
+                             {kAvx512.interpreted()});
+    for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
+      const auto scratch = [&, channels = inputs, length = taps + 4](int64_t batch) {
+        return conv.scratch_bytes(training_call(conv, pass, {3, {batch, channels, length}}, 1));
+      };
+      EXPECT_LT(scratch(1), 64 << 20) << taps;
+      EXPECT_EQ(scratch(64), scratch(1)) << taps;
+    }
+  }
+}
+
+TEST(Planner, SumsDirectlyOverMorePixelsThanAnyTileAllows) {
+  GradientProblem problem{layer(100'000, 1024, 1024, 56), {}};
+  problem.given_weights.emplace();
+  EXPECT_FALSE(choose_gradient_plan(problem, {false, tiles_for(problem)}, {kAvx512}, 1).order.tile);
+}
+
 TEST(Planner, SumsAWeightGradientInOneOrderOnAnyWorkers) {
   check_property(60, [] {
     GradientProblem problem{draw_layer(draw_from({1, 3})), {}};

@@ -73,8 +73,7 @@ std::optional<std::string> Layer::reason_to_stay_direct() const {
   if (auto reason = lasting_reason_to_stay_direct()) return reason;
   if (menu_.tiles.empty() ? !accurate_tiles(base_).empty() : usable_tiles() != 0)
     return std::nullopt;
-  return base_.is_int8() ? "With such large weights, Winograd's sums might not fit 32 bits."
-                         : "With such long sums, Winograd would round too much.";
+  return "With such long sums, Winograd would lose accuracy or need too much scratch.";
 }
 
 // A bit for each.

@@ -103,9 +103,18 @@ bool is_accurate(const Problem& problem, const Tile& tile) {
   return problem.group_inputs <= most_inputs(problem, tile);
 }
 
+bool is_affordable(const Problem& problem, const Tile& tile) {
+  const Terms terms(problem, tile);
+  const int64_t planes = terms.count() * tile.positions();
+  return planes <= 1 << 11 && planes * terms.phases() <= 1 << 16 &&
+         planes * round_up(problem.group_inputs, kLineFloats) <= 1 << 18;
+}
+
 std::vector<Tile> accurate_tiles(const Problem& problem) {
   std::vector<Tile> tiles = tiles_for(problem);
-  std::erase_if(tiles, [&](const Tile& tile) { return !is_accurate(problem, tile); });
+  std::erase_if(tiles, [&](const Tile& tile) {
+    return !is_affordable(problem, tile) || !is_accurate(problem, tile);
+  });
   return tiles;
 }
 

@@ -21,12 +21,16 @@ struct Menu {
 std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const Problem& problem,
                                                  const Cpu& cpu);
 
-// In a group of a floating-point problem, for the promised error.
+// How many inputs a group of a floating-point problem may have, for the promised error.
 int64_t most_inputs(const Problem& problem, const Tile& tile);
 
 // Enough for the promised error, which for int8 is none.
 bool is_accurate(const Problem& problem, const Tile& tile);
-std::vector<Tile> accurate_tiles(const Problem& problem);
+
+// Whether its tables, and the planes of the smallest block, keep within the bounds on scratch.
+bool is_affordable(const Problem& problem, const Tile& tile);
+
+std::vector<Tile> accurate_tiles(const Problem& problem);  // And affordable.
 
 // The one or two tiles whose transformed weights serve a range of image sizes best and together fit
 // in `max_bytes`. Fixing them once means that nothing is ever evicted, and that no result depends

@@ -197,8 +197,8 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
   }
   // It stages a strip of each of the epilogue's tensors, and one of the input.
   const Point points = tile.points();
-  const int64_t columns =
-      std::min(problem.axes[kWidth].output, tile.outputs[kWidth] * kMostBlockTiles);
+  const int64_t columns = std::min(problem.axes[kWidth].output,
+                                   tile.outputs[kWidth] * (workers > 1 ? 2 : 1) * kMostBlockTiles);
   const int64_t strip =
       points[kDepth] * points[kHeight] * (columns + 8) *
       std::max<int64_t>(

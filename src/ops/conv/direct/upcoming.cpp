@@ -34,7 +34,7 @@ UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, 
 
   // Tensors this small are in L2 already.
   const int64_t blocks = Grid(problem.along_axes(&Axis::output), layout.block).count();
-  if (input > 0 && output > 0 && capped_product(blocks, input + output) <= cpu.l2_bytes / 2) {
+  if (input > 0 && output > 0 && capped_product(blocks, input + output) <= cpu.l2_bytes * 3 / 4) {
     input = output = 0;
   }
 }

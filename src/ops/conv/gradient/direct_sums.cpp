@@ -17,7 +17,8 @@ int64_t row_count(const GradientPlan& plan) {
   return volume(plan.order.block) / plan.order.block[kWidth];
 }
 
-// For each tap, a GEMM whose table has an entry for each row of the block.
+// For each stack of taps, a GEMM whose rows are those taps and whose columns are the inputs. Its
+// table has an entry for each row of the block.
 class GemmSums final : public DirectSums {
  public:
   GemmSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,

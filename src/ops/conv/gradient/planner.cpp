@@ -55,9 +55,17 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels, const
   }
 }
 
-void add_winograd_orders(const GradientProblem& problem, const Panels& panels,
+// The menu's limits on input channels do not concern a sum over pixels.
+std::vector<Tile> gradient_tiles(const Problem& problem, const Menu& menu) {
+  if (menu.tiles.empty()) return {};
+  std::vector<Tile> tiles = tiles_for(problem);
+  std::erase_if(tiles, [&](const Tile& tile) { return !is_affordable(problem, tile); });
+  return tiles;
+}
+
+void add_winograd_orders(const GradientProblem& problem, const Menu& menu, const Panels& panels,
                          std::vector<GradientOrder>& orders) {
-  for (const Tile& tile : tiles_for(problem)) {
+  for (const Tile& tile : gradient_tiles(problem, menu)) {
     const int64_t count = Tiling(problem, tile).count();
     int64_t previous = 0;
     for (const int64_t limit : kBlockTiles) {
@@ -93,11 +101,12 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
   const Panels panels(problem, cpu.target);
   std::vector<GradientOrder> orders;
   if (menu.direct) add_direct_orders(problem, panels, cpu.target, orders);
-  if (!menu.tiles.empty()) add_winograd_orders(problem, panels, orders);
+  add_winograd_orders(problem, menu, panels, orders);
   std::erase_if(orders, [&](const GradientOrder& order) {
     return order.tile && order.schedule == Schedule::staged &&
            plane_bytes(problem, panels, *order.tile, order.tiles) > kMostSharedPlaneBytes;
   });
+  if (orders.empty()) add_direct_orders(problem, panels, cpu.target, orders);
   return orders;
 }
 
@@ -161,7 +170,7 @@ int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& m
   const int64_t copies =
       std::min(kMostCopyBytes, capped_product(kMostSlices, copy_bytes(problem, panels)));
   int64_t planes = 0;
-  for (const Tile& tile : menu.tiles.empty() ? menu.tiles : tiles_for(problem)) {
+  for (const Tile& tile : gradient_tiles(problem, menu)) {
     planes = std::max(planes, plane_bytes(problem, panels, tile, kBlockTiles.back()));
   }
   const int64_t shared = copies + std::min(planes, kMostSharedPlaneBytes);

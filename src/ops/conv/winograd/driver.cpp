@@ -1,4 +1,4 @@
-// Y = A^T [ sum over channels of (G g G^T) . (B^T d B) ] A, in either schedule.
+// Y = A^T [ sum over channels of (G g G^T) . (B^T d B) ] A, in any schedule.
 #include "ops/conv/driver.hpp"
 
 #include "ops/conv/quantizer.hpp"
@@ -118,9 +118,9 @@ class WinogradDriver final : public Driver {
       const int64_t positions = planes_.positions;
       const int64_t slices = ceil_div(tiles, plan_.slice);
       in_parallel(per_group * positions * slices, [&](const Memory& memory, int64_t task) {
-        const auto [unused, panel, position, index] =
+        const auto [unused, panel, position, which] =
             unravel(task, {1, per_group, positions, slices});
-        const Range slice = nth_block(tiles, plan_.slice, index);
+        const Range slice = nth_block(tiles, plan_.slice, which);
         multiply_(memory.inputs + slice.begin * planes_.input_row, memory.weights, slice.size(),
                   block.phase, one(position), one(first + panel),
                   memory.products + slice.begin * planes_.product_row() + panel * panels_.widest());

@@ -26,7 +26,7 @@ class Terms {
 
   std::vector<Point> first_taps() const;  // [phase][term]
 
-  // Which output elements a phase computes, as on Axis.
+  // Phases are numbered here by their first taps, and on Axis by the elements that they compute.
   Point phase_index(int64_t phase) const;
 
   // A term that lacks its last tap has no weight at the last point, which is infinity.

@@ -87,7 +87,7 @@ int64_t most_additions(const Tile& tile) {
 // Of a sum's 31 bits, an axis of 2 outputs takes one, and one of 4 three.
 int64_t int8_sum_limit(const Tile& tile) {
   int64_t limit = int64_t{1} << 31;
-  for (const int64_t outputs : tile.outputs) limit >>= outputs - 1;
+  for (const int64_t outputs : tile.outputs) limit /= outputs == 4 ? 8 : outputs;
   return limit;
 }
 
