@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/memory.hpp"
+
 namespace tilefold::impl::conv {
 
 namespace {
@@ -49,6 +51,7 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
   }
   const int64_t columns = columns_of(longest_run);
   pixels_ = layout.add<const void*>(columns * spans_[kDepth] * spans_[kHeight]);
+  plan_bytes_made() += bytes_of(zeros_);
   const auto cover = [&](auto& by_size, const auto& make) {
     by_size.cover(tensor.chunk, chunk_, make);
     by_size.cover(tensor.channels % tensor.chunk, chunk_, make);

@@ -1,5 +1,6 @@
 #include "ops/conv/winograd/multiply.hpp"
 
+#include "base/memory.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
 namespace tilefold::impl::conv {
@@ -39,6 +40,8 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms, const W
                         }
                         return tables;
                       }};
+
+  plan_bytes_made() += bytes_of(panels_) + bytes_of(table_of_);
 
   const int64_t panels_at_once = plan.schedule == Schedule::fused ? per_group_ : 1;
   const auto paced_gemm = [&](int64_t tiles, int64_t depth, int64_t width) {
