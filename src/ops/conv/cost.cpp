@@ -158,7 +158,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
                                   cpu);
         });
       });
-  const double weights = real(transformed_weight_bytes(panels, terms)) / real(parts) * reached;
+  const double weights = real(transformed_weight_bytes(panels, terms)) / real(parts);
   const double block_inputs = bytes(positions * real(plan.block) * real(planes.input_row) *
                                     real(ceil_div(problem.group_inputs, planes.depth)));
   const double block_products = bytes(real(planes.product_floats));
@@ -174,7 +174,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& 
                    (far + (fused ? 0 : (panel_count - 1) / 3 / cpu.l3_bandwidth));
   const auto weight_transform = [&](double phases, double misses, double its_far) {
     return packing_cycles(real(problem.depth()) * outputs, cpu) / phases +
-           weights / reached / kFloatBytes *
+           weights / kFloatBytes *
                (transform_cycles(plan.tile, 2 * misses, its_far, cpu.target) / 2);
   };
   double first_of_all = 0;
