@@ -74,6 +74,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/direct/driver.cpp
   ops/conv/direct/input_stage.cpp
   ops/conv/direct/row_kernels.cpp
+  ops/conv/direct/single_pixel.cpp
   ops/conv/direct/tap_table.cpp
   ops/conv/direct/upcoming.cpp
   ops/conv/gradient/cost.cpp

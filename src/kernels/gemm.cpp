@@ -66,7 +66,7 @@ class GemmWriter {
   void multiply(const std::vector<Vec>& sums, int columns) {
     const Int input =
         at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
-    for_each_tap(k_, input, {}, [&](Int a, Int b) {
+    const auto add_tap = [&](Int a, Int b) {
       const int64_t unrolled = unrolled_steps(gemm_);
       const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
       const auto step_at = [&](int64_t i) {
@@ -85,7 +85,8 @@ class GemmWriter {
         streams_.advance();
       });
       for (int64_t i = 0; i < gemm_.depth % unrolled; ++i) step_at(i);
-    });
+    };
+    for_each_tap(k_, input, {}, add_tap, gemm_.has_scattered_taps ? gemm_.depth * row_bytes() : 0);
   }
 
   std::vector<Address> pixels_at(Address first, int columns) const {

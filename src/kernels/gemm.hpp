@@ -37,7 +37,8 @@ struct Gemm {
   bool weights_stay_in_l1 = false;
 
   Product product = Product::f32;
-  bool has_start = false;  // The sums start from the call's `start`, not from 0.
+  bool has_scattered_taps = false;  // Their weights, which it then prefetches: see for_each_tap.
+  bool has_start = false;           // The sums start from the call's `start`, not from 0.
 };
 
 // With less depth than this, prefetching the weights costs more than it saves.

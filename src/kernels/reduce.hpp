@@ -79,9 +79,12 @@ struct ReduceArguments {
 using ReduceKernel = jit::Kernel<ReduceArguments>;
 
 // Records a loop over the taps. `body` gets a tap's input and weights, and may advance them.
-// Bases that are not given are the call's.
+// Bases that are not given are the call's. To prefetch the weights of later taps, the table needs
+// kTapsAhead more entries.
+constexpr int64_t kTapsAhead = 24;
 void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<jit::Int> weights,
-                  const std::function<void(jit::Int, jit::Int)>& body);
+                  const std::function<void(jit::Int, jit::Int)>& body,
+                  int64_t prefetched_bytes = 0);
 
 // Records loops over tiles that split the columns evenly: 14 by 6 is 5 + 5 + 4.
 void for_each_tile(jit::Builder& k, int64_t columns, int64_t widest,

@@ -94,6 +94,27 @@ TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
   });
 }
 
+TEST_P(Plans, ASinglePixelSkipsItsZerosAndNothingElse) {
+  check_property(is_native() ? 40 : 4, [] {
+    CaseSpec spec = draw_case(false);
+    spec.shape = {1, 1, draw(90, 300), draw(100, 200), std::vector<cli::ConvAxis>(draw(1, 3))};
+    spec.post_ops.clear();
+    const Case data(spec);
+    const int64_t kept = draw(1, 400);
+    cli::for_each_index(data.input().shape, [&](const cli::Index& i) {
+      if ((i[1] + 1) % kept != 0) data.input()[i] = i[1] % 2 == 0 ? 0.F : -0.F;
+    });
+    const bool finite_weights = !one_in(4);
+    if (!finite_weights || one_in(3))
+      plant_non_finite(finite_weights ? data.input() : data.weights());
+    const auto layer = data.make_layer({.target = GetParam(), .l2_bytes = 32 << 10});
+    if (conv::skips_zero_inputs(layer->problem_of(data.call(1)), layer->cpu()) != finite_weights) {
+      return std::string("the wrong driver");
+    }
+    return data.fault(data.run(*layer, static_cast<int>(draw(1, 3))), false);
+  });
+}
+
 TEST_P(Plans, AWrongValueIsNoticed) {
   const Case data(spec_3x3(1, 5, 7, 4));
   const auto layer = data.make_layer({GetParam()});

@@ -6,6 +6,7 @@ std::unique_ptr<Driver> Driver::make(const Problem& problem, const Plan& plan, c
   if (const WinogradPlan* winograd = plan.winograd()) {
     return make_winograd_driver(problem, *winograd, plan.workers, cpu);
   }
+  if (skips_zero_inputs(problem, cpu)) return make_single_pixel_driver(problem, plan.workers, cpu);
   return make_direct_driver(with_long_rows(problem), std::get<DirectPlan>(plan.method),
                             plan.workers, cpu);
 }

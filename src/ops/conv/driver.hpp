@@ -34,6 +34,9 @@ class Driver {
 
 std::unique_ptr<Driver> make_direct_driver(const Problem& problem, const DirectPlan& plan,
                                            int workers, const Cpu& cpu);
+bool skips_zero_inputs(const Problem& problem, const Cpu& cpu);
+std::unique_ptr<Driver> make_single_pixel_driver(const Problem& problem, int workers,
+                                                 const Cpu& cpu);
 std::unique_ptr<Driver> make_winograd_driver(const Problem& problem, const WinogradPlan& plan,
                                              int workers, const Cpu& cpu);
 

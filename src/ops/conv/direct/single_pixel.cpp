@@ -1,0 +1,96 @@
+// A large linear layer on one sample uses each weight once, and so only waits for memory. After a
+// ReLU most of its inputs are 0, and their weights need not be read.
+#include <cstring>
+
+#include "kernels/gemm.hpp"
+#include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/driver.hpp"
+#include "ops/conv/output_stage.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+constexpr Box kOnlyPixel{{{0, 1}, {0, 1}, {0, 1}, {0, 1}}};
+
+class SinglePixelDriver final : public Driver {
+ public:
+  SinglePixelDriver(const Problem& problem, int workers, const Cpu& cpu)
+      : Driver(workers),
+        panels_(problem, cpu.target),
+        input_(problem, panels_, {}, problem.group_inputs, cpu.target, space_.each),
+        output_(problem, panels_, kEveryRow, cpu.target, space_.each),
+        taps_(space_.each.add<Tap>(problem.group_inputs + kTapsAhead)),
+        by_channels_(panels_.run, panels_.size, [&](int64_t channels) {
+          const Gemm gemm{.channels = static_cast<int>(channels),
+                          .weights_stay_in_l1 = true,
+                          .has_scattered_taps = true};
+          return generate_gemm(cpu.target, gemm, {}, output_.epilogue(kHeight));
+        }) {}
+
+ private:
+  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+    team.run(panels_.count(), [&](int worker, Team::Tasks tasks) {
+      std::byte* const scratch = space_.of_worker(worker, shared);
+      const Range inputs{0, panels_.group_inputs};
+      input_.fill(pointers, kOnlyPixel, inputs, scratch);
+      TensorPointers tensors;
+      ReduceArguments call{.input = input_.origin(pointers.input, kOnlyPixel, inputs, scratch),
+                           .taps = taps_.in(scratch),
+                           .tensors = tensors.data()};
+      int64_t listed_width = 0;
+      for (int64_t task = 0; tasks.take(task);) {
+        const Panel panel = panels_[task];
+        if (panel.width != listed_width)
+          call.tap_count = list_inputs(call.input, panel.width, scratch);
+        listed_width = panel.width;
+        call.weights = pointers.weights + panel.column * inputs.size();
+        const OutputBlock block{kOnlyPixel, panel.outputs, pointers, scratch};
+        output_.open(block);
+        output_.locate(block, {}, tensors);
+        by_channels_[panel.outputs.size()](call);
+        output_.close(block);
+      }
+    });
+  }
+
+  // A tap for each that is not 0.
+  int64_t list_inputs(const void* input, int64_t width, std::byte* scratch) const {
+    Tap* const taps = taps_.in(scratch);
+    int64_t count = 0;
+    for (int64_t offset = 0; offset < panels_.group_inputs * kFloatBytes; offset += kFloatBytes) {
+      uint32_t bits = 0;
+      std::memcpy(&bits, moved(input, offset), sizeof bits);
+      taps[count] = {offset, offset * width};
+      count += bits << 1 != 0 ? 1 : 0;
+    }
+    std::fill_n(taps + count, kTapsAhead, Tap{});
+    return count;
+  }
+
+  Panels panels_;
+  InputStage input_;
+  OutputStage output_;
+  Slot<Tap> taps_;
+  BySize<ReduceKernel> by_channels_;
+};
+
+}  // namespace
+
+// The table of taps must fit the scratch that a direct plan is allowed.
+bool skips_zero_inputs(const Problem& problem, const Cpu& cpu) {
+  const auto is_point = [](const Axis& axis) {
+    return axis.output == 1 && axis.taps == 1 && axis.phases == 1 && !axis.is_padded();
+  };
+  const Panels panels(problem, cpu.target);
+  return std::ranges::all_of(problem.axes, is_point) && problem.groups == 1 &&
+         !problem.given_weights && problem.finite_weights && panels.product == Product::f32 &&
+         panels.reduction == Reduction::gemm && problem.group_inputs <= cpu.l2_bytes / 24 &&
+         problem.group_inputs * panels.total_width() * kFloatBytes > cpu.l2_bytes;
+}
+
+std::unique_ptr<Driver> make_single_pixel_driver(const Problem& problem, int workers,
+                                                 const Cpu& cpu) {
+  return std::make_unique<SinglePixelDriver>(problem, workers, cpu);
+}
+
+}  // namespace tilefold::impl::conv
