@@ -117,7 +117,7 @@ class Candidates {
   void add_spread(const Tile& tile) {
     if (workers_ == 1 || weight_depths(tile, Schedule::spread).empty()) return;
     const int64_t block = even_block(Tiling(problem_, tile).count(), 2 * kMostBlockTiles);
-    for (int64_t slices = 1; slices <= std::min<int64_t>(4, block); ++slices) {
+    for (int64_t slices = 1; slices <= std::min<int64_t>(8, block); ++slices) {
       add(problem_, WinogradPlan{tile, Schedule::spread, block, kHuge, ceil_div(block, slices)},
           kMostBlockBytes);
     }

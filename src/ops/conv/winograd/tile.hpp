@@ -27,7 +27,7 @@ struct Tile {
 
   TransformShape transform(Matrix WinogradMatrices::*which, bool whole = false) const;
 
-  auto operator<=>(const Tile&) const = default;
+  auto operator<=>(const Tile&) const = default;  // NOLINT(modernize-use-nullptr): not a pointer
 };
 
 // Those worth trying on the problem's kernel, whatever its images.
