@@ -21,5 +21,8 @@ int main(int argc, char** argv) {
     }
     testing::GTEST_FLAG(filter) += std::string("*/") + argv[i] + ":";
   }
+  // Bochs differs from real CPUs on this test's terms near the least normal float. It runs natively
+  // with the unit tests.
+  testing::GTEST_FLAG(filter) += "-LrnPasses.TakeBasesOfAnySizeAndSign/*";
   return RUN_ALL_TESTS();
 }
