@@ -21,8 +21,8 @@ gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
 # Tests of the public API, and of the library inside a host program.
 add_executable(tilefold_api_tests
   api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
-  api/types_test.cpp host/memory_test.cpp host/process_test.cpp host/workloads.cpp lrn/api_test.cpp
-  pool/api_test.cpp reorder/api_test.cpp)
+  api/types_test.cpp api/winograd_test.cpp host/memory_test.cpp host/process_test.cpp
+  host/workloads.cpp lrn/api_test.cpp pool/api_test.cpp reorder/api_test.cpp)
 target_compile_definitions(tilefold_api_tests PRIVATE
   TILEFOLD_SHARED_LIBRARY="$<TARGET_FILE:tilefold_shared>")
 add_dependencies(tilefold_api_tests tilefold_shared)
