@@ -168,10 +168,6 @@ Tensor Views::view(nb::handle object, const char* name, bool writable) {
                                 " dimensions, but a tensor has at most " +
                                 std::to_string(TILEFOLD_MAX_RANK));
   }
-  if (reinterpret_cast<uintptr_t>(array.data()) % element_bytes(type) != 0) {
-    throw std::invalid_argument(about(name) + " does not start on a multiple of " +
-                                std::to_string(element_bytes(type)) + " bytes; copy it");
-  }
   std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
   std::copy_n(array.shape_ptr(), rank, shape.begin());
   if (blocked != nullptr) shape[1] = blocked->channels;

@@ -97,8 +97,7 @@ std::optional<Tensor> borrow_array(nb::handle object) {
   const std::optional<Type> type = type_of(array.dtype);
   void* const data = static_cast<std::byte*>(array.data) + array.byte_offset;
   if (!type || array.device.device_type != nb::device::cpu::value ||
-      array.ndim > TILEFOLD_MAX_RANK ||
-      reinterpret_cast<uintptr_t>(data) % (array.dtype.bits / 8) != 0) {
+      array.ndim > TILEFOLD_MAX_RANK) {
     return std::nullopt;
   }
   const auto rank = static_cast<size_t>(array.ndim);

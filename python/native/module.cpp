@@ -81,11 +81,12 @@ void bind_constants(nb::module_& module) {
                                        {"prelu", TILEFOLD_POST_PRELU}};
 }
 
-void bind_threads(nb::module_& module) {
-  module.def("set_num_threads", &set_num_threads, "n"_a, nb::call_guard<nb::gil_scoped_release>(),
-             "Use n threads, the caller's included; 0 restores the default of one for each CPU\n"
-             "that the process may use. Results do not depend on the count.");
-  module.def("get_num_threads", &get_num_threads, "The number of threads that a call may use.");
+void bind_library(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  module.def("isa", &isa);
+  module.def("set_cache_limit", &set_cache_limit, "nbytes"_a, unlocked);
+  module.def("set_num_threads", &set_num_threads, "n"_a, unlocked);
+  module.def("get_num_threads", &get_num_threads);
 }
 
 // Whether a value is made of ints, strings, None and tuples, and so can be a cache's key. Others
@@ -269,7 +270,7 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);  // PyTorch keeps modules, and so our caches, alive at exit.
   nanobind::register_exception_translator(tilefold::python::translate);
   tilefold::python::bind_constants(module);
-  tilefold::python::bind_threads(module);
+  tilefold::python::bind_library(module);
   tilefold::python::bind_parsing(module);
   tilefold::python::bind_layer(module);
   tilefold::python::bind_gradients(module);

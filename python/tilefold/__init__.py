@@ -10,9 +10,10 @@ from ._gradients import (
     conv_transpose_backward_data,
     conv_transpose_backward_weights,
 )
+from ._library import get_num_threads, isa, set_cache_limit, set_num_threads
 from ._lrn import lrn, lrn_backward
 from ._native import VERSION as _VERSION
-from ._native import Blocked, get_num_threads, set_num_threads
+from ._native import Blocked
 from ._pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
 from ._reorder import reorder
 
@@ -30,11 +31,13 @@ __all__ = [
     "conv_transpose_backward_data",
     "conv_transpose_backward_weights",
     "get_num_threads",
+    "isa",
     "lrn",
     "lrn_backward",
     "max_pool",
     "max_pool_backward",
     "reorder",
+    "set_cache_limit",
     "set_num_threads",
 ]
 __version__: str = _VERSION

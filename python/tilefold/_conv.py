@@ -50,7 +50,7 @@ class Conv(_native.Layer):
         max_packed_bytes: int | None = None,
     ) -> None:
         options = _options.conv(stride, padding, dilation, groups, algorithm)
-        limit = _options.byte_limit("max_packed_bytes", max_packed_bytes)
+        limit = _options.max_packed_bytes(max_packed_bytes)
         super().__init__(w, bias, options, _post_ops.parse(post_ops), limit)
 
 
@@ -78,7 +78,7 @@ class ConvTranspose(_native.Layer):
         output_padding: PerAxis = 0,
     ) -> None:
         options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
-        limit = _options.byte_limit("max_packed_bytes", max_packed_bytes)
+        limit = _options.max_packed_bytes(max_packed_bytes)
         super().__init__(w, bias, options, _post_ops.parse(post_ops), limit)
 
 

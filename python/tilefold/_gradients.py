@@ -22,16 +22,15 @@ def conv_backward_data(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
-    max_packed_bytes: int | None = None,
     dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """The gradient of x in `conv(x, w)`, given that of the result and the shape of x.
 
     It goes into `out` or a new array with grad_out's layout and type. The options are those of the
-    forward call, but `post_ops` must be empty and `max_packed_bytes` has no effect.
+    forward call, but `post_ops` must be empty.
     """
-    _check_unused(post_ops, max_packed_bytes)
+    _require_none(post_ops)
     options = _options.conv(stride, padding, dilation, groups, algorithm)
     return _backward_data(grad_out, w, input_shape, options, out, dtype)
 
@@ -47,7 +46,6 @@ def conv_backward_weights(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
-    max_packed_bytes: int | None = None,
     dtype: DType | None = None,
     out: Out | None = None,
     bias_out: Array | None = None,
@@ -57,7 +55,7 @@ def conv_backward_weights(
     It goes into `out` or a new C-contiguous array, and the bias's gradient into `bias_out`.
     The options are as in `conv_backward_data`.
     """
-    _check_unused(post_ops, max_packed_bytes)
+    _require_none(post_ops)
     options = _options.conv(stride, padding, dilation, groups, algorithm)
     return _backward_weights(grad_out, x, weight_shape, options, out, dtype, bias_out)
 
@@ -73,13 +71,12 @@ def conv_transpose_backward_data(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
-    max_packed_bytes: int | None = None,
     output_padding: PerAxis = 0,
     dtype: DType | None = None,
     out: Out | None = None,
 ) -> Out:
     """As `conv_backward_data`, for `conv_transpose(x, w)`."""
-    _check_unused(post_ops, max_packed_bytes)
+    _require_none(post_ops)
     options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
     return _backward_data(grad_out, w, input_shape, options, out, dtype)
 
@@ -95,14 +92,13 @@ def conv_transpose_backward_weights(
     groups: int = 1,
     algorithm: Algorithm = "auto",
     post_ops: Iterable[PostOp] = (),
-    max_packed_bytes: int | None = None,
     output_padding: PerAxis = 0,
     dtype: DType | None = None,
     out: Out | None = None,
     bias_out: Array | None = None,
 ) -> Out:
     """As `conv_backward_weights`, for `conv_transpose(x, w)`."""
-    _check_unused(post_ops, max_packed_bytes)
+    _require_none(post_ops)
     options = _options.conv(stride, padding, dilation, groups, algorithm, True, output_padding)
     return _backward_weights(grad_out, x, weight_shape, options, out, dtype, bias_out)
 
@@ -132,9 +128,8 @@ def _backward_weights(
     return _training_conv(shape, options).backward_weights(grad_out, x, shape, out, dtype, bias_out)
 
 
-def _check_unused(post_ops: Iterable[PostOp], max_packed_bytes: object) -> None:
-    """These are taken only so that one dict of options can serve a layer and its gradients."""
-    _options.byte_limit("max_packed_bytes", max_packed_bytes)
+def _require_none(post_ops: Iterable[PostOp]) -> None:
+    """They are taken only so that one dict of options can serve `conv` and its gradients."""
     is_default = isinstance(post_ops, tuple) and not post_ops
     if not is_default and _post_ops.parse(post_ops):
         raise ValueError(

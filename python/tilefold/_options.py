@@ -110,13 +110,15 @@ def choice(name: str, value: object, codes: dict[str, int], operation: str = "co
     return codes[value]
 
 
-def byte_limit(name: str, value: object) -> int | None:
-    if value is None:
-        return None
-    limit = integer(name, value)
-    if limit < 0:
-        raise ValueError(f"conv: {name} must not be negative, but is {limit}")
-    return limit
+def byte_count(name: str, value: object, operation: str) -> int:
+    count = integer(name, value, operation)
+    if count < 0:
+        raise ValueError(f"{operation}: {name} must not be negative, but is {count}")
+    return count
+
+
+def max_packed_bytes(value: object, operation: str = "conv") -> int | None:
+    return None if value is None else byte_count("max_packed_bytes", value, operation)
 
 
 def _window(entry: object) -> int:

@@ -47,6 +47,19 @@ def test_read_only_arguments(rng):
 
 
 @pytest.mark.usefixtures("direct_by_default")
+def test_unaligned_arguments(rng):
+    def unaligned(array):
+        copy = np.frombuffer(bytearray(1) + array.tobytes(), array.dtype, offset=1)
+        assert not copy.flags.aligned
+        return copy.reshape(array.shape)
+
+    x, w, bias = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2), integers(rng, 4)
+    out = unaligned(np.zeros((1, 4, 8), np.float32))
+    tilefold.conv(*map(unaligned, (x, w, bias)), post_ops=[("add", unaligned(bias))], out=out)
+    assert_exact(out, reference.conv(x, w, 2 * bias))
+
+
+@pytest.mark.usefixtures("direct_by_default")
 def test_dlpack_objects(rng):
     x, w = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2)
     out = OnlyDlpack(np.zeros((1, 4, 8), np.float32))

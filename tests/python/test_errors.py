@@ -50,7 +50,6 @@ VALUE_ERRORS = [
     ({"x": X[None, None]}, "x has 6 dimensions"),
     ({"x": X[:, :3]}, "channels"),
     ({"x": X[:, :, :2]}, "kernel"),
-    ({"x": np.frombuffer(bytes(X.nbytes + 1), "f4", offset=1).reshape(X.shape)}, "4 bytes"),
     ({"w": zeros(6, 4)}, "weights"),
     ({"bias": zeros(5)}, "bias"),
     ({"out": zeros(1, 6, 6, 7)}, "output"),
@@ -117,6 +116,16 @@ def test_negative_limits():
         tilefold.Conv(W, max_packed_bytes=-1)
     with pytest.raises(ValueError, match="thread"):
         tilefold.set_num_threads(-1)
+    with pytest.raises(ValueError, match="set_cache_limit: nbytes must not be negative"):
+        tilefold.set_cache_limit(-1)
+
+
+@pytest.mark.parametrize("setter", [tilefold.set_cache_limit, tilefold.set_num_threads])
+def test_limits_that_are_no_small_integers(setter):
+    with pytest.raises(TypeError, match="takes integers"):
+        setter(2.0)
+    with pytest.raises(ValueError, match="must fit in"):
+        setter(2**64)
 
 
 def test_result_beyond_the_address_space():

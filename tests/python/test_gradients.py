@@ -141,8 +141,8 @@ def test_nan_and_infinity_reach_only_what_depends_on_them(
 
 @both_kinds
 @pytest.mark.usefixtures("direct_by_default")
-def test_the_rest_of_a_layers_options_are_accepted(rng, transposed):
-    assert_gradients(small(rng, transposed), post_ops=[], max_packed_bytes=0)
+def test_empty_post_ops_are_accepted(rng, transposed):
+    assert_gradients(small(rng, transposed), post_ops=[])
 
 
 def test_an_option_that_changes_in_place_is_read_again(rng):
@@ -204,7 +204,6 @@ REFUSED_BY_BOTH = [
     ({"grad_out": np.ones((1, 6, 3, 3))}, TypeError, "grad_out must be float32"),
     ({"grad_out": None}, TypeError, "grad_out must be a NumPy or DLPack array"),
     ({"post_ops": ["relu"]}, ValueError, "no post_ops.*apply those derivatives to grad_out"),
-    ({"max_packed_bytes": -1}, ValueError, "max_packed_bytes"),
     ({"stride": 0}, ValueError, "stride"),
     ({"groups": 4}, ValueError, "groups"),
     ({"algorithm": "winograd", "dilation": 2}, ValueError, "stride"),

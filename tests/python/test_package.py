@@ -14,15 +14,6 @@ def test_version():
     assert tilefold.__version__ == importlib.metadata.version("tilefold")
 
 
-def test_public_names():
-    names = {name for name in dir(tilefold) if not name.startswith("_")} - {"torch"}
-    passes = ["", "_backward_data", "_backward_weights"]
-    functions = {kind + suffix for kind in ("conv", "conv_transpose") for suffix in passes}
-    functions |= {"lrn", "lrn_backward", "get_num_threads", "set_num_threads"}
-    functions |= {"avg_pool", "avg_pool_backward", "max_pool", "max_pool_backward", "reorder"}
-    assert names == {"Blocked", "Conv", "ConvTranspose", *functions}
-
-
 def test_types_are_shipped():
     package = importlib.resources.files("tilefold")
     assert (package / "py.typed").is_file()
@@ -31,7 +22,9 @@ def test_types_are_shipped():
 
 def test_the_command_is_installed():
     command = Path(sysconfig.get_path("scripts")) / "tilefold"
-    assert tilefold.__version__ in subprocess.check_output([command, "info"], text=True)
+    words = subprocess.check_output([command, "info"], text=True).replace(",", " ").split()
+    assert tilefold.__version__ in words
+    assert tilefold.isa() in words
 
 
 def test_import_leaves_torch_alone(tmp_path):

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from .. import _native
+from .. import _native, _options
 from ._functional import STAND_INS
 from ._graph import Untraceable
 from ._host import is_dense, is_observed
-from ._packing import Budget, parse_limit
+from ._packing import Budget
 from ._plan import Plan
 from ._report import Report
 from ._tracing import trace_function
@@ -26,7 +26,7 @@ def backend(
     graph: fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None
 ) -> Callable[..., Any]:
     options = dict(options or {})
-    limit = parse_limit(options.pop("max_packed_bytes", None), "compile")
+    limit = _options.max_packed_bytes(options.pop("max_packed_bytes", None), "compile")
     if options:
         raise ValueError(f"compile: the only option is 'max_packed_bytes', but got {list(options)}")
     return _Compiled(graph, examples, limit).run

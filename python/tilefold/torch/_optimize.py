@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from .. import _options
 from ._forward import FastForward, fast_forward
-from ._packing import Budget, parse_limit
+from ._packing import Budget
 from ._report import Entry, Report
 from ._tracing import has_foreign_forward, is_recorded_whole, is_scripted
 
@@ -34,7 +35,7 @@ def optimize(model: Model, *, max_packed_bytes: int | None = None) -> Model:
         raise ValueError(
             "optimize: the model is in training mode; pass model.eval(), or train with convert"
         )
-    limit = parse_limit(max_packed_bytes, "optimize")
+    limit = _options.max_packed_bytes(max_packed_bytes, "optimize")
     budget = Budget()
     with torch.inference_mode(False):  # Its tensors would not count their changes.
         fast = _copy(model)

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _options
 from ._graph import Node, map_leaves
 from ._layers import Convolution, Layer, Native
 
@@ -18,15 +17,6 @@ _WIDEST_VECTOR = 16
 
 # Layers with few weights see large images, on which the large tiles that need most room pay best.
 _SHARE_EXPONENT = 0.75
-
-
-def parse_limit(max_packed_bytes: object, operation: str) -> int | None:
-    if max_packed_bytes is None:
-        return None
-    limit = _options.integer("max_packed_bytes", max_packed_bytes, operation)
-    if limit < 0:
-        raise ValueError(f"{operation}: max_packed_bytes must not be negative, but is {limit}")
-    return limit
 
 
 class Budget:
