@@ -1,8 +1,8 @@
 /* Tilefold's C ABI: convolution, pooling and LRN on kernels that are generated at run time.
  *
- * Every struct starts with its own size, so that later releases can append fields. Start from the
- * tilefold_*_init functions, which set the size and the defaults. A function that fails returns a
- * status, leaves a message for tilefold_last_error and changes nothing. */
+ * Every struct starts with its own size, which is also the step in an array of them, so later
+ * releases can append fields. Start from the tilefold_*_init functions, which set the size and the
+ * defaults. A call that fails returns a status, sets tilefold_last_error and changes nothing. */
 #ifndef TILEFOLD_TILEFOLD_H
 #define TILEFOLD_TILEFOLD_H
 
@@ -133,8 +133,8 @@ static inline tilefold_tensor tilefold_tensor_init(const void* data, int32_t typ
 }
 
 /* A stored value q stands for scale * (q - zero_point). Each count is 0 for none, 1 for a value
- * that is common to all channels, or the number of channels. A scale must be positive and finite,
- * and a zero point must lie within the tensor's type. */
+ * that is common to all channels, or the number of channels. A scale lies from 2^-126 to 2^126,
+ * and a zero point within the tensor's type. */
 typedef struct tilefold_quantization {
   size_t size;
   const float* scales;

@@ -10,7 +10,7 @@
 
 namespace tilefold {
 
-/// The one exception that Tilefold throws.
+/// What every failure in the library becomes, a lack of memory included.
 class Error : public std::runtime_error {
  public:
   Error(tilefold_status status, const std::string& message)
