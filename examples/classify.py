@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Classify a photograph with a pretrained ResNet-50, every convolution running in Tilefold.
 
-Needs `pip install ".[examples]"`. The first run downloads 100 MB of weights from huggingface.co.
+Needs `pip install ".[examples]"`. The first run downloads 100 MB of weights from Hugging Face.
 """
 
 import argparse

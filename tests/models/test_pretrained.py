@@ -1,4 +1,4 @@
-"""Pretrained models from huggingface.co, on scikit-image's photographs."""
+"""Pretrained models from Hugging Face, on scikit-image's photographs."""
 
 import numpy as np
 import pytest

@@ -6,6 +6,10 @@ import pytest
 import tilefold
 
 
+def pytest_addoption(parser):
+    parser.addoption("--library", help="libtilefold.a, for the manual's examples in C and C++")
+
+
 @pytest.fixture
 def rng(request):
     """Seeded by the test's name, so that a test has the same data when it is run alone."""
