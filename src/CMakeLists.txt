@@ -40,6 +40,7 @@ add_library(tilefold_objects OBJECT
   kernels/pool.cpp
   kernels/reduce.cpp
   kernels/row_sum.cpp
+  kernels/tap_row.cpp
   kernels/transpose.cpp
   kernels/window.cpp
   kernels/winograd_matrices.cpp

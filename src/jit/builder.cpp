@@ -214,33 +214,36 @@ void Builder::add_if_same(Vec sum, Vec a, Vec b, Vec term) {
   record({Op::add_if_same, sum.source.id, {sum.source, a.source, b.source, term.source}});
 }
 
-void Builder::accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows,
-                              Address columns, Product product) {
+void Builder::accumulate_tile(std::span<const Vec> sums,
+                              std::span<const std::optional<Address>> rows, Address columns,
+                              Product product, int last_lanes) {
   const auto accumulate_from = [&](Vec sum, Vec a, Source::Kind kind, Address b) {
     record(at(b, {op_of(product), sum.source.id, {a.source, Source{kind}, sum.source}}));
   };
   const int64_t width = std::ssize(sums) / std::ssize(rows);
+  const Vec last = load(columns + (width - 1) * vector_bytes(), std::min(last_lanes, lanes()));
   if (width == 1 && !is_integer(product)) {
-    const Vec column = load(columns);
     for (size_t i = 0; i < rows.size(); ++i) {
-      accumulate_from(sums[i], column, Source::Kind::broadcast, rows[i]);
+      if (const auto& row = rows[i]) accumulate_from(sums[i], last, Source::Kind::broadcast, *row);
     }
     return;
   }
   // One register takes the row's value, and one the product if it is added separately. Columns that
   // find none are read again for each row.
   const int busy = product == Product::s16 && !target_.has_u8s8 ? 2 : 1;
-  const int64_t held = std::min(width, target_.registers - std::ssize(sums) - busy);
+  const int64_t held = std::min(width, target_.registers - std::ssize(sums) - busy) - 1;
   std::array<Vec, kMaxLanes> column;
   for (int64_t j = 0; j < held; ++j) column[j] = load(columns + j * vector_bytes());
-  const Vec* sum = sums.data();
-  for (const Address row : rows) {
-    const Vec value = broadcast(row);
-    for (int64_t j = 0; j < width; ++j, ++sum) {
-      if (j < held) {
-        accumulate(*sum, value, column[j], product);
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    const std::optional<Address>& row = rows[i];
+    if (!row) continue;
+    const Vec value = broadcast(*row);
+    for (int64_t j = 0; j < width; ++j) {
+      const Vec sum = sums[i * width + j];
+      if (j < held || j + 1 == width) {
+        accumulate(sum, value, j < held ? column[j] : last, product);
       } else {
-        accumulate_from(*sum, value, Source::Kind::memory, columns + j * vector_bytes());
+        accumulate_from(sum, value, Source::Kind::memory, columns + j * vector_bytes());
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -125,8 +126,9 @@ class Builder {
   void add_if_same(Vec sum, Vec a, Vec b, Vec term);  // `sum` must not be -0.
 
   // One K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at `columns`).
-  void accumulate_tile(std::span<const Vec> sums, std::span<const Address> rows, Address columns,
-                       Product product = Product::f32);
+  // An absent row is left alone. Of the last vector, it reads `last_lanes` at most.
+  void accumulate_tile(std::span<const Vec> sums, std::span<const std::optional<Address>> rows,
+                       Address columns, Product product = Product::f32, int last_lanes = kMaxLanes);
 
   // For a target that has matrices. A kernel's matrices all have one shape.
   void set_matrix_shape(MatrixShape shape) { program_.matrix_shape = shape; }

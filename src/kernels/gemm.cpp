@@ -15,8 +15,15 @@ using jit::Vec;
 constexpr int64_t kWeightLookaheadBytes = 1024;
 
 // K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no loop.
-int64_t unrolled_steps(const Gemm& gemm) {
-  return gemm.depth < (gemm.tap_stride ? 17 : 12) ? gemm.depth : 4;
+int64_t unrolled_steps(const Gemm& gemm, int64_t depth) {
+  return depth < (gemm.entry_stride ? 17 : 12) ? depth : 4;
+}
+
+// Taps whose inputs and weights follow each other are as good as one with more inputs: 3 channels
+// become 9 or 21.
+bool joins_taps(const Target& target, const Gemm& gemm) {
+  return gemm.tap_stride == gemm.depth &&
+         gemm.weight_tap_stride == gemm.depth * round_up(gemm.channels, target.lanes);
 }
 
 class GemmWriter {
@@ -30,12 +37,21 @@ class GemmWriter {
         streams_(k, fastest) {}
 
   void write() {
-    for_each_tile(k_, gemm_.columns, gemm_tile_pixels(k_.target(), gemm_.channels),
-                  [&](int columns) { tile(columns); });
+    for_each_tile(k_, gemm_.columns, gemm_tile_pixels(k_.target(), gemm_.channels), gemm_.taps,
+                  [&](Range outputs) { tile(outputs); });
   }
 
  private:
-  void tile(int columns) {
+  // The columns of a tile for which some taps are inside.
+  struct Part {
+    const std::vector<Vec>& sums;  // The whole tile's.
+    Range columns;
+    Int input;
+    Int weights;
+  };
+
+  void tile(Range outputs) {
+    const auto columns = static_cast<int>(outputs.size());
     const TileShape shape{gemm_.rows, columns, gemm_.channels};
     const TilePlace place{.tensors_field = offsetof(ReduceArguments, tensors), .column = column_};
 
@@ -49,7 +65,7 @@ class GemmWriter {
       for (Vec& sum : sums) sum = k_.variable(0.F);
     }
     if (gemm_.ending == Ending::as_told) if_resumed([&] { resume(sums, false); });
-    multiply(sums, columns);
+    if (gemm_.taps.has_any_inside(outputs)) multiply(sums, outputs);
     const auto finish = [&] { finish_tile(k_, epilogue_, shape, place, sums); };
     if (gemm_.ending == Ending::partial) {
       if_resumed([&] { resume(sums, true); });
@@ -63,42 +79,76 @@ class GemmWriter {
     k_.advance(column_, columns);
   }
 
-  void multiply(const std::vector<Vec>& sums, int columns) {
+  void multiply(const std::vector<Vec>& sums, Range tile) {
     const Int input =
         at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
-    const auto add_tap = [&](Int a, Int b) {
-      const int64_t unrolled = unrolled_steps(gemm_);
-      const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
-      const auto step_at = [&](int64_t i) {
-        const std::vector<Address> pixels = pixels_at(a + i * input_bytes, columns);
-        k_.accumulate_tile(sums, pixels, b + i * weight_bytes_, gemm_.product);
-        prefetch_weights(b + i * weight_bytes_);
-        prefetch_input(pixels.back(), i);
-      };
-      k_.repeat(gemm_.depth / unrolled, [&] {
-        for (int64_t i = 0; i < unrolled; ++i) {
-          step_at(i);
-          streams_.fetch(i, unrolled);
-        }
-        k_.advance(a, unrolled * input_bytes);
-        k_.advance(b, unrolled * weight_bytes_);
-        streams_.advance();
-      });
-      for (int64_t i = 0; i < gemm_.depth % unrolled; ++i) step_at(i);
+    const TapRow& row = gemm_.taps;
+    const auto add_entry = [&](Int a, Int b) {
+      for (int64_t first = 0, end = 0; first < row.count; first = end) {
+        const Range columns = row.outputs_inside(tile, first);
+        while (end < row.count && row.outputs_inside(tile, end) == columns) ++end;
+        add_taps({sums, columns, a, b}, end - first, end == row.count);
+      }
     };
-    for_each_tap(k_, input, {}, add_tap, gemm_.has_scattered_taps ? gemm_.depth * row_bytes() : 0);
+    for_each_tap(k_, input, {}, add_entry,
+                 gemm_.has_scattered_taps ? gemm_.depth * row_bytes() : 0);
   }
 
-  std::vector<Address> pixels_at(Address first, int columns) const {
-    std::vector<Address> pixels;
-    pixels.reserve(size_t{1} * gemm_.rows * columns);
+  // It moves the pointers past these taps, unless they are the entry's last.
+  void add_taps(const Part& part, int64_t count, bool are_last) {
+    const bool at_once = count == 1 || part.columns.size() == 0 || joins_taps(k_.target(), gemm_);
+    const int64_t taps = at_once ? count : 1;
+    k_.repeat(count / taps, [&] {
+      const int64_t passed = part.columns.size() == 0 ? 0 : add_steps(part, taps * gemm_.depth);
+      if (at_once && are_last) return;
+      k_.advance(part.input, (taps * gemm_.tap_stride - passed * gemm_.depth_stride) * kFloatBytes);
+      k_.advance(part.weights,
+                 taps * gemm_.weight_tap_stride * kFloatBytes - passed * weight_bytes_);
+    });
+  }
+
+  // Gives the number of steps by which it has moved the pointers.
+  int64_t add_steps(const Part& part, int64_t depth) {
+    const int64_t unrolled = unrolled_steps(gemm_, depth);
+    const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
+    const auto step_at = [&](int64_t i) {
+      const Address first = part.input + i * input_bytes;
+      k_.accumulate_tile(part.sums, pixels_at(first, part), part.weights + i * weight_bytes_,
+                         gemm_.product, lanes_of(vectors_ - 1, gemm_.weight_stride));
+      prefetch_weights(part.weights + i * weight_bytes_);
+      prefetch_input(pixel_at(first, gemm_.rows - 1, part.columns.end - 1), i);
+    };
+    k_.repeat(depth / unrolled, [&] {
+      for (int64_t i = 0; i < unrolled; ++i) {
+        step_at(i);
+        streams_.fetch(i, unrolled);
+      }
+      k_.advance(part.input, unrolled * input_bytes);
+      k_.advance(part.weights, unrolled * weight_bytes_);
+      streams_.advance();
+    });
+    for (int64_t i = 0; i < depth % unrolled; ++i) step_at(i);
+    return depth - depth % unrolled;
+  }
+
+  Address pixel_at(Address first, int64_t row, int64_t column) const {
+    return first + (row * gemm_.row_stride + column * gemm_.column_stride) * kFloatBytes;
+  }
+
+  std::vector<std::optional<Address>> pixels_at(Address first, const Part& part) const {
+    const int64_t in_row = std::ssize(part.sums) / vectors_ / gemm_.rows;
+    std::vector<std::optional<Address>> pixels(gemm_.rows * in_row);
     for (int row = 0; row < gemm_.rows; ++row) {
-      for (int column = 0; column < columns; ++column) {
-        pixels.push_back(first +
-                         (row * gemm_.row_stride + column * gemm_.column_stride) * kFloatBytes);
+      for (int64_t column = part.columns.begin; column < part.columns.end; ++column) {
+        pixels[row * in_row + column] = pixel_at(first, row, column);
       }
     }
     return pixels;
+  }
+
+  // Of a vector of channels, in an array that has this stride or is dense.
+  int lanes_of(int64_t vector, const std::optional<int64_t>& stride) const {
+    return stride ? int(nth_block(gemm_.channels, k_.lanes(), vector).size()) : k_.lanes();
   }
 
   void prefetch_weights(Address row) {
@@ -113,8 +163,8 @@ class GemmWriter {
     constexpr int64_t kStepsAhead = 4;
     if (std::abs(gemm_.depth_stride) < kLineFloats) return;
     int64_t ahead = kStepsAhead * gemm_.depth_stride;
-    if (gemm_.tap_stride && step + kStepsAhead >= gemm_.depth) {
-      ahead += *gemm_.tap_stride - gemm_.depth * gemm_.depth_stride;
+    if (gemm_.entry_stride && step + kStepsAhead >= gemm_.depth) {
+      ahead += *gemm_.entry_stride - gemm_.depth * gemm_.depth_stride;
     }
     k_.prefetch_l1(pixel + ahead * kFloatBytes);
   }
@@ -124,23 +174,27 @@ class GemmWriter {
         k_.argument(offsetof(ReduceArguments, resume)), [] {}, body);
   }
 
-  void resume(const std::vector<Vec>& sums, bool adds) {
-    const Int partial = at_column(offsetof(ReduceArguments, partial), row_bytes());
+  // Calls visit(sum, its place among the partial sums, its lanes).
+  template <class Visit>
+  void for_each_partial(const std::vector<Vec>& sums, const Visit& visit) {
+    const int64_t pixel_bytes =
+        gemm_.partial_stride ? *gemm_.partial_stride * kFloatBytes : row_bytes();
+    const Int partial = at_column(offsetof(ReduceArguments, partial), pixel_bytes);
     for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      const Vec earlier = k_.load(partial + i * k_.vector_bytes());
-      if (adds) {
-        k_.accumulate(sums[i], earlier, k_.constant(1));
-      } else {
-        k_.assign(sums[i], earlier);
-      }
+      visit(sums[i], partial + (i / vectors_ * pixel_bytes + i % vectors_ * k_.vector_bytes()),
+            lanes_of(i % vectors_, gemm_.partial_stride));
     }
   }
 
+  void resume(const std::vector<Vec>& sums, bool adds) {
+    for_each_partial(sums, [&](Vec sum, Address place, int lanes) {
+      const Vec earlier = k_.load(place, lanes);
+      adds ? k_.accumulate(sum, earlier, k_.constant(1)) : k_.assign(sum, earlier);
+    });
+  }
+
   void suspend(const std::vector<Vec>& sums) {
-    const Int partial = at_column(offsetof(ReduceArguments, partial), row_bytes());
-    for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      k_.store(partial + i * k_.vector_bytes(), sums[i]);
-    }
+    for_each_partial(sums, [&](Vec sum, Address place, int lanes) { k_.store(place, sum, lanes); });
   }
 
   Int at_column(size_t field, int64_t column_bytes) {
@@ -171,8 +225,10 @@ int gemm_tile_pixels(const Target& target, int64_t channels) {
 }
 
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {
+  const int64_t joined = joins_taps(target, gemm) ? gemm.taps.count : 1;
+  const int64_t depth = joined * gemm.depth;
   return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels)) *
-         (gemm.depth / unrolled_steps(gemm));
+         (gemm.taps.count / joined) * (depth / unrolled_steps(gemm, depth));
 }
 
 ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,

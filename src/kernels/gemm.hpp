@@ -24,14 +24,21 @@ struct Gemm {
   // sums of a pixel.
   int channels = 1;
   int64_t depth = 1;
+  TapRow taps{};
 
   // Of the input, in words.
   int64_t row_stride = 0;
-  int64_t column_stride = 0;
+  int64_t column_stride = 0;  // From output to output.
+  int64_t tap_stride = 0;
   int64_t depth_stride = 1;
-  std::optional<int64_t> tap_stride{};  // If it is mostly the same. Only for prefetching.
+  std::optional<int64_t> entry_stride{};  // If it is mostly the same. Only for prefetching.
 
-  std::optional<int64_t> weight_stride{};  // Along the depth, if they are not dense.
+  int64_t weight_tap_stride = 0;
+
+  // Along the depth and the pixels, if they are not dense. Nothing past the channels is touched
+  // then.
+  std::optional<int64_t> weight_stride{};
+  std::optional<int64_t> partial_stride{};
 
   Ending ending = Ending::epilogue;
   bool weights_stay_in_l1 = false;
@@ -47,7 +54,7 @@ constexpr int64_t kShallowDepth = 32;
 // The most pixels in a register tile that is this wide.
 int gemm_tile_pixels(const Target& target, int64_t channels);
 
-// How many prefetch steps a call makes for each tap.
+// How many prefetch steps a call makes for each entry of the table.
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm);
 
 ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,

@@ -42,7 +42,8 @@ void Backlog::finish_if_waiting(int64_t positions) const {
     set(kWaiting, rest);
     const Cursor next = cursor(waiting);
     if (gemm_.rows == 1) {
-      for_each_tile(k_, positions, kMostPixels, [&](int count) { finish_pixels(next, count); });
+      for_each_tile(k_, positions, kMostPixels, {},
+                    [&](Range tile) { finish_pixels(next, static_cast<int>(tile.size())); });
     } else {
       k_.repeat(positions, [&] { finish_position(next); });
     }

@@ -21,14 +21,6 @@ void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<
   });
 }
 
-void for_each_tile(jit::Builder& k, int64_t columns, int64_t widest,
-                   const std::function<void(int)>& body) {
-  const int64_t tiles = ceil_div(columns, widest);
-  const int narrow = static_cast<int>(columns / tiles);
-  k.repeat(columns % tiles, [&] { body(narrow + 1); });
-  k.repeat(tiles - columns % tiles, [&] { body(narrow); });
-}
-
 PrefetchStreams::PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest) : k_(k) {
   for (int i = 0; i < kPrefetchStreams; ++i) {
     const int64_t lines = ceil_div(fastest[i], kLineBytes);

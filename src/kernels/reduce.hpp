@@ -12,6 +12,7 @@
 
 #include "base/arithmetic.hpp"
 #include "jit/kernel.hpp"
+#include "kernels/tap_row.hpp"
 
 namespace tilefold::impl {
 
@@ -85,10 +86,6 @@ constexpr int64_t kTapsAhead = 24;
 void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<jit::Int> weights,
                   const std::function<void(jit::Int, jit::Int)>& body,
                   int64_t prefetched_bytes = 0);
-
-// Records loops over tiles that split the columns evenly: 14 by 6 is 5 + 5 + 4.
-void for_each_tile(jit::Builder& k, int64_t columns, int64_t widest,
-                   const std::function<void(int)>& body);
 
 // Records the work of ReduceArguments::prefetch.
 class PrefetchStreams {

@@ -1,7 +1,5 @@
 #include "kernels/window.hpp"
 
-#include <map>
-
 namespace tilefold::impl {
 namespace {
 
@@ -18,18 +16,8 @@ class WindowWriter {
       : k_(k), window_(window), epilogue_(epilogue), is_gradient_(is_gradient), fastest_(fastest) {}
 
   void write() {
-    const int64_t tiles = ceil_div(window_.columns, kWindowTilePixels);
-    const auto columns_of = [&](int64_t tile) { return nth_share(window_.columns, tiles, tile); };
-    for (int64_t first = 0, end = 0; first < tiles; first = end) {
-      const Range columns = columns_of(first);
-      // Tiles of one size that meet no padding share their code.
-      end = first + 1;
-      while (end < tiles && is_interior(columns) && is_interior(columns_of(end)) &&
-             columns_of(end).size() == columns.size()) {
-        ++end;
-      }
-      k_.repeat(end - first, [&] { all_channels(columns); });
-    }
+    for_each_tile(k_, window_.columns, kWindowTilePixels, window_.taps,
+                  [&](Range columns) { all_channels(columns); });
   }
 
  private:
@@ -44,18 +32,10 @@ class WindowWriter {
 
   int64_t input_bytes() const { return size_of(window_.input_type); }
 
-  int64_t input_column(int64_t column, int64_t tap) const {
-    return column * window_.stride + tap * window_.dilation;
-  }
-
-  bool is_interior(Range columns) const {
-    return window_.inside.contains(input_column(columns.begin, 0)) &&
-           window_.inside.contains(input_column(columns.end - 1, window_.width - 1));
-  }
-
   void all_channels(Range columns) {
     const Int input = k_.argument(offsetof(ReduceArguments, input));
-    k_.advance(input, k_.scaled(column_, window_.stride * window_.column_stride * input_bytes()));
+    k_.advance(input,
+               k_.scaled(column_, window_.taps.stride * window_.column_stride * input_bytes()));
     const Int weights = k_.argument(offsetof(ReduceArguments, weights));
     const Int channel = k_.integer(0);
     const auto next_vector = [&](int64_t groups) {
@@ -73,8 +53,8 @@ class WindowWriter {
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
         streams.fetch(0, 1);
         for (int64_t j = 0; j < window_.group_inputs; ++j) {
-          for (int64_t i = 0; i < ceil_div(window_.width, kTapsAtOnce); ++i) {
-            accumulate(sums, columns, nth_block(window_.width, kTapsAtOnce, i),
+          for (int64_t i = 0; i < ceil_div(window_.taps.count, kTapsAtOnce); ++i) {
+            accumulate(sums, columns, nth_block(window_.taps.count, kTapsAtOnce, i),
                        {a, b, groups, j, offsets});
           }
         }
@@ -102,19 +82,14 @@ class WindowWriter {
                  kFloatBytes;
     };
     std::vector<Vec> weights;
-    std::map<int64_t, std::vector<std::pair<Vec, Vec>>> readers;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const Vec weight = weights.emplace_back(k_.load(weight_at(tap), lanes));
-      for (int64_t i = 0; i < columns.size(); ++i) {
-        if (!window_.inside.contains(input_column(columns.begin + i, tap))) continue;
-        readers[input_column(i, tap)].emplace_back(is_gradient_ ? weight : sums[i],
-                                                   is_gradient_ ? sums[i] : weight);
-      }
+      weights.push_back(k_.load(weight_at(tap), lanes));
     }
-    for (const auto& [column, products] : readers) {
+    for (const auto& [column, readers] : window_.taps.readers(columns, taps)) {
       const Vec value = load_input(term, column);
-      for (const auto& [sum, factor] : products) {
-        k_.accumulate(sum, value, factor, window_.product);
+      for (const auto [output, tap] : readers) {
+        k_.accumulate(is_gradient_ ? weights[tap] : sums[output], value,
+                      is_gradient_ ? sums[output] : weights[tap], window_.product);
       }
     }
     for (int64_t i = 0; is_gradient_ && i < taps.size(); ++i) {

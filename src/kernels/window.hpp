@@ -16,20 +16,13 @@ constexpr int64_t window_groups(int64_t lanes, int64_t group_inputs, int64_t gro
   return lanes / std::max(group_inputs, group_outputs);
 }
 
-// One row of output. Each entry of the tap table stands for `width` taps along the row, which are
-// unrolled so that neighbouring outputs share their loads.
+// One row of output. Its row of taps is unrolled, so that neighbouring outputs share their loads.
 struct Window {
   int64_t columns = 1;
   int64_t groups = 1;
   int64_t group_inputs = 1;
   int64_t group_outputs = 1;
-  int64_t width = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-
-  // The input columns that exist, counted from the first output's first tap. The rest are padding,
-  // which is left out of the sums. Each tile that meets some is generated on its own.
-  Range inside{0, kHuge};
+  TapRow taps{};
 
   // In elements. Weights are [tap][input of the group][output].
   int64_t column_stride = 0;
@@ -38,8 +31,9 @@ struct Window {
 
   Type input_type = Type::f32;  // f32 is also any word that is taken as it is.
   Product product = Product::f32;
-  bool has_offsets =
-      false;  // The call's `start` is added to each pixel, of as many inputs as outputs.
+
+  // The call's `start` is added to each pixel, of as many inputs as outputs.
+  bool has_offsets = false;
 };
 
 // How many prefetch steps a call makes for each entry of the table.

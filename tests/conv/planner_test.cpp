@@ -11,7 +11,7 @@ namespace {
 
 Problem layer(int64_t batch, int64_t inputs, int64_t outputs, int64_t size, int64_t taps = 3) {
   Problem problem;
-  problem.allows_dot = taps != 3;
+  problem.needs_gemm = taps == 3;
   problem.group_inputs = inputs;
   problem.group_outputs = outputs;
   problem.axes[kBatch] = {batch, batch};
@@ -218,7 +218,6 @@ TEST(Planner, SumsDirectlyOverMorePixelsThanAnyTileAllows) {
 TEST(Planner, SumsAWeightGradientInOneOrderOnAnyWorkers) {
   check_property(60, [] {
     GradientProblem problem{draw_layer(draw_from({1, 3})), {}};
-    problem.allows_dot = false;
     problem.given_weights.emplace();
     const Cpu cpu = draw_cpu();
     const Menu menu = menu_for(problem, cpu);

@@ -286,7 +286,7 @@ TEST_P(Operations, TileStepsOfEveryShape) {
       const auto write = [&](Builder& k, Int input, Int output) {
         std::vector<Vec> sums(size_t(width) * height);
         for (Vec& sum : sums) sum = k.variable(0.5F);
-        std::vector<Address> rows(height);
+        std::vector<std::optional<Address>> rows(height);
         for (int64_t i = 0; i < height; ++i) rows[i] = input + i * 12;
         k.accumulate_tile(sums, rows, input + 64);
         Vec all = sums[0];

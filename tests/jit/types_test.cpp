@@ -170,7 +170,7 @@ TEST_P(TypedOperations, DotProductsInTilesOfEveryShape) {
         const auto write = [&](Builder& k, Int input, Int output) {
           std::vector<Vec> sums(count);
           for (int64_t i = 0; i < count; ++i) sums[i] = k.load(input + i * 8);
-          std::vector<Address> rows(height);
+          std::vector<std::optional<Address>> rows(height);
           for (int64_t i = 0; i < height; ++i) rows[i] = input + i * 12;
           k.accumulate_tile(sums, rows, input + 256, product);
           k.accumulate(sums[0], k.load(input + 100), k.constant_bits(0x3f81bf83), product);

@@ -32,10 +32,17 @@ struct Axis {
     const int64_t first = (position * stride + 1) * phases - 1 - padding;
     return steps_inside(first, dilation, taps, input * phases);
   }
+  // Counted from the first of `positions`.
+  Range positions_inside(Range positions, int64_t tap) const {
+    return steps_inside(source(positions.begin, tap), stride, positions.size(), input);
+  }
   bool is_padded() const { return source(0, 0) < 0 || source(output - 1, taps - 1) >= input; }
 
   int64_t phase_of(int64_t tap) const { return source(0, tap) * phases + padding - tap * dilation; }
   int64_t taps_apart() const { return phases / std::gcd(phases, dilation); }  // In one phase.
+  int64_t taps_in_phase(int64_t first_tap = 0) const {
+    return ceil_div(taps - first_tap, taps_apart());
+  }
   int64_t positions(int64_t phase) const {
     return output - (phase < phases - short_phases ? 0 : 1);
   }

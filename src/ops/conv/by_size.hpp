@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -27,7 +28,12 @@ class BySize {
     }
   }
 
-  const T& operator[](int64_t size) const { return find(size)->second; }
+  // Any other size is a fault of the library, which must not pass unseen.
+  const T& operator[](int64_t size) const {
+    const auto found = find(size);
+    if (found == items_.end()) std::abort();
+    return found->second;
+  }
 
  private:
   using Item = std::pair<int64_t, T>;

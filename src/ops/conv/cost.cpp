@@ -26,6 +26,11 @@ double direct_arithmetic(const Problem& problem, const Panels& panels, const Dir
                          const InputLayout& input, double depth, const Cpu& cpu) {
   const Point extents = problem.along_axes(&Axis::output);
   const double phases = phase_count(problem);
+  for (int axis = 0; axis < kWidth && !panels.compensates; ++axis) {
+    if (plan.tile()[axis] == 1) depth *= share_inside(problem.axes[axis]);
+  }
+  // A tile's remaining columns still load all their weights.
+  if (input.skips_columns) depth *= std::lerp(1.0, share_inside(problem.axes[kWidth]), 0.8);
   const auto across_width = [&](int64_t rows) {
     return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
       if (!panels.uses_matrices || rows == 1) {
@@ -37,16 +42,7 @@ double direct_arithmetic(const Problem& problem, const Panels& panels, const Dir
     });
   };
   const double planes = real(volume(extents)) / real(extents[kWidth] * extents[plan.row_axis]);
-  double cycles = planes * over_blocks(extents[plan.row_axis], plan.rows, across_width);
-  for (int axis = 0; axis < kWidth; ++axis) {
-    // Rows of taps that fall on padding are left out.
-    const Axis& outer = problem.axes[axis];
-    if (plan.tile()[axis] > 1 || panels.compensates || !outer.is_padded()) continue;
-    const int64_t lost =
-        2 * outer.taps - outer.taps_inside(0).size() - outer.taps_inside(outer.output - 1).size();
-    cycles *= 1 - real(lost) / 2 / real(outer.taps) * std::min(1.0, 2 / real(outer.output));
-  }
-  return cycles;
+  return planes * over_blocks(extents[plan.row_axis], plan.rows, across_width);
 }
 
 // Winograd works a run of tiles at a time. Planar tensors are staged, and like their runs long.

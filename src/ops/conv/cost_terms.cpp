@@ -48,12 +48,25 @@ double window_cycles(const Panels& panels, int64_t channels, int64_t columns, do
   return vectors * (depth + 2) * std::max(real(columns), kFmaLatency);
 }
 
-double dot_cycles(int64_t channels, int64_t columns, double depth, const Target& target) {
+double dot_cycles(const Panels& panels, int64_t channels, int64_t columns, double depth) {
   constexpr double kAddingLanes = 10;
-  return real(columns) * (depth / target.lanes * real(channels + 1) / kIssueRate + kAddingLanes);
+  const double loads = 1 / real(std::min<int64_t>(panels.row_taps, 3));
+  return real(columns) *
+         (depth / real(panels.lanes) * (real(channels) + loads) / kIssueRate + kAddingLanes);
 }
 
 }  // namespace
+
+double share_inside(const Axis& axis) {
+  if (!axis.is_padded()) return 1;
+  const int64_t samples = std::min<int64_t>(axis.taps, 15);
+  double inside = 0;
+  for (int64_t i = 0; i < samples; ++i) {
+    const int64_t tap = (2 * i + 1) * axis.taps / (2 * samples);
+    inside += real(axis.positions_inside({0, axis.output}, tap).size());
+  }
+  return inside / real(samples) / real(axis.output);
+}
 
 double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
                         const Cpu& cpu) {
@@ -62,7 +75,7 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
       return window_cycles(panels, channels, columns, depth);
     }
     if (panels.reduction == Reduction::dot) {
-      return dot_cycles(channels, columns, depth, cpu.target);
+      return dot_cycles(panels, channels, columns, depth);
     }
     if (panels.uses_matrices)
       return matrix_cycles(channels, rows * columns, depth / real(panels.step));

@@ -87,6 +87,9 @@ double over_blocks(int64_t total, int64_t block, const Cycles& cycles) {
   return (whole > 0 ? real(whole) * cycles(block) : 0) + (rest > 0 ? cycles(rest) : 0);
 }
 
+// The share of an axis's products whose input is no padding.
+double share_inside(const Axis& axis);
+
 // One kernel call for each panel, with its data in the cache. `depth` counts words.
 double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
                         const Cpu& cpu);

@@ -124,8 +124,7 @@ Problem Geometry::base_problem(Pass pass, Type weight_type) const {
   problem.group_outputs = weights_[0] / settings_.groups;
   problem.transposed = is_adjoint(pass);
   if (problem.transposed) std::swap(problem.group_inputs, problem.group_outputs);
-  problem.allows_window = settings_.algorithm != Algorithm::winograd;
-  problem.allows_dot = problem.allows_window && pass != Pass::backward_weights;
+  problem.needs_gemm = settings_.algorithm == Algorithm::winograd;
   for (int i = 0; i < weights_.rank - 2; ++i) {
     const int64_t taps = weights_[i + 2];
     Axis& axis = problem.axes[problem_axis(weights_.rank, i + 2)];

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/conv/cost.hpp"
+#include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
@@ -46,8 +47,9 @@ std::vector<Trial> try_likely_images(const Problem& problem, const std::vector<T
     if (std::abs(distance) > 2) continue;
     const Problem image = with_image(problem, size);
     // A few block sizes stand in for a full search, which would slow the making of every layer.
-    const DirectPlan usual{
+    DirectPlan usual{
         block_of_about(32 * tile_pixels, image.along_axes(&Axis::output), tile_pixels)};
+    usual.skips_columns = can_skip_columns(image, panels, usual.block[kWidth], cpu.target);
     const double direct = estimate(image, panels, usual, cpu, 1).cycles;
     Trial& trial = trials.emplace_back(Trial{std::exp(-distance * distance / 2), {}});
     for (const Tile& tile : tiles) {

@@ -9,11 +9,12 @@ namespace tilefold::impl::conv {
 namespace {
 
 Reduction choose_reduction(const Problem& problem, int64_t lanes) {
-  if (problem.allows_dot && !problem.is_int8() && problem.group_outputs <= kMostDotChannels &&
+  if (problem.needs_gemm) return Reduction::gemm;
+  if (!problem.is_int8() && problem.group_outputs <= kMostDotChannels &&
       problem.group_inputs >= 2 * lanes) {
     return Reduction::dot;
   }
-  if (problem.groups == 1 || !problem.allows_window) return Reduction::gemm;
+  if (problem.groups == 1) return Reduction::gemm;
   // With one group to a vector, the GEMM fills as many lanes, but wants more than one input.
   const int64_t groups = window_groups(lanes, problem.group_inputs, problem.group_outputs);
   return groups >= (problem.group_inputs == 1 ? 1 : 2) ? Reduction::window : Reduction::gemm;
@@ -81,6 +82,7 @@ Panels::Panels(const Problem& problem, const Target& target)
       size(reduction == Reduction::window ? window_panel(problem, lanes)
                                           : gemm_panel(problem, target)),
       per_run(ceil_div(run, size)),
+      row_taps(problem.axes[kWidth].taps_in_phase()),
       product(choose_product(problem, reduction, target)),
       uses_matrices(target.has_matrices && (product == Product::bf16 || product == Product::u8s8)),
       in_word(inputs_in_word(product, reduction)),
@@ -103,7 +105,7 @@ Panels Panels::for_winograd() const {
 int64_t Panels::tile_pixels(const Target& target) const {
   if (reduction == Reduction::window) return kWindowTilePixels;
   if (uses_matrices) return kMatrixTilePixels;
-  return reduction == Reduction::dot ? dot_tile_pixels(target, size)
+  return reduction == Reduction::dot ? dot_tile_pixels(target, size, row_taps)
                                      : gemm_tile_pixels(target, size);
 }
 

@@ -68,6 +68,7 @@ struct Panels {
   int64_t run;   // Each run of this many channels is cut on its own...
   int64_t size;  // ...every this many.
   int64_t per_run;
+  int64_t row_taps;  // The most along the width in one phase.
 
   Product product;
   bool uses_matrices;

@@ -7,7 +7,7 @@
 
 namespace tilefold::impl::conv {
 
-// The window kernel unrolls a row of taps up to this long.
+// Kernels unroll a row of taps up to this long.
 constexpr int64_t kMostUnrolledTaps = 32;
 
 // About this many pixels: whole rows if they fit, then whole planes, and so on. Part of a row is
@@ -24,6 +24,16 @@ inline Point block_of_about(int64_t pixels, const Point& extents, int64_t tile_p
   return block;
 }
 
+// The blocks of a row that may differ from all others, in size or in the padding that they meet.
+inline std::vector<Range> unlike_blocks(int64_t columns, int64_t block) {
+  const int64_t count = ceil_div(columns, block);
+  std::vector<Range> blocks;
+  for (int64_t i = 0; i < count; i = i == 1 ? std::max<int64_t>(2, count - 2) : i + 1) {
+    blocks.push_back(nth_block(columns, block, i));
+  }
+  return blocks;
+}
+
 // In the axes of with_long_rows(problem). A task is one block and one panel.
 struct DirectPlan {
   Point block{1, 1, 1, 1};
@@ -36,6 +46,9 @@ struct DirectPlan {
   // Weights that come with the call are packed this many panels at a time, which then sweep over
   // all blocks.
   int64_t panels = kHuge;
+
+  // Kernels leave out the taps that fall on padding along the width. See can_skip_columns.
+  bool skips_columns = false;
 
   Point tile() const {
     Point extents = kEveryRow;

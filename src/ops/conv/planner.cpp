@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/conv/cost.hpp"
+#include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/output_stage.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/winograd/planes.hpp"
@@ -54,6 +55,7 @@ class Candidates {
       plan.panels = panels_in_sweep(problem, panels_, cpu_);
       // Each pixel at the edge has taps of its own then.
       if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
+      plan.skips_columns = can_skip_columns(problem, panels_, plan.block[kWidth], cpu_.target);
       return plan;
     };
     Point previous{};

@@ -135,8 +135,7 @@ struct Problem {
   int64_t groups = 1;
   int64_t group_inputs = 1;
   int64_t group_outputs = 1;
-  bool allows_dot = true;     // Winograd and the weight gradient need outputs in the lanes.
-  bool allows_window = true;  // Winograd needs each group to have panels of its own.
+  bool needs_gemm = false;  // Winograd needs outputs in the lanes, and panels within groups.
 
   Type weight_type = Type::f32;  // f32 wherever the products must be.
   bool has_input_zero_points = false;

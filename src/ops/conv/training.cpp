@@ -56,7 +56,6 @@ void write_zeros(const Roles& roles) {
 // The sum of the output's gradient over all its pixels, and nothing else.
 GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
   GradientProblem problem;
-  problem.allows_dot = false;
   problem.group_outputs = gradient.shape[1];
   problem.tensors = {broadcast(gradient, gradient.shape, "the output's gradient")};
   problem.bias = {.channel = bias.strides[0], .type = bias.type};

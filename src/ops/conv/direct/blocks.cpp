@@ -1,5 +1,7 @@
 #include "ops/conv/direct/blocks.hpp"
 
+#include <utility>
+
 #include "kernels/matrix_gemm.hpp"
 
 namespace tilefold::impl::conv {
@@ -12,8 +14,9 @@ struct DirectBlocks::Work {
   int64_t offset;
   const Panel& panel;
   const void* input;
-  int64_t row_steps = 0;    // A kernel call's prefetch steps, for each entry.
-  int64_t block_steps = 0;  // Those of all the block's rows.
+  const Upcoming& upcoming;
+  int64_t calls = 1;  // For each chunk of a phase.
+  bool has_begun = false;
   Prefetches streams{};
   int64_t matrix_shape = 0;
 };
@@ -47,13 +50,12 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const f
   const RowKernels& kernels = by_channels_[panel.outputs.size()];
   Work work{kernels, output,
             weights, offset,
-            panel,   input_.origin(output.pointers.input, box, panel.inputs, output.scratch)};
-  work.row_steps = work.block_steps = kernels.prefetch_steps(box[kWidth].size());
+            panel,   input_.origin(output.pointers.input, box, panel.inputs, output.scratch),
+            upcoming};
   for (int axis = 0; axis < kWidth; ++axis) {
-    work.block_steps *=
+    work.calls *=
         axis == plan_.row_axis ? ceil_div(box[axis].size(), plan_.rows) : box[axis].size();
   }
-  work.streams = upcoming.over(work.block_steps * kernels.taps().size());
   kernels.taps().for_each_phase([&](const Phase& phase) {
     if (!only_phase || phase.index == only_phase) compute_phase(work, phase, box);
   });
@@ -66,7 +68,10 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
     if (box[i].size() == 0) return;
   }
   const TapTable& taps = work.kernels.taps();
-  const BySize<ReduceKernel>& by_rows = work.kernels.by_rows(phase, box[kWidth].size());
+  const RowKernels::Kind& kind = work.kernels.kind(input_.layout(), phase, box[kWidth]);
+  const int64_t block_steps = work.calls * kind.prefetch_steps;  // For each entry.
+  if (!std::exchange(work.has_begun, true))
+    work.streams = work.upcoming.over(block_steps * taps.size());
   const int64_t entry_bytes = taps.entry_depth() * work.panel.width * kFloatBytes;
   std::byte* scratch = work.output.scratch;
 
@@ -95,7 +100,7 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
       ahead = work.offset + taps[chunk.end].weights / kFloatBytes;
     }
     ahead = std::min(ahead, std::ssize(work.weights) - 1);
-    work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, work.block_steps)};
+    work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, block_steps)};
 
     for_each_row(box, plan_.tile(), [&](const Point& position) {
       const int64_t rows = std::min(plan_.rows, box[plan_.row_axis].end - position[plan_.row_axis]);
@@ -110,9 +115,9 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
         pixel[i] = position[i] * axes_[i].phases + phase.index[i];
       }
       call.input = moved(work.input, offset * size_of(input_.layout().strides.type));
-      call.prefetch = take_steps(work.streams, work.row_steps * call.tap_count);
+      call.prefetch = take_steps(work.streams, kind.prefetch_steps * call.tap_count);
       output_.locate(work.output, pixel, tensors);
-      by_rows[rows](call);
+      kind.by_rows[rows](call);
       call.partial += rows * box[kWidth].size() * work.panel.width;
     });
   } while (chunk.end < phase.entries.end);

@@ -6,14 +6,6 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// The window kernel leaves padding out by itself, at the price of code for each tile that meets it.
-bool window_skips_padding(const Axis& width, const DirectPlan& plan) {
-  constexpr int64_t kMostPadding = 16;
-  return plan.block[kWidth] == width.output && width.taps <= kMostUnrolledTaps &&
-         width.span(width.output) - width.input <= 2 * kMostPadding &&
-         std::abs(width.source(0, 0)) <= kMostPadding;
-}
-
 // As which the products take it.
 Type staged_type(const Panels& panels) {
   if (panels.product == Product::s16) return panels.in_word == 1 ? Type::s32 : Type::s16;
@@ -52,9 +44,7 @@ bool has_adjoining_rows(const Problem& problem, int row_axis) {
 bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& plan) {
   for (int axis = 0; axis < kAxes; ++axis) {
     if (!problem.axes[axis].is_padded()) continue;
-    const bool skipped = axis == kWidth ? panels.reduction == Reduction::window &&
-                                              window_skips_padding(problem.axes[axis], plan)
-                                        : plan.tile()[axis] == 1;
+    const bool skipped = axis == kWidth ? plan.skips_columns : plan.tile()[axis] == 1;
     if (!skipped || !problem.finite_weights || panels.compensates) return false;
   }
   if (rows_run_on(panels, plan) && !has_adjoining_rows(problem, plan.row_axis)) return false;
@@ -64,12 +54,33 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& p
 
 }  // namespace
 
+bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t block_columns,
+                      const Target& target) {
+  constexpr int64_t kMostRowWords = 2048;  // A long sum can pause only between rows of taps.
+  constexpr int64_t kMostEdgeTiles = 8;
+  const Axis& width = problem.axes[kWidth];
+  if (!width.is_padded() || !problem.finite_weights || panels.compensates || panels.uses_matrices ||
+      panels.row_taps > kMostUnrolledTaps ||
+      (panels.reduction == Reduction::gemm &&
+       panels.row_taps * panels.group_words > kMostRowWords)) {
+    return false;
+  }
+  // Tiles differ only where a tap enters or leaves the image.
+  const int64_t reached = ceil_div(width.span(1), width.stride * panels.tile_pixels(target));
+  const bool inner_blocks_are_inside =
+      width.source(block_columns, 0) >= 0 &&
+      width.source(width.output - 2 - block_columns, width.taps - 1) < width.input;
+  return std::min(reached, 2 * panels.row_taps) <= kMostEdgeTiles &&
+         (width.output <= 4 * block_columns || inner_blocks_are_inside);
+}
+
 InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
                          int64_t channels)
     : axes(problem.axes),
       block(plan.block),
       group_words(panels.group_words),
-      in_place(is_usable(problem, panels, plan)) {
+      in_place(is_usable(problem, panels, plan)),
+      skips_columns(plan.skips_columns) {
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
     const int64_t span = axis.span(plan.block[i]);
@@ -81,6 +92,7 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
     extents[i] = unfolded[i] ? by_tap : span;
     output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
   }
+  if (unfolded[kWidth] && !in_place) skips_columns = false;
   if (rows_run_on(panels, plan)) extents[kWidth] = round_up(extents[kWidth], output_steps[kWidth]);
 
   const int64_t pixel_words = panels.reduction == Reduction::window && channels > panels.lanes
@@ -91,6 +103,16 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
     for (int64_t& stride : strides.pixel) stride /= panels.in_word;
     strides.type = Type::f32;
   }
+}
+
+TapRow InputLayout::tap_row(Range columns, int64_t first, int64_t count) const {
+  const Axis& width = axes[kWidth];
+  TapRow row{count, output_steps[kWidth], count > 1 ? tap_steps(kWidth, width.taps_apart()) : 1};
+  if (!skips_columns) return row;
+  const int64_t start = width.source(columns.begin, first);
+  const int64_t span = row.column(columns.size() - 1, count - 1) + 1;
+  row.inside = steps_inside(start, 1, span, width.input);
+  return row;
 }
 
 InputStage::InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan,

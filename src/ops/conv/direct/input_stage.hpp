@@ -7,11 +7,16 @@
 
 #include "base/scratch.hpp"
 #include "kernels/copy.hpp"
+#include "kernels/tap_row.hpp"
 #include "ops/conv/by_size.hpp"
 #include "ops/conv/panels.hpp"
 #include "ops/conv/plan.hpp"
 
 namespace tilefold::impl::conv {
+
+// Whether blocks this wide can leave padding out, with few kernels and little code in each.
+bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t block_columns,
+                      const Target& target);
 
 // Where kernels find the input, as arithmetic alone, for the planner as well as the stage.
 struct InputLayout {
@@ -36,8 +41,10 @@ struct InputLayout {
     return strides.pixel[axis] * tap_steps(axis, tap);
   }
 
-  // A row of taps whose inputs follow each other in memory is as good as one tap with more inputs:
-  // 3 channels become 9 or 21. This gives how many taps a GEMM that takes `words` can join.
+  // For a block with these columns: `count` taps of one phase, from `first` on.
+  TapRow tap_row(Range columns, int64_t first, int64_t count) const;
+
+  // How many taps of a row follow each other in memory, for a GEMM that takes `words` of each.
   int64_t joined_taps(int64_t words) const {
     const bool follow =
         words == group_words && axes[kWidth].phases == 1 && tap_offset(kWidth, 1) == words;
@@ -50,6 +57,7 @@ struct InputLayout {
   Point block;
   int64_t group_words;
   bool in_place;
+  bool skips_columns;
 
   // An axis is staged as the span that the block covers. Where a stride or a dilation would leave
   // most of that unread, it is unfolded: staged as one stretch of outputs for each tap.

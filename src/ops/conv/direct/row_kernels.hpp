@@ -9,25 +9,30 @@ namespace tilefold::impl::conv {
 
 class RowKernels {
  public:
+  // For the blocks and phases that have this many columns and this row of taps.
+  struct Kind {
+    int64_t columns;
+    TapRow row;
+    int64_t prefetch_steps;  // Of one call, for each entry of the table.
+    BySize<ReduceKernel> by_rows;
+  };
+
   RowKernels(const Problem& problem, const Panels& panels, const DirectPlan& plan,
              const InputLayout& input, int64_t channels, const Epilogue& epilogue, const Cpu& cpu);
 
   const TapTable& taps() const { return taps_; }
   int64_t weight_floats() const { return weight_floats_; }
 
-  // Of one call, for each entry of the table.
-  int64_t prefetch_steps(int64_t columns) const { return prefetch_steps_[columns]; }
-
-  const BySize<ReduceKernel>& by_rows(const Phase& phase, int64_t columns) const {
-    return kernels_[phase.row][columns];
+  const Kind& kind(const InputLayout& input, const Phase& phase, Range columns) const {
+    return *find(columns.size(), input.tap_row(columns, phase.first_tap, phase.row_taps));
   }
 
  private:
+  const Kind* find(int64_t columns, const TapRow& row) const;
+
   TapTable taps_;
   int64_t weight_floats_;
-
-  BySize<int64_t> prefetch_steps_;
-  std::vector<BySize<BySize<ReduceKernel>>> kernels_;  // For each of the table's rows.
+  std::vector<Kind> kinds_;
 };
 
 Window window_of(const Problem& problem, const Panels& panels, const InputLayout& input,

@@ -16,11 +16,10 @@ int64_t inputs_in_entry(int64_t inputs, int64_t limit) {
 
 bool takes_whole_rows(const Problem& problem, const Panels& panels, const InputLayout& input,
                       int64_t chunk_depth) {
-  const Axis& width = problem.axes[kWidth];
-  if (problem.must_skip_padding() || panels.reduction == Reduction::dot) return false;
-  if (panels.reduction == Reduction::window) return width.taps <= kMostUnrolledTaps;
-  return input.joined_taps(panels.group_words) > 1 &&
-         width.taps * panels.group_words <= chunk_depth;
+  if (problem.must_skip_padding()) return false;
+  if (panels.reduction != Reduction::gemm) return panels.row_taps <= kMostUnrolledTaps;
+  return input.skips_columns || (input.joined_taps(panels.group_words) > 1 &&
+                                 panels.row_taps * panels.group_words <= chunk_depth);
 }
 
 }  // namespace
@@ -31,27 +30,21 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   const int64_t chunk_depth = panels.reduction == Reduction::gemm && !panels.uses_matrices
                                   ? chunk_bytes / (panels.widest() * kFloatBytes)
                                   : kHuge;
-  entry_inputs_ = inputs_in_entry(panels.group_words, chunk_depth);
+  const bool whole_rows = takes_whole_rows(problem, panels, input, chunk_depth);
+  entry_inputs_ =
+      whole_rows ? panels.group_words : inputs_in_entry(panels.group_words, chunk_depth);
 
-  const Point first_taps =
-      problem.phases_with_taps();  // Each of an axis's first few taps starts a phase.
+  const Point first_taps = problem.phases_with_taps();
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = axes_[i];
-
     for (int64_t tap = 0; tap < first_taps[i]; ++tap) with_taps_[i].push_back(axis.phase_of(tap));
     std::ranges::sort(with_taps_[i]);
     phase_counts_[i] = axis.elements({0, 1}).size();
     has_empty_phases_ = has_empty_phases_ || first_taps[i] < axis.phases;
   }
 
-  const Axis& width = axes_[kWidth];
-  const bool whole_rows = takes_whole_rows(problem, panels, input, chunk_depth);
-  for (int64_t first = 0; first < (whole_rows ? first_taps[kWidth] : 1); ++first) {
-    rows_.push_back({first, whole_rows ? ceil_div(width.taps - first, width.taps_apart()) : 1});
-  }
   for (int64_t i = 0; i < volume(first_taps); ++i) {
-    const Point first_tap = unravel(i, first_taps);
-    add_phase(first_tap, whole_rows ? first_tap[kWidth] : 0, input, panels.group_words,
+    add_phase(unravel(i, first_taps), whole_rows, input, panels.group_words,
               panels.word_row(panel_width));
     Phase& phase = phases_.back();
     phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());
@@ -61,16 +54,18 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   plan_bytes_made() += bytes_of(taps_) + bytes_of(places_) + bytes_of(phases_);
 }
 
-void TapTable::add_phase(const Point& first_tap, int64_t row, const InputLayout& input,
+void TapTable::add_phase(const Point& first_tap, bool whole_rows, const InputLayout& input,
                          int64_t inputs, int64_t panel_width) {
-  Phase& phase = phases_.emplace_back(
-      Phase{.entries = {size(), size()}, .row = row, .number = std::ssize(phases_) + 1});
+  Phase& phase = phases_.emplace_back(Phase{.entries = {size(), size()},
+                                            .number = std::ssize(phases_) + 1,
+                                            .first_tap = first_tap[kWidth]});
   Point counts;
   for (int i = 0; i < kAxes; ++i) {
     phase.index[i] = axes_[i].phase_of(first_tap[i]);
-    counts[i] = ceil_div(axes_[i].taps - first_tap[i], axes_[i].taps_apart());
+    counts[i] = axes_[i].taps_in_phase(first_tap[i]);
   }
-  for (int64_t n = 0; n < volume(counts); n += rows_[row].count) {
+  if (whole_rows) phase.row_taps = counts[kWidth];
+  for (int64_t n = 0; n < volume(counts); n += phase.row_taps) {
     Point tap = unravel(n, counts);
     int64_t offset = 0;
     int64_t index = 0;

@@ -1,5 +1,5 @@
 // The terms of a direct convolution's sum, as a kernel's table of offsets. Whatever the plan, each
-// output adds its products in the same order: tap by tap, and within a tap input by input.
+// output adds its products in the same order.
 #pragma once
 
 #include <span>
@@ -15,14 +15,11 @@ struct Phase {
   Point index{};
   Range entries{};
   int64_t chunk = 1;   // Entries that one kernel call takes.
-  int64_t row = 0;     // Which of the table's rows each entry is.
   int64_t number = 0;  // From 1, or 0 if it has no taps.
-};
 
-// The taps along the width that one entry stands for: `count` of one phase, from `first` on.
-struct TapRow {
-  int64_t first = 0;
-  int64_t count = 1;
+  // Each entry stands for this many taps along the width. The first entry's start with this one.
+  int64_t row_taps = 1;
+  int64_t first_tap = 0;
 };
 
 class TapTable {
@@ -33,8 +30,10 @@ class TapTable {
 
   int64_t size() const { return std::ssize(taps_); }
   const Tap& operator[](int64_t entry) const { return taps_[entry]; }
-  const std::vector<TapRow>& rows() const { return rows_; }
-  int64_t entry_depth() const { return rows_[0].count * entry_inputs_; }
+  const std::vector<Phase>& phases() const { return phases_; }  // Those with taps.
+  bool has_empty_phases() const { return has_empty_phases_; }
+  int64_t tap_depth() const { return entry_inputs_; }
+  int64_t entry_depth() const { return phases_[0].row_taps * entry_inputs_; }
   int64_t longest_chunk() const { return longest_chunk_; }
   bool has_chunks() const { return has_chunks_; }
 
@@ -53,15 +52,14 @@ class TapTable {
                               const std::array<bool, kAxes>& checked, Tap* room) const;
 
  private:
-  void add_phase(const Point& first_tap, int64_t row, const InputLayout& input, int64_t inputs,
+  void add_phase(const Point& first_tap, bool whole_rows, const InputLayout& input, int64_t inputs,
                  int64_t panel_width);
   bool has_taps(const Point& index) const;
 
   std::array<Axis, kAxes> axes_;
   std::vector<Tap> taps_;
   std::vector<Point> places_;  // Of each entry's first tap in the kernel.
-  std::vector<TapRow> rows_;
-  std::vector<Phase> phases_;                          // Those with taps.
+  std::vector<Phase> phases_;
   std::array<std::vector<int64_t>, kAxes> with_taps_;  // Their indices on each axis, sorted.
   Point phase_counts_{};                               // Of those with outputs.
   int64_t entry_inputs_ = 1;

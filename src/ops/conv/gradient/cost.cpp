@@ -69,7 +69,18 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
     const double adding = 3 * depth * real(panels.total_width()) / cpu.target.lanes;
     return rows * reduction_cycles(panels, 1, columns, depth, cpu) + adding;
   }
-  const int64_t joined = input.joined_taps(plan.inputs);
+  double inside = input.skips_columns ? share_inside(problem.axes[kWidth]) : 1;
+  for (int axis = 0; axis < kWidth; ++axis) inside *= share_inside(problem.axes[axis]);
+  if (panels.reduction == Reduction::dot) {
+    return real(volume(problem.along_axes(&Axis::taps)) * problem.groups) *
+           over_blocks(
+               problem.group_inputs, inputs_in_lanes(panels, cpu.target), [&](int64_t count) {
+                 const double sums = real(ceil_div(count, panels.lanes) * panels.size);
+                 return pixels * inside * std::max(sums, kFmaLatency) + 2 * sums + kCallCycles;
+               });
+  }
+  const TapStack stack(problem, panels, input, plan.inputs, cpu.target);
+  const int64_t joined = stack.joined;
   const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
   if (plan.order.in_pairs) {
     const PairSteps steps(input.block);
@@ -89,10 +100,9 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
            gradient_reads *
                staging_cycles(real(panels.total_width()) * words, rows, false, cpu.target);
   }
-  const int64_t stack = TapStack(problem, panels, input, plan.inputs, cpu.target).taps;
-  return calls / real(stack) * (1 + rows / pixels) * paging_factor(input) *
-         outer_products(panels, problem.group_inputs * joined * stack, plan.inputs * joined * stack,
-                        pixels, cpu);
+  return calls / real(stack.taps) * (1 + rows / pixels) * paging_factor(input) *
+         outer_products(panels, problem.group_inputs * joined * stack.taps,
+                        plan.inputs * joined * stack.taps, pixels * inside, cpu);
 }
 
 Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
@@ -102,7 +112,8 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   const Point& block = plan.order.block;
   const Point extents = problem.along_axes(&Axis::output);
   const int64_t channels = is_window ? panels[0].inputs.size() : plan.inputs;
-  const InputLayout input(problem, panels, {block}, channels);
+  const InputLayout input(problem, panels, reading_plan(problem, panels, plan.order, cpu.target),
+                          channels);
   const double blocks = real(Grid(extents, block).count());
   const double compute =
       blocks * block_arithmetic(problem, panels, plan, input, real(volume(extents)) / blocks, cpu);

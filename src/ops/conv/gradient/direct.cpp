@@ -17,7 +17,7 @@ class DirectGradient final : public Driver {
         panels_(gradient_panels(problem, plan.order, cpu.target)),
         parts_(panels_, plan),
         totals_(problem, panels_, plan, cpu.target, space_),
-        input_(problem, panels_, {plan.order.block},
+        input_(problem, panels_, reading_plan(problem, panels_, plan.order, cpu.target),
                input_channels(panels_[0], {0, plan.inputs}).size(), cpu.target, space_.each),
         gradient_(problem, panels_, plan, cpu.target, space_.each),
         sum_floats_(totals_.sum_floats(panels_.widest())),

@@ -17,6 +17,30 @@ int64_t row_count(const GradientPlan& plan) {
   return volume(plan.order.block) / plan.order.block[kWidth];
 }
 
+// Those of a block's columns that a tap's GEMM sums over.
+Range summed_columns(const InputLayout& input, Range columns, int64_t tap) {
+  return input.skips_columns ? input.axes[kWidth].positions_inside(columns, tap)
+                             : Range{0, columns.size()};
+}
+
+int64_t input_offset(const InputLayout& input, const Point& tap, int64_t column) {
+  int64_t offset = column * input.output_stride(kWidth);
+  for (int i = 0; i < kAxes; ++i) offset += input.tap_offset(i, tap[i]);
+  return offset;
+}
+
+template <class Make>
+BySize<RowProduct> by_summed_columns(const InputLayout& input, const Make& make) {
+  const Axis& width = input.axes[kWidth];
+  BySize<RowProduct> products(width.output, input.block[kWidth], make);
+  for (const Range columns : unlike_blocks(width.output, input.block[kWidth])) {
+    for (int64_t tap = 0; input.skips_columns && tap < width.taps; ++tap) {
+      products.cover(summed_columns(input, columns, tap).size(), kHuge, make);
+    }
+  }
+  return products;
+}
+
 // For each stack of taps, a GEMM whose rows are those taps and whose columns are the inputs. Its
 // table has an entry for each row of the block.
 class GemmSums final : public DirectSums {
@@ -27,21 +51,21 @@ class GemmSums final : public DirectSums {
         gradient_(gradient),
         taps_(problem.along_axes(&Axis::taps)),
         depth_(plan.inputs),
-        joined_(input.joined_taps(depth_)),
         stack_(problem, panels, input, depth_, cpu.target),
         rows_(row_count(plan)),
         table_(layout.add<Tap>(rows_)) {
     const Point& block = plan.order.block;
     const auto generate = [&](int64_t outputs, int64_t inputs, int64_t columns) {
       const Gemm gemm{.rows = static_cast<int>(stack_.taps),
-                      .columns = inputs * joined_,
+                      .columns = inputs * stack_.joined,
                       .channels = static_cast<int>(outputs),
                       .depth = columns,
                       .row_stride = input.tap_offset(stack_.axis, 1),
                       .column_stride = 1,
                       .depth_stride = input.output_stride(kWidth),
-                      .tap_stride = block[kHeight] > 1 ? std::optional(input.output_stride(kHeight))
-                                                       : std::nullopt,
+                      .entry_stride = block[kHeight] > 1
+                                          ? std::optional(input.output_stride(kHeight))
+                                          : std::nullopt,
                       .weight_stride = gradient.pixel[kWidth],
                       .ending = Ending::partial,
                       .weights_stay_in_l1 = fits_l1(volume(block), panels.widest(), cpu) &&
@@ -51,28 +75,30 @@ class GemmSums final : public DirectSums {
                                       .paces(steps * rows_ * calls() * plan.panels);
       return RowProduct{generate_gemm(cpu.target, gemm, paces), steps};
     };
-    products_ = {panels.run, panels.size, [&](int64_t outputs) {
-                   return BySize<BySize<RowProduct>>(
-                       problem.group_inputs, depth_, [&](int64_t inputs) {
-                         return BySize<RowProduct>(
-                             problem.axes[kWidth].output, block[kWidth],
-                             [&](int64_t columns) { return generate(outputs, inputs, columns); });
-                       });
-                 }};
+    products_ = {
+        panels.run, panels.size, [&](int64_t outputs) {
+          return BySize<BySize<RowProduct>>(problem.group_inputs, depth_, [&](int64_t inputs) {
+            return by_summed_columns(
+                input, [&](int64_t columns) { return generate(outputs, inputs, columns); });
+          });
+        }};
   }
 
   void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
-    const RowProduct& product = products_[panel.outputs.size()][inputs][block.box[kWidth].size()];
-    Prefetches streams = block.upcoming.over(product.steps * rows_ * calls());
-    ReduceArguments call{.weights = static_cast<const float*>(block.gradient),
-                         .taps = table_.in(block.scratch),
-                         .resume = block.is_first ? 0 : 1};
-    for (int64_t index = 0; index < volume(taps_); index += joined_ * stack_.taps) {
+    const BySize<RowProduct>& by_columns = products_[panel.outputs.size()][inputs];
+    const int64_t all_columns = block.box[kWidth].size();
+    Prefetches streams = block.upcoming.over(by_columns[all_columns].steps * rows_ * calls());
+    ReduceArguments call{.taps = table_.in(block.scratch), .resume = block.is_first ? 0 : 1};
+    int64_t rows = 0;
+    for (int64_t index = 0; index < volume(taps_); index += stack_.joined * stack_.taps) {
       const Point tap = unravel(index, taps_);
-      if (tap[kWidth] == 0) call.tap_count = list_rows(block, tap);
-      int64_t offset = 0;
-      for (int i = 0; i < kAxes; ++i) offset += input_.tap_offset(i, tap[i]);
-      call.input = moved(block.input, offset * kFloatBytes);
+      if (tap[kWidth] == 0) rows = list_rows(block, tap);
+      const Range columns = summed_columns(input_, block.box[kWidth], tap[kWidth]);
+      const RowProduct& product = by_columns[columns.size() > 0 ? columns.size() : all_columns];
+      call.tap_count = columns.size() > 0 ? rows : 0;
+      call.input = moved(block.input, input_offset(input_, tap, columns.begin) * kFloatBytes);
+      call.weights =
+          static_cast<const float*>(block.gradient) + columns.begin * gradient_.pixel[kWidth];
       call.partial = piece + index * depth_ * panel.width;
       call.prefetch = take_steps(streams, product.steps * call.tap_count);
       product.kernel(call);
@@ -80,7 +106,7 @@ class GemmSums final : public DirectSums {
   }
 
  private:
-  int64_t calls() const { return volume(taps_) / joined_ / stack_.taps; }
+  int64_t calls() const { return volume(taps_) / stack_.joined / stack_.taps; }
 
   int64_t list_rows(const Block& block, const Point& tap) const {
     Tap* const table = table_.in(block.scratch);
@@ -98,11 +124,71 @@ class GemmSums final : public DirectSums {
   Strides gradient_;
   Point taps_;
   int64_t depth_;
-  int64_t joined_;
   TapStack stack_;
   int64_t rows_;
   Slot<Tap> table_;
   BySize<BySize<BySize<RowProduct>>> products_;  // By outputs, inputs and columns.
+};
+
+// The same with the operands exchanged, for few outputs: those are the GEMM's columns, and the
+// inputs are in its lanes.
+class DotSums final : public DirectSums {
+ public:
+  DotSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+          const InputLayout& input, const Strides& gradient, const Cpu& cpu, ScratchLayout& layout)
+      : input_(input),
+        gradient_(gradient),
+        taps_(problem.along_axes(&Axis::taps)),
+        at_once_(inputs_in_lanes(panels, cpu.target)),
+        table_(layout.add<Tap>(row_count(plan))),
+        by_inputs_(problem.group_inputs, at_once_, [&](int64_t inputs) {
+          return by_summed_columns(input, [&](int64_t columns) {
+            const Gemm gemm{.columns = panels.size,
+                            .channels = static_cast<int>(inputs),
+                            .depth = columns,
+                            .column_stride = 1,
+                            .depth_stride = gradient.pixel[kWidth],
+                            .weight_stride = input.output_stride(kWidth),
+                            .partial_stride = problem.group_inputs,
+                            .ending = Ending::partial,
+                            .weights_stay_in_l1 = true};
+            return RowProduct{generate_gemm(cpu.target, gemm, {}), 0};
+          });
+        }) {}
+
+  void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
+    Tap* const table = table_.in(block.scratch);
+    ReduceArguments call{.taps = table, .resume = block.is_first ? 0 : 1};
+    int64_t rows = 0;
+    for (int64_t index = 0; index < volume(taps_); ++index) {
+      const Point tap = unravel(index, taps_);
+      if (tap[kWidth] == 0) {
+        rows = 0;
+        for_each_row(rows_inside(input_, block.box, tap), kEveryRow, [&](const Point& row) {
+          table[rows++] = {gradient_.offset(row, 0) * kFloatBytes,
+                           input_.output_offset(row) * kFloatBytes};
+        });
+      }
+      const Range columns = summed_columns(input_, block.box[kWidth], tap[kWidth]);
+      call.tap_count = columns.size() > 0 ? rows : 0;
+      call.input = gradient_.at(block.gradient, {0, 0, 0, columns.begin});
+      const int64_t depth = columns.size() > 0 ? columns.size() : block.box[kWidth].size();
+      for (int64_t first = 0; first < inputs; first += at_once_) {
+        call.weights = static_cast<const float*>(block.input) +
+                       (input_offset(input_, tap, columns.begin) + first);
+        call.partial = piece + index * inputs * panel.width + first;
+        by_inputs_[std::min(at_once_, inputs - first)][depth].kernel(call);
+      }
+    }
+  }
+
+ private:
+  InputLayout input_;
+  Strides gradient_;
+  Point taps_;
+  int64_t at_once_;
+  Slot<Tap> table_;
+  BySize<BySize<RowProduct>> by_inputs_;  // And by columns.
 };
 
 // For each row of the block, one call that adds to all the taps.
@@ -118,7 +204,9 @@ class WindowSums final : public DirectSums {
         block_sum_(layout.add<float>(depth_ * panels.widest())) {
     const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
     const auto product = [&](const TapTable& taps, int64_t outputs, int64_t columns) {
-      const Window window = window_of(problem, panels, input, taps.rows()[0], outputs, columns);
+      const Window window =
+          window_of(problem, panels, input,
+                    input.tap_row({0, columns}, 0, taps.phases()[0].row_taps), outputs, columns);
       const int64_t steps = window_prefetch_steps(cpu.target, window);
       const PrefetchPaces paces = upcoming.paces(steps * taps.size() * rows_ * plan.panels);
       return RowProduct{
@@ -184,23 +272,39 @@ class WindowSums final : public DirectSums {
 
 TapStack::TapStack(const Problem& problem, const Panels& panels, const InputLayout& input,
                    int64_t inputs, const Target& target)
-    : axis(input.joined_taps(inputs) == problem.axes[kWidth].taps ? kHeight : kWidth) {
-  const int64_t columns = inputs * input.joined_taps(inputs);
+    : joined(input.skips_columns ? 1 : input.joined_taps(inputs)),
+      axis(joined == problem.axes[kWidth].taps ? kHeight : kWidth) {
+  const int64_t columns = inputs * joined;
   const bool skips_rows = axis == kHeight && input.in_place && problem.axes[axis].is_padded();
-  if (skips_rows || inputs < problem.group_inputs ||
-      columns > gemm_tile_pixels(target, panels.size))
+  if (skips_rows || input.skips_columns || inputs < problem.group_inputs ||
+      columns > gemm_tile_pixels(target, panels.size)) {
     return;
+  }
   const int64_t most =
       (target.registers - kEpilogueRegisters) / ceil_div(panels.size, target.lanes) / columns;
   for (taps = most; problem.axes[axis].taps % taps != 0;) --taps;
 }
 
+int64_t inputs_in_lanes(const Panels& panels, const Target& target) {
+  const int64_t most = std::min<int64_t>(8, (target.registers - kEpilogueRegisters) / panels.size);
+  return even_block(ceil_div(panels.group_inputs, target.lanes), most) * target.lanes;
+}
+
+DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order,
+                        const Target& target) {
+  // Taps that skip different columns cannot share a GEMM, so the inputs alone must fill its tile.
+  constexpr int64_t kEnoughInputs = 8;
+  const int64_t columns = order.block[kWidth];
+  const bool suits = panels.reduction == Reduction::window
+                         ? columns == problem.axes[kWidth].output
+                         : !order.in_pairs && problem.group_inputs >= kEnoughInputs;
+  return {.block = order.block,
+          .skips_columns = suits && can_skip_columns(problem, panels, columns, target)};
+}
+
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap) {
   Box rows = at_origin(box);
-  for (int i = 0; i < kWidth; ++i) {
-    const Axis& axis = input.axes[i];
-    rows[i] = steps_inside(axis.source(box[i].begin, tap[i]), axis.stride, rows[i].end, axis.input);
-  }
+  for (int i = 0; i < kWidth; ++i) rows[i] = input.axes[i].positions_inside(box[i], tap[i]);
   return rows;
 }
 
@@ -211,6 +315,7 @@ UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const
   const bool most_inputs = panels.reduction == Reduction::window
                                ? most_panels
                                : 2 * plan.inputs > problem.input_channels();
+  if (panels.reduction == Reduction::dot) bytes.input = bytes.output = 0;
   if (!most_inputs) bytes.input = 0;
   if (!most_panels) bytes.output = 0;
   return bytes;
@@ -223,8 +328,12 @@ std::unique_ptr<DirectSums> DirectSums::make(const Problem& problem, const Panel
   if (panels.reduction == Reduction::window) {
     return std::make_unique<WindowSums>(problem, panels, plan, input, gradient, cpu, layout);
   }
-  if (plan.order.in_pairs)
+  if (panels.reduction == Reduction::dot) {
+    return std::make_unique<DotSums>(problem, panels, plan, input, gradient, cpu, layout);
+  }
+  if (plan.order.in_pairs) {
     return make_paired_sums(problem, panels, plan, input, gradient, cpu, layout);
+  }
   return std::make_unique<GemmSums>(problem, panels, plan, input, gradient, cpu, layout);
 }
 

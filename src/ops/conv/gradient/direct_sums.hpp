@@ -13,17 +13,26 @@ namespace tilefold::impl::conv {
 UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
                              const InputLayout& input, const Cpu& cpu);
 
+// How the kernels of a plan read the input.
+DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order,
+                        const Target& target);
+
 // Those of a box's rows in which a tap does not fall on padding, counted from its corner.
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap);
 
-// A few inputs leave the GEMM's register tile empty, so it takes this many taps of an axis at once.
+// A few inputs leave the GEMM's register tile empty, so it takes several taps at once: as its
+// columns if they follow each other in memory, and as its rows along an axis.
 struct TapStack {
   TapStack(const Problem& problem, const Panels& panels, const InputLayout& input, int64_t inputs,
            const Target& target);
 
+  int64_t joined;
   int axis;
   int64_t taps = 1;
 };
+
+// With few outputs, the GEMM has this many inputs in its lanes at a time.
+int64_t inputs_in_lanes(const Panels& panels, const Target& target);
 
 class DirectSums {
  public:

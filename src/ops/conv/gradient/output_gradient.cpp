@@ -11,8 +11,10 @@ bool OutputGradient::is_usable(const Problem& problem, const Panels& panels,
 
   // Rows that are far apart crowd into a few cache sets, which hurts if they are read often.
   const int64_t readers = plan.inputs * volume(problem.along_axes(&Axis::taps));
-  return panels.run % panels.lanes == 0 &&
-         (!crowds_l1(gradient.pixel[kWidth], panels.widest()) || readers <= 64);
+  // So do vectors that straddle cache lines.
+  const bool is_awkward =
+      crowds_l1(gradient.pixel[kWidth], panels.widest()) || panels.run % panels.lanes != 0;
+  return !is_awkward || readers <= 64;
 }
 
 OutputGradient::OutputGradient(const Problem& problem, const Panels& panels,

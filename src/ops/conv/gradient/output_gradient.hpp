@@ -1,4 +1,4 @@
-// Shows a direct kernel one panel of the outputs' gradient, for a block, in whole vectors. That
+// Shows a direct kernel one panel of the outputs' gradient, for a block. That
 // takes one copy into scratch, which is skipped where the tensor is usable as it is.
 #pragma once
 

@@ -42,8 +42,9 @@ void add_direct_orders(const GradientProblem& whole, const Panels& panels, const
                        std::vector<GradientOrder>& orders) {
   const Point extents = with_long_rows(whole).along_axes(&Axis::output);
   const bool is_window = panels.reduction == Reduction::window;
-  const bool can_pair = target.multiplies_bf16() && !is_window && whole.given_weights &&
-                        whole.input.type == Type::bf16 && whole.tensors[0].type == Type::bf16;
+  const bool can_pair = target.multiplies_bf16() && panels.reduction == Reduction::gemm &&
+                        whole.given_weights && whole.input.type == Type::bf16 &&
+                        whole.tensors[0].type == Type::bf16;
   Point previous{};
   for (const int64_t pixels : {1, 7, 28, 56, 112, 224, 448, 896}) {
     const Point block = block_of_about(pixels, extents, is_window ? kWindowTilePixels : 1);
@@ -124,7 +125,7 @@ std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const Gra
                                          const Cpu& cpu, int workers) {
   const GradientProblem problem{order.tile ? Problem(whole) : with_long_rows(whole), whole.bias};
   const Panels panels = gradient_panels(problem, order, cpu.target);
-  const bool is_window = panels.reduction == Reduction::window;
+  const bool is_gemm = panels.reduction == Reduction::gemm;
   const bool is_staged = order.schedule == Schedule::staged;
   const int64_t most_transformed = is_staged ? 64 : 128;
   const std::vector<int64_t> inputs =
@@ -133,7 +134,7 @@ std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const Gra
   std::vector<GradientPlan> plans;
   for (const int64_t input_count : inputs) {
     for (const int64_t panel_count : sweeps) {
-      GradientPlan plan{order, is_window ? problem.group_inputs : input_count, panel_count};
+      GradientPlan plan{order, is_gemm ? input_count : problem.group_inputs, panel_count};
       const Cost alone = estimate(problem, panels, plan, cpu);
       plan.scratch_bytes = alone.scratch_bytes;
       plan.workers = workers_worth(alone.cycles, workers);
