@@ -133,6 +133,11 @@ inspect::Candidate describe(const Plan& plan, const Problem& problem, const Cpu&
                    sharing_of(panels, plan.workers)),
             plan.cycles};
   }
+  if (skips_zero_inputs(problem, cpu)) {
+    return {name_of(panels),
+            "one pixel, whose inputs of 0 are skipped" + sharing_of(panels, plan.workers),
+            plan.cycles};
+  }
   return {name_of(panels),
           details_of(std::get<DirectPlan>(plan.method), with_long_rows(problem), panels) +
               sharing_of(panels, plan.workers),

@@ -109,6 +109,20 @@ TEST(Layer, ObeysTheLimitOnPackedBytes) {
   EXPECT_EQ(packed_bytes(smallest - 1), 0U);
 }
 
+TEST(Layer, ExplainsThatALargeLinearLayerSkipsZeros) {
+  const float weight = 1;
+  const auto inputs = static_cast<int64_t>(inspect::machine().l2_bytes / 256);
+  const Conv conv({&weight, {128, inputs, 1}, {0, 0, 0}});
+  const auto skips = [&](int64_t batch) {
+    const ConstTensor x(nullptr, {batch, inputs, 1});
+    const ConstTensor y(nullptr, {batch, 128, 1});
+    return inspect::explain(conv.c_conv(), x.c_tensor(), y.c_tensor(), nullptr)
+        .plan.details.starts_with("one pixel");
+  };
+  EXPECT_TRUE(skips(1));
+  EXPECT_FALSE(skips(2));
+}
+
 TEST(Layer, NeitherHeedsNorChangesTheCallersRoundingMode) {
   Example example;
   const std::vector<float> nearest = example.run();
