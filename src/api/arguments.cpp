@@ -19,6 +19,7 @@ static_assert(offsetof(tilefold_post_op, sum_zero_point) + sizeof(int32_t) ==
               sizeof(tilefold_post_op));
 static_assert(std::has_unique_object_representations_v<tilefold_executor> &&
               std::has_unique_object_representations_v<tilefold_tensor> &&
+              std::has_unique_object_representations_v<tilefold_quantization> &&
               std::has_unique_object_representations_v<tilefold_conv_options> &&
               std::has_unique_object_representations_v<tilefold_call>);
 

@@ -2,8 +2,10 @@
 // refused here; how the arguments fit together is the operation's to check.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
+#include "api/status.hpp"
 #include "api/verbose.hpp"
 #include "base/error.hpp"
 #include "tilefold/tilefold.h"
@@ -29,7 +31,8 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-// There is one version of each struct so far. When one grows, shorter ones get its defaults here.
+// There is one version of each struct so far. When one grows, shorter ones get its defaults here,
+// and the arrays of post-ops and operands must be stepped through by the size of their first.
 template <class Struct>
 const Struct& sized(const Struct* pointer, const char* name) {
   const Struct& value = required(pointer, name);
@@ -47,6 +50,16 @@ std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const c
                                          Data data);
 std::vector<conv::PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count);
 conv::Settings to_settings(const tilefold_conv_options* pointer);
+
+template <class Layer>
+tilefold_status write_output_shape(const char* subject, const Layer* layer, int32_t rank,
+                                   const int64_t* input_shape, int64_t* output_shape) {
+  return guarded(subject, [&] {
+    const Shape input = to_shape(rank, &required(input_shape, "input_shape"), "the input");
+    const Shape output = required(layer, "the layer").output_shape(input);
+    std::copy_n(output.extents.begin(), rank, &required(output_shape, "output_shape"));
+  });
+}
 
 // For a call that takes no operands, and unless there is a place for it, no quantization.
 Resources to_resources(const tilefold_call* pointer, Quantizations* quantization = nullptr);

@@ -3,25 +3,11 @@
 #include "base/thread_pool.hpp"
 #include "tilefold/tilefold.h"
 
-namespace {
-
 using namespace tilefold::impl;
 using api::CallArguments;
 using api::Data;
 using api::guarded;
 using api::required;
-
-template <class Layer>
-tilefold_status write_output_shape(const Layer* conv, int32_t rank, const int64_t* input_shape,
-                                   int64_t* output_shape) {
-  return guarded("conv", [&] {
-    const Shape input = api::to_shape(rank, &required(input_shape, "input_shape"), "the input");
-    const Shape output = required(conv, "the layer").output_shape(input);
-    std::copy_n(output.extents.begin(), rank, &required(output_shape, "output_shape"));
-  });
-}
-
-}  // namespace
 
 const char* tilefold_version() { return TILEFOLD_VERSION; }
 
@@ -55,7 +41,7 @@ void tilefold_conv_destroy(tilefold_conv* conv) { delete conv; }
 
 tilefold_status tilefold_conv_output_shape(const tilefold_conv* conv, int32_t rank,
                                            const int64_t* input_shape, int64_t* output_shape) {
-  return write_output_shape(conv, rank, input_shape, output_shape);
+  return api::write_output_shape("conv", conv, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_conv_run(const tilefold_conv* conv, const tilefold_tensor* input,
@@ -109,7 +95,7 @@ void tilefold_training_conv_destroy(tilefold_training_conv* conv) { delete conv;
 tilefold_status tilefold_training_conv_output_shape(const tilefold_training_conv* conv,
                                                     int32_t rank, const int64_t* input_shape,
                                                     int64_t* output_shape) {
-  return write_output_shape(conv, rank, input_shape, output_shape);
+  return api::write_output_shape("conv", conv, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv, int32_t pass,

@@ -107,13 +107,7 @@ void tilefold_pool_destroy(tilefold_pool* pool) { delete pool; }
 
 tilefold_status tilefold_pool_output_shape(const tilefold_pool* pool, int32_t rank,
                                            const int64_t* input_shape, int64_t* output_shape) {
-  using namespace tilefold::impl::api;
-  return guarded("pool", [&] {
-    const tilefold::impl::Shape shape =
-        required(pool, "the layer")
-            .output_shape(to_shape(rank, &required(input_shape, "input_shape"), "the input"));
-    std::copy_n(shape.extents.begin(), shape.rank, &required(output_shape, "output_shape"));
-  });
+  return tilefold::impl::api::write_output_shape("pool", pool, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_pool_run(const tilefold_pool* pool, int32_t pass,
