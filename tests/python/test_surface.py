@@ -27,9 +27,8 @@ def parameters(function):
 
 def members(name, kind):
     for member in dir(kind):
-        value = getattr(kind, member)
-        is_public = not member.startswith("_") or member in ("__init__", "__call__")
-        if is_public and type(value).__name__ != "method-wrapper":
+        if not member.startswith("_") or member in ("__init__", "__call__"):
+            value = getattr(kind, member)
             yield f"{name}.{member}" + (parameters(value) if callable(value) else "")
 
 
