@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
+#include <memory>
 #include <optional>
-#include <regex>
 #include <utility>
 
 #include "cli/batch_file.hpp"
-#include "cli/log_file.hpp"
-#include "cli/number_type.hpp"
+#include "cli/logged_problems.hpp"
+#include "cli/pattern.hpp"
 #include "cli/text.hpp"
 #include "cli/text_file.hpp"
 
@@ -68,38 +69,23 @@ bool read_option(const Flag& flag, Options& options) {
   return true;
 }
 
-void use_training_conv(Problem& problem) {
-  if (problem.operation != Operation::conv || problem.training || !problem.post_ops.empty() ||
-      problem.is_int8() || number_type(problem.bias.type).is_integer()) {
-    return;
-  }
-  problem.training = true;
-  problem.words.insert(problem.words.begin(), "--training");
-}
+// Where a word stands. No file: on the command line.
+struct Place {
+  const fs::path* file = nullptr;
+  size_t line = 0;
+};
 
-// A log comes from another program, so its lines may state problems, but not steer the command.
-std::variant<Problem, Skip> logged_problem(const LoggedCalls& calls) {
-  std::vector<std::string> words = calls.words;
-  const bool training = std::erase(words, "--training") > 0;
-  const Driver* const driver =
-      words.size() > 1 && words[0].starts_with("--") ? find_driver(words[0].substr(2)) : nullptr;
-  if (driver == nullptr) throw UsageError("the driver or the problem is missing");
-  Settings settings;
-  for (const std::string& word : std::span(words).subspan(1, words.size() - 2)) {
-    const std::vector<std::string> parts = split(word, '=');
-    const bool has_value = word.starts_with("--") && parts.size() == 2 && !parts[1].empty();
-    const ProblemFlag* const flag = has_value ? find_problem_flag(parts[0].substr(2)) : nullptr;
-    if (flag == nullptr) throw UsageError("'" + word + "' is not a flag of a problem");
-    flag->apply(settings, lower_case(parts[1]));
+template <class Action>
+void blaming(const std::string& word, Place place, const Action& action) {
+  try {
+    action();
+  } catch (const LocatedError&) {
+    throw;
+  } catch (const UsageError& error) {
+    const std::string where =
+        place.file != nullptr ? fmt::format("{}:{}: ", place.file->string(), place.line) : "";
+    throw LocatedError(fmt::format("{}{}: {}", where, word.substr(0, 200), error.what()));
   }
-  auto made = make_problem(*driver, parse_descriptor(*driver, words.back()), settings);
-  if (Problem* problem = std::get_if<Problem>(&made)) {
-    problem->words = std::move(words);
-    problem->repeats = calls.count;
-    problem->logged_ms = calls.ms;
-    if (training) use_training_conv(*problem);
-  }
-  return made;
 }
 
 // One choice among the alternatives of each flag.
@@ -108,35 +94,116 @@ struct Variant {
   Settings settings;
 };
 
+// What holds for the descriptors that follow. Each of very many may have its own, so the lists are
+// shared.
+struct Scope {
+  using Text = std::shared_ptr<const std::string>;
+
+  const Driver* driver = find_driver("conv");
+  std::map<const ProblemFlag*, Text> alternatives{};  // Commas separate them.
+  Text pattern{};
+
+  size_t variant_count() const {
+    size_t count = 1;
+    for (const auto& [flag, values] : alternatives) {
+      count *= 1 + static_cast<size_t>(std::ranges::count(*values, ','));
+      if (count > kMaxVariants) {
+        throw UsageError(fmt::format("the flags have over {} combinations", kMaxVariants));
+      }
+    }
+    return count;
+  }
+
+  Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
+    if (value.empty()) return variant;
+    variant.words.push_back(fmt::format("--{}={}", flag.name, value));
+    if (can_run(*driver)) flag.apply(variant.settings, lower_case(value));
+    return variant;
+  }
+
+  std::vector<Variant> variants() const {
+    std::vector<Variant> all(1);
+    if (driver->name != "conv") all[0].words.push_back(fmt::format("--{}", driver->name));
+    for (const auto& [flag, text] : alternatives) {
+      const std::vector<std::string> values = split(*text, ',');
+      if (can_run(*driver) && !flag->drivers.empty() && !is_one_of(driver->name, flag->drivers) &&
+          !join(values, "").empty()) {
+        throw UsageError(fmt::format("{} does not take --{}", driver->name, flag->name));
+      }
+      for (const Variant& variant : std::exchange(all, {})) {
+        for (const std::string& value : values) all.push_back(choose(*flag, value, variant));
+      }
+    }
+    return all;
+  }
+};
+
+// A descriptor, which stands for a problem in each variant of its scope.
+struct Statement {
+  std::string text;
+  Place place;
+  std::shared_ptr<const Scope> scope;
+};
+
+void add_stated_problems(const Statement& statement, const std::vector<Variant>& variants,
+                         Request& request) {
+  const std::string text = straightened(statement.text);
+  if (std::error_code ignored; fs::is_regular_file(text, ignored)) {
+    throw UsageError("this is a file: give it as --batch=" + text);
+  }
+  const Scope& scope = *statement.scope;
+  const Descriptor descriptor = parse_descriptor(*scope.driver, text);
+  for (const Variant& variant : variants) {
+    std::vector<std::string> words = variant.words;
+    words.push_back(text);
+    if (scope.pattern && !contains_match(join(words), *scope.pattern)) continue;
+    auto made = make_problem(*scope.driver, descriptor, variant.settings);
+    if (const Skip* skip = std::get_if<Skip>(&made)) {
+      ++request.skipped[skip->reason];
+    } else {
+      request.problems.push_back(std::get<Problem>(std::move(made)));
+      request.problems.back().words = std::move(words);
+    }
+  }
+}
+
+// It makes no stated problem until it has counted them all, so that too many are refused at once.
 class Reader {
  public:
   Request read_all(std::span<const std::string> arguments) {
-    for (const std::string& word : arguments) read(word, "");
+    for (const std::string& word : arguments) read(word, {});
+    const Scope* scope = nullptr;
+    std::vector<Variant> variants;
+    for (const Statement& statement : statements_) {
+      blaming(statement.text, statement.place, [&] {
+        if (scope != statement.scope.get()) variants = statement.scope->variants();
+        scope = statement.scope.get();
+        add_stated_problems(statement, variants, request_);
+      });
+    }
     if (!unused_flag_.empty()) {
       throw UsageError(unused_flag_ + ": no problem follows; a flag holds for those after it");
     }
-    if (request_.options.training) std::ranges::for_each(request_.problems, use_training_conv);
+    if (request_.options.training) {
+      for (Problem& problem : request_.problems) problem.use_training_conv();
+    }
     return std::move(request_);
   }
 
  private:
-  void read(const std::string& word, const std::string& place) {
-    try {
+  void read(const std::string& word, Place place) {
+    blaming(word, place, [&] {
       if (word.size() > kMaxWordBytes) {
         throw UsageError("a word is at most " + format_bytes(kMaxWordBytes) + " long");
       }
       if (word.starts_with("--")) {
         read_flag(word);
       } else if (!word.starts_with('-')) {
-        read_descriptor(straightened(word));
+        read_descriptor(word, place);
       } else if (!word.starts_with("-v")) {
         throw UsageError("unknown flag; see tilefold --help");
       }
-    } catch (const LocatedError&) {
-      throw;
-    } catch (const UsageError& error) {
-      throw LocatedError(fmt::format("{}{}: {}", place, word.substr(0, 200), error.what()));
-    }
+    });
   }
 
   void read_flag(const std::string& word) {
@@ -155,18 +222,20 @@ class Reader {
         throw UsageError(unused_flag_ +
                          " comes before it, but a log's lines state all their flags");
       }
-      return read_calls(flag.value());
+      return add_logged_problems(find_file(flag.value()), request_);
     }
     if (const ProblemFlag* known = find_problem_flag(flag.name)) {
-      set_alternatives(*known, flag.value());
+      // Applied once here, so that a bad value is reported on its own line.
+      for (const std::string& value : split(flag.value(), ',')) scope_->choose(*known, value, {});
+      own_scope().alternatives[known] = std::make_shared<std::string>(flag.value());
     } else if (flag.name == "match") {
-      set_pattern(flag.value());
+      contains_match("", flag.value());  // Likewise.
+      own_scope().pattern = std::make_shared<std::string>(flag.value());
     } else if (flag.is_switch("reset")) {
-      alternatives_.clear();
-      pattern_.reset();
+      scope_ = std::make_shared<Scope>(Scope{scope_->driver});
     } else if (const Driver* driver = find_driver(flag.name);
                driver != nullptr && flag.is_switch(driver->name)) {
-      driver_ = driver;
+      own_scope().driver = driver;
       driver_is_given_ = true;
     } else {
       throw UsageError("unknown flag; see tilefold --help");
@@ -174,114 +243,19 @@ class Reader {
     if (open_files_.empty()) unused_flag_ = word;
   }
 
-  void set_alternatives(const ProblemFlag& flag, const std::string& values) {
-    alternatives_[&flag] = split(values, ',');
-    // Applied once here, so that a bad value is reported on its own line.
-    for (const std::string& value : alternatives_[&flag]) choose(flag, value, {});
+  // For a change that must not reach the statements so far.
+  Scope& own_scope() {
+    if (scope_.use_count() > 1) scope_ = std::make_shared<Scope>(*scope_);
+    return *scope_;
   }
 
-  void set_pattern(const std::string& pattern) {
-    if (pattern.size() > kMaxPatternBytes) {
-      throw UsageError("a pattern is at most " + format_bytes(kMaxPatternBytes) + " long");
-    }
-    try {
-      pattern_.emplace(pattern);
-    } catch (const std::regex_error& error) {
-      throw UsageError(fmt::format("not a regular expression: {}", error.what()));
-    }
-  }
-
-  bool matches(const std::vector<std::string>& words) const {
-    if (!pattern_) return true;
-    const std::string text = join(words);
-    if (text.size() > kMaxPatternBytes) {  // The matcher recurses for each character.
-      throw UsageError("--match takes problems of at most " + format_bytes(kMaxPatternBytes));
-    }
-    return std::regex_search(text, *pattern_);
-  }
-
-  Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
-    if (value.empty()) return variant;
-    variant.words.push_back(fmt::format("--{}={}", flag.name, value));
-    if (can_run(*driver_)) flag.apply(variant.settings, lower_case(value));
-    return variant;
-  }
-
-  std::vector<Variant> variants() {
-    size_t count = 1;
-    for (const auto& [flag, values] : alternatives_) {
-      count *= values.size();
-      if (count > kMaxVariants) {
-        throw UsageError(fmt::format("the flags have over {} combinations", kMaxVariants));
-      }
-    }
-    problems_made_ += count;
-    if (problems_made_ > kMaxProblems) {
+  void read_descriptor(const std::string& text, Place place) {
+    unused_flag_.clear();
+    problems_stated_ += scope_->variant_count();
+    if (problems_stated_ > kMaxProblems) {
       throw UsageError(fmt::format("there are over {} problems", kMaxProblems));
     }
-    std::vector<Variant> all(1);
-    if (driver_->name != "conv") all[0].words.push_back(fmt::format("--{}", driver_->name));
-    for (const auto& [flag, values] : alternatives_) {
-      if (can_run(*driver_) && !flag->drivers.empty() && !is_one_of(driver_->name, flag->drivers) &&
-          !join(values, "").empty()) {
-        throw UsageError(fmt::format("{} does not take --{}", driver_->name, flag->name));
-      }
-      for (const Variant& variant : std::exchange(all, {})) {
-        for (const std::string& value : values) all.push_back(choose(*flag, value, variant));
-      }
-    }
-    return all;
-  }
-
-  void read_descriptor(const std::string& text) {
-    unused_flag_.clear();
-    if (std::error_code ignored; fs::is_regular_file(text, ignored)) {
-      throw UsageError("this is a file: give it as --batch=" + text);
-    }
-    const Descriptor descriptor = parse_descriptor(*driver_, text);
-    for (auto& [words, settings] : variants()) {
-      words.push_back(text);
-      if (!matches(words)) continue;
-      auto made = make_problem(*driver_, descriptor, settings);
-      if (const Skip* skip = std::get_if<Skip>(&made)) {
-        ++request_.skipped[skip->reason];
-      } else {
-        request_.problems.push_back(std::get<Problem>(std::move(made)));
-        request_.problems.back().words = std::move(words);
-      }
-    }
-  }
-
-  void read_calls(const std::string& name) {
-    const fs::path path = find_file(name);
-    const Log log = read_log(path);
-    request_.logged_threads = std::max(request_.logged_threads, log.threads);
-    std::string first_fault;
-    for (const LoggedCalls& calls : log.calls) {
-      std::string reason = calls.obstacle;
-      const auto note_fault = [&](const std::string& cause) {
-        if (first_fault.empty()) {
-          first_fault = fmt::format("{}:{}: {}", path.string(), calls.line, cause);
-        }
-        reason = "not understood, first at " + first_fault;
-      };
-      try {
-        if (calls.is_damaged) {
-          note_fault(calls.obstacle);
-        } else if (reason.empty()) {
-          auto made = logged_problem(calls);
-          if (Problem* problem = std::get_if<Problem>(&made)) {
-            request_.problems.push_back(std::move(*problem));
-            continue;
-          }
-          reason = calls.words[0].substr(2) + " with " + std::get<Skip>(made).reason;
-        }
-      } catch (const UsageError& error) {
-        note_fault(error.what());
-      }
-      request_.skipped[reason] += calls.count;
-      request_.skipped_ms[reason] += static_cast<double>(calls.count) * calls.ms;
-    }
+    statements_.push_back({text, place, scope_});
   }
 
   // As given, else beside a batch file that was read before, the latest first.
@@ -298,7 +272,7 @@ class Reader {
   void take_driver_from(const fs::path& path) {
     const std::vector<std::string> words = split(path.filename().string(), '_');
     if (driver_is_given_ || words.size() < 2 || !is_one_of(words[0], "test harness")) return;
-    if (const Driver* driver = find_driver(words[1])) driver_ = driver;
+    if (const Driver* driver = find_driver(words[1])) own_scope().driver = driver;
   }
 
   void read_file(const std::string& name) {
@@ -311,28 +285,26 @@ class Reader {
     if (open_files_.size() == kMaxBatchDepth) {
       throw UsageError(fmt::format("batch files nest more than {} deep", kMaxBatchDepth));
     }
-    if (++files_read_ > kMaxBatchFiles) {
+    if (files_read_.size() == kMaxBatchFiles) {
       throw UsageError(fmt::format("batch files are read over {} times", kMaxBatchFiles));
     }
     std::erase(folders_, path.parent_path());
     folders_.insert(folders_.begin(), path.parent_path());
     if (open_files_.empty()) take_driver_from(path);
     open_files_.push_back(path);
-    for (const Token& token : read_batch_file(path)) {
-      read(token.text, fmt::format("{}:{}: ", path.string(), token.line));
-    }
+    const fs::path* const file = &files_read_.emplace_back(path);
+    read_batch_file(path, [&](const Token& token) { read(token.text, {file, token.line}); });
     open_files_.pop_back();
   }
 
   Request request_;
-  const Driver* driver_ = find_driver("conv");
+  std::shared_ptr<Scope> scope_ = std::make_shared<Scope>();
+  std::deque<Statement> statements_;
   bool driver_is_given_ = false;
-  std::map<const ProblemFlag*, std::vector<std::string>> alternatives_;
-  std::optional<std::regex> pattern_;
   std::vector<fs::path> folders_;
   std::vector<fs::path> open_files_;
-  size_t files_read_ = 0;
-  size_t problems_made_ = 0;
+  std::deque<fs::path> files_read_;
+  size_t problems_stated_ = 0;
   std::string unused_flag_;  // On the command line, with no descriptor or file after it so far.
 };
 

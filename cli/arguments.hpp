@@ -16,7 +16,6 @@ inline constexpr size_t kMaxBatchFiles = 10'000;  // Each time that one is read 
 inline constexpr size_t kMaxVariants = 100'000;   // Of one descriptor.
 inline constexpr size_t kMaxProblems = 2'000'000;
 inline constexpr size_t kMaxWordBytes = 16 << 10;
-inline constexpr size_t kMaxPatternBytes = 2 << 10;  // And of what it is sought in.
 
 /// What bench times beside the library: f32 is the library itself, on the same problem in f32.
 enum class Peer : uint8_t { none, onednn, f32 };

@@ -85,7 +85,7 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
                 const std::string& type) {
   const std::vector<std::string> fields = split(entry, ':');
   if (fields[0].starts_with("attr_post_op_dw")) return settings.lack("the post-op dw");
-  if (fields.size() < 2 || !is_one_of(fields[0], "src wei dst")) {
+  if (fields.size() < 2 || !is_one_of(fields[0], "src src0 wei dst")) {
     throw UsageError("'" + entry + "' is not like src:common:2, wei:per_oc or dst:per_oc");
   }
   const bool weights = fields[0] == "wei";
@@ -98,10 +98,13 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
     policy.value = parse(fields[next++]);
   }
   if (next < fields.size()) require_type(settings, fields[next]);
-  if (next < fields.size() && (fields[next] != type || next + 1 < fields.size())) {
-    settings.lack("scales or zero points in groups, or in another type than f32 and s32");
+  // One value is the same in any type that holds it.
+  if (next + 1 < fields.size() ||
+      (next < fields.size() && policy.mask != 0 && fields[next] != type)) {
+    settings.lack(
+        "scales or zero points in groups, or by channel in another type than f32 and s32");
   }
-  (weights ? policies.weights : fields[0] == "src" ? policies.input : policies.output) = policy;
+  (weights ? policies.weights : fields[0] == "dst" ? policies.output : policies.input) = policy;
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace tilefold::cli {
 namespace {
 
 template <class Source>
-std::vector<Token> tokens_of(Source& source) {
-  std::vector<Token> tokens;
+void read_tokens(Source& source, const std::function<void(const Token&)>& read) {
+  Token token;
   bool joining = false;
   read_lines(source, [&](const std::string& line, size_t number) {
     if (line.find('\0') != std::string::npos) {
@@ -22,22 +22,29 @@ std::vector<Token> tokens_of(Source& source) {
     std::istringstream words(straightened(line));
     for (std::string word; words >> word && !word.starts_with('#');) {
       // A backslash that stands alone, as in "a, \", continues the word before it.
-      if (tokens.empty() || (!joining && word != "\\")) tokens.push_back({"", number});
+      if (token.line == 0 || (!joining && word != "\\")) {
+        if (!token.text.empty()) read(token);
+        token = {"", number};
+      }
       joining = word.ends_with('\\');
-      tokens.back().text += joining ? word.substr(0, word.size() - 1) : word;
+      token.text += joining ? word.substr(0, word.size() - 1) : word;
     }
   });
-  std::erase_if(tokens, [](const Token& token) { return token.text.empty(); });
-  return tokens;
+  if (!token.text.empty()) read(token);
 }
 
 }  // namespace
 
 std::vector<Token> tokenize(std::string_view text) {
   std::istringstream stream{std::string(text)};
-  return tokens_of(stream);
+  std::vector<Token> tokens;
+  read_tokens(stream, [&](const Token& token) { tokens.push_back(token); });
+  return tokens;
 }
 
-std::vector<Token> read_batch_file(const std::filesystem::path& path) { return tokens_of(path); }
+void read_batch_file(const std::filesystem::path& path,
+                     const std::function<void(const Token&)>& read) {
+  read_tokens(path, read);
+}
 
 }  // namespace tilefold::cli

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,8 @@ struct Token {
 /// Splits at white space, drops # comments, and joins a word that ends in \ to the next.
 std::vector<Token> tokenize(std::string_view text);
 
-/// Likewise. Both throw UsageError.
-std::vector<Token> read_batch_file(const std::filesystem::path& path);
+/// Likewise, but hands each word over as it is read. Both throw UsageError.
+void read_batch_file(const std::filesystem::path& path,
+                     const std::function<void(const Token&)>& read);
 
 }  // namespace tilefold::cli

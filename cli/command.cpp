@@ -26,6 +26,7 @@ int run_on_problems(const std::string& command, const Request& request, Console&
     console.note("tilefold: every problem was skipped\n" + request.skipped_lines());
     return 1;
   }
+  if (command == "list") return list(request, console);
   return command == "bench" ? bench(request, console) : explain(request, console);
 }
 
@@ -49,8 +50,8 @@ int dispatch(std::span<const std::string> arguments, Console& console) {
     throw UsageError("'" + command + "' is a driver, which follows a command: tilefold check --" +
                      command + " PROBLEM");
   }
-  if (!is_one_of(command, "check bench explain info")) {
-    throw UsageError("'" + command + "' is not a command: check, bench, explain or info");
+  if (!is_one_of(command, "check bench explain list info")) {
+    throw UsageError("'" + command + "' is not a command: check, bench, explain, list or info");
   }
 
   isa();  // A bad TILEFOLD_ISA is reported once, not for each problem.

@@ -62,6 +62,20 @@ std::string explanation_of(const Problem& problem) {
 
 }  // namespace
 
+int list(const Request& request, Console& console) {
+  for (const Problem& problem : request.problems) {
+    const size_t bytes = problem.input.bytes() + problem.output.bytes() +
+                         (problem.operation == Operation::conv ? problem.weights.bytes() : 0);
+    // A problem's words name any driver but the default.
+    const char* const driver =
+        problem.operation == Operation::conv && !problem.shape.transposed ? " --conv" : "";
+    console.print(fmt::format("--reset{} {} # {:.0f} operations, {} bytes\n", driver,
+                              problem.text(), problem.operations(), bytes));
+  }
+  console.note(request.skipped_lines());
+  return 0;
+}
+
 int explain(const Request& request, Console& console) {
   set_num_threads(std::max(request.options.threads, 1));
   for (const Problem& problem : request.problems) {

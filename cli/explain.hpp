@@ -1,4 +1,4 @@
-// tilefold explain and tilefold info: what the library decides, and what it decides it from.
+// tilefold list, explain and info: the commands that run nothing.
 #pragma once
 
 #include "cli/arguments.hpp"
@@ -6,7 +6,8 @@
 
 namespace tilefold::cli {
 
-/// Both return the exit status.
+/// All return the exit status.
+int list(const Request& request, Console& console);
 int explain(const Request& request, Console& console);
 int info(Console& console);
 

@@ -10,6 +10,7 @@ Usage:
   tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference
   tilefold bench   [FLAGS] PROBLEM... | --batch=FILE   time, alone or beside oneDNN
   tilefold explain [FLAGS] PROBLEM... | --batch=FILE   show the plan and why it won
+  tilefold list    [FLAGS] PROBLEM... | --batch=FILE   show each problem that they stand for
   tilefold info                                        show the CPU as the library sees it
   tilefold COMMAND --help
   tilefold --version
@@ -74,6 +75,15 @@ Examples:
   TILEFOLD_ISA=avx2 tilefold explain --stag=abx --dtag=abx mb1ic3oc64ih224kh7sh2ph3
 )";
 
+constexpr const char* kList = R"(Usage: tilefold list [FLAGS] PROBLEM... | --batch=FILE
+
+Prints a batch file with a line for each problem, and in a comment its size. Runs nothing.
+
+Examples:
+  tilefold list --dir=FWD_B,BWD_D --match=kh3 --batch=bench/suites/resnet50
+  tilefold list --from-log=run.log >suite
+)";
+
 constexpr const char* kInfo = R"(Usage: tilefold info
 
 Prints the CPU, the instruction set in use, the cache sizes and the default thread count.
@@ -123,6 +133,7 @@ std::string help(std::string_view command) {
   if (command == "check") return std::string(kCheck) + kProblems;
   if (command == "bench") return std::string(kBench) + kProblems;
   if (command == "explain") return std::string(kExplain) + kProblems;
+  if (command == "list") return std::string(kList) + kProblems;
   return std::string(kOverview) + kProblems;
 }
 

@@ -331,6 +331,15 @@ Problem Problem::in_f32() const {
   return twin;
 }
 
+void Problem::use_training_conv() {
+  if (operation != Operation::conv || training || !post_ops.empty() || is_int8() ||
+      !is_float(bias)) {
+    return;
+  }
+  training = true;
+  words.insert(words.begin(), "--training");
+}
+
 bool can_run(const Driver& driver) { return driver.name != "ip"; }
 
 std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor& descriptor,

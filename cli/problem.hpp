@@ -67,6 +67,9 @@ struct Problem {
 
   /// The same with every tensor in f32, and without scales and zero points.
   Problem in_f32() const;
+
+  /// Makes a forward convolution take its weights with each call, if TrainingConv can run it.
+  void use_training_conv();
 };
 
 struct Skip {

@@ -178,6 +178,12 @@ TEST(Flags, ScalesOfAFusedDepthwiseLayerAreSkipped) {
   EXPECT_EQ(read("--attr-scales=attr_post_op_dw_wei:per_oc ic1oc1iw1kw1").skipped_count(), 1);
 }
 
+TEST(Flags, TakeBenchdnnsOtherSpellingsOfAZeroPoint) {
+  for (const std::string entry : {"src0:common:3", "src:common:3:s8"}) {
+    EXPECT_EQ(first("--dt=u8:s8:u8 --attr-zero-points=" + entry).zero_points.input, (Policy{0, 3}));
+  }
+}
+
 TEST(Tokens, CommentsContinuationsAndLineEnds) {
   EXPECT_THAT(tokenize("\xEF\xBB\xBF--a=1, \\\r\n  2,\\\r\n3 # note\r\n\n\tb#c"),
               ElementsAre(Token{"--a=1,2,3", 1}, Token{"b#c", 5}));
@@ -261,9 +267,23 @@ TEST_F(BatchFiles, ThatWouldNeverEndAreRefused) {
   EXPECT_THAT(error_of("--mb=" + many + " --dt=" + many + " --dir=" + many + " ic1oc1iw1kw1"),
               HasSubstr("combinations"));
   EXPECT_THAT(error_of(std::string(kMaxWordBytes + 1, '1')), HasSubstr("a word is at most"));
-  EXPECT_THAT(error_of("--match=" + std::string(kMaxPatternBytes + 1, '(')), HasSubstr("at most"));
-  EXPECT_THAT(error_of("--match=.*x ic1oc1iw1kw1n" + std::string(10'000, '1')),
-              HasSubstr("at most"));
+}
+
+TEST_F(BatchFiles, TooManyProblemsAreRefusedBeforeAnyIsMade) {
+  // Making the first would be an error of its own.
+  std::string text = "--mb=" + std::string(999, ',') + " --dt=" + std::string(99, ',') + " ic1";
+  for (size_t i = 1; i < kMaxProblems / kMaxVariants; ++i) text += " ic1oc1iw1kw1";
+  EXPECT_THAT(error_of(write("most", text)), HasSubstr("most:1: ic1: "));
+  EXPECT_THAT(error_of(write("more", text + "\n--reset ic2oc2iw1kw1")),
+              testing::EndsWith("more:2: ic2oc2iw1kw1: there are over 2000000 problems"));
+}
+
+TEST_F(BatchFiles, AListStatesTheSameProblems) {
+  const std::string line =
+      "--pool --dt=u8 ic1iw3kw2n\"a*2\" --reset --conv --mb=1,3 ic1oc2iw3kw1 --deconv ic1oc1iw1kw1";
+  const std::string listed = run("list " + line).results;
+  EXPECT_THAT(listed, HasSubstr("--reset --conv --mb=3 ic1oc2iw3kw1 # 36 operations, 116 bytes\n"));
+  EXPECT_EQ(texts(write("list", listed)), texts(line));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace {
 
 TEST(Command, HelpHasExamples) {
   EXPECT_THAT(run("--help").results, HasSubstr("Examples:"));
-  for (const std::string command : {"check", "bench", "explain", "info"}) {
+  for (const std::string command : {"check", "bench", "explain", "list", "info"}) {
     const Outcome outcome = run(command + " --help");
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(outcome.results, HasSubstr("Examples:\n  tilefold " + command));
