@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "cli/guarded_buffer.hpp"
 #include "cli/layout.hpp"
@@ -17,6 +18,13 @@ namespace tilefold::cli {
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
+
+  /// One of many unrelated sequences for each seed.
+  static Random stream(uint64_t seed, uint64_t number) {
+    uint64_t state = (number + (seed << 48)) * 0x9E3779B97F4A7C15U;
+    state = (state ^ state >> 32) * 0xBF58476D1CE4E5B9U;
+    return Random(state ^ state >> 32);
+  }
 
   /// The top bits of a linear congruential generator; its low bits have short periods.
   uint32_t next() {
@@ -30,7 +38,7 @@ class Random {
   /// From -4 to 4, but never 0, which would hide the other factor of a product.
   float small_integer() {
     const int64_t value = below(8) - 4;
-    return static_cast<float>(value < 0 ? value : value + 1);
+    return static_cast<float>(value + static_cast<int64_t>(value >= 0));
   }
   /// From -1 to 1.
   float real() { return static_cast<float>(next() * 0x1p-31 - 1); }
@@ -47,13 +55,13 @@ enum class Memory : uint8_t {
 /// Copies share the memory.
 class Array {
  public:
-  using Draw = std::function<double(const Index&)>;
+  using Draw = std::function<double(const Index&, Random&)>;
 
   Array() = default;
   /// Throws std::bad_alloc.
   Array(const Format& format, Memory memory);
-  /// Filled with draws, each rounded to the type, in an order that does not depend on the layout.
-  Array(const Format& format, Memory memory, const Draw& draw);
+  /// Filled with draws, each rounded to the type. They do not depend on the layout.
+  Array(const Format& format, Memory memory, uint64_t seed, const Draw& draw);
 
   const Format& format() const { return format_; }
   std::byte* data() const { return bytes_.data(); }
@@ -66,6 +74,9 @@ class Array {
 
   /// For the reference: the memory itself if it is f32 without blocks, else the draws in f32.
   const View& view() const { return view_; }
+
+  /// That view's values in f32 and in an order such as "axb": a copy, unless they are so already.
+  Array in_order(const std::string& order) const;
 
  private:
   Format format_;

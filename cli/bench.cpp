@@ -32,7 +32,7 @@ void require_agreement(const Problem& problem, const Result& result, const Array
   const int64_t rows_apart =
       1 + element_count(shape) / std::max(kSampledElements, 16 * shape.back());
   Random random(1);
-  for_each_row(shape, [&](Index index) {
+  for_each_row(shape, shape.size() - 1, [&](Index index) {
     if (random.below(rows_apart) != 0) return;
     for (int64_t& column = index[shape.size() - 1]; column < shape.back(); ++column) {
       const double theirs_value = theirs.at(index);

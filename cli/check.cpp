@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <map>
 #include <string_view>
 #include <tuple>
@@ -64,7 +65,8 @@ bool every_byte_written(const Layer& layer, const Data& data) {
   if (number_type(format.type).bytes > 1 || data.old_output.data() != nullptr) return true;
   const Array again(format, Memory::aligned);
   layer.run({data.input.data(), again.data()}, {});
-  bool same = true;
+  if (std::memcmp(again.data(), data.output.data(), again.bytes().size()) == 0) return true;
+  bool same = true;  // They may differ only in the gaps.
   for_each_index(format.shape, [&](const Index& index) {
     same = same && again.element(index)[0] == data.output.element(index)[0];
   });
@@ -103,13 +105,21 @@ class SampledSums {
 
 Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
   // The data must suit the algorithm, which only a layer can tell.
-  const inspect::Explanation chosen = explain_problem(problem);
-  const bool exact = problem.operation != Operation::lrn && (problem.is_int8() || !chosen.winograd);
-  const Values values = exact ? Values::integers : Values::reals;
-  const Data data(problem, values, Memory::guarded);
+  Values values = problem.operation == Operation::lrn ? Values::reals : Values::integers;
+  Parameters parameters(problem, values, Memory::guarded);
+  std::unique_ptr<Layer> layer = make_layer(problem, parameters);
+  const inspect::Explanation chosen = layer->explain();
+  if (chosen.winograd && !problem.is_int8()) {
+    values = Values::reals;
+    parameters = Parameters(problem, values, Memory::guarded);
+  }
+  const Data data(problem, values, Memory::guarded, parameters);
+  // Else it has its weights and operands already, and need not pack them again.
+  if (values == Values::reals || !problem.post_ops.empty()) {
+    layer = make_layer(problem, data.parameters);
+  }
   const std::vector<size_t> inputs = fingerprint(data);
 
-  const std::unique_ptr<Layer> layer = make_layer(problem, data.parameters);
   const GuardedBuffer scratch(layer->scratch_bytes());
   layer->run(data.activations(), scratch.bytes());
   if (tamper) tamper(data, scratch.bytes());

@@ -28,10 +28,8 @@ struct Truth {
   std::function<double(const Index&)> sum;
   int64_t cost = 1;  // Of one sum, in products.
   Tolerance tolerance{};
-  /// Takes a sum through the scales and the post-ops.
-  std::function<Expected(const Index&, Expected)> finish = [](const Index&, Expected x) {
-    return x;
-  };
+  /// Takes a sum through the scales and the post-ops, if there are any.
+  std::function<Expected(const Index&, Expected)> finish{};
   bool verbatim = false;  // The result is the sum itself, which never passes through f32.
 };
 
@@ -43,6 +41,6 @@ struct Point {
 /// All the sums of a small result. Of a large one, a sample that takes a fraction of a second.
 std::vector<Point> sample_sums(const Truth& truth, const Shape& shape);
 
-Fault compare(const Result& result, const Truth& truth, std::vector<Point> points);
+Fault compare(const Result& result, const Truth& truth, const std::vector<Point>& sample);
 
 }  // namespace tilefold::cli

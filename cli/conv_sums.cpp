@@ -13,10 +13,37 @@ struct Line {
   int64_t step;
 };
 
-double dot(Line x, Line y, int64_t count) {
-  const auto product = [&](int64_t i) { return double{x.first[i * x.step]} * y.first[i * y.step]; };
-  double total = 0;
-  int64_t i = 0;
+// With so many separate totals that the compiler makes vectors of them.
+[[gnu::always_inline]] inline double adjacent_dot(const float* x, const float* y, int64_t count) {
+  constexpr size_t kLanes = 16;
+  std::array<double, kLanes> totals{};
+  for (const float* const end = x + count; x < end; x += kLanes, y += kLanes) {
+#pragma GCC unroll 16
+    for (size_t lane = 0; lane < kLanes; ++lane) totals[lane] += double{x[lane]} * y[lane];
+  }
+  for (size_t lane = 0; lane < 8; ++lane) totals[lane] += totals[lane + 8];
+  for (size_t lane = 0; lane < 4; ++lane) totals[lane] += totals[lane + 4];
+  return (totals[0] + totals[2]) + (totals[1] + totals[3]);
+}
+
+#ifdef __x86_64__
+[[gnu::target("avx2")]] double avx2_dot(const float* x, const float* y, int64_t count) {
+  return adjacent_dot(x, y, count);
+}
+#endif
+
+// The count is a multiple of 16.
+double vector_dot(const float* x, const float* y, int64_t count) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return avx2_dot(x, y, count);
+#endif
+  return adjacent_dot(x, y, count);
+}
+
+[[gnu::always_inline]] inline double dot(Line x, Line y, int64_t count) {
+  int64_t i = x.step == 1 && y.step == 1 ? count / 16 * 16 : 0;
+  double total = i > 0 ? vector_dot(x.first, y.first, i) : 0;
+  const auto product = [&](int64_t j) { return double{x.first[j * x.step]} * y.first[j * y.step]; };
   // Four at a time, so that few additions wait for the one before.
   for (; i + 4 <= count; i += 4) {
     total += (product(i) + product(i + 1)) + (product(i + 2) + product(i + 3));
@@ -44,44 +71,61 @@ struct Sliding {
   std::array<ConvAxis, TILEFOLD_MAX_SPATIAL_RANK> axes{};  // `input` is wide, `output` narrow.
 };
 
-Shape taps_of(const View& weights) { return {weights.shape.begin() + 2, weights.shape.end()}; }
+// Of a tap, along the spatial axes.
+struct Offsets {
+  int64_t source = 0;
+  int64_t weight = 0;
+  bool inside = true;  // The source.
+};
+
+// Adds up term(offsets). lead(axis, position, tap) is where a tap leads, or negative for outside.
+template <size_t kAxis = 0, class Lead, class Term>
+double sum_over_taps(const Sliding& conv, const View& source, const View& weights, const Index& at,
+                     const Lead& lead, const Term& term, Offsets offsets = {}) {
+  if constexpr (kAxis < TILEFOLD_MAX_SPATIAL_RANK) {
+    if (kAxis < conv.rank) {
+      const ConvAxis& axis = conv.axes[kAxis];
+      double total = 0;
+      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+        const int64_t position = lead(axis, at[kAxis + 2], tap);
+        total += sum_over_taps<kAxis + 1>(
+            conv, source, weights, at, lead, term,
+            {offsets.source + position * source.strides[kAxis + 2],
+             offsets.weight + tap * weights.strides[kAxis + 2], offsets.inside && position >= 0});
+      }
+      return total;
+    }
+  }
+  return term(offsets);
+}
 
 double narrow_element(const Sliding& conv, const View& wide, const View& weights, const Index& at) {
   static constexpr float kPadding = 0;
-  double total = 0;
-  for_each_index(taps_of(weights), [&](const Index& tap) {
-    Index from{at[0], at[1] / conv.narrow_channels * conv.wide_channels};
-    Index weight{at[1], 0};
-    bool inside = true;
-    for (size_t i = 0; i < conv.rank; ++i) {
-      const ConvAxis& axis = conv.axes[i];
-      from[i + 2] = at[i + 2] * axis.stride - axis.padding + tap[i] * axis.dilation;
-      weight[i + 2] = tap[i];
-      inside = inside && from[i + 2] >= 0 && from[i + 2] < axis.input;
-    }
-    total += dot(inside ? Line{&wide[from], wide.strides[1]} : Line{&kPadding, 0},
-                 {&weights[weight], weights.strides[1]}, conv.wide_channels);
+  const float* const source = &wide[{at[0], at[1] / conv.narrow_channels * conv.wide_channels}];
+  const float* const kernel = &weights[{at[1]}];
+  const auto lead = [](const ConvAxis& axis, int64_t narrow, int64_t tap) {
+    const int64_t position = narrow * axis.stride - axis.padding + tap * axis.dilation;
+    return position < axis.input ? position : -1;
+  };
+  return sum_over_taps(conv, wide, weights, at, lead, [&](const Offsets& tap) {
+    return dot(tap.inside ? Line{source + tap.source, wide.strides[1]} : Line{&kPadding, 0},
+               {kernel + tap.weight, weights.strides[1]}, conv.wide_channels);
   });
-  return total;
 }
 
 double wide_element(const Sliding& conv, const View& narrow, const View& weights, const Index& at) {
   const int64_t first_channel = at[1] / conv.wide_channels * conv.narrow_channels;
-  double total = 0;
-  for_each_index(taps_of(weights), [&](const Index& tap) {
-    Index from{at[0], first_channel};
-    Index weight{first_channel, at[1] % conv.wide_channels};
-    for (size_t i = 0; i < conv.rank; ++i) {
-      const ConvAxis& axis = conv.axes[i];
-      const int64_t start = at[i + 2] + axis.padding - tap[i] * axis.dilation;
-      if (start < 0 || start % axis.stride != 0 || start / axis.stride >= axis.output) return;
-      from[i + 2] = start / axis.stride;
-      weight[i + 2] = tap[i];
-    }
-    total += dot({&narrow[from], narrow.strides[1]}, {&weights[weight], weights.strides[0]},
-                 conv.narrow_channels);
+  const float* const source = &narrow[{at[0], first_channel}];
+  const float* const kernel = &weights[{first_channel, at[1] % conv.wide_channels}];
+  const auto lead = [](const ConvAxis& axis, int64_t wide, int64_t tap) {
+    const int64_t start = wide + axis.padding - tap * axis.dilation;
+    return start % axis.stride == 0 && start / axis.stride < axis.output ? start / axis.stride : -1;
+  };
+  return sum_over_taps(conv, narrow, weights, at, lead, [&](const Offsets& tap) {
+    return tap.inside ? dot({source + tap.source, narrow.strides[1]},
+                            {kernel + tap.weight, weights.strides[0]}, conv.narrow_channels)
+                      : 0;
   });
-  return total;
 }
 
 // The first narrow position whose window, moved by `shift`, starts at or past 0.
@@ -90,29 +134,43 @@ int64_t first_reaching(const ConvAxis& axis, int64_t shift) {
 }
 
 double weight_element(const Sliding& conv, const View& wide, const View& narrow, const Index& at) {
-  // The box of narrow positions at which this tap falls inside the wide tensor.
-  Shape box = {narrow.shape[0], 1};
+  struct Loop {
+    int64_t count = 1;
+    int64_t wide_step = 0;
+    int64_t narrow_step = 0;
+  };
+  // Over the batch, and the narrow positions at which this tap falls inside the wide tensor.
+  std::array<Loop, 1 + TILEFOLD_MAX_SPATIAL_RANK> loops{};
+  loops[0] = {narrow.shape[0], wide.strides[0], narrow.strides[0]};
   Index narrow_corner{0, at[0]};
   Index wide_corner{0, at[0] / conv.narrow_channels * conv.wide_channels + at[1]};
-  View strided = wide;
   for (size_t i = 0; i < conv.rank; ++i) {
     const ConvAxis& axis = conv.axes[i];
     const int64_t shift = at[i + 2] * axis.dilation - axis.padding;
     const int64_t first = first_reaching(axis, shift);
-    box.push_back(first_reaching(axis, shift - axis.input) - first);
+    loops[loops.size() - conv.rank + i] = {first_reaching(axis, shift - axis.input) - first,
+                                           wide.strides[i + 2] * axis.stride,
+                                           narrow.strides[i + 2]};
     narrow_corner[i + 2] = first;
     wide_corner[i + 2] = first * axis.stride + shift;
-    strided.strides[i + 2] *= axis.stride;
   }
-  if (element_count(box) == 0) return 0;
-  const View x{&wide[wide_corner], box, strided.strides};
-  const View y{&narrow[narrow_corner], box, narrow.strides};
+  if (std::ranges::any_of(loops, [](const Loop& loop) { return loop.count == 0; })) return 0;
+  const float* const x = &wide[wide_corner];
+  const float* const y = &narrow[narrow_corner];
 
-  const int64_t row_length = std::exchange(box.back(), 1);
+  const auto& [images, planes, rows, row] = loops;
   double total = 0;
-  for_each_index(box, [&](const Index& row) {
-    total += dot({&x[row], x.strides.back()}, {&y[row], y.strides.back()}, row_length);
-  });
+  for (int64_t n = 0; n < images.count; ++n) {
+    for (int64_t d = 0; d < planes.count; ++d) {
+      for (int64_t h = 0; h < rows.count; ++h) {
+        const auto offset = [&](int64_t Loop::*step) {
+          return n * (loops[0].*step) + d * (loops[1].*step) + h * (loops[2].*step);
+        };
+        total += dot({x + offset(&Loop::wide_step), row.wide_step},
+                     {y + offset(&Loop::narrow_step), row.narrow_step}, row.count);
+      }
+    }
+  }
   return total;
 }
 
@@ -136,12 +194,14 @@ double weight_gradient(const ConvShape& shape, const View& grad_output, const Vi
 }
 
 double bias_gradient(const View& grad_output, int64_t channel) {
-  Shape one_channel = grad_output.shape;
-  one_channel[1] = 1;
+  static constexpr float kOne = 1;
+  Shape rows = grad_output.shape;
+  rows[1] = 1;
+  const int64_t row_length = std::exchange(rows.back(), 1);
   double total = 0;
-  for_each_index(one_channel, [&](Index index) {
-    index[1] = channel;
-    total += grad_output[index];
+  for_each_index(rows, [&](Index row) {
+    row[1] = channel;
+    total += dot({&grad_output[row], grad_output.strides.back()}, {&kOne, 0}, row_length);
   });
   return total;
 }

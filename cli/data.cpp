@@ -10,16 +10,11 @@
 namespace tilefold::cli {
 namespace {
 
-using Distribution = std::function<double(Random&)>;
-
-Array random_array(const Format& format, Memory memory, uint64_t seed, const Distribution& draw) {
-  Random random(seed * 0x9E3779B97F4A7C15U);
-  return {format, memory, [&](const Index& /*index*/) { return draw(random); }};
-}
+using Distribution = Array::Draw;
 
 // Never zero, so that any operand may divide.
 Distribution scaled(Values values, float scale = 1) {
-  return [=](Random& random) {
+  return [=](const Index& /*index*/, Random& random) {
     const float value = values == Values::integers ? random.small_integer() : random.real();
     return scale * (value != 0 ? value : 1);
   };
@@ -31,14 +26,16 @@ Distribution uniform(int32_t type, double limit, double unit = 1) {
   if (number.is_integer()) unit = 1;
   const double low = std::max(-limit, number.lowest);
   const auto steps = static_cast<int64_t>((std::min(limit, number.highest) - low) / unit);
-  return [=](Random& random) { return low + unit * static_cast<double>(random.below(steps + 1)); };
+  return [=](const Index& /*index*/, Random& random) {
+    return low + unit * static_cast<double>(random.below(steps + 1));
+  };
 }
 
 // Of a bias or a post-op. Some integers are large, which tells signed from unsigned.
 Distribution operand_values(int32_t type, Values values, float scale = 1) {
   if (!number_type(type).is_integer()) return scaled(values, scale);
-  return [type, wide = uniform(type, 1000)](Random& random) {
-    const double value = random.below(4) == 0 ? wide(random) : random.small_integer();
+  return [type, wide = uniform(type, 1000)](const Index& index, Random& random) {
+    const double value = random.below(4) == 0 ? wide(index, random) : random.small_integer();
     return round_to(type, value) != 0 ? value : 1 - value;
   };
 }
@@ -73,11 +70,11 @@ Distribution pool_input(const Problem& problem) {
 Distribution reorder_input(int32_t type, Values values) {
   Distribution near = uniform(type, 300, 0.25);
   if (values == Values::reals) return near;
-  return [=](Random& random) -> double {
+  return [=](const Index& index, Random& random) -> double {
     constexpr std::array<double, 4> kSpecial = {NAN, INFINITY, -INFINITY, 0x1p31};
     const int64_t kind = random.below(32);
     if (kind == 0) return kSpecial[random.next() % kSpecial.size()];
-    if (kind > 12) return near(random);
+    if (kind > 12) return near(index, random);
     const double fraction = random.next() * 0x1p-31 - 1;
     const int exponent = static_cast<int>(random.below(number_type(type).is_integer() ? 32 : 58));
     return std::ldexp(fraction, 32 - exponent);
@@ -94,7 +91,7 @@ Array input_of(const Problem& problem, Values values, Memory memory) {
       default: return conv_activations(problem, values);
     }
   };
-  return random_array(problem.input, memory, 3, distribution());
+  return {problem.input, memory, 3, distribution()};
 }
 
 Distribution output_gradient(const Problem& problem, Values values) {
@@ -110,7 +107,7 @@ Distribution output_gradient(const Problem& problem, Values values) {
 
 Array operand(const Problem& problem, size_t index, Values values, Memory memory) {
   const Format& format = problem.operands[index];
-  return random_array(format, memory, 5 + index, operand_values(format.type, values));
+  return {format, memory, 5 + index, operand_values(format.type, values)};
 }
 
 }  // namespace
@@ -125,13 +122,12 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
   if (problem.is_int8()) {
     weights = int8_weights(problem, values, memory);
   } else if (problem.operation == Operation::conv) {
-    weights =
-        random_array(problem.weights, memory, 1, scaled(values, factor_scale(problem, values)));
+    weights = Array(problem.weights, memory, 1, scaled(values, factor_scale(problem, values)));
   }
   if (problem.has_bias) {
     // A real bias is small, lest it make an error look smaller beside the result.
     const float scale = values == Values::reals ? 0.25F : 1;
-    bias = random_array(problem.bias, memory, 2, operand_values(problem.bias.type, values, scale));
+    bias = Array(problem.bias, memory, 2, operand_values(problem.bias.type, values, scale));
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     if (problem.post_ops[i].is_held()) operands[i] = operand(problem, i, values, memory);
@@ -139,8 +135,8 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
   if (problem.is_quantized()) quantizers = draw_quantizers(problem, weights);
 }
 
-Data::Data(const Problem& problem, Values values, Memory memory)
-    : parameters(problem, values, memory) {
+Data::Data(const Problem& problem, Values values, Memory memory, Parameters drawn)
+    : parameters(std::move(drawn)) {
   const auto source = [&](const Array& array) { return sources.emplace_back(array); };
   const auto result = [&](std::string_view name, const Array& array) {
     results.push_back({name, array});
@@ -149,7 +145,7 @@ Data::Data(const Problem& problem, Values values, Memory memory)
   if (problem.direction.pass == TILEFOLD_FORWARD) {
     output = result("output", {problem.output, memory});
   } else {
-    output = source(random_array(problem.output, memory, 4, output_gradient(problem, values)));
+    output = source(Array(problem.output, memory, 4, output_gradient(problem, values)));
   }
   if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
     input = result("grad_input", {problem.input, memory});

@@ -33,7 +33,9 @@ struct Result {
 
 /// All that a call reads and writes. A gradient takes the place of its tensor.
 struct Data {
-  Data(const Problem& problem, Values values, Memory memory);
+  Data(const Problem& problem, Values values, Memory memory)
+      : Data(problem, values, memory, Parameters(problem, values, memory)) {}
+  Data(const Problem& problem, Values values, Memory memory, Parameters drawn);
 
   Activations activations() const { return {input.data(), output.data(), saved_input.data()}; }
 

@@ -1,6 +1,8 @@
 #include "cli/expected.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <limits>
 
 namespace tilefold::cli {
@@ -10,18 +12,28 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kLargest = std::numeric_limits<float>::max();
 constexpr double kSmallestNormal = std::numeric_limits<float>::min();
 
+bool is_normal(double x) { return kSmallestNormal <= std::abs(x) && std::abs(x) <= kLargest; }
+
 // The largest f32 that is at most x. A denormal may be flushed, so it is not counted on.
-double round_down(double x) {
+inline double round_down(double x) {
+  if (is_normal(x)) {
+    constexpr uint64_t kBitsThatF32Lacks = (1 << 29) - 1;
+    const auto bits = std::bit_cast<uint64_t>(x);
+    return std::bit_cast<double>((bits + (bits >> 63) * kBitsThatF32Lacks) & ~kBitsThatF32Lacks);
+  }
   if (x < -kLargest) return -kInfinity;
   if (x > kLargest) return std::isinf(x) ? x : kLargest;
-  if (std::abs(x) < kSmallestNormal) return x < 0 ? -kSmallestNormal : 0;
-  const auto nearest = static_cast<float>(x);
-  return nearest <= x ? nearest : std::nextafter(nearest, -std::numeric_limits<float>::infinity());
+  return x < 0 ? -kSmallestNormal : 0;
 }
 
 double round_up(double x) { return -round_down(-x); }
 
-void admit(Expected& expected, double result, Accuracy accuracy = {}) {
+inline void admit(Expected& expected, double result, Accuracy accuracy = {}) {
+  if (accuracy.relative == 0 && accuracy.absolute == 0 && is_normal(result)) {  // The usual case.
+    expected.low = std::min(expected.low, round_down(result));
+    expected.high = std::max(expected.high, round_up(result));
+    return;
+  }
   if (std::isnan(result)) {
     expected.may_be_nan = true;
     return;
@@ -55,6 +67,10 @@ Expected Expected::around(double value, double slack) {
 
 Expected evaluate(const std::function<double(double)>& f, const Expected& x, Accuracy accuracy) {
   Expected result{f(x.value), kInfinity, -kInfinity, x.may_be_nan};
+  if (x.is_point()) {
+    admit(result, result.value, accuracy);
+    return result;
+  }
   for_each_extreme(x, [&](double point) { admit(result, f(point), accuracy); });
   return result;
 }
@@ -62,6 +78,10 @@ Expected evaluate(const std::function<double(double)>& f, const Expected& x, Acc
 Expected evaluate(const std::function<double(double, double)>& f, const Expected& x,
                   const Expected& y) {
   Expected result{f(x.value, y.value), kInfinity, -kInfinity, x.may_be_nan || y.may_be_nan};
+  if (x.is_point() && y.is_point()) {
+    admit(result, result.value);
+    return result;
+  }
   for_each_extreme(
       x, [&](double a) { for_each_extreme(y, [&](double b) { admit(result, f(a, b)); }); });
   return result;

@@ -17,6 +17,9 @@ struct Expected {
   /// Anything within `slack` of the value.
   static Expected around(double value, double slack = 0);
 
+  /// Never 0, which has two signs.
+  bool is_point() const { return low == value && high == value && value != 0; }
+
   bool admits(double result) const {
     return std::isnan(result) ? may_be_nan : low <= result && result <= high;
   }

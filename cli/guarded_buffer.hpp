@@ -1,9 +1,9 @@
 // Memory in which a stray access faults or shows.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 namespace tilefold::cli {
@@ -13,8 +13,8 @@ inline constexpr uint32_t kPoison = 0xFFFFFFFF;
 inline constexpr std::byte kPoisonByte{0xFF};
 
 inline bool is_poison(std::span<const std::byte> bytes) {
-  return std::all_of(bytes.begin(), bytes.end(),
-                     [](std::byte byte) { return byte == kPoisonByte; });
+  return bytes.empty() || (bytes[0] == kPoisonByte &&
+                           std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
 }
 
 /// Poisoned bytes between two inaccessible pages. One edge touches its page; the margin that is

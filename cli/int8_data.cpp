@@ -71,12 +71,12 @@ std::vector<double> sum_sizes(const Problem& problem, const Array& weights) {
 Array int8_input(const Problem& problem, Memory memory) {
   const Format& format = problem.input;
   const int64_t pixels = element_count(format.shape) / format.shape[1];
-  Random random(3);
-  return {format, memory, [&](const Index& index) {
+  const double lowest = number_type(format.type).lowest;
+  return {format, memory, 3, [&](const Index& index, Random& random) {
             const bool extreme =
                 pixels > 1 ? 4 * flattened(index[0], index, format.shape) < pixels : index[1] < 4;
             if (extreme) return format.type == TILEFOLD_U8 ? 255.0 : -128.0;
-            return number_type(format.type).lowest + static_cast<double>(random.below(256));
+            return lowest + static_cast<double>(random.below(256));
           }};
 }
 
@@ -84,8 +84,7 @@ Array int8_weights(const Problem& problem, Values values, Memory memory) {
   const int64_t terms = problem.shape.terms();
   const int64_t lowest = -std::min<int64_t>(kMaxWeightSum / terms, 128);
   const int64_t highest = std::min<int64_t>(-lowest, 127);
-  Random random(1);
-  const auto draw = [&](const Index& index) -> int64_t {
+  const auto draw = [&](const Index& index, Random& random) -> int64_t {
     const int64_t any = lowest + random.below(highest - lowest + 1);
     // Without VNNI, oneDNN adds pairs of products in 16 bits, and may drop a weight's last bit.
     if (values == Values::reals) return any / 4 * 2;
@@ -98,8 +97,7 @@ Array int8_weights(const Problem& problem, Values values, Memory memory) {
       default: return any;
     }
   };
-  return {problem.weights, memory,
-          [&](const Index& index) { return static_cast<double>(draw(index)); }};
+  return {problem.weights, memory, 1, draw};
 }
 
 PerTensor<Quantizer> draw_quantizers(const Problem& problem, const Array& weights) {

@@ -77,6 +77,18 @@ size_t Format::bytes() const {
   return static_cast<size_t>(offset(last) + 1) * number_type(type).bytes;
 }
 
+size_t Format::row_axis() const {
+  const auto merit = [&](size_t axis) {
+    return std::pair(block > 1 && axis == 1 ? -1 : std::min<int64_t>(shape[axis], 8),
+                     -strides[axis]);
+  };
+  size_t best = 0;
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    if (merit(axis) > merit(best)) best = axis;
+  }
+  return best;
+}
+
 bool Format::is_nested() const {
   const Shape extents = in_blocks(shape, block);
   std::vector<std::pair<int64_t, int64_t>> axes;

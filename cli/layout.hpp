@@ -35,6 +35,8 @@ struct Format {
   Shape padded_shape() const;
   /// From the first element to the last, gaps and padding included.
   size_t bytes() const;
+  /// An axis that is quick to walk: with one stride throughout, long, and otherwise innermost.
+  size_t row_axis() const;
   /// Whether no two elements can share an address.
   bool is_nested() const;
 };

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "tilefold/tilefold.h"
@@ -29,5 +30,8 @@ double round_to(int32_t type, double value);
 double load_number(int32_t type, const std::byte* address);
 /// The type must hold the value.
 void store_number(int32_t type, std::byte* address, double value);
+
+/// Rounds the values in place, and stores them `stride` elements apart.
+void round_and_store(int32_t type, std::span<double> values, std::byte* first, int64_t stride);
 
 }  // namespace tilefold::cli

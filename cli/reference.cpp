@@ -33,6 +33,10 @@ Expected operator*(const Expected& x, const Expected& y) {
   return evaluate(std::multiplies<>(), x, y);
 }
 
+// These two skip a step that would change nothing.
+Expected plus(const Expected& x, double y) { return y == 0 ? x : x + Expected::around(y); }
+Expected times(const Expected& x, double y) { return y == 1 ? x : x * Expected::around(y); }
+
 Expected clip(const Expected& x, double low, double high) {
   return evaluate([=](double v) { return minimum(maximum(v, low), high); }, x);
 }
@@ -70,7 +74,7 @@ Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y
     case TILEFOLD_POST_SQRT: return evaluate([](double v) { return std::sqrt(v); }, x);
     case TILEFOLD_POST_EXP: return evaluate([](double v) { return std::exp(v); }, x, kRelative);
     case TILEFOLD_POST_LOG: return evaluate([](double v) { return std::log(v); }, x, kRelative);
-    case TILEFOLD_POST_SUM: return x + alpha * (y + Expected::around(-double(op.zero_point)));
+    case TILEFOLD_POST_SUM: return x + alpha * plus(y, -double(op.zero_point));
     case TILEFOLD_POST_ADD: return x + y;
     case TILEFOLD_POST_SUB: return evaluate(std::minus<>(), x, y);
     case TILEFOLD_POST_MUL: return x * y;
@@ -114,12 +118,11 @@ Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t ran
 }
 
 Expected dequantized(const Expected& x, int32_t zero_point, double scale, double bias) {
-  return (x + Expected::around(-double(zero_point))) * Expected::around(scale) +
-         Expected::around(bias);
+  return plus(times(plus(x, -double(zero_point)), scale), bias);
 }
 
 Expected quantized(const Expected& x, double scale, int32_t zero_point) {
-  return x * Expected::around(1 / scale) + Expected::around(zero_point);
+  return plus(times(x, 1 / scale), zero_point);
 }
 
 }  // namespace tilefold::cli

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <functional>
 
 #include "cli/view.hpp"
 
@@ -13,7 +13,9 @@ inline constexpr int64_t kBorderReach = 1 << 17;
 
 /// Every element if there are at most `budget`. Otherwise, whatever the budget: every corner, and
 /// every position on each axis with each other axis at its first and at its last position, which
-/// takes in all borders and the tail of any blocking. Random elements fill what is left.
-std::vector<Index> sample_indices(const Shape& shape, int64_t budget);
+/// takes in all borders and the tail of any blocking. What is left goes to one random element in
+/// each of as many equal stretches. They come in order, so that neighbours share the cache.
+void for_each_sampled(const Shape& shape, int64_t budget,
+                      const std::function<void(const Index&)>& visit);
 
 }  // namespace tilefold::cli

@@ -28,23 +28,56 @@ std::vector<ReferencePostOp> reference_post_ops(const Problem& problem, const Da
   return post_ops;
 }
 
+// What a convolution or its data gradient multiplies, with the channels that it sums over adjacent.
+struct Factors {
+  Factors(const Problem& problem, const Array& source, const Array& given_weights)
+      : activations(source), weights(given_weights) {
+    if (source.format().shape[1] / problem.shape.groups < 8) return;  // Not worth a copy.
+    const bool gathers = (problem.direction.pass == TILEFOLD_FORWARD) != problem.shape.transposed;
+    activations = source.in_order("axb");
+    weights = given_weights.in_order(gathers ? "axb" : "bxa");
+  }
+
+  Array activations;
+  Array weights;
+};
+
 Truth output_truth(const Problem& problem, const Data& data, Tolerance tolerance) {
-  const ConvReference reference{problem.shape, data.input.view(), data.parameters.weights.view(),
+  const Factors factors(problem, data.input, data.parameters.weights);
+  const ConvReference reference{problem.shape, factors.activations.view(), factors.weights.view(),
                                 data.parameters.bias.view(), reference_post_ops(problem, data)};
-  return {[=](const Index& index) { return reference.sum(index); }, problem.terms(), tolerance,
-          [=](const Index& index, Expected x) { return reference.finish(index, x); }};
+  Truth truth{[reference, factors](const Index& index) { return reference.sum(index); },
+              problem.terms(), tolerance};
+  if (!problem.post_ops.empty()) {
+    truth.finish = [=](const Index& index, Expected x) { return reference.finish(index, x); };
+  }
+  return truth;
+}
+
+Truth data_gradient_truth(const Problem& problem, const Data& data, Tolerance tolerance) {
+  const Factors factors(problem, data.output, data.parameters.weights);
+  return {[&, factors](const Index& index) {
+            return data_gradient(problem.shape, factors.activations.view(), factors.weights.view(),
+                                 index);
+          },
+          problem.terms(), tolerance};
+}
+
+// Once the zero point is taken off, padding is zeros again.
+Array centred_input(const Problem& problem, const Data& data) {
+  if (!problem.zero_points.input) return data.input;
+  return {plain_format(problem.input.shape, TILEFOLD_F32, "axb"), Memory::guarded, 0,
+          [&](const Index& index, Random& /*random*/) {
+            return double{data.input.view()[index]} -
+                   data.parameters.quantizers.input.zero_point(index[1]);
+          }};
 }
 
 Truth int8_truth(const Problem& problem, const Data& data) {
   const Parameters& parameters = data.parameters;
-  // Once the zero point is taken off, padding is zeros again.
-  const Array centred(plain_format(problem.input.shape, TILEFOLD_F32, "axb"), Memory::aligned,
-                      [&](const Index& index) {
-                        return data.input.at(index) -
-                               parameters.quantizers.input.zero_point(index[1]);
-                      });
-  const auto sum = [&, centred](const Index& index) {
-    return conv_output(problem.shape, centred.view(), parameters.weights.view(), index);
+  const Factors factors(problem, centred_input(problem, data), parameters.weights);
+  const auto sum = [&, factors](const Index& index) {
+    return conv_output(problem.shape, factors.activations.view(), factors.weights.view(), index);
   };
   const auto finish = [&, post_ops = reference_post_ops(problem, data)](const Index& index,
                                                                         Expected x) {
@@ -61,23 +94,10 @@ Truth int8_truth(const Problem& problem, const Data& data) {
   return {sum, problem.terms(), {}, finish, verbatim};
 }
 
-Array channels_first(const Array& array) {
-  const View& from = array.view();
-  const Format format = plain_format(from.shape, TILEFOLD_F32, "abx");
-  if (from.strides == format.strides) return array;
-  Array copy(format, Memory::aligned);
-  for_each_row(from.shape, [&](const Index& row) {
-    const float* const source = &from[row];
-    float* const target = &copy.view()[row];
-    for (int64_t x = 0; x < from.shape.back(); ++x) target[x] = source[x * from.strides.back()];
-  });
-  return copy;
-}
-
 std::vector<Truth> weight_truths(const Problem& problem, const Data& data, Tolerance tolerance) {
   // A sum takes one channel of each, which in another layout costs a cache line for each value.
-  const Array input = channels_first(data.input);
-  const Array grad_output = channels_first(data.output);
+  const Array input = data.input.in_order("abx");
+  const Array grad_output = data.output.in_order("abx");
   const auto weight = [=, &problem](const Index& index) {
     return weight_gradient(problem.shape, grad_output.view(), input.view(), index);
   };
@@ -165,12 +185,7 @@ std::vector<Truth> truths_of(const Problem& problem, const Data& data, bool wino
   switch (problem.direction.pass) {
     case TILEFOLD_FORWARD: return {output_truth(problem, data, tolerance)};
     case TILEFOLD_BACKWARD_WEIGHTS: return weight_truths(problem, data, tolerance);
-    default:
-      return {{[&](const Index& index) {
-                 return data_gradient(problem.shape, data.output.view(),
-                                      data.parameters.weights.view(), index);
-               },
-               problem.terms(), tolerance}};
+    default: return {data_gradient_truth(problem, data, tolerance)};
   }
 }
 

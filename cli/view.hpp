@@ -1,6 +1,7 @@
 // Strided views of f32 memory, and ways to walk them.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -45,11 +46,11 @@ void for_each_index(const Shape& shape, const Visit& visit) {
   }
 }
 
-/// Calls visit(index) for the first element of every row along the last axis. Rows that differ only
-/// in their channel come together, which suits the cache in either common layout.
+/// Calls visit(index) for the first element of every row along an axis. Rows that differ only in
+/// their channel come together, which suits the cache in either common layout.
 template <class Visit>
-void for_each_row(Shape shape, const Visit& visit) {
-  shape.back() = 1;
+void for_each_row(Shape shape, size_t axis, const Visit& visit) {
+  shape[axis] = std::min<int64_t>(shape[axis], 1);
   const int64_t channels = shape.size() > 1 ? std::exchange(shape[1], 1) : 1;
   for_each_index(shape, [&](Index row) {
     for (; row[1] < channels; ++row[1]) visit(row);

@@ -164,7 +164,8 @@ TEST(Sample, HoldsEveryBorderAndTail) {
   std::set<std::pair<int64_t, int64_t>> pixels;
   std::set<int64_t> rows_of_last_channel;
   std::set<int64_t> channels_of_last_column;
-  const std::vector<Index> sample = sample_indices(shape, 1);
+  std::vector<Index> sample;
+  for_each_sampled(shape, 1, [&](const Index& index) { sample.push_back(index); });
   for (const Index& index : sample) {
     if (index[2] % 29 == 0 || index[3] % 40 == 0) pixels.emplace(index[2], index[3]);
     if (index[1] == 18) rows_of_last_channel.insert(index[2]);
@@ -175,6 +176,46 @@ TEST(Sample, HoldsEveryBorderAndTail) {
   EXPECT_EQ(channels_of_last_column.size(), 19);
   EXPECT_THAT(sample, testing::Contains(Index{1, 18, 29, 40}));
   EXPECT_LT(sample.size(), 1000);
+}
+
+TEST(Sample, SpendsItsBudgetEvenlyAndInOrder) {
+  std::vector<Index> sample;
+  for_each_sampled({2, 19, 30, 41}, 9000, [&](const Index& index) { sample.push_back(index); });
+  EXPECT_EQ(std::ranges::adjacent_find(sample, std::greater_equal<>()), sample.end());
+  EXPECT_THAT(sample.size(), testing::AllOf(testing::Gt(8800), testing::Le(9000)));
+  std::set<std::array<int64_t, 3>> rows;
+  for (const Index& index : sample) rows.insert({index[0], index[1], index[2]});
+  EXPECT_EQ(rows.size(), 2 * 19 * 30);
+}
+
+TEST(Array, DrawsAreUnrelatedAndTheSameInAnyLayout) {
+  const auto drawn = [](const std::string& order, int32_t type, uint64_t seed) {
+    const Array array(plain_format({2, 20, 3, 300}, type, order), Memory::guarded, seed,
+                      [](const Index&, Random& random) { return random.small_integer(); });
+    std::vector<double> values;
+    for_each_index(array.format().shape, [&](const Index& at) { values.push_back(array.at(at)); });
+    return values;
+  };
+  const std::vector<double> x = drawn("abx", TILEFOLD_F32, 1);
+  EXPECT_EQ(drawn("axb", TILEFOLD_BF16, 1), x);
+  EXPECT_EQ(drawn("xba", TILEFOLD_S8, 1), x);
+  for (const auto& [seed, shift] : {std::pair(2U, 0), {1U, 1}, {1U, 16}, {1U, 300}, {1U, 900}}) {
+    const std::vector<double> y = drawn("abx", TILEFOLD_F32, seed);
+    // Five deviations of so many products.
+    EXPECT_LT(std::abs(std::inner_product(y.begin() + shift, y.end(), x.begin(), 0.0)),
+              5 * 7.5 * std::sqrt(x.size()));
+  }
+}
+
+TEST(GuardedBufferDeathTest, ReusedMemoryIsPoisonedAndGuardedAgain) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto page = static_cast<size_t>(getpagesize());
+  std::ranges::fill(GuardedBuffer(6 * page).bytes(), std::byte{1});
+  const GuardedBuffer buffer(3 * page);
+  EXPECT_TRUE(is_poison(buffer.bytes()));
+  volatile std::byte* const first = buffer.bytes().data();
+  EXPECT_DEATH(first[3 * page] = std::byte{1}, "");
+  EXPECT_DEATH(first[-1] = std::byte{1}, "");
 }
 
 }  // namespace
