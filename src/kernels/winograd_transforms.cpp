@@ -31,9 +31,11 @@ std::vector<Vec> load_all(Builder& k, jit::Address start, int64_t stride_bytes, 
 }
 
 // There are more planes than the hardware follows streams.
-void store_to_plane(Builder& k, jit::Address place, Vec value, Type type) {
-  k.store(place, value, k.lanes(), type);
-  k.prefetch_l1(place + kLineBytes);
+void store_to_plane(Builder& k, jit::Address place, Vec value, const TransformShape& shape) {
+  constexpr size_t kMostPlanes = 100;  // Beyond that, two lines of each crowd the rest out of L1.
+  const auto& [depth, height, width] = shape.matrices;
+  k.store(place, value, k.lanes(), shape.plane_type());
+  if (depth.size() * height.size() * width.size() <= kMostPlanes) k.prefetch_l1(place + kLineBytes);
 }
 
 // The outer two of a tile's three axes.
@@ -85,7 +87,9 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
   const int64_t half_row_bytes = width * k.vector_bytes();
   const jit::Address half_done = k.reserve_local(outer.outputs() * half_row_bytes);
   const Int offset = k.integer(0);  // Into a pixel.
-  k.for_each_vector(channels, [&](int lanes) {
+  const int64_t before_last = (channels - 1) / k.lanes() * k.lanes();
+  // Each load asks for the pixel's next line, or after its last for the next tile's first.
+  const auto transform_vector = [&](int lanes, bool is_last) {
     const Int pixels = k.argument(offsetof(ForwardArguments, pixels));
     const Int column = k.pointer(half_done);
     const Vec total = shape.adds_pixels ? k.variable(0.F) : Vec{};
@@ -102,7 +106,8 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
         k.advance(pixel, offset);
         inputs[i] = k.load(pixel + 0, lanes, shape.type);
         if (shape.has_zero_points) inputs[i] = inputs[i] - zero_points;
-        k.prefetch_l2(pixel + shape.next_tile * size_of(shape.type));
+        is_last ? k.prefetch_l2(pixel + (shape.next_tile - before_last) * size_of(shape.type))
+                : k.prefetch_l1(pixel + kLineBytes);
       }
       if (shape.adds_pixels) {
         k.assign(total, std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0]) + total);
@@ -118,16 +123,17 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     const Int planes = k.argument(offsetof(ForwardArguments, planes));
     k.advance(planes, k.scaled(offset, size_of(shape.plane_type()) / size_of(shape.type)));
     k.repeat(outer.outputs(), [&] {
-      Multiplier(k).apply(horizontal, load_all(k, row + 0, k.vector_bytes(), width, k.lanes()),
-                          [&](int64_t j, Vec value) {
-                            store_to_plane(k, planes + j * plane_bytes, value, shape.plane_type());
-                          });
+      Multiplier(k).apply(
+          horizontal, load_all(k, row + 0, k.vector_bytes(), width, k.lanes()),
+          [&](int64_t j, Vec value) { store_to_plane(k, planes + j * plane_bytes, value, shape); });
       k.advance(row, half_row_bytes);
       k.advance(planes, std::ssize(horizontal) * plane_bytes);
     });
     if (shape.adds_pixels) k.store(planes + 0, total);
     k.advance(offset, k.lanes() * size_of(shape.type));
-  });
+  };
+  k.repeat(before_last / k.lanes(), [&] { transform_vector(k.lanes(), false); });
+  transform_vector(static_cast<int>(channels - before_last), true);
   return ForwardTransform(k);
 }
 
@@ -166,8 +172,7 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
           horizontal,
           load_all(k, half_done + i * width * k.vector_bytes(), k.vector_bytes(), width, k.lanes()),
           [&](int64_t j, Vec value) {
-            store_to_plane(k, to + bytes_to(to_strides, i, outer.rows(), j), value,
-                           shape.plane_type());
+            store_to_plane(k, to + bytes_to(to_strides, i, outer.rows(), j), value, shape);
           });
     }
     k.advance(from, step_bytes);

@@ -23,7 +23,7 @@ using ForwardTransform = jit::Kernel<ForwardArguments>;
 struct TransformShape {
   Matrices matrices;
   int64_t plane_stride = 0;  // In floats.
-  int64_t next_tile = 0;     // It prefetches this many elements past each load.
+  int64_t next_tile = 0;     // In elements, for prefetching.
   bool adds_pixels = false;  // Into one more plane, after the others.
   Type type = Type::f32;     // Of what it reads. Integers give planes of s16.
   bool has_zero_points = false;
