@@ -67,6 +67,14 @@ class Workspace {
     return start + shared.bytes() + worker * each.bytes();
   }
 
+  // Calls run(the worker's own arrays, task) for each task below `count`.
+  template <class Run>
+  void for_each_task(const Team& team, std::byte* start, int64_t count, const Run& run) const {
+    team.run(count, [&](int worker, Team::Tasks tasks) {
+      for (int64_t task = 0; tasks.take(task);) run(of_worker(worker, start), task);
+    });
+  }
+
   ScratchLayout shared;
   ScratchLayout each;  // Every worker has one of these.
 

@@ -59,6 +59,7 @@ class WinogradDriver final : public Driver {
   // Some tiles of one part: a group in one phase, which is a convolution of its own.
   struct Block {
     int64_t group;
+    int64_t first_panel;
     int64_t phase;
     Range tiles;
 
@@ -67,71 +68,93 @@ class WinogradDriver final : public Driver {
     }
   };
 
+  // What all the stages of one call use.
+  struct Call {
+    const Pointers& pointers;
+    const Team& team;
+    std::byte* shared;
+  };
+
   void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
     Pointers pointers = given;
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
-    const bool fused = plan_.schedule == Schedule::fused;
-    const float* weights = transform_weights_ ? weights_.in(shared) : pointers.transformed_weights;
-    const auto in_parallel = [&](int64_t count, const auto& run_task) {
-      team.run(count, [&](int worker, Team::Tasks tasks) {
-        std::byte* scratch = space_.of_worker(worker, shared);
-        float* products = products_.in(is_spread() ? shared : scratch);
-        float* inputs = fused ? products + planes_.input_plane : shared_planes_.in(shared);
-        for (int64_t task = 0; tasks.take(task);) {
-          run_task(Memory{pointers, scratch, inputs, products, weights}, task);
-        }
-      });
-    };
+    const Call call{pointers, team, shared};
     if (transform_weights_ && !plan_.streams_weights()) {
-      in_parallel(pieces() * panels_.count(), [&](const Memory& memory, int64_t task) {
+      run_stage(call, pieces() * panels_.count(), [&](const Memory& memory, int64_t task) {
         transform_piece(memory, task % panels_.count(), task / panels_.count(),
                         weights_.in(shared));
       });
     }
     const int64_t blocks = groups_ * terms_.phases() * ceil_div(tiling_.count(), plan_.block);
-    const int64_t per_group = panels_.per_run;
-    if (fused) {
-      in_parallel(blocks, [&](const Memory& memory, int64_t index) {
-        const Block block = block_at(index);
-        transform_inputs(memory, block, {0, block.tiles.size()});
-        finish_panels(memory, block, {block.group * per_group, (block.group + 1) * per_group});
-      });
-      return;
-    }
+    if (plan_.schedule == Schedule::fused) return run_fused(call, blocks);
     for (int64_t index = 0; index < blocks; ++index) {
-      const Block block = block_at(index);
-      const int64_t tiles = block.tiles.size();
-      const int64_t share = std::min(longest_run_, ceil_div(tiles, workers_));
-      const int64_t shares = ceil_div(tiles, share);
-      const auto one = [](int64_t first) { return Range{first, first + 1}; };
-      in_parallel(shares, [&](const Memory& memory, int64_t task) {
-        transform_inputs(memory, block, nth_block(tiles, share, task));
-      });
-      const int64_t first = block.group * per_group;
-      if (!is_spread()) {
-        in_parallel(per_group, [&](const Memory& memory, int64_t task) {
-          finish_panels(memory, block, one(first + task));
-        });
-        continue;
-      }
-      const int64_t positions = planes_.positions;
-      const int64_t slices = ceil_div(tiles, plan_.slice);
-      in_parallel(per_group * positions * slices, [&](const Memory& memory, int64_t task) {
-        const auto [unused, panel, position, which] =
-            unravel(task, {1, per_group, positions, slices});
-        const Range slice = nth_block(tiles, plan_.slice, which);
-        multiply_(memory.inputs + slice.begin * planes_.input_row, memory.weights, slice.size(),
-                  block.phase, one(position), one(first + panel),
-                  memory.products + slice.begin * planes_.product_row() + panel * panels_.widest());
-      });
-      in_parallel(shares * per_group, [&](const Memory& memory, int64_t task) {
-        const int64_t panel = task % per_group;
-        transform_outputs(memory, block, nth_block(tiles, share, task / per_group),
-                          one(first + panel), memory.products + panel * panels_.widest());
-      });
+      is_spread() ? run_spread(call, block_at(index)) : run_staged(call, block_at(index));
     }
   }
+
+  template <class Run>
+  void run_stage(const Call& call, int64_t tasks, const Run& run) const {
+    const float* const weights =
+        transform_weights_ ? weights_.in(call.shared) : call.pointers.transformed_weights;
+    space_.for_each_task(call.team, call.shared, tasks, [&](std::byte* scratch, int64_t task) {
+      float* const products = products_.in(is_spread() ? call.shared : scratch);
+      float* const inputs = plan_.schedule == Schedule::fused ? products + planes_.input_plane
+                                                              : shared_planes_.in(call.shared);
+      run(Memory{call.pointers, scratch, inputs, products, weights}, task);
+    });
+  }
+
+  void run_fused(const Call& call, int64_t blocks) const {
+    run_stage(call, blocks, [&](const Memory& memory, int64_t index) {
+      const Block block = block_at(index);
+      transform_inputs(memory, block, {0, block.tiles.size()});
+      finish_panels(memory, block, {block.first_panel, block.first_panel + panels_.per_run});
+    });
+  }
+
+  void run_staged(const Call& call, const Block& block) const {
+    share_inputs(call, block);
+    run_stage(call, panels_.per_run, [&](const Memory& memory, int64_t panel) {
+      finish_panels(memory, block, only(block.first_panel + panel));
+    });
+  }
+
+  void run_spread(const Call& call, const Block& block) const {
+    const int64_t tiles = block.tiles.size();
+    share_inputs(call, block);
+    const Point products{1, panels_.per_run, planes_.positions, ceil_div(tiles, plan_.slice)};
+    run_stage(call, volume(products), [&](const Memory& memory, int64_t task) {
+      const auto [unused, panel, position, index] = unravel(task, products);
+      const Range slice = nth_block(tiles, plan_.slice, index);
+      multiply_(memory.inputs + slice.begin * planes_.input_row, memory.weights, slice.size(),
+                block.phase, only(position), only(block.first_panel + panel),
+                memory.products + slice.begin * planes_.product_row() + panel * panels_.widest());
+    });
+    const int64_t share = share_of(tiles);
+    run_stage(call, ceil_div(tiles, share) * panels_.per_run,
+              [&](const Memory& memory, int64_t task) {
+                const auto [index, panel] = std::div(task, panels_.per_run);
+                transform_outputs(memory, block, nth_block(tiles, share, index),
+                                  only(block.first_panel + panel),
+                                  memory.products + panel * panels_.widest());
+              });
+  }
+
+  void share_inputs(const Call& call, const Block& block) const {
+    const int64_t tiles = block.tiles.size();
+    const int64_t share = share_of(tiles);
+    run_stage(call, ceil_div(tiles, share), [&](const Memory& memory, int64_t task) {
+      transform_inputs(memory, block, nth_block(tiles, share, task));
+    });
+  }
+
+  // The tiles that one task transforms, where the workers share a block.
+  int64_t share_of(int64_t tiles) const {
+    return std::min(longest_run_, ceil_div(tiles, workers_));
+  }
+
+  static Range only(int64_t index) { return {index, index + 1}; }
 
   // Either the weights of a part stay in the cache, or the pixels of a block.
   Block block_at(int64_t index) const {
@@ -139,8 +162,8 @@ class WinogradDriver final : public Driver {
     const int64_t blocks = ceil_div(tiling_.count(), plan_.block);
     const int64_t part = takes_parts_in_turn_ ? index / blocks : index % parts;
     const int64_t block = takes_parts_in_turn_ ? index % blocks : index / parts;
-    return {part / terms_.phases(), part % terms_.phases(),
-            nth_block(tiling_.count(), plan_.block, block)};
+    const auto [group, phase] = std::div(part, terms_.phases());
+    return {group, group * panels_.per_run, phase, nth_block(tiling_.count(), plan_.block, block)};
   }
 
   bool is_spread() const { return plan_.schedule == Schedule::spread; }
