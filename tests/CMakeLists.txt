@@ -41,8 +41,9 @@ foreach(target tilefold_api_tests tilefold_allocation_tests)
 endforeach()
 
 # The property tests with thirty times the cases: too long for every run.
-add_custom_target(sweep ${CMAKE_COMMAND} -E env TILEFOLD_TEST_EFFORT=30 $<TARGET_FILE:tilefold_tests>
-                  DEPENDS tilefold_tests USES_TERMINAL)
+add_custom_target(long_tests
+  ${CMAKE_COMMAND} -E env TILEFOLD_TEST_EFFORT=30 $<TARGET_FILE:tilefold_tests>
+  DEPENDS tilefold_tests USES_TERMINAL)
 
 # The tests of some back ends alone, linked so that they can run under an emulator.
 add_executable(tilefold_emulated_tests EXCLUDE_FROM_ALL support/emulated_main.cpp)
