@@ -92,7 +92,7 @@ std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& 
 
   // All tiles, so that the layer's choice of two is judged too.
   Menu menu = layer->menu(planned);
-  if (!menu.tiles.empty()) menu.tiles = accurate_tiles(planned);
+  if (!menu.tiles.empty()) menu.tiles = legal_tiles(planned);
   return shortlist(candidate_plans(planned, menu, host_cpu(), workers),
                    choose_plan(planned, layer->menu(planned), host_cpu(), workers), planned,
                    [&](const Plan& plan) {

@@ -84,6 +84,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/gradient/output_gradient.cpp
   ops/conv/gradient/paired_sums.cpp
   ops/conv/gradient/planner.cpp
+  ops/conv/gradient/problem.cpp
   ops/conv/gradient/totals.cpp
   ops/conv/gradient/winograd.cpp
   ops/conv/winograd/driver.cpp

@@ -26,6 +26,16 @@ bool joins_taps(const Target& target, const Gemm& gemm) {
          gemm.weight_tap_stride == gemm.depth * round_up(gemm.channels, target.lanes);
 }
 
+int64_t most_tile_columns(const Target& target, int64_t channels) {
+  return (target.registers - kEpilogueRegisters) / ceil_div(channels, target.lanes);
+}
+
+// Adjacent columns, as in a weight gradient, are one stream however many they are.
+int64_t tile_columns(const Target& target, const Gemm& gemm) {
+  return gemm.column_stride == 1 ? most_tile_columns(target, gemm.channels)
+                                 : gemm_tile_pixels(target, gemm.channels);
+}
+
 class GemmWriter {
  public:
   GemmWriter(Builder& k, const Gemm& gemm, const PrefetchPaces& fastest, const Epilogue& epilogue)
@@ -37,7 +47,7 @@ class GemmWriter {
         streams_(k, fastest) {}
 
   void write() {
-    for_each_tile(k_, gemm_.columns, gemm_tile_pixels(k_.target(), gemm_.channels), gemm_.taps,
+    for_each_tile(k_, gemm_.columns, tile_columns(k_.target(), gemm_), gemm_.taps,
                   [&](Range outputs) { tile(outputs); });
   }
 
@@ -220,15 +230,14 @@ class GemmWriter {
 int gemm_tile_pixels(const Target& target, int64_t channels) {
   // More pixels than this only make more streams of input for the cache to follow.
   constexpr int64_t kMostPixels = 14;
-  const int64_t vectors = ceil_div(channels, target.lanes);
-  return static_cast<int>(std::min(kMostPixels, (target.registers - kEpilogueRegisters) / vectors));
+  return static_cast<int>(std::min(kMostPixels, most_tile_columns(target, channels)));
 }
 
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {
   const int64_t joined = joins_taps(target, gemm) ? gemm.taps.count : 1;
   const int64_t depth = joined * gemm.depth;
-  return ceil_div(gemm.columns, gemm_tile_pixels(target, gemm.channels)) *
-         (gemm.taps.count / joined) * (depth / unrolled_steps(gemm, depth));
+  return ceil_div(gemm.columns, tile_columns(target, gemm)) * (gemm.taps.count / joined) *
+         (depth / unrolled_steps(gemm, depth));
 }
 
 ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,

@@ -16,8 +16,8 @@ class WindowWriter {
       : k_(k), window_(window), epilogue_(epilogue), is_gradient_(is_gradient), fastest_(fastest) {}
 
   void write() {
-    for_each_tile(k_, window_.columns, kWindowTilePixels, window_.taps,
-                  [&](Range columns) { all_channels(columns); });
+    for_each_tile(k_, window_.columns, window_tile_pixels(k_.target(), window_.taps.count),
+                  window_.taps, [&](Range columns) { all_channels(columns); });
   }
 
  private:
@@ -129,7 +129,7 @@ class WindowWriter {
 }  // namespace
 
 int64_t window_prefetch_steps(const Target& target, const Window& window) {
-  return ceil_div(window.columns, kWindowTilePixels) *
+  return ceil_div(window.columns, window_tile_pixels(target, window.taps.count)) *
          ceil_div(window.groups,
                   window_groups(target.lanes, window.group_inputs, window.group_outputs));
 }

@@ -9,7 +9,10 @@
 
 namespace tilefold::impl {
 
-constexpr int64_t kWindowTilePixels = 7;
+// A long row of taps waits for its sums' latency, and a short one for its many streams of input.
+inline int64_t window_tile_pixels(const Target& target, int64_t row_taps) {
+  return row_taps > 4 ? target.registers / 16 * 7 : 7;
+}
 
 // The groups in one vector, which must hold their inputs as well as their outputs.
 constexpr int64_t window_groups(int64_t lanes, int64_t group_inputs, int64_t group_outputs) {

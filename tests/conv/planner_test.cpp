@@ -1,5 +1,6 @@
 #include "ops/conv/planner.hpp"
 
+#include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/training.hpp"
 #include "ops/conv/winograd/weights.hpp"
@@ -67,6 +68,30 @@ TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
     EXPECT_GE(chosen(layer(1, 128, 128, 100)).outputs[kWidth], 4);
     EXPECT_EQ(chosen(layer(1, 3, 64, 512)), Tile{});
   }
+}
+
+TEST(Planner, ReadsAPaddedInputInPlaceUnlessAWeightIsNotFinite) {
+  Problem problem = layer(1, 48, 48, 7);
+  const Cpu cpu{kAvx512};
+  const auto is_in_place = [&] {
+    const auto plan = std::get<DirectPlan>(choose_plan(problem, {}, cpu, 1).method);
+    return InputLayout(problem, Panels(problem, cpu.target), plan, 48).in_place;
+  };
+  problem.finite_weights = true;
+  EXPECT_TRUE(is_in_place());
+  problem.finite_weights = false;
+  EXPECT_FALSE(is_in_place());
+}
+
+TEST(Planner, PutsTheChannelsThatFillThemInAPointwiseGradientsLanes) {
+  const auto in_lanes = [](int64_t inputs, int64_t outputs, int64_t taps) {
+    GradientProblem problem{layer(1, inputs, outputs, 9, taps), {}};
+    problem.given_weights.emplace();
+    return in_faster_form(problem, kAvx512).group_outputs;
+  };
+  EXPECT_EQ(in_lanes(144, 24, 1), 144);
+  EXPECT_EQ(in_lanes(24, 144, 1), 144);
+  EXPECT_EQ(in_lanes(144, 24, 3), 24);
 }
 
 TEST(Planner, KeepsWinogradForHalvesUnlessMatricesMultiplyThem) {
@@ -161,7 +186,7 @@ TEST(Planner, GivesAGradientScratchThatIsUnder64MibAndTheSameAtAnyBatch) {
           training_call(conv, pass, {4, {batch, inputs, size, size}}, innermost));
     };
     if (scratch(1) >= 64 << 20) return concat(scratch(1), " bytes");
-    return scratch(draw_from({7, 64, 5000})) == scratch(1) ? "" : "scratch that grows";
+    return scratch(draw_from({0, 7, 64, 5000})) == scratch(1) ? "" : "scratch that grows";
   });
 }
 

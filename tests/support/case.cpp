@@ -157,7 +157,7 @@ std::string Case::for_each_plan(const Cpu& cpu, bool winograd, const Check& chec
   const int workers = static_cast<int>(draw(1, 3));
   const conv::Problem problem = layer->problem_of(call(workers));
   const conv::Menu menu{!winograd,
-                        winograd ? conv::accurate_tiles(problem) : std::vector<conv::Tile>{}};
+                        winograd ? conv::legal_tiles(problem) : std::vector<conv::Tile>{}};
   std::vector<conv::Plan> plans = conv::candidate_plans(problem, menu, cpu, workers);
   if (winograd) most = std::min<int64_t>(most, 12);  // There are hundreds.
   while (std::ssize(plans) > most) plans.erase(plans.begin() + draw(0, std::ssize(plans) - 1));

@@ -74,7 +74,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   const int64_t stagings =
       panels.reduction == Reduction::window ? panels.count() : std::max(problem.groups, sweeps);
   const double block_input =
-      input.in_place ? real(volume(input.extents) * panels.words_of(panels[0].inputs.size()))
+      input.in_place ? real(input.pixels_read() * panels.words_of(panels[0].inputs.size()))
                      : real(input.staged_floats());
   const double block_sums = real(volume(plan.block) * panels.widest());
   const double block_output = block_sums * phase_count(problem);

@@ -77,8 +77,9 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
     if (panels.reduction == Reduction::dot) {
       return dot_cycles(panels, channels, columns, depth);
     }
-    if (panels.uses_matrices)
+    if (panels.uses_matrices) {
       return matrix_cycles(channels, rows * columns, depth / real(panels.step));
+    }
     return gemm_cycles(channels, rows, columns, depth, product_cost(panels.product, cpu),
                        cpu.target);
   });

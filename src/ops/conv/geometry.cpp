@@ -155,6 +155,14 @@ Problem Geometry::with_tensors(Problem base, Pass pass, const Tensor& input,
   return base;
 }
 
+bool Geometry::has_usual_phases(const Problem& problem) const {
+  for (int i = 0; i < weights_.rank - 2 && problem.transposed; ++i) {
+    if (problem.axes[problem_axis(weights_.rank, i + 2)].phases != settings_.stride[i])
+      return false;
+  }
+  return true;
+}
+
 WeightLayout Geometry::layout_of(const Tensor& weights, Pass pass) const {
   WeightLayout layout{.strides = {.channel = weights.strides[1], .type = weights.type},
                       .output = weights.strides[0],

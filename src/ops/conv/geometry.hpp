@@ -35,6 +35,9 @@ class Geometry {
   // Adds the axes and strides. The tensors are named as in the forward pass.
   Problem with_tensors(Problem base, Pass pass, const Tensor& input, const Tensor& output) const;
 
+  // With one window, an axis may get other phases than its stride, which suit no Winograd tile.
+  bool has_usual_phases(const Problem& problem) const;
+
   WeightLayout layout_of(const Tensor& weights, Pass pass) const;
 
  private:

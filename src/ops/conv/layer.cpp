@@ -71,31 +71,27 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
 std::optional<std::string> Layer::reason_to_stay_direct() const {
   if (!weights_.finite()) return "Winograd needs finite weights.";
   if (auto reason = lasting_reason_to_stay_direct()) return reason;
-  if (menu_.tiles.empty() ? !accurate_tiles(base_).empty() : usable_tiles() != 0)
-    return std::nullopt;
+  const bool has_some =
+      menu_.tiles.empty() ? !legal_tiles(base_).empty() : usable_tiles(base_).any();
+  if (has_some) return std::nullopt;
   return "With such long sums, Winograd would lose accuracy or need too much scratch.";
 }
 
-// A bit for each.
-int Layer::usable_tiles() const {
-  int bits = 0;
-  for (size_t i = 0; i < menu_.tiles.size() && weights_.finite(); ++i) {
-    if (!base_.is_int8() || is_accurate(base_, menu_.tiles[i])) bits |= 1 << i;
+std::bitset<kMostTiles> Layer::usable_tiles(const Problem& problem) const {
+  std::bitset<kMostTiles> usable;
+  for (size_t i = 0; i < menu_.tiles.size(); ++i) {
+    usable[i] = weights_.finite() && geometry_.has_usual_phases(problem) &&
+                is_accurate(problem, menu_.tiles[i]);
   }
-  return bits;
-}
-
-// With one window it may have others, for which there are no transformed weights.
-bool Layer::has_usual_phases(const Problem& problem) const {
-  return base_.along_axes(&Axis::phases) == problem.along_axes(&Axis::phases);
+  return usable;
 }
 
 Menu Layer::menu(const Problem& problem) const {
-  Menu menu = menu_;
-  std::erase_if(menu.tiles, [&](const Tile& tile) {
-    return !weights_.finite() || !has_usual_phases(problem) || !is_accurate(problem, tile);
-  });
-  menu.direct = menu.direct || menu.tiles.empty();
+  const std::bitset usable = usable_tiles(problem);
+  Menu menu{.direct = menu_.direct || usable.none(), .tiles = {}};
+  for (size_t i = 0; i < usable.size(); ++i) {
+    if (usable[i]) menu.tiles.push_back(menu_.tiles[i]);
+  }
   return menu;
 }
 
@@ -106,13 +102,13 @@ std::optional<std::string> Layer::lasting_reason_to_stay_direct() const {
 }
 
 Menu Layer::choose_menu() const {
-  if (lasting_reason_to_stay_direct() || accurate_tiles(base_).empty()) return {};
+  if (lasting_reason_to_stay_direct() || legal_tiles(base_).empty()) return {};
   const Settings& settings = geometry_.settings();
   const bool forced = settings.algorithm == Algorithm::winograd;
   Menu menu{!forced, choose_tiles(base_, cpu_, settings.max_packed_bytes, !forced)};
   if (forced && menu.tiles.empty()) {
     int64_t least = std::numeric_limits<int64_t>::max();
-    for (const Tile& tile : accurate_tiles(base_)) {
+    for (const Tile& tile : legal_tiles(base_)) {
       least = std::min(least, transformed_weight_bytes(panels_, {base_, tile}));
     }
     refuse("algorithm is winograd, whose transformed weights need at least ", least,
@@ -138,19 +134,20 @@ std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) con
   } else {
     call.quantization.require_none();
   }
-  const int variant = base_.is_int8() ? 4 * Quantizer::variant(call.quantization) + usable_tiles()
+  const int variant = base_.is_int8() ? Quantizer::variant(call.quantization) << kMostTiles |
+                                            static_cast<int>(usable_tiles(base_).to_ulong())
                                       : int{!weights_.finite()};
   const std::array tensors{call.input, call.output};
   const int workers = call.resources.executor.workers;
   return entries_.find({tensors, call.operands, workers, variant}, keep, [&] {
-    const Problem problem = problem_of(call);
+    const Problem problem = with_a_sample(problem_of(call));
     Entry entry;
+    entry.scratch_bytes = scratch_allowance(
+        problem, geometry_.has_usual_phases(problem) ? menu_ : Menu{}, cpu_, workers);
     if (call.output.shape.elements() == 0) return entry;
     entry.plan = choose_plan(problem, menu(problem), cpu_, workers);
     entry.driver = Driver::make(problem, entry.plan, cpu_);
-    entry.scratch_bytes = std::max(
-        entry.driver->workspace().bytes(),
-        scratch_allowance(problem, has_usual_phases(problem) ? menu_ : Menu{}, cpu_, workers));
+    entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
     return entry;
   });
 }

@@ -1,6 +1,7 @@
 // A convolution's weights and options, and the drivers that it has made for the shapes it has seen.
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <span>
 
@@ -51,9 +52,7 @@ class Layer {
   void store_bias(const Tensor& bias) const;
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // Whatever the weights.
   Menu choose_menu() const;
-  int usable_tiles() const;
-  bool has_usual_phases(
-      const Problem& problem) const;  // The first so many of the menu suit the weights of now.
+  std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the weights of now.
   std::shared_ptr<const Entry> find(const Call& call, Keep keep) const;
   const float* transformed_weights(const Plan& plan) const;
 

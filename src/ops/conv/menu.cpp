@@ -112,7 +112,7 @@ bool is_affordable(const Problem& problem, const Tile& tile) {
          planes * round_up(problem.group_inputs, kLineFloats) <= 1 << 18;
 }
 
-std::vector<Tile> accurate_tiles(const Problem& problem) {
+std::vector<Tile> legal_tiles(const Problem& problem) {
   std::vector<Tile> tiles = tiles_for(problem);
   std::erase_if(tiles, [&](const Tile& tile) {
     return !is_affordable(problem, tile) || !is_accurate(problem, tile);
@@ -123,7 +123,7 @@ std::vector<Tile> accurate_tiles(const Problem& problem) {
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
                                bool direct_too) {
   constexpr double kPriceOfMemory = 0.03;  // Twice the bytes must buy 2% of time.
-  const std::vector<Tile> tiles = accurate_tiles(problem);
+  const std::vector<Tile> tiles = legal_tiles(problem);
   const std::vector<Trial> trials = try_likely_images(problem, tiles, cpu);
   const Panels panels(problem, cpu.target);
   std::vector<int64_t> sizes(tiles.size());

@@ -11,6 +11,8 @@
 
 namespace tilefold::impl::conv {
 
+constexpr int kMostTiles = 2;  // For which a layer keeps transformed weights.
+
 // The arithmetic that a layer may use.
 struct Menu {
   bool direct = true;
@@ -30,7 +32,7 @@ bool is_accurate(const Problem& problem, const Tile& tile);
 // Whether its tables, and the planes of the smallest block, keep within the bounds on scratch.
 bool is_affordable(const Problem& problem, const Tile& tile);
 
-std::vector<Tile> accurate_tiles(const Problem& problem);  // And affordable.
+std::vector<Tile> legal_tiles(const Problem& problem);  // Accurate and affordable.
 
 // The one or two tiles whose transformed weights serve a range of image sizes best and together fit
 // in `max_bytes`. Fixing them once means that nothing is ever evicted, and that no result depends

@@ -164,15 +164,15 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
       });
   std::atomic<bool> finite = true;
   repacking->space.use(resources, [&](const Team& team, std::byte* shared) {
-    team.run(panels_.count(), [&](int worker, Team::Tasks tasks) {
-      for (int64_t index = 0; tasks.take(index);) {
-        const Panel panel = panels_[index];
-        float* const spare = repacking->spare.in(repacking->space.of_worker(worker, shared));
-        store(repacking->pack, weights, panel, spare);
-        if (!is_int8() && !repacking->is_finite(piece(panel))) finite = false;
-        for (const Form& form : forms_) transform(form, index, spare);
-      }
-    });
+    repacking->space.for_each_task(team, shared, panels_.count(),
+                                   [&](std::byte* scratch, int64_t index) {
+                                     const Panel panel = panels_[index];
+                                     float* const spare = repacking->spare.in(scratch);
+                                     store(repacking->pack, weights, panel, spare);
+                                     if (!is_int8() && !repacking->is_finite(piece(panel)))
+                                       finite = false;
+                                     for (const Form& form : forms_) transform(form, index, spare);
+                                   });
   });
   finite_ = finite;
   largest_sum_ = largest_sum;

@@ -44,10 +44,11 @@ class Packer {
   Panels panels_;
   int64_t depth_;
   Way way_;
-  int64_t even_taps_ =
-      1;                  // This many neighbouring taps are evenly spaced in the caller's memory...
-  int64_t tap_step_ = 0;  // ...by this.
-  int64_t even_outputs_ = kHuge;  // Likewise.
+  // So many neighbouring taps, or outputs, are evenly spaced in the caller's memory, by these
+  // steps.
+  int64_t even_taps_ = 1;
+  int64_t tap_step_ = 0;
+  int64_t even_outputs_ = kHuge;
   int64_t output_step_;
   std::optional<BySize<Copier>> copiers_;
 };

@@ -103,7 +103,7 @@ Panels Panels::for_winograd() const {
 }
 
 int64_t Panels::tile_pixels(const Target& target) const {
-  if (reduction == Reduction::window) return kWindowTilePixels;
+  if (reduction == Reduction::window) return window_tile_pixels(target, row_taps);
   if (uses_matrices) return kMatrixTilePixels;
   return reduction == Reduction::dot ? dot_tile_pixels(target, size, row_taps)
                                      : gemm_tile_pixels(target, size);

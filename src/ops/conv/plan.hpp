@@ -50,6 +50,9 @@ struct DirectPlan {
   // Kernels leave out the taps that fall on padding along the width. See can_skip_columns.
   bool skips_columns = false;
 
+  // Even an input that could be read in place, whose pixels would crowd L1 or straddle its lines.
+  bool always_stages = false;
+
   Point tile() const {
     Point extents = kEveryRow;
     extents[row_axis] = rows;

@@ -1,6 +1,7 @@
 #include "ops/conv/planner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/conv/cost.hpp"
 #include "ops/conv/direct/input_stage.hpp"
@@ -15,6 +16,7 @@ namespace {
 
 constexpr int64_t kMostBlockPixels = 4096;
 constexpr int64_t kMostBlockTiles = 128;
+constexpr int64_t kMostSpreadTiles = 2 * kMostBlockTiles;
 constexpr int64_t kMostBlockBytes = 16 << 20;
 constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // Transformed all at once.
 constexpr int64_t kMostStreamedInputs = 128;
@@ -48,29 +50,26 @@ class Candidates {
     const Problem problem = with_long_rows(problem_);
     const Point extents = problem.along_axes(&Axis::output);
     const int64_t tile_pixels = panels_.tile_pixels(cpu_.target);
+    const bool shares_tiles = panels_.reduction == Reduction::gemm && !problem.must_skip_padding();
     const int64_t shared_pixels = panels_.uses_matrices ? kMostBlockPixels : tile_pixels;
-    const auto block_plan = [&](int64_t pixels, bool share_tiles, bool whole_tiles = true) {
-      DirectPlan plan = direct_plan(extents, pixels, whole_tiles ? tile_pixels : 1,
-                                    share_tiles ? shared_pixels : 0);
-      plan.panels = panels_in_sweep(problem, panels_, cpu_);
-      // Each pixel at the edge has taps of its own then.
-      if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
-      plan.skips_columns = can_skip_columns(problem, panels_, plan.block[kWidth], cpu_.target);
-      return plan;
-    };
     Point previous{};
     for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
-      const DirectPlan plan = block_plan(pixels, false);
-      if (plan.block == previous) continue;
-      if (!add(problem, plan, pixels == tile_pixels ? kMostBlockBytes : direct_budget(cpu_))) {
+      const DirectPlan plan = direct_plan(extents, pixels, tile_pixels);
+      if (std::exchange(previous, plan.block) == plan.block) continue;
+      if (!add_blocks(problem, plan,
+                      pixels == tile_pixels ? kMostBlockBytes : direct_budget(cpu_))) {
         // With very many taps or phases, even one tile's pixels need too much.
-        if (pixels == tile_pixels) add(problem, block_plan(1, false), kHuge);
+        if (pixels == tile_pixels) add_blocks(problem, {}, kHuge);
         break;
       }
-      previous = plan.block;
-      const DirectPlan shared =
-          block_plan(pixels, panels_.reduction == Reduction::gemm && !problem.must_skip_padding());
-      if (shared.rows > 1) add(problem, shared, direct_budget(cpu_));
+      const DirectPlan shared = direct_plan(extents, pixels, tile_pixels, shared_pixels);
+      if (shares_tiles && shared.rows > 1) add_blocks(problem, shared, direct_budget(cpu_));
+    }
+    // In a narrow strip, the rows that a window comes back to are still in L1.
+    for (int64_t tiles = 1; tiles <= 4 && panels_.reduction == Reduction::window; tiles *= 2) {
+      if (problem.axes[kHeight].taps == 1 || tiles * tile_pixels >= extents[kWidth]) break;
+      const int64_t columns = even_block(extents[kWidth], tiles * tile_pixels);
+      add_blocks(problem, {{1, 1, even_block(extents[kHeight], 64), columns}}, direct_budget(cpu_));
     }
     // Few tasks must come out even.
     for (int64_t each = 1; each <= 3 && workers_ > 2; ++each) {
@@ -78,9 +77,10 @@ class Candidates {
       const int64_t pixels = std::max(ceil_div(volume(extents), blocks), tile_pixels);
       if (pixels > kMostBlockPixels) continue;
       const int64_t rounded = pixels > extents[kWidth] ? round_up(pixels, extents[kWidth]) : pixels;
-      add(problem,
-          block_plan(rounded, panels_.uses_matrices && !problem.must_skip_padding(), false),
-          direct_budget(cpu_));
+      add_blocks(problem,
+                 direct_plan(extents, rounded, 1,
+                             shares_tiles && panels_.uses_matrices ? shared_pixels : 0),
+                 direct_budget(cpu_));
     }
   }
 
@@ -118,7 +118,7 @@ class Candidates {
 
   void add_spread(const Tile& tile) {
     if (workers_ == 1 || weight_depths(tile, Schedule::spread).empty()) return;
-    const int64_t block = even_block(Tiling(problem_, tile).count(), 2 * kMostBlockTiles);
+    const int64_t block = even_block(Tiling(problem_, tile).count(), kMostSpreadTiles);
     for (int64_t slices = 1; slices <= std::min<int64_t>(8, block); ++slices) {
       add(problem_, WinogradPlan{tile, Schedule::spread, block, kHuge, ceil_div(block, slices)},
           kMostBlockBytes);
@@ -128,6 +128,20 @@ class Candidates {
   std::vector<Plan> take() { return std::move(plans_); }
 
  private:
+  // Fills in what follows from the plan's blocks, and adds it with each way to read the input.
+  bool add_blocks(const Problem& problem, DirectPlan plan, int64_t scratch_budget) {
+    // Each pixel at the edge has taps of its own then.
+    if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
+    const bool is_only_block = plan.block == problem.along_axes(&Axis::output);
+    plan.panels =
+        problem.given_weights && is_only_block ? 1 : panels_in_sweep(problem, panels_, cpu_);
+    plan.skips_columns = can_skip_columns(problem, panels_, plan.block[kWidth], cpu_.target);
+    if (!add(problem, plan, scratch_budget)) return false;
+    plan.always_stages = InputLayout(problem, panels_, plan, 1).in_place;
+    if (plan.always_stages) add(problem, plan, direct_budget(cpu_));
+    return true;
+  }
+
   std::vector<int64_t> weight_depths(const Tile& tile, Schedule schedule) const {
     if (!problem_.given_weights) return {kHuge};
     const Terms terms(problem_, tile);
@@ -170,6 +184,9 @@ Plan cheapest_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int
   return std::ranges::min(plans, {}, &Plan::cycles);
 }
 
+// An estimate leaves out tables and alignment.
+int64_t with_margin(int64_t bytes) { return bytes + bytes / 8; }
+
 int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   const Panels panels(problem, cpu.target);
   const int64_t swept =
@@ -184,7 +201,7 @@ int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   const int64_t block =
       std::clamp(estimate(longest, panels, smallest, cpu, 1).scratch_bytes, direct_budget(cpu),
                  std::max(direct_budget(cpu), kMostBlockBytes));
-  return block * 9 / 8 + capped_product(problem.depth(), swept) * kFloatBytes;
+  return with_margin(block) + capped_product(problem.depth(), swept) * kFloatBytes;
 }
 
 int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& cpu, int workers) {
@@ -194,19 +211,22 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
   for (const Schedule schedule : {Schedule::fused, Schedule::staged, Schedule::spread}) {
     if (schedule == Schedule::spread && workers == 1) break;
     const PlaneLayout layout(
-        panels, terms, {tile, schedule, (schedule == Schedule::spread ? 2 : 1) * kMostBlockTiles});
+        panels, terms,
+        {tile, schedule, schedule == Schedule::spread ? kMostSpreadTiles : kMostBlockTiles});
     planes = std::max(planes, (layout.shared_floats + layout.product_floats) * kFloatBytes);
   }
   // It stages a strip of each of the epilogue's tensors, and one of the input.
   const Point points = tile.points();
-  const int64_t columns = std::min(problem.axes[kWidth].output,
-                                   tile.outputs[kWidth] * (workers > 1 ? 2 : 1) * kMostBlockTiles);
+  const int64_t columns =
+      std::min(problem.axes[kWidth].output,
+               tile.outputs[kWidth] * (workers > 1 ? kMostSpreadTiles : kMostBlockTiles));
+  constexpr int64_t kWidestPanel = 64;
+  const int64_t channels =
+      kLineFloats +
+      std::max(kWidestPanel, has_narrow_terms(panels) ? terms.count() * problem.group_inputs : 0);
   const int64_t strip =
-      points[kDepth] * points[kHeight] * (columns + 8) *
-      std::max<int64_t>(
-          80, has_narrow_terms(panels) ? terms.count() * problem.group_inputs + kLineFloats : 0) *
-      kFloatBytes;
-  const int64_t each = direct_budget(cpu) * 9 / 8 + std::min(planes, kMostBlockBytes) +
+      points[kDepth] * points[kHeight] * (columns + points[kWidth]) * channels * kFloatBytes;
+  const int64_t each = with_margin(direct_budget(cpu)) + std::min(planes, kMostBlockBytes) +
                        (1 + OutputStage::staged_tensors(problem)) * strip;
   if (!problem.given_weights) return workers * each;
 

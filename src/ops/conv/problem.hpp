@@ -148,8 +148,8 @@ struct Problem {
 
   std::optional<WeightLayout> given_weights;  // If they come with each call.
   Strides input;
-  std::vector<Strides>
-      tensors;  // The epilogue's: the output, then operands broadcast to its shape.
+  // The epilogue's: the output, then operands broadcast to its shape.
+  std::vector<Strides> tensors;
   std::vector<PostOp> post_ops;
 
   int64_t input_channels() const { return groups * group_inputs; }
@@ -183,6 +183,13 @@ struct Problem {
 // The same problem with rows as long as they can be: idle axes are dropped, and a 1x1 convolution
 // of dense tensors becomes one row.
 Problem with_long_rows(Problem problem);
+
+// An empty batch becomes one of 1, so that it asks for the scratch that any other would.
+template <class AnyProblem>
+AnyProblem with_a_sample(AnyProblem problem) {
+  if (problem.axes[kBatch].output == 0) problem.axes[kBatch] = {};
+  return problem;
+}
 
 // With dense channels-last tensors and no post-ops.
 Problem in_plain_form(Problem problem);

@@ -117,47 +117,45 @@ GradientProblem TrainingLayer::gradient_problem_of(const TrainingCall& call) con
   if (call.bias && !geometry_.settings().transposed) {
     problem.bias = {.channel = call.bias->strides[0], .type = call.bias->type};
   }
-  return problem;
+  return call.pass == Pass::backward_weights ? in_faster_form(problem, cpu_.target) : problem;
 }
 
 Menu TrainingLayer::menu(const Problem& problem) const {
-  // With one window, an axis can have more phases than taps. See Geometry::with_tensors.
-  const auto has_gaps = [](const Axis& axis) {
-    return axis.taps_apart() < axis.phases || axis.taps < axis.phases;
-  };
-  if (reason_to_stay_direct(geometry_, problem, cpu_) ||
-      std::ranges::any_of(problem.axes, has_gaps))
+  if (reason_to_stay_direct(geometry_, problem, cpu_) || !geometry_.has_usual_phases(problem)) {
     return {};
-  std::vector<Tile> tiles = accurate_tiles(problem);
+  }
+  std::vector<Tile> tiles = legal_tiles(problem);
   return {geometry_.settings().algorithm != Algorithm::winograd || tiles.empty(), tiles};
 }
 
 TrainingLayer::Entry TrainingLayer::make_entry(const TrainingCall& call, Attempt attempt) const {
-  Problem problem = problem_of(call);
-  Entry entry;
-  if (call.input.shape[0] == 0) return entry;
+  Problem problem = with_a_sample(problem_of(call));
   const int workers = call.resources.executor.workers;
   const Menu offered = attempt == Attempt::fastest ? menu(problem) : Menu{};
   problem.finite_weights = attempt != Attempt::any_weights;
+  Entry entry;
+  entry.scratch_bytes = scratch_allowance(problem, offered, cpu_, workers);
+  if (call.input.shape[0] == 0) return entry;
   const Plan plan = choose_plan(problem, offered, cpu_, workers);
   if (plan.winograd() != nullptr) entry.fallback = Attempt::direct;
   entry.driver = Driver::make(problem, plan, cpu_);
-  entry.scratch_bytes = std::max(entry.driver->workspace().bytes(),
-                                 scratch_allowance(problem, offered, cpu_, workers));
+  entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
   return entry;
 }
 
 TrainingLayer::Entry TrainingLayer::make_gradient_entry(const TrainingCall& call,
                                                         Attempt attempt) const {
-  const GradientProblem problem = gradient_problem_of(call);
-  Entry entry;
-  if (call.input.shape[0] == 0) return entry;
+  const GradientProblem problem = with_a_sample(gradient_problem_of(call));
   const int workers = call.resources.executor.workers;
-  const auto make = [&](const GradientProblem& sum, const Menu& offered) {
+  Entry entry;
+  const auto make = [&](const GradientProblem& sum,
+                        const Menu& offered) -> std::unique_ptr<Driver> {
+    entry.scratch_bytes =
+        std::max(entry.scratch_bytes, gradient_scratch_allowance(sum, offered, cpu_, workers));
+    if (call.input.shape[0] == 0) return nullptr;
     auto driver =
         make_gradient_driver(sum, choose_gradient_plan(sum, offered, cpu_, workers), cpu_);
-    entry.scratch_bytes = std::max({entry.scratch_bytes, driver->workspace().bytes(),
-                                    gradient_scratch_allowance(sum, offered, cpu_, workers)});
+    entry.scratch_bytes = std::max(entry.scratch_bytes, driver->workspace().bytes());
     return driver;
   };
   entry.driver = make(problem, attempt == Attempt::fastest ? menu(problem) : Menu{});
@@ -172,7 +170,7 @@ std::shared_ptr<const TrainingLayer::Entry> TrainingLayer::find(const TrainingCa
   const std::array tensors{call.input, call.weights, call.output, call.bias.value_or(Tensor{})};
   const PlanKey key{.tensors = std::span(tensors).first(call.bias ? 4 : 3),
                     .workers = call.resources.executor.workers,
-                    .variant = static_cast<int>(call.pass) * 3 + static_cast<int>(attempt)};
+                    .variant = static_cast<int>(call.pass) << 8 | static_cast<int>(attempt)};
   return entries_.find(key, keep, [&] {
     return call.pass == Pass::backward_weights ? make_gradient_entry(call, attempt)
                                                : make_entry(call, attempt);

@@ -42,6 +42,7 @@ bool has_adjoining_rows(const Problem& problem, int row_axis) {
 
 // Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
 bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& plan) {
+  if (plan.always_stages) return false;
   for (int axis = 0; axis < kAxes; ++axis) {
     if (!problem.axes[axis].is_padded()) continue;
     const bool skipped = axis == kWidth ? plan.skips_columns : plan.tile()[axis] == 1;
@@ -95,10 +96,13 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
   if (unfolded[kWidth] && !in_place) skips_columns = false;
   if (rows_run_on(panels, plan)) extents[kWidth] = round_up(extents[kWidth], output_steps[kWidth]);
 
-  const int64_t pixel_words = panels.reduction == Reduction::window && channels > panels.lanes
+  const int64_t pixel_words = panels.reduction != Reduction::gemm && channels > panels.lanes
                                   ? round_up(channels, panels.lanes)
-                                  : unaliased_stride(panels.words_of(channels));
-  strides = in_place ? problem.input : Strides::dense(extents, pixel_words);
+                                  : panels.words_of(channels);
+  strides = in_place ? problem.input
+                     : Strides::dense(extents, panels.reduction == Reduction::window
+                                                   ? pixel_words
+                                                   : unaliased_stride(pixel_words));
   if (in_place && panels.in_word > 1) {
     for (int64_t& stride : strides.pixel) stride /= panels.in_word;
     strides.type = Type::f32;
@@ -119,13 +123,14 @@ InputStage::InputStage(const Problem& problem, const Panels& panels, const Direc
                        int64_t channels, const Target& target, ScratchLayout& layout)
     : caller_(problem.input),
       layout_(problem, panels, plan, channels),
-      column_step_(layout_.unfolded[kWidth] ? layout_.axes[kWidth].stride : 1),
+
       has_gaps_(panels.product == Product::bf16 && panels.group_inputs < 2 * panels.group_words) {
   if (layout_.in_place) return;
   staged_ = layout.add<float>(layout_.staged_floats());
-  RunStrides from = caller_.runs();
-  from.pixel *= column_step_;
+  for (int i = 0; i < kAxes; ++i) steps_[i] = layout_.unfolded[i] ? layout_.axes[i].stride : 1;
+  const RunStrides from = caller_.of_every(steps_).runs();
   const RunStrides to{.pixel = layout_.strides.pixel[kWidth] * panels.in_word,
+                      .row = layout_.strides.pixel[kHeight] * panels.in_word,
                       .type = staged_type(panels)};
   const int64_t columns = std::min(layout_.extents[kWidth], layout_.axes[kWidth].input);
   const int64_t all =
@@ -143,53 +148,67 @@ const void* InputStage::origin(const void* input, const Box& box, Range channels
   return caller_.at(input, first, channels.begin);
 }
 
-// The input that belongs at a staged position, if it is no padding.
-std::optional<int64_t> InputStage::source_of(int axis, Range outputs, int64_t staged) const {
-  const int64_t stretch = layout_.block[axis];
-  const int64_t source =
-      layout_.unfolded[axis]
-          ? layout_.axes[axis].source(outputs.begin + staged % stretch, staged / stretch)
-          : layout_.axes[axis].source(outputs.begin, 0) + staged;
-  if (source < 0 || source >= layout_.axes[axis].input) return std::nullopt;
-  return source;
+InputStage::Strip InputStage::strip(int axis, Range outputs, int64_t index) const {
+  const Axis& along = layout_.axes[axis];
+  const int64_t first = along.source(outputs.begin, index);
+  const int64_t count = layout_.unfolded[axis] ? outputs.size() : along.span(outputs.size());
+  return {first, count, steps_inside(first, steps_[axis], count, along.input),
+          layout_.tap_offset(axis, index)};
 }
 
 void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch,
                       const std::array<bool, kAxes>& unread) const {
   if (layout_.in_place) return;
-  Box staged;
-  for (int i = 0; i < kAxes; ++i) {
-    staged[i].end = layout_.unfolded[i] ? layout_.extents[i] : layout_.axes[i].span(box[i].size());
+  const Point counts{1, strips(kDepth), strips(kHeight), strips(kWidth)};
+  for (int64_t i = 0; i < volume(counts); ++i) {
+    const Point index = unravel(i, counts);
+    const Strip slices = strip(kDepth, box[kDepth], index[kDepth]);
+    const Strip rows = strip(kHeight, box[kHeight], index[kHeight]);
+    const Strip columns = strip(kWidth, box[kWidth], index[kWidth]);
+    const Strip samples = strip(kBatch, box[kBatch], 0);
+    float* const corner = staged_.in(scratch) + slices.offset + rows.offset + columns.offset;
+    for_each_row(
+        {{{0, samples.count}, {0, slices.count}, {0, 1}}}, kEveryRow, [&](const Point& place) {
+          float* const to = corner + layout_.strides.offset(place, 0);
+          if (samples.inside.contains(place[kBatch]) && slices.inside.contains(place[kDepth])) {
+            const Point from{samples.first + place[kBatch] * steps_[kBatch],
+                             slices.first + place[kDepth] * steps_[kDepth]};
+            fill_patch(pointers, caller_.at(pointers.input, from), rows, columns, channels,
+                       !unread[kHeight], to);
+          } else if (!unread[kDepth]) {
+            fill_patch(pointers, nullptr, {0, rows.count, {}, 0}, columns, channels, true, to);
+          }
+        });
   }
-  const Axis& width = layout_.axes[kWidth];
-  for_each_row(staged, kEveryRow, [&](const Point& row) {
-    float* to = staged_.in(scratch) + layout_.strides.offset(row, 0);
-    Point from{};
-    for (int i = 0; i < kWidth; ++i) {
-      const std::optional<int64_t> source = source_of(i, box[i], row[i]);
-      if (!source && unread[i]) return;
-      if (!source) return pad(pointers, channels, to, staged[kWidth].end);
-      from[i] = *source;
-    }
-    const bool by_tap = layout_.unfolded[kWidth];
-    for (int64_t tap = 0; tap < (by_tap ? width.taps : 1); ++tap) {
-      fill_stretch(pointers, caller_.at(pointers.input, from, channels.begin),
-                   width.source(box[kWidth].begin, tap),
-                   by_tap ? box[kWidth].size() : staged[kWidth].end, channels,
-                   to + layout_.tap_offset(kWidth, tap));
-    }
-  });
 }
 
-void InputStage::fill_stretch(const Pointers& pointers, const void* row, int64_t first,
-                              int64_t count, Range channels, float* to) const {
-  const int64_t pixel_words = layout_.strides.pixel[kWidth];
-  const Range inside = steps_inside(first, column_step_, count, layout_.axes[kWidth].input);
-  pad(pointers, channels, to, has_gaps_ ? inside.end : inside.begin);
-  pad(pointers, channels, to + inside.end * pixel_words, count - inside.end);
-  if (inside.size() == 0) return;
-  copy_[channels.size()](caller_.at(row, {0, 0, 0, first + inside.begin * column_step_}),
-                         to + inside.begin * pixel_words, inside.size(), 1, channels.begin,
+void InputStage::fill_patch(const Pointers& pointers, const void* plane, const Strip& rows,
+                            const Strip& columns, Range channels, bool pads_rows, float* to) const {
+  const int64_t pixel = layout_.strides.pixel[kWidth];
+  const int64_t row = layout_.strides.pixel[kHeight];
+  const Range padded = pads_rows ? Range{0, rows.count} : rows.inside;
+  const bool pads_columns =
+      has_gaps_ || (columns.inside.size() < columns.count && !layout_.skips_columns);
+  if (pads_columns && pixel < kLineFloats && !layout_.unfolded[kWidth]) {
+    // Such short rows take longer to call for than to fill.
+    pad(pointers, channels, to + padded.begin * row, padded.size() * layout_.extents[kWidth]);
+  } else {
+    for (int64_t i = padded.begin; i < padded.end; ++i) {
+      if (has_gaps_ || !rows.inside.contains(i)) {
+        pad(pointers, channels, to + i * row, columns.count);
+      } else if (pads_columns) {
+        pad(pointers, channels, to + i * row, columns.inside.begin);
+        pad(pointers, channels, to + i * row + columns.inside.end * pixel,
+            columns.count - columns.inside.end);
+      }
+    }
+  }
+  if (rows.inside.size() == 0 || columns.inside.size() == 0) return;
+  const Point from{0, 0, rows.first + rows.inside.begin * steps_[kHeight],
+                   columns.first + columns.inside.begin * steps_[kWidth]};
+  copy_[channels.size()](caller_.at(plane, from, channels.begin),
+                         to + rows.inside.begin * row + columns.inside.begin * pixel,
+                         columns.inside.size(), rows.inside.size(), channels.begin,
                          pointers.input_offsets);
 }
 

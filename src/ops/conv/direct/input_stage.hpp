@@ -3,8 +3,6 @@
 // where the input is usable as it is.
 #pragma once
 
-#include <optional>
-
 #include "base/scratch.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/tap_row.hpp"
@@ -26,11 +24,7 @@ struct InputLayout {
   // The distance to the input of the next output along an axis.
   int64_t output_stride(int axis) const { return strides.pixel[axis] * output_steps[axis]; }
 
-  int64_t output_offset(const Point& position) const {
-    int64_t offset = 0;
-    for (int axis = 0; axis < kAxes; ++axis) offset += position[axis] * output_stride(axis);
-    return offset;
-  }
+  Strides output_strides() const { return strides.of_every(output_steps); }
 
   // The distance from the first tap's input to this tap's, in pixels and in elements.
   int64_t tap_steps(int axis, int64_t tap) const {
@@ -51,6 +45,11 @@ struct InputLayout {
     return follow ? axes[kWidth].taps : 1;
   }
 
+  int64_t pixels_read() const {
+    Point counts;
+    for (int i = 0; i < kAxes; ++i) counts[i] = std::min(extents[i], axes[i].input);
+    return volume(counts);
+  }
   int64_t staged_floats() const { return capped_product(volume(extents), strides.pixel[kWidth]); }
 
   std::array<Axis, kAxes> axes;
@@ -60,7 +59,7 @@ struct InputLayout {
   bool skips_columns;
 
   // An axis is staged as the span that the block covers. Where a stride or a dilation would leave
-  // most of that unread, it is unfolded: staged as one stretch of outputs for each tap.
+  // most of that unread, it is unfolded: staged as one strip of outputs for each tap.
   std::array<bool, kAxes> unfolded{};
   Point extents{};
   Point output_steps{};
@@ -76,7 +75,7 @@ class InputStage {
 
   const InputLayout& layout() const { return layout_; }
 
-  // Rows of padding are not written on the axes where they are `unread`.
+  // Padding is not written on the axes where it is `unread`.
   void fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch,
             const std::array<bool, kAxes>& unread = {}) const;
 
@@ -84,15 +83,24 @@ class InputStage {
   const void* origin(const void* input, const Box& box, Range channels, std::byte* scratch) const;
 
  private:
-  std::optional<int64_t> source_of(int axis, Range outputs, int64_t staged) const;
-  void fill_stretch(const Pointers& pointers, const void* row, int64_t first, int64_t count,
-                    Range channels, float* to) const;
+  // Some inputs along one axis, which are staged side by side. Those not `inside` are padding.
+  struct Strip {
+    int64_t first;
+    int64_t count;
+    Range inside;
+    int64_t offset;  // In the staged words.
+  };
+
+  int64_t strips(int axis) const { return layout_.unfolded[axis] ? layout_.axes[axis].taps : 1; }
+  Strip strip(int axis, Range outputs, int64_t index) const;
+  void fill_patch(const Pointers& pointers, const void* plane, const Strip& rows,
+                  const Strip& columns, Range channels, bool pads_rows, float* to) const;
   void pad(const Pointers& pointers, Range channels, float* to, int64_t pixels) const;
 
   Strides caller_;
   InputLayout layout_;
-  int64_t column_step_;  // Between the input columns of one stretch.
-  bool has_gaps_;        // A bf16 word with no input in it must still be finite.
+  Point steps_{};  // Between the inputs of one strip.
+  bool has_gaps_;  // A bf16 word with no input in it must still be finite.
   Slot<float> staged_;
   BySize<Copier> copy_;
 };

@@ -40,8 +40,9 @@ class SinglePixelDriver final : public Driver {
       int64_t listed_width = 0;
       for (int64_t task = 0; tasks.take(task);) {
         const Panel panel = panels_[task];
-        if (panel.width != listed_width)
+        if (panel.width != listed_width) {
           call.tap_count = list_inputs(call.input, panel.width, scratch);
+        }
         listed_width = panel.width;
         call.weights = pointers.weights + panel.column * inputs.size();
         const OutputBlock block{kOnlyPixel, panel.outputs, pointers, scratch};

@@ -96,12 +96,20 @@ std::span<const Tap> TapTable::select(Range entries, const Point& position,
   bool all_inside = true;
   for (int i = 0; i < kAxes; ++i) {
     inside[i] = checked[i] ? axes_[i].taps_inside(position[i]) : Range{0, axes_[i].taps};
+    if (inside[i].size() == 0) return {};
     all_inside = all_inside && inside[i].size() == axes_[i].taps;
   }
   if (all_inside) return std::span(taps_).subspan(entries.begin, entries.size());
+  // Places are in row-major order, so those inside lie between the two corners.
+  Point last;
+  for (int i = 0; i < kAxes; ++i) last[i] = inside[i].end - 1;
+  const auto first = places_.begin() + entries.begin;
+  const auto stop = places_.begin() + entries.end;
   Tap* end = room;
-  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    if (std::ranges::equal(inside, places_[entry], &Range::contains)) *end++ = taps_[entry];
+  for (auto place = std::lower_bound(first, stop, corner_of(inside));
+       place != stop && *place <= last; ++place) {
+    const auto has = [&](int axis) { return inside[axis].contains((*place)[axis]); };
+    if (has(kDepth) && has(kHeight) && has(kWidth)) *end++ = taps_[place - places_.begin()];
   }
   return {room, end};
 }

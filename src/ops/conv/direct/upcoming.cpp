@@ -3,6 +3,8 @@
 namespace tilefold::impl::conv {
 namespace {
 
+constexpr int64_t kLeastDepth = 9;
+
 // Of the box, this many pixels are `used`.
 Stretch dense_stretch(const void* data, const Strides& strides, const Box& box, int64_t used,
                       int64_t channels) {
@@ -19,16 +21,28 @@ Stretch dense_stretch(const void* data, const Strides& strides, const Box& box, 
   return {nothing.data() + begin * size_of(strides.type), size_t(elements * size_of(strides.type))};
 }
 
+// The axis along which one block follows another.
+int innermost_cut(const Problem& problem, const Point& block) {
+  int axis = kWidth;
+  while (axis > 0 && block[axis] == problem.axes[axis].output) --axis;
+  return axis;
+}
+
 }  // namespace
 
 UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu) {
+  // With so little arithmetic to hide behind, it only gets in the way of the hardware's own.
+  if (problem.depth() <= kLeastDepth && problem.groups > 1) return;
   if (layout.block == problem.along_axes(&Axis::output)) return;
   const auto bytes_of = [&](const Strides& tensor, const Point& extents, int64_t channels) {
     const int64_t bytes = capped_product(volume(extents), channels) * size_of(tensor.type);
     return tensor.has_contiguous_channels() && bytes <= cpu.l2_bytes / 3 ? bytes : 0;
   };
   const bool is_sparse = std::ranges::count(layout.unfolded, true) > 0;
-  if (!is_sparse) input = bytes_of(problem.input, layout.extents, problem.input_channels());
+  Point fresh = layout.extents;
+  const int cut = innermost_cut(problem, layout.block);
+  fresh[cut] = std::min(fresh[cut], capped_product(layout.block[cut], problem.axes[cut].stride));
+  if (!is_sparse) input = bytes_of(problem.input, fresh, problem.input_channels());
   output =
       bytes_of(problem.tensors[0], problem.elements_of(layout.block), problem.output_channels());
 
@@ -44,10 +58,16 @@ Upcoming Upcoming::of(const Problem& problem, const Pointers& pointers, const Bo
   Box inputs;
   int64_t read = 1;
   int64_t written = 1;
+  Point sizes;
+  std::ranges::transform(box, sizes.begin(), &Range::size);
+  const int cut = innermost_cut(problem, sizes);
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
     inputs[i] = {std::max<int64_t>(axis.source(box[i].begin, 0), 0),
                  std::min(axis.source(box[i].end - 1, axis.taps - 1) + 1, axis.input)};
+    if (i == cut && box[i].begin > 0) {  // The block before has read the rest.
+      inputs[i].begin = std::max(inputs[i].begin, axis.source(box[i].begin - 1, axis.taps - 1) + 1);
+    }
     read *= std::clamp<int64_t>(inputs[i].size(), 0, capped_product(box[i].size(), axis.taps));
     written *= outputs[i].size();
   }

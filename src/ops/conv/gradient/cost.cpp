@@ -100,7 +100,7 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
            gradient_reads *
                staging_cycles(real(panels.total_width()) * words, rows, false, cpu.target);
   }
-  return calls / real(stack.taps) * (1 + rows / pixels) * paging_factor(input) *
+  return std::ceil(calls / real(stack.taps)) * (1 + rows / pixels) * paging_factor(input) *
          outer_products(panels, problem.group_inputs * joined * stack.taps,
                         plan.inputs * joined * stack.taps, pixels * inside, cpu);
 }
@@ -112,15 +112,14 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   const Point& block = plan.order.block;
   const Point extents = problem.along_axes(&Axis::output);
   const int64_t channels = is_window ? panels[0].inputs.size() : plan.inputs;
-  const InputLayout input(problem, panels, reading_plan(problem, panels, plan.order, cpu.target),
-                          channels);
+  const InputLayout input(problem, panels, reading_plan(problem, panels, plan.order), channels);
   const double blocks = real(Grid(extents, block).count());
   const double compute =
       blocks * block_arithmetic(problem, panels, plan, input, real(volume(extents)) / blocks, cpu);
   const int64_t taps = volume(problem.along_axes(&Axis::taps));
 
   const double block_input =
-      input.in_place ? real(volume(input.extents) * channels) : real(input.staged_floats());
+      input.in_place ? real(input.pixels_read() * channels) : real(input.staged_floats());
   const double block_gradient = real(volume(block) * panels.widest());
   const double panel_visits = blocks * split.gradient_reads * real(panels.count());
   double serial =

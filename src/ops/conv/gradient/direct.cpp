@@ -17,7 +17,7 @@ class DirectGradient final : public Driver {
         panels_(gradient_panels(problem, plan.order, cpu.target)),
         parts_(panels_, plan),
         totals_(problem, panels_, plan, cpu.target, space_),
-        input_(problem, panels_, reading_plan(problem, panels_, plan.order, cpu.target),
+        input_(problem, panels_, reading_plan(problem, panels_, plan.order),
                input_channels(panels_[0], {0, plan.inputs}).size(), cpu.target, space_.each),
         gradient_(problem, panels_, plan, cpu.target, space_.each),
         sum_floats_(totals_.sum_floats(panels_.widest())),
@@ -35,7 +35,13 @@ class DirectGradient final : public Driver {
   }
 
  private:
-  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+  void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
+    Pointers pointers = given;
+    void* const input = const_cast<void*>(given.input);  // It is only read.
+    if (problem_.is_exchanged) {
+      pointers.input = given.tensors[0];
+      pointers.tensors = &input;
+    }
     team.run(slices_ * parts_.count(), [&](int worker, Team::Tasks tasks) {
       std::byte* scratch = space_.of_worker(worker, shared);
       for (int64_t task = 0; tasks.take(task);) {
@@ -97,7 +103,7 @@ class DirectGradient final : public Driver {
     if (!block.is_first) std::transform(sum, sum + panel.width, total, total, std::plus());
   }
 
-  Problem problem_;
+  GradientProblem problem_;
   int64_t slices_;
   Grid grid_;
   Panels panels_;

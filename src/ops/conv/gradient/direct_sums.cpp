@@ -41,6 +41,20 @@ BySize<RowProduct> by_summed_columns(const InputLayout& input, const Make& make)
   return products;
 }
 
+// An entry for each row, from the strides of the GEMM's two operands. Gives their number.
+int64_t list_rows_of(const Box& rows, const Strides& first, const Strides& second, Tap* table) {
+  Tap* end = table;
+  const Tap step{first.pixel[kHeight] * kFloatBytes, second.pixel[kHeight] * kFloatBytes};
+  for_each_row(rows, kEveryPlane, [&](const Point& corner) {
+    Tap row{first.offset(corner, 0) * kFloatBytes, second.offset(corner, 0) * kFloatBytes};
+    for (int64_t left = rows[kHeight].size(); left > 0; --left) {
+      *end++ = row;
+      row = {row.input + step.input, row.weights + step.weights};
+    }
+  });
+  return end - table;
+}
+
 // For each stack of taps, a GEMM whose rows are those taps and whose columns are the inputs. Its
 // table has an entry for each row of the block.
 class GemmSums final : public DirectSums {
@@ -55,8 +69,8 @@ class GemmSums final : public DirectSums {
         rows_(row_count(plan)),
         table_(layout.add<Tap>(rows_)) {
     const Point& block = plan.order.block;
-    const auto generate = [&](int64_t outputs, int64_t inputs, int64_t columns) {
-      const Gemm gemm{.rows = static_cast<int>(stack_.taps),
+    const auto generate = [&](int64_t outputs, int64_t inputs, int64_t taps, int64_t columns) {
+      const Gemm gemm{.rows = static_cast<int>(taps),
                       .columns = inputs * stack_.joined,
                       .channels = static_cast<int>(outputs),
                       .depth = columns,
@@ -75,26 +89,31 @@ class GemmSums final : public DirectSums {
                                       .paces(steps * rows_ * calls() * plan.panels);
       return RowProduct{generate_gemm(cpu.target, gemm, paces), steps};
     };
-    products_ = {
-        panels.run, panels.size, [&](int64_t outputs) {
-          return BySize<BySize<RowProduct>>(problem.group_inputs, depth_, [&](int64_t inputs) {
-            return by_summed_columns(
-                input, [&](int64_t columns) { return generate(outputs, inputs, columns); });
-          });
-        }};
+    const auto by_taps = [&](int64_t outputs, int64_t inputs) {
+      return ByTaps(taps_[stack_.axis], stack_.taps, [&](int64_t taps) {
+        return by_summed_columns(
+            input, [&](int64_t columns) { return generate(outputs, inputs, taps, columns); });
+      });
+    };
+    products_ = {panels.run, panels.size, [&](int64_t outputs) {
+                   return BySize<ByTaps>(problem.group_inputs, depth_,
+                                         [&](int64_t inputs) { return by_taps(outputs, inputs); });
+                 }};
   }
 
   void add(const Block& block, const Panel& panel, int64_t inputs, float* piece) const override {
-    const BySize<RowProduct>& by_columns = products_[panel.outputs.size()][inputs];
+    const ByTaps& by_taps = products_[panel.outputs.size()][inputs];
     const int64_t all_columns = block.box[kWidth].size();
-    Prefetches streams = block.upcoming.over(by_columns[all_columns].steps * rows_ * calls());
+    Prefetches streams =
+        block.upcoming.over(by_taps[stack_.taps][all_columns].steps * rows_ * calls());
     ReduceArguments call{.taps = table_.in(block.scratch), .resume = block.is_first ? 0 : 1};
     int64_t rows = 0;
-    for (int64_t index = 0; index < volume(taps_); index += stack_.joined * stack_.taps) {
+    for (int64_t index = 0, taps = 0; index < volume(taps_); index += stack_.joined * taps) {
       const Point tap = unravel(index, taps_);
+      taps = std::min(stack_.taps, taps_[stack_.axis] - tap[stack_.axis]);
       if (tap[kWidth] == 0) rows = list_rows(block, tap);
       const Range columns = summed_columns(input_, block.box[kWidth], tap[kWidth]);
-      const RowProduct& product = by_columns[columns.size() > 0 ? columns.size() : all_columns];
+      const RowProduct& product = by_taps[taps][columns.size() > 0 ? columns.size() : all_columns];
       call.tap_count = columns.size() > 0 ? rows : 0;
       call.input = moved(block.input, input_offset(input_, tap, columns.begin) * kFloatBytes);
       call.weights =
@@ -106,18 +125,14 @@ class GemmSums final : public DirectSums {
   }
 
  private:
-  int64_t calls() const { return volume(taps_) / stack_.joined / stack_.taps; }
+  using ByTaps = BySize<BySize<RowProduct>>;  // And by columns.
+
+  int64_t calls() const { return ceil_div(volume(taps_), stack_.joined * stack_.taps); }
 
   int64_t list_rows(const Block& block, const Point& tap) const {
-    Tap* const table = table_.in(block.scratch);
-    int64_t count = 0;
     Box rows = rows_inside(input_, block.box, tap);
     if (stack_.axis == kHeight && stack_.taps > 1) rows[kHeight] = {0, block.box[kHeight].size()};
-    for_each_row(rows, kEveryRow, [&](const Point& row) {
-      table[count++] = {input_.output_offset(row) * kFloatBytes,
-                        gradient_.offset(row, 0) * kFloatBytes};
-    });
-    return count;
+    return list_rows_of(rows, input_.output_strides(), gradient_, table_.in(block.scratch));
   }
 
   InputLayout input_;
@@ -127,7 +142,7 @@ class GemmSums final : public DirectSums {
   TapStack stack_;
   int64_t rows_;
   Slot<Tap> table_;
-  BySize<BySize<BySize<RowProduct>>> products_;  // By outputs, inputs and columns.
+  BySize<BySize<ByTaps>> products_;  // By outputs and inputs.
 };
 
 // The same with the operands exchanged, for few outputs: those are the GEMM's columns, and the
@@ -163,11 +178,8 @@ class DotSums final : public DirectSums {
     for (int64_t index = 0; index < volume(taps_); ++index) {
       const Point tap = unravel(index, taps_);
       if (tap[kWidth] == 0) {
-        rows = 0;
-        for_each_row(rows_inside(input_, block.box, tap), kEveryRow, [&](const Point& row) {
-          table[rows++] = {gradient_.offset(row, 0) * kFloatBytes,
-                           input_.output_offset(row) * kFloatBytes};
-        });
+        rows = list_rows_of(rows_inside(input_, block.box, tap), gradient_, input_.output_strides(),
+                            table);
       }
       const Range columns = summed_columns(input_, block.box[kWidth], tap[kWidth]);
       call.tap_count = columns.size() > 0 ? rows : 0;
@@ -241,13 +253,12 @@ class WindowSums final : public DirectSums {
           kernels.taps.select({0, kernels.taps.size()}, position, {true, true, true, false},
                               selected_taps_.in(block.scratch));
       void* const gradient = gradient_.at(block.gradient, row);
-      product.kernel(
-          {.input = moved(block.input, input_.output_offset(row) * size_of(input_.strides.type)),
-           .weights = sum,
-           .taps = taps.data(),
-           .tap_count = std::ssize(taps),
-           .tensors = &gradient,
-           .prefetch = take_steps(streams, product.steps * std::ssize(taps))});
+      product.kernel({.input = input_.output_strides().at(block.input, row),
+                      .weights = sum,
+                      .taps = taps.data(),
+                      .tap_count = std::ssize(taps),
+                      .tensors = &gradient,
+                      .prefetch = take_steps(streams, product.steps * std::ssize(taps))});
     });
     if (!block.is_first) kernels.add({sum, 1, 0, piece});
   }
@@ -282,7 +293,7 @@ TapStack::TapStack(const Problem& problem, const Panels& panels, const InputLayo
   }
   const int64_t most =
       (target.registers - kEpilogueRegisters) / ceil_div(panels.size, target.lanes) / columns;
-  for (taps = most; problem.axes[axis].taps % taps != 0;) --taps;
+  taps = even_block(problem.axes[axis].taps, most);
 }
 
 int64_t inputs_in_lanes(const Panels& panels, const Target& target) {
@@ -290,16 +301,12 @@ int64_t inputs_in_lanes(const Panels& panels, const Target& target) {
   return even_block(ceil_div(panels.group_inputs, target.lanes), most) * target.lanes;
 }
 
-DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order,
-                        const Target& target) {
-  // Taps that skip different columns cannot share a GEMM, so the inputs alone must fill its tile.
-  constexpr int64_t kEnoughInputs = 8;
-  const int64_t columns = order.block[kWidth];
-  const bool suits = panels.reduction == Reduction::window
-                         ? columns == problem.axes[kWidth].output
-                         : !order.in_pairs && problem.group_inputs >= kEnoughInputs;
-  return {.block = order.block,
-          .skips_columns = suits && can_skip_columns(problem, panels, columns, target)};
+DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order) {
+  // Each tap comes back to the same pixels.
+  const bool is_crowded = panels.reduction == Reduction::gemm &&
+                          volume(problem.along_axes(&Axis::taps)) > 1 &&
+                          crowds_l1(problem.input.pixel[kWidth], problem.group_inputs);
+  return {.block = order.block, .skips_columns = order.skips_columns, .always_stages = is_crowded};
 }
 
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap) {

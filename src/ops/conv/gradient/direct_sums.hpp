@@ -14,8 +14,7 @@ UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const
                              const InputLayout& input, const Cpu& cpu);
 
 // How the kernels of a plan read the input.
-DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order,
-                        const Target& target);
+DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order);
 
 // Those of a box's rows in which a tap does not fall on padding, counted from its corner.
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap);

@@ -9,12 +9,10 @@ bool OutputGradient::is_usable(const Problem& problem, const Panels& panels,
   if (panels.converts_input || !problem.given_weights) return true;
   if (gradient.type != Type::f32) return false;
 
-  // Rows that are far apart crowd into a few cache sets, which hurts if they are read often.
+  // Awkward rows hurt only if they are read often.
   const int64_t readers = plan.inputs * volume(problem.along_axes(&Axis::taps));
-  // So do vectors that straddle cache lines.
-  const bool is_awkward =
-      crowds_l1(gradient.pixel[kWidth], panels.widest()) || panels.run % panels.lanes != 0;
-  return !is_awkward || readers <= 64;
+  const bool straddles_lines = panels.run > panels.lanes && panels.run % panels.lanes != 0;
+  return readers <= 64 || !(straddles_lines || crowds_l1(gradient.pixel[kWidth], panels.widest()));
 }
 
 OutputGradient::OutputGradient(const Problem& problem, const Panels& panels,

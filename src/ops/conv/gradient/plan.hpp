@@ -1,18 +1,13 @@
-// The gradient of the weights and the bias: a sum over all pixels of the batch, and how it is cut.
+// How a weight gradient's sum is cut.
 #pragma once
 
 #include <optional>
 
+#include "ops/conv/gradient/problem.hpp"
 #include "ops/conv/panels.hpp"
 #include "ops/conv/plan.hpp"
 
 namespace tilefold::impl::conv {
-
-// Its one tensor is the outputs' gradient, and `given_weights` is where the weights' gradient goes.
-// Without that, only the bias gradient is wanted.
-struct GradientProblem : Problem {
-  std::optional<Strides> bias;
-};
 
 // Pixels, or Winograd's tiles, are summed a block at a time, the blocks of a slice one after
 // another, and then the slices. That order fixes the results' bits, so no thread count sways it.
@@ -22,7 +17,8 @@ struct GradientOrder {
   Point block{1, 1, 1, 1};              // In the axes of with_long_rows(problem)...
   int64_t tiles = 1;                    // ...or in tiles.
   int64_t slices = 1;
-  bool in_pairs = false;  // Of bf16 pixels, which the CPU multiplies as they are.
+  bool skips_columns = false;  // See DirectPlan.
+  bool in_pairs = false;       // Of bf16 pixels, which the CPU multiplies as they are.
 
   bool operator==(const GradientOrder&) const = default;
 };

@@ -3,7 +3,7 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/window.hpp"
+#include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/gradient/cost.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -40,18 +40,26 @@ int64_t slices_for(int64_t terms, int64_t least_terms, int64_t blocks, int64_t b
 
 void add_direct_orders(const GradientProblem& whole, const Panels& panels, const Target& target,
                        std::vector<GradientOrder>& orders) {
-  const Point extents = with_long_rows(whole).along_axes(&Axis::output);
+  const Problem problem = with_long_rows(whole);
+  const Point extents = problem.along_axes(&Axis::output);
   const bool is_window = panels.reduction == Reduction::window;
   const bool can_pair = target.multiplies_bf16() && panels.reduction == Reduction::gemm &&
                         whole.given_weights && whole.input.type == Type::bf16 &&
                         whole.tensors[0].type == Type::bf16;
   Point previous{};
   for (const int64_t pixels : {1, 7, 28, 56, 112, 224, 448, 896}) {
-    const Point block = block_of_about(pixels, extents, is_window ? kWindowTilePixels : 1);
+    const Point block = block_of_about(pixels, extents, is_window ? panels.tile_pixels(target) : 1);
     if (std::exchange(previous, block) == block) continue;
     const int64_t slices = slices_for(volume(extents), is_window ? 256 : 1024,
                                       Grid(extents, block).count(), copy_bytes(whole, panels));
-    orders.push_back({.block = block, .slices = slices});
+    // Taps that skip different columns cannot share a GEMM, so the inputs alone must fill its tile.
+    constexpr int64_t kEnoughInputs = 8;
+    const bool suits =
+        is_window ? block[kWidth] == extents[kWidth] : problem.group_inputs >= kEnoughInputs;
+    orders.push_back(
+        {.block = block,
+         .slices = slices,
+         .skips_columns = suits && can_skip_columns(problem, panels, block[kWidth], target)});
     if (can_pair) orders.push_back({.block = block, .slices = slices, .in_pairs = true});
   }
 }
@@ -123,7 +131,7 @@ std::vector<GradientPlan> affordable(std::vector<GradientPlan> plans, const Cpu&
 // The ways to share one order out among tasks.
 std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
                                          const Cpu& cpu, int workers) {
-  const GradientProblem problem{order.tile ? Problem(whole) : with_long_rows(whole), whole.bias};
+  const GradientProblem problem = order.tile ? whole : with_long_rows(whole);
   const Panels panels = gradient_panels(problem, order, cpu.target);
   const bool is_gemm = panels.reduction == Reduction::gemm;
   const bool is_staged = order.schedule == Schedule::staged;

@@ -125,24 +125,23 @@ class WinogradGradient final : public Driver {
   }
 
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
-    const auto in_parallel = [&](int64_t count, const auto& run_task) {
-      team.run(count, [&](int worker, Team::Tasks tasks) {
-        const Memory memory{pointers, shared, space_.of_worker(worker, shared)};
-        for (int64_t task = 0; tasks.take(task);) run_task(memory, task);
+    const auto run_stage = [&](int64_t tasks, const auto& run) {
+      space_.for_each_task(team, shared, tasks, [&](std::byte* scratch, int64_t task) {
+        run(Memory{pointers, shared, scratch}, task);
       });
     };
     if (!is_staged()) {
-      in_parallel(plan_.order.slices * parts_.count(), [&](const Memory& memory, int64_t task) {
+      run_stage(plan_.order.slices * parts_.count(), [&](const Memory& memory, int64_t task) {
         sum_slice(memory, task / parts_.count(), parts_[task % parts_.count()]);
       });
       return totals_.finish(pointers, team, shared);
     }
     for (int64_t slice = 0; slice < plan_.order.slices; ++slice) {
       const Range block = nth_block(tiling_.count(), plan_.order.tiles, slice);
-      in_parallel(ceil_div(block.size(), longest_run_), [&](const Memory& memory, int64_t run) {
+      run_stage(ceil_div(block.size(), longest_run_), [&](const Memory& memory, int64_t run) {
         transform_all_channels(memory, block, nth_block(block.size(), longest_run_, run));
       });
-      in_parallel(parts_.count(), [&](const Memory& memory, int64_t index) {
+      run_stage(parts_.count(), [&](const Memory& memory, int64_t index) {
         const auto [panels, inputs] = parts_[index];
         const Panel panel = panels_[panels.begin];
         const int64_t piece =
