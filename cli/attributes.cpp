@@ -28,6 +28,9 @@ int32_t find_kind(const std::string& name) {
       {"sqrt", TILEFOLD_POST_SQRT},
       {"exp", TILEFOLD_POST_EXP},
       {"log", TILEFOLD_POST_LOG},
+      {"soft_relu", TILEFOLD_POST_SOFT_RELU},
+      {"pow", TILEFOLD_POST_POW},
+      {"round", TILEFOLD_POST_ROUND},
       {"sum", TILEFOLD_POST_SUM},
       {"add", TILEFOLD_POST_ADD},
       {"sub", TILEFOLD_POST_SUB},
@@ -115,8 +118,7 @@ void add_post_op(Settings& settings, const std::string& entry) {
   for (const std::string_view prefix : {"eltwise_", "binary_"}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }
-  if (is_one_of(name, "soft_relu pow round eq ne lt le gt ge select dw") ||
-      name.ends_with("_dst")) {
+  if (is_one_of(name, "eq ne lt le gt ge select dw") || name.ends_with("_dst")) {
     settings.lack("the post-op " + name);
     return;
   }

@@ -52,6 +52,7 @@ template <class Visit>
 void for_each_extreme(const Expected& x, const Visit& visit) {
   if (x.low > x.high) return visit(x.value);
   visit(x.low);
+  if (x.low < 0 && 0 <= x.high) visit(-0.0);
   if (x.low <= 0 && 0 <= x.high) visit(0.0);
   if (x.high != x.low || x.high == 0) visit(x.high);  // 0 has two signs.
 }

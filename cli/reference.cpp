@@ -26,7 +26,8 @@ double gelu_erf_gate(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2;
 double gelu_tanh_gate(double x) {
   return logistic(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
 }
-double mish_gate(double x) { return std::tanh(std::log1p(std::exp(x))); }
+double softplus(double x) { return x > 40 ? x : std::log1p(std::exp(x)); }
+double mish_gate(double x) { return std::tanh(softplus(x)); }
 
 Expected operator+(const Expected& x, const Expected& y) { return evaluate(std::plus<>(), x, y); }
 Expected operator*(const Expected& x, const Expected& y) {
@@ -52,6 +53,16 @@ Expected elu(const Expected& x, const Expected& alpha) {
   return clip(x, 0, INFINITY) + alpha * below;
 }
 
+Expected power(const Expected& x, double exponent) {
+  const auto raise = [=](double v) {
+    const bool undefined = std::isnan(v) || (v < 0 && exponent != std::trunc(exponent));
+    return undefined ? NAN : std::pow(v, exponent);
+  };
+  // The exponent multiplies the error of a logarithm.
+  return evaluate(raise, x,
+                  {kRelative.relative * std::max(std::abs(exponent), 1.0), kRelative.absolute});
+}
+
 Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y) {
   const Expected alpha = Expected::around(op.alpha);
   const Expected beta = Expected::around(op.beta);
@@ -74,6 +85,10 @@ Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y
     case TILEFOLD_POST_SQRT: return evaluate([](double v) { return std::sqrt(v); }, x);
     case TILEFOLD_POST_EXP: return evaluate([](double v) { return std::exp(v); }, x, kRelative);
     case TILEFOLD_POST_LOG: return evaluate([](double v) { return std::log(v); }, x, kRelative);
+    case TILEFOLD_POST_SOFT_RELU:
+      return evaluate(std::divides<>(), evaluate(softplus, alpha * x, kRelative), alpha);
+    case TILEFOLD_POST_POW: return alpha * power(x, op.beta);
+    case TILEFOLD_POST_ROUND: return evaluate([](double v) { return std::nearbyint(v); }, x);
     case TILEFOLD_POST_SUM: return x + alpha * plus(y, -double(op.zero_point));
     case TILEFOLD_POST_ADD: return x + y;
     case TILEFOLD_POST_SUB: return evaluate(std::minus<>(), x, y);

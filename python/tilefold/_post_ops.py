@@ -40,6 +40,10 @@ _UNARY: dict[str, tuple[str, tuple[float, ...]]] = {
     "sqrt": ("sqrt", ()),
     "exp": ("exp", ()),
     "log": ("log", ()),
+    "soft_relu": ("soft_relu", (1,)),
+    "softplus": ("soft_relu", (1,)),
+    "pow": ("pow", (1,)),
+    "round": ("round", ()),
 }
 _BINARY = ("add", "sub", "mul", "div", "min", "max", "prelu")
 _GELU = {"none": "gelu_erf", "erf": "gelu_erf", "tanh": "gelu_tanh"}
@@ -95,7 +99,7 @@ def _step(name: str, parameters: list[Any], operation: str) -> Step:
         kind, defaults = _UNARY[name]
         given = _at_most(len(defaults), name, parameters, operation)
         values = [_number(name, *pair, operation) for pair in zip(given, defaults, strict=True)]
-        alpha, beta = [*values, 0.0, 0.0][:2]
+        alpha, beta = [1.0, *values] if name == "pow" else [*values, 0.0, 0.0][:2]
         return Step(POST_OP_KINDS[kind], alpha, beta)
     if name in _BINARY:
         if not parameters and name != "prelu":

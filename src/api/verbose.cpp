@@ -66,10 +66,10 @@ int mask_of(const Shape& operand, int rank) {
 
 std::string post_op_flag(std::span<const conv::PostOpSetting> post_ops,
                          std::span<const Tensor> operands, int rank) {
-  static constexpr std::array kUnary{"relu",  "clip",      "elu",         "gelu_erf", "gelu_tanh",
-                                     "swish", "hardswish", "hardsigmoid", "logistic", "tanh",
-                                     "mish",  "linear",    "abs",         "square",   "sqrt",
-                                     "exp",   "log"};
+  static constexpr std::array kUnary{
+      "relu",        "clip",     "elu",  "gelu_erf", "gelu_tanh", "swish", "hardswish",
+      "hardsigmoid", "logistic", "tanh", "mish",     "linear",    "abs",   "square",
+      "sqrt",        "exp",      "log",  "sum",      "soft_relu", "pow",   "round"};
   static constexpr std::array kBinary{"add", "sub", "mul", "div", "min", "max"};
   std::string text;
   const Tensor* next = operands.data();

@@ -77,6 +77,11 @@ Vec activate(const PostOp& op, Vec x) {
     case Kind::sqrt: return sqrt(x);
     case Kind::exp: return math::exp(x);
     case Kind::log: return math::log(x);
+    case Kind::soft_relu:
+      return op.alpha == 1 ? math::softplus(x) : math::softplus(x * op.alpha) / op.alpha;
+    case Kind::pow:
+      return (op.beta == 0 ? select_equal(x, x, 1.F, x) : math::pow(x, op.beta)) * op.alpha;
+    case Kind::round: return math::round(x);
     default: throw std::logic_error("a post-op has no formula");
   }
 }
@@ -96,9 +101,9 @@ Vec combine(const PostOp& op, Vec x, Vec y) {
 }
 
 bool is_transcendental(const PostOp& op) {
-  constexpr std::array kKinds{Kind::elu,   Kind::gelu_erf, Kind::gelu_tanh,
-                              Kind::swish, Kind::logistic, Kind::tanh,
-                              Kind::mish,  Kind::exp,      Kind::log};
+  constexpr std::array kKinds{Kind::elu,      Kind::gelu_erf,  Kind::gelu_tanh, Kind::swish,
+                              Kind::logistic, Kind::tanh,      Kind::mish,      Kind::exp,
+                              Kind::log,      Kind::soft_relu, Kind::pow};
   return std::ranges::count(kKinds, op.kind) > 0;
 }
 

@@ -107,6 +107,13 @@ Vec positive_pow(Vec x, float exponent) {
 
 Vec abs(Vec x) { return bit_and(x, ~kSignBit); }
 
+Vec round(Vec x) {
+  // From 2^23 on, every float is an integer.
+  const Vec size = abs(x);
+  const Vec rounded = select_less(size, 0x1p23F, size + 0x1p23F - 0x1p23F, size);
+  return bit_xor(rounded, bit_and(x, kSignBit));
+}
+
 Vec exp(Vec x) {
   const auto [rounded, excess] = split_exp(min(89.F, max(kExpUnderflow, x)));
   return join_exp(rounded, excess);
@@ -166,6 +173,14 @@ Vec mish(Vec x) {
   const Vec e = bounded_exp(min(20.F, x));
   const Vec n = e * (e + 2.F);
   return x * (n / (n + 2.F));
+}
+
+Vec softplus(Vec x) {
+  // max(x, 0) + log(1 + e) with e = exp(-|x|), and log(1 + e) = 2 atanh(s) with s = e / (e + 2).
+  const Vec e = bounded_exp(negative_abs(x));
+  const Vec s = e / (e + 2.F);
+  return fma(s, polynomial(s * s, {2.F / 13, 2.F / 11, 2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3, 2.F}),
+             max(0.F, x));
 }
 
 }  // namespace tilefold::impl::math

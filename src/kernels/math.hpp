@@ -11,6 +11,7 @@ constexpr int kMathRegisters = 8;
 using jit::Vec;
 
 Vec abs(Vec x);
+Vec round(Vec x);  // Ties go to even.
 Vec exp(Vec x);
 Vec log(Vec x);
 Vec pow(Vec x, float exponent);  // Its error grows in step with a large exponent.
@@ -20,5 +21,6 @@ Vec elu(Vec x, float alpha);
 Vec gelu_erf(Vec x);
 Vec gelu_tanh(Vec x);
 Vec mish(Vec x);
+Vec softplus(Vec x);
 
 }  // namespace tilefold::impl::math

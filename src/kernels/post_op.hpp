@@ -27,6 +27,9 @@ enum class PostOpKind : int64_t {
   exp,
   log,
   sum,
+  soft_relu,
+  pow,
+  round,
   add = 64,
   sub,
   mul,
@@ -41,7 +44,7 @@ constexpr bool takes_operand(PostOpKind kind) {
 }
 
 constexpr bool is_known(PostOpKind kind) {
-  return takes_operand(kind) || (PostOpKind::relu <= kind && kind <= PostOpKind::sum);
+  return takes_operand(kind) || (PostOpKind::relu <= kind && kind <= PostOpKind::round);
 }
 
 struct PostOp {

@@ -127,7 +127,7 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
            {"--dt=u8:s8:f32 --attr-scales=dst:per_dim_0", "another axis"},
            {"--attr-post-ops=mul:s4:per_oc", "type s4"},
            {"--attr-post-ops=sum:1:0:u8", "another size"},
-           {"--attr-post-ops=pow:1:2", "post-op pow"},
+           {"--attr-post-ops=ge:f32", "post-op ge"},
            {"--attr-scales=wei:per_oc", "on a float convolution"},
            {"--stag=aBx4b", "blocks other than"},
            {"--wtag=aBx8b", "blocked weights"},

@@ -28,8 +28,9 @@ TEST(Check, PassesEveryPostOpInBothAlgorithms) {
       "--alg=direct,wino --attr-post-ops=relu,relu:0.1,clip:-1:2,elu:0.7,gelu_erf,gelu_tanh,"
       "swish:1.7,hardswish:0.2:0.5,hardsigmoid:0.2:0.5,logistic,tanh,mish,linear:0.3:1,abs,square,"
       "sqrt,exp,log,sum:0.3,prelu:per_oc,add:f32,sub:f32:per_oc,mul:f32:per_tensor:abx,div:f32:3,"
-      "min:f32:12,max:f32:1,sum+exp+div:f32:per_tensor+tanh ic5oc19ih7kh3ph1",
-      54);
+      "min:f32:12,max:f32:1,sum+exp+div:f32:per_tensor+tanh,soft_relu:1,soft_relu:-2,pow:0.5:0.33,"
+      "pow:1:-1,pow:2:3,sqrt+pow:2:0,round ic5oc19ih7kh3ph1",
+      68);
 }
 
 TEST(Check, CatchesOneUnitInTheLastPlaceAndPrintsAReproducer) {

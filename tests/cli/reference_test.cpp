@@ -41,6 +41,8 @@ TEST(Reference, PostOpsHaveTheirKnownValues) {
            {{TILEFOLD_POST_SWISH, 1}, -0.2689414},
            {{TILEFOLD_POST_HARDSWISH, 0.25F, 0.5F}, -0.25},
            {{TILEFOLD_POST_MISH}, -0.3034015},
+           {{TILEFOLD_POST_SOFT_RELU, 2}, 0.0634640},
+           {{TILEFOLD_POST_POW, 2, 3}, -2},
        }) {
     EXPECT_NEAR(after({op}, -1).value, value, 1e-7) << op.kind;
   }

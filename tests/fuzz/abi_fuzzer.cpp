@@ -106,7 +106,7 @@ class Caller {
       const bool binary = below(2) == 1;
       tilefold_post_op& op = post_ops_.emplace_back(tilefold_post_op_init(0, real(1), real(2)));
       op.kind =
-          binary ? number(TILEFOLD_POST_ADD, TILEFOLD_POST_PRELU) : number(1, TILEFOLD_POST_SUM);
+          binary ? number(TILEFOLD_POST_ADD, TILEFOLD_POST_PRELU) : number(1, TILEFOLD_POST_ROUND);
       op.sum_type = int32_t(number(0, 0));
       op.sum_zero_point = int32_t(number(0, 0));
       if (binary && below(2) == 1) {

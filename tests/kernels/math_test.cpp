@@ -82,6 +82,14 @@ TEST_P(Math, Mish) {
   expect_close(math::mish, [](double x) { return x * std::tanh(std::log1p(std::exp(x))); });
 }
 
+TEST_P(Math, Softplus) {
+  expect_close(math::softplus, [](double x) { return x > 40 ? x : std::log1p(std::exp(x)); });
+}
+
+TEST_P(Math, Round) {
+  expect_close(math::round, [](double x) { return std::nearbyint(x); });
+}
+
 TEST_P(Math, GeluErf) {
   expect_close(
       math::gelu_erf, [](double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }, 0.5);

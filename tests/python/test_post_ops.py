@@ -56,6 +56,12 @@ UNARY = {
     "sqrt": np.sqrt,
     "exp": np.exp,
     "log": np.log,
+    "softplus": lambda x: np.log1p(np.exp(x)),
+    ("soft_relu", 2): lambda x: np.log1p(np.exp(2 * x)) / 2,
+    ("pow", 0): lambda x: 1 + 0 * x,
+    ("pow", 3): lambda x: x**3,
+    ("pow", 1.5): lambda x: x**1.5,
+    "round": np.rint,
 }
 BINARY = {
     "add": np.add,

@@ -57,6 +57,9 @@ struct PostOp {
   static PostOp sqrt() { return {TILEFOLD_POST_SQRT}; }
   static PostOp exp() { return {TILEFOLD_POST_EXP}; }
   static PostOp log() { return {TILEFOLD_POST_LOG}; }
+  static PostOp soft_relu(float alpha = 1) { return {TILEFOLD_POST_SOFT_RELU, alpha}; }
+  static PostOp pow(float exponent) { return {TILEFOLD_POST_POW, 1, exponent}; }
+  static PostOp round() { return {TILEFOLD_POST_ROUND}; }
   static PostOp sum(float scale = 1, int32_t zero_point = 0, std::optional<Type> type = {}) {
     return {TILEFOLD_POST_SUM, scale, 0, {}, type, zero_point};
   }

@@ -78,10 +78,11 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
     return "So few channels would leave most of Winograd's lanes idle.";
   }
   const auto needs_true_zeros = [](const PostOp& op) {
-    return op.kind == PostOpKind::sqrt || op.kind == PostOpKind::log;
+    return op.kind == PostOpKind::sqrt || op.kind == PostOpKind::log ||
+           (op.kind == PostOpKind::pow && op.beta != std::trunc(op.beta));
   };
   if (!problem.is_int8() && std::ranges::any_of(problem.post_ops, needs_true_zeros)) {
-    return "Winograd can round a sum of 0 to below 0, of which sqrt and log make NaN.";
+    return "Winograd can round a sum of 0 to below 0, of which a root or log makes NaN.";
   }
   return std::nullopt;
 }
