@@ -142,6 +142,9 @@ class Builder {
   // Lane i of the result is lane pattern[i] of a followed by b.
   Vec shuffle(Vec a, Vec b, const Lanes& pattern);
 
+  // The same for one vector, with a pattern that stays in a register for many.
+  Vec permute(Vec pattern, Vec a) { return compute(Op::permute, {pattern, a}); }
+
   Vec compute(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate = 0);
 
  private:

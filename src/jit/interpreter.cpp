@@ -155,6 +155,12 @@ class Interpreter::Machine {
     }
   }
 
+  void permute() {
+    const Lanes indices = vector(0);
+    const Lanes values = vector(1);
+    for (int i = 0; i < lanes_; ++i) vectors_[now_->result][i] = values[indices[i] % lanes_];
+  }
+
   void raise_tagged() {
     const Lanes values = vector(1);
     const Lanes tags = vector(3);
@@ -264,6 +270,7 @@ class Interpreter::Machine {
       case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
       case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
       case Op::shuffle: return shuffle();
+      case Op::permute: return permute();
       case Op::raise:
         if (is_f32) return map<F>([](F a, F b, F, F) { return a > b || std::isnan(a) ? a : b; });
         return map<U>([&](U a, U b, U, U) { return greater_elements(a, b, now_->type); });

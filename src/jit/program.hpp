@@ -55,6 +55,7 @@ enum class Op : uint8_t {
   select_less,   // a < b ? c : d
   select_equal,  // a == b ? c : d
   shuffle,       // lane i is lane constants[n][i] of a followed by b
+  permute,       // lane i is lane a[i] of b, modulo the lanes
 
   // c + a * b by a Product, in place of c.
   dot_bf16,

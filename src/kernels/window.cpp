@@ -85,8 +85,9 @@ class WindowWriter {
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
       weights.push_back(k_.load(weight_at(tap), lanes));
     }
+    const std::optional<Vec> pattern = lanes_of_inputs(term);
     for (const auto& [column, readers] : window_.taps.readers(columns, taps)) {
-      const Vec value = load_input(term, column);
+      const Vec value = load_input(term, column, pattern);
       for (const auto [output, tap] : readers) {
         k_.accumulate(is_gradient_ ? weights[tap] : sums[output], value,
                       is_gradient_ ? sums[output] : weights[tap], window_.product);
@@ -103,19 +104,23 @@ class WindowWriter {
     return k_.load(place + 0, count);
   }
 
-  // Gives each lane the term's input of its own group.
-  Vec load_input(const Term& term, int64_t column) {
+  // Where each lane finds the term's input of its own group, unless that is in the lane itself.
+  std::optional<Vec> lanes_of_inputs(const Term& term) {
+    if (window_.group_inputs * window_.group_outputs == 1) return std::nullopt;
+    jit::Lanes pattern{};
+    for (int64_t lane = 0; lane < term.groups * window_.group_outputs; ++lane) {
+      pattern[lane] = lane / window_.group_outputs * window_.group_inputs + term.group_input;
+    }
+    return k_.variable(k_.constant_lanes(pattern));
+  }
+
+  Vec load_input(const Term& term, int64_t column, const std::optional<Vec>& pattern) {
     const jit::Address place = term.input + column * window_.column_stride * input_bytes();
     const auto count = static_cast<int>(term.groups * window_.group_inputs);
     Vec loaded = is_integer(window_.product) ? k_.load_bits(place, count, window_.input_type)
                                              : k_.load(place, count, window_.input_type);
     if (window_.has_offsets) loaded = bit_add(loaded, term.offsets);
-    if (window_.group_inputs * window_.group_outputs == 1) return loaded;
-    jit::Lanes pattern{};
-    for (int64_t lane = 0; lane < term.groups * window_.group_outputs; ++lane) {
-      pattern[lane] = lane / window_.group_outputs * window_.group_inputs + term.group_input;
-    }
-    return k_.shuffle(loaded, loaded, pattern);
+    return pattern ? k_.permute(*pattern, loaded) : loaded;
   }
 
   Builder& k_;

@@ -78,7 +78,8 @@ class Operations : public BackendTest {
 TEST_P(Operations, OnVectorsInEveryForm) {
   for (int code = int(Op::copy); code <= int(Op::shift_right); ++code) {
     const auto op = static_cast<Op>(code);
-    if (Op::shuffle <= op && op <= Op::rsqrt_estimate) continue;  // They have their own tests.
+    // These have their own tests.
+    if (op == Op::shuffle || (Op::dot_bf16 <= op && op <= Op::rsqrt_estimate)) continue;
     const int arity = op == Op::copy || op == Op::sqrt || op >= Op::to_float ? 1
                       : op == Op::fma || op == Op::fnma                      ? 3
                       : op == Op::select_less || op == Op::select_equal      ? 4

@@ -137,6 +137,11 @@ void Emitter::emit_vector() {
     case Op::raise: return emit_raise();
     case Op::add_if_same: return emit_add_if_same();
     case Op::shuffle: return emit_shuffle();
+    case Op::permute: {
+      const Vector pattern = in_register(a);
+      const Source& b = now_->sources[1];
+      return vpermps(result({a, b}), pattern, operand(b));
+    }
     case Op::dot_bf16:
     case Op::dot_s16:
     case Op::dot_u8s8: return emit_dot();
