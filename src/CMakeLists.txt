@@ -55,7 +55,6 @@ add_library(tilefold_objects OBJECT
   ops/lrn/window_sum.cpp
   ops/reorder/part.cpp
   ops/reorder/reorder.cpp
-  ops/conv/cost.cpp
   ops/conv/cost_terms.cpp
   ops/conv/driver.cpp
   ops/conv/geometry.cpp
@@ -72,6 +71,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/settings.cpp
   ops/conv/training.cpp
   ops/conv/direct/blocks.cpp
+  ops/conv/direct/cost.cpp
   ops/conv/direct/driver.cpp
   ops/conv/direct/input_stage.cpp
   ops/conv/direct/row_kernels.cpp
@@ -87,6 +87,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/gradient/problem.cpp
   ops/conv/gradient/totals.cpp
   ops/conv/gradient/winograd.cpp
+  ops/conv/winograd/cost.cpp
   ops/conv/winograd/driver.cpp
   ops/conv/winograd/input.cpp
   ops/conv/winograd/multiply.cpp

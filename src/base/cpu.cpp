@@ -41,6 +41,7 @@ void read_caches(Cpu& cpu) {
 
 #if defined(__x86_64__)
 bool is_intel() { return static_cast<bool>(__builtin_cpu_is("intel")); }
+bool is_zen_3_or_4() { return static_cast<bool>(__builtin_cpu_is("amdfam19h")); }
 
 enum CpuidRegister { kEax, kEbx, kEcx, kEdx };
 
@@ -59,6 +60,7 @@ bool may_use_amx() {
 }
 #else
 bool is_intel() { return false; }
+bool is_zen_3_or_4() { return false; }
 #endif
 
 Cpu detect_cpu() {
@@ -68,6 +70,11 @@ Cpu detect_cpu() {
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
   if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
   cpu.target.avoids_bf16 = is_intel();
+  if (is_zen_3_or_4()) {
+    cpu.target.vector_cycles = cpu.target.lanes / 8;
+    cpu.l3_bandwidth = 32;
+    cpu.memory_bandwidth = 7;
+  }
   return cpu;
 }
 

@@ -27,6 +27,10 @@ struct Target {
   bool avoids_bf16 = false;
   bool multiplies_bf16() const { return has_matrices || (has_bf16 && !avoids_bf16); }
 
+  // Zen 4 works on 512 bits in two halves.
+  int vector_cycles = 1;
+  double cycles_for(double floats) const { return floats / lanes * vector_cycles; }
+
   static Target native(Isa isa) {
     const bool wide = isa >= Isa::avx512;
     return {isa,

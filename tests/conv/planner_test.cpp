@@ -83,6 +83,22 @@ TEST(Planner, ReadsAPaddedInputInPlaceUnlessAWeightIsNotFinite) {
   EXPECT_FALSE(is_in_place());
 }
 
+TEST(Planner, StagesAnInputWhosePixelsShareASetOfL1) {
+  Cpu cpu{.target = kAvx512, .l2_bytes = 1 << 20, .l3_bytes = 32 << 20};  // Zen 4.
+  cpu.target.vector_cycles = 2;
+  cpu.l3_bandwidth = 32;
+  cpu.memory_bandwidth = 7;
+  const auto is_in_place = [&](int64_t inputs) {
+    Problem problem = layer(1, inputs, 16, 28);
+    problem.tensors = {Strides::dense({1, 1, 26, 26}, 16)};
+    problem.axes[kHeight] = problem.axes[kWidth] = {28, 26, 3, 1, 1, 0};
+    const auto plan = std::get<DirectPlan>(choose_plan(problem, {}, cpu, 1).method);
+    return InputLayout(problem, Panels(problem, cpu.target), plan, inputs).in_place;
+  };
+  EXPECT_FALSE(is_in_place(1024));
+  EXPECT_TRUE(is_in_place(1024 + 16));
+}
+
 TEST(Planner, PutsTheChannelsThatFillThemInAPointwiseGradientsLanes) {
   const auto in_lanes = [](int64_t inputs, int64_t outputs, int64_t taps) {
     GradientProblem problem{layer(1, inputs, outputs, 9, taps), {}};

@@ -36,10 +36,11 @@ double gemm_cycles(int64_t channels, int64_t rows, int64_t columns, double depth
   const double tiles = real(ceil_div(columns, gemm_tile_pixels(target, channels)));
   const double pixels = real(rows * columns) / tiles;
   const double vectors = real(ceil_div(channels, target.lanes));
-  const double arithmetic = std::max(
-      {cost * pixels * vectors / kIssueRate, (pixels + vectors) / kIssueRate, kFmaLatency});
+  const double multiplying = cost * pixels * vectors * target.vector_cycles;
+  const double loading = pixels + vectors * target.vector_cycles;
+  const double arithmetic = std::max(std::max(multiplying, loading) / kIssueRate, kFmaLatency);
   const double step = arithmetic + bytes(vectors * target.lanes) * kWeightStall;
-  return tiles * (depth * step + pixels * vectors + 20);
+  return tiles * (depth * step + target.vector_cycles * pixels * vectors + 20);
 }
 
 double window_cycles(const Panels& panels, int64_t channels, int64_t columns, double depth) {
@@ -72,10 +73,10 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
                         const Cpu& cpu) {
   const double one_run = over_blocks(panels.run, panels.size, [&](int64_t channels) {
     if (panels.reduction == Reduction::window) {
-      return window_cycles(panels, channels, columns, depth);
+      return cpu.target.vector_cycles * window_cycles(panels, channels, columns, depth);
     }
     if (panels.reduction == Reduction::dot) {
-      return dot_cycles(panels, channels, columns, depth);
+      return cpu.target.vector_cycles * dot_cycles(panels, channels, columns, depth);
     }
     if (panels.uses_matrices) {
       return matrix_cycles(channels, rows * columns, depth / real(panels.step));

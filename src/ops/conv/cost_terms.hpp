@@ -1,5 +1,5 @@
 // What the cost models of the convolution and of its weight gradient share. The constants were
-// fitted to timings of every plan (bench/plans.cpp) on a Skylake server core.
+// fitted to timings of every plan (bench/plans.cpp) on Intel's server cores and on Zen 4.
 #pragma once
 
 #include <cmath>
@@ -15,7 +15,7 @@ struct Cost {
   int64_t scratch_bytes = 0;  // For one worker, roughly.
 };
 
-// Every core that we have a back end for starts two FMAs and two loads a cycle.
+// Every core that we have a back end for starts two FMAs and two loads in Target::vector_cycles.
 constexpr double kIssueRate = 2;
 constexpr double kFmaLatency = 4;
 constexpr double kCallCycles = 80;
@@ -96,12 +96,12 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
 
 // A copy to or from scratch, beside the traffic that any access would cause.
 inline double staging_cycles(double floats, double runs, bool transposes, const Target& target) {
-  return floats / target.lanes * (transposes ? 6 : 3) + runs * kCallCycles;
+  return target.cycles_for(floats) * (transposes ? 6 : 3) + runs * kCallCycles;
 }
 
 // Between the caller's weights and their pieces, with the wait for the former.
 inline double packing_cycles(double floats, const Cpu& cpu) {
-  return floats / cpu.target.lanes * 5 + reread(bytes(floats), cpu);
+  return cpu.target.cycles_for(floats) * 5 + reread(bytes(floats), cpu);
 }
 
 // Of Winograd's transforms, for each value in the planes. They wait for whatever they miss.
@@ -110,7 +110,9 @@ inline double transform_cycles(const Tile& tile, double misses, double far, cons
   const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +
                          std::max<int64_t>(points[kHeight], 3) +
                          std::max<int64_t>(points[kWidth], 3);
-  return 0.375 * real(passes) / target.lanes + 0.85 * misses * bytes(far);
+  // A core that takes vectors in halves has adders beside its FMA units, which make up for most.
+  const double vector_cycles = (2.0 + target.vector_cycles) / 3;
+  return 0.375 * real(passes) * vector_cycles / target.lanes + 0.85 * misses * bytes(far);
 }
 
 constexpr double kTransformCallCycles = 40;

@@ -1,0 +1,154 @@
+#include "ops/conv/cost.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "ops/conv/direct/upcoming.hpp"
+#include "ops/conv/output_stage.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+constexpr int64_t kWayBytes = 4096;  // Of L1: addresses this far apart share a set.
+
+// Those that have outputs.
+double phase_count(const Problem& problem) {
+  return real(volume(problem.elements_of(Point{1, 1, 1, 1})));
+}
+
+// All of a direct plan's kernel calls, with their data in the cache.
+double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+                         const InputLayout& input, double depth, const Cpu& cpu) {
+  const Point extents = problem.along_axes(&Axis::output);
+  const double phases = phase_count(problem);
+  for (int axis = 0; axis < kWidth && !panels.compensates; ++axis) {
+    if (plan.tile()[axis] == 1) depth *= share_inside(problem.axes[axis]);
+  }
+  // A tile's remaining columns still load all their weights.
+  if (input.skips_columns) depth *= std::lerp(1.0, share_inside(problem.axes[kWidth]), 0.8);
+  const auto across_width = [&](int64_t rows) {
+    return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
+      if (!panels.uses_matrices || rows == 1) {
+        return phases * reduction_cycles(panels, rows, columns, depth / phases, cpu);
+      }
+      const int64_t pitch = input.output_stride(plan.row_axis) / input.output_stride(kWidth);
+      return phases *
+             reduction_cycles(panels, 1, (rows - 1) * pitch + columns, depth / phases, cpu);
+    });
+  };
+  const double planes = real(volume(extents)) / real(extents[kWidth] * extents[plan.row_axis]);
+  return planes * over_blocks(extents[plan.row_axis], plan.rows, across_width);
+}
+
+// How many times over the loads of one step of a tile fill the fullest set of L1.
+double crowding(int64_t pixels, int64_t stride_bytes, const Cpu& cpu) {
+  std::array<int, kWayBytes / kLineBytes> sets{};
+  for (int64_t i = 0; i < pixels && stride_bytes >= kLineBytes; ++i) {
+    ++sets[i * (stride_bytes % kWayBytes) % kWayBytes / kLineBytes];
+  }
+  return std::ranges::max(sets) / real(std::max<int64_t>(cpu.l1_bytes / kWayBytes, 1));
+}
+
+// A window comes back to each row of the input for every row of its taps, and finds it in L1 if the
+// rows are short. The result is in misses for each FMA.
+double window_misses(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+                     const InputLayout& input, const Cpu& cpu) {
+  const int64_t element = size_of(input.strides.type);
+  const int64_t pixel_bytes =
+      std::max(panels[0].inputs.size() * element,
+               std::gcd(std::abs(input.strides.pixel[kWidth]) * element, kWayBytes));
+  const double rows = real(problem.axes[kHeight].taps_in_phase());
+  const double footprint =
+      (rows + 1) * real(input.extents[kWidth]) * real(pixel_bytes) / real(cpu.l1_bytes);
+  const double kept = std::clamp(1.5 - footprint, 0.0, 1.0) * (1 - 1 / real(plan.block[kHeight]));
+  return (1 - kept * (1 - 1 / rows)) / real(panels.row_taps * panels.group_inputs);
+}
+
+// The factor by which its loads of the input slow a kernel, where L1 serves them badly.
+double slowdown(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+                const InputLayout& input, const Cpu& cpu) {
+  if (panels.uses_matrices) return 1;
+  const int64_t element = size_of(input.strides.type);
+  const int64_t stride = std::abs(input.output_stride(kWidth)) * element;
+  const int64_t pixels = std::min(panels.tile_pixels(cpu.target), plan.rows * plan.block[kWidth]);
+  const double crowded = std::clamp(crowding(pixels, stride, cpu) - 0.875, 0.0, 0.6);
+  if (panels.reduction == Reduction::gemm) {
+    return 1 + crowded / real(ceil_div(panels.size, panels.lanes));
+  }
+  const double straddling = stride % (panels.lanes * element) != 0 ? 0.08 : 0;  // Two cache lines.
+  if (panels.reduction == Reduction::dot) return 1 + straddling + crowded / real(panels.size);
+  return 1 + straddling + 0.1 * (crowded + window_misses(problem, panels, plan, input, cpu));
+}
+
+}  // namespace
+
+Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
+              int workers) {
+  const InputLayout input(problem, panels, plan, panels[0].inputs.size());
+  const double depth = real(panels.depth(problem));
+  const int64_t blocks = Grid(problem.along_axes(&Axis::output), plan.block).count();
+  const int64_t sweep = std::min(plan.panels, panels.count());
+  const int64_t sweeps = ceil_div(panels.count(), sweep);
+
+  const double compute = direct_arithmetic(problem, panels, plan, input, depth, cpu) *
+                         slowdown(problem, panels, plan, input, cpu);
+  const int64_t tasks = blocks * panels.count();
+  const int64_t stagings =
+      panels.reduction == Reduction::window ? panels.count() : std::max(problem.groups, sweeps);
+  const double block_input =
+      input.in_place ? real(input.pixels_read() * panels.words_of(panels[0].inputs.size()))
+                     : real(input.staged_floats());
+  const double block_sums = real(volume(plan.block) * panels.widest());
+  const double block_output = block_sums * phase_count(problem);
+  // Workers that share a block each read its input.
+  const auto visits = [&](int64_t count) {
+    return real(count + workers - std::gcd(count, int64_t{workers}));
+  };
+  double serial = real(tasks) * kTaskCycles;
+  if (!input.in_place) {
+    serial += visits(blocks * stagings) *
+              staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
+                             !problem.input.has_contiguous_channels(), cpu.target);
+  }
+  serial +=
+      real(OutputStage::staged_tensors(problem) * tasks) *
+      staging_cycles(block_output, real(volume(plan.block) / plan.block[kWidth]), true, cpu.target);
+
+  const double weights = bytes(depth * real(panels.total_width()));
+  const double in_use = weights / real(sweeps);
+  const double chunks = std::min(in_use, real(cpu.l2_bytes) / 4);
+  const UpcomingBytes upcoming(problem, input, cpu);
+  const bool prefetches_output = upcoming.output > 0 && sweeps == 1;
+  // Other panels' channels lie between those that it reads in place, and come with them.
+  const double between =
+      input.in_place
+          ? real(input.pixels_read() * panels.words_of(problem.input_channels())) - block_input
+          : 0;
+  const double block_bytes = bytes(2 * block_input + 0.5 * between + block_output) +
+                             (prefetches_output ? real(upcoming.output) : 0);
+  const Activations all(problem, cpu);
+  double traffic = (all.input + all.output) * all.byte_cycles;
+  serial += kUnhiddenShare * all.byte_cycles *
+            ((upcoming.input > 0 ? 0 : all.input) + (prefetches_output ? 0 : all.output));
+  if (problem.given_weights) {
+    serial += visits(sweeps) / real(sweeps) *
+              packing_cycles(real(problem.depth()) * real(panels.total_width()), cpu);
+    const double all_input = real(blocks) * bytes(block_input);
+    traffic += real(sweeps - 1) * l2_misses(all_input + in_use, cpu) * reread(all_input, cpu);
+  } else {
+    traffic += weights * weight_cycles(weights, cpu);
+  }
+  traffic += real(blocks - 1) * l2_misses(in_use + block_bytes, cpu) * reread(weights, cpu);
+  traffic += real(tasks) * l2_misses(block_bytes + chunks, cpu) * reread(bytes(block_input), cpu) *
+             std::ceil(weights / real(panels.count()) / chunks);
+  // Nothing hides the wait for a worker's first block.
+  const double start =
+      l2_misses(real(blocks) * block_bytes + weights, cpu) * reread(bytes(block_input), cpu) * 0.25;
+
+  const double scratch = bytes((input.in_place ? 0 : block_input) + block_sums +
+                               block_output * real(OutputStage::staged_tensors(problem)));
+  return {in_parallel(overlapped(compute, traffic) + serial, tasks, workers) + start,
+          static_cast<int64_t>(std::min(scratch, real(kHuge)))};
+}
+
+}  // namespace tilefold::impl::conv

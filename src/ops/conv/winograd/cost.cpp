@@ -1,0 +1,189 @@
+#include "ops/conv/cost.hpp"
+
+#include <numeric>
+
+#include "ops/conv/output_stage.hpp"
+#include "ops/conv/winograd/input.hpp"
+#include "ops/conv/winograd/planes.hpp"
+#include "ops/conv/winograd/weights.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+// But for cost(), all is for one part of the problem: a group in one phase.
+class WinogradEstimate {
+ public:
+  WinogradEstimate(const Problem& problem, const Panels& panels, const WinogradPlan& plan,
+                   const Cpu& cpu, int workers)
+      : problem_(problem), panels_(panels), plan_(plan), cpu_(cpu), workers_(workers) {}
+
+  Cost cost() const {
+    const double edges = at_the_edges() / 2;
+    const double forward = input_transform() + edges;
+    const double inverse = transform(outputs_, panel_count_, product_misses_) + edges;
+    const double products = overlapped(arithmetic(), plane_traffic() + weight_traffic()) +
+                            (plan_.streams_weights() ? streaming() : 0);
+    return {before_the_blocks() + scheduled(forward, products, inverse),
+            (planes_.shared_floats + planes_.product_floats) * kFloatBytes};
+  }
+
+ private:
+  double scheduled(double forward, double products, double inverse) const {
+    if (is_fused_) {
+      return in_parallel(real(parts_) * (forward + products + inverse),
+                         capped_product(parts_, blocks_), workers_);
+    }
+    const auto stage = [&](double cycles, int64_t tasks) {
+      return real(parts_ * blocks_) * in_parallel(cycles / real(blocks_), tasks, workers_);
+    };
+    if (plan_.schedule == Schedule::staged) {
+      return stage(forward, plan_.block) + stage(products + inverse, panels_.per_run);
+    }
+    // The products, too, pass from core to core.
+    const double passing = real(blocks_) * block_products_ / cpu_.l3_bandwidth;
+    const int64_t slices = ceil_div(plan_.block, plan_.slice);
+    return stage(forward, plan_.block) +
+           stage(products, panels_.per_run * plan_.tile.positions() * slices) +
+           stage(inverse + passing, panels_.per_run * plan_.block);
+  }
+
+  double arithmetic() const {
+    const Panels multiplied = panels_.for_winograd();
+    const double terms =
+        real(terms_.count()) * (has_narrow_terms(panels_) ? 1 : terms_.share_reached());
+    const double resuming = plan_.streams_weights() ? 4 : 0;
+    const auto of_tiles = [&](int64_t count) {
+      return over_blocks(problem_.group_inputs, planes_.depth, [&](int64_t depth) {
+        const double words = terms * real(ceil_div(depth, multiplied.in_word));
+        return reduction_cycles(multiplied, 1, count, words + resuming, cpu_);
+      });
+    };
+    return positions_ / real(problem_.groups) *
+           over_blocks(tiling_.count(), std::min(plan_.block, plan_.slice), of_tiles);
+  }
+
+  double plane_traffic() const {
+    const double rereads = is_fused_ ? 0 : (panel_count_ - 1) / 3 / cpu_.l3_bandwidth;
+    return real(blocks_) * input_misses_ * block_inputs_ * (far_ + rereads);
+  }
+
+  double weight_traffic() const {
+    if (plan_.streams_weights()) {
+      return real(blocks_) * streaming_misses() *
+             (2 * panel_count_ * block_products_ / share_ + weights_) / cpu_.l3_bandwidth;
+    }
+    // Each worker with blocks of its own needs all the weights in its own cache.
+    const int64_t firsts = is_fused_ ? std::min(blocks_, ceil_div(workers_, parts_)) : 1;
+    const double rereads =
+        real(firsts - 1) + real(blocks_ - firsts) * l2_misses(weights_ + block_products_, cpu_);
+    return weights_ * weight_cycles(real(parts_) * weights_, cpu_) +
+           rereads * reread(weights_, cpu_);
+  }
+
+  double transform(double channels, double calls, double misses) const {
+    return real(tiling_.count()) *
+           (calls * kTransformCallCycles +
+            positions_ * channels * transform_cycles(plan_.tile, misses, far_, cpu_.target));
+  }
+
+  double input_transform() const {
+    constexpr double kGatherCycles = 2;  // For a pixel of one narrow term.
+    const double gathered = gathers_ ? real(tiling_.count() * terms_.count()) * positions_ : 0;
+    return gathered * kGatherCycles +
+           transform(inputs_, input_calls_,
+                     l2_misses(is_fused_ ? block_products_ : block_inputs_, cpu_));
+  }
+
+  // To read and write the tensors, a run of tiles at a time. Planar ones are staged, and like their
+  // runs long.
+  double at_the_edges() const {
+    constexpr double kStretchCycles = 60;  // To start on a stretch of one channel.
+    const int64_t last = tiling_.count() - 1;
+    const int64_t runs = 1 + last / plan_.block + last / tiling_.columns() -
+                         last / std::lcm(plan_.block, tiling_.columns());
+    const auto rows = [](const Point& extents) { return real(extents[kDepth] * extents[kHeight]); };
+    const double stretches =
+        (problem_.input.has_contiguous_channels() ? 0 : inputs_ * rows(plan_.tile.points())) +
+        real(OutputStage::staged_tensors(problem_)) * outputs_ * rows(plan_.tile.outputs);
+    const double calls = 2 * (real(terms_.count()) + panel_count_);
+    const Activations all(problem_, cpu_);
+    return real(runs) * (stretches * kStretchCycles + calls * kCallCycles) +
+           (all.input + all.output / real(terms_.phases())) * all.byte_cycles * scattering() /
+               real(problem_.groups);
+  }
+
+  // A dilated row is walked once for each of its tilings. If it outgrows L2, the hardware fetches
+  // pixels on each walk that belong to the others.
+  double scattering() const {
+    const double pixel = real(problem_.input_channels() * size_of(problem_.input.type));
+    const double wasted = std::min(real(tiling_.steps()[kWidth] - 1), 3 * kLineBytes / pixel);
+    return 1 + wasted * l2_misses(2 * pixel * real(problem_.axes[kWidth].input), cpu_);
+  }
+
+  double weight_transform(double phases, double misses, double far) const {
+    return packing_cycles(real(problem_.depth()) * outputs_, cpu_) / phases +
+           weights_ / kFloatBytes * transform_cycles(plan_.tile, 2 * misses, far, cpu_.target) *
+               0.5;
+  }
+
+  double streaming_misses() const {
+    return l2_misses(1.25 * piece_ + block_products_ + share_ * block_inputs_, cpu_);
+  }
+
+  double streaming() const {
+    return real(blocks_) * weight_transform(1, streaming_misses(), 1 / cpu_.l3_bandwidth);
+  }
+
+  // Given weights that are not streamed are transformed then, for all parts.
+  double before_the_blocks() const {
+    if (!problem_.given_weights || plan_.streams_weights()) return 0;
+    const double all = real(parts_) * weights_;
+    const double each =
+        weight_transform(real(terms_.phases()), 1.5 * l2_misses(all, cpu_), far_cycles(all, cpu_));
+    return in_parallel(real(parts_) * each, 4 * panels_.count(), workers_);
+  }
+
+  const Problem& problem_;
+  const Panels& panels_;
+  const WinogradPlan& plan_;
+  const Cpu& cpu_;
+  int workers_;
+
+  Tiling tiling_{problem_, plan_.tile};
+  Terms terms_{problem_, plan_.tile};
+  PlaneLayout planes_{panels_, terms_, plan_};
+  bool is_fused_ = plan_.schedule == Schedule::fused;
+  bool gathers_ = gathers_terms(problem_.group_inputs, terms_.count(), problem_.input.type);
+  int64_t parts_ = problem_.groups * terms_.phases();
+  int64_t blocks_ = ceil_div(tiling_.count(), plan_.block);
+  double positions_ = real(plan_.tile.positions());
+  double panel_count_ = real(panels_.per_run);
+  double input_calls_ = gathers_ ? 1 : real(terms_.count());
+  double inputs_ =
+      input_calls_ *
+      real(round_up(problem_.group_inputs * (gathers_ ? terms_.count() : 1), panels_.lanes));
+  double outputs_ = real(panels_.run_width());
+  double share_ = real(planes_.depth) / real(problem_.group_inputs);  // Multiplied at a time.
+
+  // In bytes.
+  double weights_ = real(transformed_weight_bytes(panels_, terms_)) / real(parts_);
+  double piece_ = weights_ / panel_count_ * share_;
+  double block_inputs_ = bytes(positions_ * real(plan_.block) * real(planes_.input_row) *
+                               real(ceil_div(problem_.group_inputs, planes_.depth)));
+  double block_products_ = bytes(real(planes_.product_floats));
+
+  double input_misses_ =
+      l2_misses(block_products_ + (is_fused_ ? weights_ : block_inputs_ + piece_), cpu_);
+  double product_misses_ =
+      is_fused_ ? l2_misses(block_products_ + weights_ * 0.5, cpu_) : input_misses_;
+  double far_ = far_cycles(weights_ / 6 + block_products_ + (is_fused_ ? 0 : block_inputs_), cpu_);
+};
+
+}  // namespace
+
+Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& plan,
+              const Cpu& cpu, int workers) {
+  return WinogradEstimate(problem, panels, plan, cpu, workers).cost();
+}
+
+}  // namespace tilefold::impl::conv
