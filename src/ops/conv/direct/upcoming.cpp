@@ -31,8 +31,8 @@ int innermost_cut(const Problem& problem, const Point& block) {
 }  // namespace
 
 UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu) {
-  // With so little arithmetic to hide behind, it only gets in the way of the hardware's own.
-  if (problem.depth() <= kLeastDepth && problem.groups > 1) return;
+  // In a small depthwise window, it only gets in the way of the hardware's own.
+  if (problem.depth() <= kLeastDepth && problem.groups > 1 && problem.group_inputs == 1) return;
   if (layout.block == problem.along_axes(&Axis::output)) return;
   const auto bytes_of = [&](const Strides& tensor, const Point& extents, int64_t channels) {
     const int64_t bytes = capped_product(volume(extents), channels) * size_of(tensor.type);

@@ -13,20 +13,28 @@ namespace {
 struct Split {
   Split(const Problem& problem, const Panels& panels, const GradientPlan& plan, const Cpu& cpu)
       : tasks(plan.order.slices * GradientParts(panels, plan).count()),
+        groups(ceil_div(plan.panels, panels.per_run)),
         input_reads(panels.reduction == Reduction::window
                         ? 1
                         : real(ceil_div(panels.per_run, plan.panels))),
         gradient_reads(real(ceil_div(problem.group_inputs, plan.inputs))),
         weight_floats(real(problem.depth()) * real(panels.total_width())) {
     const Activations all(problem, cpu);
-    input_wait = all.input * all.byte_cycles;
-    gradient_wait = all.output * all.byte_cycles;
+    // The hardware fetches the lines beside a task's channels too, which other groups' tasks want.
+    const auto reads = [&](int64_t channels) {
+      const double tasks_across = real(problem.groups) / real(groups);
+      return std::min(tasks_across, 1 + 2 * kLineBytes / bytes(real(groups * channels)));
+    };
+    const bool is_window = panels.reduction == Reduction::window;
+    input_wait = all.input * all.byte_cycles * (is_window ? 1 : reads(problem.group_inputs));
+    gradient_wait = all.output * all.byte_cycles * (is_window ? 1 : reads(problem.group_outputs));
     const double copies = bytes(weight_floats) * real(plan.order.slices - 1);
     totals = packing_cycles(weight_floats, cpu) +
              copies * (0.1 + 2 * l2_misses(copies, cpu) * far_cycles(copies, cpu));
   }
 
   int64_t tasks;
+  int64_t groups;  // In a task, unless it is a window's.
   double input_reads;
   double gradient_reads;
   double weight_floats;
@@ -46,7 +54,7 @@ double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, 
     return reduction_cycles(panels, 1, count, depth, cpu);
   });
   return products * (fits_l1(static_cast<int64_t>(depth), panels.widest(), cpu) ? kFromL1 : 1) +
-         kAddingCycles * real(all_inputs * panels.total_width()) / cpu.target.lanes;
+         kAddingCycles * cpu.target.cycles_for(real(all_inputs * panels.total_width()));
 }
 
 // The GEMM walks down a few channels of a block, which is slow where that passes many more pages
@@ -66,7 +74,7 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
   const double rows = real(volume(input.block) / columns);
   if (panels.reduction == Reduction::window) {
     const double depth = real(problem.depth());
-    const double adding = 3 * depth * real(panels.total_width()) / cpu.target.lanes;
+    const double adding = 3 * cpu.target.cycles_for(depth * real(panels.total_width()));
     return rows * reduction_cycles(panels, 1, columns, depth, cpu) + adding;
   }
   double inside = input.skips_columns ? share_inside(problem.axes[kWidth]) : 1;
@@ -75,7 +83,8 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
     return real(volume(problem.along_axes(&Axis::taps)) * problem.groups) *
            over_blocks(
                problem.group_inputs, inputs_in_lanes(panels, cpu.target), [&](int64_t count) {
-                 const double sums = real(ceil_div(count, panels.lanes) * panels.size);
+                 const double sums =
+                     real(ceil_div(count, panels.lanes) * panels.size * cpu.target.vector_cycles);
                  return pixels * inside * std::max(sums, kFmaLatency) + 2 * sums + kCallCycles;
                });
   }
@@ -125,7 +134,8 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   double serial =
       (blocks * real(split.tasks / plan.order.slices) + panel_visits) * kTaskCycles + split.totals;
   if (!input.in_place) {
-    const double visits = is_window ? panel_visits : blocks * real(split.tasks / plan.order.slices);
+    const double visits =
+        is_window ? panel_visits : blocks * real(split.tasks / plan.order.slices * split.groups);
     serial +=
         visits * staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
                                 !problem.input.has_contiguous_channels(), cpu.target);
@@ -141,7 +151,8 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
                                                    real(spread_stride(PairSteps(block).words)))
                                            : 0;
   const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
-  const double operands = pairs + bytes(block_input + block_gradient * real(plan.panels)) /
+  const double operands = pairs + bytes(block_input * real(input.in_place ? split.groups : 1) +
+                                        block_gradient * real(plan.panels)) /
                                       (plan.order.in_pairs ? 2 : 1);
   const double misses =
       l2_misses(sums + operands + 1.5 * real(upcoming.input + upcoming.output), cpu);
@@ -159,6 +170,18 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
       static_cast<int64_t>(std::min(sums * (is_window ? 2 : 1) + pairs +
                                         bytes((input.in_place ? 0 : block_input) + block_gradient),
                                     real(kHuge)))};
+}
+
+// Nothing prefetches one group's stretch of a pixel, so a transform waits for its start.
+double scattered_wait(const Problem& problem, const Cpu& cpu) {
+  constexpr double kLineCycles = 40;
+  if (problem.groups == 1) return 0;
+  const Activations all(problem, cpu);
+  const auto lines = [](double all_bytes, int64_t channels) {
+    return all_bytes / kLineBytes * std::min(1.0, 2 * real(kLineFloats) / real(channels));
+  };
+  return kLineCycles * l2_misses(all.input + all.output, cpu) *
+         (lines(all.input, problem.group_inputs) + lines(all.output, problem.group_outputs));
 }
 
 Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
@@ -194,9 +217,11 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
       split.totals;
 
   if (plan.order.schedule == Schedule::fused) {
+    const double waits =
+        split.input_reads * split.input_wait + split.gradient_reads * split.gradient_wait;
     const double transforms =
         transform(inputs * split.input_reads + outputs * split.gradient_reads, misses, near) +
-        split.input_reads * split.input_wait + split.gradient_reads * split.gradient_wait;
+        std::max(waits, scattered_wait(problem, cpu));
     const double traffic = 2 * blocks * misses * bytes(sum_floats) * near;
     return {
         in_parallel(overlapped(compute, traffic) + transforms + inverse, split.tasks, plan.workers),
@@ -204,8 +229,9 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   }
   const double shared = bytes(real(planes.all_inputs + planes.all_gradients));
   const double far = far_cycles(shared, cpu);
-  const double transforms = transform(inputs + outputs, l2_misses(shared, cpu), far) +
-                            split.input_wait + split.gradient_wait;
+  const double transforms =
+      transform(inputs + outputs, l2_misses(shared, cpu), far) +
+      std::max(split.input_wait + split.gradient_wait, scattered_wait(problem, cpu));
   const double traffic = real(split.tasks) * l2_misses(shared + sums, cpu) * operands * far;
   // No prefetch precedes the stores of the sums.
   const double storing = real(split.tasks) * l2_misses(sums + operands / 2, cpu) * sums * near;

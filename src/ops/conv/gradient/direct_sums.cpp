@@ -319,7 +319,7 @@ UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const
                              const InputLayout& input, const Cpu& cpu) {
   UpcomingBytes bytes(problem, input, cpu);
   const bool most_panels = 2 * plan.panels > panels.count();
-  const bool most_inputs = panels.reduction == Reduction::window
+  const bool most_inputs = panels.reduction == Reduction::window || plan.panels > panels.per_run
                                ? most_panels
                                : 2 * plan.inputs > problem.input_channels();
   if (panels.reduction == Reduction::dot) bytes.input = bytes.output = 0;

@@ -30,7 +30,7 @@ inline Panels gradient_panels(const Problem& problem, const GradientOrder& order
   return panels;
 }
 
-// A task sums one slice for some channels of one group.
+// A task sums one slice for some channels of one group, or, if it is direct, for several groups.
 struct GradientPlan {
   GradientOrder order;
   int64_t inputs = 1;
@@ -66,7 +66,7 @@ struct GradientPart {
 class GradientParts {
  public:
   GradientParts(const Panels& panels, const GradientPlan& plan)
-      : per_run_(panels.per_run),
+      : per_run_(plan.panels > panels.per_run ? panels.count() : panels.per_run),
         all_inputs_(panels.group_inputs),
         panels_(plan.panels),
         inputs_(plan.inputs),

@@ -139,9 +139,15 @@ std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const Gra
   const std::vector<int64_t> inputs =
       halvings(problem.group_inputs, kLineFloats, order.tile ? most_transformed : 1024);
   const std::vector<int64_t> sweeps = halvings(panels.per_run, 1, is_staged ? 1 : 32);
+  // Neighbouring groups share the lines and pages of a pixel.
+  std::vector<int64_t> wider = sweeps;
+  if (!order.tile && is_gemm && panels.per_run <= 16) {
+    wider = halvings(panels.count(), panels.per_run, 32);
+    wider.insert(wider.end(), sweeps.begin() + 1, sweeps.end());
+  }
   std::vector<GradientPlan> plans;
   for (const int64_t input_count : inputs) {
-    for (const int64_t panel_count : sweeps) {
+    for (const int64_t panel_count : input_count == problem.group_inputs ? wider : sweeps) {
       GradientPlan plan{order, is_gemm ? input_count : problem.group_inputs, panel_count};
       const Cost alone = estimate(problem, panels, plan, cpu);
       plan.scratch_bytes = alone.scratch_bytes;
