@@ -1,6 +1,8 @@
 tilefold_require(fmt)
 
-add_executable(tilefold_plans plans.cpp)
-target_include_directories(tilefold_plans PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tilefold_plans PRIVATE tilefold_cli fmt::fmt-header-only)
-target_compile_options(tilefold_plans PRIVATE -O0) # The time is spent in the library.
+foreach(name denormals plans)
+  add_executable(tilefold_${name} ${name}.cpp)
+  target_include_directories(tilefold_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(tilefold_${name} PRIVATE tilefold_cli fmt::fmt-header-only)
+  target_compile_options(tilefold_${name} PRIVATE -O0) # The time is spent in the library.
+endforeach()

@@ -10,7 +10,19 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from . import chart, limits, losses, lrn, machine, peers, random_shapes, ratios, regret, scaling
+from . import (
+    chart,
+    denormals,
+    limits,
+    losses,
+    lrn,
+    machine,
+    peers,
+    random_shapes,
+    ratios,
+    regret,
+    scaling,
+)
 from .command import ROOT, SUITES, Command, ratio
 from .markdown import table
 
@@ -25,6 +37,7 @@ SECTIONS: dict[str, tuple[Callable[[Command], Any], Callable[[Any], str]]] = {
     "scaling": (scaling.measure, scaling.render),
     "regret": (regret.measure, regret.render),
     "shapes": (random_shapes.measure, random_shapes.render),
+    "denormals": (denormals.measure, denormals.render),
 }
 
 

@@ -56,7 +56,7 @@ def medians(runs: Sequence[list[Row]]) -> list[Row]:
 
 @dataclass(frozen=True)
 class Command:
-    build: Path  # With oneDNN, and with tilefold_plans.
+    build: Path  # With oneDNN, and with the programs of bench/.
     runs: int
     suites: Sequence[str]
 

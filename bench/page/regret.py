@@ -23,17 +23,22 @@ def parse(output: str) -> Row:
 
 
 def measure(command: Command) -> dict[str, Row]:
-    def run(suite: str) -> Row:
-        passes = f"--fix-times-per-prb={max(PASSES[suite], 2)}"
-        return parse(command.output("bench/tilefold_plans", passes, batch_of(suite)))
+    def run(suite: str, *flags: str) -> Row:
+        passes = f"--fix-times-per-prb={max(PASSES[suite], 5)}"
+        return parse(command.output("bench/tilefold_plans", passes, *flags, batch_of(suite)))
 
-    return {suite: run(suite) for suite in command.chosen(SUITES)}
+    return {
+        suite: {**run(suite), "in_sequence": run(suite, "--in-sequence")}
+        for suite in command.chosen(SUITES)
+    }
 
 
 def render(suites: dict[str, Row]) -> str:
     lines = [
         ("Regret in total", "{total:.0%}"),
         ("On the worst layer", "{worst:.0%}"),
+        ("In sequence: in total", "{in_sequence[total]:.0%}"),
+        ("On the worst layer", "{in_sequence[worst]:.0%}"),
         ("Planning a layer: median ms", "{planning_ms:.2f}"),
         ("Most ms", "{most_planning_ms:.2f}"),
     ]
