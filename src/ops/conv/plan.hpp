@@ -53,6 +53,10 @@ struct DirectPlan {
   // Even an input that could be read in place, whose pixels would crowd L1 or straddle its lines.
   bool always_stages = false;
 
+  // The kernel walks from pixel to pixel, as a weight gradient's does, and so needs all of L1's
+  // sets.
+  bool walks_pixels = false;
+
   Point tile() const {
     Point extents = kEveryRow;
     extents[row_axis] = rows;

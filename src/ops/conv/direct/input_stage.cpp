@@ -99,10 +99,10 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
   const int64_t pixel_words = panels.reduction != Reduction::gemm && channels > panels.lanes
                                   ? round_up(channels, panels.lanes)
                                   : panels.words_of(channels);
-  strides = in_place ? problem.input
-                     : Strides::dense(extents, panels.reduction == Reduction::window
-                                                   ? pixel_words
-                                                   : unaliased_stride(pixel_words));
+  int64_t pitch =
+      panels.reduction == Reduction::window ? pixel_words : unaliased_stride(pixel_words);
+  if (plan.walks_pixels && pitch * output_steps[kWidth] % 128 == 0) pitch = spread_stride(pitch);
+  strides = in_place ? problem.input : Strides::dense(extents, pitch);
   if (in_place && panels.in_word > 1) {
     for (int64_t& stride : strides.pixel) stride /= panels.in_word;
     strides.type = Type::f32;

@@ -302,11 +302,18 @@ int64_t inputs_in_lanes(const Panels& panels, const Target& target) {
 }
 
 DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order) {
-  // Each tap comes back to the same pixels.
-  const bool is_crowded = panels.reduction == Reduction::gemm &&
-                          volume(problem.along_axes(&Axis::taps)) > 1 &&
-                          crowds_l1(problem.input.pixel[kWidth], problem.group_inputs);
-  return {.block = order.block, .skips_columns = order.skips_columns, .always_stages = is_crowded};
+  const bool is_gemm = panels.reduction == Reduction::gemm;
+  const bool has_taps = volume(problem.along_axes(&Axis::taps)) > 1;
+  const int64_t stride = problem.input.pixel[kWidth];
+  // Each tap comes back to the same pixels, and so does each panel. A narrow one has too little
+  // arithmetic to hide the wait for pixels that crowd L2 as well.
+  const bool is_crowded = (has_taps && crowds_l1(stride, problem.group_inputs)) ||
+                          (panels.widest() <= kLineFloats && panels.per_run > 1 &&
+                           stride * problem.axes[kWidth].stride % (has_taps ? 256 : 1024) == 0);
+  return {.block = order.block,
+          .skips_columns = order.skips_columns,
+          .always_stages = is_gemm && is_crowded,
+          .walks_pixels = is_gemm && !order.in_pairs};
 }
 
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap) {

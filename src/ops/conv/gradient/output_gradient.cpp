@@ -9,10 +9,11 @@ bool OutputGradient::is_usable(const Problem& problem, const Panels& panels,
   if (panels.converts_input || !problem.given_weights) return true;
   if (gradient.type != Type::f32) return false;
 
-  // Awkward rows hurt only if they are read often.
+  // Awkward rows hurt only if they are read often, and sooner where vectors are short.
   const int64_t readers = plan.inputs * volume(problem.along_axes(&Axis::taps));
   const bool straddles_lines = panels.run > panels.lanes && panels.run % panels.lanes != 0;
-  return readers <= 64 || !(straddles_lines || crowds_l1(gradient.pixel[kWidth], panels.widest()));
+  const int64_t few = panels.lanes < kLineFloats ? 28 : 64;
+  return readers <= few || !(straddles_lines || crowds_l1(gradient.pixel[kWidth], panels.widest()));
 }
 
 OutputGradient::OutputGradient(const Problem& problem, const Panels& panels,

@@ -48,7 +48,8 @@ struct GradientPlan {
 
 // Whether the GEMM finds these rows of the outputs' gradient in L1 each time it comes back to them.
 inline bool fits_l1(int64_t rows, int64_t width, const Cpu& cpu) {
-  return rows * width * kFloatBytes <= cpu.l1_bytes * 7 / 8;
+  // The input passes through at a line for each row, which counts where a row is no longer.
+  return rows * std::max(width, 2 * kLineFloats) * kFloatBytes <= cpu.l1_bytes * 7 / 8;
 }
 
 // Whether rows of this width, at this stride, can use only some of L1's sets.
