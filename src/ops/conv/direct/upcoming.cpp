@@ -1,5 +1,7 @@
 #include "ops/conv/direct/upcoming.hpp"
 
+#include "ops/conv/cost_terms.hpp"
+
 namespace tilefold::impl::conv {
 namespace {
 
@@ -31,8 +33,13 @@ int innermost_cut(const Problem& problem, const Point& block) {
 }  // namespace
 
 UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu) {
-  // In a small depthwise window, it only gets in the way of the hardware's own.
-  if (problem.depth() <= kLeastDepth && problem.groups > 1 && problem.group_inputs == 1) return;
+  // In a small depthwise window, it is worth its instructions only if the data comes from memory.
+  const bool is_small_window =
+      problem.depth() <= kLeastDepth && problem.groups > 1 && problem.group_inputs == 1;
+  if (is_small_window) {
+    const Activations all(problem, cpu);
+    if (all.input + all.output < real(cpu.l3_bytes) / 3) return;
+  }
   if (layout.block == problem.along_axes(&Axis::output)) return;
   const auto bytes_of = [&](const Strides& tensor, const Point& extents, int64_t channels) {
     const int64_t bytes = capped_product(volume(extents), channels) * size_of(tensor.type);
