@@ -70,6 +70,8 @@ Cpu detect_cpu() {
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
   if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
   cpu.target.avoids_bf16 = is_intel();
+  // The cores that brought AVX-VNNI have a third port for loads, and a wider front end.
+  cpu.target.avoids_rereading = is_intel() && cpu.target.lanes == 16 && !can_run(Isa::avx2_vnni);
   if (is_zen_3_or_4()) {
     cpu.target.vector_cycles = cpu.target.lanes / 8;
     cpu.l3_bandwidth = 32;

@@ -27,6 +27,10 @@ struct Target {
   bool avoids_bf16 = false;
   bool multiplies_bf16() const { return has_matrices || (has_bf16 && !avoids_bf16); }
 
+  // On Ice Lake, a GEMM tile that reads a vector of weights again for each pixel is a fifth slower
+  // than one with a pixel less, which has a register for each.
+  bool avoids_rereading = false;
+
   // Zen 4 works on 512 bits in two halves.
   int vector_cycles = 1;
   double cycles_for(double floats) const { return floats / lanes * vector_cycles; }

@@ -26,13 +26,9 @@ bool joins_taps(const Target& target, const Gemm& gemm) {
          gemm.weight_tap_stride == gemm.depth * round_up(gemm.channels, target.lanes);
 }
 
-int64_t most_tile_columns(const Target& target, int64_t channels) {
-  return (target.registers - kEpilogueRegisters) / ceil_div(channels, target.lanes);
-}
-
 // Adjacent columns, as in a weight gradient, are one stream however many they are.
 int64_t tile_columns(const Target& target, const Gemm& gemm) {
-  return gemm.column_stride == 1 ? most_tile_columns(target, gemm.channels)
+  return gemm.column_stride == 1 ? gemm_most_columns(target, gemm.channels)
                                  : gemm_tile_pixels(target, gemm.channels);
 }
 
@@ -227,10 +223,16 @@ class GemmWriter {
 
 }  // namespace
 
+int64_t gemm_most_columns(const Target& target, int64_t channels) {
+  const int64_t vectors = ceil_div(channels, target.lanes);
+  const int64_t operands = target.avoids_rereading ? vectors + 1 : 0;
+  return (target.registers - std::max<int64_t>(kEpilogueRegisters, operands)) / vectors;
+}
+
 int gemm_tile_pixels(const Target& target, int64_t channels) {
   // More pixels than this only make more streams of input for the cache to follow.
   constexpr int64_t kMostPixels = 14;
-  return static_cast<int>(std::min(kMostPixels, most_tile_columns(target, channels)));
+  return static_cast<int>(std::min(kMostPixels, gemm_most_columns(target, channels)));
 }
 
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {

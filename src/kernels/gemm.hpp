@@ -54,6 +54,9 @@ constexpr int64_t kShallowDepth = 32;
 // The most pixels in a register tile that is this wide.
 int gemm_tile_pixels(const Target& target, int64_t channels);
 
+// The same as far as the registers go.
+int64_t gemm_most_columns(const Target& target, int64_t channels);
+
 // How many prefetch steps a call makes for each entry of the table.
 int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm);
 

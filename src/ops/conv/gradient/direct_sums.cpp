@@ -291,9 +291,7 @@ TapStack::TapStack(const Problem& problem, const Panels& panels, const InputLayo
       columns > gemm_tile_pixels(target, panels.size)) {
     return;
   }
-  const int64_t most =
-      (target.registers - kEpilogueRegisters) / ceil_div(panels.size, target.lanes) / columns;
-  taps = even_block(problem.axes[axis].taps, most);
+  taps = even_block(problem.axes[axis].taps, gemm_most_columns(target, panels.size) / columns);
 }
 
 int64_t inputs_in_lanes(const Panels& panels, const Target& target) {
