@@ -28,6 +28,12 @@ bool joins_taps(const Target& target, const Gemm& gemm) {
 
 // Adjacent columns, as in a weight gradient, are one stream however many they are.
 int64_t tile_columns(const Target& target, const Gemm& gemm) {
+  // Two small tiles would make as many loads as one that rereads, and fetch the weights twice.
+  const int64_t sums = gemm.rows * gemm.columns * ceil_div(gemm.channels, target.lanes);
+  if (target.avoids_rereading && gemm.columns == gemm_most_columns(target, gemm.channels) + 1 &&
+      sums + kEpilogueRegisters <= target.registers) {
+    return gemm.columns;
+  }
   return gemm.column_stride == 1 ? gemm_most_columns(target, gemm.channels)
                                  : gemm_tile_pixels(target, gemm.channels);
 }
