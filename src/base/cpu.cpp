@@ -70,8 +70,11 @@ Cpu detect_cpu() {
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
   if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
   cpu.target.avoids_bf16 = is_intel();
-  // The cores that brought AVX-VNNI have a third port for loads, and a wider front end.
-  cpu.target.avoids_rereading = is_intel() && cpu.target.lanes == 16 && !can_run(Isa::avx2_vnni);
+  // Skylake to Ice Lake have two ports for loads, and only 1.5 MiB of L3 for each core.
+  if (is_intel() && can_run(Isa::avx512) && !can_run(Isa::avx2_vnni)) {
+    cpu.target.avoids_rereading = cpu.target.lanes == 16;
+    cpu.l3_share = 1.0 / 12;
+  }
   if (is_zen_3_or_4()) {
     cpu.target.vector_cycles = cpu.target.lanes / 8;
     cpu.l3_bandwidth = 32;

@@ -59,6 +59,7 @@ struct Cpu {
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 8 << 20;
+  double l3_share = 1.0 / 6;  // Other cores take the rest.
 
   // What one core can stream, in bytes a cycle.
   double l3_bandwidth = 7;

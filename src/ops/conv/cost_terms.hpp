@@ -1,5 +1,5 @@
 // What the cost models of the convolution and of its weight gradient share. The constants were
-// fitted to timings of every plan (bench/plans.cpp) on Intel's server cores and on Zen 4.
+// fitted to timings of every plan (bench/plans.cpp) on Intel's server cores and on Zen.
 #pragma once
 
 #include <cmath>
@@ -37,9 +37,10 @@ inline double l2_misses(double working_bytes, const Cpu& cpu) {
   return std::clamp(0.8 * (working_bytes / real(cpu.l2_bytes) - 0.5), 0.0, 1.0);
 }
 
-// The cycles to fetch a byte of a working set that L2 has lost. Other cores take most of L3.
+// The cycles to fetch a byte of a working set that L2 has lost.
 inline double far_cycles(double working_bytes, const Cpu& cpu) {
-  const double l3_misses = std::clamp(6 * working_bytes / real(cpu.l3_bytes) - 0.9, 0.0, 1.0);
+  const double l3_misses =
+      std::clamp(working_bytes / (cpu.l3_share * real(cpu.l3_bytes)) - 0.9, 0.0, 1.0);
   return std::lerp(1 / cpu.l3_bandwidth, 1 / cpu.memory_bandwidth, l3_misses);
 }
 
