@@ -70,6 +70,29 @@ TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
   }
 }
 
+TEST(Planner, LeavesRegistersForTheWeightsWhereRereadingIsSlow) {
+  Target target = kAvx512;
+  const auto tile_pixels = [&](int64_t outputs) {
+    return Panels(layer(1, 64, outputs, 56), target).tile_pixels(target);
+  };
+  EXPECT_EQ(tile_pixels(64), 7);
+  target.avoids_rereading = true;
+  EXPECT_EQ(tile_pixels(64), 6);
+  EXPECT_EQ(tile_pixels(32), 14);
+}
+
+TEST(Planner, KeepsWinogradsBlocksWithinItsShareOfL3) {
+  Problem problem = layer(1, 64, 32, 64);
+  problem.axes[kDepth] = problem.axes[kHeight];
+  problem.input = Strides::dense(problem.along_axes(&Axis::input), 64);
+  problem.tensors = {Strides::dense(problem.along_axes(&Axis::output), 32)};
+  const Cpu ice_lake{
+      .target = kAvx512, .l2_bytes = 1280 << 10, .l3_bytes = 48 << 20, .l3_share = 1.0 / 12};
+  const Plan plan = choose_plan(problem, menu_for(problem, ice_lake), ice_lake, 1);
+  ASSERT_NE(plan.winograd(), nullptr);
+  EXPECT_LE(plan.winograd()->tile.positions() * plan.winograd()->block * 64 * kFloatBytes, 4 << 20);
+}
+
 TEST(Planner, ReadsAPaddedInputInPlaceUnlessAWeightIsNotFinite) {
   Problem problem = layer(1, 48, 48, 7);
   const Cpu cpu{kAvx512};
