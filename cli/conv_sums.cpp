@@ -78,8 +78,10 @@ struct Offsets {
   bool inside = true;  // The source.
 };
 
+enum class Outside { kIsPadding, kAddsNothing };
+
 // Adds up term(offsets). lead(axis, position, tap) is where a tap leads, or negative for outside.
-template <size_t kAxis = 0, class Lead, class Term>
+template <Outside kOutside, size_t kAxis = 0, class Lead, class Term>
 double sum_over_taps(const Sliding& conv, const View& source, const View& weights, const Index& at,
                      const Lead& lead, const Term& term, Offsets offsets = {}) {
   if constexpr (kAxis < TILEFOLD_MAX_SPATIAL_RANK) {
@@ -88,7 +90,8 @@ double sum_over_taps(const Sliding& conv, const View& source, const View& weight
       double total = 0;
       for (int64_t tap = 0; tap < axis.kernel; ++tap) {
         const int64_t position = lead(axis, at[kAxis + 2], tap);
-        total += sum_over_taps<kAxis + 1>(
+        if (kOutside == Outside::kAddsNothing && position < 0) continue;
+        total += sum_over_taps<kOutside, kAxis + 1>(
             conv, source, weights, at, lead, term,
             {offsets.source + position * source.strides[kAxis + 2],
              offsets.weight + tap * weights.strides[kAxis + 2], offsets.inside && position >= 0});
@@ -107,7 +110,7 @@ double narrow_element(const Sliding& conv, const View& wide, const View& weights
     const int64_t position = narrow * axis.stride - axis.padding + tap * axis.dilation;
     return position < axis.input ? position : -1;
   };
-  return sum_over_taps(conv, wide, weights, at, lead, [&](const Offsets& tap) {
+  return sum_over_taps<Outside::kIsPadding>(conv, wide, weights, at, lead, [&](const Offsets& tap) {
     return dot(tap.inside ? Line{source + tap.source, wide.strides[1]} : Line{&kPadding, 0},
                {kernel + tap.weight, weights.strides[1]}, conv.wide_channels);
   });
@@ -121,11 +124,11 @@ double wide_element(const Sliding& conv, const View& narrow, const View& weights
     const int64_t start = wide + axis.padding - tap * axis.dilation;
     return start % axis.stride == 0 && start / axis.stride < axis.output ? start / axis.stride : -1;
   };
-  return sum_over_taps(conv, narrow, weights, at, lead, [&](const Offsets& tap) {
-    return tap.inside ? dot({source + tap.source, narrow.strides[1]},
-                            {kernel + tap.weight, weights.strides[0]}, conv.narrow_channels)
-                      : 0;
-  });
+  return sum_over_taps<Outside::kAddsNothing>(
+      conv, narrow, weights, at, lead, [&](const Offsets& tap) {
+        return dot({source + tap.source, narrow.strides[1]},
+                   {kernel + tap.weight, weights.strides[0]}, conv.narrow_channels);
+      });
 }
 
 // The first narrow position whose window, moved by `shift`, starts at or past 0.
