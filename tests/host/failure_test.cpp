@@ -129,7 +129,7 @@ void ask_for_too_much() {
   const auto power = [](int exponent) { return int64_t{1} << exponent; };
   const float one = 1;
   for (const Dims& shape :
-       {Dims{1, 1, power(22) + 1}, Dims{1, 1, 256, 256, 256}, Dims{power(24) + 1, 1, 1},
+       {Dims{1, 1, power(23) + 1}, Dims{1, 1, 256, 256, 256}, Dims{power(24) + 1, 1, 1},
         Dims{1, power(40), 1}, Dims{power(18), power(18), 1}}) {
     expect_error("the limits are", [&] { const TrainingConv conv(shape); });
     expect_error("the limits are", [&] {
@@ -150,6 +150,11 @@ void ask_for_too_much() {
     expect_error(rank == 3 ? "the limit is 256" : "dimensions",
                  [&] { detail::check(tilefold_conv_create(&weights, nullptr, &options, &conv)); });
   }
+}
+
+TEST(Limits, AdmitAKernelAsLargeAsAVolume) {
+  const TrainingConv conv({1, 32, 192, 192, 192});
+  EXPECT_EQ(conv.output_shape({2, 32, 192, 192, 192}), (Dims{2, 1, 1, 1, 1}));
 }
 
 TEST(Limits, AreRefusedWithoutMuchMemoryOrTime) {

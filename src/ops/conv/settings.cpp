@@ -25,10 +25,10 @@ void validate_weights(const Shape& weights, const Settings& settings) {
   }
   // Plans have tables of taps and of channels, and a layer for training needs no weights to ask.
   if (weights.elements() >= int64_t{1} << 36 ||
-      weights.elements() / weights[0] / weights[1] > 1 << 22 ||
+      weights.elements() / weights[0] / weights[1] > 1 << 23 ||
       std::max(weights[0], capped_product(weights[1], settings.groups)) > 1 << 24) {
     refuse("weights have shape ", weights, " and groups is ", settings.groups,
-           ", but the limits are 2^22 taps, 2^24 channels, and fewer than 2^36 weights");
+           ", but the limits are 2^23 taps, 2^24 channels, and fewer than 2^36 weights");
   }
 }
 
