@@ -32,7 +32,7 @@ add_executable(tilefold_allocation_tests
   host/allocation_test.cpp host/cache_test.cpp host/failure_test.cpp host/ledger.cpp
   host/workloads.cpp)
 target_link_options(tilefold_allocation_tests PRIVATE
-  LINKER:--wrap=free,--wrap=mmap,--wrap=mprotect,--wrap=munmap,--wrap=posix_memalign)
+  LINKER:--wrap=free,--wrap=mmap,--wrap=mprotect,--wrap=munmap,--wrap=malloc)
 
 foreach(target tilefold_api_tests tilefold_allocation_tests)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)

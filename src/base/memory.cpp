@@ -14,6 +14,10 @@
 #include "base/arithmetic.hpp"
 #include "base/environment.hpp"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace tilefold::impl {
 namespace {
 
@@ -49,15 +53,20 @@ int64_t& plan_bytes_made() {
   return bytes;
 }
 
+// Not posix_memalign: glibc gives the slack away, so a freed block is too small for the same
+// request again, and the heap keeps growing.
 Buffer::Buffer(int64_t bytes) : size_(bytes) {
   if (bytes >= kHuge) throw std::bad_alloc();
   const int64_t huge_bytes = bytes / kHugePageBytes * kHugePageBytes;
-  void* data = nullptr;
-  if (posix_memalign(&data, huge_bytes > 0 ? kHugePageBytes : kLineBytes, bytes) != 0) {
-    throw std::bad_alloc();
-  }
-  data_.reset(static_cast<std::byte*>(data));
-  if (huge_bytes > 0) madvise(data, huge_bytes, MADV_HUGEPAGE);  // Only a wish.
+  const int64_t alignment = huge_bytes > 0 ? kHugePageBytes : kLineBytes;
+  block_.reset(static_cast<std::byte*>(std::malloc(bytes + alignment)));
+  if (!block_) throw std::bad_alloc();
+  offset_ = -reinterpret_cast<intptr_t>(block_.get()) & (alignment - 1);
+  if (huge_bytes > 0) madvise(this->bytes(), huge_bytes, MADV_HUGEPAGE);  // Only a wish.
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_POISON_MEMORY_REGION(block_.get(), offset_);
+  ASAN_POISON_MEMORY_REGION(this->bytes() + bytes, alignment - offset_);
+#endif
 }
 
 CodeMemory::CodeMemory(std::span<const uint8_t> code, std::string_view file,

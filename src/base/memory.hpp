@@ -16,14 +16,15 @@ class Buffer {
   explicit Buffer(int64_t bytes);
 
   int64_t size() const { return size_; }
-  std::byte* bytes() const { return data_.get(); }
-  float* floats() const { return reinterpret_cast<float*>(data_.get()); }
+  std::byte* bytes() const { return block_ ? block_.get() + offset_ : nullptr; }
+  float* floats() const { return reinterpret_cast<float*>(bytes()); }
 
  private:
   struct Free {
     void operator()(std::byte* data) const { std::free(data); }
   };
-  std::unique_ptr<std::byte, Free> data_;
+  std::unique_ptr<std::byte, Free> block_;
+  int64_t offset_ = 0;
   int64_t size_ = 0;
 };
 

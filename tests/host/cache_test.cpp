@@ -1,8 +1,10 @@
 // Plans and code stay within their bound, however many shapes a program brings.
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <fstream>
 
+#include "base/memory.hpp"
 #include "tests/api/fixture.hpp"
 #include "tests/host/ledger.hpp"
 #include "tests/host/workloads.hpp"
@@ -61,6 +63,18 @@ TEST_F(Cache, DropsWhatWasUsedLongestAgoAndWhatALayerLeaves) {
     example.conv.scratch_bytes(example.input.view(), example.output.view());
     ASSERT_EQ(ledger.objects.made, before);
   }
+}
+
+TEST(Buffers, ReuseTheirRoomAmongSmallObjectsThatStay) {
+  const auto heap_bytes = [] { return static_cast<int64_t>(mallinfo2().arena); };
+  const int64_t before = heap_bytes();
+  std::vector<std::vector<char>> staying;
+  for (size_t i = 0; i < 2000; ++i) {
+    const impl::Buffer passing(30'000);
+    EXPECT_EQ(reinterpret_cast<uintptr_t>(passing.bytes()) % 64, 0U);
+    for (const size_t bytes : {24, 40, 72}) staying.emplace_back(bytes + i % 3 * 16);
+  }
+  EXPECT_LT(heap_bytes() - before, 2 << 20);
 }
 
 int64_t resident_bytes() {

@@ -17,7 +17,7 @@ extern "C" {
 void* __real_mmap(void* start, size_t bytes, int protection, int flags, int file, off_t offset);
 int __real_munmap(void* start, size_t bytes);
 int __real_mprotect(void* start, size_t bytes, int protection);
-int __real_posix_memalign(void** memory, size_t alignment, size_t bytes);
+void* __real_malloc(size_t bytes);
 void __real_free(void* memory);
 }
 
@@ -32,7 +32,7 @@ size_t in_whole_pages(size_t bytes) { return (bytes + 4095) / 4096 * 4096; }
 
 void* new_object(size_t bytes, size_t alignment) {
   void* memory = nullptr;
-  if (ledger.objects.grant() && __real_posix_memalign(&memory, alignment, bytes) == 0) {
+  if (ledger.objects.grant() && posix_memalign(&memory, alignment, bytes) == 0) {
     enter(1, malloc_usable_size(memory));
   }
   return memory;
@@ -61,10 +61,10 @@ int __wrap_mprotect(void* start, size_t bytes, int protection) {
   return -1;
 }
 
-int __wrap_posix_memalign(void** memory, size_t alignment, size_t bytes) {
-  if (!ledger.others.grant() || __real_posix_memalign(memory, alignment, bytes) != 0) return ENOMEM;
-  enter(1, malloc_usable_size(*memory));
-  return 0;
+void* __wrap_malloc(size_t bytes) {
+  void* memory = ledger.others.grant() ? __real_malloc(bytes) : nullptr;
+  if (memory != nullptr) enter(1, malloc_usable_size(memory));
+  return memory;
 }
 
 void __wrap_free(void* memory) {
