@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 from .. import _native
 
@@ -18,15 +20,28 @@ PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
 _tracing_state = getattr(torch._C, "_get_tracing_state", bool)  # torch.jit is being removed.
 _dispatch_modes = torch._C._len_torch_dispatch_stack
+_has_function_mode = torch._C._is_torch_function_mode_enabled
+_is_key_included = torch._C._dispatch_tls_is_dispatch_key_included
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 _is_transformed = torch._C._are_functorch_transforms_active
 _is_any_autocast_on = torch._C._is_any_autocast_enabled
 
 
 def is_observed() -> bool:
-    """Whether something must see PyTorch's own operators: a tracer, vmap or forward-mode AD."""
-    return (
-        _tracing_state() or _dispatch_modes() or _is_transformed() or forward_ad._current_level >= 0
+    """Whether something must see PyTorch's operators: a tracer, a mode, vmap or forward-mode AD."""
+    return bool(
+        _tracing_state()
+        or _dispatch_modes()
+        or _is_key_included(_PRE_DISPATCH)  # Those modes have a stack of their own.
+        or (_has_function_mode() and not _modes_only_set_a_device())
+        or _is_transformed()
+        or forward_ad._current_level >= 0
     )
+
+
+def _modes_only_set_a_device() -> bool:
+    """`torch.set_default_device` works by a function mode, which leaves layers alone."""
+    return all(type(mode) is DeviceContext for mode in _get_current_function_mode_stack())
 
 
 def is_plain_execution() -> bool:
@@ -52,9 +67,17 @@ def is_ordinary(tensor: Tensor) -> bool:
 
 
 def is_channels_last(tensor: Tensor) -> bool:
-    """Whether PyTorch's convolution would give a channels-last result for this input or weight."""
+    """Whether PyTorch's operators take it for channels-last: its axes nest as N, *spatial, C."""
     strides = tensor.stride()
-    return len(strides) > 3 and 0 < strides[1] < strides[2] and strides[1] <= strides[-1]
+    if not (4 <= len(strides) <= 5 and 0 < strides[1] <= strides[-1] and tensor.numel() > 0):
+        return False
+    shape = tensor.shape
+    span = strides[1] * shape[1]
+    for axis in range(len(strides) - 1, 1, -1):
+        if strides[axis] < span:
+            return False
+        span = strides[axis] * shape[axis]
+    return strides[1] < span <= strides[0]
 
 
 def memory_format(rank: int, channels_last: bool) -> torch.memory_format:
