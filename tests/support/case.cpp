@@ -161,6 +161,7 @@ std::string Case::for_each_plan(const Cpu& cpu, bool winograd, const Check& chec
   std::vector<conv::Plan> plans = conv::candidate_plans(problem, menu, cpu, workers);
   if (winograd) most = std::min<int64_t>(most, 12);  // There are hundreds.
   while (std::ssize(plans) > most) plans.erase(plans.begin() + draw(0, std::ssize(plans) - 1));
+  if (plans.empty()) return "there is no plan to check: " + spec_.text();
   for (conv::Plan& plan : plans) {
     plan.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
     const std::string fault = check(run(*layer, plan), plan);
