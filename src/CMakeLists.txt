@@ -10,9 +10,12 @@ add_library(tilefold_objects OBJECT
   api/reorder.cpp
   api/status.cpp
   api/verbose.cpp
+  base/code_memory.cpp
   base/cpu.cpp
   base/cpu_quota.cpp
   base/fork_safe_locks.cpp
+  base/interruption.cpp
+  base/matrix_permission.cpp
   base/memory.cpp
   base/quantization.cpp
   base/scratch.cpp

@@ -29,8 +29,8 @@ add_dependencies(tilefold_api_tests tilefold_shared)
 
 # A program of its own, because it counts and refuses allocations.
 add_executable(tilefold_allocation_tests
-  host/allocation_test.cpp host/cache_test.cpp host/failure_test.cpp host/ledger.cpp
-  host/workloads.cpp)
+  host/allocation_test.cpp host/cache_test.cpp host/failure_test.cpp host/interruption_test.cpp
+  host/ledger.cpp host/workloads.cpp)
 target_link_options(tilefold_allocation_tests PRIVATE
   LINKER:--wrap=free,--wrap=mmap,--wrap=mprotect,--wrap=munmap,--wrap=malloc)
 

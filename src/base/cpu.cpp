@@ -2,9 +2,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #endif
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -14,6 +13,7 @@
 
 #include "base/error.hpp"
 #include "base/fork_safe_locks.hpp"
+#include "base/matrix_permission.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -21,22 +21,13 @@ namespace {
 constexpr std::array kIsaNames{"interpreter", "avx2",        "avx2_vnni", "avx512",
                                "avx512_vnni", "avx512_bf16", "amx"};
 
-// From sysfs, because sysconf and CPUID report a whole socket's L3 on AMD CPUs.
-void read_caches(Cpu& cpu) {
-  for (int index = 0;; ++index) {
-    const std::string folder = concat("/sys/devices/system/cpu/cpu0/cache/index", index, "/");
-    int level = 0;
-    int64_t kibibytes = 0;
-    std::string type;
-    std::ifstream(folder + "level") >> level;
-    std::ifstream(folder + "size") >> kibibytes;
-    std::ifstream(folder + "type") >> type;
-    if (level == 0) return;
-    if (kibibytes <= 0 || type == "Instruction") continue;
-    if (level == 1) cpu.l1_bytes = kibibytes << 10;
-    if (level == 2) cpu.l2_bytes = kibibytes << 10;
-    if (level == 3) cpu.l3_bytes = kibibytes << 10;
-  }
+// A machine may have cores of several kinds, or ones that are hidden from this process.
+int first_allowed_cpu() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return std::max(sched_getcpu(), 0);
+  int index = 0;
+  while (!CPU_ISSET(index, &mask)) ++index;
+  return index;
 }
 
 #if defined(__x86_64__)
@@ -51,13 +42,6 @@ bool has_feature(unsigned leaf, unsigned subleaf, CpuidRegister index, int bit) 
   __get_cpuid_count(leaf, subleaf, &words[kEax], &words[kEbx], &words[kEcx], &words[kEdx]);
   return (words[index] >> bit & 1) != 0;
 }
-
-// Linux refuses if it is too old, or if a thread's signal stack has no room for the tiles.
-bool may_use_amx() {
-  constexpr int kRequestPermission = 0x1023;
-  constexpr int kTileData = 18;
-  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-}
 #else
 bool is_intel() { return false; }
 bool is_zen_3_or_4() { return false; }
@@ -66,7 +50,7 @@ bool is_zen_3_or_4() { return false; }
 Cpu detect_cpu() {
   const char* cap = std::getenv("TILEFOLD_ISA");
   Cpu cpu{Target::native(cap != nullptr && *cap != '\0' ? best_isa(parse_isa(cap)) : best_isa())};
-  read_caches(cpu);
+  read_caches(cpu, "/sys/devices/system/cpu");
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
   if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
   cpu.target.avoids_bf16 = is_intel();
@@ -117,7 +101,8 @@ bool can_run(Isa isa) {
     case Isa::avx512_bf16: return can_run(Isa::avx512_vnni) && has_feature(7, 1, kEax, 5);
     case Isa::amx:  // Its tiles, with bf16 and with int8.
       return can_run(Isa::avx512_bf16) && has_feature(7, 0, kEdx, 24) &&
-             has_feature(7, 0, kEdx, 22) && has_feature(7, 0, kEdx, 25) && may_use_amx();
+             has_feature(7, 0, kEdx, 22) && has_feature(7, 0, kEdx, 25) &&
+             system_supports_matrices();
   }
 #endif
   return isa == Isa::interpreter;
@@ -136,8 +121,29 @@ std::string cpu_name() {
   return "unknown";
 }
 
+// From sysfs, because sysconf and CPUID report a whole socket's L3 on AMD CPUs.
+void read_caches(Cpu& cpu, const std::string& cpus) {
+  const int number = first_allowed_cpu();
+  for (int index = 0;; ++index) {
+    const std::string folder = concat(cpus, "/cpu", number, "/cache/index", index, "/");
+    int level = 0;
+    int64_t kibibytes = 0;
+    std::string type;
+    std::ifstream(folder + "level") >> level;
+    std::ifstream(folder + "size") >> kibibytes;
+    std::ifstream(folder + "type") >> type;
+    if (level == 0) return;
+    if (kibibytes <= 0 || type == "Instruction") continue;
+    if (level == 1) cpu.l1_bytes = kibibytes << 10;
+    if (level == 2) cpu.l2_bytes = kibibytes << 10;
+    if (level == 3) cpu.l3_bytes = kibibytes << 10;
+  }
+}
+
 const Cpu& host_cpu() {
-  return made_once([] { return detect_cpu(); });
+  const Cpu& cpu = made_once([] { return detect_cpu(); });
+  if (!cpu.target.has_matrices || !were_matrices_refused()) return cpu;
+  return made_once([&] { return without_matrices(cpu); });
 }
 
 }  // namespace tilefold::impl

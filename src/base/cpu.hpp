@@ -22,6 +22,7 @@ struct Target {
   bool has_u8s8 = false;
   bool has_bf16 = false;
   bool has_matrices = false;  // For those two.
+  bool matrices_need_permission = false;
 
   // Intel's vectors take twice as long for a Product::bf16 as for its two FMAs.
   bool avoids_bf16 = false;
@@ -42,6 +43,7 @@ struct Target {
             wide ? 32 : 16,
             isa == Isa::avx2_vnni || isa >= Isa::avx512_vnni,
             isa >= Isa::avx512_bf16,
+            isa == Isa::amx,
             isa == Isa::amx};
   }
 
@@ -49,6 +51,7 @@ struct Target {
   Target interpreted() const {
     Target target = *this;
     target.isa = Isa::interpreter;
+    target.matrices_need_permission = false;
     return target;
   }
 };
@@ -66,12 +69,14 @@ struct Cpu {
   double memory_bandwidth = 4.7;
 };
 
-// Asking about AMX asks the operating system for leave to use it.
 bool can_run(Isa isa);
 Isa best_isa(Isa cap = Isa::amx);
 std::string cpu_name();
 
-// This machine, capped by TILEFOLD_ISA, which is read once.
+// Takes the caches of the first CPU that this thread may run on. `cpus` is their folder in sysfs.
+void read_caches(Cpu& cpu, const std::string& cpus);
+
+// This machine, capped by TILEFOLD_ISA, which is read once, and by a refusal of AMX.
 const Cpu& host_cpu();
 
 }  // namespace tilefold::impl

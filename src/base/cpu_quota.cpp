@@ -3,16 +3,62 @@
 #include <sched.h>
 
 #include <fstream>
+#include <sstream>
 #include <thread>
+#include <vector>
 
 #include "base/arithmetic.hpp"
 
 namespace tilefold::impl {
+namespace {
 
-std::optional<int> cgroup_cpus(const std::string& mount, std::string group) {
-  std::optional<int> tightest;
-  for (;; group.resize(group.rfind('/'))) {
-    const std::string folder = mount + group;
+// A line of mountinfo.
+struct Mount {
+  std::string root;  // The folder of its file system that it shows.
+  std::string point;
+  std::string type;
+  std::string options;
+};
+
+// A space, for one, is written as \040.
+std::string unescaped(std::string path) {
+  for (size_t at = path.find('\\'); at != std::string::npos; at = path.find('\\', at + 1)) {
+    path.replace(at, 4, 1, static_cast<char>(std::stoi(path.substr(at + 1, 3), nullptr, 8)));
+  }
+  return path;
+}
+
+std::vector<Mount> cgroup_mounts(const std::string& process) {
+  std::vector<Mount> mounts;
+  std::ifstream file(process + "/mountinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t second_half = line.find(" - cgroup");
+    if (second_half == std::string::npos) continue;
+    Mount mount;
+    std::string unused;
+    std::istringstream(line) >> unused >> unused >> unused >> mount.root >> mount.point;
+    std::istringstream(line.substr(second_half)) >> unused >> mount.type;
+    mounts.push_back({unescaped(mount.root), unescaped(mount.point), mount.type,
+                      line.substr(line.rfind(' ') + 1)});
+  }
+  return mounts;
+}
+
+bool lists_cpu(const std::string& names) {
+  return ("," + names + ",").find(",cpu,") != std::string::npos;
+}
+
+// Where a group lies under a mount point. A container's mount often shows just its own group.
+std::optional<std::string> path_within(const Mount& mount, const std::string& group) {
+  if (mount.root == "/") return group;
+  if (mount.root.ends_with("/..")) return "";  // It shows an ancestor, from outside the namespace.
+  if ((group + "/").starts_with(mount.root + "/")) return group.substr(mount.root.size());
+  return std::nullopt;
+}
+
+void tighten(std::optional<int>& tightest, const std::string& mount_point, std::string path) {
+  for (;; path.resize(path.rfind('/'))) {
+    const std::string folder = mount_point + path;
     int64_t quota = 0;  // "max" reads as 0, and version 1 writes -1.
     int64_t period = 0;
     std::ifstream(folder + "/cpu.max") >> quota >> period;
@@ -22,24 +68,36 @@ std::optional<int> cgroup_cpus(const std::string& mount, std::string group) {
       const int cpus = static_cast<int>(std::min<int64_t>(ceil_div(quota, period), CPU_SETSIZE));
       tightest = std::min(cpus, tightest.value_or(cpus));
     }
-    if (group.find('/') == std::string::npos) return tightest;
+    if (path.find('/') == std::string::npos) return;
   }
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpus(const std::string& process) {
+  const std::vector<Mount> mounts = cgroup_mounts(process);
+  std::optional<int> tightest;
+  std::ifstream groups(process + "/cgroup");
+  for (std::string id, controllers, group; std::getline(groups, id, ':') &&
+                                           std::getline(groups, controllers, ':') &&
+                                           std::getline(groups, group);) {
+    for (const Mount& mount : mounts) {
+      const bool holds_quota = mount.type == "cgroup2"
+                                   ? controllers.empty()
+                                   : lists_cpu(controllers) && lists_cpu(mount.options);
+      const std::optional<std::string> path = path_within(mount, group);
+      if (holds_quota && path) tighten(tightest, mount.point, *path);
+    }
+  }
+  return tightest;
 }
 
 int usable_cpus() {
   cpu_set_t mask;
-  int cpus = sched_getaffinity(0, sizeof mask, &mask) == 0
-                 ? CPU_COUNT(&mask)
-                 : static_cast<int>(std::thread::hardware_concurrency());
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string id, controllers, group; std::getline(groups, id, ':') &&
-                                           std::getline(groups, controllers, ':') &&
-                                           std::getline(groups, group);) {
-    if (controllers.empty() || ("," + controllers + ",").find(",cpu,") != std::string::npos) {
-      cpus = std::min(cpus, cgroup_cpus("/sys/fs/cgroup/" + controllers, group).value_or(cpus));
-    }
-  }
-  return std::max(cpus, 1);
+  const int cpus = sched_getaffinity(0, sizeof mask, &mask) == 0
+                       ? CPU_COUNT(&mask)
+                       : static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(std::min(cpus, cgroup_cpus("/proc/self").value_or(cpus)), 1);
 }
 
 }  // namespace tilefold::impl

@@ -1,3 +1,4 @@
+// How many CPUs this process may use.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,8 @@ namespace tilefold::impl {
 // The CPUs that the affinity mask and the cgroup quota allow; at least 1.
 int usable_cpus();
 
-// The tightest quota, in whole CPUs, on a cgroup and its ancestors, in either version's files.
-std::optional<int> cgroup_cpus(const std::string& mount, std::string group);
+// The tightest quota, in whole CPUs, on a process's cgroups and their ancestors, in either version.
+// `process` is its folder in /proc.
+std::optional<int> cgroup_cpus(const std::string& process);
 
 }  // namespace tilefold::impl

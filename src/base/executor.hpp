@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "base/float_mode.hpp"
+#include "base/interruption.hpp"
 
 namespace tilefold::impl {
 
@@ -42,7 +43,7 @@ class Team {
       for (; unvisited_ > 0; --unvisited_, share_ = (share_ + 1) % team_.workers_) {
         Share& share = team_.shares_[share_];
         task = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) return true;
+        if (task < share.end) return !is_interrupted();
       }
       return false;
     }
@@ -54,13 +55,16 @@ class Team {
   };
 
   // Calls work(worker, tasks) on each worker; between them, they take each task below count once.
+  // It throws if the call is interrupted, once all have stopped.
   template <class Work>
   void run(int64_t count, const Work& work) const {
     for (int worker = 0; worker < workers_; ++worker) {
       const Range range = nth_share(count, workers_, worker);
       new (&shares_[worker]) Share{{range.begin}, range.end};
     }
+    Interruptible* const call = Interruptible::current();
     auto body = [&](int worker) {
+      const Interruptible::Work for_call(call);
       const KernelFloatMode mode;
       work(worker, Tasks(*this, worker));
     };
@@ -72,6 +76,7 @@ class Team {
     } else {
       executor_.run(executor_.context, workers_, job, &body);
     }
+    throw_if_interrupted();
   }
 
  private:

@@ -3,15 +3,19 @@
 #include <pthread.h>
 
 #include <array>
+#include <chrono>
+#include <thread>
 
 namespace tilefold::impl {
 namespace {
 
 constinit std::array<ForkSafeLocks, 17> all_locks;  // The global ones last.
+constinit std::atomic<int> fork_delays = 0;
 
 void lock_all() {
   for (ForkSafeLocks& locks : all_locks) locks.slow.lock();
   for (ForkSafeLocks& locks : all_locks) locks.quick.lock();
+  while (fork_delays > 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
 }
 
 void unlock_all() {
@@ -34,5 +38,12 @@ ForkSafeLocks& ForkSafeLocks::next() {
 }
 
 ForkSafeLocks& ForkSafeLocks::global() { return all_locks.back(); }
+
+ForkDelay::ForkDelay() {
+  const std::lock_guard unless_forking(ForkSafeLocks::global().quick);
+  ++fork_delays;
+}
+
+ForkDelay::~ForkDelay() { --fork_delays; }
 
 }  // namespace tilefold::impl

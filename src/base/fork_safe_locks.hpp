@@ -19,6 +19,15 @@ struct alignas(64) ForkSafeLocks {
   static ForkSafeLocks& global();
 };
 
+// A fork waits until it is gone. Its thread must wait for nothing meanwhile, and take no lock.
+class ForkDelay {
+ public:
+  ForkDelay();
+  ~ForkDelay();
+  ForkDelay(const ForkDelay&) = delete;
+  ForkDelay& operator=(const ForkDelay&) = delete;
+};
+
 // In place of a function's static variable, whose hidden lock a fork could leave held. Each lambda
 // has its own value, and must not call made_once. The value is never destroyed, since other threads
 // may still use it while the program ends.

@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
-#include <span>
-#include <string_view>
 
 namespace tilefold::impl {
 
@@ -28,30 +26,13 @@ class Buffer {
   int64_t size_ = 0;
 };
 
-// What this thread has ever made of code, and of tables that grow with a problem. The cache weighs
-// a plan by how much this rose while it was made.
+// What this thread has ever made of tables that grow with a problem. The cache weighs a plan by how
+// much this rose while it was made, and by its code.
 int64_t& plan_bytes_made();
 
 template <class Vector>
 int64_t bytes_of(const Vector& vector) {
   return static_cast<int64_t>(vector.capacity() * sizeof(vector[0]));
 }
-
-// Machine code, on pages that are never writable and executable at once.
-class CodeMemory {
- public:
-  // `file` and `function` made it, and name it for perf.
-  CodeMemory(std::span<const uint8_t> code, std::string_view file, std::string_view function);
-  ~CodeMemory();
-  CodeMemory(const CodeMemory&) = delete;
-  CodeMemory& operator=(const CodeMemory&) = delete;
-
-  uint8_t* start() const { return start_; }
-
- private:
-  uint8_t* start_;
-  size_t size_;
-  bool named_ = false;
-};
 
 }  // namespace tilefold::impl

@@ -138,7 +138,8 @@ class Pool {
     for (int i = 0; i < helpers; ++i) workers_[i]->post(job, argument);
     job(argument, 0);
     for (int i = helpers + 1; i < count; ++i) job(argument, i);
-    for (int i = 0; i < helpers; ++i) workers_[i]->finish();
+    // If this thread forked in an interruption check, the child has none of them.
+    for (int i = 0; i < helpers && i < std::ssize(workers_); ++i) workers_[i]->finish();
     if (claimed) busy_ = false;
   }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/code_memory.hpp"
 #include "base/memory.hpp"
 #include "jit/builder.hpp"
 #include "jit/interpreter.hpp"

@@ -94,6 +94,8 @@ enum class Op : uint8_t {
   matrix_u8s8,       //
 };
 
+constexpr bool is_matrix_op(Op op) { return Op::matrix_configure <= op && op <= Op::matrix_u8s8; }
+
 // The matrix registers have fixed roles. Their elements are 32-bit words.
 struct MatrixShape {
   static constexpr int kSums = 0;     // Four of them, each rows x 16.

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/executor.hpp"
+#include "base/fork_safe_locks.hpp"
 #include "base/scratch.hpp"
 
 namespace tilefold::impl {
@@ -72,6 +73,22 @@ class Workspace {
   void for_each_task(const Team& team, std::byte* start, int64_t count, const Run& run) const {
     team.run(count, [&](int worker, Team::Tasks tasks) {
       for (int64_t task = 0; tasks.take(task);) run(of_worker(worker, start), task);
+    });
+  }
+
+  // Likewise, and then finish(), as one step that neither an interruption nor a fork can split.
+  // A worker goes on until all tasks are taken, so a fork never waits for the executor.
+  template <class Run, class Finish>
+  void change_in_one_step(const Team& team, std::byte* start, int64_t count, const Run& run,
+                          const Finish& finish) const {
+    const Uninterrupted to_the_end;
+    std::atomic<int64_t> unfinished = count;
+    team.run(count, [&](int worker, Team::Tasks tasks) {
+      const ForkDelay delay;
+      for (int64_t task = 0; tasks.take(task);) {
+        run(of_worker(worker, start), task);
+        if (--unfinished == 0) finish();
+      }
     });
   }
 

@@ -139,6 +139,75 @@ TEST_F(Host, AForkAtAnyMomentLeavesAWorkingChild) {
   EXPECT_EXIT(_exit(fork_during_calls()), testing::ExitedWithCode(0), "");
 }
 
+// Two sets of weights and biases for one layer, and what each gives.
+struct Versions {
+  explicit Versions(Algorithm algorithm)
+      : conv(weights[0].view(), biases[0].view(), {.algorithm = algorithm}) {
+    for (float& value : weights[1].values) value += 1;
+    for (float& value : biases[1].values) value += 1;
+    for (const int version : {1, 0}) {
+      set(version);
+      results[version] = run();
+    }
+  }
+
+  void set(int version, const Call& call = {}) {
+    conv.set_weights(weights[version].view(), biases[version].view(), call);
+  }
+
+  std::vector<float> run() {
+    Filled output({1, 128, 2, 2});
+    conv(input.view(), output.view());
+    return output.values;
+  }
+
+  bool child_finds_one_whole() {
+    const pid_t child = fork();
+    if (child == 0) _exit(std::ranges::count(results, run()) == 1 ? 0 : 1);
+    return succeeded(child);
+  }
+
+  std::vector<Filled> weights{2, Filled({128, 32, 3, 3})};
+  std::vector<Filled> biases{2, Filled({128})};
+  Filled input{{1, 32, 4, 4}};
+  std::array<std::vector<float>, 2> results;
+  Conv conv;
+};
+
+TEST_F(Host, AForkDuringSetWeightsLeavesTheOldOrTheNew) {
+#if defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "a fork can leave the sanitizer's own allocator locked";
+#endif
+  set_num_threads(3);
+  for (const Algorithm algorithm : {Algorithm::direct, Algorithm::winograd}) {
+    Versions layer(algorithm);
+    std::atomic<int> changes = 0;
+    const std::jthread setter([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) layer.set(++changes % 2);
+    });
+    for (int i = 0; i < 20; ++i) {
+      for (const int seen = changes; changes < seen + 2;) std::this_thread::yield();
+      ASSERT_TRUE(layer.child_finds_one_whole());
+    }
+  }
+}
+
+// So a fork cannot be waiting for an executor that is waiting for the fork.
+TEST_F(Host, AnExecutorMayForkBetweenTheJobsOfSetWeights) {
+  struct Forking : Executor {
+    int workers() const override { return 2; }
+    void run(int count, tilefold_job job, void* argument) noexcept override {
+      for (int i = 0; i < count; job(argument, i++)) whole += layer.child_finds_one_whole() ? 1 : 0;
+    }
+    Versions layer{Algorithm::direct};
+    int whole = 0;
+  };
+  set_num_threads(1);
+  Forking pool;
+  pool.layer.set(1, {.executor = &pool});
+  EXPECT_EQ(pool.whole, 2);
+}
+
 TEST_F(Host, ExitsWhileOtherThreadsAreCalling) {
   const auto exit_during_calls = [] {
     alarm(100);

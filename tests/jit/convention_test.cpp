@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "base/memory.hpp"
+#include "base/code_memory.hpp"
 #include "jit/builder.hpp"
 #include "jit/x86/assemble.hpp"
 #include "tests/support/backends.hpp"
@@ -55,13 +55,22 @@ TEST_P(CallingConvention, IsKept) {
     for (int64_t i = 0; i < kLive; ++i) k.store_int(Builder::field(8 * i), values[i]);
     k.store_int(Builder::field(8 * kLive), local);
     const x86::Assembly assembly = x86::assemble(k.finish(), GetParam());
-    const CodeMemory code(assembly.bytes, "", "");
+    const CodeMemory code(assembly.bytes);
 
     std::array<int64_t, kLive + 1> stored{};
     EXPECT_EQ(tilefold_changed_registers(stored.data(), code.start() + assembly.entry), 0U);
     for (int64_t i = 0; i < kLive; ++i) EXPECT_EQ(stored[i], i);
     EXPECT_EQ(stored[kLive] % kLineBytes, 0);
   }
+}
+
+// A CPU that tracks indirect branches lets them land on nothing else.
+TEST_P(CallingConvention, StartsWithEndbr64) {
+  Builder k(GetParam());
+  k.store(Builder::field(0), k.constant(3.F));  // Constants come before the entry.
+  const x86::Assembly assembly = x86::assemble(k.finish(), GetParam());
+  const auto entry = assembly.bytes.begin() + static_cast<ptrdiff_t>(assembly.entry);
+  EXPECT_EQ(std::vector(entry, entry + 4), (std::vector<uint8_t>{0xf3, 0x0f, 0x1e, 0xfa}));
 }
 
 ON_NATIVE_BACKENDS(CallingConvention);

@@ -60,6 +60,7 @@ size_t Emitter::emit() {
 }
 
 void Emitter::prologue() {
+  endbr64();  // It is called through a pointer, and has no other indirect branch.
   push(rbp);
   mov(rbp, rsp);
   for (const int saved : kSaved) push(Reg64(saved));

@@ -26,7 +26,7 @@ class Driver {
  protected:
   explicit Driver(int workers) : space_(workers) {}
 
-  // Neither allocates nor throws.
+  // It allocates nothing, and throws only if it is interrupted.
   virtual void compute(const Pointers& pointers, const Team& team, std::byte* shared) const = 0;
 
   Workspace space_;

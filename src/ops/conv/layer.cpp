@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/matrix_permission.hpp"
 #include "ops/conv/quantizer.hpp"
+#include "ops/conv/signatures.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -21,15 +23,21 @@ Type checked_type(const Tensor& weights) {
   return weights.type;
 }
 
+// int8 weights are kept only as their kernels read them, so that must be settled before they are.
+Cpu cpu_for_weights(const Problem& base, const Cpu& cpu) {
+  const bool needs_matrices = base.is_int8() && Panels(base, cpu.target).uses_matrices;
+  return needs_matrices && !may_use_matrices(cpu.target) ? without_matrices(cpu) : cpu;
+}
+
 }  // namespace
 
 Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Settings& settings,
              const Cpu& cpu)
-    : cpu_(cpu),
-      geometry_(weights.shape, settings),
+    : geometry_(weights.shape, settings),
       base_(geometry_.base_problem(Pass::forward, checked_type(weights))),
-      panels_(base_, cpu.target),
-      weights_(weights, geometry_, base_, cpu.target) {
+      cpu_(cpu_for_weights(base_, cpu)),
+      panels_(base_, cpu_.target),
+      weights_(weights, geometry_, base_, cpu_.target) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   if (bias) {
     geometry_.require_bias(bias->shape, "bias");
@@ -43,6 +51,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
   }
   base_.largest_sum = weights_.largest_sum();
   menu_ = choose_menu();
+  entries_.share_among_equal(weights.shape, weights.type, bias.has_value(), settings, menu_, cpu_);
 }
 
 // With no -0 in it, the bias does the work of kUnsignZeros.
@@ -63,9 +72,10 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
     if (bias_.empty()) refuse("there is a new bias, but the layer was made without one");
     geometry_.require_bias(bias->shape, "the new bias");
   }
-  weights_.replace(weights, resources);
-  base_.largest_sum = weights_.largest_sum();
-  if (bias) store_bias(*bias);
+  weights_.replace(weights, resources, [&] {
+    base_.largest_sum = weights_.largest_sum();
+    if (bias) store_bias(*bias);
+  });
 }
 
 std::optional<std::string> Layer::reason_to_stay_direct() const {
@@ -128,6 +138,19 @@ Problem Layer::problem_of(const Call& call) const {
   return problem;
 }
 
+Layer::Entry Layer::make_entry(const Call& call, const Cpu& cpu) const {
+  const int workers = call.resources.executor.workers;
+  const Problem problem = with_a_sample(problem_of(call));
+  Entry entry;
+  entry.scratch_bytes = scratch_allowance(
+      problem, geometry_.has_usual_phases(problem) ? menu_ : Menu{}, cpu, workers);
+  if (call.output.shape.elements() == 0) return entry;
+  entry.plan = choose_plan(problem, menu(problem), cpu, workers);
+  entry.driver = Driver::make(problem, entry.plan, cpu);
+  entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
+  return entry;
+}
+
 std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) const {
   if (base_.is_int8()) {
     Quantizer::require_counts(base_, call.quantization);
@@ -140,15 +163,11 @@ std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) con
   const std::array tensors{call.input, call.output};
   const int workers = call.resources.executor.workers;
   return entries_.find({tensors, call.operands, workers, variant}, keep, [&] {
-    const Problem problem = with_a_sample(problem_of(call));
-    Entry entry;
-    entry.scratch_bytes = scratch_allowance(
-        problem, geometry_.has_usual_phases(problem) ? menu_ : Menu{}, cpu_, workers);
-    if (call.output.shape.elements() == 0) return entry;
-    entry.plan = choose_plan(problem, menu(problem), cpu_, workers);
-    entry.driver = Driver::make(problem, entry.plan, cpu_);
-    entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
-    return entry;
+    try {
+      return make_entry(call, cpu_);
+    } catch (const MatricesRefused&) {
+      return make_entry(call, without_matrices(cpu_));
+    }
   });
 }
 

@@ -53,12 +53,13 @@ class Layer {
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // Whatever the weights.
   Menu choose_menu() const;
   std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the weights of now.
+  Entry make_entry(const Call& call, const Cpu& cpu) const;
   std::shared_ptr<const Entry> find(const Call& call, Keep keep) const;
   const float* transformed_weights(const Plan& plan) const;
 
-  Cpu cpu_;
   Geometry geometry_;
   Problem base_;
+  Cpu cpu_;
   Panels panels_;
   OwnWeights weights_;
   PostOpChain post_ops_;

@@ -2,6 +2,9 @@
 
 #include <bit>
 
+#include "base/matrix_permission.hpp"
+#include "ops/conv/signatures.hpp"
+
 namespace tilefold::impl::conv {
 
 namespace {
@@ -45,9 +48,17 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
       weights.shape.elements() >= worth_a_kernel ? std::optional(target) : std::nullopt);
   const Buffer spare(spare_floats() * kFloatBytes);
   for (int64_t index = 0; index < panels_.count(); ++index) {
+    throw_if_interrupted();
     store(pack, weights, panels_[index], spare.floats());
     finite_ = finite_ && (is_int8() || all_finite(piece(panels_[index])));
   }
+  repackings_.share_among_equal(weights.shape, weights.type, geometry.settings(), target);
+}
+
+const float* OwnWeights::packed(Type input) const {
+  const bool takes_pairs =
+      pack_words_ && input == Type::bf16 && !(panels_.uses_matrices && were_matrices_refused());
+  return (is_int8() || takes_pairs ? words_ : floats_).floats();
 }
 
 // An input less its zero point is from -255 to 255.
@@ -57,6 +68,7 @@ int64_t OwnWeights::checked_largest_sum(const Tensor& weights) const {
   const WeightLayout layout = geometry_.layout_of(weights, Pass::forward);
   int64_t largest = 0;
   for (int64_t channel = 0; channel < panels_.channels; ++channel) {
+    throw_if_interrupted();
     const int8_t* first = static_cast<const int8_t*>(weights.data) +
                           channel / panels_.group_outputs * layout.group +
                           channel % panels_.group_outputs * layout.output;
@@ -123,30 +135,44 @@ void OwnWeights::transform(const Form& form, int64_t index, float* spare) const 
   }
 }
 
-const float* OwnWeights::find(const Tile& tile) const {
+const OwnWeights::Form* OwnWeights::find(const Tile& tile) const {
   const std::lock_guard lock(locks_.quick);
   const auto form =
       std::ranges::find(forms_, tile, [](const Form& each) { return each.terms.tile(); });
-  return form != forms_.end() ? form->planes.floats() : nullptr;
+  return form != forms_.end() ? &*form : nullptr;
 }
 
-const float* OwnWeights::transformed(const Tile& tile) const {
-  if (const float* planes = find(tile)) return planes;
+const OwnWeights::Form& OwnWeights::form_for(const Tile& tile) const {
+  if (const Form* form = find(tile)) return *form;
   const std::lock_guard making(locks_.slow);
-  if (const float* planes = find(tile)) return planes;
+  if (const Form* form = find(tile)) return *form;
   const KernelFloatMode mode;
   const int64_t words = panels_.for_winograd().group_words;
-  const Buffer spare(spare_floats() * kFloatBytes);
   const Terms terms(geometry_.base_problem(Pass::forward, Type::f32), tile);
   Form form{terms,
             {panels_, terms, words, words, target_},
             Buffer(transformed_weight_bytes(panels_, terms))};
-  for (int64_t index = 0; index < panels_.count(); ++index) transform(form, index, spare.floats());
   const std::lock_guard lock(locks_.quick);
-  return forms_.emplace_back(std::move(form)).planes.floats();
+  return forms_.emplace_back(std::move(form));
 }
 
-void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
+// The lock is held for a panel at a time, so any call can go on from where another was interrupted.
+const float* OwnWeights::transformed(const Tile& tile) const {
+  const Form& form = form_for(tile);
+  std::atomic<int64_t>& done = *form.panels_done;
+  if (done == panels_.count()) return form.planes.floats();
+  const KernelFloatMode mode;
+  const Buffer spare(spare_floats() * kFloatBytes);
+  for (;; throw_if_interrupted()) {
+    const std::lock_guard making(locks_.slow);
+    if (done == panels_.count()) return form.planes.floats();
+    transform(form, done, spare.floats());
+    ++done;
+  }
+}
+
+void OwnWeights::replace(const Tensor& weights, const Resources& resources,
+                         const std::function<void()>& finish) {
   const int64_t largest_sum = checked_largest_sum(weights);
   const int workers = resources.executor.workers;
   const auto repacking =
@@ -163,19 +189,20 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources) {
                          spare};
       });
   std::atomic<bool> finite = true;
+  const auto replace_panel = [&](std::byte* scratch, int64_t index) {
+    const Panel panel = panels_[index];
+    float* const spare = repacking->spare.in(scratch);
+    store(repacking->pack, weights, panel, spare);
+    if (!is_int8() && !repacking->is_finite(piece(panel))) finite = false;
+    for (const Form& form : forms_) transform(form, index, spare);
+  };
   repacking->space.use(resources, [&](const Team& team, std::byte* shared) {
-    repacking->space.for_each_task(team, shared, panels_.count(),
-                                   [&](std::byte* scratch, int64_t index) {
-                                     const Panel panel = panels_[index];
-                                     float* const spare = repacking->spare.in(scratch);
-                                     store(repacking->pack, weights, panel, spare);
-                                     if (!is_int8() && !repacking->is_finite(piece(panel)))
-                                       finite = false;
-                                     for (const Form& form : forms_) transform(form, index, spare);
-                                   });
+    repacking->space.change_in_one_step(team, shared, panels_.count(), replace_panel, [&] {
+      finite_ = finite;
+      largest_sum_ = largest_sum;
+      finish();
+    });
   });
-  finite_ = finite;
-  largest_sum_ = largest_sum;
 }
 
 }  // namespace tilefold::impl::conv

@@ -2,6 +2,8 @@
 // read as it is; and Winograd's forms of it. bf16 weights have both where the CPU multiplies bf16.
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <list>
 
 #include "kernels/finite.hpp"
@@ -16,9 +18,7 @@ class OwnWeights {
   OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
              const Target& target);
 
-  const float* packed(Type input) const {
-    return (pack_words_ && (is_int8() || input == Type::bf16) ? words_ : floats_).floats();
-  }
+  const float* packed(Type input) const;
   const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
   bool finite() const { return finite_; }
   int64_t largest_sum() const { return largest_sum_; }
@@ -26,14 +26,17 @@ class OwnWeights {
   // Made when first asked for, by any thread.
   const float* transformed(const Tile& tile) const;
 
-  // Nothing else may use them meanwhile.
-  void replace(const Tensor& weights, const Resources& resources);
+  // Nothing else may use them meanwhile. A fork finds all of the change or none, and that includes
+  // what `finish` does.
+  void replace(const Tensor& weights, const Resources& resources,
+               const std::function<void()>& finish);
 
  private:
   struct Form {
     Terms terms;
     WeightTransform transform;
     Buffer planes;
+    std::unique_ptr<std::atomic<int64_t>> panels_done = std::make_unique<std::atomic<int64_t>>();
   };
 
   struct Repacking {
@@ -48,7 +51,8 @@ class OwnWeights {
   int64_t checked_largest_sum(const Tensor& weights) const;
   void store(const Packer& pack, const Tensor& weights, const Panel& panel, float* spare);
   void sum_taps(const float* piece, const Panel& panel);
-  const float* find(const Tile& tile) const;
+  const Form* find(const Tile& tile) const;
+  const Form& form_for(const Tile& tile) const;
   std::span<float> piece(const Panel& panel) const;
   const float* in_pairs(const Panel& panel, float* spare) const;
   void transform(const Form& form, int64_t index, float* spare) const;

@@ -1,7 +1,9 @@
 #include "ops/conv/training.hpp"
 
+#include "base/matrix_permission.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/signatures.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -77,6 +79,7 @@ TrainingLayer::TrainingLayer(const Shape& weights, const Settings& settings, con
         "there are ", settings.post_ops.size(),
         " post-ops, but a convolution for training takes none, since they have no gradients here");
   }
+  entries_.share_among_equal(weights, settings, cpu);
 }
 
 void TrainingLayer::validate_shapes(const TrainingCall& call) const {
@@ -171,9 +174,16 @@ std::shared_ptr<const TrainingLayer::Entry> TrainingLayer::find(const TrainingCa
   const PlanKey key{.tensors = std::span(tensors).first(call.bias ? 4 : 3),
                     .workers = call.resources.executor.workers,
                     .variant = static_cast<int>(call.pass) << 8 | static_cast<int>(attempt)};
+  const auto make = [&](const TrainingLayer& layer) {
+    return call.pass == Pass::backward_weights ? layer.make_gradient_entry(call, attempt)
+                                               : layer.make_entry(call, attempt);
+  };
   return entries_.find(key, keep, [&] {
-    return call.pass == Pass::backward_weights ? make_gradient_entry(call, attempt)
-                                               : make_entry(call, attempt);
+    try {
+      return make(*this);
+    } catch (const MatricesRefused&) {
+      return make({geometry_.weights(), geometry_.settings(), without_matrices(cpu_)});
+    }
   });
 }
 

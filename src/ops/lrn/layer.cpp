@@ -56,6 +56,8 @@ Layer::Layer(const Settings& settings, const Target& target)
   require_finite("alpha", settings.alpha);
   require_finite("beta", settings.beta);
   require_finite("k", settings.k);
+  const auto& [window, alpha, beta, k, region, convention] = settings;
+  plans_.share_among_equal(window, alpha, beta, k, region, convention, target);
 }
 
 Layer::Plan Layer::make_plan(const Call& call) const {

@@ -1,6 +1,7 @@
 #include "ops/pool/layer.hpp"
 
 #include "ops/conv/geometry.hpp"
+#include "ops/conv/signatures.hpp"
 
 namespace tilefold::impl::pool {
 namespace {
@@ -25,6 +26,9 @@ Layer::Layer(const Settings& settings, std::span<const conv::PostOpSetting> post
   for (size_t i = 0; i < post_ops.size(); ++i) {
     post_ops_.add(post_ops[i], concat("post-op ", i), rank);
   }
+  const auto& [kind, window, stride, dilation, before, after, spatial_rank, ceil_mode] = settings;
+  drivers_.share_among_equal(kind, window, stride, dilation, before, after, spatial_rank, ceil_mode,
+                             post_ops, cpu);
 }
 
 void Layer::validate_pass(const Call& call) const {

@@ -1,5 +1,7 @@
 #include "ops/pool/sweep.hpp"
 
+#include <cmath>
+
 #include "ops/conv/output_stage.hpp"
 
 namespace tilefold::impl::pool {
@@ -70,6 +72,12 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
     window.channels = channels / in_word;
     return generate(window, epilogue, target);
   });
+
+  constexpr int64_t kMostLoadsInPiece = 1 << 26;
+  int64_t windows = kMostLoadsInPiece / ceil_div(panels.size, target.lanes);
+  for (int axis = kDepth; axis < kAxes; ++axis) windows /= walks[axis].usual_taps().end - 1;
+  piece_rows_ = std::max<int64_t>(static_cast<int64_t>(std::sqrt(windows)), 1);
+  piece_columns_ = piece_rows_;
 }
 
 Sweep::Kernels Sweep::generate(PoolWindow window, const Epilogue& epilogue,

@@ -2,6 +2,7 @@
 // gives each to a kernel, so padding is never written out or read.
 #pragma once
 
+#include "base/interruption.hpp"
 #include "kernels/pool.hpp"
 #include "ops/pool/source.hpp"
 
@@ -23,9 +24,30 @@ class Sweep {
   template <class Locate>
   void operator()(const Box& box, int64_t channels, const Patch& source, const Patch& places,
                   const Locate& locate) const {
-    const Kernels& kernels = kernels_[channels];
+    Box piece = box;
+    for (int64_t row = box[kHeight].begin; row < box[kHeight].end; row += piece_rows_) {
+      piece[kHeight] = {row, std::min(row + piece_rows_, box[kHeight].end)};
+      for (int64_t column = box[kWidth].begin; column < box[kWidth].end; column += piece_columns_) {
+        piece[kWidth] = {column, std::min(column + piece_columns_, box[kWidth].end)};
+        if (is_interrupted()) return;
+        fold_piece(kernels_[channels], piece, source, places, locate);
+      }
+    }
+  }
+
+ private:
+  using Runs = std::array<Run, kAxes>;
+
+  // For each of the usual numbers of taps on the height, or any, by likewise on the width. The
+  // last is for empty windows.
+  using Kernels = std::vector<PoolKernel>;
+
+  template <class Locate>
+  void fold_piece(const Kernels& kernels, const Box& box, const Patch& source, const Patch& places,
+                  const Locate& locate) const {
     Runs runs{Run{.first = box[kBatch].begin, .source = box[kBatch].begin}};
     for (int64_t plane = box[kDepth].begin; plane < box[kDepth].end; ++plane) {
+      if (plane > box[kDepth].begin && is_interrupted()) return;
       walks_[kDepth].for_each_run({plane, plane + 1}, [&](const Run& run) { runs[kDepth] = run; });
       walks_[kHeight].for_each_run(box[kHeight], [&](const Run& rows) {
         runs[kHeight] = rows;
@@ -37,13 +59,6 @@ class Sweep {
       });
     }
   }
-
- private:
-  using Runs = std::array<Run, kAxes>;
-
-  // For each of the usual numbers of taps on the height, or any, by likewise on the width. The
-  // last is for empty windows.
-  using Kernels = std::vector<PoolKernel>;
 
   Kernels generate(PoolWindow window, const Epilogue& epilogue, const Target& target) const;
   void fold(const Kernels& kernels, const Runs& runs, const Patch& source, const Patch& places,
@@ -57,6 +72,10 @@ class Sweep {
   Range row_taps_;  // Those that have kernels of their own.
   Range column_taps_;
   conv::BySize<Kernels> kernels_;
+
+  // Huge windows are folded a few at a time, so that the call can be interrupted.
+  int64_t piece_rows_ = 1;
+  int64_t piece_columns_ = 1;
 };
 
 }  // namespace tilefold::impl::pool

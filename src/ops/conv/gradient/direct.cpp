@@ -49,6 +49,7 @@ class DirectGradient final : public Driver {
         const GradientPart part = parts_[task % parts_.count()];
         const Range blocks = nth_share(grid_.count(), slices_, slice);
         for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+          if (is_interrupted()) return;
           add_block(block, block == blocks.begin, part, pointers, scratch);
         }
         for (int64_t i = 0; i < part.panels.size(); ++i) {

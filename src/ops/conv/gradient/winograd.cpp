@@ -161,6 +161,7 @@ class WinogradGradient final : public Driver {
     const Range blocks =
         nth_share(ceil_div(tiling_.count(), plan_.order.tiles), plan_.order.slices, slice);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+      if (is_interrupted()) return;
       const Range block = nth_block(tiling_.count(), plan_.order.tiles, index);
       transform_inputs(memory, block, part.panels.begin / panels_.per_run, part.inputs, inputs);
       for (int64_t i = 0; i < part.panels.size(); ++i) {

@@ -1,0 +1,34 @@
+// What a convolution's options add to a layer's signature.
+#pragma once
+
+#include "ops/conv/menu.hpp"
+#include "ops/conv/settings.hpp"
+#include "ops/signature.hpp"
+
+namespace tilefold::impl::conv {
+
+// A layer copies an operand to f32 in an order of its own, so only the shape reaches a plan.
+inline void sign(Signature& signature, const PostOpSetting& post_op) {
+  const auto& [kind, alpha, beta, operand, sum_type, sum_zero_point] = post_op;
+  signature.add(kind, alpha, beta, operand ? std::optional(operand->shape) : std::nullopt, sum_type,
+                sum_zero_point);
+}
+
+inline void sign(Signature& signature, const Settings& settings) {
+  const auto& [stride, dilation, before, after, output_padding, same_padding, transposed, groups,
+               algorithm, post_ops, max_packed_bytes] = settings;
+  signature.add(stride, dilation, before, after, output_padding, same_padding, transposed, groups,
+                algorithm, post_ops, max_packed_bytes);
+}
+
+inline void sign(Signature& signature, const Tile& tile) {
+  const auto& [outputs, taps] = tile;
+  signature.add(outputs, taps);
+}
+
+inline void sign(Signature& signature, const Menu& menu) {
+  const auto& [direct, tiles] = menu;
+  signature.add(direct, tiles);
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,64 @@
+// All that a layer's plans depend on beside their calls, as bytes. Equal layers share their plans.
+#pragma once
+
+#include <ranges>
+#include <string>
+#include <type_traits>
+
+#include "base/cpu.hpp"
+#include "base/tensor.hpp"
+
+namespace tilefold::impl {
+
+class Signature {
+ public:
+  template <class... Parts>
+  explicit Signature(const Parts&... parts) {
+    add(parts...);
+  }
+
+  // A struct needs a function `sign`. Each binds all the fields, so none can be added unnoticed.
+  template <class... Parts>
+  void add(const Parts&... parts) {
+    (add_one(parts), ...);
+  }
+
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  template <class Part>
+  void add_one(const Part& part) {
+    if constexpr (std::is_scalar_v<Part>) {
+      bytes_.append(reinterpret_cast<const char*>(&part), sizeof(Part));
+    } else if constexpr (std::ranges::range<Part>) {
+      add(std::size(part));
+      for (const auto& element : part) add(element);
+    } else if constexpr (requires { part.has_value(); }) {
+      add(part.has_value());
+      if (part) add(*part);
+    } else {
+      sign(*this, part);
+    }
+  }
+
+  std::string bytes_;
+};
+
+inline void sign(Signature& signature, const Shape& shape) {
+  const auto& [rank, extents] = shape;
+  signature.add(rank, extents);
+}
+
+inline void sign(Signature& signature, const Target& target) {
+  const auto& [isa, lanes, registers, u8s8, bf16, matrices, permission, avoids_bf16,
+               avoids_rereading, cycles] = target;
+  signature.add(isa, lanes, registers, u8s8, bf16, matrices, permission, avoids_bf16,
+                avoids_rereading, cycles);
+}
+
+inline void sign(Signature& signature, const Cpu& cpu) {
+  const auto& [target, l1, l2, l3, l3_share, l3_bandwidth, memory_bandwidth] = cpu;
+  signature.add(target, l1, l2, l3, l3_share, l3_bandwidth, memory_bandwidth);
+}
+
+}  // namespace tilefold::impl
