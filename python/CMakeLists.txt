@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS
                     native/arena.cpp native/arrays.cpp native/chain.cpp native/dlpack.cpp
                     native/functions.cpp native/host_threads.cpp native/layer.cpp native/module.cpp
-                    native/scales.cpp native/turns.cpp native/watch.cpp)
+                    native/scales.cpp native/torch_tensors.cpp native/turns.cpp native/watch.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
 target_link_libraries(tilefold_python PRIVATE tilefold::static ${CMAKE_DL_LIBS})

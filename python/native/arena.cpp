@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
-#include <new>
+#include <string>
+
+#include "tilefold/tilefold.hpp"
 
 namespace tilefold::python {
 namespace {
@@ -44,7 +46,11 @@ Arena::Arena(size_t bytes) {
     kept = {};
     bytes = rounded_up(bytes, kHugePageBytes);
     kept.start.reset(std::aligned_alloc(kHugePageBytes, bytes));
-    if (!kept.start) throw std::bad_alloc();
+    if (!kept.start) {
+      throw Error(TILEFOLD_OUT_OF_MEMORY,
+                  "out of memory for the tensors between layers, which take " +
+                      std::to_string(bytes) + " bytes");
+    }
     kept.bytes = bytes;
     madvise(kept.start.get(), bytes, MADV_HUGEPAGE);  // Only a wish.
   }

@@ -1,7 +1,6 @@
 #include "arrays.hpp"
 
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,20 +8,27 @@
 #include <new>
 #include <stdexcept>
 
+#include "torch_tensors.hpp"
+
 namespace tilefold::python {
 namespace {
 
 constexpr size_t kAlignment = 64;
-constexpr std::array<std::string_view, 6> kTypeNames{"float32", "bfloat16", "float16",
-                                                     "int8",    "uint8",    "int32"};
 
 size_t element_bytes(Type type) { return to_dlpack(type).bits / 8; }
-std::string name_of(Type type) { return std::string(kTypeNames[static_cast<size_t>(type) - 1]); }
+std::string name_of(Type type) { return std::ranges::find(kTypes, type, &NamedType::type)->name; }
 
-size_t checked_bytes(const auto& extents, Type type) {
+std::string result_named(const Dims& shape, Type type) {
+  return "a " + name_of(type) + " result of shape " + nb::str(to_tuple(shape)).c_str();
+}
+
+// `extents` are those in memory of a result of that shape.
+size_t checked_bytes(const auto& extents, const Dims& shape, Type type, const char* operation) {
   auto bytes = static_cast<ptrdiff_t>(element_bytes(type));
   for (const auto extent : extents) {
-    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
+    if (!__builtin_mul_overflow(bytes, extent, &bytes)) continue;
+    throw Error(TILEFOLD_OUT_OF_MEMORY, std::string(operation) + ": " + result_named(shape, type) +
+                                            " would take more bytes than can be addressed");
   }
   return static_cast<size_t>(bytes);
 }
@@ -45,29 +51,28 @@ Kind kind_of(nb::handle dtype, Type otherwise, const char* operation) {
   return {static_cast<Type>(type), is_torch};
 }
 
-// Why an object is no array that the library can read.
-std::string fault_of(nb::handle object, const std::optional<Imported>& imported) {
-  const nb::object dtype = nb::getattr(object, "dtype", nb::none());
-  if (!imported && dtype.is_none()) {
-    return std::string(" must be a NumPy or DLPack array, but got ") +
-           nb::inst_name(object).c_str();
-  }
-  if (imported && imported->array.device_type() != nb::device::cpu::value) {
-    return " must be in the CPU's memory, but is on another device";
-  }
-  const std::string type = dtype.is_none() ? "of another type" : nb::str(dtype).c_str();
-  if (std::ranges::count(kTypeNames, type.substr(type.rfind('.') + 1)) > 0) {
-    return " cannot be viewed as a strided array of whole elements in the CPU's memory; copy it";
-  }
-  return " must be float32, bfloat16, float16, int8, uint8 or int32, but is " + type +
-         "; convert it with .astype(numpy.float32), or .float() in PyTorch";
-}
+constexpr const char* kOnAnotherDevice = " must be in the CPU's memory, but is on another device";
 
-// PyTorch can negate a tensor by a flag, which DLPack drops.
-bool is_negated(nb::handle object) {
-  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  const nb::object method = nb::getattr(object, is_neg, nb::none());
-  return !method.is_none() && nb::cast<bool>(method());
+// Says why an object is no array that the library can read.
+[[noreturn]] void refuse(nb::handle object, const std::optional<Imported>& imported,
+                         const std::string& subject) {
+  require_values(object, subject);
+  if (is_torch_tensor(object) && is_negated(object)) {
+    throw std::invalid_argument(subject + " is negated lazily; call .resolve_neg() on it");
+  }
+  const nb::object dtype = nb::getattr(object, "dtype", nb::none());
+  const std::string type = dtype.is_none() ? "of another type" : nb::str(dtype).c_str();
+  std::string fault = " must be float32, bfloat16, float16, int8, uint8 or int32, but is " + type +
+                      "; convert it with .astype(numpy.float32), or .float() in PyTorch";
+  if (!imported && dtype.is_none()) {
+    fault =
+        std::string(" must be a NumPy or DLPack array, but got ") + nb::inst_name(object).c_str();
+  } else if (imported && imported->array.device_type() != nb::device::cpu::value) {
+    fault = kOnAnotherDevice;
+  } else if (std::ranges::count(kTypes, type.substr(type.rfind('.') + 1), &NamedType::name) > 0) {
+    fault = " cannot be viewed as a strided array of whole elements in the CPU's memory; copy it";
+  }
+  throw nb::type_error((subject + fault).c_str());
 }
 
 // The block is the last axis of the array.
@@ -102,12 +107,17 @@ Output allocate(const Dims& shape, Layout layout, Kind kind, const char* operati
     extents[rank] = block;
     strides[rank++] = 1;
   }
-  const size_t bytes = checked_bytes(std::span(extents).first(rank), kind.type);
+  const size_t bytes = checked_bytes(std::span(extents).first(rank), shape, kind.type, operation);
 
   // Aligned by hand: glibc reuses a freed block for a plain request of the same size, but not for
   // an aligned one, and fresh pages are slow.
   size_t space = bytes + kAlignment;
-  void* start = ::operator new(space);
+  void* start = ::operator new(space, std::nothrow);
+  if (start == nullptr) {
+    throw Error(TILEFOLD_OUT_OF_MEMORY, std::string(operation) + ": out of memory for " +
+                                            result_named(shape, kind.type) + ", which takes " +
+                                            std::to_string(bytes) + " bytes");
+  }
   const nb::capsule owner(start, [](void* block) noexcept { ::operator delete(block); });
   void* data = std::align(kAlignment, bytes, start, space);
 
@@ -131,7 +141,7 @@ Output allocate(const Dims& shape, Layout layout, Kind kind, const char* operati
 
 Blocked Blocked::checked(nb::handle array, std::optional<int64_t> channels) {
   const std::optional<Imported> imported = import_array(array, false);
-  if (!imported) throw nb::type_error(("Blocked: array" + fault_of(array, imported)).c_str());
+  if (!imported) refuse(array, imported, "Blocked: array");
   const nb::ndarray<nb::ro>& view = imported->array;
   const size_t all = view.ndim() >= 3 ? view.shape(1) * view.shape(view.ndim() - 1) : 0;
   Blocked blocked{nb::borrow(array), channels.value_or(all)};
@@ -139,19 +149,29 @@ Blocked Blocked::checked(nb::handle array, std::optional<int64_t> channels) {
   return blocked;
 }
 
-Imported Views::imported(nb::handle object, const char* name, bool writable) const {
+Imported Views::imported(nb::handle object, const char* name, bool writable) {
   const std::optional<Imported> found = import_array(object, writable);
   if (!found && writable) {
     imported(object, name, false);  // Throws for any other fault.
-    throw std::invalid_argument(about(name) + " must be writable, but is read-only");
+    throw std::invalid_argument(
+        about(name) + " must be writable, but is read-only or exports only a copy of itself");
   }
   if (!found || !found->type || found->array.device_type() != nb::device::cpu::value) {
-    throw nb::type_error((about(name) + fault_of(object, found)).c_str());
+    refuse(object, found, about(name));
   }
-  if (is_negated(object)) {
-    throw std::invalid_argument(about(name) + " is negated lazily; call .resolve_neg() on it");
+  if (writable && is_torch_tensor(object)) {
+    if (has_derivative(object)) {
+      throw std::invalid_argument(
+          about(name) +
+          " has a derivative in autograd, which a write would make wrong; pass another tensor");
+    }
+    torch_outputs_.push_back(nb::borrow(object));
   }
   return *found;
+}
+
+void Views::note_writes() const {
+  for (const nb::object& tensor : torch_outputs_) note_write(tensor);
 }
 
 Tensor Views::view(nb::handle object, const char* name, bool writable) {
@@ -221,19 +241,30 @@ Tensor Views::planned_result(Destination destination, const Dims& shape, Layout 
 }
 
 ConstTensor Views::torch_input(nb::handle tensor, const char* name) {
-  const std::optional<Tensor> borrowed = borrow_array(tensor);
-  if (borrowed && !is_negated(tensor)) return *borrowed;
-  // Older releases export a stride of 1 for an axis of one element, and so lose its layout.
-  const ConstTensor view = input(tensor, name);
-  return {
-      {view.c_tensor()->data, view.type()}, view.shape(), nb::cast<Axes>(tensor.attr("stride")())};
+  if (const std::optional<Tensor> borrowed = borrow_torch_tensor(tensor)) return *borrowed;
+  return input(tensor, name);
 }
 
 Output Views::torch_result(nb::handle like, const Dims& shape, const Dims& strides) {
   static const nb::handle method = PyUnicode_InternFromString("new_empty_strided");
   const nb::object array = like.attr(method)(to_tuple(shape), to_tuple(strides));
-  const std::optional<Tensor> borrowed = borrow_array(array);
-  return {array, borrowed ? *borrowed : output(array, "the result")};
+  return {array, new_torch_memory(array, shape, strides)};
+}
+
+void require_values(nb::handle object, const std::string& subject) {
+  if (has_masked_elements(object)) {
+    throw std::invalid_argument(
+        subject +
+        " has masked elements, which Tilefold cannot leave out; choose their value with .filled()");
+  }
+  if (!is_torch_tensor(object) || has_plain_memory(object)) return;
+  const std::string fault = is_on_cpu(object)
+                                ? std::string(" must have strided memory of its own, but this ") +
+                                      nb::inst_name(object).c_str() +
+                                      " has none: it is a wrapper, fake, sparse, nested or zero "
+                                      "tensor, or its storage was freed"
+                                : kOnAnotherDevice;
+  throw nb::type_error((subject + fault).c_str());
 }
 
 Layout layout_of(const ConstTensor& tensor) {
@@ -248,7 +279,7 @@ Layout layout_of(const ConstTensor& tensor) {
   return Layout::channels_last;
 }
 
-size_t bytes_of(const Dims& shape, Type type) { return checked_bytes(shape, type); }
+size_t bytes_of(const Dims& shape, Type type) { return checked_bytes(shape, shape, type, "layer"); }
 
 nb::tuple to_tuple(const Dims& shape) {
   auto extents = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));

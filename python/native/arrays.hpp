@@ -58,21 +58,39 @@ class Views {
   /// An uninitialised PyTorch tensor with the dtype of `like`, from PyTorch's own allocator.
   Output torch_result(nb::handle like, const Dims& shape, const Dims& strides);
 
+  /// Runs `work`, which writes the outputs, and tells autograd unless the library refused it.
+  template <class Work>
+  void write(const Work& work) const {
+    try {
+      work();
+    } catch (const std::exception& exception) {
+      const auto* error = dynamic_cast<const Error*>(&exception);
+      if (error == nullptr || error->status() != TILEFOLD_INVALID_ARGUMENT) note_writes();
+      throw;
+    }
+    note_writes();
+  }
+
   std::string about(const char* name) const { return std::string(operation_) + ": " + name; }
 
  private:
   Tensor view(nb::handle object, const char* name, bool writable);
-  Imported imported(nb::handle object, const char* name, bool writable) const;
+  Imported imported(nb::handle object, const char* name, bool writable);
+  void note_writes() const;
 
   const char* operation_;
   std::vector<nb::ndarray<nb::ro>> arrays_;
+  std::vector<nb::object> torch_outputs_;
   std::forward_list<float> numbers_;
 };
+
+/// Refuses an array, of any type, that has masked elements or no memory. Other objects pass.
+void require_values(nb::handle object, const std::string& subject);
 
 /// The layout that `tensor` has or was sliced from; channels-last if its strides do not tell.
 Layout layout_of(const ConstTensor& tensor);
 
-/// Throws std::bad_alloc if they are too many to count.
+/// Throws if they are too many to count.
 size_t bytes_of(const Dims& shape, Type type);
 
 nb::tuple to_tuple(const Dims& shape);

@@ -1,70 +1,62 @@
 #include "dlpack.hpp"
 
-#include <array>
+#include "torch_tensors.hpp"
 
 namespace tilefold::python {
 namespace {
 
-// The starts of DLPack 1's DLManagedTensorVersioned and DLPackExchangeAPI.
-struct ManagedTensor {
-  std::array<uint32_t, 2> version;
-  void* context;
-  void (*deleter)(ManagedTensor*);
-};
+using namespace nb::literals;
+using View = std::optional<nb::ndarray<nb::ro>>;
 
-struct ExchangeApi {
-  std::array<uint32_t, 2> version;
-  void* older;
-  void* allocate;
-  int (*export_tensor)(void* object, ManagedTensor** tensor);
-  void* import_tensor;
-  int (*describe_tensor)(void* object, nb::dlpack::dltensor* tensor);  // May be null.
-};
-
-constexpr const char* kCapsuleName = "dltensor_versioned";
-
-// Whoever takes the tensor renames its capsule.
-void delete_unless_taken(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, kCapsuleName) == 0) return;
-  auto* tensor = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
-  if (tensor->deleter != nullptr) tensor->deleter(tensor);
+PyTypeObject* numpy_array_class() {
+  static PyObject* type = nullptr;  // No initialiser: an import may let another thread in.
+  if (type == nullptr) type = nb::getattr(nb::module_::import_("numpy"), "ndarray").release().ptr();
+  return reinterpret_cast<PyTypeObject*>(type);
 }
 
-const ExchangeApi* exchange_api(nb::handle object) {
-  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  constexpr const char* kApiName = "dlpack_exchange_api";
-  const nb::object capsule = nb::getattr(object, name, nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), kApiName) == 0) return nullptr;
-  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kApiName));
-  return api->version[0] == 1 ? api : nullptr;
-}
+bool is_plain_numpy(nb::handle object) { return Py_TYPE(object.ptr()) == numpy_array_class(); }
 
 std::optional<Type> type_of(nb::dlpack::dtype dtype) {
-  for (const Type type : {Type::f32, Type::bf16, Type::f16, Type::s8, Type::u8, Type::s32}) {
-    if (dtype == to_dlpack(type)) return type;
+  for (const NamedType& each : kTypes) {
+    if (dtype == to_dlpack(each.type)) return each.type;
   }
   return std::nullopt;
 }
 
-// A capsule from DLPack's C interface, or else the object itself. PyTorch's __dlpack__ is written
-// in Python, and takes longer than a small layer.
-nb::object exchanged(nb::handle object) {
-  const ExchangeApi* api = exchange_api(object);
-  ManagedTensor* tensor = nullptr;
-  if (api == nullptr || api->export_tensor(object.ptr(), &tensor) != 0) {
-    PyErr_Clear();
-    return nb::borrow(object);
-  }
-  PyObject* result = PyCapsule_New(tensor, kCapsuleName, delete_unless_taken);
-  if (result == nullptr) nb::raise_python_error();
-  return nb::steal(result);
-}
-
 template <class... Constraints>
-std::optional<nb::ndarray<nb::ro>> viewed(nb::handle object) {
+View viewed(nb::handle object) {
   nb::ndarray<Constraints...> array;
   if (!nb::try_cast(object, array, /*convert=*/false)) return std::nullopt;
   return nb::ndarray<nb::ro>(array);
+}
+
+// DLPack had no way to say so before version 1, and some immutable arrays still export the old
+// form.
+bool has_read_only_buffer(nb::handle object) {
+  const nb::object buffer = nb::steal(PyMemoryView_FromObject(object.ptr()));
+  PyErr_Clear();
+  return buffer.is_valid() && PyMemoryView_GET_BUFFER(buffer.ptr())->readonly != 0;
+}
+
+View viewed_without_copy(nb::handle object) {
+  try {
+    return viewed<>(
+        object.attr("__dlpack__")("max_version"_a = nb::make_tuple(1, 0), "copy"_a = false));
+  } catch (const nb::python_error& error) {
+    if (error.matches(PyExc_TypeError)) return viewed<>(object);  // It is older than the keywords.
+    if (error.matches(PyExc_Exception)) return std::nullopt;
+    throw;
+  }
+}
+
+// An array that knows nothing of `copy` may still export one, but then a new one each time.
+View viewed_for_writing(nb::handle object) {
+  if (is_plain_numpy(object) || !nb::hasattr(object, "__dlpack__")) return viewed<>(object);
+  if (has_read_only_buffer(object)) return std::nullopt;
+  const View first = viewed_without_copy(object);
+  const View second = viewed_without_copy(object);
+  const bool is_shared = first && second && (first->size() == 0 || first->data() == second->data());
+  return is_shared ? first : std::nullopt;
 }
 
 // That of ml_dtypes, which NumPy cannot export.
@@ -78,30 +70,18 @@ bool is_numpy_bfloat16(nb::handle object) {
 }  // namespace
 
 std::optional<Imported> import_array(nb::handle object, bool writable) {
-  if (object.is_none()) return std::nullopt;
-  const auto view = writable ? viewed<> : viewed<nb::ro>;
-  if (const auto array = view(exchanged(object))) return Imported{*array, type_of(array->dtype())};
+  if (object.is_none() || has_masked_elements(object)) return std::nullopt;
+  if (is_torch_tensor(object)) return import_torch_tensor(object);
+  const auto view = writable ? viewed_for_writing : viewed<nb::ro>;
+  if (const View array = view(object)) return Imported{*array, type_of(array->dtype())};
   if (!is_numpy_bfloat16(object)) return std::nullopt;
-  const auto bits = view(object.attr("view")("u2"));
+  const View bits = view(object.attr("view")("u2"));
   return bits ? std::optional(Imported{*bits, Type::bf16}) : std::nullopt;
 }
 
-std::optional<Tensor> borrow_array(nb::handle object) {
-  const ExchangeApi* api = exchange_api(object);
-  nb::dlpack::dltensor array;
-  if (api == nullptr || api->describe_tensor == nullptr ||
-      api->describe_tensor(object.ptr(), &array) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  const std::optional<Type> type = type_of(array.dtype);
-  void* const data = static_cast<std::byte*>(array.data) + array.byte_offset;
-  if (!type || array.device.device_type != nb::device::cpu::value ||
-      array.ndim > TILEFOLD_MAX_RANK) {
-    return std::nullopt;
-  }
-  const auto rank = static_cast<size_t>(array.ndim);
-  return Tensor({data, *type}, std::span(array.shape, rank), std::span(array.strides, rank));
+bool has_masked_elements(nb::handle object) {
+  return !is_plain_numpy(object) && PyObject_TypeCheck(object.ptr(), numpy_array_class()) != 0 &&
+         nb::cast<bool>(nb::module_::import_("numpy.ma").attr("is_masked")(object));
 }
 
 nb::dlpack::dtype to_dlpack(Type type) {

@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <array>
 #include <optional>
 
 #include "tilefold/tilefold.hpp"
@@ -12,17 +13,30 @@ namespace tilefold::python {
 
 namespace nb = nanobind;
 
+struct NamedType {
+  Type type;
+  const char* name;  // In NumPy and in PyTorch.
+};
+
+inline constexpr std::array<NamedType, 6> kTypes{{{Type::f32, "float32"},
+                                                  {Type::bf16, "bfloat16"},
+                                                  {Type::f16, "float16"},
+                                                  {Type::s8, "int8"},
+                                                  {Type::u8, "uint8"},
+                                                  {Type::s32, "int32"}}};
+
 struct Imported {
   nb::ndarray<nb::ro> array;  // Keeps the memory alive.
   std::optional<Type> type;   // None for one that the library lacks.
 };
 
 /// Never converts: a hidden copy would cost more than many a convolution, and lose precision.
+/// Nothing for an array whose memory does not hold its values, such as a masked one. What is
+/// `writable` is the array's own memory, and never a copy.
 std::optional<Imported> import_array(nb::handle object, bool writable);
 
-/// A view for as long as the object lives, in a tenth of the time. Nothing unless the object has
-/// DLPack's C interface and the library can take it.
-std::optional<Tensor> borrow_array(nb::handle object);
+/// Whether it is a NumPy array whose mask hides at least one element.
+bool has_masked_elements(nb::handle object);
 
 nb::dlpack::dtype to_dlpack(Type type);
 

@@ -17,17 +17,25 @@ void require_shape(const Tensor& out, const Dims& shape, const char* name) {
       ", so out must have that shape, but has " + nb::str(to_tuple(out.shape())).c_str());
 }
 
-// As tilefold.torch._host.is_channels_last, which takes longer.
-bool is_torch_channels_last(const ConstTensor& tensor) {
+// As tilefold.torch._host.has_channels_innermost, which takes longer.
+bool has_channels_innermost(const ConstTensor& tensor) {
+  const Dims shape = tensor.shape();
   const Dims strides = tensor.strides();
-  return strides.size() > 3 && 0 < strides[1] && strides[1] < strides[2] &&
-         strides[1] <= strides[strides.size() - 1];
+  if (shape.size() < 3) return false;
+  int64_t span = strides[1] * shape[1];
+  for (size_t axis = shape.size() - 1; axis > 1; --axis) {
+    if (span == 0 || span > strides[axis]) return false;
+    span = strides[axis] * shape[axis];
+  }
+  return strides[1] < span && span <= strides[0] && shape[0] > 0;
 }
 
 template <class Work>
-void unlocked(const Work& work) {
-  const nb::gil_scoped_release released;
-  work();
+void unlocked(const Views& views, const Work& work) {
+  views.write([&] {
+    const nb::gil_scoped_release released;
+    work();
+  });
 }
 
 // `input` may have no data.
@@ -38,7 +46,7 @@ nb::object pool_backward(const Pool& pool, Views& views, const ConstTensor& grad
     pool.scratch_bytes(Pass::backward_data, input, grad_output, input);
   }
   const Output result = views.result(destination, input.shape(), layout_of(input), input.type());
-  unlocked([&] { pool.backward(grad_output, input, result.tensor); });
+  unlocked(views, [&] { pool.backward(grad_output, input, result.tensor); });
   return result.array;
 }
 
@@ -55,12 +63,13 @@ nb::object torch_forward(const TrainingConv& conv, nb::handle x, nb::handle w, n
     throw nb::type_error("conv: PyTorch's tensors must have one dtype");
   }
   const bool is_last =
-      channels_last.value_or(is_torch_channels_last(input) || is_torch_channels_last(weights));
+      channels_last.value_or(has_channels_innermost(input) || has_channels_innermost(weights));
   const Tensor dense(nullptr, conv.output_shape(input.shape()),
                      is_last ? Layout::channels_last : Layout::channels_first);
   const Output result = views.torch_result(x, dense.shape(), dense.strides());
-  unlocked(
-      [&] { conv.forward(input, weights, bias_view, result.tensor, HostThreads(threads).call()); });
+  unlocked(views, [&] {
+    conv.forward(input, weights, bias_view, result.tensor, HostThreads(threads).call());
+  });
   return result.array;
 }
 
@@ -76,7 +85,7 @@ nb::object backward_data(const TrainingConv& conv, nb::handle grad_out, nb::hand
   const Output result =
       views.result({out, dtype}, input_shape, layout_of(grad_output), grad_output.type());
   require_shape(result.tensor, input_shape, "input_shape");
-  unlocked([&] {
+  unlocked(views, [&] {
     conv.backward_data(grad_output, weights, result.tensor, HostThreads(threads).call());
   });
   return result.array;
@@ -93,7 +102,7 @@ nb::object backward_weights(const TrainingConv& conv, nb::handle grad_out, nb::h
   const Output result =
       views.result({out, dtype}, weight_shape, Layout::channels_first, grad_output.type());
   require_shape(result.tensor, weight_shape, "weight_shape");
-  unlocked([&] {
+  unlocked(views, [&] {
     conv.backward_weights(grad_output, input, result.tensor, grad_bias,
                           HostThreads(threads).call());
   });
@@ -105,7 +114,7 @@ nb::object lrn_forward(const Lrn& lrn, nb::handle x, nb::handle out, nb::handle 
   Views views("lrn");
   const ConstTensor input = views.input(x, "x");
   const Output result = views.result({out, dtype}, input.shape(), layout_of(input), input.type());
-  unlocked([&] { lrn(input, result.tensor, HostThreads(threads).call()); });
+  unlocked(views, [&] { lrn(input, result.tensor, HostThreads(threads).call()); });
   return result.array;
 }
 
@@ -115,7 +124,8 @@ nb::object lrn_backward(const Lrn& lrn, nb::handle grad_out, nb::handle x, nb::h
   const ConstTensor grad_output = views.input(grad_out, "grad_out");
   const ConstTensor input = views.input(x, "x");
   const Output result = views.result({out, dtype}, input.shape(), layout_of(input), input.type());
-  unlocked([&] { lrn.backward(grad_output, input, result.tensor, HostThreads(threads).call()); });
+  unlocked(views,
+           [&] { lrn.backward(grad_output, input, result.tensor, HostThreads(threads).call()); });
   return result.array;
 }
 
@@ -126,7 +136,7 @@ nb::object pool_forward(const Pool& pool, nb::handle x, nb::handle operands, nb:
   const std::vector<ConstTensor> operand_views = views.operands(operands);
   const Output result =
       views.result({out, dtype}, pool.output_shape(input.shape()), layout_of(input), input.type());
-  unlocked([&] { pool(input, result.tensor, {.operands = operand_views}); });
+  unlocked(views, [&] { pool(input, result.tensor, {.operands = operand_views}); });
   return result.array;
 }
 
@@ -159,7 +169,7 @@ nb::object reordered(nb::handle x, std::optional<int32_t> layout, int32_t axis,
   const Output result = views.result(destination, input.shape(),
                                      layout ? static_cast<Layout>(*layout) : layout_of(input),
                                      dequantises ? Type::f32 : input.type());
-  unlocked([&] { reorder(input, result.tensor, scales.call(), axis); });
+  unlocked(views, [&] { reorder(input, result.tensor, scales.call(), axis); });
   return result.array;
 }
 

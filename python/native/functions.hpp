@@ -7,7 +7,7 @@
 
 namespace tilefold::python {
 
-/// The result is a new PyTorch tensor, by default in the layout that PyTorch would give it.
+/// The result is a new PyTorch tensor, by default channels-last if x or w is.
 nb::object torch_forward(const TrainingConv& conv, nb::handle x, nb::handle w, nb::handle bias,
                          std::optional<bool> channels_last, int threads);
 

@@ -48,7 +48,8 @@ nb::object Layer::call(nb::handle x, nb::handle operands, Destination destinatio
   if (destination.out.is_none()) require_no_sum();
   const Output result =
       views.result(destination, shape, layout_of(input), result_type(input, scales));
-  turns_.read([&] { conv_(input, result.tensor, scales.call(operand_views)); });
+  views.write(
+      [&] { turns_.read([&] { conv_(input, result.tensor, scales.call(operand_views)); }); });
   return result.array;
 }
 

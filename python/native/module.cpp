@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <new>
 
 #include "chain.hpp"
 #include "functions.hpp"
@@ -32,6 +33,8 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
     if (error.status() == TILEFOLD_INVALID_ARGUMENT) type = PyExc_ValueError;
     if (error.status() == TILEFOLD_OUT_OF_MEMORY) type = PyExc_MemoryError;
     PyErr_SetString(type, error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError, "out of memory");
   }
 }
 

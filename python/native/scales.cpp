@@ -7,9 +7,14 @@
 namespace tilefold::python {
 namespace {
 
+bool is_number(nb::handle object) {
+  return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr());
+}
+
 template <class T>
 T number_of(nb::handle object, const Views& views, const char* name) {
   constexpr bool kIsScale = std::is_same_v<T, float>;
+  if (!is_number(object)) require_values(object, views.about(name));
   const auto but_got = [&] { return std::string(", but got ") + nb::repr(object).c_str(); };
   if (T number{}; (kIsScale || PyIndex_Check(object.ptr()) != 0) && nb::try_cast(object, number)) {
     return number;
@@ -41,9 +46,9 @@ template <class T>
 std::vector<T> values_of(nb::handle object, const Views& views, const char* name) {
   if (object.is_none()) return {};
   nb::object plain = nb::borrow(object);
-  if (!PyFloat_Check(object.ptr()) && !PyLong_Check(object.ptr()) &&
-      nb::hasattr(object, "tolist")) {
+  if (!is_number(object) && nb::hasattr(object, "tolist")) {
     if (std::vector<T> values = copy_of_dense<T>(object); !values.empty()) return values;
+    require_values(object, views.about(name));
     plain = object.attr("tolist")();
   }
   if (!nb::isinstance<nb::list>(plain) && !nb::isinstance<nb::tuple>(plain)) {

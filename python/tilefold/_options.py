@@ -82,6 +82,8 @@ def shape(name: str, value: object, operation: str = "conv") -> Integers:
 
 
 def integer(name: str, value: Any, operation: str = "conv", bits: int = 64) -> int:
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise ValueError(f"{operation}: {name} is masked, and so has no value")
     try:
         number = operator.index(value)
     except TypeError:

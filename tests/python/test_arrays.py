@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import calls
 import reference
 import tilefold
 from reference import VIEWS, OnlyDlpack, assert_exact, channels_last, integers, is_channels_last
@@ -112,3 +113,80 @@ def test_calls_keep_no_reference(rng):
     with pytest.raises(ValueError, match="operand"):
         layer(x, operands=[operand, operand], out=out)
     assert list(map(sys.getrefcount, arrays)) == before
+
+
+@pytest.mark.parametrize("place", calls.ALL)
+def test_masked_elements_are_refused(place):
+    valid, call = calls.ALL[place]
+    array = np.ma.array(valid, mask=False, copy=True)
+    np.testing.assert_array_equal(call(array), call(valid.copy()))
+    array[-1] = np.ma.masked
+    with pytest.raises(ValueError, match="has masked elements"):
+        call(array)
+
+
+def test_masked_numbers_are_refused():
+    hidden = np.ma.array(1, mask=True)
+    for options in (
+        {"input_zero_point": hidden},
+        {"input_zero_point": [0, hidden]},
+        {"weight_scale": [1.0, np.ma.masked]},
+        {"post_ops": [("add", np.ma.masked)]},
+        {"stride": hidden},
+    ):
+        with pytest.raises(ValueError, match="masked"):
+            tilefold.conv(calls.X8, calls.W8, **options)
+
+
+def test_other_subclasses_are_plain_memory(rng, tmp_path):
+    x, out = (np.memmap(tmp_path / name, np.float32, "w+", shape=(1, 2, 3)) for name in "xy")
+    x[...] = integers(rng, *x.shape)
+    tilefold.reorder(x, out=out)
+    np.testing.assert_array_equal(out, x)
+
+
+class CopiesUnlessTold(OnlyDlpack):
+    def __dlpack__(self, *, copy=None, **options):
+        return (self.array if copy is False else self.array.copy()).__dlpack__(**options)
+
+
+class OldAndShared(OnlyDlpack):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__()
+
+
+class CannotShare(OnlyDlpack):
+    def __dlpack__(self, *, copy=None, **options):
+        if copy is False:
+            raise BufferError("it would take a copy")
+        return self.array.copy().__dlpack__(**options)
+
+
+class OldAndCopying(OnlyDlpack):
+    def __dlpack__(self, stream=None):
+        return self.array.copy().__dlpack__()
+
+
+class Immutable(bytes):
+    """Only its buffer says that it is read-only, since the old form of DLPack cannot."""
+
+    def __new__(cls, array):
+        self = super().__new__(cls)
+        self.array = array
+        return self
+
+    __dlpack__ = OldAndShared.__dlpack__
+
+
+@pytest.mark.parametrize("place", calls.OUTPUTS)
+def test_out_is_the_arrays_own_memory_or_refused(place):
+    valid, call = calls.OUTPUTS[place]
+    for kind in (CopiesUnlessTold, OldAndShared):
+        array = np.zeros_like(valid)
+        call(kind(array))
+        assert array.all()
+    for kind in (CannotShare, OldAndCopying, Immutable):
+        array = np.zeros_like(valid)
+        with pytest.raises(ValueError, match="must be writable, but is read-only or exports only"):
+            call(kind(array))
+        assert not array.any()

@@ -130,5 +130,8 @@ def test_limits_that_are_no_small_integers(setter):
 
 def test_result_beyond_the_address_space():
     x = np.broadcast_to(np.float32(0), (2**14, 4, 2**15, 2**15))
-    with pytest.raises(MemoryError):
+    message = r"conv: out of memory for a float32 result of shape \(16384, 6, .* \d{15} bytes"
+    with pytest.raises(MemoryError, match=message):
         tilefold.conv(x, W)
+    with pytest.raises(MemoryError, match=r"reorder: .* more bytes than can be addressed"):
+        tilefold.reorder(np.broadcast_to(np.uint8(0), (2**31, 2**31)), dtype=np.float32)

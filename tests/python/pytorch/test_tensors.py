@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
 
+import calls
 import tilefold
 from reference import assert_close, assert_close_for_lrn, assert_exact, integers, normal
 
@@ -167,12 +170,103 @@ def test_calls_keep_no_tensor_alive():
     assert watcher() is None
 
 
-def test_a_tensor_without_memory_is_refused():
-    with pytest.raises(TypeError, match="CPU's memory"):
-        tilefold.conv(torch.ones(1, 1, 4, device="meta"), torch.ones(1, 1, 1))
+class Wrapper(torch.Tensor):
+    """It has a shape, strides and an offset, but no memory."""
+
+    @staticmethod
+    def __new__(cls, like):
+        return cls._make_wrapper_subclass(cls, like.shape, like.stride(), 16, dtype=like.dtype)
+
+    @classmethod
+    def __torch_dispatch__(cls, *arguments):
+        raise NotImplementedError
 
 
-def test_a_lazily_negated_tensor_is_refused():
-    x = torch.ones(1, 1, 4, dtype=torch.cfloat).conj().imag
-    with pytest.raises(ValueError, match="resolve_neg"):
-        tilefold.conv(x, torch.ones(1, 1, 1))
+def with_storage_of(nbytes, like):
+    tensor = torch.cat([like, like])[len(like) :]
+    tensor.untyped_storage().resize_(nbytes)
+    return tensor
+
+
+WITHOUT_MEMORY = {
+    "wrapper": Wrapper,
+    "fake": lambda t: FakeTensorMode().from_tensor(t),
+    "functional": lambda t: torch._to_functional_tensor(torch.cat([t, t])[len(t) :]),
+    "zero": lambda t: torch._efficientzerotensor((2, *t.shape), dtype=t.dtype)[1],
+    "sparse": torch.Tensor.to_sparse,
+    "freed": lambda t: with_storage_of(0, t),
+    "shrunk": lambda t: with_storage_of(2 * t.nbytes - 1, t),
+}
+
+
+@pytest.mark.parametrize("kind", WITHOUT_MEMORY)
+def test_a_tensor_without_memory_is_refused(kind):
+    for valid, call in calls.ALL.values():
+        with pytest.raises(TypeError, match="must have strided memory of its own"):
+            call(WITHOUT_MEMORY[kind](torch.tensor(valid)))
+
+
+def test_a_tensor_that_is_elsewhere_is_refused():
+    for valid, call in calls.ALL.values():
+        with pytest.raises(TypeError, match="on another device"):
+            call(torch.tensor(valid).to("meta"))
+    with pytest.raises(TypeError, match="memory of its own"):
+        torch.vmap(tilefold.reorder)(torch.ones(2, 3))
+
+
+def test_a_lazy_negation_is_never_dropped():
+    for valid, call in (calls.INPUTS | calls.OUTPUTS).values():
+        with pytest.raises(ValueError, match="resolve_neg"):
+            call(torch._neg_view(torch.tensor(valid)))
+    for valid, call in calls.SCALES.values():
+        np.testing.assert_array_equal(call(torch._neg_view(torch.tensor(-valid))), call(valid))
+
+
+def test_a_subclass_with_memory_is_taken():
+    class Image(torch.Tensor):
+        pass
+
+    for valid, call in (calls.INPUTS | calls.SCALES).values():
+        np.testing.assert_array_equal(call(torch.tensor(valid).as_subclass(Image)), call(valid))
+
+
+@pytest.mark.parametrize("place", calls.OUTPUTS)
+def test_autograd_is_told_of_a_write(place):
+    valid, call = calls.OUTPUTS[place]
+    saved = torch.tensor(valid)
+    loss = (torch.ones(valid.shape, requires_grad=True) * saved).sum()
+    call(saved[:])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_autograd_is_told_of_nothing_else():
+    x, out, layer = torch.ones(2, 2, 8), torch.ones(2, 2, 8), tilefold.Conv(calls.W)
+    layer.prepare(x, out=out)
+    with pytest.raises(ValueError, match="overlap"):
+        layer(out, out=out)
+    assert (x._version, out._version) == (0, 0)
+    with torch.inference_mode():
+        assert layer(x, out=torch.zeros(2, 2, 8)).all()
+
+
+def test_out_must_have_no_derivative():
+    hidden = 3 * torch.ones(2, 2, 8, requires_grad=True)
+    with pytest.raises(ValueError, match="out has a derivative"):
+        tilefold.reorder(calls.X, out=hidden)
+    assert hidden.min() == 3
+    with torch.no_grad():
+        assert tilefold.reorder(calls.X, out=hidden).max() == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
+def test_out_must_have_no_tangent():
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="out has a derivative"):
+        tilefold.reorder(calls.X, out=forward_ad.make_dual(*torch.zeros(2, 2, 2, 8)))
+
+
+def test_out_leaves_a_lazy_clone_as_it_was():
+    out = torch.zeros(2, 2, 8)
+    clone = torch._lazy_clone(out)
+    assert tilefold.reorder(calls.X, out=out).all()
+    assert not clone.any()
