@@ -5,6 +5,7 @@ from typing import TypeVar
 import torch
 
 from . import nn
+from ._twins import mark_as_leaf
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 
@@ -15,11 +16,12 @@ def convert(model: Model) -> Model:
     """Turn the model's convolutions and LRNs into those of `tilefold.torch.nn`, and return it.
 
     Only each layer's class changes, so its parameters, its hooks and any optimiser carry on. A
-    subclass of one of PyTorch's layers is left as it is.
+    subclass of one of PyTorch's layers is left as it is, as is a layer that awaits quantisation.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"convert: model must be a torch.nn.Module, but is {type(model).__name__}")
     for module in model.modules():
-        if type(module) in _CLASSES:
+        if type(module) in _CLASSES and getattr(module, "qconfig", None) is None:
             module.__class__ = _CLASSES[type(module)]
+            mark_as_leaf(module)
     return model

@@ -1,6 +1,5 @@
 """Stand-ins for functions of torch.nn.functional. Each passes on to PyTorch what it cannot do."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,16 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from . import _operators
-from ._host import PLAIN_TENSORS, is_channels_last, is_observed, is_ordinary, is_plain_execution
+from ._host import (
+    PLAIN_TENSORS,
+    has_channels_innermost,
+    is_observed,
+    is_observed_in_graph,
+    is_ordinary,
+    is_plain_execution,
+)
+
+_has_onednn = torch._C._get_mkldnn_enabled
 
 
 def convolve_quickly(
@@ -28,9 +36,30 @@ def convolve_quickly(
         return None
     try:
         layer = _operators.cached_layer(weight.shape, *options)
-        return layer.torch_forward(x, weight, bias, None, torch.get_num_threads())
-    except (TypeError, ValueError):
+        channels_last = None  # In the usual case, the library can tell sooner.
+        if len(options[0]) != 2 or not _has_onednn():
+            channels_last = _gives_channels_last(x, weight, options)
+            if channels_last and options[1] == "same":
+                return None  # Padding a copy of x, as PyTorch may, can change the layout.
+        return layer.torch_forward(x, weight, bias, channels_last, torch.get_num_threads())
+    except (TypeError, ValueError, IndexError, RuntimeError):
         return None
+
+
+def _gives_channels_last(x: Tensor, weight: Tensor, options: tuple[Any, ...]) -> bool:
+    """Whether PyTorch's own result and gradients would be, given aten::convolution's options."""
+    of_x, of_weight = has_channels_innermost(x), has_channels_innermost(weight)
+    if not (of_x or of_weight):
+        return False
+    rank = x.dim()
+    if rank == 3:  # It makes the input contiguous first.
+        return of_weight or x.is_contiguous()
+    if is_compiling() or (rank == 4 and _has_onednn()):
+        return True
+    # Some of the kernels that stand in for oneDNN's know only channels-first.
+    backend = torch._C._select_conv_backend(x, weight, None, *options)
+    layout = torch._C._conv_determine_backend_memory_format(x, weight, backend)
+    return layout != torch.contiguous_format
 
 
 def _per_axis(option: Any, axes: int) -> tuple[int, ...]:
@@ -57,7 +86,11 @@ def _convolve(
     if not (is_ordinary(x) and is_ordinary(weight) and (bias is None or is_ordinary(bias))):
         return None
     rank = x.dim()
-    if weight.dim() != axes + 2 or not 0 < rank - axes <= 2 or (not is_compiled and is_observed()):
+    if (
+        weight.dim() != axes + 2
+        or not 0 < rank - axes <= 2
+        or (is_observed_in_graph() if is_compiled else is_observed())
+    ):
         return None
     if torch.is_autocast_enabled("cpu"):
         dtype = torch.get_autocast_dtype("cpu")
@@ -75,19 +108,13 @@ def _convolve(
     elif isinstance(padding, str):
         return None
 
-    operator = _operators.ops.convolution.default if is_compiled else _operators.Convolution.apply
-    y = operator(
-        x,
-        weight,
-        bias,
-        stride,
-        _per_axis(padding, axes),
-        dilation,
-        transposed,
-        _per_axis(output_padding, axes) if transposed else (0,) * axes,
-        groups,
-        is_channels_last(x) or is_channels_last(weight),
-    )
+    extra = _per_axis(output_padding, axes) if transposed else (0,) * axes
+    options = stride, _per_axis(padding, axes), dilation, transposed, extra, groups
+    channels_last = _gives_channels_last(x, weight, options)
+    if is_compiled:
+        y = _operators.ops.convolution.default(x, weight, bias, *options, channels_last)
+    else:
+        y = _operators.Convolution.apply(x, weight, bias, (*options, channels_last))
     return y.squeeze(0) if rank == axes + 1 else y
 
 
@@ -141,14 +168,17 @@ def local_response_norm(
     if (
         not is_ordinary(input)
         or not (3 <= input.dim() <= 5 and input.numel() > 0)
-        or not (size > 0 and math.isfinite(alpha + beta + k))
-        or (not is_compiled and is_observed())
+        or (is_observed_in_graph() if is_compiled else is_observed())
         # Autocast widens one step of PyTorch's formula, and so its result.
         or (input.dtype is not torch.float32 and torch.is_autocast_enabled("cpu"))
     ):
         return F.local_response_norm(input, size, alpha, beta, k)
-    needs_dispatcher = is_compiled or (torch.is_grad_enabled() and input.requires_grad)
-    operator = _operators.ops.lrn.default if needs_dispatcher else _operators.lrn
+    if is_compiled:
+        operator = _operators.ops.lrn.default
+    elif torch.is_grad_enabled() and input.requires_grad:
+        operator = _operators.Lrn.apply
+    else:
+        operator = _operators.lrn
     return operator(input, size, alpha, beta, k)
 
 

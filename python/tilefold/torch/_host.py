@@ -29,14 +29,36 @@ _is_any_autocast_on = torch._C._is_any_autocast_enabled
 
 def is_observed() -> bool:
     """Whether something must see PyTorch's operators: a tracer, a mode, vmap or forward-mode AD."""
-    return bool(
+    return (
         _tracing_state()
         or _dispatch_modes()
         or _is_key_included(_PRE_DISPATCH)  # Those modes have a stack of their own.
         or (_has_function_mode() and not _modes_only_set_a_device())
         or _is_transformed()
-        or forward_ad._current_level >= 0
+        or has_tangents()
     )
+
+
+def is_observed_in_graph() -> bool:
+    """The same while a compiler traces, in terms that Dynamo guards. An export counts too."""
+    return _is_exporting() or not _modes_only_set_a_device() or _is_transformed() or has_tangents()
+
+
+def _is_exporting() -> bool:
+    """`torch.compiler.is_exporting` is newer than PyTorch 2.5."""
+    from torch._dynamo.symbolic_convert import tls
+
+    tracer = getattr(tls, "current_tx", None)
+    return tracer is None or tracer.export
+
+
+# As `torch.compiler.assume_constant_result` does, which takes a second to import Dynamo.
+vars(_is_exporting)["_dynamo_marked_constant"] = True
+
+
+def has_tangents() -> bool:
+    """Whether forward-mode AD is on."""
+    return forward_ad._current_level >= 0
 
 
 def _modes_only_set_a_device() -> bool:
@@ -67,17 +89,22 @@ def is_ordinary(tensor: Tensor) -> bool:
 
 
 def is_channels_last(tensor: Tensor) -> bool:
-    """Whether PyTorch's operators take it for channels-last: its axes nest as N, *spatial, C."""
+    """Whether PyTorch's operators take it for `channels_last` or `channels_last_3d`."""
+    return 4 <= tensor.dim() <= 5 and has_channels_innermost(tensor)
+
+
+def has_channels_innermost(tensor: Tensor) -> bool:
+    """Whether its axes nest as N, *spatial, C. As in PyTorch, strides that cannot tell mean no."""
     strides = tensor.stride()
-    if not (4 <= len(strides) <= 5 and 0 < strides[1] <= strides[-1] and tensor.numel() > 0):
+    if not 0 < strides[1] <= strides[-1]:
         return False
     shape = tensor.shape
     span = strides[1] * shape[1]
     for axis in range(len(strides) - 1, 1, -1):
-        if strides[axis] < span:
+        if not 0 < span <= strides[axis]:
             return False
         span = strides[axis] * shape[axis]
-    return strides[1] < span <= strides[0]
+    return strides[1] < span <= strides[0] and shape[0] > 0
 
 
 def memory_format(rank: int, channels_last: bool) -> torch.memory_format:

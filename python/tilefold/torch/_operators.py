@@ -7,9 +7,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from .. import _lrn, _native, _options
-from ._host import memory_format
+from ._host import has_tangents, is_observed, is_ordinary
 
 Axes = Sequence[int]
 
@@ -44,6 +45,23 @@ def _layer(weight: Tensor, options: tuple[Any, ...]) -> _native.TrainingConv:
     return cached_layer(weight.shape, *options[:-1])
 
 
+def _empty_like(tensor: Tensor, channels_last: bool) -> Tensor:
+    if not channels_last:
+        return torch.empty_like(tensor, memory_format=torch.contiguous_format)
+    order = 0, *range(2, tensor.dim()), 1
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)
+
+
+def _is_differentiated() -> bool:
+    """Whether a backward pass needs derivatives of its own."""
+    return torch.is_grad_enabled() or has_tangents()
+
+
+def _is_watched(grad: Tensor) -> bool:
+    """Whether a mode or a subclass must see PyTorch's operators in a backward pass."""
+    return not is_compiling() and (is_observed() or not is_ordinary(grad))
+
+
 def _pytorch_gradients(
     grad: Tensor, x: Tensor, weight: Tensor, options: Sequence[Any], wanted: Sequence[bool]
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,12 +77,12 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -
         return layer.torch_forward(x, weight, bias, options[-1], torch.get_num_threads())
     except (TypeError, ValueError):
         y = torch.convolution(x, weight, bias, *options[:-1])
-        return y.contiguous(memory_format=memory_format(y.dim(), options[-1]))
+        return _empty_like(y, options[-1]).copy_(y)
 
 
 def _empty_output(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     y = torch.convolution(x, weight, bias, *options[:-1])
-    return torch.empty_like(y, memory_format=memory_format(y.dim(), options[-1]))
+    return _empty_like(y, options[-1])
 
 
 def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
@@ -77,13 +95,13 @@ def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> T
 
 
 def _empty_input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
-    return torch.empty_like(x, memory_format=memory_format(x.dim(), options[-1]))
+    return _empty_like(x, options[-1])
 
 
 def _weight_gradients(
     grad: Tensor, x: Tensor, weight: Tensor, has_bias: bool, *options: Any
 ) -> tuple[Tensor, Tensor]:
-    result, of_bias = _empty_weight_gradients(grad, x, weight, has_bias)
+    result, of_bias = _empty_weight_gradients(grad, x, weight, has_bias, *options)
     try:
         _layer(weight, options).backward_weights(
             grad,
@@ -102,23 +120,19 @@ def _weight_gradients(
     return result, of_bias
 
 
-# With the weight's own strides, autograd keeps the gradient instead of copying it.
 def _empty_weight_gradients(
     grad: Tensor, x: Tensor, weight: Tensor, has_bias: bool, *options: Any
 ) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(weight), weight.new_empty(grad.shape[1] if has_bias else 0)
+    return _empty_like(weight, options[-1]), weight.new_empty(grad.shape[1] if has_bias else 0)
 
 
-def _save_convolution(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, _, *ctx.options = inputs
-    ctx.save_for_backward(x, weight)
-
-
-def _convolution_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def _convolution_gradients(
+    ctx: Any, grad: Tensor, in_pytorch: bool
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
     x, weight = ctx.saved_tensors
     wanted = ctx.needs_input_grad[:3]
     of_x = of_weight = of_bias = None
-    if torch.is_grad_enabled():  # A second derivative will follow.
+    if in_pytorch:
         of_x, of_weight, of_bias = _pytorch_gradients(grad, x, weight, ctx.options, wanted)
     else:
         if wanted[0]:
@@ -129,50 +143,102 @@ def _convolution_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
             )
         elif wanted[2]:
             of_bias = grad.sum([0, *range(2, grad.dim())])
-    return of_x, of_weight, of_bias if wanted[2] else None, *[None] * len(ctx.options)
+    return of_x, of_weight, of_bias if wanted[2] else None
+
+
+def _save_convolution(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, _, *ctx.options = inputs
+    ctx.save_for_backward(x, weight)
+
+
+def _convolution_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    return *_convolution_gradients(ctx, grad, _is_differentiated()), *[None] * len(ctx.options)
 
 
 class Convolution(torch.autograd.Function):
     """The operator without the dispatcher, which takes several times as long as a small layer."""
 
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        _save_convolution(ctx, inputs, None)
-        return convolution(*inputs)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any) -> Tensor:
+        ctx.options = options
+        ctx.save_for_backward(x, weight)
+        return convolution(x, weight, bias, *options)
 
-    backward = staticmethod(_convolution_backward)
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *_convolution_gradients(ctx, grad, _is_differentiated() or _is_watched(grad)), None
 
 
 def _lrn_layer(size: int, alpha: float, beta: float, k: float) -> _native.Lrn:
     return _lrn.layer(size, alpha, beta, k, False, "pytorch")
 
 
+def _empty_quotient(tensor: Tensor, *others: Any) -> Tensor:
+    """PyTorch's LRN, and so its gradient, divides by a contiguous tensor. That sets the layout."""
+    if tensor.is_contiguous():
+        return torch.empty_like(tensor, memory_format=torch.contiguous_format)
+    if 0 in tensor.stride():  # The divisor orders the axes that are broadcast.
+        return tensor / tensor.new_empty(tensor.shape)
+    return torch.empty_like(tensor)
+
+
 def lrn(x: Tensor, *options: Any) -> Tensor:
-    return _lrn_layer(*options).forward(x, torch.empty_like(x), None, torch.get_num_threads())
+    result = _empty_quotient(x)
+    try:
+        return _lrn_layer(*options).forward(x, result, None, torch.get_num_threads())
+    except (TypeError, ValueError):
+        return result.copy_(F.local_response_norm(x, *options))
 
 
 def _lrn_gradient(grad: Tensor, x: Tensor, *options: Any) -> Tensor:
-    result = torch.empty_like(x)
-    return _lrn_layer(*options).backward(grad, x, result, None, torch.get_num_threads())
+    result = _empty_quotient(grad)
+    try:
+        return _lrn_layer(*options).backward(grad, x, result, None, torch.get_num_threads())
+    except (TypeError, ValueError):
+        return result.copy_(_pytorch_lrn_gradient(grad, x, *options))
 
 
-def _save_lrn(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _pytorch_lrn_gradient(
+    grad: Tensor, x: Tensor, size: int, alpha: float, beta: float, k: float
+) -> Tensor:
+    """Written out, since a nested backward pass would run the hooks of x again."""
+
+    def window_mean(values: Tensor, before: int) -> Tensor:
+        padded = F.pad(values, (0, 0) * (x.dim() - 2) + (before, size - 1 - before))
+        return padded.unfold(1, size, 1).mean(-1)
+
+    base = k + alpha * window_mean(x * x, size // 2)
+    direct = grad / base**beta
+    return direct - 2 * alpha * beta * x * window_mean(direct * x / base, (size - 1) // 2)
+
+
+def _save_lrn(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
     x, *ctx.options = inputs
     ctx.save_for_backward(x)
 
 
-def _lrn_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+def _lrn_backward(ctx: Any, grad: Tensor, is_watched: bool = False) -> tuple[Tensor | None, ...]:
     (x,) = ctx.saved_tensors
-    if torch.is_grad_enabled():
-        y = F.local_response_norm(x, *ctx.options)
-        (of_x,) = torch.autograd.grad(y, x, grad, create_graph=True)
-    else:
-        of_x = ops.lrn_gradient.default(grad, x, *ctx.options)
-    return of_x, *[None] * len(ctx.options)
+    in_pytorch = is_watched or _is_differentiated()
+    gradient = _pytorch_lrn_gradient if in_pytorch else ops.lrn_gradient.default
+    return gradient(grad, x, *ctx.options), *[None] * len(ctx.options)
+
+
+class Lrn(torch.autograd.Function):
+    """The operator without the dispatcher."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        _save_lrn(ctx, inputs, None)
+        return lrn(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return _lrn_backward(ctx, grad, _is_watched(grad))
 
 
 def _define(name: str, schema: str, kernel: Any, empty: Any) -> None:
-    _library.define(name + schema)
+    _library.define(name + schema, tags=[torch.Tag.needs_fixed_stride_order])
     _library.impl(name, kernel, "CPU")
     torch.library.register_fake(f"tilefold::{name}", empty, lib=_library)
 
@@ -195,12 +261,12 @@ _define(
     _weight_gradients,
     _empty_weight_gradients,
 )
-_define("lrn", f"(Tensor x, {_LRN_OPTIONS}) -> Tensor", lrn, lambda x, *_: torch.empty_like(x))
+_define("lrn", f"(Tensor x, {_LRN_OPTIONS}) -> Tensor", lrn, _empty_quotient)
 _define(
     "lrn_gradient",
     f"(Tensor grad, Tensor x, {_LRN_OPTIONS}) -> Tensor",
     _lrn_gradient,
-    lambda grad, x, *_: torch.empty_like(x),
+    _empty_quotient,
 )
 torch.library.register_autograd(
     "tilefold::convolution", _convolution_backward, setup_context=_save_convolution, lib=_library

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from . import _functional
+from ._twins import Twin
 
 __all__ = [
     "Conv1d",
@@ -19,15 +20,15 @@ __all__ = [
 ]
 
 
-class _Conv(torch.nn.Module):
+class _Conv(Twin):
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
             sides = self._reversed_padding_repeated_twice
-            input, padding = torch.nn.functional.pad(input, sides, mode=self.padding_mode), 0
+            input, padding = torch.nn.functional.pad(input, sides, mode=self.padding_mode), (0,)
         stride, dilation, groups = self.stride, self.dilation, self.groups
         y = _functional.convolve_quickly(
-            input, weight, bias, stride, padding, dilation, False, 0, groups
+            input, weight, bias, stride, padding, dilation, False, (0,), groups
         )
         if y is not None:
             return y
@@ -35,7 +36,7 @@ class _Conv(torch.nn.Module):
         return conv(input, weight, bias, stride, padding, dilation, groups)
 
 
-class _ConvTranspose(torch.nn.Module):
+class _ConvTranspose(Twin):
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         if self.padding_mode != "zeros":
             return super().forward(input, output_size)  # Refuses it.
@@ -74,7 +75,7 @@ class ConvTranspose3d(_ConvTranspose, torch.nn.ConvTranspose3d):
     """torch.nn.ConvTranspose3d, on Tilefold."""
 
 
-class LocalResponseNorm(torch.nn.LocalResponseNorm):
+class LocalResponseNorm(Twin, torch.nn.LocalResponseNorm):
     """torch.nn.LocalResponseNorm, on Tilefold."""
 
     def forward(self, input: Tensor) -> Tensor:

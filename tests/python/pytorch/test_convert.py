@@ -1,6 +1,7 @@
 """Converted layers behave as PyTorch's do."""
 
 import copy
+import itertools
 import pickle
 
 import pytest
@@ -55,17 +56,49 @@ def test_outputs_and_gradients(layer, axes):
     assert not [name for name in used if name.startswith(("aten::conv", "aten::avg_pool"))]
 
 
-@pytest.mark.parametrize("weights", [torch.contiguous_format, torch.channels_last], ids=str)
-@pytest.mark.parametrize("inputs", [torch.contiguous_format, torch.channels_last], ids=str)
+def laid_out(tensor, order):
+    """The same values, with the axes nested in that order in memory."""
+    return torch.empty_permuted(tensor.shape, order).copy_(tensor)
+
+
+def orders(rank):
+    rest = list(range(2, rank))
+    return [0, 1, *rest], [0, *rest, 1], [0, *rest[::-1], 1], [*rest, 0, 1], [1, 0, *rest]
+
+
+def layouts(layer, x, grad_order):
+    """Of the results and the gradients. The stride of an axis of one element places nothing."""
+    with torch.no_grad():
+        alone = layer(x)
+    y = layer(x.requires_grad_())
+    grad = laid_out(torch.ones(y.shape), grad_order) if grad_order else y.new_ones(()).expand_as(y)
+    tensors = alone, y, *torch.autograd.grad(y, [x, *layer.parameters()], grad)
+    return [[step for step, n in zip(t.stride(), t.shape, strict=True) if n > 1] for t in tensors]
+
+
 @pytest.mark.parametrize(
-    "layer", [conv(), nn.Conv2d(8, 4, 1), nn.ConvTranspose2d(8, 4, 2)], ids=str
+    ("layer", "shape"),
+    [
+        (nn.Conv1d(4, 6, 3), (2, 4, 5)),
+        (nn.Conv1d(1, 6, 3), (2, 1, 5)),
+        (nn.Conv1d(1, 6, 2, padding="same"), (2, 1, 5)),
+        (nn.Conv2d(4, 6, 3), (2, 4, 5, 6)),
+        (nn.Conv2d(4, 6, 1), (1, 4, 5, 6)),
+        (nn.Conv3d(4, 6, 2), (2, 4, 3, 4, 5)),
+        (nn.Conv3d(4, 6, 2), (1, 4, 3, 4, 5)),  # Too small for PyTorch to use oneDNN.
+        (nn.ConvTranspose2d(4, 6, 2), (2, 4, 5, 6)),
+        (nn.LocalResponseNorm(3), (2, 4, 5)),
+        (nn.LocalResponseNorm(3), (2, 4, 5, 6)),
+    ],
+    ids=str,
 )
-def test_strides(layer, inputs, weights):
-    layer = copy.deepcopy(layer).to(memory_format=weights)
-    x = torch.randn(2, 8, 5, 6).to(memory_format=inputs)
-    for gradients in (True, False):
-        with torch.set_grad_enabled(gradients):
-            assert converted(layer)(x).stride() == layer(x).stride()
+def test_layouts_are_pytorchs(layer, shape):
+    layer, each = copy.deepcopy(layer), orders(len(shape))
+    for of_x, other in itertools.product(each, [*each[:3], None]):
+        if other and hasattr(layer, "weight"):
+            layer.weight.data = laid_out(layer.weight.data, other)
+        x = laid_out(torch.randn(shape), of_x)
+        assert layouts(converted(layer), x, other) == layouts(layer, x, other), (of_x, other)
 
 
 def test_output_size():
@@ -170,3 +203,12 @@ def test_errors_are_pytorchs(shape):
     with pytest.raises(RuntimeError) as ours:
         convert(conv())(torch.ones(shape))
     assert str(ours.value) == str(theirs.value)
+
+
+@pytest.mark.parametrize("layer", list(SMALL), ids=str)
+@pytest.mark.parametrize("gradients", [False, True])
+def test_inputs_whose_memory_does_not_hold_their_values(layer, gradients):
+    shape = 2, getattr(layer, "in_channels", 3), 4, 4
+    with torch.set_grad_enabled(gradients):
+        for x in (torch._neg_view(torch.randn(shape)), torch._efficientzerotensor(shape)[1:]):
+            assert_agree(converted(layer)(x), layer(x))
