@@ -12,8 +12,8 @@ add_library(tilefold_cli STATIC
   activations.cpp arguments.cpp array.cpp attributes.cpp batch_file.cpp bench.cpp bench_report.cpp
   check.cpp command.cpp compare.cpp console.cpp conv_layer.cpp crash_note.cpp cropped_input.cpp
   data.cpp descriptor.cpp explain.cpp help.cpp int8_data.cpp layer.cpp layout.cpp log_file.cpp
-  logged_problems.cpp lrn_layer.cpp pattern.cpp pool_layer.cpp pool_reference.cpp problem.cpp
-  reorder_layer.cpp sample.cpp settings.cpp text.cpp text_file.cpp timing.cpp truth.cpp)
+  logged_call.cpp logged_problems.cpp lrn_layer.cpp pattern.cpp pool_layer.cpp pool_reference.cpp
+  problem.cpp reorder_layer.cpp sample.cpp settings.cpp text.cpp text_file.cpp timing.cpp truth.cpp)
 target_include_directories(tilefold_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_cli
   PUBLIC tilefold_reference

@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/executor.hpp"
 #include "cli/batch_file.hpp"
 #include "cli/logged_problems.hpp"
 #include "cli/pattern.hpp"
@@ -24,7 +25,8 @@ namespace fs = std::filesystem;
 constexpr std::string_view kIgnoredFlags =
     "impl skip-impl global-impl global-skip-impl check-ref-impl cpu-isa-hints engine fast-ref "
     "mode mode-modifier canonical perf-template verbose attr-scratchpad attr-fpmath attr-acc-mode "
-    "attr-deterministic";
+    "attr-deterministic allow-enum-tags-only attr-same-pd-check fast-ref-gpu mem-check "
+    "memory-kind stream-kind num-streams execution-mode summary start repeats-per-prb ctx-init";
 
 // An error that already says where it is.
 class LocatedError : public UsageError {
@@ -58,7 +60,7 @@ bool read_option(const Flag& flag, Options& options) {
     if (!is_one_of(peer, "onednn f32")) throw UsageError("the peers are onednn and f32");
     options.peer = peer == "f32" ? Peer::f32 : Peer::onednn;
   } else if (flag.name == "threads") {
-    options.threads = static_cast<int>(parse_integer(flag.value(), 1, 1024));
+    options.threads = static_cast<int>(parse_integer(flag.value(), 1, impl::kMaxWorkers));
   } else if (flag.name == "max-ms-per-prb") {
     options.ms_per_problem = std::clamp(parse_float(flag.value()), 10.0F, 60000.0F);
   } else if (flag.name == "fix-times-per-prb") {
@@ -67,6 +69,16 @@ bool read_option(const Flag& flag, Options& options) {
     return false;
   }
   return true;
+}
+
+// No entry of an attribute starts with a digit, so one that seems to is a number's fraction.
+void refuse_decimal_commas(const std::string& alternatives) {
+  const std::vector<std::string> values = split(alternatives, ',');
+  for (size_t i = 1; i < values.size(); ++i) {
+    if (values[i - 1].find(':') != std::string::npos && leading_digits(values[i]) > 0) {
+      throw UsageError("a comma separates alternatives, so write decimals with a point, as in 0.5");
+    }
+  }
 }
 
 // Where a word stands. No file: on the command line.
@@ -103,6 +115,11 @@ struct Scope {
   std::map<const ProblemFlag*, Text> alternatives{};  // Commas separate them.
   Text pattern{};
 
+  void reset() {
+    std::erase_if(alternatives, [](const auto& entry) { return !entry.first->outlasts_reset; });
+    pattern.reset();
+  }
+
   size_t variant_count() const {
     size_t count = 1;
     for (const auto& [flag, values] : alternatives) {
@@ -126,10 +143,7 @@ struct Scope {
     if (driver->name != "conv") all[0].words.push_back(fmt::format("--{}", driver->name));
     for (const auto& [flag, text] : alternatives) {
       const std::vector<std::string> values = split(*text, ',');
-      if (can_run(*driver) && !flag->drivers.empty() && !is_one_of(driver->name, flag->drivers) &&
-          !join(values, "").empty()) {
-        throw UsageError(fmt::format("{} does not take --{}", driver->name, flag->name));
-      }
+      if (can_run(*driver) && !join(values, "").empty()) flag->require_taken_by(driver->name);
       for (const Variant& variant : std::exchange(all, {})) {
         for (const std::string& value : values) all.push_back(choose(*flag, value, variant));
       }
@@ -225,6 +239,7 @@ class Reader {
       return add_logged_problems(find_file(flag.value()), request_);
     }
     if (const ProblemFlag* known = find_problem_flag(flag.name)) {
+      if (is_one_of(flag.name, "attr-post-ops attr-scales")) refuse_decimal_commas(flag.value());
       // Applied once here, so that a bad value is reported on its own line.
       for (const std::string& value : split(flag.value(), ',')) scope_->choose(*known, value, {});
       own_scope().alternatives[known] = std::make_shared<std::string>(flag.value());
@@ -232,7 +247,7 @@ class Reader {
       contains_match("", flag.value());  // Likewise.
       own_scope().pattern = std::make_shared<std::string>(flag.value());
     } else if (flag.is_switch("reset")) {
-      scope_ = std::make_shared<Scope>(Scope{scope_->driver});
+      own_scope().reset();
     } else if (const Driver* driver = find_driver(flag.name);
                driver != nullptr && flag.is_switch(driver->name)) {
       own_scope().driver = driver;
@@ -320,9 +335,10 @@ std::string Request::skipped_lines() const {
   std::string lines;
   for (const auto& [reason, count] : skipped) {
     const auto ms = skipped_ms.find(reason);
-    lines += fmt::format(
-        "  {} skipped{}: {}\n", count,
-        ms != skipped_ms.end() ? fmt::format(", {:.2f} ms in the log", ms->second) : "", reason);
+    lines +=
+        fmt::format("  {} skipped{}: {}\n", count,
+                    ms != skipped_ms.end() ? fmt::format(", {:.2f} ms in the log", ms->second) : "",
+                    printable(reason));
   }
   return lines;
 }

@@ -48,9 +48,9 @@ int32_t find_kind(const std::string& name) {
 int64_t parse_mask(const std::string& policy) {
   constexpr int64_t kAllAxes = (1 << 12) - 1;
   static const std::map<std::string_view, int64_t> masks = {
-      {"common", 0},    {"host_scalar", 0}, {"per_oc", 2},
-      {"per_dim_0", 1}, {"per_dim_1", 2},   {"per_dim_2", 4},
-      {"per_dim_3", 8}, {"per_dim_01", 3},  {"per_tensor", kAllAxes},
+      {"common", 0},    {"host_scalar", 0},       {"per_oc", 2},    {"per_dim_0", 1},
+      {"per_dim_1", 2}, {"per_dim_2", 4},         {"per_dim_3", 8}, {"per_dim_01", 3},
+      {"per_ocic", 3},  {"per_tensor", kAllAxes},
   };
   if (const auto found = masks.find(policy); found != masks.end()) return found->second;
   if (policy.find_first_not_of("0123456789") != std::string::npos) {
@@ -92,6 +92,8 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
     throw UsageError("'" + entry + "' is not like src:common:2, wei:per_oc or dst:per_oc");
   }
   const bool weights = fields[0] == "wei";
+  if (is_one_of(fields[1], "mx dynamic_fp")) return settings.lack("scales that the call computes");
+  if (weights && fields[1] == "per_ocic") return settings.lack(kOffTheChannels);
   Policy policy{weights && fields[1] == "per_oc" ? 1 : parse_mask(fields[1])};
   size_t next = 2;
   if (policy.mask == 0) {
@@ -111,6 +113,18 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
 }
 
 }  // namespace
+
+std::vector<std::string> split_entries(const std::string& text) {
+  std::vector<std::string> entries;
+  for (const std::string& part : split(text, '+')) {
+    if (!entries.empty() && entries.back().ends_with('e') && leading_digits(part) > 0) {
+      entries.back() += part;
+    } else {
+      entries.push_back(part);
+    }
+  }
+  return entries;
+}
 
 void add_post_op(Settings& settings, const std::string& entry) {
   const std::vector<std::string> fields = split(entry, ':');
@@ -133,10 +147,12 @@ void add_post_op(Settings& settings, const std::string& entry) {
     op.type = TILEFOLD_F32;
     op.mask = parse_mask(parameters(fields, {"common"})[0]);
   } else if (op.has_operand()) {
-    const auto given = parameters(fields, {"f32", "common", "any"});
+    const auto given = parameters(fields, {"f32", "common", "any", ""});
     op.type = require_type(settings, given[0]);
     op.mask = parse_mask(given[1]);
     if (given[2] != "any") op.tag = require_tag(settings, given[2]);
+    op.strides = parse_strides(given[3]);
+    if (op.tag && op.tag->block > 1 && !op.strides.empty()) settings.lack("blocks with strides");
   } else {
     // Older files have a scale in third place, which benchdnn no longer reads.
     const auto given = parameters(fields, {"0", "0", "1"});

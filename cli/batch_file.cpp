@@ -47,4 +47,9 @@ void read_batch_file(const std::filesystem::path& path,
   read_tokens(path, read);
 }
 
+std::string batch_word(std::string_view word) {
+  const std::string whole = join(split(printable(word), ' '), "\\x20");
+  return whole.ends_with('\\') ? whole + "x5c" : whole;
+}
+
 }  // namespace tilefold::cli

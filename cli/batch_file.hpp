@@ -23,4 +23,7 @@ std::vector<Token> tokenize(std::string_view text);
 void read_batch_file(const std::filesystem::path& path,
                      const std::function<void(const Token&)>& read);
 
+/// The printable word, with escapes also for what would split it or join it to the next.
+std::string batch_word(std::string_view word);
+
 }  // namespace tilefold::cli

@@ -1,7 +1,8 @@
 #include "cli/bench.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <map>
@@ -11,6 +12,7 @@
 #include "cli/bench_report.hpp"
 #include "cli/layer.hpp"
 #include "cli/peer.hpp"
+#include "cli/text.hpp"
 #include "cli/timing.hpp"
 
 namespace tilefold::cli {
@@ -83,6 +85,32 @@ std::string peer_name(const Options& options, int threads) {
   return options.peer == Peer::f32 ? "Tilefold in f32" : "";
 }
 
+// In a network, each occurrence of a layer has weights of its own. A log does not tell which of its
+// calls shared theirs.
+int64_t copies_in_sequence(const Problem& problem) {
+  return problem.logged_ms ? 1 : std::max<int64_t>(problem.repeats, 1);
+}
+
+// A few digits in a name could otherwise ask for all the memory that there is.
+void require_few_copies(const std::vector<Problem>& problems) {
+  constexpr double kMaxLayers = 10'000;
+  constexpr double kMaxGiB = 4;
+  double layers = 0;
+  double gib = 0;
+  for (const Problem& problem : problems) {
+    const auto added = static_cast<double>(copies_in_sequence(problem) - 1);
+    layers += added;
+    if (problem.operation == Operation::conv) {
+      gib += added * static_cast<double>(problem.weights.bytes()) * 0x1p-30;
+    }
+    if (layers > kMaxLayers || gib > kMaxGiB) {
+      throw UsageError(fmt::format(
+          "{}: with --in-sequence, the *N of names may add at most {} layers and {} GiB of weights",
+          problem.text(), kMaxLayers, kMaxGiB));
+    }
+  }
+}
+
 // Problems that are timed together: a single one, or a whole network.
 class Lineup {
  public:
@@ -90,10 +118,7 @@ class Lineup {
 
   void add(const Problem& problem) {
     const Data data(problem, Values::reals, Memory::aligned);
-    // In a network, each occurrence of a layer has weights of its own.
-    // A log does not tell which of its calls shared theirs.
-    const int64_t copies =
-        options_.in_sequence && !problem.logged_ms ? std::max<int64_t>(problem.repeats, 1) : 1;
+    const int64_t copies = options_.in_sequence ? copies_in_sequence(problem) : 1;
     for (int64_t copy = 0; copy < copies; ++copy) {
       Parameters parameters = data.parameters;
       if (copy > 0) {
@@ -135,8 +160,8 @@ class Lineup {
 
  private:
   void add_step(SideName side, const Problem& problem, const Step& step) {
+    steps_of_[{side, &problem}].push_back(sides_[side].size());
     sides_[side].push_back(step);
-    owners_[side].push_back(&problem);
   }
 
   void add_peer(const Problem& problem, const Data& data, bool verify) {
@@ -157,12 +182,12 @@ class Lineup {
   Timing timing_of(size_t side, const Problem* problem) const {
     Timing timing;
     Samples all;
-    for (size_t step = 0; step < sides_[side].size(); ++step) {
-      if (owners_[side][step] != problem) continue;
+    const auto steps = steps_of_.find({side, problem});
+    if (steps == steps_of_.end() || sides_[side].empty()) return timing;
+    for (const size_t step : steps->second) {
       timing.plan = sides_[side][step].plan;
       all.insert(all.end(), samples_[side][step].begin(), samples_[side][step].end());
     }
-    if (all.empty()) return timing;
     return {timing.plan, median(all), *std::min_element(all.begin(), all.end()), all.size()};
   }
 
@@ -170,7 +195,7 @@ class Lineup {
   std::vector<const Problem*> problems_;
   std::map<const Problem*, std::optional<Footprint>> footprints_;
   std::vector<Side> sides_ = std::vector<Side>(kSideCount);
-  std::array<std::vector<const Problem*>, kSideCount> owners_;  // Of each step.
+  std::map<std::pair<size_t, const Problem*>, std::vector<size_t>> steps_of_;  // On each side.
   std::vector<std::vector<Samples>> samples_;
   bool peer_layouts_differ_ = false;
 };
@@ -179,6 +204,7 @@ class Lineup {
 
 int bench(const Request& request, Console& console) {
   const Options& options = request.options;
+  if (options.in_sequence) require_few_copies(request.problems);
   set_num_threads(0);
   const int threads = options.threads > 0
                           ? options.threads

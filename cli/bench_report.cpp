@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "api/inspect.hpp"
+#include "cli/text.hpp"
 #include "tilefold/tilefold.hpp"
 
 namespace tilefold::cli {
@@ -19,7 +20,7 @@ constexpr std::string_view kTotal = "total, weighted";
 double gflops(double operations, double ms) { return operations / ms / 1e6; }
 
 std::string label_of(const Problem& problem, bool by_name) {
-  return by_name ? problem.name : problem.text();
+  return printable(by_name ? problem.name : problem.text());
 }
 
 std::optional<double> ms_of(const std::optional<Timing>& timing) {
@@ -174,8 +175,8 @@ std::string BenchReport::json_line(const Measurement& measurement) const {
     line["peer_plan"] = peer->plan;
     line["ratio"] = peer->ms / ours.ms;
   }
-  // A name may hold any bytes.
-  return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  // A name may hold any bytes. In ASCII, JSON escapes all that the console would.
+  return line.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace tilefold::cli

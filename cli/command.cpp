@@ -64,7 +64,7 @@ int dispatch(std::span<const std::string> arguments, Console& console) {
 
 int run_command(std::span<const std::string> arguments, Console& console) {
   const auto fail = [&](const std::string& message, int status) {
-    console.note("tilefold: " + message + "\n");
+    console.note("tilefold: " + printable(message) + "\n");
     return status;
   };
   try {

@@ -1,4 +1,4 @@
-// Where the command writes.
+// Where the command writes. It lets through no control character but the line feed.
 #pragma once
 
 #include <cstddef>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "cli/view.hpp"
@@ -24,6 +25,19 @@ struct ConvAxis {
   /// From a transposed convolution's axis, that of the convolution whose data gradient it is.
   ConvAxis swapped() const { return {output, input, kernel, stride, dilation, padding}; }
   bool operator==(const ConvAxis&) const = default;
+
+  /// Calls visit(output, tap) for each output that reads that input. Either the kernel or the
+  /// output may be vast beside the other, so it walks the shorter.
+  template <class Visit>
+  void for_each_reader(int64_t position, const Visit& visit) const {
+    const bool by_taps = kernel <= output;
+    const auto [walked, step] = by_taps ? std::pair(kernel, dilation) : std::pair(output, stride);
+    const auto [other, apart] = by_taps ? std::pair(output, stride) : std::pair(kernel, dilation);
+    for (int64_t i = 0, rest = position + padding; i < walked && rest >= 0; ++i, rest -= step) {
+      if (rest % apart != 0 || rest / apart >= other) continue;
+      by_taps ? visit(rest / apart, i) : visit(i, rest / apart);
+    }
+  }
 };
 
 struct ConvShape {

@@ -78,24 +78,20 @@ struct Offsets {
   bool inside = true;  // The source.
 };
 
-enum class Outside { kIsPadding, kAddsNothing };
-
-// Adds up term(offsets). lead(axis, position, tap) is where a tap leads, or negative for outside.
-template <Outside kOutside, size_t kAxis = 0, class Lead, class Term>
+// Adds up term(offsets). follow(axis, position, visit) calls visit(source, tap) for the taps that
+// count there, with a negative source for padding.
+template <size_t kAxis = 0, class Follow, class Term>
 double sum_over_taps(const Sliding& conv, const View& source, const View& weights, const Index& at,
-                     const Lead& lead, const Term& term, Offsets offsets = {}) {
+                     const Follow& follow, const Term& term, Offsets offsets = {}) {
   if constexpr (kAxis < TILEFOLD_MAX_SPATIAL_RANK) {
     if (kAxis < conv.rank) {
-      const ConvAxis& axis = conv.axes[kAxis];
       double total = 0;
-      for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-        const int64_t position = lead(axis, at[kAxis + 2], tap);
-        if (kOutside == Outside::kAddsNothing && position < 0) continue;
-        total += sum_over_taps<kOutside, kAxis + 1>(
-            conv, source, weights, at, lead, term,
+      follow(conv.axes[kAxis], at[kAxis + 2], [&](int64_t position, int64_t tap) {
+        total += sum_over_taps<kAxis + 1>(
+            conv, source, weights, at, follow, term,
             {offsets.source + position * source.strides[kAxis + 2],
              offsets.weight + tap * weights.strides[kAxis + 2], offsets.inside && position >= 0});
-      }
+      });
       return total;
     }
   }
@@ -106,11 +102,13 @@ double narrow_element(const Sliding& conv, const View& wide, const View& weights
   static constexpr float kPadding = 0;
   const float* const source = &wide[{at[0], at[1] / conv.narrow_channels * conv.wide_channels}];
   const float* const kernel = &weights[{at[1]}];
-  const auto lead = [](const ConvAxis& axis, int64_t narrow, int64_t tap) {
-    const int64_t position = narrow * axis.stride - axis.padding + tap * axis.dilation;
-    return position < axis.input ? position : -1;
+  const auto follow = [](const ConvAxis& axis, int64_t narrow, const auto& visit) {
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t position = narrow * axis.stride - axis.padding + tap * axis.dilation;
+      visit(position < axis.input ? position : -1, tap);
+    }
   };
-  return sum_over_taps<Outside::kIsPadding>(conv, wide, weights, at, lead, [&](const Offsets& tap) {
+  return sum_over_taps(conv, wide, weights, at, follow, [&](const Offsets& tap) {
     return dot(tap.inside ? Line{source + tap.source, wide.strides[1]} : Line{&kPadding, 0},
                {kernel + tap.weight, weights.strides[1]}, conv.wide_channels);
   });
@@ -120,15 +118,13 @@ double wide_element(const Sliding& conv, const View& narrow, const View& weights
   const int64_t first_channel = at[1] / conv.wide_channels * conv.narrow_channels;
   const float* const source = &narrow[{at[0], first_channel}];
   const float* const kernel = &weights[{first_channel, at[1] % conv.wide_channels}];
-  const auto lead = [](const ConvAxis& axis, int64_t wide, int64_t tap) {
-    const int64_t start = wide + axis.padding - tap * axis.dilation;
-    return start % axis.stride == 0 && start / axis.stride < axis.output ? start / axis.stride : -1;
+  const auto follow = [](const ConvAxis& axis, int64_t wide, const auto& visit) {
+    axis.for_each_reader(wide, visit);
   };
-  return sum_over_taps<Outside::kAddsNothing>(
-      conv, narrow, weights, at, lead, [&](const Offsets& tap) {
-        return dot({source + tap.source, narrow.strides[1]},
-                   {kernel + tap.weight, weights.strides[0]}, conv.narrow_channels);
-      });
+  return sum_over_taps(conv, narrow, weights, at, follow, [&](const Offsets& tap) {
+    return dot({source + tap.source, narrow.strides[1]}, {kernel + tap.weight, weights.strides[0]},
+               conv.narrow_channels);
+  });
 }
 
 // The first narrow position whose window, moved by `shift`, starts at or past 0.

@@ -131,6 +131,9 @@ Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
   }
   while (!text.empty() && !text.starts_with('n')) {
     const std::string_view rest = text;
+    if (text.starts_with(',')) {
+      throw UsageError("a descriptor has no commas; write decimals with a point, as in beta0.75");
+    }
     const std::string key = take(text, "abcdefghijklmnopqrstuvwxyz");
     if (!is_one_of(key, driver.keys)) {
       throw UsageError(fmt::format("expected a key at '{}'; those of {} are {}, and n for the name",

@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
+#include "cli/batch_file.hpp"
 #include "cli/layer.hpp"
 #include "cli/text.hpp"
 
@@ -40,7 +43,7 @@ std::string explanation_of(const Problem& problem) {
   const inspect::Candidate& plan = explanation.plan;
   const int threads = get_num_threads();
 
-  std::string text = field("problem", problem.text());
+  std::string text = field("problem", printable(problem.text()));
   text += field("shapes", shapes_of(problem));
   text += isa_field(inspect::machine());
   text += field("plan", plan.name) + field("", plan.details);
@@ -66,11 +69,15 @@ int list(const Request& request, Console& console) {
   for (const Problem& problem : request.problems) {
     const size_t bytes = problem.input.bytes() + problem.output.bytes() +
                          (problem.operation == Operation::conv ? problem.weights.bytes() : 0);
-    // A problem's words name any driver but the default.
-    const char* const driver =
-        problem.operation == Operation::conv && !problem.shape.transposed ? " --conv" : "";
-    console.print(fmt::format("--reset{} {} # {:.0f} operations, {} bytes\n", driver,
-                              problem.text(), problem.operations(), bytes));
+    std::string line = "--reset";
+    // A problem's words need not name the default driver, but --reset keeps the last one.
+    if (problem.operation == Operation::conv && !problem.shape.transposed &&
+        std::ranges::count(problem.words, "--conv") == 0) {
+      line += " --conv";
+    }
+    for (const std::string& word : problem.words) line += " " + batch_word(word);
+    console.print(
+        fmt::format("{} # {:.0f} operations, {} bytes\n", line, problem.operations(), bytes));
   }
   console.note(request.skipped_lines());
   return 0;

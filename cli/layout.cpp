@@ -9,6 +9,8 @@
 namespace tilefold::cli {
 namespace {
 
+constexpr std::string_view kAxes = "abcdefghijkl";  // As many as oneDNN has.
+
 // Rewrites a permutation of `axes` with the letters from a.
 std::optional<std::string> rename_axes(std::string_view text, std::string_view axes) {
   if (!std::is_permutation(text.begin(), text.end(), axes.begin(), axes.end())) return std::nullopt;
@@ -18,13 +20,13 @@ std::optional<std::string> rename_axes(std::string_view text, std::string_view a
 }
 
 std::optional<std::string> plain_order(std::string_view text) {
-  for (const char* axes :
-       {"nc", "ncw", "nchw", "ncdhw", "oiw", "oihw", "oidhw", "goiw", "goihw", "goidhw"}) {
+  for (const char* axes : {"nc", "ncw", "nchw", "ncdhw", "oi", "oiw", "oihw", "oidhw", "goiw",
+                           "goihw", "goidhw", "tn", "tnc", "ldnc", "ldio", "ldgo", "ldigo"}) {
     if (std::optional<std::string> order = rename_axes(text, axes)) return order;
   }
   std::string named(text);
   if (std::erase(named, 'x') <= 1 && !text.empty() &&
-      rename_axes(named, std::string_view("abcdef").substr(0, named.size()))) {
+      rename_axes(named, kAxes.substr(0, named.size()))) {
     return std::string(text);
   }
   return std::nullopt;
@@ -108,7 +110,7 @@ std::optional<Format> dense_format(const Shape& shape, int32_t type, const Tag& 
   std::string order = tag.order;
   if (const size_t x = order.find('x'); x != std::string::npos) {
     const size_t named = order.size() - 1;
-    order.replace(x, 1, std::string_view("abcdef").substr(0, std::max(named, shape.size())), named);
+    order.replace(x, 1, kAxes.substr(0, std::max(named, shape.size())), named);
   }
   if (shape.size() == 1 && tag.order == "abx" && tag.block == 1) order = "a";
   if (order.size() != shape.size()) return std::nullopt;

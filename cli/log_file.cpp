@@ -5,11 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <optional>
-#include <sstream>
 #include <utility>
 
-#include "cli/layout.hpp"
+#include "cli/logged_call.hpp"
 #include "cli/text.hpp"
 #include "cli/text_file.hpp"
 #include "cli/timing.hpp"
@@ -19,126 +17,80 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-Words words_in(const std::string& text) {
-  Words words;
-  std::istringstream stream(text);
-  for (std::string word; stream >> word;) words.push_back(word);
-  return words;
+bool is_whole_number(const std::string& field) {
+  return !field.empty() && leading_digits(field) == field.size();
+}
+
+// Whether the field starts as the digits after a decimal comma do, and not as a shape.
+bool starts_as_fraction(const std::string& field) {
+  const size_t digits = leading_digits(field);
+  return digits > 0 && (digits == field.size() || field[digits] != 'x');
+}
+
+// Makes one number of that field and the next.
+void rejoin_fraction(Words& fields, size_t index) {
+  fields[index] += "." + fields[index + 1];
+  fields.erase(fields.begin() + static_cast<ptrdiff_t>(index) + 1);
+}
+
+bool ends_in_split_number(const Words& fields) {
+  return fields.size() > 2 && is_whole_number(fields.end()[-2]) &&
+         starts_as_fraction(fields.back());
+}
+
+// A program's locale may give its numbers decimal commas, which split their fields. They stand in
+// the attributes, after which no field starts with a digit, in LRN's beta, and in the time.
+Columns columns_of(const Words& names, const Words& parts) {
+  Words fields;
+  for (const std::string& part : parts) {
+    const bool in_attributes = !fields.empty() && fields.size() <= names.size() &&
+                               names[fields.size() - 1] == "attributes";
+    if (in_attributes && !fields.back().empty() && starts_as_fraction(part)) {
+      fields.back() += "." + part;
+    } else {
+      fields.push_back(part);
+    }
+  }
+  Columns columns;
+  const auto name_them = [&] {
+    for (size_t i = 0; i < names.size() && i < fields.size(); ++i) columns[names[i]] = fields[i];
+  };
+  name_them();
+  // A plain GEMM's line may lack the auxiliary field, so that its shapes come in that place.
+  if (columns["primitive"] == "gemm_api" && leading_digits(columns["auxiliary"]) > 0) {
+    fields.emplace(fields.begin() + (std::ranges::find(names, "auxiliary") - names.begin()));
+  }
+  if (fields.size() < names.size()) throw UsageError("it is cut short");
+
+  if (fields.size() > names.size() && columns["primitive"] == "lrn" && names.size() > 1) {
+    const size_t problem = names.size() - 2;
+    const std::string beta = fields[problem].substr(fields[problem].rfind('a') + 1);
+    if (is_whole_number(beta) && (beta == "0" || fields.size() > names.size() + 1)) {
+      rejoin_fraction(fields, problem);
+    } else if (is_whole_number(beta) && !fields[problem + 1].ends_with('0') &&
+               !fields.back().starts_with('0')) {
+      throw UsageError("its decimal comma may be beta's or the time's; log with LC_NUMERIC=C");
+    }
+  }
+  if (fields.size() > names.size() && ends_in_split_number(fields)) {
+    rejoin_fraction(fields, fields.size() - 2);
+  }
+  name_them();
+  // Other primitives have numbers in more places, but only their time is wanted.
+  if (fields.size() > names.size() && is_replayed(columns["primitive"])) {
+    throw UsageError(fmt::format("it has {} fields from exec on, but the header names {}",
+                                 fields.size(), names.size()));
+  }
+  if (names.back() == "exec_time") columns["exec_time"] = fields.back();
+  return columns;
 }
 
 double parse_time(const std::string& text) {
   const Words words = words_in(text);
-  const float ms = parse_float(words.empty() ? "" : words[0]);
-  if (ms < 0 || std::isinf(ms)) throw UsageError(fmt::format("'{}' is not a time", words[0]));
+  const std::string number = words.empty() ? "" : join(split(words[0], ','), ".");
+  const float ms = parse_float(number);
+  if (ms < 0 || std::isinf(ms)) throw UsageError(fmt::format("'{}' is not a time", number));
   return ms;
-}
-
-struct LoggedTensor {
-  std::string type;
-  std::string tag;
-};
-
-// Version 1 has name:type:properties:kind:tag, and version 0 has name_type in place of two.
-std::map<std::string, LoggedTensor> tensors_in(const std::string& text) {
-  std::map<std::string, LoggedTensor> tensors;
-  for (const std::string& word : words_in(text)) {
-    Words fields = split(word, ':');
-    if (fields.size() < 4) continue;
-    std::string& name = fields[0];
-    if (name.starts_with("diff_") && name.size() > 5 &&
-        is_one_of(name.substr(5, 3), "src wei bia dst")) {
-      name.erase(0, 5);
-    }
-    if (fields[1].find_first_not_of("apo0") == std::string::npos) {
-      const size_t joint = name.find('_');
-      fields.insert(fields.begin() + 1, name.substr(joint + 1));
-      fields[0].resize(std::min(joint, fields[0].size()));
-    }
-    if (fields.size() < 5 || fields[1] == "undef") continue;
-    // Where the program left the layout to oneDNN, it would leave it to Tilefold too.
-    const bool is_free = fields[2].find('a') != std::string::npos && fields[0] != "wei";
-    tensors[fields[0]] = {fields[1], is_free && !parse_tag(fields[4]) ? "any" : fields[4]};
-  }
-  return tensors;
-}
-
-// A log has the masks, but not the values.
-std::string policies_in(const std::string& entries, const char* common) {
-  Words policies;
-  for (const std::string& entry : split(entries, '+')) {
-    const Words fields = split(entry, ':');
-    const std::string mask = fields.size() > 1 ? fields[1] : "0";
-    policies.push_back(
-        fmt::format("{}:{}", fields[0] == "src0" ? "src" : fields[0], mask == "0" ? common : mask));
-  }
-  return join(policies, "+");
-}
-
-void add_attributes(Words& words, const std::string& attributes, bool has_weights) {
-  for (const std::string& attribute : words_in(attributes)) {
-    const size_t colon = attribute.find(':');
-    const std::string name = attribute.substr(0, colon);
-    const std::string value = attribute.substr(colon + 1);
-    if (name == "attr-post-ops") words.push_back("--attr-post-ops=" + value);
-    if (name == "attr-scales") words.push_back("--attr-scales=" + policies_in(value, "common:0.5"));
-    if (name == "attr-zero-points") {
-      words.push_back("--attr-zero-points=" + policies_in(value, "common:1"));
-    }
-    if (name == "attr-oscale") {  // oneDNN 2 scales the sums.
-      const std::string mask = split(value, ':')[0];
-      const std::string entry = has_weights ? (mask == "0" ? "wei:0" : "wei:1") : "src:" + mask;
-      words.push_back("--attr-scales=" + policies_in(entry, "common:0.5"));
-    }
-  }
-}
-
-std::string direction_flag(const std::string& propagation, bool has_bias) {
-  if (propagation == "backward_weights") return has_bias ? "--dir=BWD_WB" : "--dir=BWD_W";
-  if (propagation.starts_with("backward")) return "--dir=BWD_D";
-  if (!propagation.starts_with("forward")) {
-    throw UsageError(fmt::format("'{}' is not a direction", propagation));
-  }
-  if (has_bias) return "--dir=FWD_B";
-  return propagation == "forward_training" ? "--dir=FWD_D" : "--dir=FWD_I";
-}
-
-// `columns` are those of a line of oneDNN's, by name. Weights get Tilefold's layout, and the
-// algorithm is Tilefold's choice.
-Words onednn_words(std::map<std::string, std::string>& columns) {
-  const auto tensors = tensors_in(columns["memory_descriptors"]);
-  const auto tensor = [&](const std::string& name) -> const LoggedTensor& {
-    if (!tensors.contains(name)) throw UsageError("the tensor " + name + " is missing");
-    return tensors.at(name);
-  };
-  const std::string& kind = columns["primitive"];
-  const std::string algorithm = split(columns["auxiliary"], ':').back();
-  const bool has_bias = tensors.contains("bia");
-  const bool has_weights = kind.ends_with("convolution");
-  Words words;
-  if (kind == "reorder") {
-    words = {"--reorder", "--sdt=" + tensor("src").type, "--ddt=" + tensor("dst").type};
-  } else if (has_weights) {
-    words = {
-        kind == "convolution" ? "--conv" : "--deconv",
-        direction_flag(columns["prop_kind"], has_bias),
-        fmt::format("--dt={}:{}:{}", tensor("src").type, tensor("wei").type, tensor("dst").type)};
-    if (has_bias && tensor("bia").type != "f32") words.push_back("--bia-dt=" + tensor("bia").type);
-  } else if (kind == "lrn") {
-    const LoggedTensor& data = tensor(tensors.contains("data") ? "data" : "src");
-    words = {"--lrn", direction_flag(columns["prop_kind"], false), "--dt=" + data.type,
-             algorithm == "lrn_within_channel" ? "--alg=within" : "--alg=across",
-             "--tag=" + data.tag};
-  } else {
-    words = {"--pool", direction_flag(columns["prop_kind"], false),
-             fmt::format("--dt={}:{}", tensor("src").type, tensor("dst").type),
-             "--alg=" + algorithm, "--tag=" + tensor("src").tag};
-  }
-  if (has_weights || kind == "reorder") {
-    words.insert(words.end(), {"--stag=" + tensor("src").tag, "--dtag=" + tensor("dst").tag});
-  }
-  add_attributes(words, columns["attributes"], has_weights);
-  words.push_back(columns["problem_desc"]);
-  return words;
 }
 
 class LogReader {
@@ -214,23 +166,21 @@ class LogReader {
     }
     fields.erase(fields.begin(), std::ranges::find(fields, "exec"));
     if (fields.empty()) return;
+    while (words_in(fields.back()).empty()) fields.pop_back();  // A spreadsheet's padding.
     if (is_graph) {
+      if (ends_in_split_number(fields)) rejoin_fraction(fields, fields.size() - 2);
       const double ms = parse_time(fields.back());
       fields.pop_back();
       note({}, "a partition of the graph API", ms, join(fields));
       return;
     }
-    if (fields.size() < columns_.size()) throw UsageError("it is cut short");
-    std::map<std::string, std::string> columns;
-    for (size_t i = 0; i < columns_.size(); ++i) columns[columns_[i]] = fields[i];
+    Columns columns = columns_of(columns_, fields);
     const double ms = parse_time(columns["exec_time"]);
-    const std::string& kind = columns["primitive"];
-    if (columns["engine"] != "cpu" ||
-        !is_one_of(kind, "convolution deconvolution pooling pooling_v2 lrn reorder")) {
-      note({}, columns["engine"] == "cpu" ? kind : kind + " on " + columns["engine"], ms,
-           columns["memory_descriptors"] + columns["problem_desc"]);
+    const auto call = words_of_call(columns);
+    if (const Skip* skip = std::get_if<Skip>(&call)) {
+      note({}, skip->reason, ms, columns["memory_descriptors"] + columns["problem_desc"]);
     } else {
-      note(onednn_words(columns), "", ms);
+      note(std::get<Words>(call), "", ms);
     }
   }
 

@@ -39,17 +39,22 @@ double LrnReference::output(const View& input, const Index& index) const {
   return input[index] * std::pow(power_base(*this, input, index), -beta);
 }
 
-double LrnReference::gradient(const View& grad_output, const View& input,
-                              const Index& index) const {
+Elements LrnReference::gradient(const View& grad_output, const View& input) const {
+  const auto factor = remembering(input.shape, [lrn = *this, input](const Index& index) {
+    const double base = power_base(lrn, input, index);
+    return std::pair(std::pow(base, -lrn.beta), std::pow(base, -1.0 - lrn.beta));
+  });
   // The outputs whose windows hold an input lie in the mirrored window around it.
   LrnReference mirrored = *this;
   std::swap(mirrored.before, mirrored.after);
-  const double through_windows = window_mean(mirrored, input.shape, index, [&](const Index& other) {
-    return std::pow(power_base(*this, input, other), -1.0 - beta) * grad_output[other] *
-           input[other];
-  });
-  return grad_output[index] * std::pow(power_base(*this, input, index), -beta) -
-         2.0 * alpha * beta * input[index] * through_windows;
+  return [=](const Index& index) {
+    const double through_windows =
+        window_mean(mirrored, input.shape, index, [&](const Index& other) {
+          return factor(other).second * grad_output[other] * input[other];
+        });
+    return grad_output[index] * factor(index).first -
+           2.0 * mirrored.alpha * mirrored.beta * input[index] * through_windows;
+  };
 }
 
 }  // namespace tilefold::cli

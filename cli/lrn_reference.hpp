@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cli/elements.hpp"
 #include "cli/view.hpp"
 
 namespace tilefold::cli {
@@ -18,7 +19,7 @@ struct LrnReference {
   float k = 1;
 
   double output(const View& input, const Index& index) const;
-  double gradient(const View& grad_output, const View& input, const Index& index) const;
+  Elements gradient(const View& grad_output, const View& input) const;
 };
 
 }  // namespace tilefold::cli

@@ -6,33 +6,38 @@
 namespace tilefold::cli {
 namespace {
 
-// Calls visit(index) at each place that some tap leads to on every axis, the last axis fastest.
-// lead(axis, position, tap) is negative where a tap leads nowhere.
-template <class Lead, class Visit>
-void follow_taps(const std::vector<ConvAxis>& axes, Index index, const Lead& lead,
+// The first of an output's taps that falls at or past `position`, or the number of taps.
+int64_t first_tap_from(const ConvAxis& axis, int64_t output, int64_t position) {
+  const int64_t ahead = std::max<int64_t>(position + axis.padding - output * axis.stride, 0);
+  return std::min((ahead + axis.dilation - 1) / axis.dilation, axis.kernel);
+}
+
+// Both call visit(position). A window may be far larger than the image, so neither walks padding.
+constexpr auto kInputsUnder = [](const ConvAxis& axis, int64_t output, const auto& visit) {
+  const int64_t end = first_tap_from(axis, output, axis.input);
+  for (int64_t tap = first_tap_from(axis, output, 0); tap < end; ++tap) {
+    visit(output * axis.stride - axis.padding + tap * axis.dilation);
+  }
+};
+constexpr auto kOutputsOver = [](const ConvAxis& axis, int64_t input, const auto& visit) {
+  axis.for_each_reader(input, [&](int64_t output, int64_t /*tap*/) { visit(output); });
+};
+
+// Calls visit(index) at each place that `follow` leads to on every axis, the last axis fastest.
+template <class Follow, class Visit>
+void follow_taps(const std::vector<ConvAxis>& axes, Index index, const Follow& follow,
                  const Visit& visit, size_t axis = 0) {
   if (axis == axes.size()) return visit(index);
-  const int64_t position = index[axis + 2];
-  for (int64_t tap = 0; tap < axes[axis].kernel; ++tap) {
-    index[axis + 2] = lead(axes[axis], position, tap);
-    if (index[axis + 2] >= 0) follow_taps(axes, index, lead, visit, axis + 1);
-  }
-}
-
-int64_t input_under(const ConvAxis& axis, int64_t output, int64_t tap) {
-  const int64_t input = output * axis.stride - axis.padding + tap * axis.dilation;
-  return input < axis.input ? input : -1;
-}
-
-int64_t output_over(const ConvAxis& axis, int64_t input, int64_t tap) {
-  const int64_t start = input + axis.padding - tap * axis.dilation;
-  return start % axis.stride == 0 && start / axis.stride < axis.output ? start / axis.stride : -1;
+  follow(axes[axis], index[axis + 2], [&](int64_t position) {
+    index[axis + 2] = position;
+    follow_taps(axes, index, follow, visit, axis + 1);
+  });
 }
 
 std::optional<Index> first_maximum(const std::vector<ConvAxis>& axes, const View& input,
                                    const Index& output) {
   std::optional<Index> best;
-  follow_taps(axes, output, input_under, [&](const Index& index) {
+  follow_taps(axes, output, kInputsUnder, [&](const Index& index) {
     if (!best || input[index] > input[*best]) best = index;
   });
   return best;
@@ -46,31 +51,34 @@ double PoolReference::total(const View& input, const Index& output) const {
     return best ? input[*best] : lowest;
   }
   double sum = 0;
-  follow_taps(axes, output, input_under, [&](const Index& index) { sum += input[index]; });
+  follow_taps(axes, output, kInputsUnder, [&](const Index& index) { sum += input[index]; });
   return sum;
 }
 
-int64_t PoolReference::divisor(const Index& output) const {
-  int64_t product = 1;
+double PoolReference::divisor(const Index& output) const {
+  double product = 1;
   for (size_t i = 0; i < axes.size() && kind != TILEFOLD_POOL_MAX; ++i) {
-    int64_t counted = 0;
-    for (int64_t tap = 0; tap < axes[i].kernel; ++tap) {
-      if (kind != TILEFOLD_POOL_AVERAGE || input_under(axes[i], output[i + 2], tap) >= 0) ++counted;
-    }
-    product *= counted;
+    const ConvAxis& axis = axes[i];
+    const int64_t inside =
+        first_tap_from(axis, output[i + 2], axis.input) - first_tap_from(axis, output[i + 2], 0);
+    product *= static_cast<double>(kind == TILEFOLD_POOL_AVERAGE ? inside : axis.kernel);
   }
-  return std::max<int64_t>(product, 1);
+  return std::max(product, 1.0);
 }
 
-double PoolReference::gradient(const View& grad_output, const View& input,
-                               const Index& index) const {
-  double sum = 0;
-  follow_taps(axes, index, output_over, [&](const Index& output) {
-    if (kind != TILEFOLD_POOL_MAX || first_maximum(axes, input, output) == index) {
-      sum += grad_output[output] / static_cast<double>(divisor(output));
-    }
+Elements PoolReference::gradient(const View& grad_output, const View& input) const {
+  const auto maximum_of = remembering(grad_output.shape, [axes = axes, input](const Index& output) {
+    return first_maximum(axes, input, output);
   });
-  return sum;
+  return [pool = *this, grad_output, maximum_of](const Index& index) {
+    double sum = 0;
+    follow_taps(pool.axes, index, kOutputsOver, [&](const Index& output) {
+      if (pool.kind != TILEFOLD_POOL_MAX || maximum_of(output) == index) {
+        sum += grad_output[output] / pool.divisor(output);
+      }
+    });
+    return sum;
+  };
 }
 
 }  // namespace tilefold::cli

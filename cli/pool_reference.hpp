@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/conv_shape.hpp"
+#include "cli/elements.hpp"
 #include "cli/view.hpp"
 
 namespace tilefold::cli {
@@ -16,10 +17,10 @@ struct PoolReference {
 
   /// An output is its window's total, a maximum or a sum, over its divisor.
   double total(const View& input, const Index& output) const;
-  int64_t divisor(const Index& output) const;
+  double divisor(const Index& output) const;
 
   /// The first of a window's maxima takes its gradient. An average does not read `input`.
-  double gradient(const View& grad_output, const View& input, const Index& index) const;
+  Elements gradient(const View& grad_output, const View& input) const;
 };
 
 }  // namespace tilefold::cli

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <optional>
 
+#include "cli/attributes.hpp"
 #include "cli/number_type.hpp"
 #include "cli/text.hpp"
 
@@ -158,7 +159,7 @@ class ProblemMaker {
       }
       Tag tag = op.tag.value_or(output_tag);
       if (op.is_held() || operand.shape != output.shape) tag.block = 1;
-      operand = fitted(dense_format(operand.shape, operand.type, tag));
+      operand = fitted(format_of(operand.shape, operand.type, tag, op.strides));
     }
   }
 
@@ -192,8 +193,9 @@ class ProblemMaker {
     const int64_t activations = mask(problem.scales.output) | mask(problem.zero_points.input) |
                                 mask(problem.zero_points.output);
     const int64_t weights = mask(problem.scales.weights);
-    lack_if((activations & ~2) != 0 || weights == 2 || weights > 3,
-            "scales or zero points along another axis than the channels");
+    // The weights' second axis is the output channels only after an axis of groups.
+    const bool by_outputs = weights < 2 || (weights == 3 && descriptor_.integers.contains("g"));
+    lack_if((activations & ~2) != 0 || !by_outputs, kOffTheChannels);
     check_zero_points();
   }
 
@@ -236,6 +238,8 @@ class ProblemMaker {
     problem_.input = fitted(format_of(shape, types(1, "one type")[0], settings_.tag));
     problem_.output = problem_.input;
     lack_if(!is_float(problem_.input), "LRN in integers");
+    lack_if(!settings_.post_ops.empty(), "post-ops on LRN");
+    lack_if(problem_.is_quantized(), "scales or zero points on LRN");
   }
 
   void read_pool() {
@@ -252,6 +256,7 @@ class ProblemMaker {
     problem.input = fitted(format_of(problem.shape.input(), type[0], settings_.tag));
     problem.output = fitted(format_of(problem.shape.output(), type[1], settings_.tag));
     read_post_ops(settings_.tag);
+    lack_if(problem.is_quantized(), "scales or zero points on pooling");
     lack_if(problem.direction.pass != TILEFOLD_FORWARD &&
                 !(is_float(problem.input) && is_float(problem.output)),
             "a gradient in integers");
@@ -263,10 +268,15 @@ class ProblemMaker {
     problem.direction = parse_direction("FWD_I");
     const Shape& shape = descriptor_.dims;
     if (shape.size() > TILEFOLD_MAX_RANK) return settings_.lack("a tensor of over five axes");
+    lack_if(!settings_.post_ops.empty(), "post-ops on a reorder");
+    const std::vector<int32_t> type = types(2, "one type, or two as src:dst");
+    if ((settings_.input_type || settings_.output_type) && settings_.types != Settings().types) {
+      throw UsageError("give a reorder's types by --dt, or by --sdt and --ddt, but not by both");
+    }
     const Tag plain{"abx"};
-    problem.input = fitted(format_of(shape, settings_.input_type,
+    problem.input = fitted(format_of(shape, settings_.input_type.value_or(type[0]),
                                      settings_.input_tag.value_or(plain), settings_.strides[0]));
-    problem.output = fitted(format_of(shape, settings_.output_type,
+    problem.output = fitted(format_of(shape, settings_.output_type.value_or(type[1]),
                                       settings_.output_tag.value_or(plain), settings_.strides[2]));
     uint64_t axes = 0;
     for (const Policies& policies : {problem.scales, problem.zero_points}) {
@@ -299,7 +309,11 @@ double Problem::operations() const {
 
 int64_t Problem::terms() const {
   if (operation == Operation::reorder) return 1;
-  if (operation == Operation::pool) return shape.terms();
+  if (operation == Operation::pool) {
+    int64_t window = 1;
+    for (const ConvAxis& axis : shape.axes) window *= std::min(axis.kernel, axis.input);
+    return window;
+  }
   if (operation == Operation::lrn) {
     int64_t window = 1;
     for (size_t axis = lrn.within ? 2 : 1; axis < (lrn.within ? input.shape.size() : 2); ++axis) {

@@ -1,5 +1,7 @@
 #include "cli/settings.hpp"
 
+#include <algorithm>
+
 #include "cli/attributes.hpp"
 #include "cli/number_type.hpp"
 #include "cli/text.hpp"
@@ -8,7 +10,7 @@ namespace tilefold::cli {
 namespace {
 
 constexpr std::string_view kTypeNames =
-    "f32 f64 f16 bf16 f8_e5m2 f8_e4m3 f4_e2m1 f4_e3m0 e8m0 s32 s8 u8 s4 u4";
+    "f32 f64 f16 bf16 f8_e5m2 f8_e4m3 f4_e2m1 f4_e3m0 e8m0 s32 s8 u8 s4 u4 s2 u2 s64";
 
 constexpr std::array kDirections = {
     Direction{.name = "FWD_B", .has_bias = true},
@@ -81,12 +83,7 @@ void set_strides(Settings& settings, const std::string& value) {
   if (tensors.size() != settings.strides.size()) {
     throw UsageError("give SRC:WEI:DST or SRC:DST, each empty or like 3200x1x160x16");
   }
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].empty()) continue;
-    for (const std::string& stride : split(tensors[i], 'x')) {
-      settings.strides[i].push_back(parse_integer(stride));
-    }
-  }
+  std::ranges::transform(tensors, settings.strides.begin(), parse_strides);
 }
 
 void set_batch(Settings& settings, const std::string& value) {
@@ -95,11 +92,45 @@ void set_batch(Settings& settings, const std::string& value) {
 
 template <void (*add)(Settings&, const std::string&)>
 void set_entries(Settings& settings, const std::string& value) {
-  for (const std::string& entry : split(value, '+')) add(settings, entry);
+  for (const std::string& entry : split_entries(value)) add(settings, entry);
 }
 
-void set_rounding(Settings& settings, const std::string& value) {
-  if (!value.ends_with("environment")) settings.lack("a rounding mode");
+// ARG[:MODE[:SEED]]
+void add_rounding(Settings& settings, const std::string& entry) {
+  const std::vector<std::string> fields = split(entry, ':');
+  if (fields.size() > 1 ? fields[1] != "environment" : entry == "stochastic") {
+    settings.lack("a rounding mode");
+  }
+}
+
+// PROBABILITY[:SEED...]
+void set_dropout(Settings& settings, const std::string& value) {
+  if (parse_float(split(value, ':')[0]) != 0) settings.lack("dropout");
+}
+
+void set_reductions(Settings& settings, const std::string& /*value*/) {
+  settings.lack("precomputed reductions");
+}
+
+void set_compensation(Settings& settings, const std::string& value) {
+  if (value != "none") settings.lack("compensation for oneDNN's int8 kernels");
+}
+
+void set_cross_engine(Settings& settings, const std::string& value) {
+  if (value != "none") settings.lack("a copy to or from a GPU");
+}
+
+// It names the axes whose sizes come only with the call, as all of Tilefold's do.
+void set_runtime_axes(Settings& /*settings*/, const std::string& value) { parse_integer(value); }
+
+void set_thread_context(Settings& settings, const std::string& value) {
+  if (!is_one_of(value, "auto auto:auto auto:auto:auto")) {
+    settings.lack("--ctx-exe (the command has --threads)");
+  }
+}
+
+void set_data_files(Settings& settings, const std::string& /*value*/) {
+  settings.lack("data from files");
 }
 
 void set_cold_cache(Settings& settings, const std::string& value) {
@@ -111,7 +142,7 @@ constexpr std::string_view kLayers = "conv deconv lrn pool";
 constexpr std::string_view kConverters = "conv deconv reorder";
 constexpr std::array kFlags = {
     ProblemFlag{"dir", set_direction, kLayers},
-    ProblemFlag{"dt", set_types, kLayers},
+    ProblemFlag{"dt", set_types},
     ProblemFlag{"cfg", set_joined_types, kLayers},
     ProblemFlag{"sdt", set_type<&Settings::input_type>, "reorder"},
     ProblemFlag{"ddt", set_type<&Settings::output_type>, "reorder"},
@@ -123,11 +154,18 @@ constexpr std::array kFlags = {
     ProblemFlag{"tag", set_tag<&Settings::tag>, "lrn pool"},
     ProblemFlag{"strides", set_strides, kConverters},
     ProblemFlag{"mb", set_batch, kLayers},
-    ProblemFlag{"attr-scales", set_entries<add_scale>, kConverters},
-    ProblemFlag{"attr-zero-points", set_entries<add_zero_point>, kConverters},
-    ProblemFlag{"attr-rounding-mode", set_rounding},
-    ProblemFlag{"attr-post-ops", set_entries<add_post_op>, "conv deconv pool"},
-    ProblemFlag{"cold-cache", set_cold_cache},
+    ProblemFlag{"attr-scales", set_entries<add_scale>},
+    ProblemFlag{"attr-zero-points", set_entries<add_zero_point>},
+    ProblemFlag{"attr-rounding-mode", set_entries<add_rounding>},
+    ProblemFlag{"attr-post-ops", set_entries<add_post_op>},
+    ProblemFlag{"attr-dropout", set_dropout},
+    ProblemFlag{"attr-precomputed-reductions", set_reductions},
+    ProblemFlag{"oflag", set_compensation, "reorder"},
+    ProblemFlag{"cross-engine", set_cross_engine, "reorder"},
+    ProblemFlag{"runtime-dim-mask", set_runtime_axes, "reorder"},
+    ProblemFlag{"ctx-exe", set_thread_context},
+    ProblemFlag{.name = "cold-cache", .apply = set_cold_cache, .outlasts_reset = true},
+    ProblemFlag{.name = "buffer-prefix", .apply = set_data_files, .outlasts_reset = true},
 };
 
 }  // namespace
@@ -149,9 +187,25 @@ int32_t require_type(Settings& settings, const std::string& type) {
 }
 
 Tag require_tag(Settings& settings, const std::string& text) {
+  if (text == "aby") {
+    settings.lack("the layout " + text);
+    return Tag{"abx"};
+  }
   const std::optional<Tag> tag = parse_tag(text);
   if (!tag) settings.lack("blocks other than of 8 or 16 channels");
   return tag.value_or(Tag{"abx"});
+}
+
+Shape parse_strides(const std::string& text) {
+  Shape strides;
+  if (text.empty()) return strides;
+  for (const std::string& stride : split(text, 'x')) strides.push_back(parse_integer(stride));
+  return strides;
+}
+
+void ProblemFlag::require_taken_by(std::string_view driver) const {
+  if (drivers.empty() || is_one_of(driver, drivers)) return;
+  throw UsageError(std::string(driver) + " does not take --" + std::string(name));
 }
 
 const ProblemFlag* find_problem_flag(std::string_view name) {

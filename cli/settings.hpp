@@ -22,11 +22,12 @@ struct PostOpSpec {
   std::optional<Tag> tag{};       // The operand's layout, if not the output's.
   std::optional<int32_t> type{};  // Of the operand, or as which a sum reads the output.
   int32_t zero_point = 0;         // Of a sum.
+  Shape strides{};                // The operand's. Where given, they replace the tag.
 
   bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
   /// Whether the operand is copied into the layer, as a network's scales would be, rather than
   /// passed with each call, as a residual would be.
-  bool is_held() const { return has_operand() && (mask == 0 || mask == 2); }
+  bool is_held() const { return has_operand() && (mask == 0 || mask == 2) && strides.empty(); }
 };
 
 struct Direction {
@@ -48,8 +49,8 @@ struct Settings {
   Tag tag{"abx"};                            // Of all tensors, where a driver has one layout.
   std::vector<int32_t> types{TILEFOLD_F32};  // One for all tensors, or one for each.
   std::optional<int32_t> bias_type{};
-  int32_t input_type = TILEFOLD_F32;  // These two are a reorder's.
-  int32_t output_type = TILEFOLD_F32;
+  std::optional<int32_t> input_type{};  // These two are a reorder's, in place of `types`.
+  std::optional<int32_t> output_type{};
   Policies scales{};
   Policies zero_points{};
   std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
@@ -66,12 +67,19 @@ struct Settings {
 int32_t require_type(Settings& settings, const std::string& type);
 Tag require_tag(Settings& settings, const std::string& text);
 
-/// A flag whose value holds for the descriptors after it, until --reset.
+/// Of the form 3200x1x160x16, or empty. Throws UsageError.
+Shape parse_strides(const std::string& text);
+
+/// A flag whose value holds for the descriptors after it.
 struct ProblemFlag {
   std::string_view name;
   /// Takes one alternative, in lower case and not empty. Throws UsageError.
   void (*apply)(Settings& settings, const std::string& value);
-  std::string_view drivers{};  // Those that take it, separated by spaces. Empty: all.
+  std::string_view drivers{};   // Those that take it, separated by spaces. Empty: all.
+  bool outlasts_reset = false;  // As benchdnn's global flags do.
+
+  /// Throws UsageError.
+  void require_taken_by(std::string_view driver) const;
 };
 
 /// Null if there is none of that name. Pointers compare in the order in which flags are applied.

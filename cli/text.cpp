@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <sstream>
 
 namespace tilefold::cli {
 
@@ -41,6 +42,17 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string> words_in(const std::string& text) {
+  std::vector<std::string> words;
+  std::istringstream stream(text);
+  for (std::string word; stream >> word;) words.push_back(word);
+  return words;
+}
+
+size_t leading_digits(std::string_view text) {
+  return std::min(text.find_first_not_of("0123456789"), text.size());
+}
+
 int64_t parse_integer(std::string_view text, int64_t low, int64_t high) {
   int64_t value = 0;
   const char* const end = text.data() + text.size();
@@ -60,13 +72,25 @@ float parse_float(const std::string& text) {
   return value;
 }
 
+std::string printable(std::string_view text) {
+  std::string shown;
+  // fmt would also escape quotes and backslashes, so it gets what lies between them.
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of("\"\\"), text.size());
+    const std::string quoted = fmt::format("{:?}", text.substr(0, end));
+    shown.append(quoted, 1, quoted.size() - 2).append(text.substr(end, 1));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return shown;
+}
+
 std::string shell_word(std::string_view word) {
   const auto plain = [](char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
            std::string_view("-_=+:.,/").find(c) != std::string_view::npos;
   };
   if (!word.empty() && std::all_of(word.begin(), word.end(), plain)) return std::string(word);
-  return fmt::format("'{}'", join(split(word, '\''), "'\\''"));
+  return fmt::format("'{}'", join(split(printable(word), '\''), "'\\''"));
 }
 
 std::string format_bytes(size_t bytes) {

@@ -26,13 +26,22 @@ bool is_one_of(std::string_view word, std::string_view words);
 
 std::string lower_case(std::string_view text);
 
+/// Splits at white space, and keeps no empty part.
+std::vector<std::string> words_in(const std::string& text);
+
+/// How many digits it starts with.
+size_t leading_digits(std::string_view text);
+
 /// Past any memory, yet small enough that no count of bytes overflows.
 inline constexpr int64_t kMaxCount = int64_t{1} << 48;
 
 int64_t parse_integer(std::string_view text, int64_t low = 0, int64_t high = kMaxCount);
 float parse_float(const std::string& text);
 
-/// The word as a POSIX shell must be given it.
+/// With escapes such as \n and \x1b for what is not printable UTF-8, which could steer a terminal.
+std::string printable(std::string_view text);
+
+/// The printable word, as a POSIX shell must be given it.
 std::string shell_word(std::string_view word);
 
 /// "48 KiB", "1.25 MiB"

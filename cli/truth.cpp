@@ -122,10 +122,8 @@ Truth lrn_truth(const Problem& problem, const Data& data) {
     return {[&](const Index& index) { return lrn.output(data.input.view(), index); }, cost,
             tolerance};
   }
-  return {[&](const Index& index) {
-            return lrn.gradient(data.output.view(), data.saved_input.view(), index);
-          },
-          cost * problem.terms(), tolerance};
+  return {lrn.gradient(data.output.view(), data.saved_input.view()), cost * problem.terms(),
+          tolerance};
 }
 
 Truth pool_truth(const Problem& problem, const Data& data) {
@@ -145,17 +143,15 @@ Truth pool_truth(const Problem& problem, const Data& data) {
         passes_24_bits ? rounded_sum(terms) : Tolerance{},
         [&, pool, post_ops = reference_post_ops(problem, data)](const Index& index, Expected x) {
           return apply_post_ops(post_ops, problem.output.shape.size(), index,
-                                quantized(x, static_cast<double>(pool.divisor(index))));
+                                quantized(x, pool.divisor(index)));
         }};
   }
   int64_t overlap = 1;  // The most windows that hold one input.
   for (const ConvAxis& axis : problem.shape.axes) {
     overlap *= std::min({axis.kernel, axis.output, (axis.window() - 1) / axis.stride + 1});
   }
-  return {[&, pool](const Index& index) {
-            return pool.gradient(data.output.view(), data.saved_input.view(), index);
-          },
-          8 * terms * overlap, rounded_sum(overlap)};
+  return {pool.gradient(data.output.view(), data.saved_input.view()), 8 * terms * overlap,
+          rounded_sum(overlap)};
 }
 
 Truth reorder_truth(const Problem& problem, const Data& data) {

@@ -125,6 +125,17 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
            {"--dt=u8:s8:f32 --attr-zero-points=wei:common:1", "on the weights"},
            {"--dt=u8:s8:f32 --attr-scales=src:per_oc", "not common"},
            {"--dt=u8:s8:f32 --attr-scales=dst:per_dim_0", "another axis"},
+           {"--dt=u8:s8:f32 --attr-scales=wei:per_ocic", "another axis"},
+           {"--dt=u8:s8:f32 --attr-scales=wei:3", "another axis"},
+           {"--dt=u8:s8:f32 --attr-scales=src:mx:e8m0:1x32", "the call computes"},
+           {"--attr-post-ops=add:f32:2:abx:1x0x1x1", "do not fit"},
+           {"--attr-post-ops=add:f32:15:aBx8b:400x200x40x8", "blocks with strides"},
+           {"--attr-rounding-mode=dst:stochastic:7+src:environment", "rounding mode"},
+           {"--attr-dropout=0.5:1", "dropout"},
+           {"--attr-precomputed-reductions=src:per_tensor:s32:1x32", "reductions"},
+           {"--ctx-exe=4", "--threads"},
+           {"--cold-cache=all --reset", "--cold-cache"},
+           {"--buffer-prefix=data --reset", "data from files"},
            {"--attr-post-ops=mul:s4:per_oc", "type s4"},
            {"--attr-post-ops=sum:1:0:u8", "another size"},
            {"--attr-post-ops=ge:f32", "post-op ge"},
@@ -141,6 +152,55 @@ TEST(Flags, WhatIsLackingIsSkippedByReason) {
     EXPECT_TRUE(request.problems.empty()) << flags;
     EXPECT_THAT(request.skipped, ElementsAre(testing::Pair(HasSubstr(reason), 1))) << flags;
   }
+}
+
+TEST(Flags, ThatAnotherOperationLacksSkipIt) {
+  for (const auto& [line, reason] : std::map<std::string, std::string>{
+           {"--reorder --oflag=s8s8_comp:1+zp_comp:1 2x3", "compensation"},
+           {"--reorder --cross-engine=cpu2gpu 2x3", "GPU"},
+           {"--reorder --attr-post-ops=sum:0.5 2x3", "post-ops on a reorder"},
+           {"--reorder --attr-scales=src:per_ocic 2x3", "not along one axis"},
+           {"--reorder --dt=f32:u2 2x3", "type u2"},
+           {"--reorder --stag=aby 2x3", "layout aby"},
+           {"--reorder --dtag=abcdegf 1x1x1x1x1x2x3", "over five axes"},
+           {"--lrn --attr-post-ops=relu ic2", "post-ops on LRN"},
+           {"--lrn --attr-scales=src:common:2 ic2", "zero points on LRN"},
+           {"--pool --attr-zero-points=src:common:2 ic2iw2kw1", "zero points on pooling"},
+       }) {
+    EXPECT_THAT(read(line).skipped, ElementsAre(testing::Pair(HasSubstr(reason), 1))) << line;
+  }
+}
+
+TEST(Flags, ThatLeaveAProblemAsItIsAreTaken) {
+  expect_passes(
+      "--reorder --allow-enum-tags-only=0 --mem-check=false --summary=no-failures --ctx-init=2 "
+      "--ctx-exe=auto --runtime-dim-mask=0,63 --oflag= --cross-engine=none --attr-dropout=0 "
+      "--attr-rounding-mode=dst:environment --stag=oi --dtag=io 2x3",
+      2);
+}
+
+TEST(Flags, GiveAnOperandStridesAndPolicies) {
+  const std::string flag = "--attr-post-ops=add:f32:14:acdb:99x1x30x8+mul:f32:2:abx:1x3x1x1";
+  EXPECT_THAT(first(flag).operands[0].strides, ElementsAre(99, 1, 30, 8));
+  expect_passes(flag + " ic4oc6ih5kh3", 1);
+  EXPECT_THAT(first("--attr-post-ops=add:f32:per_ocic").operands[0].shape, ElementsAre(2, 6, 1, 1));
+  expect_passes("--dt=u8:s8:f32 --attr-scales=wei:3 g2ic4oc4iw3kw1", 1);
+}
+
+TEST(Flags, TakeExponentsButNotDecimalCommas) {
+  const Problem problem = first("--attr-post-ops=clip:-1e+06:3.4e+38+square+relu");
+  ASSERT_EQ(problem.post_ops.size(), 3);
+  EXPECT_EQ(problem.post_ops[0].alpha, -1e6F);
+  EXPECT_EQ(problem.post_ops[0].beta, 3.4e38F);
+  for (const char* line : {"--attr-post-ops=relu:0,5 ic1oc1iw1kw1",
+                           "--attr-scales=src:common:0,5 ic1oc1iw1kw1", "--lrn ic1beta0,75"}) {
+    EXPECT_THAT(error_of(line), HasSubstr("decimals with a point")) << line;
+  }
+}
+
+TEST(Flags, TakeAsManyThreadsAsTheLibrary) {
+  EXPECT_EQ(read("--threads=4096").options.threads, 4096);
+  EXPECT_THAT(error_of("--threads=4097"), HasSubstr("from 1 to 4096"));
 }
 
 TEST(Flags, MalformedOnesAreErrors) {
@@ -284,6 +344,13 @@ TEST_F(BatchFiles, AListStatesTheSameProblems) {
   const std::string listed = run("list " + line).results;
   EXPECT_THAT(listed, HasSubstr("--reset --conv --mb=3 ic1oc2iw3kw1 # 36 operations, 116 bytes\n"));
   EXPECT_EQ(texts(write("list", listed)), texts(line));
+}
+
+TEST_F(BatchFiles, AListKeepsANameInOneWord) {
+  const std::vector<std::string> line = {"list", "ic1oc1iw1kw1na --mb=9\nic2oc2iw1kw1n\\"};
+  const Outcome listed = capture([&](Console& console) { return run_command(line, console); });
+  EXPECT_THAT(texts(write("list", listed.results)),
+              ElementsAre(R"(ic1oc1iw1kw1na\x20--mb=9\nic2oc2iw1kw1n\x5c)"));
 }
 
 }  // namespace

@@ -95,6 +95,17 @@ TEST(Bench, ASequenceRunsEveryOccurrence) {
   EXPECT_EQ(lines[1]["threads"], 2);
 }
 
+TEST(Bench, RefusesASequenceOfTooManyCopiesAtOnce) {
+  for (const char* problems : {"ic1oc1iw1kw1na*2000000000", "ic4096oc4096ih3kh3na*9",
+                               "ic1oc1iw1kw1na*6000 --pool ic1iw1kw1nb*6000"}) {
+    const Outcome outcome = run(std::string("bench --in-sequence ") + problems);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_EQ(outcome.results, "");
+    EXPECT_THAT(outcome.notes, HasSubstr("at most 10000 layers and 4 GiB"));
+  }
+  EXPECT_EQ(json_lines("ic1oc1iw1kw1na*2000000000").at(0)["repeats"], 2000000000);
+}
+
 TEST(Bench, TheSameProblemInF32IsAPeer) {
   const nlohmann::json line = json_lines(
                                   "--vs=f32 --dt=u8:s8:u8 --attr-scales=wei:per_oc "

@@ -69,6 +69,18 @@ TEST(Reference, GradientsAreAdjoints) {
   }
 }
 
+TEST(Reference, AnAdjointWalksOnlyTheInputsOfAVastKernel) {
+  constexpr int64_t kTaps = int64_t{1} << 44;
+  std::array<float, 3> values = {1, 2, 5};
+  const ConvShape shape{.axes = {{.input = 2, .output = kTaps + 1, .kernel = kTaps}},
+                        .transposed = true};
+  const View input{values.data(), {1, 1, 2}, {0, 0, 1}};
+  const View weights{&values[2], {1, 1, kTaps}, {0, 0, 0}};
+  EXPECT_EQ(conv_output(shape, input, weights, {0, 0, 0}), 5);
+  EXPECT_EQ(conv_output(shape, input, weights, {0, 0, kTaps - 1}), 15);
+  EXPECT_EQ(conv_output(shape, input, weights, {0, 0, kTaps}), 10);
+}
+
 TEST(Reference, LrnMatchesAWorkedExample) {
   std::vector<float> values = {1, 2, 3, 4};
   LrnReference lrn{.size = 2, .before = 1, .after = 0, .alpha = 4, .beta = 1, .k = 3};
@@ -92,7 +104,7 @@ TEST(Reference, LrnGradientMatchesFiniteDifferences) {
       return loss;
     };
     for_each_index(x.view.shape, [&](const Index& i) {
-      EXPECT_NEAR(lrn.gradient(g.view, x.view, i),
+      EXPECT_NEAR(lrn.gradient(g.view, x.view)(i),
                   (loss_with(i, kStep) - loss_with(i, -kStep)) / (2 * kStep), 1e-6);
     });
   }

@@ -92,6 +92,111 @@ TEST_F(Logs, OfOlderVersionsAndWithTimestampsAreRead) {
   expect_passes(flag_for(log), 5);
 }
 
+std::string line_of(const std::string& primitive, const std::string& attributes,
+                    const std::string& rest) {
+  return "onednn_verbose,v1,primitive,exec,cpu," + primitive +
+         ",jit,forward_inference,src:f32::blocked:acb::f0 wei:f32::blocked:abc::f0 "
+         "dst:f32::blocked:acb::f0," +
+         attributes + "," + rest + "\n";
+}
+
+std::string conv_with(const std::string& attributes) {
+  return line_of("convolution", attributes, "alg:convolution_direct,mb1_ic4oc4_iw4kw1,1");
+}
+
+TEST_F(Logs, WithDecimalCommasGiveTheSame) {
+  for (const std::string& line :
+       {conv_line("0.75"), conv_line("12.5"), conv_line("2"), conv_line("1.5e-05"),
+        replaced(conv_line("3.25"), "v1,", "v1,1693533460193.3,"),
+        conv_with("attr-post-ops:sum:0.25+eltwise_clip:-1.5:3.4e+38"),
+        line_of("lrn", "", "alg:lrn_across_channels,mb2ic4iw5ls3beta0.75,3"),
+        line_of("lrn", "", "alg:lrn_across_channels,mb2ic4iw5ls3beta1.5,3.5"),
+        line_of("lrn", "", "alg:lrn_across_channels,mb2ic4iw5ls3beta1,0.25"),
+        replaced(line_of("reorder", "", ",16,2.5"), "acb", "a"),
+        line_of("eltwise", "", "alg:eltwise_elu alpha:0.5 beta:0,2x3x4,7.5"),
+        std::string("onednn_verbose,v1,graph,exec,cpu,100,conv,a;b,,,fpm:strict,dnnl,7.5\n"),
+        std::string("tilefold_verbose: --threads=1 --conv ic1oc1iw1kw1 # 0.5 ms\n")}) {
+    const std::string wanted = summary(line);
+    EXPECT_THAT(wanted, testing::Not(HasSubstr("not understood")));
+    EXPECT_EQ(summary(replaced(line, ".", ",")), wanted);
+  }
+  EXPECT_THAT(summary(conv_line("0,75")), testing::StartsWith("1 x 0.75: "));
+  EXPECT_THAT(summary(line_of("lrn", "", "alg:lrn_across_channels,mb2ic4ls3beta1,5,3")),
+              HasSubstr("may be beta's or the time's"));
+  EXPECT_THAT(summary(replaced(conv_line("0.5"), "ic16", "ic1,024")), HasSubstr("has 11 fields"));
+}
+
+TEST_F(Logs, HaveEachAttributeHonouredOrTheirCallSkipped) {
+  for (const auto& [attributes, wanted] : std::map<std::string, std::string>{
+           {"attr-fpmath:bf16 attr-deterministic:1", "--dtag=acb mb1"},
+           {"attr-novel:1",
+            "skipped, 1.00 ms in the log: convolution with the attribute attr-novel"},
+           {"attr-dropout", "the attribute attr-dropout"},
+           {"attr-rounding-mode:dst:stochastic", "conv with a rounding mode"},
+           {"attr-scales:wei:3:f32:32x1", "in groups"},
+           {"attr-post-ops:binary_add:f32:6:acb:64x1x8", "=binary_add:f32:6:acb:64x1x8 mb1"},
+           {"attr-post-ops:eltwise_hardswish", "=eltwise_hardswish:0.166666667:0.5 mb1"},
+           {"attr-post-ops:eltwise_bounded_relu:6:0:2", "=eltwise_clip:0:6+eltwise_linear:2 mb1"},
+           {"scratchpad_mode:user;post_ops:'sum;eltwise_tanh;';", "=sum+eltwise_tanh mb1"},
+           {"novel:1;", "the attribute attr-novel"},
+       }) {
+    EXPECT_THAT(summary(conv_with(attributes)), HasSubstr(wanted)) << attributes;
+  }
+  const std::string int8 =
+      replaced(conv_with("oscale:2;zero_points:'src:0:3_dst:2';"), "f32", "s8");
+  EXPECT_THAT(summary(int8),
+              HasSubstr("--attr-scales=wei:1 --attr-zero-points=src:common:1+dst:2 mb1"));
+  EXPECT_THAT(summary(line_of("reorder", "attr-post-ops:sum", ",2x3x4,1")),
+              HasSubstr("post-ops on a reorder"));
+}
+
+TEST_F(Logs, HaveTheirTensorsStridesHonouredOrTheirCallSkipped) {
+  const auto strided = [](const std::string& line, const std::string& tag = "acb") {
+    return replaced(line, "dst:f32::blocked:acb::f0", "dst:f32::blocked:" + tag + ":64x1x8:f0");
+  };
+  EXPECT_THAT(read(flag_for(strided(conv_with("")))).problems.at(0).output.strides,
+              ElementsAre(64, 1, 8));
+  EXPECT_THAT(summary(strided(conv_with(""), "aBc8b")), HasSubstr("both blocks and strides"));
+  EXPECT_THAT(summary(strided(line_of("pooling", "", "alg:pooling_max,ic4iw4kw1,1"))),
+              HasSubstr("pooling with strides"));
+  EXPECT_THAT(summary(replaced(line_of("reorder", "", ",2x3x4,1"), "f0,", "f8:zpm1,")),
+              HasSubstr("compensation"));
+}
+
+TEST_F(Logs, CountTheTimeOfPlainGemms) {
+  for (const char* rest : {",48x32:32x32,7.5", "48x32:32x32,7.5", "48x32:32x32,7,5"}) {
+    for (const char* attributes : {"", "lda:40 attr-post-ops:sum:1"}) {
+      EXPECT_EQ(summary(line_of("gemm_api", attributes, rest)),
+                "  1 skipped, 7.50 ms in the log: gemm_api\n");
+    }
+  }
+}
+
+TEST_F(Logs, AreListedWithOneDriverEach) {
+  EXPECT_THAT(run("list " + flag_for(conv_line("1"))).results,
+              testing::StartsWith("--reset --conv --dir=FWD_I "));
+}
+
+TEST_F(Logs, AndNamesSendNoControlCharacterToTheTerminal) {
+  const std::string text = "a\x1b[2J\a\x7f\xc2\x9b\x9b\u00e9";
+  const std::string shown = R"(a\x1b[2j\x07\x7f\x9b\x9b)"
+                            "\u00e9";
+  const std::string problem = "ic1oc1iw1kw1n" + text;
+  const std::string log = flag_for(conv_line("1") + line_of(text, "", ",2x3,1"));
+  for (const std::string& line :
+       {"list " + problem, "explain " + problem, "bench --fix-times-per-prb=1 " + problem,
+        "check " + problem, "check " + log, "list " + log, "list --batch=" + text,
+        "list --dt=" + text, "list " + write(text, "ic1"), text}) {
+    const Outcome outcome = run(line, true);
+    const std::string all = replaced(outcome.results + outcome.notes, "\r\033[K", "");
+    EXPECT_THAT(lower_case(all), HasSubstr(shown));
+    EXPECT_EQ(all.find_first_of("\x1b\a\x7f\x9b"), std::string::npos) << printable(line);
+  }
+  EXPECT_THAT(run("explain ic1oc1iw1kw1na\nb\rc").results, HasSubstr(R"(na\nb\rc)"));
+  EXPECT_THAT(verdict("ic1oc1iw1kw1na\nb", [](const Data& data) { ++floats_of(data.output)[0]; }),
+              HasSubstr(R"('ic1oc1iw1kw1na\nb')"));
+}
+
 TEST_F(Logs, TellOfDamageWithItsPlace) {
   EXPECT_THAT(summary(conv_line("1") + conv_line("1").substr(0, 90)),
               HasSubstr("log:2: it is cut short"));
@@ -147,7 +252,7 @@ TEST_F(Logs, OfOurOwnStateTheCallsThatWereMade) {
 }
 
 TEST(Json, KeepsANameAsText) {
-  const std::string name = "a\"},\\<b>&\x01";
+  const std::string name = "a\"},\\<b>&\x01\x7f\xc2\x9b\u00e9";
   const Outcome outcome = run("bench --fix-times-per-prb=1 --json ic1oc1iw1kw1n" + name + "\xFF");
   EXPECT_EQ(nlohmann::json::parse(outcome.results)["name"], name + "\uFFFD");
 }

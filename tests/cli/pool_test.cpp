@@ -25,11 +25,11 @@ TEST(PoolReference, MatchesAWorkedExample) {
   const View grad_output{gradients.data(), {1, 1, 4}, {0, 0, 1}};
   const auto forward = [&](int32_t kind) {
     const PoolReference pool{kind, {kPooledAxis}, -99};
-    return row(4, [&](const Index& i) { return pool.total(input, i) / double(pool.divisor(i)); });
+    return row(4, [&](const Index& i) { return pool.total(input, i) / pool.divisor(i); });
   };
   const auto backward = [&](int32_t kind) {
     const PoolReference pool{kind, {kPooledAxis}};
-    return row(5, [&](const Index& i) { return pool.gradient(grad_output, input, i); });
+    return row(5, pool.gradient(grad_output, input));
   };
   EXPECT_THAT(forward(TILEFOLD_POOL_MAX), ElementsAre(-99, -2, -2, 7));
   EXPECT_THAT(forward(TILEFOLD_POOL_AVERAGE), ElementsAre(0, -3, -3, 1));
@@ -53,7 +53,10 @@ TEST(Descriptors, OfPoolingAndReorder) {
   EXPECT_THAT(error_of("--pool --alg=wino ic3iw3kw1"), HasSubstr("max, avg_np and avg_p"));
   EXPECT_THAT(error_of("--reorder 2xx3"), HasSubstr("expected a shape"));
   EXPECT_THAT(error_of("--reorder 2x3y"), HasSubstr("at 'y'"));
-  EXPECT_THAT(error_of("--reorder --dt=s8 2x3"), HasSubstr("reorder does not take --dt"));
+  EXPECT_THAT(error_of("--reorder --dt=s8 --ddt=u8 2x3"), HasSubstr("not by both"));
+  const Problem by_pair = read("--reorder --dt=s8:f16 2x3").problems.at(0);
+  EXPECT_EQ(by_pair.input.type, TILEFOLD_S8);
+  EXPECT_EQ(by_pair.output.type, TILEFOLD_F16);
   EXPECT_EQ(read("--reorder 1x1x1x1x1x1 --attr-scales=src:3,dst:4 2x3").skipped_count(), 3);
 }
 
@@ -66,6 +69,22 @@ TEST(Check, PassesPooling) {
       "--pool --alg=max,avg_np --dt=s32,u8:s8,f16:u8 --attr-post-ops=,add:s8:per_oc+sum "
       "ic5id3kd2pd1",
       12);
+}
+
+// A reference must walk neither the padding of a window, nor a window again for each of its inputs.
+TEST(Check, TakesTimeByTheImageAndNotByTheWindow) {
+  expect_passes(
+      "--pool --alg=max,avg_np,avg_p --dir=FWD_D,BWD_D ic8ih4kh10000001ph5000000 "
+      "ic2id3kd2000000001pd1000000000 ic2iw9kw100000001sw70000000dw9pw600000000",
+      18);
+  expect_passes("--pool --dir=BWD_D mb1ic1iw1500kw3001pw1500", 1);
+  expect_passes("--lrn --dir=BWD_D mb1ic1500ls10000001", 1);
+}
+
+TEST(Check, IsNoMoreLenientUnderAVastWindow) {
+  const auto nudge = [](const Data& data) { floats_of(data.output)[0] += 0.01F; };
+  EXPECT_THAT(verdict("--pool --alg=avg_np --dt=u8:f32 ic1ih4kh10000001ph5000000", nudge),
+              HasSubstr("[0,0,0,0] is "));
 }
 
 TEST(Check, PassesReorder) {
