@@ -3,9 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
 #include <string>
+#include <utility>
 
 #include "tilefold/tilefold.hpp"
 
@@ -16,12 +15,7 @@ constexpr size_t kLineBytes = 64;
 constexpr size_t kHugePageBytes = size_t{2} << 20;
 constexpr size_t kMostKeptBytes = size_t{64} << 20;
 
-struct KeptMemory {
-  std::unique_ptr<void, decltype(&std::free)> start{nullptr, std::free};
-  size_t bytes = 0;
-};
-
-thread_local KeptMemory kept;
+thread_local Arena::Memory kept;
 
 size_t rounded_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -41,24 +35,23 @@ void Placement::remove(size_t offset) {
   std::erase_if(blocks_, [&](const Block& block) { return block.begin == offset; });
 }
 
-Arena::Arena(size_t bytes) {
-  if (bytes > kept.bytes) {
-    kept = {};
+Arena::Arena(size_t bytes) : memory_(std::exchange(kept, {})) {
+  if (bytes > memory_.bytes) {
+    memory_ = {};
     bytes = rounded_up(bytes, kHugePageBytes);
-    kept.start.reset(std::aligned_alloc(kHugePageBytes, bytes));
-    if (!kept.start) {
+    memory_.start.reset(std::aligned_alloc(kHugePageBytes, bytes));
+    if (!memory_.start) {
       throw Error(TILEFOLD_OUT_OF_MEMORY,
                   "out of memory for the tensors between layers, which take " +
                       std::to_string(bytes) + " bytes");
     }
-    kept.bytes = bytes;
-    madvise(kept.start.get(), bytes, MADV_HUGEPAGE);  // Only a wish.
+    memory_.bytes = bytes;
+    madvise(memory_.start.get(), bytes, MADV_HUGEPAGE);  // Only a wish.
   }
-  start_ = static_cast<std::byte*>(kept.start.get());
 }
 
 Arena::~Arena() {
-  if (kept.bytes > kMostKeptBytes) kept = {};
+  if (memory_.bytes <= kMostKeptBytes) kept = std::move(memory_);
 }
 
 }  // namespace tilefold::python

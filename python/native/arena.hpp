@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
+#include <memory>
 #include <vector>
 
 namespace tilefold::python {
@@ -23,19 +25,24 @@ class Placement {
   size_t peak_ = 0;
 };
 
-/// Uninitialised memory, one at a time on each thread. The thread keeps it for the next unless it
-/// is large, since touching fresh pages takes longer than a cheap layer does.
+/// Uninitialised memory. The thread keeps it for the next unless it is large, since touching fresh
+/// pages takes longer than a cheap layer does.
 class Arena {
  public:
+  struct Memory {
+    std::unique_ptr<void, decltype(&std::free)> start{nullptr, std::free};
+    size_t bytes = 0;
+  };
+
   explicit Arena(size_t bytes);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
-  std::byte* start() const { return start_; }
+  std::byte* start() const { return static_cast<std::byte*>(memory_.start.get()); }
 
  private:
-  std::byte* start_;
+  Memory memory_;  // Its own, since a signal handler may make another meanwhile.
 };
 
 }  // namespace tilefold::python

@@ -1,6 +1,7 @@
 // Runs work on the OpenMP threads that PyTorch has already, so that no second pool fights them.
 #pragma once
 
+#include "base/interruption.hpp"
 #include "tilefold/tilefold.hpp"
 
 namespace tilefold::python {
@@ -21,6 +22,7 @@ class HostThreads final : public Executor {
 
  private:
   int threads_;
+  impl::Interruptible calls_;  // They count as one, so Ctrl-C also stops a long run of short ones.
 };
 
 }  // namespace tilefold::python

@@ -14,6 +14,7 @@
 #include "functions.hpp"
 #include "host_threads.hpp"
 #include "layer.hpp"
+#include "signals.hpp"
 #include "watch.hpp"
 
 namespace tilefold::python {
@@ -275,6 +276,7 @@ void bind_torch(nb::module_& module) {
 NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);  // PyTorch keeps modules, and so our caches, alive at exit.
   nanobind::register_exception_translator(tilefold::python::translate);
+  tilefold::python::handle_signals_during_calls();
   tilefold::python::bind_constants(module);
   tilefold::python::bind_library(module);
   tilefold::python::bind_parsing(module);

@@ -2,50 +2,60 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <new>
+#include <stdexcept>
+
+#include "signals.hpp"
+
 namespace tilefold::python {
-namespace {
 
-std::atomic<uint32_t> unfinished_turns = 0;  // Of all layers.
-
-void wait_for(const std::atomic<uint32_t>& counter, uint32_t value) {
-  for (uint32_t seen = counter; seen != value; seen = counter) counter.wait(seen);
-}
-
-void count_up(std::atomic<uint32_t>& counter) {
-  ++counter;
-  counter.notify_all();
-}
-
-// While this thread holds the GIL no turn can arrive. A child forked without it cannot run Python.
-void finish_turns_before_fork() {
-  if (PyGILState_Check() != 0) wait_for(unfinished_turns, 0);
-}
-
-}  // namespace
-
-Turns::Turns() {
-  // Handlers run in reverse order. The library's, which its first layer registers, takes locks that
-  // a turn may still need, so this one must be registered later.
+// Of all layers. A child has none of the threads that were in it, and the library sees to it that
+// its weights are whole.
+std::vector<Turns::Turn*>& Turns::Turn::queue() {
+  static std::vector<Turn*> turns;
   [[maybe_unused]] static const int registered =
-      pthread_atfork(finish_turns_before_fork, nullptr, nullptr);
+      pthread_atfork(nullptr, nullptr, [] { new (&turns) std::vector<Turn*>; });
+  return turns;
 }
 
-Turns::Ticket Turns::arrive(Access access) {
-  const Ticket ticket{access, access == Access::write ? arrived_ : writes_arrived_};
-  ++arrived_;
-  if (access == Access::write) ++writes_arrived_;
-  ++unfinished_turns;
-  return ticket;
-}
-
-Turns::Turn::Turn(Turns& turns, Ticket ticket) : turns_(turns), access_(ticket.access) {
-  wait_for(access_ == Access::write ? turns_.ended_ : turns_.writes_ended_, ticket.earlier);
+// A signal handler's call goes ahead of the one that it interrupts, which cannot end before it.
+Turns::Turn::Turn(const Turns& lock, Access access) : lock_(&lock), access_(access) {
+  const auto interrupted = std::ranges::find_if(
+      queue(), [&](const Turn* turn) { return turn->lock_ == lock_ && turn->thread_ == thread_; });
+  if (interrupted != queue().end() && access == Access::write) {
+    throw std::runtime_error(
+        "conv: a signal handler cannot set the weights of the layer whose call it interrupts; "
+        "set them after that call, or make a new layer");
+  }
+  queue().insert(interrupted, this);
 }
 
 Turns::Turn::~Turn() {
-  count_up(turns_.ended_);
-  if (access_ == Access::write) count_up(turns_.writes_ended_);
-  if (--unfinished_turns == 0) unfinished_turns.notify_all();
+  std::erase(queue(), this);
+  for (Turn* const turn : queue()) {
+    if (!turn->wake_ || turn->is_blocked()) continue;
+    turn->wake_->set_value();
+    turn->wake_.reset();
+  }
+}
+
+bool Turns::Turn::is_blocked() const {
+  return std::any_of(queue().begin(), std::ranges::find(queue(), this), [&](const Turn* earlier) {
+    return earlier->lock_ == lock_ &&
+           (access_ == Access::write || earlier->access_ == Access::write);
+  });
+}
+
+void Turns::Turn::wait() {
+  while (is_blocked()) {
+    {
+      const std::future<void> woken = wake_.emplace().get_future();
+      const nanobind::gil_scoped_release unlocked;
+      woken.wait_for(kSignalInterval);
+    }
+    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+  }
 }
 
 }  // namespace tilefold::python

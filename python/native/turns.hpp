@@ -3,63 +3,59 @@
 
 #include <nanobind/nanobind.h>
 
-#include <atomic>
-#include <cstdint>
+#include <future>
+#include <optional>
+#include <thread>
+#include <vector>
 
 namespace tilefold::python {
 
-/// A readers-writer lock that serves in the order of arrival, so that neither side starves. A fork
-/// waits for all turns, so a child finds no layer locked or half written.
+/// A readers-writer lock that serves in the order of arrival, so that neither side starves. A
+/// signal can end the wait, and a forked child finds it free.
 ///
-/// The caller holds the GIL. `work` must not need it, since its holder may be waiting for `work`.
+/// The caller holds the GIL, which guards the queue. `work` runs without it.
 class Turns {
  public:
-  /// Must be made after the layer that it guards.
-  Turns();
-
   template <class Work>
   void read(const Work& work) {
-    without_gil(arrive(Access::read), work);
+    take(Access::read, work);
   }
 
   template <class Work>
   void write(const Work& work) {
-    without_gil(arrive(Access::write), work);
+    take(Access::write, work);
   }
 
  private:
   enum class Access { read, write };
 
-  struct Ticket {
-    Access access;
-    uint32_t earlier;  // How many turns must end first: all for a write, the writes for a read.
-  };
-
+  // A place in the queue.
   class Turn {
    public:
-    Turn(Turns& turns, Ticket ticket);
+    Turn(const Turns& lock, Access access);
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
+    void wait();
+
    private:
-    Turns& turns_;
+    static std::vector<Turn*>& queue();
+    bool is_blocked() const;
+
+    const Turns* lock_;
     Access access_;
+    std::thread::id thread_ = std::this_thread::get_id();
+    std::optional<std::promise<void>> wake_;
   };
 
-  Ticket arrive(Access access);
-
   template <class Work>
-  void without_gil(Ticket ticket, const Work& work) {
+  void take(Access access, const Work& work) {
+    Turn turn(*this, access);
+    turn.wait();
     const nanobind::gil_scoped_release unlocked;
-    const Turn turn(*this, ticket);
     work();
   }
-
-  uint32_t arrived_ = 0;  // The GIL guards these two.
-  uint32_t writes_arrived_ = 0;
-  std::atomic<uint32_t> ended_ = 0;
-  std::atomic<uint32_t> writes_ended_ = 0;
 };
 
 }  // namespace tilefold::python
