@@ -8,11 +8,18 @@ import torch
 
 def original_of(cls: type) -> type:
     """The class of PyTorch's that this one is the twin of, or else itself."""
-    return cls.__bases__[-1] if cls.__module__ == f"{__package__}.nn" else cls
+    return getattr(torch.nn, cls.__name__, cls) if cls.__module__ == f"{__package__}.nn" else cls
 
 
 class _EqualToOriginal(abc.ABCMeta):
-    """A twin equals its original, and so finds the original's entry in any table of classes."""
+    """A twin equals its original, and so finds the original's entry in any table of classes.
+
+    It derives from ABCMeta only so that a subclass of a layer may be abstract.
+    """
+
+    # Those of ABCMeta cache by equality, and would take an original for its twin.
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
 
     def __eq__(cls, other: object) -> bool:
         return isinstance(other, type) and original_of(cls) is original_of(other)
@@ -22,7 +29,7 @@ class _EqualToOriginal(abc.ABCMeta):
 
 
 class Twin(torch.nn.Module, metaclass=_EqualToOriginal):
-    """A layer that computes what its original, the last of its bases, does."""
+    """A layer that computes what its original, the class of the same name in torch.nn, does."""
 
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         layer = super().__new__(cls)

@@ -1,5 +1,6 @@
 """Whatever watches, differentiates or rewrites a model finds converted layers as PyTorch's own."""
 
+import abc
 import copy
 import pickle
 
@@ -174,10 +175,12 @@ def test_fx_keeps_layers_whole_however_they_were_made():
 
 
 def test_a_class_equals_only_its_original():
-    class Special(tilefold.torch.nn.Conv2d):
+    class Special(tilefold.torch.nn.Conv2d, abc.ABC):
         pass
 
     table = {nn.Conv1d: 1, nn.Conv2d: 2}
     assert table[tilefold.torch.nn.Conv2d] == 2
     assert Special not in table
     assert tilefold.torch.nn.Conv2d not in (nn.Conv1d, tilefold.torch.nn.Conv1d, Special)
+    assert issubclass(tilefold.torch.nn.Conv2d, tilefold.torch.nn.Conv2d)
+    assert not isinstance(conv(), tilefold.torch.nn.Conv2d)
