@@ -55,8 +55,6 @@ def assert_prints(code, output):
 @pytest.mark.parametrize(("page", "language"), programs("python"))
 def test_python(page, language, capsys):
     code = program(page, language)
-    if "import torch" in code:
-        pytest.importorskip("torch")
     exec(compile(code, ROOT / page, "exec"), {"__name__": "__main__"})
     assert_prints(code, capsys.readouterr().out)
 

@@ -49,8 +49,6 @@ def surface(module_name):
 
 @pytest.mark.parametrize("module_name", MODULES)
 def test_names_and_signatures_are_as_recorded(module_name):
-    if module_name == "tilefold.torch":
-        pytest.importorskip("torch")
     assert list(surface(module_name)) == (RECORDS / f"{module_name}.txt").read_text().splitlines()
 
 

@@ -4,12 +4,12 @@ import sys
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import reference
 import tilefold
 from reference import integers
 
-bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
 HALVES = [bfloat16, np.float16]
 
 

@@ -1,9 +1,5 @@
 import pytest
-
-try:
-    import torch
-except ImportError:
-    collect_ignore_glob = ["*.py"]
+import torch
 
 
 @pytest.fixture(autouse=True)

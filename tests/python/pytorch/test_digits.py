@@ -4,12 +4,11 @@ import copy
 
 import pytest
 import torch
+from sklearn import datasets
 from torch import nn
 
 from networks import conv
 from tilefold.torch import convert, optimize
-
-datasets = pytest.importorskip("sklearn.datasets")
 
 
 def losses(model, images, labels):
