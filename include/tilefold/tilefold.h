@@ -40,7 +40,9 @@ TILEFOLD_API tilefold_status tilefold_get_isa(const char** name);
 
 /* Bounds the memory in which all layers together keep plans and generated code, and returns the
  * bound that held before: 32 MiB at first. What was used longest ago goes first, once no call is
- * running it. What a _prepare function made stays as long as its layer, and does not count. */
+ * running it, but a cycle of plans that does not fit keeps most of those that do. Equal layers
+ * share their plans. What a _prepare function made stays as long as its layer, and does not count.
+ */
 TILEFOLD_API size_t tilefold_set_cache_limit(size_t bytes);
 
 /* ---- Threads ---- */
@@ -331,7 +333,8 @@ TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* co
 
 /* Replaces the weights, and the bias unless that is NULL, by ones of the same shape and type.
  * It packs them on the call's threads and keeps every plan. Meanwhile, only
- * tilefold_conv_output_shape may use the layer. */
+ * tilefold_conv_output_shape may use the layer. A forked child has all of the old values or all of
+ * the new. */
 TILEFOLD_API tilefold_status tilefold_conv_set_weights(tilefold_conv* conv,
                                                        const tilefold_tensor* weights,
                                                        const tilefold_tensor* bias,

@@ -149,3 +149,22 @@ def test_ctrl_c_ends_a_wait_for_another_threads_call(wide):
     interrupt(lambda: wide.set_weights(weights))
     other.join()
     assert_exact(wide(long_input(1)), (1 << 18) * ones(1, 16, 1))
+
+
+def window_sums(x, window):
+    """Of each square that lies within the last two axes."""
+    for _ in range(2):
+        sums = np.cumsum(np.pad(x, [(0, 0), (0, 0), (0, 0), (1, 0)]), axis=3, dtype=np.float64)
+        x = (sums[..., window:] - sums[..., :-window]).swapaxes(2, 3)
+    return x
+
+
+def test_huge_windows_are_right_although_their_work_is_cut_for_signals(rng):
+    x = rng.integers(0, 4, (1, 16, 239, 239)).astype(np.float32)
+    means = tilefold.avg_pool(x, 200, stride=1)
+    np.testing.assert_allclose(means, window_sums(x, 200) / 200**2, rtol=1e-6)
+
+    x = rng.integers(0, 4, (1, 1, 1100, 1100)).astype(np.float32)
+    squares = window_sums(np.pad(x * x, [(0, 0), (0, 0), (150, 150), (150, 150)]), 301)
+    y = tilefold.lrn(x, 301, alpha=1, beta=1, k=1, within_channel=True)
+    np.testing.assert_allclose(y, x / (1 + squares / 301**2), rtol=1e-5)

@@ -52,22 +52,32 @@ class View {
   int64_t origin_;
 };
 
-// Kernels cover the first two axes of a box. This visits the corner of each such plane.
+// Kernels cover the first two axes of a box. This calls visit(corner, rows) for each such plane, or
+// for each band of a large one.
 template <class Visit>
-void for_each_plane(const Box& box, const Visit& visit) {
+void for_each_band(const Box& box, const Visit& visit) {
   static_assert(kMaxRank == 5);
+  const bool is_long =
+      box.size(0) * box.size(1) * box.size(2) * box.size(3) * box.size(4) > kLongPassFloats;
+  const int64_t rows = is_long ? ceil_div(kLongPassFloats, box.size(0)) : box.size(1);
   for (Index i = box.begin; i[4] < box.end[4]; ++i[4]) {
     for (i[3] = box.begin[3]; i[3] < box.end[3]; ++i[3]) {
-      for (i[2] = box.begin[2]; i[2] < box.end[2]; ++i[2]) visit(i);
+      for (i[2] = box.begin[2]; i[2] < box.end[2]; ++i[2]) {
+        for (i[1] = box.begin[1]; i[1] < box.end[1]; i[1] += rows) {
+          if (is_long && is_interrupted()) return;
+          visit(i, std::min(rows, box.end[1] - i[1]));
+        }
+      }
     }
   }
 }
 
 void copy_box(const Copier& copier, const View& from, const View& to, const Box& box) {
   const int64_t block = std::max(from.strides().block_of(1), to.strides().block_of(1));
-  for_each_plane(box, [&](Index i) {
-    while (i[1] < box.end[1]) {  // A copier crosses blocks only along the first axis.
-      const int64_t end = block > 1 ? std::min(round_up(i[1] + 1, block), box.end[1]) : box.end[1];
+  for_each_band(box, [&](Index i, int64_t rows) {
+    for (const int64_t last = i[1] + rows; i[1] < last;) {
+      // A copier crosses blocks only along the first axis.
+      const int64_t end = block > 1 ? std::min(round_up(i[1] + 1, block), last) : last;
       copier(from[i], to[i], end - i[1], 1, i[0]);
       i[1] = end;
     }
@@ -231,7 +241,8 @@ class Tiles : public Driver {
     const auto finish = [&](const WindowSum& sum, const View& padded, const LrnRowKernel& kernel,
                             const Box& box, const View& g, const View& to, const View& terms) {
       const WindowSum::Taps taps = sum.run(padded.floats(), array(scratch, own_arrays(problem_)));
-      for_each_plane(box, [&](const Index& i) {
+      if (tiling_.array_floats > kLongPassFloats && is_interrupted()) return;
+      for_each_band(box, [&](const Index& i, int64_t rows) {
         kernel({.taps = taps.data(),
                 .tap_bytes =
                     (array_strides_.offset(i) - array_strides_.offset(box.begin)) * kFloatBytes,
@@ -239,7 +250,7 @@ class Tiles : public Driver {
                 .g = g[i],
                 .to = to[i],
                 .terms = terms[i],
-                .rows = box.size(1),
+                .rows = rows,
                 .prefetched = {tensor(kInput)[i], tensor(kGradient)[i], tensor(kResult)[i]}});
       });
     };

@@ -5,6 +5,10 @@
 
 namespace tilefold::impl::lrn {
 
+// A huge window makes huge tiles. A pass over more than this checks whether the call is
+// interrupted.
+constexpr int64_t kLongPassFloats = 1 << 20;
+
 struct Box {
   Index begin;
   Index end;

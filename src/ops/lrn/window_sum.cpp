@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/interruption.hpp"
+
 namespace tilefold::impl::lrn {
 
 int WindowSum::spare_arrays(const Problem& problem) {
@@ -62,7 +64,7 @@ WindowSum::Taps WindowSum::run(const float* input, float* spares) const {
     std::ranges::transform(step.taps, table.begin(), [&](Tap tap) {
       return (tap.array == kInputArray ? input : spares + tap.array * array_floats_) + tap.offset;
     });
-    if (&step == &steps_.back()) break;
+    if (&step == &steps_.back() || (array_floats_ > kLongPassFloats && is_interrupted())) break;
     step.kernel({.taps = table.data(), .to = spares + step.to * array_floats_});
   }
   return table;
