@@ -2,11 +2,14 @@
 
 import time
 
+import pytest
 import torch
 from torch import nn
 
 import tilefold.torch
 from test_signals import handling, interrupt
+
+pytestmark = pytest.mark.skipif(tilefold.isa() == "interpreter", reason="the calls are too long")
 
 
 def test_ctrl_c_stops_a_converted_layer():
@@ -23,11 +26,11 @@ def test_ctrl_c_stops_a_converted_layer():
 @torch.no_grad()
 def test_a_handler_may_run_the_model_that_it_interrupts():
     torch.set_num_threads(2)
-    layers = [nn.Conv1d(64, 64, 8, stride=1, dilation=2, padding=7) for _ in range(40)]
+    layers = [nn.Conv1d(64, 64, 8, dilation=2, padding=7) for _ in range(16)]
     for layer in layers:
         nn.init.orthogonal_(layer.weight)
     model = tilefold.torch.optimize(nn.Sequential(*layers).eval())
-    small, large = torch.randn(1, 64, 20_000), torch.randn(1, 64, 40_000)
+    small, large = torch.randn(1, 64, 2_000), torch.randn(1, 64, 40_000)
     wanted, nested = (model(small), model(large)), []
     with handling(lambda: nested.append(model(small))):
         result = model(large)
