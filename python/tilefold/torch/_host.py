@@ -41,7 +41,8 @@ def is_observed() -> bool:
 
 def is_observed_in_graph() -> bool:
     """The same while a compiler traces, in terms that Dynamo guards. An export counts too."""
-    return _is_exporting() or not _modes_only_set_a_device() or _is_transformed() or has_tangents()
+    has_function_mode = torch._C._len_torch_function_stack() > 0  # 2.5 cannot trace which it is.
+    return _is_exporting() or has_function_mode or _is_transformed() or has_tangents()
 
 
 def _is_exporting() -> bool:
@@ -105,9 +106,3 @@ def has_channels_innermost(tensor: Tensor) -> bool:
             return False
         span = strides[axis] * shape[axis]
     return strides[1] < span <= strides[0] and shape[0] > 0
-
-
-def memory_format(rank: int, channels_last: bool) -> torch.memory_format:
-    if not channels_last:
-        return torch.contiguous_format
-    return torch.channels_last if rank == 4 else torch.channels_last_3d
