@@ -56,7 +56,7 @@ def recording(model, x):
 def recording_of_backward(model, x):
     y = model(x)
     graph = make_fx(lambda grad: torch.autograd.grad(y, x, grad), pre_dispatch=True)(y.detach())
-    return graph(torch.ones_like(y))
+    return graph(torch.ones_like(y)), "tilefold" in graph.code
 
 
 def tangent(model, x):
