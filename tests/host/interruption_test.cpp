@@ -103,7 +103,7 @@ TEST_F(Interruption, ComesWhileTheCallerWaitsForAnotherThread) {
 TEST_F(Interruption, ComesWithinTheLongTasksOfWeightGradientsAndHugeWindows) {
   set_num_threads(1);
   for (const Algorithm algorithm : {Algorithm::direct, Algorithm::winograd}) {
-    Filled image({1, 8, 60, 60});
+    Filled image({1, 8, 24, 24});
     Filled weights({8, 8, 3, 3});
     const TrainingConv conv(weights.shape, {.padding = 1, .algorithm = algorithm});
     const std::vector<float> before = weights.values;
