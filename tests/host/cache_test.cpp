@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 #include <fstream>
-#include <ranges>
+#include <span>
 
 #include "base/memory.hpp"
 #include "tests/api/fixture.hpp"
@@ -79,7 +79,7 @@ struct Layers {
 
   // Asks each of the first `count` for its plan, and gives how many had to make it.
   int64_t plans_made(size_t count = SIZE_MAX) {
-    return std::ranges::count_if(all | std::views::take(std::min(count, all.size())),
+    return std::ranges::count_if(std::span(all).first(std::min(count, all.size())),
                                  [&](const Conv& conv) {
                                    const ConstTensor view = image.view();
                                    const int64_t before = ledger.objects.made;
