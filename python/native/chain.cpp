@@ -10,11 +10,17 @@
 namespace tilefold::python {
 namespace {
 
-// (..., K) as the (N, K, D, H, W) of a convolution with a 1x1x1 kernel.
-Dims with_last_as_channels(const Dims& dims, int64_t filler) {
+// With axes added in front, as broadcasting does.
+Dims with_rank(const Dims& dims, size_t rank, int64_t filler) {
   std::array<int64_t, TILEFOLD_MAX_RANK> all{};
   all.fill(filler);
   std::copy_backward(dims.begin(), dims.end(), all.end());
+  return std::span<const int64_t>(all).last(rank);
+}
+
+// (..., K) as the (N, K, D, H, W) of a convolution with a 1x1x1 kernel.
+Dims with_last_as_channels(const Dims& dims, int64_t filler) {
+  const Dims all = with_rank(dims, TILEFOLD_MAX_RANK, filler);
   return {all[0], all[4], all[1], all[2], all[3]};
 }
 
@@ -25,14 +31,24 @@ Dims with_last(const Dims& dims, int64_t last) {
   return std::span<const int64_t>(all).first(dims.size());
 }
 
+Dims dense_strides(const Dims& shape, const std::vector<size_t>& order) {
+  std::array<int64_t, TILEFOLD_MAX_RANK> strides{};
+  int64_t span = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    strides.at(*axis) = span;
+    span *= std::max<int64_t>(shape[*axis], 1);
+  }
+  return std::span<const int64_t>(strides).first(shape.size());
+}
+
 }  // namespace
 
 Chain::Chain(size_t input_count, const std::vector<LinkSpec>& links,
-             const std::vector<OutputSpec>& outputs, int32_t type)
+             const std::vector<size_t>& outputs, int32_t type)
     : input_count_(input_count), output_count_(outputs.size()), type_(static_cast<Type>(type)) {
   std::vector<size_t> last_reader(input_count + links.size());
-  for (const auto& [owner, reads, rank, is_linear] : links) {
-    Link link{owner, {}, reads, rank, is_linear};
+  for (const auto& [owner, reads, order, is_linear] : links) {
+    Link link{owner, {}, reads, order, is_linear};
     if (nb::isinstance<Pool>(owner)) {
       link.layer = nb::cast<const Pool*>(owner);
     } else if (nb::isinstance<Lrn>(owner)) {
@@ -44,25 +60,17 @@ Chain::Chain(size_t input_count, const std::vector<LinkSpec>& links,
     last_reader[input_count + links_.size()] = links_.size();
     links_.push_back(std::move(link));
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto [value, is_final] = outputs[i];
-    Link& link = links_.at(value - input_count);
-    link.output = i;
-    link.is_final = is_final;
-  }
+  for (size_t i = 0; i < outputs.size(); ++i) links_.at(outputs[i] - input_count).output = i;
   for (size_t value = input_count; value < last_reader.size(); ++value) {
     if (!links_[value - input_count].output) links_[last_reader[value]].last_reads.push_back(value);
   }
 }
 
-Chain::Value Chain::result_of(const Link& link, const std::vector<Value>& values,
-                              bool wants_channels_last) {
+Chain::Value Chain::result_of(const Link& link, const std::vector<Value>& values) {
   const Dims& input = values[link.reads[0]].shape;
-  const size_t rank = link.rank != 0 ? link.rank : std::max<size_t>(input.size(), 1);
-  for (const size_t value : link.reads) {
-    if (values[value].shape.size() == rank) continue;
-    throw std::invalid_argument("a tensor has " + std::to_string(values[value].shape.size()) +
-                                " dimensions, not " + std::to_string(rank));
+  if (input.size() != link.order.size()) {
+    throw std::invalid_argument("the input has " + std::to_string(input.size()) +
+                                " dimensions, not " + std::to_string(link.order.size()));
   }
   Dims shape = input;
   if (const auto* conv = std::get_if<const Conv*>(&link.layer)) {
@@ -72,17 +80,7 @@ Chain::Value Chain::result_of(const Link& link, const std::vector<Value>& values
   } else if (const auto* pool = std::get_if<const Pool*>(&link.layer)) {
     shape = (*pool)->output_shape(input);
   }
-  for (const size_t value : std::span(link.reads).subspan(1)) {
-    const auto fits = [](int64_t operand, int64_t result) {
-      return operand == result || operand == 1;
-    };
-    if (!std::ranges::equal(values[value].shape, shape, fits)) {
-      throw std::invalid_argument("an operand does not broadcast to the result's shape");
-    }
-  }
-  const bool is_last = !link.is_linear && (!link.is_final || wants_channels_last);
-  const Layout layout = is_last ? Layout::channels_last : Layout::channels_first;
-  return {shape, Tensor(nullptr, shape, layout).strides()};
+  return {shape, dense_strides(shape, link.order)};
 }
 
 // A result takes the place of a residual that it is the last to read, which is in the cache then.
@@ -97,7 +95,7 @@ size_t Chain::place(const Link& link, const Value& result, const std::vector<Val
   return placement.add(bytes_of(result.shape, type_));
 }
 
-nb::list Chain::run(const nb::tuple& inputs, bool wants_channels_last, int threads) const {
+nb::list Chain::run(const nb::tuple& inputs, int threads) const {
   Views views("layer");
   std::vector<Value> values;
   values.reserve(input_count_ + links_.size());
@@ -111,7 +109,7 @@ nb::list Chain::run(const nb::tuple& inputs, bool wants_channels_last, int threa
   for (size_t i = 0; i < output_count_; ++i) outputs.append(nb::none());
   Placement placement;
   for (const Link& link : links_) {
-    Value result = result_of(link, values, wants_channels_last);
+    Value result = result_of(link, values);
     if (link.output) {
       const Output output = views.torch_result(inputs[0], result.shape, result.strides);
       outputs[*link.output] = output.array;
@@ -130,8 +128,12 @@ nb::list Chain::run(const nb::tuple& inputs, bool wants_channels_last, int threa
   return outputs;
 }
 
-Tensor Chain::view_of(const Value& value, bool is_linear) const {
-  if (!is_linear) return {{value.data, type_}, value.shape, value.strides};
+Tensor Chain::view_of(const Value& value, const Link& link) const {
+  if (!link.is_linear) {
+    const size_t rank = link.order.size();
+    return {
+        {value.data, type_}, with_rank(value.shape, rank, 1), with_rank(value.strides, rank, 0)};
+  }
   return {{value.data, type_},
           with_last_as_channels(value.shape, 1),
           with_last_as_channels(value.strides, 0)};
@@ -147,10 +149,10 @@ void Chain::compute(std::vector<Value>& values, size_t arena_bytes, int threads)
     if (!link.output) result.data = arena.start() + result.offset;
     operands.clear();
     for (const size_t value : std::span(link.reads).subspan(1)) {
-      operands.push_back(view_of(values[value], link.is_linear));
+      operands.push_back(view_of(values[value], link));
     }
-    const Tensor input = view_of(values[link.reads[0]], link.is_linear);
-    const Tensor output = view_of(result, link.is_linear);
+    const Tensor input = view_of(values[link.reads[0]], link);
+    const Tensor output = view_of(result, link);
     std::visit([&](const auto* layer) { (*layer)(input, output, host.call(operands)); },
                link.layer);
   }

@@ -14,29 +14,25 @@ namespace tilefold::python {
 /// Values are numbered: first the chain's inputs, and then the result of each link.
 class Chain {
  public:
-  /// A Layer, Pool or Lrn; the values that are its input and then its operands; the rank that they
-  /// must have, or 0 for any; and whether it is a linear layer, whose channels are the last axis.
-  using LinkSpec = std::tuple<nb::object, std::vector<size_t>, size_t, bool>;
+  /// A Layer, Pool or Lrn; the values that are its input and then its operands; its result's axes,
+  /// from the outermost in memory; and whether it is a linear layer, whose channels are the last.
+  using LinkSpec = std::tuple<nb::object, std::vector<size_t>, std::vector<size_t>, bool>;
 
-  /// A value to return, and whether it is a result of the model, which has the caller's layout.
-  using OutputSpec = std::tuple<size_t, bool>;
+  /// `outputs` are the values to return. Every value has `type`.
+  Chain(size_t input_count, const std::vector<LinkSpec>& links, const std::vector<size_t>& outputs,
+        int32_t type);
 
-  /// Every value has `type`.
-  Chain(size_t input_count, const std::vector<LinkSpec>& links,
-        const std::vector<OutputSpec>& outputs, int32_t type);
-
-  /// Returns new PyTorch tensors. Raises TypeError or ValueError for inputs that it cannot take.
-  nb::list run(const nb::tuple& inputs, bool wants_channels_last, int threads) const;
+  /// Returns new PyTorch tensors. Raises ValueError for shapes that a layer cannot take.
+  nb::list run(const nb::tuple& inputs, int threads) const;
 
  private:
   struct Link {
     nb::object owner;
     std::variant<const Conv*, const Pool*, const Lrn*> layer;
     std::vector<size_t> reads;
-    size_t rank;
+    std::vector<size_t> order;
     bool is_linear;
-    std::optional<size_t> output{};  // Its result's place among the outputs.
-    bool is_final = false;
+    std::optional<size_t> output{};    // Its result's place among the outputs.
     std::vector<size_t> last_reads{};  // The values in the arena that no later link reads.
   };
 
@@ -47,11 +43,10 @@ class Chain {
     size_t offset = 0;  // In the arena, if it is there.
   };
 
-  static Value result_of(const Link& link, const std::vector<Value>& values,
-                         bool wants_channels_last);
+  static Value result_of(const Link& link, const std::vector<Value>& values);
   size_t place(const Link& link, const Value& result, const std::vector<Value>& values,
                Placement& placement) const;
-  Tensor view_of(const Value& value, bool is_linear) const;
+  Tensor view_of(const Value& value, const Link& link) const;
   void compute(std::vector<Value>& values, size_t arena_bytes, int threads) const;
 
   size_t input_count_;

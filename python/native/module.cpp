@@ -260,14 +260,12 @@ void bind_blocked(nb::module_& module) {
 void bind_torch(nb::module_& module) {
   module.def("attach_host_threads", &HostThreads::attach, "library"_a);
   module.def("dicts_hold", &dicts_hold, "dicts"_a, "contents"_a);
-  nb::class_<Watch>(module, "Watch")
-      .def(nb::init<const nb::list&>(), "tensors"_a)
-      .def("matches", &Watch::matches, "tensors"_a);
+  module.def("digest", &digest, "address"_a, "bytes"_a, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Chain>(module, "Chain")
-      .def(nb::init<size_t, const std::vector<Chain::LinkSpec>&,
-                    const std::vector<Chain::OutputSpec>&, int32_t>(),
+      .def(nb::init<size_t, const std::vector<Chain::LinkSpec>&, const std::vector<size_t>&,
+                    int32_t>(),
            "input_count"_a, "links"_a, "outputs"_a, "type"_a)
-      .def("run", &Chain::run, "inputs"_a, "wants_channels_last"_a, "threads"_a);
+      .def("run", &Chain::run, "inputs"_a, "threads"_a);
 }
 
 }  // namespace

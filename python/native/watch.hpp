@@ -1,39 +1,18 @@
-// Notices, at every call of a model, whether what was packed is still what the model holds.
+// Tells, at every call of a model, whether what was captured and packed is still what it holds.
 #pragma once
 
-#include <array>
-#include <vector>
+#include <nanobind/nanobind.h>
 
-#include "dlpack.hpp"
+#include <cstddef>
+#include <cstdint>
 
 namespace tilefold::python {
 
-/// The state of some dense PyTorch tensors on the CPU: where each lies, how many writes PyTorch has
-/// counted, and a few of its values, which give away the whole updates that PyTorch does not count.
-class Watch {
- public:
-  /// It keeps their memory alive, but not the objects.
-  explicit Watch(const nb::list& tensors);
+namespace nb = nanobind;
 
-  bool matches(const nb::list& tensors) const;
-
- private:
-  static constexpr int64_t kSamples = 3;
-  using Values = std::array<uint32_t, kSamples>;
-
-  struct State {
-    Values samples() const;
-
-    nb::object alias;
-    uintptr_t address;
-    std::optional<int64_t> version{};  // Tensors that were made in inference mode have none.
-    size_t element_bytes = 0;          // 0 if it has no samples.
-    std::array<const std::byte*, kSamples> places{};
-    Values values{};
-  };
-
-  std::vector<State> states_;
-};
+/// A hash of that memory. It takes an address, since PyTorch takes any export of a tensor for a
+/// write to it.
+size_t digest(uintptr_t address, size_t bytes);
 
 /// Whether `contents` still is each dict followed by its very values.
 bool dicts_hold(const nb::list& dicts, const nb::list& contents);

@@ -2,7 +2,8 @@
 
 from . import nn
 from ._convert import convert
-from ._optimize import optimize, report
-from ._report import Report
+from .inference._forward import Forward
+from .inference._optimize import optimize, report
+from .inference._report import Report
 
-__all__ = ["Report", "convert", "nn", "optimize", "report"]
+__all__ = ["Forward", "Report", "convert", "nn", "optimize", "report"]

@@ -1,5 +1,10 @@
+import logging
+
 import pytest
 import torch
+
+# pytest listens to every logger, and Dynamo would describe each graph to this one at length.
+logging.getLogger("torch.__trace").disabled = True
 
 
 @pytest.fixture(autouse=True)

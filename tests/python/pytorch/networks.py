@@ -1,10 +1,16 @@
 """Small models, and the comparison of a fast one with its original."""
 
+import copy
+import functools
+
+import pytest
 import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves
 
 import tilefold
+
+BOTH_WAYS = pytest.mark.parametrize("way", ["optimize", "compile"])
 
 
 class Net(nn.Module):
@@ -67,17 +73,42 @@ def assert_agree(actual, expected, tolerance=2e-5):
         assert (ours.double() - theirs.double()).norm() <= tolerance * theirs.double().norm()
 
 
-def check(model, *shapes, **options):
-    """Optimises it, and compares the results and what becomes of the inputs."""
-    fast = tilefold.torch.optimize(trained(model), **options)
-    for shape in shapes or [(2, 8, 6, 7)] * 2:
-        x = torch.randn(shape)
-        ours, theirs = x.clone(), x.clone()
-        with torch.no_grad():
-            expected = model(theirs)
-        assert_agree(fast(ours), expected)
-        assert_agree(ours, theirs)
+def check(model, *shapes, in_pytorch=False):
+    """Optimises it, and compares the results and what becomes of the inputs.
+
+    Tilefold must run every convolution and linear layer, unless `in_pytorch` says that it cannot.
+    """
+    fast = tilefold.torch.optimize(trained(model))
+    for shape in shapes or [(2, 8, 6, 7)]:
+        for run in (fast, functools.partial(run_fast, fast, in_pytorch=in_pytorch)):
+            x = torch.randn(shape)
+            ours, theirs = x.clone(), x.clone()
+            with torch.no_grad():
+                expected = model(theirs)
+            assert_agree(run(ours), expected)
+            assert_agree(ours, theirs)
     return fast
+
+
+def accelerate(model, way):
+    """What to call, and the copy of the model that holds its state."""
+    if way == "optimize":
+        return (tilefold.torch.optimize(model),) * 2
+    torch.compiler.reset()
+    held = copy.deepcopy(model)
+    return torch.compile(held, backend="tilefold"), held
+
+
+def run_fast(function, *args, in_pytorch=False, **kwargs):
+    """Its result. PyTorch must compute no convolution and no linear layer, or else some.
+
+    It is not for a call that captures, in which Dynamo runs those on tensors without data.
+    """
+    with torch.autograd.profiler.profile() as profile:
+        result = function(*args, **kwargs)
+    used = {event.name for event in profile.function_events}
+    assert bool(used & {"aten::_convolution", "aten::addmm", "aten::mm"}) == in_pytorch
+    return result
 
 
 def taken(fast):

@@ -31,11 +31,15 @@ class Branching(Residual):
 def test_graph_breaks_sizes_and_modules_of_one_class(caplog):
     caplog.set_level(logging.INFO, "tilefold.torch")
     model = trained(nn.Sequential(Branching(), Branching()))
-    fast = torch.compile(model, backend="tilefold", options={"max_packed_bytes": 1 << 20})
+    fast = torch.compile(
+        model, backend="tilefold", dynamic=True, options={"max_packed_bytes": 1 << 20}
+    )
     for shape in [(2, 8, 6, 6), (3, 8, 7, 9), (2, 8, 5, 4)]:
         x = torch.randn(shape)
         assert_agree(fast(x), model(x))
     assert "conv2d + batch_norm + relu" in caplog.text
+    model[1].second[1].eps = 1.0
+    assert_agree(fast(x), model(x))
     assert not [name for name in operators_of(lambda: fast(x)) if "conv" in name or "norm" in name]
 
 
@@ -92,13 +96,22 @@ def test_a_graph_that_cannot_be_rewritten():
             assert_agree(fast(x), model(x))
 
 
-@pytest.mark.parametrize("function", [tilefold.torch.optimize, tilefold.torch.convert])
+@pytest.mark.parametrize(
+    ("function", "strict"),
+    [
+        (tilefold.torch.optimize, True),
+        (tilefold.torch.optimize, False),
+        (tilefold.torch.convert, False),
+    ],
+)
 @pytest.mark.filterwarnings("ignore:Unable to find the path of the module")
-def test_an_export_has_only_pytorchs_operators(function):
-    model, x = trained(Residual()), torch.randn(2, 8, 5, 5)
-    exported = torch.export.export(function(copy.deepcopy(model)), (x,), strict=False)
-    assert "ops.tilefold" not in exported.graph_module.code
-    assert_agree(exported.module()(x), model(x), 0)
+def test_an_export_has_only_pytorchs_operators(function, strict):
+    residual, x = trained(Residual()), torch.randn(2, 8, 5, 5)
+    for model in (residual, residual.first, residual.first[0]) if strict else [residual]:
+        exported = torch.export.export(function(copy.deepcopy(model)), (x,), strict=strict)
+        assert "ops.tilefold" not in exported.graph_module.code
+        assert exported.state_dict.keys() == model.state_dict().keys()
+        assert_agree(exported.module()(x), model(x), 0)
 
 
 @pytest.mark.filterwarnings("ignore:The .grad attribute")  # opcheck itself reads it.

@@ -151,7 +151,6 @@ def test_copies_and_subclasses():
         assert type(other[0]) is tilefold.torch.nn.Conv2d
         assert torch.equal(other(x), model(x))
     assert type(convert(Special(1, 1, 1))) is Special
-    assert len(tilefold.torch.report(tilefold.torch.optimize(model)).taken) == 9
 
 
 def test_autocast():

@@ -1,14 +1,11 @@
-"""Code that a careless tracer, fusion or change of layout would get wrong."""
-
-import random
-from types import SimpleNamespace
+"""Code that a careless fusion or change of layout would get wrong."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from networks import Net, assert_agree, check, conv, reasons, taken, trained
+from networks import BOTH_WAYS, Net, accelerate, assert_agree, check, run_fast, trained
 from tilefold.torch import optimize
 
 
@@ -97,9 +94,22 @@ def unpacked_shape(self, x):
     return left * right, h
 
 
-def without_autocast(self, x):
-    with torch.autocast("cpu"):
-        return self.a(x)
+def written_by_a_flag(self, x):
+    y = self.a(x)
+    z = y + x
+    F.relu(z, True)
+    return y, z, self.b(z)
+
+
+def written_after_a_reshape_that_copies(self, x):
+    y = self.a(x)
+    z = y.permute(0, 2, 3, 1).reshape(-1, 8)
+    y.add_(1)
+    return z + 0
+
+
+def transposed_in_place(self, x):
+    return self.b(self.a(x).transpose_(2, 3))
 
 
 def swallowed_branch(self, x):
@@ -116,7 +126,8 @@ def swallowed_branch(self, x):
         *(input_overwritten_before_the_sum, operand_overwritten_before_the_activation),
         *(written_through_dropout, written_by_index, written_by_out, written_through_a_view),
         *(written_through_contiguous, written_to_a_fresh_constant, residual_read_twice),
-        *(unpacked_shape, without_autocast, swallowed_branch),
+        *(unpacked_shape, swallowed_branch, written_by_a_flag),
+        *(written_after_a_reshape_that_copies, transposed_in_place),
         lambda self, x: (y := self.a(x), self.b(y), y),
         lambda self, x: self.b(self.a(x[..., :1, :1])) + x,
         lambda self, x: self.a(x) + x[0, 0, 0],
@@ -124,12 +135,8 @@ def swallowed_branch(self, x):
         lambda self, x: self.a(x) * x.size(1),
         lambda self, x: self.a(x) * self.b(x.mean((2, 3), keepdim=True)).sigmoid(),
         lambda self, x: self.a(x).stride(),
-        lambda self, x: (self.a(x), f"{x.shape}"),
         lambda self, x: self.a(x).as_strided((5,), (3,)),
-        lambda self, x: self.a(x) if isinstance(x, torch.Tensor) else x,
-        lambda self, x: x if isinstance(x.chunk(2), torch.Tensor) else self.a(x),
-        lambda self, x: x if hasattr(x, "tensors") else self.a(x),
-        lambda self, x: self.a(x) if x.device.type == "cpu" else x,
+        lambda self, x: self.a(x).view(torch.int32).view(torch.float32) + 0,
         lambda self, x: self.a(x).max(1).values,
     ],
 )
@@ -146,91 +153,76 @@ def test_results_are_never_overwritten():
     assert_agree(list(first), kept, 0)
 
 
+def layouts(self, x):
+    return [
+        self.a(x),
+        self.a(x.contiguous()),
+        self.a(x.transpose(1, 3)),
+        torch.cat([self.a(x), self.b(x)], 1).exp(),
+        self.a(x).chunk(2)[0].contiguous(),
+        self.a(x).chunk(2, 1)[1],
+        x.transpose(2, 3) + self.a(x),
+        F.adaptive_avg_pool2d(self.a(x), 1),
+    ]
+
+
 @pytest.mark.parametrize("weights", [torch.contiguous_format, torch.channels_last], ids=str)
 @pytest.mark.parametrize("inputs", [torch.contiguous_format, torch.channels_last], ids=str)
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda self, x: self.a(x),
-        lambda self, x: self.a(x.contiguous()),
-        lambda self, x: torch.cat([self.a(x), self.b(x)], 1).exp(),
-        lambda self, x: self.a(x).chunk(1)[0].contiguous(),
-    ],
-)
-def test_results_have_their_old_strides(function, inputs, weights):
-    model = trained(Net(function)).to(memory_format=weights)
-    x = torch.randn(2, 8, 6, 7).to(memory_format=inputs)
-    assert optimize(model)(x).stride() == model(x).stride()
+def test_results_have_their_old_strides(inputs, weights):
+    model = trained(Net(layouts)).to(memory_format=weights)
+    x = torch.randn(2, 8, 8, 8).to(memory_format=inputs)
+    fast = optimize(model)
+    ours, theirs = [*fast(x), fast.a(x)], [*model(x), model.a(x)]
+    assert_agree(ours, theirs)
+    assert [y.stride() for y in ours] == [y.stride() for y in theirs]
+    run_fast(fast, x)
 
 
-def counts_in_python(self, x):
-    self.calls += 1
-    return self.a(x) * self.calls
+@BOTH_WAYS
+@torch.no_grad()
+def test_norms_get_the_layout_in_which_they_are_accurate(way):
+    def function(self, x):
+        return [norm(self.a(x).abs()) for norm in self.norms]
+
+    norms = nn.ModuleList([nn.GroupNorm(16, 16), nn.BatchNorm2d(16, track_running_stats=False)])
+    model = Net(function, a=nn.Conv2d(3, 16, 1), norms=norms).eval()
+    page, (fast, _) = torch.ones(1, 3, 400, 400), accelerate(model, way)
+    page[..., 50:200:20, 20:-20] = 0
+    fast(page)
+    exact = [y.float() for y in model.double()(page.double())]
+    assert_agree(run_fast(fast, page), exact, 1e-4)
 
 
-def counts_in_a_buffer(self, x):
-    self.norm.running_mean.add_(1)
-    return self.norm(self.a(x))
+@BOTH_WAYS
+@torch.no_grad()
+def test_random_numbers_land_where_they_did(way):
+    model = Net(lambda self, x: F.dropout(y := self.a(x)) + torch.rand_like(y)).eval()
+    x, (fast, _) = torch.randn(2, 8, 6, 7), accelerate(model, way)
+    results = []
+    for each in (fast, model):
+        torch.manual_seed(1)
+        results.append([each(x), each(x)])
+    assert_agree(*results)
 
 
-def remembers(self, x):
-    self.history.append(self.a(x))
-    return sum(self.history)
+@BOTH_WAYS
+@torch.no_grad()
+def test_aliases_among_inputs_results_and_weights(way):
+    def function(self, x):
+        x[1].mul_(2)
+        y = self.a(x[0])
+        return y, y[:, :2], x[0], self.a.bias
 
-
-def remembers_in_a_helper(self, x):
-    self.helper.sums[0] = self.helper.sums[0] + self.a(x)
-    return self.helper.sums[0]
-
-
-@pytest.mark.parametrize(
-    "function", [counts_in_python, counts_in_a_buffer, remembers, remembers_in_a_helper]
-)
-def test_state(function):
-    model = Net(function)
-    model.calls, model.history, model.helper = 0, [], SimpleNamespace(sums=[0])
-    assert taken(check(model))
-
-
-def test_a_value_that_is_stored_elsewhere():
-    kept = {}
-    fast = optimize(Net(lambda self, x: kept.update(y=self.a(x)) or self.b(kept["y"])).eval())
-    fast(x := torch.randn(1, 8, 4, 4))
-    assert_agree(kept["y"], fast.a(x))
-
-
-def test_a_batch_norm_that_still_learns():
-    model = trained(Net(lambda self, x: self.norm(self.a(x))))
-    model.norm.train()
-    fast, x = optimize(model), torch.randn(2, 8, 6, 6)
-    assert_agree(fast(x), model(x))
-    assert_agree(fast.state_dict(), model.state_dict())
-
-
-@pytest.mark.parametrize(
-    "draw", [lambda: torch.rand(()), lambda: torch.ones(1).normal_(), random.random]
-)
-def test_random_numbers_are_drawn_at_each_call(draw):
-    fast = optimize(Net(lambda self, x: self.a(x) + draw()).eval())
-    x = torch.ones(1, 8, 3, 3)
-    assert not torch.equal(fast(x), fast(x))
-
-
-def test_hooks_see_what_they_saw():
-    model, seen = trained(nn.Sequential(conv(), nn.BatchNorm2d(8), nn.ReLU())), []
-    model[0].register_forward_hook(lambda module, inputs, y: seen.append(y.view(2, -1)))
-    fast = check(model, (2, 8, 6, 6))
-    assert_agree(*seen)
-    assert "0 has a hook" in reasons(fast)
-
-
-def test_a_replaced_forward_is_respected():
-    class Static(nn.Module):
-        forward = staticmethod(lambda x: x * 2)
-
-    model = nn.Sequential(conv(), conv(), Static())
-    model[0].forward = torch.neg
-    assert taken(check(model)) == ["conv2d"]
+    model = Net(function).eval()
+    fast, held = accelerate(model, way)
+    x = torch.randn(2, 8, 6, 7)
+    for pair in [lambda m: (x.clone(),) * 2, lambda m: (x, m.a.weight.detach())]:
+        for _ in range(2):
+            y, view, source, bias = ours = fast(inputs := pair(held))
+            assert_agree(ours, model(pair(model)))
+            assert view.data_ptr() == y.data_ptr()
+            assert source is inputs[0]
+            assert bias is held.a.bias
 
 
 def test_tensors_too_large_for_the_kept_arena():

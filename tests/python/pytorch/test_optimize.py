@@ -4,7 +4,9 @@ import copy
 import inspect
 import io
 import pickle
+import re
 from collections import OrderedDict
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,13 +15,16 @@ from torch import nn
 
 import tilefold
 from networks import (
+    BOTH_WAYS,
     Net,
+    accelerate,
     assert_agree,
     check,
     classifier,
     conv,
     operators_of,
     reasons,
+    run_fast,
     taken,
     trained,
 )
@@ -75,60 +80,87 @@ def test_linear_layers_of_any_rank(shape):
 
 
 def test_a_batch_norm_follows_the_second_axis_of_a_linear_layer():
-    fast = check(nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), (4, 8))
-    assert taken(fast) == ["linear + batch_norm"]
-    check(nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)), (4, 8, 8))
-    check(nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(3)), (4, 3, 8))
+    model = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
+    assert taken(check(model, (4, 8))) == ["linear + batch_norm"]
+    assert taken(check(model, (4, 8, 8))) == ["linear"]
 
 
-PER_CHANNEL = torch.linspace(0.5, 2, 8).reshape(8, 1, 1)
+def followed_by(follower):
+    """A function gets a value for each channel too."""
+    model = Net(lambda self, x: self.follower(self.a(x)), a=conv(), follower=follower)
+    if not isinstance(follower, nn.Module):
+        model.register_buffer("gains", torch.linspace(0.5, 2, 8).reshape(8, 1, 1))
+        model.function = lambda self, x: follower(self.a(x), self.gains)
+    return model
+
+
 FUSIBLE = [
     *(nn.ReLU6(), nn.LeakyReLU(0.2, True), nn.ELU(0.7), nn.GELU(), nn.GELU("tanh"), nn.SiLU(True)),
     *(nn.Mish(), nn.Hardswish(), nn.Hardsigmoid(), nn.Sigmoid(), nn.Tanh(), nn.Hardtanh(-0.3, 0.2)),
-    *(nn.PReLU(), nn.PReLU(8), nn.BatchNorm2d(8, affine=False), torch.relu_),
-    lambda y: y.clamp(max=0.1),
-    lambda y: torch.clip(y, -0.1, 0.1),
-    lambda y: 2 * y - 1,
-    lambda y: y.relu() * 2 + 1,
-    lambda y: (PER_CHANNEL * y - PER_CHANNEL[None]) / PER_CHANNEL,
-    lambda y: y.tanh().mul_(PER_CHANNEL).add(PER_CHANNEL) / 3,
+    *(nn.PReLU(), nn.PReLU(8), nn.BatchNorm2d(8, affine=False)),
+    lambda y, gains: torch.relu_(y),
+    lambda y, gains: y.clamp(max=0.1),
+    lambda y, gains: torch.clip(y, -0.1, 0.1),
+    lambda y, gains: 2 * y - 1,
+    lambda y, gains: y.relu() * 2 + 1,
+    lambda y, gains: (gains * y - gains[None]) / gains,
+    lambda y, gains: y.tanh().mul_(gains).add(gains) / 3,
+    lambda y, gains: y * torch.arange(7.0),
 ]
 
 
-@pytest.mark.parametrize("follower", FUSIBLE)
-def test_what_is_fused(follower):
-    fast = check(Net(lambda self, x: self.follower(self.a(x)), a=conv(), follower=follower))
+def test_what_is_fused():
+    branches = nn.ModuleList(map(followed_by, FUSIBLE))
+    fast = check(Net(lambda self, x: [branch(x) for branch in self.branches], branches=branches))
+    assert len(taken(fast)) == len(FUSIBLE)
     assert not report(fast).left
 
 
-@pytest.mark.parametrize(
-    ("follower", "reason"),
-    [
-        (lambda y: 1 - y, "second operand"),
-        (lambda y: PER_CHANNEL / (y.sigmoid() + 1), "second operand"),
-        (lambda y: y.add(1, alpha=2), "further arguments"),
-        (lambda y: y.mul(9).div(2, rounding_mode="floor") * 0, "further arguments"),
-        (lambda y: y * torch.arange(7.0), "does not go by channel"),
-        (lambda y: y * PER_CHANNEL[None, None], "does not go by channel"),
-        (lambda y: y * PER_CHANNEL.double(), "not plain float32"),
-        (lambda y: y.clamp(PER_CHANNEL), "not numbers"),
-        (lambda y: y * y, "another user"),
-        (nn.BatchNorm2d(8, track_running_stats=False), "own statistics"),
-        (nn.InstanceNorm2d(8), "no such operation"),
-        (nn.AdaptiveAvgPool2d(2), "only if it is global"),
-        (nn.AvgPool2d(2, divisor_override=3), "divisor"),
-        (lambda y: F.conv2d(y, y), "depend on the input"),
-    ],
-)
-def test_what_is_left(follower, reason):
-    fast = check(Net(lambda self, x: self.follower(self.a(x)), a=conv(), follower=follower))
-    assert reason in reasons(fast)
-    assert len(taken(fast)) == 1
+LEFT = [
+    (lambda y, gains: 1 - y, "second operand"),
+    (lambda y, gains: gains / (y.sigmoid() + 1), "second operand"),
+    (lambda y, gains: y.add(1, alpha=2), "further arguments"),
+    (lambda y, gains: y.mul(9).div(2, rounding_mode="floor") * 0, "further arguments"),
+    (lambda y, gains: y * gains[None, None], "operand is larger"),
+    (lambda y, gains: y * torch.ones(7, dtype=torch.float64), "another dtype"),
+    (lambda y, gains: y.clamp(gains), "not numbers"),
+    (lambda y, gains: y.clamp(0.1, -0.1), "wrong way round"),
+    (lambda y, gains: y * y, "another user"),
+    (lambda y, gains: F.conv2d(y, y), "depend on the input"),
+    (nn.BatchNorm2d(8, track_running_stats=False), "own statistics"),
+    (nn.InstanceNorm2d(8), "no such operation"),
+    (nn.AdaptiveAvgPool2d(2), "only if it is global"),
+    (nn.AvgPool2d(2, divisor_override=3), "divisor"),
+]
+
+
+def test_what_is_left():
+    branches = nn.ModuleList(followed_by(follower) for follower, _ in LEFT)
+    model = Net(lambda self, x: [branch(x) for branch in self.branches], branches=branches)
+    fast = check(model, in_pytorch=True)
+    assert len(taken(fast)) == len(LEFT)
+    for index, (_, reason) in enumerate(LEFT):
+        left = [e.reason for e in report(fast).left if e.module.split(".")[1] == str(index)]
+        assert reason in "\n".join(left)
+
+
+def test_more_operations_than_a_layer_can_take():
+    def function(self, x):
+        y = self.a(x)
+        for _ in range(130):
+            y = y.tanh() * 1.5
+        return y
+
+    model, x = Net(function).eval(), torch.randn(1, 8, 1, 1)
+    fast = optimize(model)
+    assert_agree(fast(x), model(x))
+    assert taken(fast)[0].count("+") == 255
+    assert "as many operations as it can take" in reasons(fast)
 
 
 def test_assertions():
     def function(self, x):
-        torch._assert(x.shape[0] == 2, f"the batch is {x.shape[0]}")
+        torch._assert(x.shape[0] == 2, "the batch is not 2")
         y = self.a(x)
         torch._assert(y.ndim == 4, f"the rank is {y.ndim}")
         return self.norm(y)
@@ -176,45 +208,35 @@ def test_copies(duplicate):
     assert taken(other) == taken(fast)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda model: model.load_state_dict(classifier().state_dict()),
-        lambda model: model.load_state_dict(classifier().state_dict(), assign=True),
-        lambda model: model[4].first[1].running_mean[3].add_(1),
-        lambda model: model[0].weight.data.mul_(2),
-        lambda model: model.half().float(),
-        lambda model: setattr(model, "9", nn.Identity()),
-        lambda model: model.append(nn.Tanh()),
-        lambda model: setattr(model[2], "alpha", 3),
-        lambda model: model[4].register_forward_hook(lambda module, inputs, y: -y),
-        lambda model: model[8].train(),
-        lambda model: model.train(),
-    ],
-)
-def test_it_follows_changes_to_itself(change):
-    model, x = classifier(), torch.randn(2, 3, 8, 8)
-    with torch.inference_mode():
-        fast = optimize(model)
-    results = []
+def test_a_pickle_names_only_what_is_public():
+    fast = optimize(classifier())
+    fast(torch.randn(1, 3, 8, 8))
+    names = re.findall(rb"ctilefold[\w.]*\n\w+", pickle.dumps(fast, protocol=2))
+    assert names == [b"ctilefold.torch\nForward"]
+    with pytest.raises(ValueError, match="format 3"):
+        fast.forward.__setstate__(fast.forward.__getstate__() | {"version": 3})
+
+
+def test_pickles_in_format_1():
+    """The first release wrote the file, with `max_packed_bytes` of 12345 and of 0."""
+    saved = torch.load(Path(__file__).parent / "pickles" / "format-1.pt", weights_only=False)
     with torch.no_grad():
-        fast(x)
-        for each in (fast, model):
-            torch.manual_seed(1)
-            change(each)
-            results.append(each(x))
-    assert_agree(*results)
+        for model in (saved["optimized"], saved_and_loaded(saved["optimized"]), saved["converted"]):
+            model(saved["x"])
+            is_converted = model is saved["converted"]  # Its linear layer is PyTorch's.
+            assert_agree(run_fast(model, saved["x"], in_pytorch=is_converted), saved["y"])
+        assert "aten::_convolution" not in operators_of(lambda: saved["converted"](saved["x"]))
+    assert taken(saved["optimized"])[0] == "conv2d + batch_norm + relu"
+    for name, limit in [("optimized", 12345), ("without_winograd", 0)]:
+        anew = optimize(saved[name], max_packed_bytes=limit)
+        rates = [each.forward.__getstate__()["bytes_per_share"] for each in (saved[name], anew)]
+        assert rates[0] == pytest.approx(rates[1])
 
 
-def test_a_module_that_always_changes_is_not_always_packed():
-    traced = []
-    model = Net(lambda self, x: traced.append(type(x) is not torch.Tensor) or self.a(x) * self.step)
-    model.step, x = 1, torch.randn(1, 8, 5, 5)
-    fast = optimize(model.eval())
-    for step in [1, 2, 3, 4, 5, 6, 6, 6]:
-        fast.step = step
-        assert_agree(fast(x), model.a(x) * step)
-    assert traced == [True] * 3 + [False] * 3 + [True]
+def test_a_converted_model():
+    model = trained(nn.Sequential(conv(padding_mode="reflect"), nn.ReLU(), nn.LocalResponseNorm(3)))
+    fast = check(tilefold.torch.convert(model))
+    assert taken(fast) == ["conv2d + relu", "local_response_norm"]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3)])
@@ -225,12 +247,31 @@ def test_16_bit_models(dtype, tolerance):
     assert len(taken(fast)) == 9
 
 
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("dtype", "weight", "gain", "value"),
+    [
+        (torch.float16, 1e-2, 1e-6, 3e4),
+        (torch.float16, 1e3, 1e3, 1e-3),
+        (torch.float32, 1e-25, 1e-20, 1e30),
+        (torch.float32, 1e25, 1e20, 1e-30),
+    ],
+)
+@torch.no_grad()
+def test_folding_stays_in_range(way, dtype, weight, gain, value):
+    model = Net(lambda self, x: self.a(x) * gain, a=nn.Conv2d(2, 2, 1, bias=False)).to(dtype).eval()
+    model.a.weight.fill_(weight)
+    x, (fast, _) = torch.full((1, 2, 1, 1), value, dtype=dtype), accelerate(model, way)
+    fast(x)
+    assert_agree(run_fast(fast, x), model(x), 2e-3 if dtype is torch.float16 else 2e-6)
+
+
 def test_what_pytorch_must_run():
     model, x = trained(nn.Sequential(conv(), nn.ReLU(), conv())), torch.randn(2, 8, 6, 6)
     fast = optimize(model)
     assert_agree(fast(x[:0]), model(x[:0]))
     assert_agree(fast(x[0]), model(x[0]))
-    assert "3 dimensions, not 4" in reasons(fast)
+    assert "its input has 3 dimensions" in reasons(fast)
     with torch.autocast("cpu"):
         assert_agree(fast(x), model(x), 0)
     assert_agree(torch.vmap(fast)(x[None]), model(x)[None])
@@ -238,6 +279,8 @@ def test_what_pytorch_must_run():
     for bad in (x[:, :5], x.double()):
         with pytest.raises(RuntimeError):
             fast(bad)
+    assert_agree(fast(x), model(x))
+    assert taken(fast) == ["conv2d + relu", "conv2d"]
     assert_agree(optimize(model.double())(x.double()), model(x.double()), 0)
 
 
@@ -258,11 +301,11 @@ class Detector(nn.Module):
         return [y.view(-1, self.head.out_channels) for y in levels if y.sum() > 0]
 
 
-def test_the_largest_traceable_parts_are_taken():
+def test_the_largest_parts_that_dynamo_captures_are_taken():
     fast = check(Detector())
     assert taken(fast) == ["conv2d + batch_norm + relu", "conv2d", "conv2d"]
     assert [entry.operation for entry in report(fast).left] == ["Detector.forward", "ReLU"]
-    assert "needs a size or a value" in reasons(fast)
+    assert "Dynamo cannot capture it" in reasons(fast)
 
 
 class Optional(nn.Module):
@@ -275,14 +318,13 @@ class Optional(nn.Module):
         return self.conv(x).relu() if mask is None else self.conv(x) * mask
 
 
-def test_other_arguments_than_the_traced_ones():
+def test_any_arguments():
     model, x = Optional().eval(), torch.randn(1, 8, 5, 5)
     fast = optimize(model)
     assert_agree(fast(x=x, mask=None), model(x))
     assert taken(fast) == ["conv2d + relu"]
-    assert_agree(fast(x, x), model(x, x))
-    assert_agree(fast([x]), model(x))
-    assert taken(fast) == ["conv2d"]
+    assert_agree(fast([x], x), model(x, x))
+    assert taken(fast) == ["conv2d + mul"]
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
@@ -292,15 +334,22 @@ def test_computed_weights(norm):
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.normal_()
-    assert taken(check(model))
+    fast = check(model)
+    for step in range(4):
+        for each in (model, fast):
+            next(each[0].parameters()).data.add_(step)
+        with torch.no_grad():
+            assert_agree(run_fast(fast, x := torch.randn(2, 8, 6, 7)), model(x))
 
 
 def test_the_limit_on_packed_weights():
-    model, x = conv(64, 64, bias=False).eval(), torch.randint(-4, 5, (1, 64, 48, 48)).float()
-    model.weight.data.copy_(torch.randint(-4, 5, model.weight.shape))
-    exact = model.double()(x.double()).float()
-    assert not torch.equal(optimize(model.float())(x), exact), "Winograd should have rounded"
-    assert torch.equal(optimize(model, max_packed_bytes=0)(x), exact)
+    """Only Winograd's algorithm gives other bits than the direct one."""
+    model, x = conv(64, 64, bias=False).eval(), torch.randn(1, 64, 48, 48)
+    direct = tilefold.conv(x, model.weight.detach(), padding=1, algorithm="direct")
+    assert not torch.equal(optimize(model)(x), torch.as_tensor(direct))
+    limited = optimize(model, max_packed_bytes=0)
+    for fast in (limited, saved_and_loaded(limited)):
+        assert torch.equal(fast(x), torch.as_tensor(direct))
 
 
 def test_errors():
@@ -313,3 +362,5 @@ def test_errors():
             function(torch.relu)
     with pytest.raises(ValueError, match="no result of optimize"):
         report(conv())
+    with pytest.raises(ValueError, match="call it first"):
+        report(optimize(conv().eval()))

@@ -5,16 +5,18 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
-from networks import assert_agree, classifier, conv
+from networks import assert_agree, classifier, conv, taken
 from tilefold.torch import convert, optimize
+from tilefold.torch.capture._capture import Capture
 
 THREADS = """
 import os, time, torch, tilefold
@@ -34,12 +36,11 @@ layer, x = torch.nn.Conv2d(64, 64, 7).eval(), torch.ones(4, 64, 64, 64)
 fast, trainable = tilefold.torch.optimize(layer), tilefold.torch.convert(layer)
 for threads in (3, 1, 2):
     torch.set_num_threads(threads)
-    x.exp()
+    x.exp(), fast(x)
     print(busy_threads(lambda: fast(x)), busy_threads(lambda: trainable(x)))
 """
 
 
-@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="no times for threads")
 def test_work_runs_on_pytorchs_threads():
     """A thread of our own would be missing from `before`. Waiting threads must not spin here."""
     environment = {**os.environ, "OMP_WAIT_POLICY": "passive"}
@@ -52,7 +53,56 @@ def test_many_callers_and_thread_counts_get_the_same_bits():
     expected = list(map(optimize(model), images))
     torch.set_num_threads(2)
     with ThreadPoolExecutor(4) as pool:
-        assert_agree(list(pool.map(optimize(model), images)), expected, 0)
+        assert_agree(list(pool.map(fast := optimize(model), images)), expected, 0)
+    assert len(taken(fast)) == 9
+
+
+def assert_runs_in_a_child(work):
+    (child := multiprocessing.get_context("fork").Process(target=work)).start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_fork_during_a_capture(monkeypatch):
+    def take(*args, original=Capture._take):
+        if not is_capturing.is_set():
+            is_capturing.set()
+            time.sleep(0.2)
+        original(*args)
+
+    is_capturing, x = threading.Event(), torch.ones(1, 8, 1, 1)
+    monkeypatch.setattr(Capture, "_take", take)
+    first, second = (optimize(nn.Sequential(conv(), nn.ReLU()).eval()) for _ in range(2))
+
+    def in_the_child():
+        for fast in (first, second):
+            fast(x)
+            assert taken(fast) == ["conv2d + relu"]
+
+    (thread := threading.Thread(target=first, args=(x,))).start()
+    assert is_capturing.wait(60)
+    assert_runs_in_a_child(in_the_child)
+    thread.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_fork_while_guards_are_checked(monkeypatch):
+    def size(tensor, *args):
+        if threading.current_thread() is thread and not is_checking.is_set():
+            is_checking.set()
+            time.sleep(0.2)
+        return torch._C.TensorBase.size(tensor, *args)
+
+    fast, x = optimize(nn.Sequential(conv()).eval()), torch.ones(2, 8, 3, 3)
+    is_checking, thread = threading.Event(), threading.Thread(target=fast, args=(x,))
+    fast(x)
+    monkeypatch.setattr(torch.Tensor, "size", size)
+    thread.start()
+    assert is_checking.wait(10)
+    assert_runs_in_a_child(lambda: fast(x))
+    thread.join()
 
 
 class Features(torch.utils.data.Dataset):

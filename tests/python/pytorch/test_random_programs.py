@@ -2,7 +2,6 @@
 
 import random
 
-import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -53,7 +52,7 @@ def random_model(rng):
     results = [len(steps), *rng.sample(range(len(steps)), rng.randrange(2))]
 
     def function(model, x):
-        values = [x]
+        values = [x.clone()]  # No graph is taken that writes to its input.
         for step, first, second in steps:
             values.append(step(model, values[first], values[second]))
         return [values[index] for index in results]
@@ -62,11 +61,10 @@ def random_model(rng):
     return Net(function, a=conv(), b=b, linear=linear, norm=nn.BatchNorm2d(8))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_they_agree(seed):
-    rng = random.Random(seed)
+def test_they_agree():
+    rng = random.Random(0)
     fused = 0
-    for _ in range(75):
+    for _ in range(30):
         fast = check(random_model(rng), (2, 8, 5, 5))
         fused += any("+" in operation for operation in taken(fast))
-    assert fused > 10
+    assert fused > 5

@@ -1,18 +1,39 @@
-"""A recorded forward pass, and the Python function that replays it."""
+"""A captured forward pass, and the Python function that replays it."""
 
 import dataclasses
-from collections import OrderedDict
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import torch
 
-class Untraceable(Exception):
-    """A recording would not do what the code does. The message says why, for the report."""
+_REPLAY = f"{__name__}.replay"  # The module that generated functions seem to be in.
+
+
+class Unfit(Exception):
+    """No graph, or no rewritten one, would do what the code does. The message is for the report."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """A dense tensor on the CPU, as PyTorch would have made it in the call that was captured.
+
+    In other calls its sizes may differ, but those that are 1 stay so, and those that must match do.
+    """
+
+    shape: tuple[int, ...]
+    order: tuple[int, ...]  # Its axes, from the outermost in memory.
+    dtype: torch.dtype
+
+    @classmethod
+    def of(cls, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> "Example":
+        order = sorted(range(len(shape)), key=lambda axis: (-strides[axis], shape[axis] == 1))
+        return cls(tuple(shape), tuple(order), dtype)
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Node:
-    """A call, or an input if it has no function. Its arguments hold nodes and constants."""
+    """A call, or an input if it has no function. Its arguments hold nodes and literals."""
 
     function: Callable[..., Any] | None = None
     args: tuple[Any, ...] = ()
@@ -20,6 +41,9 @@ class Node:
     name: str = ""  # Of one of PyTorch's operations, however it was spelled; otherwise empty.
     in_place: bool = False
     module: str = ""  # The path of the module that made the call.
+    example: Example | None = None
+    is_number: bool = False  # Or a shape, or anything else that is surely no tensor.
+    requires_grad: bool = False  # Of an input.
 
     def leaves(self) -> list[Any]:
         return list(leaves((self.args, self.kwargs)))
@@ -33,6 +57,14 @@ class Graph:
     inputs: list[Node]
     calls: list[Node]
     result: Any
+    weights: list[int] = dataclasses.field(default_factory=list)  # The inputs that seldom change.
+
+    def copy(self) -> "Graph":
+        copies = {node: dataclasses.replace(node) for node in (*self.inputs, *self.calls)}
+        inputs, calls = ([copies[node] for node in nodes] for nodes in (self.inputs, self.calls))
+        graph = Graph(inputs, calls, self.result, self.weights)
+        graph.replace(copies)
+        return graph
 
     def users(self) -> dict[Node, list[Node | None]]:
         """With an entry for each use. None stands for the result."""
@@ -57,7 +89,7 @@ class Graph:
     def compile(self) -> Callable[..., Any]:
         """Straight-line Python, which drops each value after its last use."""
         names = {node: f"v{i}" for i, node in enumerate((*self.inputs, *self.calls))}
-        constants: dict[str, Any] = {}
+        constants: dict[str, Any] = {"__name__": _REPLAY}
 
         def spell(value: Any) -> str:
             if type(value) is Node:
@@ -84,14 +116,20 @@ class Graph:
         return constants.pop("replay")
 
 
+def is_from_operator(error: Exception) -> bool:
+    """Whether PyTorch raised it in a replayed call, rather than Tilefold or a signal handler."""
+    homes = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return _REPLAY in homes and f"{homes[-1]}.".startswith(("torch.", f"{__package__}."))
+
+
 def _take_apart(value: Any) -> tuple[Sequence[Any], Callable[[list[Any]], Any]] | None:
     """A container's entries, and what makes one like it of a list. None for anything else."""
     kind = type(value)
     if kind is tuple or kind is list:
         return value, kind
-    if kind is dict or kind is OrderedDict:
+    if kind is dict:
         keys = list(value)
-        return list(value.values()), lambda entries: kind(zip(keys, entries, strict=True))
+        return list(value.values()), lambda entries: dict(zip(keys, entries, strict=True))
     if kind is slice:
         return (value.start, value.stop, value.step), lambda entries: slice(*entries)
     if issubclass(kind, tuple) and hasattr(kind, "_make"):

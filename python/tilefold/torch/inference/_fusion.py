@@ -7,17 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..capture._graph import Graph, Node
+from ._constants import Constants
 from ._effects import Effects
-from ._graph import Graph, Node
-from ._layers import (
-    Convolution,
-    Layer,
-    Linear,
-    Normalisation,
-    Unsupported,
-    as_operand,
-    require_ordinary_constants,
-)
+from ._layers import Layer, Normalisation, Unsupported, as_operand
+
+_MOST_POST_OPS = 256  # The library's limit.
+_MOST_POST_OPS_OF_A_CALL = 2
 
 
 def _plain(*post_op: Any) -> Callable[..., tuple[Any, ...]]:
@@ -45,10 +41,11 @@ _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "div": "div", "truediv"
 FUSIBLE = {*_ACTIVATIONS, *_ARITHMETIC, "batch_norm", "prelu"}
 
 
-def fuse(graph: Graph, layers: list[Layer], effects: Effects) -> dict[Node, str]:
+def fuse(
+    graph: Graph, layers: list[Layer], effects: Effects, constants: Constants
+) -> dict[Node, str]:
     """Extends each layer as far as it can go. Returns why the calls that stopped one did."""
     users = graph.users()
-    pooled = _pooled(graph, effects)
     taken: set[Node] = set()
     reasons: dict[Node, str] = {}
     for layer in layers:
@@ -64,12 +61,9 @@ def fuse(graph: Graph, layers: list[Layer], effects: Effects) -> dict[Node, str]
                 # The layer will run where its last call did, and read its inputs only then.
                 if any(effects.is_written(node, value, call) for node in layer.reads):
                     raise Unsupported("the layer's input is overwritten before it")
-                others = [node for node in call.inputs() if node is not value]
-                if any(map(effects.is_number, others)):
+                if any(map(effects.is_number, call.inputs())):
                     raise Unsupported("it takes a size")
-                if value in pooled and not pooled.issuperset(others):
-                    raise Unsupported("its other operand is larger")
-                _absorb(layer, call)
+                _absorb(layer, call, constants)
             except Unsupported as reason:
                 reasons |= dict.fromkeys(candidates, str(reason))
                 break
@@ -78,24 +72,20 @@ def fuse(graph: Graph, layers: list[Layer], effects: Effects) -> dict[Node, str]
     return reasons
 
 
-def _pooled(graph: Graph, effects: Effects) -> set[Node]:
-    """The values that probably have one pixel, such as the gate of a squeeze-and-excitation."""
-    pooled: set[Node] = set()
-    for call in graph.calls:
-        tensors = [node for node in call.inputs() if not effects.is_number(node)]
-        is_pooling = call.name.startswith("adaptive_") or call.name == "mean"
-        if is_pooling or (tensors and pooled.issuperset(tensors)):
-            pooled.add(call)
-    return pooled
-
-
-def _absorb(layer: Layer, call: Node) -> None:
+def _absorb(layer: Layer, call: Node, constants: Constants) -> None:
     """Changes nothing if it raises Unsupported."""
-    require_ordinary_constants(call)
+    if len(layer.post_ops) + _MOST_POST_OPS_OF_A_CALL > _MOST_POST_OPS:
+        raise Unsupported("the layer has as many operations as it can take")
+    if call.example is None or call.example.dtype is not layer.result.dtype:
+        raise Unsupported("its result has another dtype")
+    if call.example.shape != layer.result.shape:
+        raise Unsupported("its other operand is larger")
     if call.name in _ARITHMETIC:
-        return _absorb_arithmetic(layer, call)
-    if not call.args or call.args[0] is not layer.calls[-1] or len(call.inputs()) > 1:
+        return _absorb_arithmetic(layer, call, constants)
+    value = layer.calls[-1]
+    if call.args[:1] != (value,) or [n for n in call.inputs() if n not in constants] != [value]:
         raise Unsupported("its parameters depend on the input")
+    call = constants.bind(call)
     try:
         if call.name == "batch_norm":
             return _absorb_batch_norm(layer, call)
@@ -106,29 +96,32 @@ def _absorb(layer: Layer, call: Node) -> None:
         raise Unsupported("its arguments are not understood") from None
     if not all(isinstance(value, (str, int, float)) and value == value for value in post_op):
         raise Unsupported("its parameters are not numbers")
+    if post_op[0] == "clip" and post_op[1] > post_op[2]:
+        raise Unsupported("its bounds are the wrong way round")
     return layer.post_ops.append(post_op)
 
 
-def _absorb_arithmetic(layer: Layer, call: Node) -> None:
+def _absorb_arithmetic(layer: Layer, call: Node, constants: Constants) -> None:
     name, value = _ARITHMETIC[call.name], layer.calls[-1]
     if len(call.args) != 2 or call.kwargs:
         raise Unsupported("it has further arguments")
-    first, other = call.args
-    if first is not value:
-        if call.in_place or name not in ("add", "mul"):
-            raise Unsupported("the layer's result is its second operand")
-        other = first
+    place = 1 if call.args[0] is value else 0
+    if place == 0 and (call.in_place or name not in ("add", "mul")):
+        raise Unsupported("the layer's result is its second operand")
+    other = call.args[place]
     if type(other) is Node:
-        layer.post_ops.append((name, None))
-        layer.reads.append(other)
-        return
-    if not isinstance(other, (Tensor, int, float)):
+        if other.example is None:
+            raise Unsupported("its operand is not a plain tensor")
+        if other not in constants or not _goes_by_channel(layer, other.example.shape):
+            if other.example.dtype is not layer.result.dtype:
+                raise Unsupported("its operand has another dtype")
+            layer.post_ops.append((name, None))
+            layer.reads.append(other)
+            return
+        other = constants.bind(call).args[place]
+    elif not isinstance(other, (int, float)):
         raise Unsupported("its operand is not a real number")
-    values = torch.as_tensor(other, dtype=torch.float64, device="cpu")
-    if values.dim() > 0:
-        _require_per_channel(layer, values)
-        layer.dtypes.add(torch.as_tensor(other).dtype)
-    values = values.flatten()
+    values = torch.as_tensor(other, dtype=torch.float64, device="cpu").flatten()
     if name in ("add", "sub"):
         layer.scale_and_shift(values.new_ones(1), values if name == "add" else -values)
     elif name == "mul":
@@ -137,40 +130,31 @@ def _absorb_arithmetic(layer: Layer, call: Node) -> None:
         layer.post_ops.append((name, as_operand(values)))
 
 
-def _require_per_channel(layer: Layer, values: Tensor) -> None:
-    rank, axis = (1, -1) if isinstance(layer, Linear) else (layer.rank, 1 - layer.rank)
-    channels = values.shape[axis] if values.dim() >= -axis else 1
-    if values.dim() > rank or values.numel() != channels:
-        raise Unsupported("its constant does not go by channel")
-    _require_channels(layer, channels, 1)
-
-
-def _require_channels(layer: Layer, count: int, *also_allowed: int) -> None:
-    if isinstance(layer, Convolution) and count not in (layer.channels, *also_allowed):
-        raise Unsupported("it has other channels than the layer")
+def _goes_by_channel(layer: Layer, shape: tuple[int, ...]) -> bool:
+    """Whether it has one value, or one for each channel."""
+    axes = enumerate(shape, len(layer.result.shape) - len(shape))
+    return all(size == 1 or axis == layer.channel_axis() for axis, size in axes)
 
 
 def _absorb_batch_norm(layer: Layer, call: Node) -> None:
-    if len(call.args) != 3:  # torch.nn.functional's hands the rest over by name.
+    if len(call.args) != 1:  # It is not torch.nn.functional's.
         raise Unsupported("its arguments are not understood")
-    _, mean, variance = call.args
-    weight, bias, eps = (call.kwargs[name] for name in ("weight", "bias", "eps"))
+    names = "running_mean", "running_var", "weight", "bias", "eps"
+    mean, variance, weight, bias, eps = (call.kwargs[name] for name in names)
     if call.kwargs["training"] or mean is None:
         raise Unsupported("it uses the batch's own statistics")
-    _require_channels(layer, mean.numel())
+    _require_channels_second(layer)
     scale = (1.0 if weight is None else weight.double()) / (variance.double() + eps).sqrt()
     layer.scale_and_shift(scale, (0.0 if bias is None else bias.double()) - mean.double() * scale)
-    _require_channels_second(layer)
 
 
 def _absorb_prelu(layer: Layer, input: Node, weight: Tensor) -> None:
-    _require_channels(layer, weight.numel(), 1)
-    layer.post_ops.append(("prelu", as_operand(weight.flatten())))
     if weight.numel() > 1:
         _require_channels_second(layer)
+    layer.post_ops.append(("prelu", as_operand(weight.flatten())))
 
 
 def _require_channels_second(layer: Layer) -> None:
     """The last axis of a linear layer's result is the second only in a matrix."""
-    if isinstance(layer, Linear):
-        layer.rank = 2
+    if layer.channel_axis() != 1:
+        raise Unsupported("it goes by another axis than the layer's channels")

@@ -1,0 +1,1 @@
+"""Fuses the layers of captured graphs, and runs them."""

@@ -1,0 +1,97 @@
+"""What replaces a module's `forward`: a graph where that is right, and else its own code."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+
+from .._host import is_plain_execution
+from ..capture._calls import OwnForward
+from ..capture._capture import MISS
+from ..capture._dynamo import export_as_plain, traced_as
+from ..capture._stock import is_stock_layer
+from ._packing import Budget
+from ._runners import GraphRunner, Interrupted, LayerRunner
+
+_VERSION = 2  # Of the pickled state.
+
+
+def _own_code(forward: "Forward", /, *args: Any, **kwargs: Any) -> Any:
+    return type(forward._module).forward(forward._module, *args, **kwargs)
+
+
+class Forward(OwnForward):
+    """The `forward` of a module that `optimize` has copied. Only a pickle needs its name."""
+
+    __module__ = "tilefold.torch"
+
+    # Every module has one, so that its own code, when that runs, still calls fast children.
+    _module: nn.Module
+    _budget: Budget
+    _runner: GraphRunner | LayerRunner | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Graphs are captured anew."""
+        return state_of(self._module, self._budget)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _VERSION:
+            raise ValueError(
+                f"the model was pickled in Tilefold's format {state['version']}, but this release "
+                f"reads only those up to {_VERSION}; upgrade Tilefold"
+            )
+        self._module = state["module"]
+        self._budget = Budget(state["bytes_per_share"], state["max_packed_bytes"])
+
+    @property
+    def __wrapped__(self) -> Callable[..., Any]:
+        """The module's own forward, under the name by which `inspect.signature` finds it."""
+        return type(self._module).forward.__get__(self._module)
+
+    @property
+    def __code__(self) -> Any:
+        """torch.export asks for it."""
+        return self.__wrapped__.__code__
+
+    @traced_as(_own_code)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        module = self._module
+        if not is_plain_execution() or module.training:
+            return type(module).forward(module, *args, **kwargs)
+        runner = self._runner
+        if runner is None:
+            kind = LayerRunner if is_stock_layer(module) else GraphRunner
+            runner = self._runner = kind(module, self._budget)
+        try:
+            if (result := runner(args, kwargs)) is not MISS:
+                return result
+        except Interrupted:
+            pass
+        try:
+            return type(module).forward(module, *args, **kwargs)
+        except Exception:
+            runner.forget_failure(args, kwargs)
+            raise
+
+
+def state_of(module: nn.Module, budget: Budget) -> dict[str, Any]:
+    return {
+        "version": _VERSION,
+        "module": module,
+        "bytes_per_share": budget.bytes_per_share,
+        "max_packed_bytes": budget.limit,
+    }
+
+
+def forward_for(module: nn.Module, budget: Budget) -> Forward:
+    forward = Forward()
+    forward.__setstate__(state_of(module, budget))
+    return forward
+
+
+def forward_of(module: nn.Module) -> Forward | None:
+    forward = vars(module).get("forward")
+    return forward if isinstance(forward, Forward) else None
+
+
+export_as_plain(lambda value: isinstance(value, nn.Module) and forward_of(value) is not None)

@@ -1,0 +1,158 @@
+"""Tells exactly whether a weight has changed, and mostly without reading it.
+
+PyTorch clears a storage's copy-on-write mark whenever it hands out a pointer for writing: to an
+operator, an optimiser, NumPy or DLPack. So a storage that nothing else holds is marked, and has not
+changed while the mark lasts. Any other is read at each call, and compared by its digest.
+"""
+
+import contextlib
+import ctypes
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ... import _native
+from ..capture._dynamo import LOCK
+
+_is_marked = torch._C._is_cow_tensor
+_trusted_digest = operator.attrgetter("trusted_digest")
+
+
+def _holders(tensor: Tensor) -> tuple[int, int]:
+    """How many hold the tensor, and how many its storage."""
+    return tensor._use_count(), torch._C._storage_Use_Count(tensor.untyped_storage()._cdata)
+
+
+def _holders_of_a_watched_tensor() -> tuple[int, int]:
+    """Releases of PyTorch count in different ways."""
+    tensor = torch.empty(1, device="cpu")
+    _alias = tensor.detach()
+    return _holders(tensor)
+
+
+_FEWEST_HOLDERS = _holders_of_a_watched_tensor()
+
+
+def _extent(tensor: Tensor) -> tuple[int, int]:
+    """The address of its first byte, and the number of bytes up to its last. The mark stays."""
+    size = tensor.element_size()
+    steps = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    start, count = tensor.storage_offset() * size, (steps + 1) * size if tensor.numel() else 0
+    if start + count > tensor.untyped_storage().nbytes() and count:
+        raise ValueError("a weight's storage has been freed or cut short")
+    return torch._C._data_address(tensor) + start, count
+
+
+def fingerprint(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape, tensor.stride(), _native.digest(*_extent(tensor))
+
+
+def borrow(tensor: Tensor) -> Tensor:
+    """Its memory in another storage, which the library can read without clearing the mark."""
+    address, count = _extent(tensor)
+    if count == 0:
+        return tensor.detach()
+    memory = torch.frombuffer((ctypes.c_char * count).from_address(address), dtype=tensor.dtype)
+    return memory.as_strided(tensor.shape, tensor.stride())
+
+
+class _Weight:
+    """All watches of a tensor share one, or a mark that one renews would deceive the others."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.alias = tensor.detach()  # It keeps the memory alive, but not the tensor.
+        self.trusted_digest: int | None = None  # For as long as the storage is marked.
+
+    def digest(self, tensor: Tensor) -> int:
+        if _is_marked(self.alias) and (digest := self.trusted_digest) is not None:
+            return digest
+        if self._may_mark(tensor):
+            with LOCK:
+                if self._mark(tensor):
+                    digest = self.trusted_digest = _native.digest(*_extent(self.alias))
+                    return digest
+        return _native.digest(*_extent(self.alias))
+
+    def _may_mark(self, tensor: Tensor) -> bool:
+        """An array that was exported earlier, or an operator at work, could write past a mark."""
+        return _is_marked(self.alias) or (self._owns and _holders(tensor) == _FEWEST_HOLDERS)
+
+    _owns = True  # Its memory, unlike one from NumPy, a mapped file or shared memory.
+
+    def _mark(self, tensor: Tensor) -> bool:
+        self.trusted_digest = None
+        if not _is_marked(self.alias) and self._may_mark(tensor):
+            self._owns = False
+            with contextlib.suppress(RuntimeError):
+                torch._lazy_clone(self.alias)  # With the clone gone, no write moves the memory.
+                self._owns = True
+            if _holders(tensor) != _FEWEST_HOLDERS:  # Another thread has come between.
+                self.alias.data_ptr()
+        return _is_marked(self.alias)
+
+
+_weights: weakref.WeakValueDictionary[Any, _Weight] = weakref.WeakValueDictionary()
+
+
+def _weight_of(tensor: Tensor) -> _Weight:
+    place = tensor.untyped_storage()._cdata, tensor.storage_offset()
+    key = *place, tensor.shape, tensor.stride(), tensor.dtype
+    return _weights.get(key) or _weights.setdefault(key, _Weight(tensor))
+
+
+class Watch:
+    """Of some of a graph's inputs: where each lies, and the contents of those that were read."""
+
+    def __init__(self) -> None:
+        self._indices: list[int] = []
+        self._aliases: list[Tensor] = []
+        self._weights: dict[int, _Weight] = {}
+        self._read: dict[int, _Weight] = {}
+        self._read_aliases: list[Tensor] = []
+        self._digests: list[int] = []
+
+    def indices(self) -> list[int]:
+        return self._indices
+
+    def place(self, inputs: Sequence[Any], index: int) -> None:
+        """For a holder of `LOCK`, as is `read`."""
+        if index not in self._weights:
+            self._weights[index] = weight = _weight_of(inputs[index])
+            self._indices.append(index)
+            self._aliases.append(weight.alias)
+
+    def read(self, inputs: Sequence[Any], index: int) -> Tensor:
+        self.place(inputs, index)
+        if index not in self._read:
+            self._read[index] = weight = self._weights[index]
+            self._read_aliases.append(weight.alias)
+            self._digests.append(weight.digest(inputs[index]))
+        return inputs[index]
+
+    def renewed(self, inputs: Sequence[Any]) -> "Watch":
+        """Of the same inputs, as they are now."""
+        watch = Watch()
+        for index in self._indices:
+            (watch.read if index in self._read else watch.place)(inputs, index)
+        return watch
+
+    def holds(self, inputs: Sequence[Any]) -> bool:
+        if not all(map(Tensor.is_set_to, map(inputs.__getitem__, self._indices), self._aliases)):
+            return False
+        are_marked = all(map(_is_marked, self._read_aliases))
+        if are_marked and list(map(_trusted_digest, self._read.values())) == self._digests:
+            return True
+        return [weight.digest(inputs[i]) for i, weight in self._read.items()] == self._digests
+
+    def overlaps(self, tensors: Sequence[Tensor]) -> bool:
+        """Whether one of those may share memory with a weight that was read."""
+        others = [*map(_extent, tensors)]
+        return any(
+            start < other + length and other < start + count
+            for start, count in map(_extent, self._read_aliases)
+            for other, length in others
+        )
