@@ -104,20 +104,17 @@ class SampledSums {
 };
 
 Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
-  // The data must suit the algorithm, which only a layer can tell.
-  Values values = problem.operation == Operation::lrn ? Values::reals : Values::integers;
-  Parameters parameters(problem, values, Memory::guarded);
-  std::unique_ptr<Layer> layer = make_layer(problem, parameters);
+  // The data must suit the algorithm, which only a layer can tell. It is asked with reals, since
+  // whole numbers would look made by hand, and so be direct.
+  const bool may_round =
+      problem.operation == Operation::conv && !problem.is_int8() &&
+      std::ranges::any_of(problem.shape.axes, [](const ConvAxis& axis) { return axis.kernel > 1; });
+  const bool rounds =
+      problem.operation == Operation::lrn || (may_round && explain_problem(problem).winograd);
+  const Values values = rounds ? Values::reals : Values::integers;
+  const Data data(problem, values, Memory::guarded);
+  const std::unique_ptr<Layer> layer = make_layer(problem, data.parameters);
   const inspect::Explanation chosen = layer->explain();
-  if (chosen.winograd && !problem.is_int8()) {
-    values = Values::reals;
-    parameters = Parameters(problem, values, Memory::guarded);
-  }
-  const Data data(problem, values, Memory::guarded, parameters);
-  // Else it has its weights and operands already, and need not pack them again.
-  if (values == Values::reals || !problem.post_ops.empty()) {
-    layer = make_layer(problem, data.parameters);
-  }
   const std::vector<size_t> inputs = fingerprint(data);
 
   const GuardedBuffer scratch(layer->scratch_bytes());
@@ -126,7 +123,7 @@ Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper)
 
   if (fingerprint(data) != inputs) return "an input was changed";
   if (!scratch.margin_intact()) return "memory before the scratch was written";
-  const std::vector<Truth> truths = truths_of(problem, data, chosen.winograd);
+  const std::vector<Truth> truths = truths_of(problem, data, rounds);
   for (size_t i = 0; i < truths.size(); ++i) {
     const Result& result = data.results[i];
     if (const Fault fault =

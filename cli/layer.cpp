@@ -12,7 +12,9 @@ std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& para
 }
 
 inspect::Explanation explain_problem(const Problem& problem) {
-  return make_layer(problem, Parameters(problem, Values::integers, Memory::aligned))->explain();
+  // Whole numbers would look made by hand, and so be direct.
+  const Values values = problem.is_int8() ? Values::integers : Values::reals;
+  return make_layer(problem, Parameters(problem, values, Memory::aligned))->explain();
 }
 
 std::vector<PostOp> post_ops_of(const Problem& problem, const Parameters& parameters) {

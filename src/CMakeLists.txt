@@ -26,13 +26,16 @@ add_library(tilefold_objects OBJECT
   jit/interpreter.cpp
   jit/kernel.cpp
   jit/registers.cpp
+  kernels/compensated_sum.cpp
   kernels/copy.cpp
   kernels/copy_kernel.cpp
   kernels/dot.cpp
   kernels/epilogue.cpp
+  kernels/finish.cpp
   kernels/finite.cpp
   kernels/gemm.cpp
   kernels/interleave.cpp
+  kernels/lane_sums.cpp
   kernels/lrn_formula.cpp
   kernels/lrn_rows.cpp
   kernels/lrn_stream.cpp
@@ -42,6 +45,7 @@ add_library(tilefold_objects OBJECT
   kernels/multiplier.cpp
   kernels/pool.cpp
   kernels/reduce.cpp
+  kernels/row_peak.cpp
   kernels/row_sum.cpp
   kernels/tap_row.cpp
   kernels/transpose.cpp
@@ -61,6 +65,7 @@ add_library(tilefold_objects OBJECT
   ops/conv/cost_terms.cpp
   ops/conv/driver.cpp
   ops/conv/geometry.cpp
+  ops/conv/handmade.cpp
   ops/conv/layer.cpp
   ops/conv/menu.cpp
   ops/conv/output_stage.cpp
@@ -72,10 +77,12 @@ add_library(tilefold_objects OBJECT
   ops/conv/problem.cpp
   ops/conv/quantizer.cpp
   ops/conv/settings.cpp
+  ops/conv/tiny_data.cpp
   ops/conv/training.cpp
   ops/conv/direct/blocks.cpp
   ops/conv/direct/cost.cpp
   ops/conv/direct/driver.cpp
+  ops/conv/direct/given_panels.cpp
   ops/conv/direct/input_stage.cpp
   ops/conv/direct/row_kernels.cpp
   ops/conv/direct/single_pixel.cpp
@@ -84,14 +91,18 @@ add_library(tilefold_objects OBJECT
   ops/conv/gradient/cost.cpp
   ops/conv/gradient/direct.cpp
   ops/conv/gradient/direct_sums.cpp
+  ops/conv/gradient/error_bound.cpp
   ops/conv/gradient/output_gradient.cpp
   ops/conv/gradient/paired_sums.cpp
   ops/conv/gradient/planner.cpp
   ops/conv/gradient/problem.cpp
   ops/conv/gradient/totals.cpp
   ops/conv/gradient/winograd.cpp
+  ops/conv/winograd/blank_windows.cpp
   ops/conv/winograd/cost.cpp
+  ops/conv/winograd/direct_tiles.cpp
   ops/conv/winograd/driver.cpp
+  ops/conv/winograd/error_bound.cpp
   ops/conv/winograd/input.cpp
   ops/conv/winograd/multiply.cpp
   ops/conv/winograd/output.cpp

@@ -6,7 +6,7 @@ include(GoogleTest)
 add_library(tilefold_backend_tests OBJECT
   base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp conv/accuracy_test.cpp conv/amx_test.cpp
   conv/half_test.cpp conv/int8_test.cpp conv/many_cores_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
-  conv/plans_test.cpp conv/training_test.cpp jit/convention_test.cpp
+  conv/hard_data_test.cpp conv/long_sums_test.cpp conv/plans_test.cpp conv/training_test.cpp jit/convention_test.cpp
   jit/operations_test.cpp jit/registers_test.cpp
   jit/types_test.cpp kernels/copy_test.cpp kernels/math_test.cpp kernels/matrices_test.cpp
   lrn/lrn_test.cpp pool/pool_test.cpp reorder/reorder_test.cpp support/arena.cpp support/case.cpp

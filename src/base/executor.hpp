@@ -31,8 +31,8 @@ class Team {
   };
 
   // `shares` is room for one for each worker.
-  Team(const Executor& executor, int workers, Share* shares)
-      : executor_(executor), workers_(workers), shares_(shares) {}
+  Team(const Executor& executor, int workers, Share* shares, Denormals denormals)
+      : executor_(executor), workers_(workers), shares_(shares), denormals_(denormals) {}
 
   // One worker's source of tasks.
   class Tasks {
@@ -65,7 +65,7 @@ class Team {
     Interruptible* const call = Interruptible::current();
     auto body = [&](int worker) {
       const Interruptible::Work for_call(call);
-      const KernelFloatMode mode;
+      const KernelFloatMode mode(denormals_);
       work(worker, Tasks(*this, worker));
     };
     const Job job = [](void* argument, int32_t worker) {
@@ -83,6 +83,7 @@ class Team {
   Executor executor_;
   int workers_;
   Share* shares_;
+  Denormals denormals_;
 };
 
 }  // namespace tilefold::impl

@@ -8,22 +8,28 @@
 
 namespace tilefold::impl {
 
-// While it lives, this thread rounds to nearest, traps nothing and takes denormals as zero.
+enum class Denormals { flushed, kept };
+
+// While it lives, this thread rounds to nearest, traps nothing and by default takes denormals as 0.
 // So every thread computes the same bits, and denormal weights do not cost a hundredfold.
 class KernelFloatMode {
  public:
-  KernelFloatMode() { write(kMode); }
+  explicit KernelFloatMode(Denormals denormals = Denormals::flushed) {
+    write(denormals == Denormals::flushed ? kMode | kFlush : kMode);
+  }
   ~KernelFloatMode() { write(saved_); }
   KernelFloatMode(const KernelFloatMode&) = delete;
   KernelFloatMode& operator=(const KernelFloatMode&) = delete;
 
  private:
 #if defined(__x86_64__)
-  static constexpr uint64_t kMode = 0x9fc0;  // MXCSR: flush to zero, all masks, denormals are zero.
+  static constexpr uint64_t kMode = 0x1f80;   // MXCSR: all exceptions are masked.
+  static constexpr uint64_t kFlush = 0x8040;  // Flush to zero, and denormals are zero.
   static uint64_t read() { return _mm_getcsr(); }
   static void write(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__)
-  static constexpr uint64_t kMode = 1 << 24;  // FPCR: flush to zero.
+  static constexpr uint64_t kMode = 0;
+  static constexpr uint64_t kFlush = 1 << 24;  // FPCR: flush to zero.
   static uint64_t read() {
     uint64_t mode = 0;
     asm volatile("mrs %0, fpcr" : "=r"(mode));
@@ -32,6 +38,7 @@ class KernelFloatMode {
   static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
 #else
   static constexpr uint64_t kMode = 0;
+  static constexpr uint64_t kFlush = 0;
   static uint64_t read() { return 0; }
   static void write(uint64_t /*mode*/) {}
 #endif

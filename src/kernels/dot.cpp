@@ -1,36 +1,13 @@
 #include "kernels/dot.hpp"
 
+#include "kernels/lane_sums.hpp"
+
 namespace tilefold::impl {
 namespace {
 
 using jit::Builder;
 using jit::Int;
 using jit::Vec;
-
-// In every quad, the sums of a's two pairs of neighbours and then those of b's.
-Vec add_pairs(Builder& k, Vec a, Vec b) {
-  const auto unzip = [&](int half) {
-    jit::Lanes pattern{};
-    for (int i = 0; i < k.lanes(); ++i) {
-      pattern[i] = (i & 2) / 2 * k.lanes() + i / 4 * 4 + (i & 1) * 2 + half;
-    }
-    return k.shuffle(a, b, pattern);
-  };
-  return unzip(0) + unzip(1);
-}
-
-// Lane i of the result is the sum of all lanes of sums[i], for up to four of them.
-Vec add_lanes(Builder& k, std::span<const Vec> sums) {
-  const auto at = [&](size_t i) { return sums[std::min(i, sums.size() - 1)]; };
-  const Vec first = add_pairs(k, at(0), at(1));
-  Vec total = add_pairs(k, first, sums.size() > 2 ? add_pairs(k, at(2), at(3)) : first);
-  for (int distance = 4; distance < k.lanes(); distance *= 2) {
-    jit::Lanes pattern{};
-    for (int i = 0; i < k.lanes(); ++i) pattern[i] = i ^ distance;
-    total = total + k.shuffle(total, total, pattern);
-  }
-  return total;
-}
 
 // Their weights take a third of the registers at most.
 int64_t dot_taps_at_once(const Target& target, int64_t channels, int64_t row_taps) {
@@ -44,8 +21,8 @@ void accumulate_dots(Builder& k, const Dot& dot, Range tile, Range taps, Int inp
   std::vector<Vec> held;
   for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
     for (int j = 0; j < dot.channels; ++j) {
-      held.push_back(
-          k.load(weights + (tap * dot.weight_tap_stride + j * dot.depth) * kFloatBytes, lanes));
+      const int64_t offset = tap * dot.weight_tap_stride + j * dot.weight_channel_stride;
+      held.push_back(k.load(weights + offset * kFloatBytes, lanes));
     }
   }
   for (const auto& [column, readers] : dot.taps.readers(tile, taps)) {

@@ -20,6 +20,7 @@ struct Dot {
   // In floats.
   int64_t column_stride = 0;
   int64_t weight_tap_stride = 0;
+  int64_t weight_channel_stride = depth;
 };
 
 int dot_tile_pixels(const Target& target, int64_t channels, int64_t row_taps);

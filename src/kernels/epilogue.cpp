@@ -193,6 +193,15 @@ void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
   }
 }
 
+Vec load_bias(Builder& k, const Epilogue& epilogue, const TilePlace& place, int lanes) {
+  const Epilogue::Access& bias = epilogue.tensors[1];
+  const Address address = locate(k, epilogue, 1, place) + 0;
+  if (bias.channel != 0) return k.load(address, lanes, bias.type);
+  const Address all_lanes = k.reserve_local(k.vector_bytes());
+  k.store(all_lanes, k.broadcast(address, bias.type));
+  return k.load(all_lanes, lanes);
+}
+
 std::vector<Vec> load_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                            const TilePlace& place) {
   const Int output = locate(k, epilogue, 0, place);

@@ -57,6 +57,9 @@ void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& sha
 std::vector<jit::Vec> load_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                                 const TilePlace& place);
 
+// One vector of the bias, which must be the first operand.
+jit::Vec load_bias(jit::Builder& k, const Epilogue& epilogue, const TilePlace& place, int lanes);
+
 // Asks for the lines that finish_tile would touch, so many columns further on.
 void prefetch_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                    const TilePlace& place, int64_t columns_ahead);

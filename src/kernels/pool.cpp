@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/compensated_sum.hpp"
 #include "kernels/math.hpp"
 
 namespace tilefold::impl {
@@ -12,6 +13,10 @@ using jit::Int;
 using jit::Vec;
 
 enum : int { kPlanes, kRows, kColumns, kPoolAxes };
+
+// A longer sum along one axis is made in blocks of this many taps. Equal terms, which are the worst
+// case, then err by about 3e-7.
+constexpr int64_t kBlockTaps = 32;
 
 int64_t rows_apart(const PoolAxis& rows) { return rows.taps - rows.shared_taps; }
 
@@ -96,6 +101,7 @@ class PoolWriter {
   bool has_places() const { return routes() || finds_place(); }
   bool is_packed() const { return window_.lanes == PoolLanes::packed; }
   bool is_widened() const { return window_.lanes == PoolLanes::s32; }
+  bool rounds() const { return window_.fold != Fold::max && !finds_place() && !is_widened(); }
   int64_t channel_bytes() const {
     return window_.channel_stride * (is_packed() ? kFloatBytes : size_of(window_.type));
   }
@@ -175,8 +181,37 @@ class PoolWriter {
     if (begins) windows.push_back(row);
   }
 
-  // Calls `body` for each tap of an axis but the first.
-  void for_later_taps(int axis, const Cursor& first, const std::function<void(Cursor)>& body) {
+  // Like `repeat`, for a body that adds a term to each of the sums. After each block of terms they
+  // move to totals in local memory, and at the end those come back.
+  void repeat_in_blocks(Int count, const std::vector<Partial>& partials,
+                        const Builder::Body& body) {
+    const int64_t bytes = std::ssize(partials) * vectors() * k_.vector_bytes();
+    const jit::Address totals = k_.reserve_local(2 * bytes);
+    const auto for_each_sum = [&](const auto& visit) {
+      for (int64_t i = 0; i < std::ssize(partials) * vectors(); ++i) {
+        visit(partials[i / vectors()].values[i % vectors()], totals + i * k_.vector_bytes());
+      }
+    };
+    const Vec zero = k_.variable(0.F);
+    for (int64_t i = 0; i < 2 * bytes; i += k_.vector_bytes()) k_.store(totals + i, zero);
+    const Int left = k_.integer(kBlockTaps);
+    k_.repeat(count, [&] {
+      body();
+      k_.advance(left, -1);
+      k_.if_zero(left, [&] {
+        for_each_sum([&](Vec sum, jit::Address total) {
+          add_compensated(k_, total, total + bytes, sum);
+          k_.assign(sum, 0.F);
+        });
+        k_.advance(left, kBlockTaps);
+      });
+    });
+    for_each_sum([&](Vec sum, jit::Address total) { k_.move_into(sum, sum + k_.load(total)); });
+  }
+
+  // Calls `body` for each tap of an axis but the first. It folds the tap into `partials`.
+  void for_later_taps(int axis, const Cursor& first, const std::vector<Partial>& partials,
+                      const std::function<void(Cursor)>& body) {
     const PoolStep& step = window_.axes[axis].tap;
     for (int64_t tap = 1; tap < window_.axes[axis].taps; ++tap) body(first.moved(step, tap));
     if (window_.axes[axis].taps != PoolAxis::kAnyTaps) return;
@@ -184,11 +219,16 @@ class PoolWriter {
       return k_.argument(offsetof(PoolArguments, later_taps) + axis * sizeof(int64_t));
     };
     const Cursor next{finds_place() ? k_.variable(first.place) : first.place, first.offset};
-    k_.repeat(count(), [&] {
+    const auto next_tap = [&] {
       move_pointers(step);
       if (finds_place()) move_place(next.place, step);
       body(next);
-    });
+    };
+    if (rounds() && window_.axes[axis].most_taps > kBlockTaps) {
+      repeat_in_blocks(count(), partials, next_tap);
+    } else {
+      k_.repeat(count(), next_tap);
+    }
     // Going back spares each axis pointers of its own.
     k_.advance(source_, k_.scaled(count(), -step.source));
     if (routes()) k_.advance(places_, k_.scaled(count(), -step.places));
@@ -197,7 +237,7 @@ class PoolWriter {
   // Over this axis and those inside it.
   Partial fold(int axis, const Cursor& first) {
     Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
-    for_later_taps(axis, first, [&](const Cursor& tap) {
+    for_later_taps(axis, first, {total}, [&](const Cursor& tap) {
       if (axis == kColumns) {
         const Vec place = place_of(tap);
         for (int64_t i = 0; i < vectors(); ++i) merge(total, i, load(tap, i), place);
@@ -215,7 +255,8 @@ class PoolWriter {
              const std::vector<Vec>& places) {
     if (axis < kPoolAxes) {
       route(axis + 1, first, sums, places);
-      return for_later_taps(axis, first, [&](Cursor tap) { route(axis + 1, tap, sums, places); });
+      return for_later_taps(axis, first, sums,
+                            [&](Cursor tap) { route(axis + 1, tap, sums, places); });
     }
     for (int64_t i = 0; i < vectors(); ++i) {
       const Vec term = load(first, i);

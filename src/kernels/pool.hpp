@@ -41,6 +41,7 @@ struct PoolAxis {
   PoolStep tap{};
   PoolStep result{};
   int64_t shared_taps = 0;  // The last so many are the next result's first.
+  int64_t most_taps = 1;    // That a call may ask for.
 };
 
 struct PoolWindow {

@@ -104,6 +104,12 @@ Matrix transposed(const Matrix& matrix) {
   return columns;
 }
 
+double squares(const Row& row) {
+  double sum = 0;
+  for (const Rational& entry : row) sum += std::pow(entry.to_float(), 2);
+  return sum;
+}
+
 // Toom-Cook multiplication, transposed: evaluate at the points, and interpolate by Lagrange.
 WinogradMatrices winograd_matrices(int outputs, int taps, bool whole) {
   if (outputs == 1 && taps == 1) return {{{1}}, {{1}}, {{1}}};
@@ -128,17 +134,20 @@ WinogradMatrices winograd_matrices(int outputs, int taps, bool whole) {
 
 // Each position's rounding error is in proportion to its products, and they are independent.
 double rounding_gain(const WinogradMatrices& matrices) {
-  const auto squares = [](const Row& row) {
-    double sum = 0;
-    for (const Rational& entry : row) sum += std::pow(entry.to_float(), 2);
-    return sum;
-  };
   const Matrix columns = transposed(matrices.output);
   double variance = 0;
   for (size_t j = 0; j < columns.size(); ++j) {
     variance += squares(matrices.input[j]) * squares(matrices.weights[j]) * squares(columns[j]);
   }
   return std::sqrt(variance / double(columns[0].size() * matrices.weights[0].size()));
+}
+
+double product_energy(const WinogradMatrices& matrices) {
+  double energy = 0;
+  for (size_t j = 0; j < matrices.input.size(); ++j) {
+    energy += squares(matrices.input[j]) * squares(matrices.weights[j]);
+  }
+  return energy / double(matrices.weights[0].size());
 }
 
 }  // namespace tilefold::impl

@@ -30,6 +30,7 @@ class Rational {
 using Matrix = std::vector<std::vector<Rational>>;
 
 Matrix transposed(const Matrix& matrix);
+double squares(const std::vector<Rational>& row);  // Their sum.
 
 struct WinogradMatrices {
   Matrix input;       // B^T
@@ -44,5 +45,8 @@ WinogradMatrices winograd_matrices(int outputs, int taps, bool whole = false);
 
 // How many times larger they make the error of a sum in the transformed domain.
 double rounding_gain(const WinogradMatrices& matrices);
+
+// The products' sum of squares over one output's mean square, on uncorrelated data and weights.
+double product_energy(const WinogradMatrices& matrices);
 
 }  // namespace tilefold::impl

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <numeric>
 
 #include "base/arithmetic.hpp"
+#include "kernels/lane_sums.hpp"
 #include "kernels/multiplier.hpp"
 
 namespace tilefold::impl {
@@ -73,6 +75,187 @@ class ColumnWriter {
   const Matrix& depth_;
   const Matrix& height_;
   jit::Address room_ = k_.reserve_local(std::ssize(depth_) * height() * k_.vector_bytes());
+};
+
+// The total and the least of one row's squares. Rows are merged only when they are done, so that
+// none waits for the latency of the one before.
+class RowEnergies {
+ public:
+  void take(Vec value) {
+    const Vec square = value * value;
+    total_ = is_empty_ ? square : total_ + square;
+    least_ = is_empty_ ? square : min(least_, square);
+    is_empty_ = false;
+  }
+
+  void merge_into(Builder& k, Vec total, Vec least) const {
+    k.move_into(total, total + total_);
+    k.move_into(least, min(least, least_));
+  }
+
+ private:
+  bool is_empty_ = true;
+  Vec total_;
+  Vec least_;
+};
+
+// A^T M A: the outer axes into local memory, and from there the width into the call's sums.
+class InverseWriter {
+ public:
+  InverseWriter(Builder& k, const TransformShape& shape, int channels, int columns,
+                const Epilogue& epilogue, bool has_bias)
+      : k_(k),
+        shape_(shape),
+        channels_(channels),
+        columns_(columns),
+        epilogue_(epilogue),
+        has_bias_(has_bias && !epilogue.integer_sums) {}
+
+  void write() {
+    for (int which = 0; which < kEnergies && measures(); ++which) {
+      k_.store(energy(Energy(which)), k_.variable(0.F));
+    }
+    transform_columns();
+    const Int channel = k_.integer(0);
+    k_.for_each_vector(channels_, [&](int lanes) {
+      transform_rows(channel, lanes);
+      if (has_bias_) measure_results(channel, lanes);
+      k_.advance(channel, k_.lanes());
+    });
+    if (!measures()) return;
+    report(kProducts, 3, offsetof(TileEnergies, products));
+    report(has_bias_ ? kResults : kSums, 2, offsetof(TileEnergies, results));
+  }
+
+ private:
+  // As in TileEnergies.
+  enum Energy : int { kProducts, kSums, kLeastSum, kResults, kLeastResult, kEnergies };
+
+  void report(Energy first, int count, size_t field) {
+    k_.store(Builder::field(offsetof(InverseArguments, energies) + field),
+             add_lanes(k_, load_all(k_, energy(first), k_.vector_bytes(), count, k_.lanes())),
+             count);
+  }
+
+  bool measures() const { return !epilogue_.integer_sums; }
+  jit::Address energy(Energy which) const { return energies_ + which * k_.vector_bytes(); }
+  void add_energy(Energy which, Vec value) {
+    if (measures()) k_.store(energy(which), value + k_.load(energy(which)));
+  }
+
+  void transform_columns() {
+    const int64_t plane_bytes = shape_.plane_stride * kFloatBytes;
+    const int64_t apart = width_ * plane_bytes;
+    // Several sums, so that none waits for the latency of the one before.
+    const std::array squares{k_.variable(0.F), k_.variable(0.F), k_.variable(0.F)};
+    const Int planes = k_.argument(offsetof(InverseArguments, planes));
+    const Int cell = k_.pointer(half_done_);
+    k_.repeat(width_, [&] {
+      const Int plane = k_.pointer(planes + 0);
+      k_.for_each_vector(channels_, [&](int lanes) {
+        size_t turn = 0;
+        const auto read = [&](int64_t first, int64_t step, int64_t count) {
+          std::vector<Vec> values = load_all(k_, plane + first * apart, step * apart, count, lanes);
+          for (const Vec value : values) {
+            if (measures()) k_.accumulate(squares[turn++ % squares.size()], value, value);
+          }
+          return values;
+        };
+        outer_.write(read, [&](int64_t i, Vec value) { k_.store(cell + i * row_bytes_, value); });
+        k_.advance(plane, k_.vector_bytes());
+        k_.advance(cell, k_.vector_bytes());
+      });
+      k_.advance(planes, plane_bytes);
+    });
+    add_energy(kProducts, squares[0] + squares[1] + squares[2]);
+  }
+
+  // Of one vector of channels.
+  void transform_rows(Int channel, int lanes) {
+    const Vec total = k_.variable(0.F);
+    const Vec least = k_.variable(std::numeric_limits<float>::infinity());
+    const Int slice = k_.integer(0);
+    k_.repeat(k_.argument(offsetof(InverseArguments, slices)), [&] {
+      const auto locate = [&](Int first, int64_t row_bytes) {
+        k_.advance(first, k_.scaled(channel, kFloatBytes));
+        k_.advance(first, k_.scaled(slice, outer_.rows() * row_bytes));
+        return first;
+      };
+      const Int from = locate(k_.pointer(half_done_), row_bytes_);
+      const Int to = locate(k_.argument(offsetof(InverseArguments, sums)), sum_row_bytes_);
+      const Int row = k_.integer(0);
+      k_.repeat(k_.argument(offsetof(InverseArguments, rows)), [&] {
+        transform_row(from, to, total, least);
+        prefetch_tile(k_, epilogue_, {1, columns_, lanes},
+                      {offsetof(InverseArguments, tensors), row, {}, channel, slice},
+                      std::ssize(horizontal_));
+        k_.advance(from, row_bytes_);
+        k_.advance(to, sum_row_bytes_);
+        k_.advance(row, 1);
+      });
+      k_.advance(slice, 1);
+    });
+    add_energy(kSums, total);
+    add_energy(kLeastSum, least);
+  }
+
+  // Also of one vector. It is a pass of its own, since the transform has no registers to spare.
+  void measure_results(Int channel, int lanes) {
+    const auto locate = [&](size_t field) {
+      const Int first = k_.argument(field);
+      k_.advance(first, k_.scaled(channel, kFloatBytes));
+      return first;
+    };
+    const Vec bias = load_bias(
+        k_, epilogue_, {.tensors_field = offsetof(InverseArguments, tensors), .channel = channel},
+        lanes);
+    k_.store(locate(offsetof(InverseArguments, bias)) + 0, bias);
+    const Vec total = k_.variable(0.F);
+    const Vec least = k_.variable(std::numeric_limits<float>::infinity());
+    const Int slice = locate(offsetof(InverseArguments, sums));
+    k_.repeat(k_.argument(offsetof(InverseArguments, slices)), [&] {
+      const Int row = k_.pointer(slice + 0);
+      k_.repeat(k_.argument(offsetof(InverseArguments, rows)), [&] {
+        RowEnergies energies;
+        for (int column = 0; column < columns_; ++column) {
+          energies.take(k_.load(row + column * pixel_bytes_) + bias);
+        }
+        energies.merge_into(k_, total, least);
+        k_.advance(row, sum_row_bytes_);
+      });
+      k_.advance(slice, outer_.rows() * sum_row_bytes_);
+    });
+    add_energy(kResults, total);
+    add_energy(kLeastResult, least);
+  }
+
+  void transform_row(Int from, Int to, Vec total, Vec least) {
+    RowEnergies energies;
+    const auto take = [&](int64_t column, Vec sum) {
+      if (column >= columns_) return;
+      k_.store(to + column * pixel_bytes_,
+               measures() ? sum : exact_quotient(sum, uint32_t(shape_.scale)));
+      if (measures()) energies.take(sum);
+    };
+    Multiplier(k_, !measures())
+        .apply(horizontal_, load_all(k_, from + 0, pixel_bytes_, width_, k_.lanes()), take);
+    if (measures()) energies.merge_into(k_, total, least);
+  }
+
+  Builder& k_;
+  const TransformShape& shape_;
+  int channels_;
+  int columns_;
+  const Epilogue& epilogue_;
+  bool has_bias_;
+  const Matrix& horizontal_ = shape_.matrices[2];
+  ColumnWriter outer_{k_, shape_.matrices, epilogue_.integer_sums};
+  int64_t width_ = std::ssize(horizontal_[0]);
+  int64_t pixel_bytes_ = ceil_div(channels_, k_.lanes()) * k_.vector_bytes();
+  int64_t row_bytes_ = width_ * pixel_bytes_;
+  int64_t sum_row_bytes_ = std::ssize(horizontal_) * pixel_bytes_;
+  jit::Address half_done_ = k_.reserve_local(outer_.outputs() * row_bytes_);
+  jit::Address energies_ = k_.reserve_local(kEnergies * k_.vector_bytes());
 };
 
 }  // namespace
@@ -182,76 +365,10 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
 }
 
 InverseTransform generate_inverse_transform(const Target& target, const TransformShape& shape,
-                                            int channels, int columns, const Epilogue& epilogue) {
-  const Matrix& horizontal = shape.matrices[2];
-  const bool integers = epilogue.integer_sums;
+                                            int channels, int columns, const Epilogue& epilogue,
+                                            bool has_bias) {
   Builder k(target);
-  const ColumnWriter outer(k, shape.matrices, integers);
-  const int64_t width = std::ssize(horizontal[0]);
-  const int64_t plane_bytes = shape.plane_stride * kFloatBytes;
-  const int64_t pixel_bytes = ceil_div(channels, k.lanes()) * k.vector_bytes();
-  const int64_t row_bytes = width * pixel_bytes;
-  const jit::Address half_done = k.reserve_local(outer.outputs() * row_bytes);
-
-  // A sum of squares is finite only if every term is far from overflowing in the last pass.
-  const std::array squares{k.variable(0.F), k.variable(0.F)};
-  const Int planes = k.argument(offsetof(InverseArguments, planes));
-  const Int cell = k.pointer(half_done);
-  k.repeat(width, [&] {
-    const Int plane = k.pointer(planes + 0);
-    k.for_each_vector(channels, [&](int lanes) {
-      const auto read = [&](int64_t first, int64_t step, int64_t count) {
-        const int64_t apart = width * plane_bytes;
-        return load_all(k, plane + first * apart, step * apart, count, lanes);
-      };
-      outer.write(read, [&](int64_t i, Vec value) {
-        k.store(cell + i * row_bytes, value);
-        if (!integers) k.accumulate(squares[i % 2], value, value);
-      });
-      k.advance(plane, k.vector_bytes());
-      k.advance(cell, k.vector_bytes());
-    });
-    k.advance(planes, plane_bytes);
-  });
-  const Int rejected = k.non_finite(squares[0] + squares[1]);
-  k.store_int(Builder::field(offsetof(InverseArguments, rejected)), rejected);
-
-  const auto finish_slice = [&](std::optional<Int> slice) {
-    const Int sums = k.pointer(half_done);
-    if (slice) k.advance(sums, k.scaled(*slice, outer.rows() * row_bytes));
-    const Int row = k.integer(0);
-    k.repeat(k.argument(offsetof(InverseArguments, rows)), [&] {
-      const Int channel = k.integer(0);
-      k.for_each_vector(channels, [&](int lanes) {
-        std::vector<Vec> outputs;
-        Multiplier(k, integers)
-            .apply(horizontal, load_all(k, sums + 0, pixel_bytes, width, k.lanes()),
-                   [&](int64_t /*j*/, Vec value) { outputs.push_back(value); });
-        outputs.resize(columns);
-        for (Vec& value : outputs) {
-          if (integers) value = exact_quotient(value, uint32_t(shape.scale));
-        }
-        const TilePlace place{.tensors_field = offsetof(InverseArguments, tensors),
-                              .row = row,
-                              .channel = channel,
-                              .slice = slice};
-        prefetch_tile(k, epilogue, {1, columns, lanes}, place, std::ssize(horizontal));
-        finish_tile(k, epilogue, {1, columns, lanes}, place, outputs);
-        k.advance(sums, k.vector_bytes());
-        k.advance(channel, k.lanes());
-      });
-      k.advance(sums, row_bytes - pixel_bytes);
-      k.advance(row, 1);
-    });
-  };
-  k.if_zero(rejected, [&] {
-    if (shape.matrices[0].size() == 1) return finish_slice({});
-    const Int slice = k.integer(0);
-    k.repeat(k.argument(offsetof(InverseArguments, slices)), [&] {
-      finish_slice(slice);
-      k.advance(slice, 1);
-    });
-  });
+  InverseWriter(k, shape, channels, columns, epilogue, has_bias).write();
   return InverseTransform(k);
 }
 

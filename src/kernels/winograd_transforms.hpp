@@ -51,22 +51,35 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
                                         const PlaneStrides& from, const PlaneStrides& to,
                                         int64_t floats);
 
+// Sums of squares over a tile's channels, from which the accuracy of its outputs is judged.
+struct TileEnergies {
+  struct Outputs {
+    float all = 0;
+    float least = 0;  // Of each channel's smallest output, so that no pixel has less.
+  };
+
+  float products = 0;  // Of all positions in the transformed domain.
+  Outputs sums;
+  Outputs results;  // With the bias, which may cancel most of a sum.
+};
+
 struct InverseArguments {
   const float* planes;
-  void* const* tensors;  // The epilogue's.
+  float* sums;  // In the order [slice][row][column][vector], with room for a whole tile.
+  float* bias;  // If it measures with one, it leaves it here, laid out as one pixel's sums.
+  void* const* tensors;  // The epilogue's, from which it reads the bias and prefetches.
   int64_t slices;        // Fewer than the tile has, at the image's edges.
   int64_t rows;
-
-  // Set to other than 0, with nothing written, if a sum is not finite or is so large that the
-  // transform might overflow. The test comes before the post-ops, some of which hide an infinity.
-  int64_t rejected = 0;
+  TileEnergies energies{};  // It writes them, unless the sums are integers.
 };
 
 using InverseTransform = jit::Kernel<InverseArguments>;
 
-// Gives the first `columns` of each row to the epilogue. `channels` is a few vectors at most.
-// Integer sums may wrap around, if the results times the even part of the scale do not.
+// Computes the first `columns` of each row, and leaves them for the epilogue to finish. `channels`
+// is a few vectors at most. Integer sums may wrap around, if the results times the even part of the
+// scale do not.
 InverseTransform generate_inverse_transform(const Target& target, const TransformShape& shape,
-                                            int channels, int columns, const Epilogue& epilogue);
+                                            int channels, int columns, const Epilogue& epilogue,
+                                            bool has_bias);
 
 }  // namespace tilefold::impl

@@ -54,13 +54,14 @@ class Workspace {
 
   // Calls body(team, start of the shared arrays), in the caller's scratch if that is enough.
   template <class Body>
-  auto use(const Resources& resources, const Body& body) const {
+  auto use(const Resources& resources, const Body& body,
+           Denormals denormals = Denormals::flushed) const {
     std::optional<ScratchLease> lease;
     std::byte* start = resources.scratch && std::ssize(*resources.scratch) >= bytes()
                            ? resources.scratch->data()
                            : lease.emplace(bytes()).bytes();
     start += -reinterpret_cast<uintptr_t>(start) % kLineBytes;
-    return body(Team(resources.executor, workers_, shares_.in(start)), start);
+    return body(Team(resources.executor, workers_, shares_.in(start), denormals), start);
   }
 
   // The start of a worker's own arrays.

@@ -112,6 +112,7 @@ TEST(Accuracy, EveryWeightGradientStaysWithinTheBound) {
     const double error =
         relative_l2(data.run(*conv::make_gradient_driver(problem, plan, host_cpu()), 1), exact);
     EXPECT_LT(error, 2e-5);
+    EXPECT_FALSE(data.gave_up());
     std::cout << name_of(tile) << ", " << additions(plan.order, problem) << " additions: " << error
               << '\n';
   }

@@ -68,8 +68,10 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
     problem.post_ops = {{one_in(3) ? PostOpKind::relu : PostOpKind::gelu_erf, 0.5F},
                         {.kind = PostOpKind::prelu, .tensor = 1},
                         {.kind = PostOpKind::sum, .alpha = 2, .beta = 3}};
-    const Cpu cpu{.target = draw_from({kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx}),
-                  .l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})};
+    problem.has_bias = !problem.is_int8() && one_in(2);
+    Cpu cpu{.target = draw_from({kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx}),
+            .l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})};
+    cpu.target.matrices_need_permission = false;  // The kernels are never run.
     conv::Menu menu;
     if (groups == 1 && outputs > 3 && one_in(3)) {
       problem.axes[conv::kDepth] = {.input = 4, .output = 4, .taps = 3, .padding = 1};

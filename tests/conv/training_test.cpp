@@ -122,9 +122,10 @@ TEST_P(Training, OnlyItsOrderDecidesAWeightGradientsBits) {
     const auto bits = [&] {
       conv::GradientPlan plan = draw_plan(plans);
       plan.order = order;
-      return data.run(*conv::make_gradient_driver(problem, plan, cpu), plan.workers);
+      const auto results = data.run(*conv::make_gradient_driver(problem, plan, cpu), plan.workers);
+      return std::pair(results, data.gave_up());
     };
-    const std::vector<double> first = bits();
+    const auto first = bits();
     return bits() == first && bits() == first ? "" : "other bits: " + spec.text();
   });
 }

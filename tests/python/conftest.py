@@ -16,14 +16,6 @@ def rng(request):
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
 
 
-@pytest.fixture
-def direct_by_default(monkeypatch):
-    """For tests of the module that compare exactly, whatever the planner would choose."""
-    algorithms = tilefold._native.ALGORITHMS
-    monkeypatch.setitem(algorithms, "auto", algorithms["direct"])
-    monkeypatch.setattr(tilefold._native, "is_plain", lambda _: False)  # Or options are remembered.
-
-
 @pytest.fixture(autouse=True)
 def default_thread_count():
     yield

@@ -14,7 +14,6 @@ from reference import VIEWS, OnlyDlpack, assert_exact, channels_last, integers, 
 
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("last", [False, True])
-@pytest.mark.usefixtures("direct_by_default")
 def test_result_follows_the_layout_of_any_view(rng, view, last):
     x = integers(rng, 2, 6, 7, 8)
     x = VIEWS[view](channels_last(x) if last else x)
@@ -38,7 +37,6 @@ def test_strided_weights_and_bias(rng, view):
     assert_exact(tilefold.conv(x, w, bias, algorithm="direct"), reference.conv(x, w, bias))
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_read_only_arguments(rng):
     x, w, bias = arrays = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2), integers(rng, 4)
     for array in arrays:
@@ -47,7 +45,6 @@ def test_read_only_arguments(rng):
     assert_exact(y, reference.conv(x, w, 2 * bias))
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_unaligned_arguments(rng):
     def unaligned(array):
         copy = np.frombuffer(bytearray(1) + array.tobytes(), array.dtype, offset=1)
@@ -60,7 +57,6 @@ def test_unaligned_arguments(rng):
     assert_exact(out, reference.conv(x, w, 2 * bias))
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_dlpack_objects(rng):
     x, w = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2)
     out = OnlyDlpack(np.zeros((1, 4, 8), np.float32))
@@ -78,7 +74,6 @@ def test_numpy_makes_no_copy_of_a_strided_input(rng):
     assert peak < x.nbytes // 100
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_results_are_aligned_writable_and_their_own(rng):
     w = integers(rng, 4, 3, 2)
     layer = tilefold.Conv(w)

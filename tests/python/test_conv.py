@@ -52,14 +52,12 @@ def test_winograd(rng, layout):
         ("same", 2, [(0, 1), (1, 2)]),
     ],
 )
-@pytest.mark.usefixtures("direct_by_default")
 def test_spellings_of_padding(rng, padding, stride, sides):
     x, w = integers(rng, 1, 3, 8, 9), integers(rng, 4, 3, 3, 4)
     y = tilefold.conv(x, w, padding=padding, stride=stride)
     assert_exact(y, reference.conv(x, w, padding=sides, stride=stride))
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_one_layer_takes_any_size_and_resolves_same_each_time(rng):
     w = integers(rng, 5, 3, 3)
     layer = tilefold.Conv(w, stride=2, padding="same")
@@ -74,7 +72,6 @@ def test_empty_batch(rng):
     assert tilefold.conv(normal(rng, 0, 3, 8, 8), normal(rng, 4, 3, 3, 3)).shape == (0, 4, 6, 6)
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_layer_copies_what_it_is_given(rng):
     x, w = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2)
     bias, shift = integers(rng, 2, 4)
@@ -85,7 +82,6 @@ def test_layer_copies_what_it_is_given(rng):
     assert_exact(layer(x), expected)
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_prepare_writes_nothing(rng):
     x, w = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2)
     out = np.ones((1, 4, 8), np.float32)

@@ -83,14 +83,12 @@ def test_read_only_views(rng, transposed, view):
 
 
 @both_kinds
-@pytest.mark.usefixtures("direct_by_default")
 def test_the_gradient_of_a_sum_is_one_broadcast_value(rng, transposed):
     problem = small(rng, transposed)
     problem.grad_out = np.broadcast_to(np.float32(1), problem.grad_out.shape)
     assert_gradients(problem)
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_weights_with_nothing_but_dlpack(rng):
     problem = small(rng, transposed=False)
     expected = problem.backward_data(reference)
@@ -99,7 +97,6 @@ def test_weights_with_nothing_but_dlpack(rng):
 
 
 @both_kinds
-@pytest.mark.usefixtures("direct_by_default")
 def test_outs_are_overwritten_and_nothing_around_them(rng, transposed):
     problem = small(rng, transposed)
     expected = problem.expected_gradients()
@@ -140,7 +137,6 @@ def test_nan_and_infinity_reach_only_what_depends_on_them(
 
 
 @both_kinds
-@pytest.mark.usefixtures("direct_by_default")
 def test_empty_post_ops_are_accepted(rng, transposed):
     assert_gradients(small(rng, transposed), post_ops=[])
 

@@ -85,7 +85,6 @@ def test_unary(post_op):
 
 @pytest.mark.parametrize("name", BINARY)
 @pytest.mark.parametrize("shape", [(), (5,), (5, 1, 1), (4, 5), (2, 1, 4, 1), (2, 5, 4, 5)])
-@pytest.mark.usefixtures("direct_by_default")
 def test_binary_with_an_operand_held_or_passed(rng, name, shape):
     # As many columns as channels, so that an operand on the wrong axis would broadcast too.
     x, w = integers(rng, 2, 3, 5, 6), integers(rng, 5, 3, 2, 2)
@@ -99,7 +98,6 @@ def test_binary_with_an_operand_held_or_passed(rng, name, shape):
 
 
 @pytest.mark.parametrize("number", [3, 3.0, np.float64(3), np.float32(3), np.int64(3)], ids=repr)
-@pytest.mark.usefixtures("direct_by_default")
 def test_numbers_as_operands(rng, number):
     x, w = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2)
     layer = tilefold.Conv(w, post_ops=[("mul", number), ("sub", None), ("mul", None)])
@@ -117,14 +115,12 @@ def test_a_chain_runs_in_order(rng, algorithm):
 
 
 @pytest.mark.parametrize(("post_op", "scale"), [("sum", 1), (("sum", -2), -2)])
-@pytest.mark.usefixtures("direct_by_default")
 def test_sum(rng, post_op, scale):
     x, w, out = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2), integers(rng, 1, 4, 8)
     expected = reference.conv(x, w) + scale * out
     assert_exact(tilefold.conv(x, w, post_ops=[post_op], out=out), expected)
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_an_operand_may_be_the_output(rng):
     x, w, out = integers(rng, 1, 3, 9), integers(rng, 4, 3, 2), integers(rng, 1, 4, 8)
     expected = reference.conv(x, w) * out

@@ -34,7 +34,6 @@ def test_old_and_new_shapes_see_the_new_weights(rng, kind, expected, options):
     assert_close(layer(unseen), results[1])
 
 
-@pytest.mark.usefixtures("direct_by_default")
 def test_a_refusal_leaves_the_layer_as_it_was(rng):
     x, (w, other), bias = integers(rng, 1, 3, 9), integers(rng, 2, 4, 3, 2), integers(rng, 4)
     layer = tilefold.Conv(w, bias)

@@ -26,7 +26,6 @@ def test_random_problem(rng, case):
 
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("last", [False, True])
-@pytest.mark.usefixtures("direct_by_default")
 def test_result_follows_the_layout_of_any_view(rng, view, last):
     x = integers(rng, 2, 6, 7, 8)
     x = VIEWS[view](channels_last(x) if last else x)

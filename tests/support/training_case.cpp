@@ -58,7 +58,8 @@ std::vector<double> TrainingCase::run(const conv::Driver& driver, int workers) c
   conv::TrainingCall arguments = call(workers);
   arguments.resources.scratch = scratch.bytes();
   return run([&] {
-    if (!layer_.run_with(driver, arguments)) {
+    gave_up_ = !layer_.run_with(driver, arguments);
+    if (gave_up_ && pass_ != Pass::backward_weights) {
       throw std::runtime_error("the driver gave up: " + spec_.text());
     }
     zero_channel_padding(arena_.tensor_of(results()[0]));  // It is not a driver's job.

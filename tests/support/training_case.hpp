@@ -14,6 +14,7 @@ class TrainingCase {
 
   // The two that the pass multiplies.
   std::array<cli::View, 2> factors() const;
+  const cli::View& bias() const { return bias_; }
   std::vector<cli::View> results() const;
   Type type_of(const cli::View& tensor) const { return arena_.tensor_of(tensor).type; }
 
@@ -23,6 +24,9 @@ class TrainingCase {
   // These give the results in logical order, the bias gradient last.
   std::vector<double> run(int workers) const;
   std::vector<double> run(const conv::Driver& driver, int workers) const;
+
+  // Whether the last driver doubted its weight gradient, as it does for a tap that is 0 by chance.
+  bool gave_up() const { return gave_up_; }
 
   std::vector<double> exact_results() const;
 
@@ -41,6 +45,7 @@ class TrainingCase {
   cli::View output_;
   conv::TrainingLayer layer_;
   mutable std::vector<double> exact_;
+  mutable bool gave_up_ = false;
 };
 
 }  // namespace tilefold::impl

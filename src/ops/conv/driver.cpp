@@ -14,8 +14,9 @@ std::unique_ptr<Driver> Driver::make(const Problem& problem, const Plan& plan, c
 bool Driver::run(Pointers pointers, const Resources& resources) const {
   std::atomic<bool> spoiled = false;
   pointers.spoiled = &spoiled;
-  space_.use(resources,
-             [&](const Team& team, std::byte* shared) { compute(pointers, team, shared); });
+  space_.use(
+      resources, [&](const Team& team, std::byte* shared) { compute(pointers, team, shared); },
+      pointers.denormals);
   return !spoiled;
 }
 

@@ -19,8 +19,8 @@ class Driver {
 
   const Workspace& workspace() const { return space_; }
 
-  // Gives false if it met NaN or infinity where its plan cannot take them; what it wrote is then
-  // of no use. That happens only if the weights, or their gradient, come with the call.
+  // Gives false if its plan cannot take the data, and what it wrote is then of no use. That happens
+  // for given weights that are not finite, and for a weight gradient that Winograd gets wrong.
   bool run(Pointers pointers, const Resources& resources) const;
 
  protected:

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/matrix_permission.hpp"
+#include "ops/conv/handmade.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
+#include "ops/conv/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -51,6 +53,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
   }
   base_.largest_sum = weights_.largest_sum();
   menu_ = choose_menu();
+  is_handmade_ = must_be_exact(weights);
   entries_.share_among_equal(weights.shape, weights.type, bias.has_value(), settings, menu_, cpu_);
 }
 
@@ -72,14 +75,23 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
     if (bias_.empty()) refuse("there is a new bias, but the layer was made without one");
     geometry_.require_bias(bias->shape, "the new bias");
   }
+  const bool is_handmade = must_be_exact(weights);
   weights_.replace(weights, resources, [&] {
+    is_handmade_ = is_handmade;
     base_.largest_sum = weights_.largest_sum();
     if (bias) store_bias(*bias);
   });
 }
 
+// int8 is exact by any algorithm.
+bool Layer::must_be_exact(const Tensor& weights) const {
+  return menu_.direct && has_tiles() && !base_.is_int8() &&
+         are_handmade(weights.data, geometry_.layout_of(weights, Pass::forward), base_);
+}
+
 std::optional<std::string> Layer::reason_to_stay_direct() const {
   if (!weights_.finite()) return "Winograd needs finite weights.";
+  if (is_handmade_) return "The weights look made by hand, so exact results are expected.";
   if (auto reason = lasting_reason_to_stay_direct()) return reason;
   const bool has_some =
       menu_.tiles.empty() ? !legal_tiles(base_).empty() : usable_tiles(base_).any();
@@ -90,7 +102,7 @@ std::optional<std::string> Layer::reason_to_stay_direct() const {
 std::bitset<kMostTiles> Layer::usable_tiles(const Problem& problem) const {
   std::bitset<kMostTiles> usable;
   for (size_t i = 0; i < menu_.tiles.size(); ++i) {
-    usable[i] = weights_.finite() && geometry_.has_usual_phases(problem) &&
+    usable[i] = weights_.finite() && !is_handmade_ && geometry_.has_usual_phases(problem) &&
                 is_accurate(problem, menu_.tiles[i]);
   }
   return usable;
@@ -133,6 +145,7 @@ Problem Layer::problem_of(const Call& call) const {
   Geometry::require_types(call.input.type, base_.weight_type, call.output.type);
   Problem problem = geometry_.with_tensors(base_, Pass::forward, call.input, call.output);
   problem.finite_weights = weights_.finite();
+  problem.has_bias = !bias_.empty();
   post_ops_.append_to(problem, call.output, call.operands);
   if (problem.is_int8()) Quantizer::add_steps(problem, call.quantization);
   return problem;
@@ -159,7 +172,7 @@ std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) con
   }
   const int variant = base_.is_int8() ? Quantizer::variant(call.quantization) << kMostTiles |
                                             static_cast<int>(usable_tiles(base_).to_ulong())
-                                      : int{!weights_.finite()};
+                                      : int{is_handmade_} << 1 | int{!weights_.finite()};
   const std::array tensors{call.input, call.output};
   const int workers = call.resources.executor.workers;
   return entries_.find({tensors, call.operands, workers, variant}, keep, [&] {
@@ -203,7 +216,8 @@ void Layer::run_with(const Driver& driver, const Plan& plan, const Call& call) c
               .weights = weights_.packed(call.input.type),
               .transformed_weights = transformed_weights(plan),
               .quantization = &call.quantization,
-              .tap_sums = weights_.tap_sums()},
+              .tap_sums = weights_.tap_sums(),
+              .denormals = denormals_for(call.input)},
              call.resources);
   zero_channel_padding(call.output);
 }

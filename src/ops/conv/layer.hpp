@@ -52,6 +52,7 @@ class Layer {
   void store_bias(const Tensor& bias) const;
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // Whatever the weights.
   Menu choose_menu() const;
+  bool must_be_exact(const Tensor& weights) const;
   std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the weights of now.
   Entry make_entry(const Call& call, const Cpu& cpu) const;
   std::shared_ptr<const Entry> find(const Call& call, Keep keep) const;
@@ -65,6 +66,7 @@ class Layer {
   PostOpChain post_ops_;
   std::span<float> bias_;  // In post_ops_, if there is one.
   Menu menu_;
+  bool is_handmade_ = false;  // The weights of now are, and so take no tile of the menu.
   PlanCache<Entry> entries_;
 };
 

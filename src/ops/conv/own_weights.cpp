@@ -69,9 +69,8 @@ int64_t OwnWeights::checked_largest_sum(const Tensor& weights) const {
   int64_t largest = 0;
   for (int64_t channel = 0; channel < panels_.channels; ++channel) {
     throw_if_interrupted();
-    const int8_t* first = static_cast<const int8_t*>(weights.data) +
-                          channel / panels_.group_outputs * layout.group +
-                          channel % panels_.group_outputs * layout.output;
+    const auto* first =
+        static_cast<const int8_t*>(layout.filter(weights.data, channel, panels_.group_outputs));
     largest = std::max(largest, sum_of_magnitudes(first, layout, panels_.group_inputs));
     if (largest > kMost) {
       refuse("the magnitudes of the weights of output channel ", channel, " add up to ", largest,

@@ -69,10 +69,7 @@ void Packer::operator()(void* weights, const Panel& panel, Range inputs, float* 
     std::fill_n(piece, piece_floats(panel.width), 0.F);
   }
   for (int64_t done = 0; done < outputs; done += even_outputs_) {
-    const int64_t output = panel.outputs.begin + done;
-    const int64_t offset = output / panels_.group_outputs * weights_.group +
-                           output % panels_.group_outputs * weights_.output;
-    void* const first = moved(weights, offset * size_of(weights_.strides.type));
+    void* const first = weights_.filter(weights, panel.outputs.begin + done, panels_.group_outputs);
     for (int64_t tap = 0; tap < taps; tap += even_taps_) {
       void* from = weights_.strides.at(first, unravel(tap, weights_.taps), inputs.begin);
       void* to = piece + (weights_.flipped ? taps - 1 - tap : tap) * depth_ * panel.width + done;

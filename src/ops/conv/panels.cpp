@@ -65,9 +65,10 @@ int64_t words_in_group(int64_t inputs, int64_t in_word, bool uses_matrices) {
 }
 
 bool can_join_taps(const Problem& problem) {
+  constexpr int64_t kMostTaps = 2048;  // A long sum cannot be cut within a joined row.
   const Axis& width = problem.axes[kWidth];
-  return width.taps > 1 && width.stride <= width.taps && width.dilation == 1 && width.phases == 1 &&
-         !problem.must_skip_padding();
+  return width.taps > 1 && width.taps <= kMostTaps && width.stride <= width.taps &&
+         width.dilation == 1 && width.phases == 1 && !problem.must_skip_padding();
 }
 
 }  // namespace

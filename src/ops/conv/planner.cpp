@@ -233,7 +233,9 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
   const int64_t rows = tile.positions() * terms.count() + volume(problem.along_axes(&Axis::taps));
   const int64_t inputs = std::min(problem.group_inputs, kMostStreamedInputs) + 1;
   const int64_t streamed = capped_product(rows, inputs * panels.widest()) * kFloatBytes;
-  return workers * (each + streamed) +
+  // A tile that is computed again directly needs one panel's weights, packed.
+  const int64_t packed = capped_product(problem.depth(), 2 * panels.widest()) * kFloatBytes;
+  return workers * (each + streamed + packed) +
          std::min(transformed_weight_bytes(panels, terms), kMostGivenWeightBytes);
 }
 

@@ -51,6 +51,7 @@ Problem in_plain_form(Problem problem) {
                                  problem.input.type);
   problem.tensors = {Strides::dense(elements, problem.output_channels())};
   problem.post_ops.clear();
+  problem.has_bias = false;
   return problem;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/float_mode.hpp"
 #include "base/quantization.hpp"
 #include "kernels/copy.hpp"
 #include "kernels/post_op.hpp"
@@ -124,6 +125,13 @@ struct WeightLayout {
   int64_t output = 0;
   int64_t group = 0;
   bool flipped = false;  // The problem's taps are the caller's in reverse.
+
+  // The first weight of an output channel.
+  template <class Void>
+  Void* filter(Void* weights, int64_t channel, int64_t group_outputs) const {
+    const int64_t offset = channel / group_outputs * group + channel % group_outputs * output;
+    return moved(weights, offset * size_of(strides.type));
+  }
 };
 
 // A sum that underflows to -0 stays so if a plan leaves padding out, and becomes +0 if it adds it.
@@ -151,6 +159,7 @@ struct Problem {
   // The epilogue's: the output, then operands broadcast to its shape.
   std::vector<Strides> tensors;
   std::vector<PostOp> post_ops;
+  bool has_bias = false;  // It is the first operand, and one of the post-ops adds it.
 
   int64_t input_channels() const { return groups * group_inputs; }
   int64_t output_channels() const { return groups * group_outputs; }
@@ -210,6 +219,7 @@ struct Pointers {
   const uint8_t* padding = nullptr;
   const int32_t* starts = nullptr;
 
+  Denormals denormals = Denormals::flushed;
   std::atomic<bool>* spoiled = nullptr;  // See Driver::run.
 };
 

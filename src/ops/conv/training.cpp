@@ -3,7 +3,9 @@
 #include "base/matrix_permission.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/handmade.hpp"
 #include "ops/conv/signatures.hpp"
+#include "ops/conv/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -43,6 +45,14 @@ void require_no_overlap(const Roles& roles) {
       }
     }
   }
+}
+
+// A weight gradient multiplies two tensors of data, of which either may be tiny.
+Denormals denormals_of(const TrainingCall& call) {
+  if (call.pass != Pass::backward_data && denormals_for(call.input) == Denormals::kept) {
+    return Denormals::kept;
+  }
+  return call.pass == Pass::forward ? Denormals::flushed : denormals_for(call.output);
 }
 
 // The gradients of an empty batch.
@@ -108,6 +118,7 @@ Problem TrainingLayer::problem_of(const TrainingCall& call) const {
   if (call.pass == Pass::backward_weights) return problem;
   if (problem.is_padded()) problem.post_ops.push_back(kUnsignZeros);
   if (call.bias) {
+    problem.has_bias = true;
     problem.post_ops.push_back({.kind = PostOpKind::add, .tensor = 1});
     problem.tensors.push_back(broadcast(*call.bias, call.output.shape, "bias"));
   }
@@ -140,7 +151,7 @@ TrainingLayer::Entry TrainingLayer::make_entry(const TrainingCall& call, Attempt
   entry.scratch_bytes = scratch_allowance(problem, offered, cpu_, workers);
   if (call.input.shape[0] == 0) return entry;
   const Plan plan = choose_plan(problem, offered, cpu_, workers);
-  if (plan.winograd() != nullptr) entry.fallback = Attempt::direct;
+  entry.is_winograd = plan.winograd() != nullptr;
   entry.driver = Driver::make(problem, plan, cpu_);
   entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
   return entry;
@@ -151,13 +162,15 @@ TrainingLayer::Entry TrainingLayer::make_gradient_entry(const TrainingCall& call
   const GradientProblem problem = with_a_sample(gradient_problem_of(call));
   const int workers = call.resources.executor.workers;
   Entry entry;
+  entry.fallback = Attempt::direct;
   const auto make = [&](const GradientProblem& sum,
                         const Menu& offered) -> std::unique_ptr<Driver> {
     entry.scratch_bytes =
         std::max(entry.scratch_bytes, gradient_scratch_allowance(sum, offered, cpu_, workers));
     if (call.input.shape[0] == 0) return nullptr;
-    auto driver =
-        make_gradient_driver(sum, choose_gradient_plan(sum, offered, cpu_, workers), cpu_);
+    const GradientPlan plan = choose_gradient_plan(sum, offered, cpu_, workers);
+    if (plan.order.tile) entry.is_winograd = true;
+    auto driver = make_gradient_driver(sum, plan, cpu_);
     entry.scratch_bytes = std::max(entry.scratch_bytes, driver->workspace().bytes());
     return driver;
   };
@@ -192,9 +205,19 @@ int64_t TrainingLayer::scratch_bytes(const TrainingCall& call) const {
 }
 
 void TrainingLayer::prepare(const TrainingCall& call) const {
-  const auto entry = find(call, Keep::for_good);
-  if (entry->driver) entry->driver->workspace().reserve(call.resources);
-  if (entry->bias_driver) entry->bias_driver->workspace().reserve(call.resources);
+  for (const Attempt attempt : {Attempt::fastest, Attempt::direct}) {
+    const auto entry = find(call, Keep::for_good, attempt);
+    if (entry->driver) entry->driver->workspace().reserve(call.resources);
+    if (entry->bias_driver) entry->bias_driver->workspace().reserve(call.resources);
+    if (!entry->is_winograd) break;
+  }
+}
+
+bool TrainingLayer::must_be_exact(const TrainingCall& call) const {
+  if (geometry_.settings().algorithm != Algorithm::automatic) return false;
+  if (call.pass == Pass::backward_weights) return are_whole(call.output, call.input);
+  return are_handmade(call.weights.data, geometry_.layout_of(call.weights, Pass::forward),
+                      geometry_.base_problem(Pass::forward, call.weights.type));
 }
 
 void TrainingLayer::run(const TrainingCall& call) const {
@@ -202,9 +225,14 @@ void TrainingLayer::run(const TrainingCall& call) const {
   call.resources.require_scratch(entry->scratch_bytes);
   require_no_overlap(roles_of(call));
   if (!entry->driver) return write_zeros(roles_of(call));
+  if (entry->is_winograd && must_be_exact(call)) {
+    entry = find(call, Keep::while_recent, Attempt::direct);
+  }
   while (!run_with(*entry->driver, call)) entry = find(call, Keep::while_recent, entry->fallback);
   if (entry->bias_driver && call.bias) {
-    entry->bias_driver->run({.tensors = &call.output.data, .bias_gradient = call.bias->data},
+    entry->bias_driver->run({.tensors = &call.output.data,
+                             .bias_gradient = call.bias->data,
+                             .denormals = denormals_for(call.output)},
                             call.resources);
   }
   if (call.pass == Pass::forward) zero_channel_padding(call.output);
@@ -219,7 +247,8 @@ bool TrainingLayer::run_with(const Driver& driver, const TrainingCall& call) con
   return driver.run({.input = reversed ? call.output.data : call.input.data,
                      .tensors = tensors.data(),
                      .given_weights = call.weights.data,
-                     .bias_gradient = bias},
+                     .bias_gradient = bias,
+                     .denormals = denormals_of(call)},
                     call.resources);
 }
 

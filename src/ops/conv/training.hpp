@@ -37,17 +37,19 @@ class TrainingLayer {
   const Cpu& cpu() const { return cpu_; }
 
  private:
-  // No scan for NaN and infinity precedes a call. A driver that meets one where it cannot take it
-  // says so, and the call starts again with the next of these.
+  // Hand-made data starts with `direct`. A driver that meets data that it cannot take says so, and
+  // the call starts again with its entry's fallback.
   enum class Attempt { fastest, direct, any_weights };
 
   struct Entry {
     std::unique_ptr<Driver> driver;       // None for an empty batch.
     std::unique_ptr<Driver> bias_driver;  // Where the bias gradient takes a pass of its own.
+    bool is_winograd = false;
     Attempt fallback = Attempt::any_weights;
     int64_t scratch_bytes = 0;
   };
 
+  bool must_be_exact(const TrainingCall& call) const;
   void validate_shapes(const TrainingCall& call) const;
   Entry make_entry(const TrainingCall& call, Attempt attempt) const;
   Entry make_gradient_entry(const TrainingCall& call, Attempt attempt) const;

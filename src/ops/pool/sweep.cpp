@@ -53,7 +53,8 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
     const Walk& walk = walks[axis];
     window.axes[axis - kDepth] = {
         .tap = step_of(walk.tap_step(), walk.tap_step()),
-        .result = step_of(walk.step(), fold == Fold::routed_sum ? walk.period() : walk.step())};
+        .result = step_of(walk.step(), fold == Fold::routed_sum ? walk.period() : walk.step()),
+        .most_taps = walk.usual_taps().end - 1};
   }
   if (walks[kDepth].usual_taps().end == 2) window.axes[0].taps = 1;
 

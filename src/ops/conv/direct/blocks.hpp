@@ -2,6 +2,7 @@
 // output, and Winograd's over the tiles that it must not compute itself.
 #pragma once
 
+#include "ops/conv/block_totals.hpp"
 #include "ops/conv/direct/row_kernels.hpp"
 #include "ops/conv/direct/upcoming.hpp"
 #include "ops/conv/output_stage.hpp"
@@ -28,16 +29,20 @@ class DirectBlocks {
   struct Work;
 
   void compute_phase(Work& work, const Phase& phase, Box box) const;
+  void compute_words(Work& work, const RowKernels& kernels, const Phase& phase, const Box& box,
+                     Range words) const;
 
   std::array<Axis, kAxes> axes_;
   DirectPlan plan_;
   const OutputStage& output_;
   InputStage input_;
   std::array<bool, kAxes> skips_padding_{};
-  BySize<RowKernels> by_channels_;
+  Panels panels_;
+  SumCut cut_;
+  BySize<BySize<RowKernels>> by_channels_and_words_;
   Slot<float> partial_;
+  std::optional<BlockTotals> totals_;  // Of long sums.
   Slot<Tap> selected_taps_;
-  int64_t total_width_;
   std::optional<ReduceKernel> release_matrices_;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/conv/direct/sum_cut.hpp"
 #include "ops/conv/direct/upcoming.hpp"
 #include "ops/conv/output_stage.hpp"
 
@@ -145,7 +146,11 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
   const double start =
       l2_misses(real(blocks) * block_bytes + weights, cpu) * reread(bytes(block_input), cpu) * 0.25;
 
-  const double scratch = bytes((input.in_place ? 0 : block_input) + block_sums +
+  // A long sum also has its totals and their excesses.
+  const double sums = SumCut(problem, panels).is_long
+                          ? 3 * real(volume(plan.block) * round_up(panels.size, panels.lanes))
+                          : block_sums;
+  const double scratch = bytes((input.in_place ? 0 : block_input) + sums +
                                block_output * real(OutputStage::staged_tensors(problem)));
   return {in_parallel(overlapped(compute, traffic) + serial, tasks, workers) + start,
           static_cast<int64_t>(std::min(scratch, real(kHuge)))};

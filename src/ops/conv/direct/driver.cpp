@@ -1,7 +1,6 @@
 #include "ops/conv/driver.hpp"
-#include "kernels/finite.hpp"
 #include "ops/conv/direct/blocks.hpp"
-#include "ops/conv/pack.hpp"
+#include "ops/conv/direct/given_panels.hpp"
 #include "ops/conv/quantizer.hpp"
 
 namespace tilefold::impl::conv {
@@ -21,14 +20,7 @@ class DirectDriver final : public Driver {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::direct, space_.shared);
     }
-    if (!problem.given_weights) return;
-    pack_.emplace(*problem.given_weights, panels_, problem.group_inputs, Packer::Way::pack,
-                  cpu.target);
-    if (problem.finite_weights && problem.is_padded()) is_finite_.emplace(cpu.target);
-    packed_ = space_.each.add<float>(capped_product(sweep_ * panels_.widest(), depth_));
-    if (panels_.product == Product::f32) return;
-    pack_words_.emplace(panels_, volume(problem.along_axes(&Axis::taps)), cpu.target);
-    piece_ = space_.each.add<float>(pack_->piece_floats(panels_.widest()));
+    if (problem.given_weights) given_.emplace(problem, panels_, sweep_, cpu.target, space_.each);
   }
 
  private:
@@ -50,7 +42,8 @@ class DirectDriver final : public Driver {
       for (int64_t task = 0; tasks.take(task);) {
         if (!Range{sweep.begin * blocks, sweep.end * blocks}.contains(task)) {
           sweep = nth_block(panels_.count(), sweep_, task / blocks / sweep_);
-          weights = weights_of(sweep, pointers, output.scratch);
+          weights = given_ ? given_->pack(sweep, pointers, output.scratch)
+                           : std::span(pointers.weights, panels_.total_width() * depth_);
           first_column = panels_[sweep.begin].column;
         }
         const auto [its_block, index] = std::div(task - sweep.begin * blocks, sweep.size());
@@ -74,25 +67,6 @@ class DirectDriver final : public Driver {
     });
   }
 
-  // Each worker packs given weights for itself, which leaves them in its cache.
-  std::span<const float> weights_of(Range sweep, const Pointers& pointers,
-                                    std::byte* scratch) const {
-    if (!pack_) return {pointers.weights, size_t(panels_.total_width() * depth_)};
-    float* const start = packed_.in(scratch);
-    float* end = start;
-    for (int64_t index = sweep.begin; index < sweep.end; ++index) {
-      const Panel panel = panels_[index];
-      float* const piece = pack_words_ ? piece_.in(scratch) : end;
-      (*pack_)(pointers.given_weights, panel, {0, problem_.group_inputs}, piece);
-      if (is_finite_ && !(*is_finite_)({piece, piece + pack_->piece_floats(panel.width)})) {
-        *pointers.spoiled = true;
-      }
-      if (pack_words_) (*pack_words_)(piece, panel, end);
-      end += depth_ * panel.width;
-    }
-    return {start, end};
-  }
-
   Problem problem_;
   Grid grid_;
   Panels panels_;
@@ -101,11 +75,7 @@ class DirectDriver final : public Driver {
   OutputStage output_;
   DirectBlocks blocks_;
   std::optional<Quantizer> quantizer_;
-  std::optional<Packer> pack_;
-  std::optional<WordPacker> pack_words_;
-  std::optional<FiniteCheck> is_finite_;  // If the plan counts on it.
-  Slot<float> packed_;
-  Slot<float> piece_;  // On its way to words.
+  std::optional<GivenPanels> given_;
 };
 
 }  // namespace

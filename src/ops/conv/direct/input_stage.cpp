@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/conv/direct/sum_cut.hpp"
+
 namespace tilefold::impl::conv {
 namespace {
 
@@ -57,13 +59,12 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& p
 
 bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t block_columns,
                       const Target& target) {
-  constexpr int64_t kMostRowWords = 2048;  // A long sum can pause only between rows of taps.
   constexpr int64_t kMostEdgeTiles = 8;
   const Axis& width = problem.axes[kWidth];
   if (!width.is_padded() || !problem.finite_weights || panels.compensates || panels.uses_matrices ||
-      panels.row_taps > kMostUnrolledTaps ||
+      width.taps_in_phase() > kMostUnrolledTaps ||
       (panels.reduction == Reduction::gemm &&
-       panels.row_taps * panels.group_words > kMostRowWords)) {
+       width.taps_in_phase() * panels.group_words > kMostRowWords)) {
     return false;
   }
   // Tiles differ only where a tap enters or leaves the image.

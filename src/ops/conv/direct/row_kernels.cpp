@@ -30,6 +30,7 @@ struct RowWriter {
   const TapTable& taps;
   int64_t channels;
   const Cpu& cpu;
+  SumCut cut{problem, panels};
 
   Gemm gemm(const TapRow& row, int64_t columns, int64_t rows) const {
     return {.rows = static_cast<int>(rows),
@@ -41,7 +42,7 @@ struct RowWriter {
             .column_stride = input.output_stride(kWidth),
             .tap_stride = row.dilation * input.strides.pixel[kWidth],
             .weight_tap_stride = weight_tap_stride(problem, panels, channels),
-            .ending = taps.has_chunks() ? Ending::as_told : Ending::epilogue,
+            .ending = taps.has_chunks() && !cut.is_long ? Ending::as_told : Ending::epilogue,
             .weights_stay_in_l1 = taps.entry_depth() < kShallowDepth,
             .product = panels.product,
             .has_start = panels.compensates};
@@ -58,8 +59,13 @@ struct RowWriter {
   }
 
   Dot dot(const TapRow& row, int64_t columns) const {
-    return {columns, static_cast<int>(channels),  taps.tap_depth(),
-            row,     input.strides.pixel[kWidth], weight_tap_stride(problem, panels, channels)};
+    return {columns,
+            static_cast<int>(channels),
+            taps.tap_depth(),
+            row,
+            input.strides.pixel[kWidth],
+            weight_tap_stride(problem, panels, channels),
+            panels.group_words};
   }
 
   Window window(const TapRow& row, int64_t columns) const {
@@ -82,8 +88,8 @@ struct RowWriter {
         prefetch_steps(row, columns) * volume(plan.block) / (plan.block[kWidth] * plan.rows);
     UpcomingBytes upcoming(problem, input, cpu);
     if (plan.panels < panels.count()) upcoming.output = 0;  // A sweep writes only part of it.
-    PrefetchPaces paces =
-        upcoming.paces(steps * taps.size() * std::min(plan.panels, panels.count()));
+    const int64_t entries = taps.size() * ceil_div(panels.group_words, cut.tap_words);
+    PrefetchPaces paces = upcoming.paces(steps * entries * std::min(plan.panels, panels.count()));
     if (weights_miss_l2(problem, panels, cpu)) {
       paces.back() = prefetch_pace(taps.entry_depth() * panels.widest() * kFloatBytes, steps);
     }
@@ -110,9 +116,9 @@ struct RowWriter {
 
 // The chunk of weights in use and the next one leave most of L2 to the block's input.
 RowKernels::RowKernels(const Problem& problem, const Panels& panels, const DirectPlan& plan,
-                       const InputLayout& input, int64_t channels, const Epilogue& epilogue,
-                       const Cpu& cpu)
-    : taps_(problem, panels, input, panels.width_of(channels), cpu.l2_bytes / 8),
+                       const InputLayout& input, int64_t channels, int64_t words,
+                       const Epilogue& epilogue, const Cpu& cpu)
+    : taps_(problem, panels, input, panels.width_of(channels), words, cpu.l2_bytes / 8),
       weight_floats_(panels.depth(problem) * panels.width_of(channels)) {
   const RowWriter writer{problem, panels, plan, input, taps_, channels, cpu};
   const Axis& row_axis = problem.axes[plan.row_axis];
@@ -120,14 +126,20 @@ RowKernels::RowKernels(const Problem& problem, const Panels& panels, const Direc
     for (const Range columns : unlike_blocks(all_columns, plan.block[kWidth])) {
       const TapRow row = input.tap_row(columns, phase.first_tap, phase.row_taps);
       if (find(columns.size(), row) != nullptr) continue;
+      const int64_t pixel = round_up(channels, panels.lanes);
+      const Epilogue store{{}, {{.row = columns.size() * pixel, .column = pixel}}};
       const auto generate = [&](int64_t rows) {
-        return writer.generate(row, columns.size(), rows, epilogue);
+        return writer.generate(row, columns.size(), rows, writer.cut.is_long ? store : epilogue);
       };
       Kind kind{columns.size(),
                 row,
                 writer.prefetch_steps(row, columns.size()),
                 {row_axis.output, plan.rows, generate}};
       kind.by_rows.cover(row_axis.positions(row_axis.phases - 1), plan.rows, generate);
+      if (writer.cut.is_long) {
+        kind.finish =
+            generate_finish(cpu.target, {channels, columns.size(), columns.size()}, epilogue);
+      }
       kinds_.push_back(std::move(kind));
     }
   };

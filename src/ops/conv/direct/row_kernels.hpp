@@ -1,7 +1,7 @@
 // The kernels with which panels of one size compute a row of a block, or a few short rows.
 #pragma once
 
-#include "kernels/epilogue.hpp"
+#include "kernels/finish.hpp"
 #include "kernels/window.hpp"
 #include "ops/conv/direct/tap_table.hpp"
 
@@ -15,10 +15,15 @@ class RowKernels {
     TapRow row;
     int64_t prefetch_steps;  // Of one call, for each entry of the table.
     BySize<ReduceKernel> by_rows;
+
+    // The kernels of a long sum store each part as it is, and this one finishes their total.
+    Finish finish{};
   };
 
+  // They take `words` of each tap, as the SumCut has them.
   RowKernels(const Problem& problem, const Panels& panels, const DirectPlan& plan,
-             const InputLayout& input, int64_t channels, const Epilogue& epilogue, const Cpu& cpu);
+             const InputLayout& input, int64_t channels, int64_t words, const Epilogue& epilogue,
+             const Cpu& cpu);
 
   const TapTable& taps() const { return taps_; }
   int64_t weight_floats() const { return weight_floats_; }

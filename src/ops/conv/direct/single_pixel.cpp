@@ -2,8 +2,11 @@
 // ReLU most of its inputs are 0, and their weights need not be read.
 #include <cstring>
 
+#include "kernels/finish.hpp"
 #include "kernels/gemm.hpp"
+#include "ops/conv/block_totals.hpp"
 #include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/direct/sum_cut.hpp"
 #include "ops/conv/driver.hpp"
 #include "ops/conv/output_stage.hpp"
 
@@ -20,38 +23,60 @@ class SinglePixelDriver final : public Driver {
         input_(problem, panels_, {}, problem.group_inputs, cpu.target, space_.each),
         output_(problem, panels_, kEveryRow, cpu.target, space_.each),
         taps_(space_.each.add<Tap>(problem.group_inputs + kTapsAhead)),
+        part_taps_(SumCut(problem, panels_).part_words),
+        part_(space_.each.add<float>(panels_.widest())),
+        totals_(panels_.widest(), cpu.target, space_.each),
         by_channels_(panels_.run, panels_.size, [&](int64_t channels) {
           const Gemm gemm{.channels = static_cast<int>(channels),
                           .weights_stay_in_l1 = true,
                           .has_scattered_taps = true};
-          return generate_gemm(cpu.target, gemm, {}, output_.epilogue(kHeight));
+          return Kernels{generate_gemm(cpu.target, gemm, {}, {{}, {Epilogue::Access{}}}),
+                         generate_finish(cpu.target, {channels}, output_.epilogue(kHeight))};
         }) {}
 
  private:
+  struct Kernels {
+    ReduceKernel add;
+    Finish finish;
+  };
+
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
     team.run(panels_.count(), [&](int worker, Team::Tasks tasks) {
       std::byte* const scratch = space_.of_worker(worker, shared);
       const Range inputs{0, panels_.group_inputs};
       input_.fill(pointers, kOnlyPixel, inputs, scratch);
+      const void* const input = input_.origin(pointers.input, kOnlyPixel, inputs, scratch);
       TensorPointers tensors;
-      ReduceArguments call{.input = input_.origin(pointers.input, kOnlyPixel, inputs, scratch),
-                           .taps = taps_.in(scratch),
-                           .tensors = tensors.data()};
       int64_t listed_width = 0;
+      int64_t taps = 0;
       for (int64_t task = 0; tasks.take(task);) {
         const Panel panel = panels_[task];
-        if (panel.width != listed_width) {
-          call.tap_count = list_inputs(call.input, panel.width, scratch);
-        }
+        if (panel.width != listed_width) taps = list_inputs(input, panel.width, scratch);
         listed_width = panel.width;
-        call.weights = pointers.weights + panel.column * inputs.size();
+        const float* const sums =
+            add_up(input, pointers.weights + panel.column * inputs.size(), panel, taps, scratch);
         const OutputBlock block{kOnlyPixel, panel.outputs, pointers, scratch};
         output_.open(block);
         output_.locate(block, {}, tensors);
-        by_channels_[panel.outputs.size()](call);
+        by_channels_[panel.outputs.size()].finish({sums, tensors.data(), 1, 1});
         output_.close(block);
       }
     });
+  }
+
+  // Gives the sums over the listed taps.
+  const float* add_up(const void* input, const float* weights, const Panel& panel, int64_t taps,
+                      std::byte* scratch) const {
+    void* const part = part_.in(scratch);
+    for (int64_t first = 0;; first += part_taps_) {
+      by_channels_[panel.outputs.size()].add({.input = input,
+                                              .weights = weights,
+                                              .taps = taps_.in(scratch) + first,
+                                              .tap_count = std::min(part_taps_, taps - first),
+                                              .tensors = &part});
+      const float* totals = totals_.add(part_.in(scratch), {0, panel.width}, first == 0, scratch);
+      if (first + part_taps_ >= taps) return totals;
+    }
   }
 
   // A tap for each that is not 0.
@@ -72,7 +97,10 @@ class SinglePixelDriver final : public Driver {
   InputStage input_;
   OutputStage output_;
   Slot<Tap> taps_;
-  BySize<ReduceKernel> by_channels_;
+  int64_t part_taps_;
+  Slot<float> part_;
+  BlockTotals totals_;
+  BySize<Kernels> by_channels_;
 };
 
 }  // namespace

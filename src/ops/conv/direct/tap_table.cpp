@@ -25,14 +25,14 @@ bool takes_whole_rows(const Problem& problem, const Panels& panels, const InputL
 }  // namespace
 
 TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayout& input,
-                   int64_t panel_width, int64_t chunk_bytes)
+                   int64_t panel_width, int64_t words, int64_t chunk_bytes)
     : axes_(problem.axes) {
+  const SumCut cut(problem, panels);
   const int64_t chunk_depth = panels.reduction == Reduction::gemm && !panels.uses_matrices
                                   ? chunk_bytes / (panels.widest() * kFloatBytes)
                                   : kHuge;
-  const bool whole_rows = takes_whole_rows(problem, panels, input, chunk_depth);
-  entry_inputs_ =
-      whole_rows ? panels.group_words : inputs_in_entry(panels.group_words, chunk_depth);
+  const bool whole_rows = cut.keeps_rows && takes_whole_rows(problem, panels, input, chunk_depth);
+  entry_inputs_ = whole_rows || cut.is_long ? words : inputs_in_entry(words, chunk_depth);
 
   const Point first_taps = problem.phases_with_taps();
   for (int i = 0; i < kAxes; ++i) {
@@ -44,10 +44,15 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
   }
 
   for (int64_t i = 0; i < volume(first_taps); ++i) {
-    add_phase(unravel(i, first_taps), whole_rows, input, panels.group_words,
-              panels.word_row(panel_width));
+    add_phase(unravel(i, first_taps), whole_rows, input, words, panels.word_row(panel_width));
     Phase& phase = phases_.back();
-    phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());
+    if (cut.is_long) {
+      const int64_t uncut = cut.keeps_rows ? axes_[kWidth].taps_in_phase(phase.first_tap) : 1;
+      const int64_t taps = std::max<int64_t>(cut.part_words / (uncut * words), 1) * uncut;
+      phase.chunk = std::min(phase.entries.size(), taps / phase.row_taps);
+    } else {
+      phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());
+    }
     longest_chunk_ = std::max(longest_chunk_, phase.chunk);
     has_chunks_ = has_chunks_ || phase.chunk < phase.entries.size();
   }
@@ -55,7 +60,7 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
 }
 
 void TapTable::add_phase(const Point& first_tap, bool whole_rows, const InputLayout& input,
-                         int64_t inputs, int64_t panel_width) {
+                         int64_t words, int64_t panel_width) {
   Phase& phase = phases_.emplace_back(Phase{.entries = {size(), size()},
                                             .number = std::ssize(phases_) + 1,
                                             .first_tap = first_tap[kWidth]});
@@ -74,9 +79,9 @@ void TapTable::add_phase(const Point& first_tap, bool whole_rows, const InputLay
       offset += input.tap_offset(i, tap[i]);
       index = index * axes_[i].taps + tap[i];
     }
-    for (int64_t i = 0; i < inputs; i += entry_inputs_) {
+    for (int64_t i = 0; i < words; i += entry_inputs_) {
       taps_.push_back({(offset + i) * size_of(input.strides.type),
-                       (index * inputs + i) * panel_width * kFloatBytes});
+                       (index * input.group_words + i) * panel_width * kFloatBytes});
       places_.push_back(tap);
     }
   }

@@ -7,6 +7,7 @@
 
 #include "kernels/reduce.hpp"
 #include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/direct/sum_cut.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -24,9 +25,10 @@ struct Phase {
 
 class TapTable {
  public:
-  // A chunk of entries is to have no more weights than `chunk_bytes`, if the depth can be divided.
+  // It covers the first `words` of each tap. A chunk of entries is a part of a long sum, or else
+  // has no more weights than `chunk_bytes`, if the depth can be divided.
   TapTable(const Problem& problem, const Panels& panels, const InputLayout& input,
-           int64_t panel_width, int64_t chunk_bytes);
+           int64_t panel_width, int64_t words, int64_t chunk_bytes);
 
   int64_t size() const { return std::ssize(taps_); }
   const Tap& operator[](int64_t entry) const { return taps_[entry]; }
@@ -52,7 +54,7 @@ class TapTable {
                               const std::array<bool, kAxes>& checked, Tap* room) const;
 
  private:
-  void add_phase(const Point& first_tap, bool whole_rows, const InputLayout& input, int64_t inputs,
+  void add_phase(const Point& first_tap, bool whole_rows, const InputLayout& input, int64_t words,
                  int64_t panel_width);
   bool has_taps(const Point& index) const;
 

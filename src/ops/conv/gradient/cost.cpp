@@ -165,11 +165,12 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   serial += panel_visits * misses * bytes(block_input + block_gradient) / cpu.l3_bandwidth;
   const double traffic = input_wait + gradient_wait;
 
-  return {
-      in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
-      static_cast<int64_t>(std::min(sums * (is_window ? 2 : 1) + pairs +
-                                        bytes((input.in_place ? 0 : block_input) + block_gradient),
-                                    real(kHuge)))};
+  const double copies =
+      (is_window ? 2 : 1) + (has_stretches(Grid(extents, block).count(), plan.order) ? 2 : 0);
+  return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
+          static_cast<int64_t>(std::min(
+              sums * copies + pairs + bytes((input.in_place ? 0 : block_input) + block_gradient),
+              real(kHuge)))};
 }
 
 // Nothing prefetches one group's stretch of a pixel, so a transform waits for its start.

@@ -1,4 +1,5 @@
 // dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
+#include "ops/conv/block_totals.hpp"
 #include "ops/conv/gradient/direct_sums.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
@@ -27,6 +28,9 @@ class DirectGradient final : public Driver {
       terms_ = DirectSums::make(problem, panels_, plan, input_.layout(), gradient_.strides(), cpu,
                                 space_.each);
     }
+    if (has_stretches(grid_.count(), plan.order)) {
+      stretches_.emplace(capped_product(plan.panels, sum_floats_), cpu.target, space_.each);
+    }
     if (problem.bias) {
       add_pixels_ = {panels_.run, panels_.size, [&](int64_t outputs) {
                        return generate_row_sum(cpu.target, outputs, gradient_.strides().type);
@@ -47,18 +51,29 @@ class DirectGradient final : public Driver {
       for (int64_t task = 0; tasks.take(task);) {
         const int64_t slice = task / parts_.count();
         const GradientPart part = parts_[task % parts_.count()];
-        const Range blocks = nth_share(grid_.count(), slices_, slice);
-        for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-          if (is_interrupted()) return;
-          add_block(block, block == blocks.begin, part, pointers, scratch);
-        }
+        float* const sums =
+            sum_blocks(nth_share(grid_.count(), slices_, slice), part, pointers, scratch);
         for (int64_t i = 0; i < part.panels.size(); ++i) {
-          totals_.take(slice, panels_[part.panels.begin + i], part.inputs,
-                       sums_.in(scratch) + i * sum_floats_, pointers, shared);
+          totals_.take(slice, panels_[part.panels.begin + i], part.inputs, sums + i * sum_floats_,
+                       pointers, shared);
         }
       }
     });
     totals_.finish(pointers, team, shared);
+  }
+
+  // Gives the sums, one for each of the part's panels.
+  float* sum_blocks(Range blocks, const GradientPart& part, const Pointers& pointers,
+                    std::byte* scratch) const {
+    float* sums = sums_.in(scratch);
+    for (int64_t i = 0; i < blocks.size() && !is_interrupted(); ++i) {
+      add_block(blocks.begin + i, i % kStretchBlocks == 0, part, pointers, scratch);
+      if (stretches_ && ((i + 1) % kStretchBlocks == 0 || i + 1 == blocks.size())) {
+        sums = stretches_->add(sums_.in(scratch), {0, part.panels.size() * sum_floats_},
+                               i < kStretchBlocks, scratch);
+      }
+    }
+    return sums;
   }
 
   Range input_channels(const Panel& panel, Range inputs) const {
@@ -115,6 +130,7 @@ class DirectGradient final : public Driver {
   int64_t sum_floats_;
   Slot<float> sums_;  // One for each panel of a task.
   Slot<float> block_bias_;
+  std::optional<BlockTotals> stretches_;
   std::unique_ptr<DirectSums> terms_;  // None if only the bias gradient is wanted.
   BySize<RowSum> add_pixels_;
 };

@@ -228,7 +228,7 @@ class WindowSums final : public DirectSums {
     };
     const auto kernels = [&](int64_t outputs) {
       const int64_t width = panels.width_of(outputs);
-      TapTable taps(problem, panels, input, width, kHuge);
+      TapTable taps(problem, panels, input, width, panels.group_words, kHuge);
       BySize<RowProduct> by_columns(
           problem.axes[kWidth].output, plan.order.block[kWidth],
           [&](int64_t columns) { return product(taps, outputs, columns); });

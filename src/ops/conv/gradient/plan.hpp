@@ -23,6 +23,14 @@ struct GradientOrder {
   bool operator==(const GradientOrder&) const = default;
 };
 
+// A slice with very many blocks is summed in stretches of them, which are added up with
+// compensation.
+constexpr int64_t kStretchBlocks = 512;
+
+inline bool has_stretches(int64_t blocks, const GradientOrder& order) {
+  return ceil_div(blocks, order.slices) > kStretchBlocks;
+}
+
 inline Panels gradient_panels(const Problem& problem, const GradientOrder& order,
                               const Target& target) {
   Panels panels(problem, target);

@@ -76,16 +76,19 @@ void add_winograd_orders(const GradientProblem& problem, const Menu& menu, const
                          std::vector<GradientOrder>& orders) {
   for (const Tile& tile : gradient_tiles(problem, menu)) {
     const int64_t count = Tiling(problem, tile).count();
+    // That limit is for uncorrelated terms. The errors of equal ones add up faster.
+    constexpr int64_t kMostAdditions = 1024;
+    const int64_t most = std::min(most_additions(tile), kMostAdditions);
     int64_t previous = 0;
     for (const int64_t limit : kBlockTiles) {
       const int64_t tiles = even_block(count, limit);
       if (std::exchange(previous, tiles) == tiles) continue;
       const int64_t blocks = ceil_div(count, tiles);
       const int64_t slices = slices_for(count, 768, blocks, copy_bytes(problem, panels));
-      if (tiles + blocks / slices + slices <= most_additions(tile)) {
+      if (tiles + blocks / slices + slices <= most) {
         orders.push_back({.tile = tile, .tiles = tiles, .slices = slices});
       }
-      if (tiles + blocks <= most_additions(tile) &&
+      if (tiles + blocks <= most &&
           (blocks == 1 || copy_bytes(problem, panels) <= kMostCopyBytes)) {
         orders.push_back(
             {.tile = tile, .schedule = Schedule::staged, .tiles = tiles, .slices = blocks});

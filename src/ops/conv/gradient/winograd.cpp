@@ -1,8 +1,8 @@
 // dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G: the forward matrices with their roles
 // exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
-#include "kernels/finite.hpp"
 #include "kernels/gemm.hpp"
 #include "ops/conv/gradient/driver.hpp"
+#include "ops/conv/gradient/error_bound.hpp"
 #include "ops/conv/gradient/planes.hpp"
 #include "ops/conv/gradient/totals.hpp"
 #include "ops/conv/winograd/input.hpp"
@@ -52,7 +52,7 @@ class WinogradGradient final : public Driver {
         gradients_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_gradients)),
         sums_(space_.each.add<float>(plan.panels * planes_.sums)),
         result_(space_.each.add<float>(totals_.sum_floats(panels_.widest()))),
-        is_finite_(cpu.target),
+        bound_(problem, panels_, terms_, plan, cpu.target, space_),
         by_width_(panels_.run_width(), panels_.widest(), [&](int64_t width) {
           return PanelKernels{{panels_.group_inputs, plan.inputs,
                                [&](int64_t inputs) { return piece_kernels(width, inputs, cpu); }},
@@ -125,6 +125,12 @@ class WinogradGradient final : public Driver {
   }
 
   void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+    bound_.begin(shared);
+    sum(pointers, team, shared);
+    if (!bound_.holds(shared)) *pointers.spoiled = true;
+  }
+
+  void sum(const Pointers& pointers, const Team& team, std::byte* shared) const {
     const auto run_stage = [&](int64_t tasks, const auto& run) {
       space_.for_each_task(team, shared, tasks, [&](std::byte* scratch, int64_t task) {
         run(Memory{pointers, shared, scratch}, task);
@@ -242,7 +248,6 @@ class WinogradGradient final : public Driver {
     }
   }
 
-  // One NaN or infinity spoils all taps, where it might not have reached them all.
   void finish_piece(const Memory& memory, int64_t slice, const Panel& panel, Range inputs,
                     const float* sums) const {
     float* const result = result_.in(memory.scratch);
@@ -253,9 +258,7 @@ class WinogradGradient final : public Driver {
       by_taps.at(term.taps)({sums + index * tap_floats, result + terms_.offset(term, tap_floats)});
     }
     float* const bias = result + totals_.weight_floats(panel.width);
-    for (const float* tap = result; tap < bias; tap += tap_floats) {
-      if (!is_finite_({tap, size_t(inputs.size() * panel.width)})) *memory.pointers.spoiled = true;
-    }
+    bound_.observe(sums, result, panel, inputs.size(), memory.shared, memory.scratch);
     std::copy_n(sums + terms_.tile().positions() * planes_.sum_plane, panel.width, bias);
     totals_.take(slice, panel, inputs, result, memory.pointers, memory.shared);
   }
@@ -276,7 +279,7 @@ class WinogradGradient final : public Driver {
   Slot<float> gradients_;
   Slot<float> sums_;  // One for each panel of a task.
   Slot<float> result_;
-  FiniteCheck is_finite_;
+  GradientErrorBound bound_;
   BySize<PanelKernels> by_width_;
   std::vector<Step> steps_;  // A GEMM each.
 };

@@ -25,12 +25,13 @@ class WinogradDriver final : public Driver {
         takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.l2_bytes / 2),
         shared_planes_(space_.shared.add<float>(planes_.shared_floats)),
         products_((is_spread() ? space_.shared : space_.each).add<float>(planes_.product_floats)),
+        blanks_((is_fused() ? space_.each : space_.shared).add<TileMask>(plan.block)),
         transform_input_(
             TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
             plan.tile, input_transform_shape(problem, plan.tile, planes_.input_plane),
             planes_.input_row, longest_run_, cpu.target, space_.each),
         multiply_(panels_, terms_, plan, planes_, tiling_.count(), cpu.target),
-        transform_output_(problem, panels_, plan.tile, planes_, longest_run_, cpu, space_.each) {
+        transform_output_(problem, panels_, terms_, planes_, longest_run_, cpu, space_.each) {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, space_.shared);
     }
@@ -53,6 +54,7 @@ class WinogradDriver final : public Driver {
     std::byte* scratch;
     float* inputs;
     float* products;
+    TileMask* blanks;  // For each tile of the block.
     const float* weights;
   };
 
@@ -87,7 +89,7 @@ class WinogradDriver final : public Driver {
       });
     }
     const int64_t blocks = groups_ * terms_.phases() * ceil_div(tiling_.count(), plan_.block);
-    if (plan_.schedule == Schedule::fused) return run_fused(call, blocks);
+    if (is_fused()) return run_fused(call, blocks);
     for (int64_t index = 0; index < blocks; ++index) {
       is_spread() ? run_spread(call, block_at(index)) : run_staged(call, block_at(index));
     }
@@ -99,9 +101,10 @@ class WinogradDriver final : public Driver {
         transform_weights_ ? weights_.in(call.shared) : call.pointers.transformed_weights;
     space_.for_each_task(call.team, call.shared, tasks, [&](std::byte* scratch, int64_t task) {
       float* const products = products_.in(is_spread() ? call.shared : scratch);
-      float* const inputs = plan_.schedule == Schedule::fused ? products + planes_.input_plane
-                                                              : shared_planes_.in(call.shared);
-      run(Memory{call.pointers, scratch, inputs, products, weights}, task);
+      float* const inputs =
+          is_fused() ? products + planes_.input_plane : shared_planes_.in(call.shared);
+      TileMask* const blanks = blanks_.in(is_fused() ? scratch : call.shared);
+      run(Memory{call.pointers, scratch, inputs, products, blanks, weights}, task);
     });
   }
 
@@ -166,6 +169,7 @@ class WinogradDriver final : public Driver {
     return {group, group * panels_.per_run, phase, nth_block(tiling_.count(), plan_.block, block)};
   }
 
+  bool is_fused() const { return plan_.schedule == Schedule::fused; }
   bool is_spread() const { return plan_.schedule == Schedule::spread; }
   int64_t pieces() const { return ceil_div(panels_.group_inputs, piece_depth_); }
 
@@ -181,6 +185,7 @@ class WinogradDriver final : public Driver {
   }
 
   void transform_inputs(const Memory& memory, const Block& block, Range share) const {
+    std::uninitialized_fill_n(memory.blanks + share.begin, share.size(), TileMask{});
     float* row = memory.inputs + share.begin * planes_.input_row;
     const int64_t first = block.group * panels_.group_inputs;
     const uint8_t* zero_points = memory.pointers.padding;
@@ -222,15 +227,16 @@ class WinogradDriver final : public Driver {
   // `products` are those of the block's first tile and the first of `panels`.
   void transform_outputs(const Memory& memory, const Block& block, Range share, Range panels,
                          const float* products) const {
-    const Point phase = terms_.phase_index(block.phase);
     const int64_t product_row = planes_.product_row(panels_[panels.begin].width);
     const float* row = products + share.begin * product_row;
+    TileMask* blanks = memory.blanks + share.begin;
     tiling_.for_each_run(block.tiles_of(share), [&](const TileRun& run) {
       for (int64_t i = 0; i < panels.size(); ++i) {
-        transform_output_(row + i * panels_.widest(), run, phase, panels_[panels.begin + i],
+        transform_output_(row + i * panels_.widest(), blanks, run, block.phase, panels.begin + i,
                           memory.pointers, memory.scratch);
       }
       row += run.tiles * product_row;
+      blanks += run.tiles;
     });
   }
 
@@ -246,6 +252,7 @@ class WinogradDriver final : public Driver {
   bool takes_parts_in_turn_;
   Slot<float> shared_planes_;
   Slot<float> products_;
+  Slot<TileMask> blanks_;
   InputTransform transform_input_;
   Multiplication multiply_;
   OutputTransform transform_output_;

@@ -45,7 +45,7 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
       read_type_(in_place_ || is_integer(caller_.type) ? caller_.type : Type::f32),
       zeros_(chunk_) {
   for (int i = 0; i < kAxes; ++i) {
-    steps_[i] = axes_[i].stride * (tile.outputs[i] > 1 ? axes_[i].dilation : 1);
+    steps_[i] = tile.input_step(axes_[i], i);
     if (i > kBatch) spans_[i] = std::ssize(shape.matrices[i - kDepth][0]);
     read_bytes_[i] = steps_[i] * caller_.pixel[i] * size_of(caller_.type);
   }

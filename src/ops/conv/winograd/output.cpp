@@ -1,5 +1,7 @@
 #include "ops/conv/winograd/output.hpp"
 
+#include <bit>
+
 namespace tilefold::impl::conv {
 namespace {
 
@@ -11,87 +13,145 @@ OutputStage stage_for_runs(const Problem& problem, const Panels& panels, Point b
   return {problem, panels, block, target, layout, panels.is_aligned(), steps};
 }
 
+// It takes a few lanes at a time, so that it is vectorised. A pixel has whole vectors.
+template <class Value>
+float energy_of(size_t channels, const Value& value) {
+  std::array<float, 4> sums{};
+  for (size_t first = 0; first < channels; first += sums.size()) {
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += value(first + i) * value(first + i);
+  }
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 }  // namespace
 
-OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, const Tile& tile,
+OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, const Terms& terms,
                                  const PlaneLayout& planes, int64_t longest_run, const Cpu& cpu,
                                  ScratchLayout& layout)
     : axes_(problem.axes),
-      outputs_(tile.outputs),
-      steps_(Tiling(problem, tile).steps()),
+      panels_(panels),
+      terms_(terms),
+      has_bias_(problem.has_bias),
+      outputs_(terms.tile().outputs),
+      steps_(Tiling(problem, terms.tile()).steps()),
       planes_(planes),
-      depth_(panels.depth(problem)),
-      weight_floats_(depth_ * panels.total_width()),
-      output_(stage_for_runs(problem, panels, outputs_, longest_run, steps_, cpu.target, layout)) {
-  for (int i = 0; i < kAxes; ++i) {
-    direct_block_[i] = steps_[i] * axes_[i].phases == 1 ? outputs_[i] : 1;
+      output_(stage_for_runs(problem, panels, outputs_, longest_run, steps_, cpu.target, layout)),
+      sums_(layout.add<float>(volume(outputs_) * panels.widest())),
+      bias_(layout.add<float>(problem.has_bias ? panels.widest() : 0)) {
+  if (!problem.is_int8()) {
+    guard_.emplace(Guard{
+        {problem, terms}, {problem, terms}, {problem, panels, terms.tile(), output_, cpu, layout}});
   }
-  if (!problem.given_weights && !problem.is_int8()) {
-    direct_.emplace(problem, panels, DirectPlan{direct_block_}, cpu, output_, layout);
-  }
-  TransformShape shape = tile.transform(&WinogradMatrices::output, problem.is_int8());
+  TransformShape shape = terms.tile().transform(&WinogradMatrices::output, problem.is_int8());
   shape.plane_stride = planes.product_plane;
+  const Epilogue epilogue = output_.epilogue(kHeight);
   const Axis& width = axes_[kWidth];
   const auto by_columns = [&](int64_t channels) {
-    BySize<InverseTransform> kernels;
+    const auto generate = [&](int64_t columns) {
+      return Kernels{
+          generate_inverse_transform(cpu.target, shape, int(channels), int(columns), epilogue,
+                                     problem.has_bias),
+          generate_finish(cpu.target, {channels, columns, outputs_[kWidth], outputs_[kHeight]},
+                          epilogue)};
+    };
     // Interleaved tilings differ in length by one at most, and so do phases.
-    for (const int64_t length : {ceil_div(width.output, steps_[kWidth]),
-                                 width.positions(width.phases - 1) / steps_[kWidth]}) {
-      kernels.cover(length, outputs_[kWidth], [&](int64_t columns) {
-        return generate_inverse_transform(cpu.target, shape, static_cast<int>(channels),
-                                          static_cast<int>(columns), output_.epilogue(kHeight));
-      });
-    }
+    BySize<Kernels> kernels(ceil_div(width.output, steps_[kWidth]), outputs_[kWidth], generate);
+    kernels.cover(width.positions(width.phases - 1) / steps_[kWidth], outputs_[kWidth], generate);
     return kernels;
   };
   by_channels_and_columns_ = {panels.run, panels.size, by_columns};
 }
 
-void OutputTransform::operator()(const float* products, const TileRun& run, const Point& phase,
-                                 const Panel& panel, const Pointers& pointers,
+void OutputTransform::operator()(const float* products, TileMask* blanks, const TileRun& run,
+                                 int64_t phase, int64_t panel_index, const Pointers& pointers,
                                  std::byte* scratch) const {
-  OutputBlock block{{}, panel.outputs, pointers, scratch};
-  Point counts;
+  const Point axis_phase = terms_.phase_index(phase);
+  Sums sums{run.first,         {},    phase, panels_[panel_index], sums_.in(scratch),
+            bias_.in(scratch), blanks};
+  OutputBlock block{{}, sums.panel.outputs, pointers, scratch};
+  Point& counts = sums.counts;
   Point element;
   for (int i = 0; i < kAxes; ++i) {
-    const int64_t left = axes_[i].positions(phase[i]) - run.first[i];
+    const int64_t left = axes_[i].positions(axis_phase[i]) - run.first[i];
     if (left <= 0) return;
     counts[i] =
         std::min(outputs_[i] * (i == kWidth ? run.tiles : 1), quotient(left - 1, steps_[i]) + 1);
-    element[i] = run.first[i] * axes_[i].phases + phase[i];
+    element[i] = run.first[i] * axes_[i].phases + axis_phase[i];
     block.box[i] = {element[i], element[i] + counts[i]};
   }
-  const BySize<InverseTransform>& by_columns = by_channels_and_columns_[panel.outputs.size()];
+  const BySize<Kernels>& by_columns = by_channels_and_columns_[sums.panel.outputs.size()];
   TensorPointers tensors;
-  Point first = run.first;
+  std::span<const float> direct_weights;  // Fetched when a tile first needs them.
   output_.open(block);
   for (int64_t left = counts[kWidth]; left > 0; left -= outputs_[kWidth]) {
     counts[kWidth] = std::min(left, outputs_[kWidth]);
-    element[kWidth] = first[kWidth] * axes_[kWidth].phases + phase[kWidth];
+    element[kWidth] = sums.first[kWidth] * axes_[kWidth].phases + axis_phase[kWidth];
     output_.locate(block, element, tensors);
-    InverseArguments call{products, tensors.data(), counts[kDepth], counts[kHeight]};
-    by_columns[counts[kWidth]](call);
-    if (call.rejected != 0) compute_directly(first, counts, phase, panel, block);
-    first[kWidth] += outputs_[kWidth] * steps_[kWidth];
-    products += planes_.product_row(panel.width);
+    const Kernels& kernels = by_columns[counts[kWidth]];
+    InverseArguments call{products,       sums.values,    sums.bias,
+                          tensors.data(), counts[kDepth], counts[kHeight]};
+    kernels.inverse(call);
+    sums.energies = call.energies;
+    if (!guard_ || mend(sums, *guard_, pointers.input)) {
+      kernels.finish({sums.values, tensors.data(), counts[kDepth], counts[kHeight]});
+    } else {
+      if (direct_weights.empty()) direct_weights = guard_->direct.weights_of(panel_index, block);
+      guard_->direct.compute(sums.first, counts, axis_phase, sums.panel, direct_weights, block);
+    }
+    sums.first[kWidth] += outputs_[kWidth] * steps_[kWidth];
+    ++sums.known_blanks;
+    products += planes_.product_row(sums.panel.width);
   }
   output_.close(block);
 }
 
-void OutputTransform::compute_directly(const Point& first, const Point& counts, const Point& phase,
-                                       const Panel& panel, const OutputBlock& block) const {
-  if (!direct_) return block.pointers.spoiled->store(true);
-  const Grid grid(counts, direct_block_);
-  for (int64_t index = 0; index < grid.count(); ++index) {
-    Box box = grid[index];
-    for (int i = 0; i < kAxes; ++i) {
-      const int64_t begin = first[i] + box[i].begin * steps_[i];
-      box[i] = {begin, begin + box[i].size()};
-    }
-    direct_->stage(box, panel, block);
-    direct_->compute(box, panel, {block.pointers.weights, weight_floats_}, panel.column * depth_,
-                     block, {}, phase);
+// Calls visit(the place of the row's first pixel in the tile, the row's sums).
+template <class Visit>
+void OutputTransform::for_each_sum_row(const Sums& sums, const Visit& visit) const {
+  const Box all{{{0, 1}, {0, sums.counts[kDepth]}, {0, sums.counts[kHeight]}}};
+  for_each_row(all, kEveryRow, [&](const Point& place) {
+    const int64_t row = place[kDepth] * outputs_[kHeight] + place[kHeight];
+    visit(place, std::span(sums.values + row * outputs_[kWidth] * sums.panel.width,
+                           sums.counts[kWidth] * sums.panel.width));
+  });
+}
+
+// Gives whether the sums are accurate, after it has set those of blank windows to 0.
+bool OutputTransform::mend(const Sums& sums, const Guard& guard, const void* input) const {
+  const TileEnergies& energies = sums.energies;
+  const float least = guard.bound.least_pixel(energies);
+  int64_t pixels = sums.counts[kDepth] * sums.counts[kHeight] * sums.counts[kWidth];
+  const bool may_be_small = !(energies.sums.least >= least);
+  const bool may_cancel = has_bias_ && !(energies.results.least >= least);
+  if (!may_be_small && !may_cancel) return guard.bound.admits_whole(energies, pixels);
+  if (!std::isfinite(least)) return false;
+
+  // A tile that is all blank is common, and its sums say so sooner than its inputs.
+  if (energies.products == 0) {
+    uint32_t bits = 0;
+    for_each_sum_row(sums, [&](const Point& /*place*/, std::span<const float> row) {
+      for (const float value : row) bits |= std::bit_cast<uint32_t>(value);
+    });
+    if (bits << 1 == 0) return true;
   }
+  TileMask doubtful;
+  for_each_sum_row(sums, [&](Point place, std::span<float> row) {
+    for (; !row.empty(); row = row.subspan(sums.panel.width), ++place[kWidth]) {
+      const std::span pixel = row.first(sums.panel.width);
+      const auto sum = [&](size_t i) { return pixel[i]; };
+      const auto result = [&](size_t i) { return pixel[i] + sums.bias[i]; };
+      if ((!may_be_small || energy_of(pixel.size(), sum) >= least) &&
+          (!may_cancel || energy_of(pixel.size(), result) >= least)) {
+        continue;
+      }
+      doubtful.set(place);
+      std::ranges::fill(pixel, 0.F);
+      --pixels;
+    }
+  });
+  return guard.bound.admits_whole(energies, pixels) &&
+         guard.windows.are_blank(doubtful, *sums.known_blanks, sums.first, sums.phase, input,
+                                 sums.panel.inputs);
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,40 +1,72 @@
-// Winograd's third stage: A^T M A and the epilogue. One NaN or infinity would spoil a whole tile,
-// so a tile whose sums are not finite is computed again directly. Where the weights come with the
-// call, and so are not at hand in packed form, the whole call is.
+// Winograd's third stage: A^T M A, a test of its accuracy, and the epilogue.
+//
+// The test comes before the epilogue, which may hide an infinity or overwrite what it reads. A tile
+// that fails it is computed again directly, unless its doubtful pixels are blank and so simply 0.
 #pragma once
 
-#include "kernels/winograd_transforms.hpp"
-#include "ops/conv/direct/blocks.hpp"
+#include "kernels/finish.hpp"
+#include "ops/conv/winograd/blank_windows.hpp"
+#include "ops/conv/winograd/direct_tiles.hpp"
+#include "ops/conv/winograd/error_bound.hpp"
 #include "ops/conv/winograd/planes.hpp"
-#include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {
 
 class OutputTransform {
  public:
   // No run will have more tiles than `longest_run`.
-  OutputTransform(const Problem& problem, const Panels& panels, const Tile& tile,
+  OutputTransform(const Problem& problem, const Panels& panels, const Terms& terms,
                   const PlaneLayout& planes, int64_t longest_run, const Cpu& cpu,
                   ScratchLayout& layout);
 
-  // `products` points to the panel's channels in the row of the run's first tile.
-  void operator()(const float* products, const TileRun& run, const Point& phase, const Panel& panel,
-                  const Pointers& pointers, std::byte* scratch) const;
+  // `products` points to the panel's channels in the row of the run's first tile. The phase is as
+  // Terms numbers them. `blanks` has a mask for each tile, which starts empty and serves all
+  // panels.
+  void operator()(const float* products, TileMask* blanks, const TileRun& run, int64_t phase,
+                  int64_t panel_index, const Pointers& pointers, std::byte* scratch) const;
 
  private:
-  void compute_directly(const Point& first, const Point& counts, const Point& phase,
-                        const Panel& panel, const OutputBlock& block) const;
+  struct Kernels {
+    InverseTransform inverse;
+    Finish finish;
+  };
+
+  // One tile and one panel, between the inverse transform and the epilogue.
+  struct Sums {
+    Point first;   // The position of its first output.
+    Point counts;  // Its outputs within the image.
+    int64_t phase;
+    Panel panel;
+    float* values;
+    float* bias;
+    TileMask* known_blanks;
+    TileEnergies energies{};
+  };
+
+  // For integers there is none of this, since their sums are exact.
+  struct Guard {
+    ErrorBound bound;
+    BlankWindows windows;
+    DirectTiles direct;
+  };
+
+  bool mend(const Sums& sums, const Guard& guard, const void* input) const;
+
+  template <class Visit>
+  void for_each_sum_row(const Sums& sums, const Visit& visit) const;
 
   std::array<Axis, kAxes> axes_;
+  Panels panels_;
+  Terms terms_;
+  bool has_bias_;
   Point outputs_;
   Point steps_;  // Between a tile's positions.
-  Point direct_block_{};
   PlaneLayout planes_;
-  int64_t depth_;
-  size_t weight_floats_;
   OutputStage output_;
-  std::optional<DirectBlocks> direct_;
-  BySize<BySize<InverseTransform>> by_channels_and_columns_;
+  Slot<float> sums_;
+  Slot<float> bias_;
+  std::optional<Guard> guard_;
+  BySize<BySize<Kernels>> by_channels_and_columns_;
 };
 
 }  // namespace tilefold::impl::conv

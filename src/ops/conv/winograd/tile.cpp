@@ -74,14 +74,16 @@ std::vector<Tile> tiles_for(const Problem& problem) {
   return tiles;
 }
 
-// The relative L2 error grows with the root of the additions. Stopping at about 9e-6 leaves a
-// margin under the promised 2e-5.
+double Tile::rounding_gain() const {
+  double gain = 1;
+  for (int i = 0; i < kAxes; ++i) gain *= gain_of(outputs[i], taps[i]);
+  return gain;
+}
+
+// Stopping at about 9e-6 leaves a margin under the promised 2e-5.
 int64_t most_additions(const Tile& tile) {
   constexpr double kMostError = 9e-6;
-  constexpr double kErrorOfOne = 1.8e-8;
-  double gain = 1;
-  for (int i = 0; i < kAxes; ++i) gain *= gain_of(tile.outputs[i], tile.taps[i]);
-  return static_cast<int64_t>(std::pow(kMostError / (kErrorOfOne * gain), 2));
+  return static_cast<int64_t>(std::pow(kMostError / (kErrorOfOne * tile.rounding_gain()), 2));
 }
 
 // Of a sum's 31 bits, an axis of 2 outputs takes one, and one of 4 three.

@@ -8,6 +8,9 @@ namespace tilefold::impl::conv {
 
 constexpr int64_t kMostTilePositions = 216;
 
+// The relative L2 error of an f32 sum of uncorrelated terms is this times the root of their number.
+constexpr double kErrorOfOne = 1.8e-8;
+
 // F(1, 1) leaves an axis as it is.
 struct Tile {
   Point outputs{1, 1, 1, 1};
@@ -20,12 +23,20 @@ struct Tile {
   }
   int64_t positions() const { return volume(points()); }
 
+  // The distance between its inputs along the axis of this index.
+  int64_t input_step(const Axis& axis, int index) const {
+    return axis.stride * (outputs[index] > 1 ? axis.dilation : 1);
+  }
+
   // Of planes that are this far apart.
   PlaneStrides strides(int64_t plane) const {
     return {points()[kHeight] * points()[kWidth] * plane, points()[kWidth] * plane, plane};
   }
 
   TransformShape transform(Matrix WinogradMatrices::*which, bool whole = false) const;
+
+  // How many times larger its transforms make the relative error of a sum.
+  double rounding_gain() const;
 
   auto operator<=>(const Tile&) const = default;  // NOLINT(modernize-use-nullptr): not a pointer
 };

@@ -1,0 +1,29 @@
+// Packs weights that come with the call for the direct kernels, some panels at a time. Each worker
+// packs them into its own scratch, which leaves them in its cache.
+#pragma once
+
+#include "base/scratch.hpp"
+#include "kernels/finite.hpp"
+#include "ops/conv/pack.hpp"
+
+namespace tilefold::impl::conv {
+
+class GivenPanels {
+ public:
+  GivenPanels(const Problem& problem, const Panels& panels, int64_t most_at_once,
+              const Target& target, ScratchLayout& layout);
+
+  // It spoils the call if a weight is not finite, and the kernels count on finite ones.
+  std::span<const float> pack(Range panels, const Pointers& pointers, std::byte* scratch) const;
+
+ private:
+  Panels panels_;
+  int64_t depth_;  // Words.
+  Packer pack_;
+  std::optional<WordPacker> pack_words_;
+  std::optional<FiniteCheck> is_finite_;
+  Slot<float> packed_;
+  Slot<float> piece_;  // On its way to words.
+};
+
+}  // namespace tilefold::impl::conv

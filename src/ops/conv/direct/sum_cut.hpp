@@ -1,0 +1,42 @@
+// Where a long direct sum is cut into parts, each of which starts from 0. The cuts fix the
+// results' bits, so they follow from the weights' shape alone, and never from a plan.
+#pragma once
+
+#include "ops/conv/panels.hpp"
+#include "ops/conv/plan.hpp"
+
+namespace tilefold::impl::conv {
+
+// A GEMM may take a row of taps in one step if it has no more words than this.
+constexpr int64_t kMostRowWords = 2048;
+
+struct SumCut {
+  SumCut(const Problem& problem, const Panels& panels) : tap_words(panels.group_words) {
+    // Even if all terms are equal, which is the worst case, one accumulator errs by about 1e-8 for
+    // each. The dot kernel and the matrices add a vector of terms in one step.
+    constexpr int64_t kLongSum = 4096;
+    constexpr int64_t kPart = 512;
+    const bool is_gemm = panels.reduction == Reduction::gemm;
+    const bool adds_vectors = panels.reduction == Reduction::dot || panels.uses_matrices;
+    const int64_t at_once = adds_vectors ? panels.lanes : 1;
+    int64_t words = panels.group_words;
+    for (const Axis& axis : problem.axes) words = capped_product(words, axis.taps_in_phase());
+    is_long = !problem.is_int8() && words > kLongSum * at_once;
+    if (!is_long) return;
+    part_words = kPart * at_once;
+    const int64_t row_taps = problem.axes[kWidth].taps_in_phase();
+    keeps_rows = is_gemm ? row_taps * panels.group_words <= kMostRowWords * at_once
+                         : row_taps <= kMostUnrolledTaps;
+    if (keeps_rows && is_gemm) return;
+    const int64_t unit = panels.uses_matrices ? panels.step : panels.lanes;
+    const int64_t most = part_words / (keeps_rows ? row_taps : 1) / unit;
+    tap_words = std::min(tap_words, even_block(ceil_div(tap_words, unit), most) * unit);
+  }
+
+  bool is_long = false;
+  bool keeps_rows = true;      // No cut falls between the taps of a row.
+  int64_t part_words = kHuge;  // A part has as many rows, or else taps, as fit, and one at least.
+  int64_t tap_words;           // The inputs are cut every so many words.
+};
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,111 @@
+#include "ops/conv/gradient/error_bound.hpp"
+
+#include <atomic>
+#include <bit>
+#include <cmath>
+
+#include "ops/conv/winograd/error_bound.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+
+namespace tilefold::impl::conv {
+namespace {
+
+// The norm of what G makes of one position.
+float weight_of(const TransformShape& transform, const Point& position) {
+  double product = 1;
+  for (int axis = kDepth; axis < kAxes; ++axis) {
+    product *= squares(transform.matrices[axis - kDepth][position[axis]]);
+  }
+  return static_cast<float>(std::sqrt(product));
+}
+
+// Magnitudes compare as their bits do, which also keeps a NaN.
+void raise(float& shared, float peak) {
+  const std::atomic_ref highest(shared);
+  float known = highest.load(std::memory_order_relaxed);
+  while (std::bit_cast<uint32_t>(known) < std::bit_cast<uint32_t>(peak) &&
+         !highest.compare_exchange_weak(known, peak, std::memory_order_relaxed)) {
+  }
+}
+
+}  // namespace
+
+GradientErrorBound::GradientErrorBound(const Problem& problem, const Panels& panels,
+                                       const Terms& terms, const GradientPlan& plan,
+                                       const Target& target, Workspace& space)
+    : taps_(volume(problem.along_axes(&Axis::taps))),
+      channels_(panels.channels),
+      piece_inputs_(plan.inputs),
+      by_width_(panels.run_width(), panels.widest(),
+                [&](int64_t width) { return generate_row_peak(target, width); }),
+      task_peaks_(space.each.add<float>(panels.widest())),
+      peaks_(space.shared.add<float>(capped_product(taps_ + 1, channels_))) {
+  const Tile& tile = terms.tile();
+  const int64_t plane_floats = GradientPlanes(panels, plan, terms).sum_plane;
+  const auto transforms =
+      terms.by_taps([&](const Point& taps) { return terms.weight_transform(taps); });
+  for (int64_t index = 0; index < terms.count() * tile.positions(); ++index) {
+    const auto [position, term] = std::div(index, terms.count());
+    const Point place = unravel(position, tile.points());
+    if (!terms.reaches(terms(0, term), place)) continue;
+    planes_.push_back({position * plane_floats, term * plan.inputs,
+                       weight_of(transforms.at(terms(0, term).taps), place)});
+  }
+  plan_bytes_made() += bytes_of(planes_);
+
+  // The sums' peak is the greatest of more values than a tap's is, and of the largest position.
+  constexpr double kPeakExcess = 1.5;
+  const int64_t blocks = ceil_div(Tiling(problem, tile).count(), plan.order.tiles);
+  const int64_t additions =
+      plan.order.tiles + ceil_div(blocks, plan.order.slices) + kTransformAdditions;
+  error_of_peak_ = kErrorOfOne / kPeakExcess *
+                   std::sqrt(double(additions * std::ssize(planes_)) / double(taps_));
+}
+
+void GradientErrorBound::begin(std::byte* shared) const {
+  std::fill_n(peaks_.in(shared), (taps_ + 1) * channels_, 0.F);
+}
+
+void GradientErrorBound::observe(const float* sums, const float* piece, const Panel& panel,
+                                 int64_t inputs, std::byte* shared, std::byte* scratch) const {
+  const RowPeak& find = by_width_[panel.width];
+  float* const found = task_peaks_.in(scratch);
+  for (int64_t row = 0; row <= taps_; ++row) {
+    std::fill_n(found, panel.width, 0.F);
+    if (row < taps_) {
+      find({piece + row * piece_inputs_ * panel.width, inputs, found});
+    } else {
+      for (const Plane& plane : planes_) {
+        find({sums + plane.position + plane.first_row * panel.width, inputs, found, plane.weight});
+      }
+    }
+    float* const peaks = peaks_.in(shared) + row * channels_ + panel.outputs.begin;
+    for (int64_t i = 0; i < panel.outputs.size(); ++i) raise(peaks[i], found[i]);
+  }
+}
+
+// The whole result, each filter and each tap must be large enough beside its error.
+bool GradientErrorBound::holds(std::byte* shared) const {
+  const auto energy = [peaks = peaks_.in(shared)](int64_t first, int64_t step, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; ++i) sum += std::pow(peaks[first + i * step], 2);
+    return sum;
+  };
+  const auto is_within = [&](double most_error, double result, double sums) {
+    return std::isfinite(result) &&
+           sums * std::pow(error_of_peak_, 2) <= result * std::pow(most_error, 2);
+  };
+  const int64_t results = taps_ * channels_;
+  const double all_sums = energy(results, 1, channels_);
+  bool holds = is_within(kMostWholeError, energy(0, 1, results), double(taps_) * all_sums);
+  for (int64_t tap = 0; tap < taps_ && holds; ++tap) {
+    holds = is_within(kMostPixelError, energy(tap * channels_, 1, channels_), all_sums);
+  }
+  for (int64_t channel = 0; channel < channels_ && holds; ++channel) {
+    holds = is_within(kMostPixelError, energy(channel, channels_, taps_),
+                      double(taps_) * energy(results + channel, 1, 1));
+  }
+  return holds;
+}
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,47 @@
+// Judges whether Winograd has computed a weight gradient accurately enough.
+//
+// The error follows the size of the sums in the transformed domain. Those can be far larger than
+// the result, as where the input has a fill value that the output's gradient masks out. Sizes are
+// taken as maxima, which do not depend on how the work is shared, so neither does the verdict.
+#pragma once
+
+#include "kernels/row_peak.hpp"
+#include "ops/conv/by_size.hpp"
+#include "ops/conv/gradient/planes.hpp"
+#include "ops/workspace.hpp"
+
+namespace tilefold::impl::conv {
+
+class GradientErrorBound {
+ public:
+  GradientErrorBound(const Problem& problem, const Panels& panels, const Terms& terms,
+                     const GradientPlan& plan, const Target& target, Workspace& space);
+
+  void begin(std::byte* shared) const;
+
+  // Takes one slice's sums for some inputs of a panel, and the piece that was made of them.
+  void observe(const float* sums, const float* piece, const Panel& panel, int64_t inputs,
+               std::byte* shared, std::byte* scratch) const;
+
+  // After all slices. A result that is not finite does not hold.
+  bool holds(std::byte* shared) const;
+
+ private:
+  // One term at one position, which adds its error to the taps with this weight.
+  struct Plane {
+    int64_t position;  // Its offset in the sums.
+    int64_t first_row;
+    float weight;
+  };
+
+  int64_t taps_;
+  int64_t channels_;
+  int64_t piece_inputs_;
+  double error_of_peak_;
+  std::vector<Plane> planes_;
+  BySize<RowPeak> by_width_;
+  Slot<float> task_peaks_;
+  Slot<float> peaks_;  // [tap][output channel], and then those of the sums.
+};
+
+}  // namespace tilefold::impl::conv

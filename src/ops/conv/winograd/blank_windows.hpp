@@ -1,0 +1,50 @@
+// Tells whether outputs of a tile read nothing but zeros. Their sums are then exactly 0, which
+// takes far less time to find out than to compute.
+#pragma once
+
+#include "ops/conv/winograd/terms.hpp"
+#include "ops/conv/winograd/tiling.hpp"
+
+namespace tilefold::impl::conv {
+
+// Some of a tile's outputs or inputs, of which it has eight at most along each axis.
+class TileMask {
+ public:
+  void set(const Point& place) { slices_[place[kDepth]] |= bit(place[kHeight], place[kWidth]); }
+  unsigned row(int64_t slice, int64_t row) const { return slices_[slice] >> kSide * row & 0xff; }
+
+  // The inputs that these outputs read with this many taps.
+  TileMask read_by(const Point& taps) const;
+
+  // Several workers may call these on one mask at once.
+  bool includes(const TileMask& other);
+  void add(const TileMask& other);
+
+ private:
+  static constexpr int64_t kSide = 8;
+  static uint64_t bit(int64_t row, int64_t column) { return uint64_t{1} << (kSide * row + column); }
+
+  std::array<uint64_t, kSide> slices_{};
+};
+
+class BlankWindows {
+ public:
+  BlankWindows(const Problem& problem, const Terms& terms);
+
+  // For the tile whose first output is at `first`, in a phase as Terms numbers them. `known` keeps
+  // the outputs that were found blank, so that the tile's other panels need not read them again.
+  bool are_blank(const TileMask& outputs, TileMask& known, const Point& first, int64_t phase,
+                 const void* input, Range channels) const;
+
+ private:
+  bool is_zero(const void* first, int64_t pixels, Range channels) const;
+
+  std::array<Axis, kAxes> axes_;
+  Strides input_;
+  Point points_;
+  Point steps_{};  // Between a tile's inputs.
+  int64_t count_;  // Of terms in each phase.
+  std::vector<Term> terms_;
+};
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,143 @@
+"""Default settings are right on hard data, on hand-made weights, and in long sums."""
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import reference
+import tilefold
+from reference import assert_exact, channels_last, integers, normal
+
+# For each rank, a size and channels at which `auto` chooses Winograd.
+SHAPES = {1: (64, (300,), 7), 2: (32, (26, 26), 3), 3: (32, (12, 12, 12), 3)}
+
+
+def relative_errors(actual, expected, axis=None):
+    error = np.linalg.norm(actual.astype(float) - expected, axis=axis)
+    return np.divide(error, np.linalg.norm(expected, axis=axis), where=error > 0, out=error * 0)
+
+
+def is_direct(function, *arguments, **options):
+    auto = function(*arguments, **options)
+    return np.array_equal(auto, function(*arguments, algorithm="direct", **options))
+
+
+def with_a_box(x, kind):
+    box = (..., *[slice(3, 8)] * (x.ndim - 2))
+    x[box] = {"fill": -9999, "hole": 0, "step": 3000 * x[box]}[kind]
+    return x
+
+
+@pytest.mark.parametrize("kind", ["fill", "hole", "step"])
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.float16], ids=lambda t: t.__name__)
+@pytest.mark.parametrize("rank", SHAPES)
+def test_every_pixel_is_accurate_beside_unusual_ones(rng, rank, dtype, kind):
+    channels, size, taps = SHAPES[rank]
+    x = with_a_box(normal(rng, 1, channels, *size), kind).astype(dtype)
+    w = normal(rng, channels, channels, *[taps] * rank)
+    name = rng.choice(["conv", "conv_transpose"])
+    function, options = getattr(tilefold, name), {"padding": 1, "dtype": np.float32}
+
+    y = function(x, w, **options)
+    expected = getattr(reference, name)(x.astype(float), w, padding=1)
+    assert np.linalg.norm(y - expected) < 2e-5 * np.linalg.norm(expected)
+    assert relative_errors(y, expected, axis=1).max() < 1e-3
+    assert np.array_equal(y, function(channels_last(x), w, **options))
+    assert not is_direct(function, x, w, **options)
+
+
+@pytest.mark.parametrize("exponent", [-35, -33, -28, -20, -15, 15, 20, 30])
+def test_every_pass_is_accurate_at_any_scale(rng, exponent):
+    x, other = normal(rng, 2, 2, 32, 26, 26)
+    x, w = x * np.float32(10.0**exponent), normal(rng, 32, 32, 3, 3) / 17
+    for name, arguments in [
+        ("conv", (x, w)),
+        ("conv_backward_data", (x, w, x.shape)),
+        ("conv_backward_weights", (x, other, w.shape)),
+        ("conv_backward_weights", (other, x, w.shape)),
+    ]:
+        expected = getattr(reference, name)(*arguments, padding=1)
+        error = getattr(tilefold, name)(*arguments, padding=1) - expected
+        assert np.linalg.norm(error) < 2e-5 * np.linalg.norm(expected)
+
+
+def test_a_blank_window_gives_exactly_the_bias(rng):
+    x, w, bias = normal(rng, 1, 32, 26, 26), normal(rng, 32, 32, 3, 3), normal(rng, 32)
+    x[..., 9:20, 7:] = 0
+    y = tilefold.conv(x, w, bias, padding=1)
+    assert (np.moveaxis(y[..., 10:19, 8:], 1, -1) == bias).all()
+    assert not is_direct(tilefold.conv, x, w, bias, padding=1)
+
+
+HANDMADE = {
+    "whole": lambda w: np.round(4 * w),
+    "binomial": lambda w: np.round(16 * w) / 16,
+    "positive": np.abs,
+    "negative": lambda w: -np.abs(w),
+    "masked": lambda w: w * np.tri(3, dtype=np.float32),
+    "differences": lambda w: w - w.mean((2, 3), keepdims=True),
+    "tiny": lambda w: w * np.float32(1e-33),
+}
+
+
+@pytest.mark.parametrize("kind", HANDMADE)
+def test_handmade_weights_give_what_direct_gives(rng, kind):
+    x, w = normal(rng, 1, 32, 26, 26), normal(rng, 32, 32, 3, 3)
+    for function, more in [
+        (tilefold.conv, ()),
+        (tilefold.conv_transpose, ()),
+        (tilefold.conv_backward_data, (x.shape,)),
+    ]:
+        assert is_direct(function, x, HANDMADE[kind](w), *more, padding=1)
+        assert not is_direct(function, x, w, *more, padding=1)
+
+
+def test_new_weights_give_what_a_new_layer_gives(rng):
+    x, w = normal(rng, 1, 32, 26, 26), normal(rng, 32, 32, 3, 3)
+    layer = tilefold.Conv(np.ones_like(w))
+    for weights in (w, np.abs(w), w):
+        layer.set_weights(weights)
+        assert_exact(layer(x), tilefold.conv(x, weights))
+
+
+def test_a_weight_gradient_of_whole_numbers_is_exact(rng):
+    x, grad_out = integers(rng, 2, 4, 32, 26, 26)
+    gradient = tilefold.conv_backward_weights(grad_out, x, (32, 32, 3, 3), padding=1)
+    assert_exact(gradient, reference.conv_backward_weights(grad_out, x, (32, 32, 3, 3), padding=1))
+    assert not is_direct(tilefold.conv_backward_weights, grad_out, x / 3, (32, 32, 3, 3), padding=1)
+
+
+def tenths(*shape):
+    """Equal terms are the worst case for a sum's rounding."""
+    return np.full(shape, 0.1, np.float32)
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, channels_last])
+@pytest.mark.parametrize("size", [(1_000_003,), (1009, 997), (2, 300_007), (101, 103, 107)])
+def test_a_long_mean(size, layout):
+    x = layout(tenths(1, 3, *size))
+    x[0, 2].flat[5] = np.inf
+    assert tilefold.avg_pool(x, None).ravel() == pytest.approx([0.1, 0.1, np.inf], rel=2e-6)
+
+
+def test_the_gradient_of_long_windows():
+    window = 10_007
+    grad_x = tilefold.avg_pool_backward(
+        tenths(1, 1, window), (1, 1, 2 * window - 1), window, stride=1
+    )
+    assert grad_x[0, 0, window - 1] == pytest.approx(0.1, rel=2e-6)
+
+
+@pytest.mark.parametrize(("rows", "outputs"), [(1, 1), (1, 16), (3, 16)])
+def test_a_long_dot_product(rows, outputs):
+    y = tilefold.conv(tenths(rows, 1 << 20, 1), tenths(outputs, 1 << 20, 1))
+    assert y == pytest.approx(0.01 * (1 << 20), rel=1e-5)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (4, 1), (4, 4)])
+def test_a_weight_gradient_over_many_pixels(channels, groups):
+    x, grad_bias = tenths(1, channels, 8_000_000), np.empty(channels, np.float32)
+    shape = (channels, channels // groups, 1)
+    grad_w = tilefold.conv_backward_weights(x, x, shape, groups=groups, bias_out=grad_bias)
+    assert grad_w == pytest.approx(8e4, rel=2e-5)
+    assert grad_bias == pytest.approx(8e5, rel=2e-5)
