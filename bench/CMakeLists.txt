@@ -1,6 +1,6 @@
 tilefold_require(fmt)
 
-foreach(name denormals plans)
+foreach(name blanks denormals plans)
   add_executable(tilefold_${name} ${name}.cpp)
   target_include_directories(tilefold_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(tilefold_${name} PRIVATE tilefold_cli fmt::fmt-header-only)
