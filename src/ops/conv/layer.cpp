@@ -76,11 +76,12 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
     geometry_.require_bias(bias->shape, "the new bias");
   }
   const bool is_handmade = must_be_exact(weights);
-  weights_.replace(weights, resources, [&] {
+  const auto finish = [&] {
     is_handmade_ = is_handmade;
     base_.largest_sum = weights_.largest_sum();
     if (bias) store_bias(*bias);
-  });
+  };
+  weights_.replace(weights, resources, std::cref(finish));  // A copy would be allocated.
 }
 
 // int8 is exact by any algorithm.

@@ -53,6 +53,7 @@ class DirectGradient final : public Driver {
         const GradientPart part = parts_[task % parts_.count()];
         float* const sums =
             sum_blocks(nth_share(grid_.count(), slices_, slice), part, pointers, scratch);
+        if (sums == nullptr) return;
         for (int64_t i = 0; i < part.panels.size(); ++i) {
           totals_.take(slice, panels_[part.panels.begin + i], part.inputs, sums + i * sum_floats_,
                        pointers, shared);
@@ -62,11 +63,12 @@ class DirectGradient final : public Driver {
     totals_.finish(pointers, team, shared);
   }
 
-  // Gives the sums, one for each of the part's panels.
+  // Gives the sums, one for each of the part's panels, or none if the call is interrupted.
   float* sum_blocks(Range blocks, const GradientPart& part, const Pointers& pointers,
                     std::byte* scratch) const {
     float* sums = sums_.in(scratch);
-    for (int64_t i = 0; i < blocks.size() && !is_interrupted(); ++i) {
+    for (int64_t i = 0; i < blocks.size(); ++i) {
+      if (is_interrupted()) return nullptr;
       add_block(blocks.begin + i, i % kStretchBlocks == 0, part, pointers, scratch);
       if (stretches_ && ((i + 1) % kStretchBlocks == 0 || i + 1 == blocks.size())) {
         sums = stretches_->add(sums_.in(scratch), {0, part.panels.size() * sum_floats_},
