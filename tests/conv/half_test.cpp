@@ -1,9 +1,12 @@
 // bf16 and f16: sums are f32, and the output is rounded once.
+#include <algorithm>
 #include <cmath>
 
+#include "ops/conv/gradient/planner.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
+#include "tests/support/training_case.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -77,6 +80,35 @@ TEST_P(Halves, NewWeightsReplaceEveryForm) {
 }
 
 ON_ALL_REAL_BACKENDS(Halves);
+
+using Bf16Products = BackendTest;
+
+// Matrices are faster than FMAs on any CPU, so only vectors avoid them.
+TEST_P(Bf16Products, GiveWayToFmasWhereTheCpuAvoidsThem) {
+  CaseSpec spec = spec_3x3(1, 32, 16, 6);
+  spec.types = {Type::bf16, Type::bf16, Type::bf16};
+  for (const bool avoids : {false, true}) {
+    Cpu cpu{GetParam()};
+    cpu.target.avoids_bf16 = avoids;
+    const bool wants_pairs = !avoids || cpu.target.has_matrices;
+
+    const Case forward(spec);
+    const auto layer = forward.make_layer(cpu, false);
+    EXPECT_EQ(conv::Panels(layer->problem_of(forward.call(1)), cpu.target).product,
+              wants_pairs ? Product::bf16 : Product::f32);
+    EXPECT_EQ(forward.fault(forward.run(*layer, 1), false), "");
+
+    const TrainingCase gradient(spec, Pass::backward_weights, cpu, conv::Algorithm::direct);
+    const conv::GradientProblem problem = gradient.layer().gradient_problem_of(gradient.call(1));
+    const auto plans =
+        conv::candidate_gradient_plans(problem, gradient.layer().menu(problem), cpu, 1);
+    EXPECT_EQ(std::ranges::any_of(plans, [](const auto& plan) { return plan.order.in_pairs; }),
+              wants_pairs);
+    EXPECT_EQ(gradient.fault(gradient.run(1), false), "");
+  }
+}
+
+ON_BACKENDS(Bf16Products, kAvx512Bf16.interpreted(), kAmx.interpreted(), kAvx512Bf16, kAmx);
 
 }  // namespace
 }  // namespace tilefold::impl
