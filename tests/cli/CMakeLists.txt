@@ -21,8 +21,5 @@ tilefold_command_test(ExplainTellsOfTheInterpreter interpreter "are interpreted"
                       explain ic4oc4ih4kh3)
 tilefold_command_test(BadIsaIsShown mmx "tilefold: .*TILEFOLD_ISA" check ic4oc4ih4kh3)
 
-find_program(PYTHON_3 python3)
-if(PYTHON_3)
-  add_test(NAME cli.Sweep
-           COMMAND ${PYTHON_3} ${CMAKE_CURRENT_SOURCE_DIR}/sweep_test.py $<TARGET_FILE:tilefold_command>)
-endif()
+add_test(NAME cli.Sweep
+         COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/sweep_test.py $<TARGET_FILE:tilefold_command>)

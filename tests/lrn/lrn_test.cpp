@@ -278,9 +278,12 @@ TEST_P(LrnPasses, FindRegistersForTypesAndBlocks) {
   }
 }
 
+// The interpreter has the same drivers, and would be slow.
+using LargeLrnPasses = BackendTest;
+ON_NATIVE_BACKENDS(LargeLrnPasses);
+
 // Large enough for several tasks and a last one that is short, in every driver.
-TEST_P(LrnPasses, ShareOutTheirWork) {
-  if (!is_native()) GTEST_SKIP() << "the drivers are the same, and this is slow";
+TEST_P(LargeLrnPasses, ShareOutTheirWork) {
   for (const int64_t pixels : {4352, 4353}) {
     Trial trial({.window = 4, .alpha = 0.3F}, {2, 10, pixels});
     ASSERT_EQ(trial.fault(GetParam()), "");

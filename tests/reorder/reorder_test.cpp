@@ -135,9 +135,12 @@ TEST_P(Reorders, MatchTheFormula) {
   check_property(is_native() ? 400 : 100, [] { return draw_transfer(3000).fault(GetParam()); });
 }
 
+// The interpreter has the same tiles, and would be slow.
+using LargeReorders = BackendTest;
+ON_BACKENDS(LargeReorders, kAvx2, kAvx512, kAvx512Bf16);
+
 // Several tiles along each of a kernel's axes, and last ones that are short.
-TEST_P(Reorders, CutLargeTensorsIntoTiles) {
-  if (!is_native()) GTEST_SKIP() << "the tiles are the same, and this is slow";
+TEST_P(LargeReorders, AreCutIntoTiles) {
   check_property(10, [] {
     Transfer transfer = draw_transfer(1);
     transfer.shape =

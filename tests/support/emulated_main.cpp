@@ -24,5 +24,14 @@ int main(int argc, char** argv) {
   // Bochs differs from real CPUs on this test's terms near the least normal float. It runs natively
   // with the unit tests.
   testing::GTEST_FLAG(filter) += "-LrnPasses.TakeBasesOfAnySizeAndSign/*";
-  return RUN_ALL_TESTS();
+  // These sweeps have a fixed size, and would take half of a short run.
+  if (test_effort() < 0.05) {
+    testing::GTEST_FLAG(filter) +=
+        ":LargeLrnPasses.*:LrnPasses.AgreeAtEveryShortWindow/*:LrnPasses.FindRegisters*";
+  }
+  const int status = RUN_ALL_TESTS();
+  const testing::UnitTest& tests = *testing::UnitTest::GetInstance();
+  if (tests.test_to_run_count() > 0 && tests.skipped_test_count() == 0) return status;
+  std::cerr << "no test ran, or one was skipped\n";
+  return 1;
 }
