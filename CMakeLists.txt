@@ -5,7 +5,7 @@ project(tilefold VERSION 0.1.0 LANGUAGES C CXX
 option(TILEFOLD_BUILD_CLI "Build the tilefold command" ${PROJECT_IS_TOP_LEVEL})
 option(TILEFOLD_BUILD_TESTS "Build the tests" OFF)
 option(TILEFOLD_SANITIZE "Run the tests under ASan and UBSan" OFF)
-option(TILEFOLD_BUILD_FUZZERS "Build the fuzzers, with Clang and the command" OFF)
+option(TILEFOLD_BUILD_FUZZERS "Build the fuzzers, with the command and libFuzzer" OFF)
 option(TILEFOLD_BUILD_PYTHON "Build the Python module" OFF)
 option(TILEFOLD_INSTALL "Install the libraries, headers and command" ${PROJECT_IS_TOP_LEVEL})
 

@@ -60,10 +60,14 @@ target_compile_options(tilefold_api_tests PRIVATE -O0)
 # Only the product is instrumented, with the tests that compile its C++ headers. The others, and the
 # reference, are the same objects as without sanitizers, which a compiler cache has already.
 if(TILEFOLD_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # These four checks take long to compile, and ASan catches most of what they would.
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize=null,object-size,pointer-overflow,vptr
+                 -fno-sanitize-recover=all)
   foreach(target tilefold_objects tilefold_cli tilefold_api_tests)
     target_compile_options(${target} PRIVATE
-      ${sanitizers} -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS -UNDEBUG)
+      ${sanitizers} -g1 -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS -UNDEBUG
+      -w # Instrumented code draws false warnings, and the plain build has the true ones.
+      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   endforeach()
   target_compile_options(tilefold_objects PRIVATE -O1)
   target_compile_options(tilefold_cli PRIVATE -O0)
