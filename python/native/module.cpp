@@ -260,6 +260,7 @@ void bind_blocked(nb::module_& module) {
 void bind_torch(nb::module_& module) {
   module.def("attach_host_threads", &HostThreads::attach, "library"_a);
   module.def("dicts_hold", &dicts_hold, "dicts"_a, "contents"_a);
+  module.def("entries_hold", &entries_hold, "entries"_a);
   module.def("digest", &digest, "address"_a, "bytes"_a, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Chain>(module, "Chain")
       .def(nb::init<size_t, const std::vector<Chain::LinkSpec>&, const std::vector<size_t>&,

@@ -14,7 +14,10 @@ namespace nb = nanobind;
 /// write to it.
 size_t digest(uintptr_t address, size_t bytes);
 
-/// Whether `contents` still is each dict followed by its very values.
+/// Whether `contents` still is each dict followed by its very keys and values.
 bool dicts_hold(const nb::list& dicts, const nb::list& contents);
+
+/// Whether, for each tuple of a dict, a key and a value, `dict.get(key)` is that very value.
+bool entries_hold(const nb::list& entries);
 
 }  // namespace tilefold::python

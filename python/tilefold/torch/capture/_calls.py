@@ -11,6 +11,7 @@ from torch._dynamo.variables import TensorVariable, UnspecializedNNModuleVariabl
 from torch._dynamo.variables.builder import VariableBuilder, wrap_fx_proxy
 from torch.nn.modules import module as registry
 
+from ._dynamo import name_of
 from ._facts import Facts
 from ._fakes import fake_result
 from ._graph import Unfit
@@ -48,6 +49,7 @@ class Calls:
         self._facts = facts
         self._stack: list[str] = []
         self._output: Any = None
+        self._forwards: dict[Any, Any] = {}
         self.refusal: str | None = None  # Dynamo wraps or drops exceptions.
         self.is_checked = False
 
@@ -90,7 +92,7 @@ class Calls:
                 continue
             if effects.is_modified(known):
                 raise Unfit("it changes an object that it did not make")
-            if not known.source.make_guard(GuardBuilder.TYPE_MATCH).name.startswith(_ARGUMENTS):
+            if not name_of(known.source).startswith(_ARGUMENTS):
                 self._facts.keep_unguarded_parts(value)
         methods = {node.target for node in tx.output.graph.nodes if node.op == "call_method"}
         self._facts.keep_attributes(Tensor, *methods)
@@ -112,9 +114,11 @@ class Calls:
 
     def _inline(self, variable: Any, tx: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         self._facts.keep_class(variable.value, "forward")
-        source = AttrSource(AttrSource(variable.source, "__class__"), "forward")
-        forward = VariableBuilder(tx, source)(type(variable.value).forward)
-        return forward.call_function(tx, [variable, *args], kwargs)
+        forward = type(variable.value).forward
+        if forward not in self._forwards:  # Or each module of a class would add a guard.
+            source = AttrSource(AttrSource(variable.source, "__class__"), "forward")
+            self._forwards[forward] = VariableBuilder(tx, source)(forward)
+        return self._forwards[forward].call_function(tx, [variable, *args], kwargs)
 
     def _as_steps(self, module: nn.Module, tx: Any, value: Any) -> Any:
         value = value.realize()

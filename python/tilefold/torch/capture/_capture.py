@@ -13,9 +13,10 @@ from torch._dynamo.variables import UnspecializedNNModuleVariable
 from torch.utils._pytree import tree_leaves
 
 from ._calls import Calls
-from ._dynamo import GUARDS_LOCK, replaced, strictly, traced_as
+from ._dynamo import GUARDS_LOCK, name_of, replaced, strictly, traced_as
 from ._facts import Facts
 from ._graph import Graph, Unfit
+from ._guards import move_guards
 from ._translation import STEP, records_gradients, translate
 
 MISS = object()  # The result of a call that the guards do not vouch for.
@@ -38,6 +39,7 @@ class _Captured(Exception):
 class Capture:
     """Its owner sets `run_graph`, which gets the graph's inputs and returns its result.
 
+    That must check the weights' shapes and dtypes, which the guards may not.
     Each has a frame of its own, which Dynamo compiles once. So no limit on recompiling applies.
     """
 
@@ -64,6 +66,7 @@ class Capture:
             raise Unfit(calls.refusal or failure or "Dynamo is switched off")
         if self._weights is None:
             raise Unfit("it computes nothing")
+        facts.drop_repeats()
         self._frame = torch._dynamo.run(frame)
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -120,10 +123,14 @@ class Capture:
         if any(call.name in ("item", "tolist") for call in self.graph.calls):
             raise Unfit("its Python code needs a value of a tensor")
         placeholders = [node for node in module.graph.nodes if node.op == "placeholder"]
+        weights = set(self.graph.weights)
+        sources = (node.meta["grapharg"].source for node in placeholders)
+        names = {name_of(source) for index, source in enumerate(sources) if index in weights}
+        move_guards(self._module, self.facts, names)
         self.fixed_sizes = tuple(
             size.node.hint
             for index, node in enumerate(placeholders)
-            if index not in self.graph.weights and isinstance(examples[index], Tensor)
+            if index not in weights and isinstance(examples[index], Tensor)
             for size in node.meta["example_value"].shape[2:]
             if isinstance(size, torch.SymInt) and size.node.expr.is_number
         )

@@ -4,6 +4,7 @@ By default it takes liberties, which are listed here. Nothing stays changed afte
 """
 
 import contextlib
+import gc
 import logging
 import os
 import random
@@ -18,7 +19,7 @@ from torch import Tensor, fx
 from torch._dynamo import mutation_guard, output_graph, variables
 from torch._dynamo.convert_frame import compile_lock
 from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._guards import TracingContext
+from torch._guards import Source, TracingContext
 from torch._subclasses import FakeTensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
@@ -70,6 +71,9 @@ def strictly(has_whole_numbers: bool, has_drawn: Callable[[], bool]) -> Iterator
         enter(_choosing_no_kernel())
         # A refusal is no error here, and goes in the report.
         enter(_only_if(lambda: False, torch._dynamo.utils, "warn_once"))
+        if gc.isenabled():  # It would take a tenth of the time, and find little.
+            stack.callback(gc.enable)
+            gc.disable()
         for name in _LOGGERS:
             logger = logging.getLogger(name)
             stack.callback(logger.setLevel, logger.level)
@@ -83,6 +87,11 @@ def guard_hooks() -> None:
         is_skipped = guard.create_fn is GuardBuilder.EMPTY_NN_MODULE_HOOKS_DICT
         if is_skipped and guard.name.endswith(("._forward_hooks", "._forward_pre_hooks")):
             install_guard(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+
+
+def name_of(source: Source) -> str:
+    """How Dynamo spells the place of a value, such as "L['args'][0]"."""
+    return source.make_guard(GuardBuilder.TYPE_MATCH).name
 
 
 def fix_settings(graph: fx.Graph) -> None:

@@ -1,14 +1,15 @@
 """What a capture assumes of a model, beyond what Dynamo guards."""
 
 import inspect
+import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Collection
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from ..._native import dicts_hold
+from ..._native import dicts_hold, entries_hold
 
 
 class Facts:
@@ -19,23 +20,28 @@ class Facts:
         self._contents: list[Any] = []
         self._modules: list[nn.Module] = []
         self._classes: list[type] = []
+        self._known: set[Any] = set()  # Each fact is kept once, since each call checks them all.
         self._attributes: dict[tuple[int, str], tuple[Any, str, Any]] = {}
-        self._tables: list[dict[str, Any]] = []
-        self._keys: list[str] = []
-        self._entries: list[Any] = []
+        self._entries: list[tuple[dict[str, Any], str, Any]] = []
         self._sequences: list[tuple[Collection[Any], list[Any]]] = []
+
+    def _is_new(self, *key: Any) -> bool:
+        is_new = key not in self._known
+        self._known.add(key)
+        return is_new
 
     def keep_dicts(self, *dicts: dict[Any, Any]) -> None:
         for table in dicts:
-            self._dicts.append(table)
-            # An OrderedDict may have another order than the dict that it is.
-            self._contents += [table, *dict.values(table)]
+            if self._is_new(id(table)):
+                self._dicts.append(table)
+                # An OrderedDict may have another order than the dict that it is.
+                self._contents += [table, *itertools.chain.from_iterable(dict.items(table))]
 
     def keep_entries(self, table: dict[str, Any], *keys: str) -> None:
         """They may be missing."""
-        self._tables += [table] * len(keys)
-        self._keys += keys
-        self._entries += map(table.get, keys)
+        for key in keys:
+            if self._is_new(id(table), key):
+                self._entries.append((table, key, table.get(key)))
 
     def keep_attributes(self, owner: Any, *names: str) -> None:
         for name in names:
@@ -44,8 +50,9 @@ class Facts:
             )
 
     def keep_class(self, module: nn.Module, *methods: str) -> None:
-        self._modules.append(module)
-        self._classes.append(type(module))
+        if self._is_new(id(module)):
+            self._modules.append(module)
+            self._classes.append(type(module))
         self.keep_attributes(type(module), *(name for name in methods if hasattr(module, name)))
 
     def keep_unguarded_parts(self, value: Any) -> None:
@@ -57,7 +64,7 @@ class Facts:
         if type(value) is OrderedDict and len(value) > 1:
             self._sequences.append((value, list(value)))
         attributes = getattr(value, "__dict__", None)
-        if type(attributes) is dict:
+        if type(attributes) is dict and not isinstance(value, Tensor):
             classes = [each for each in type(value).__mro__ if each is not nn.Module]
             names = {
                 name
@@ -81,8 +88,13 @@ class Facts:
         for entry in value:
             self._keep_nested(entry)
 
+    def drop_repeats(self) -> None:
+        """An entry needs no check of its own if its whole dict has one."""
+        self._entries = [each for each in self._entries if (id(each[0]),) not in self._known]
+        self._known = set()
+
     def hold(self) -> bool:
-        if not dicts_hold(self._dicts, self._contents):
+        if not (dicts_hold(self._dicts, self._contents) and entries_hold(self._entries)):
             return False
         for owner, name, value in self._attributes.values():
             if getattr(owner, name, None) is not value:
@@ -90,6 +102,4 @@ class Facts:
         for sequence, entries in self._sequences:
             if len(sequence) != len(entries) or not all(map(operator.is_, sequence, entries)):
                 return False
-        return all(map(operator.is_, map(type, self._modules), self._classes)) and all(
-            map(operator.is_, map(dict.get, self._tables, self._keys), self._entries)
-        )
+        return all(map(operator.is_, map(type, self._modules), self._classes))

@@ -129,8 +129,10 @@ def is_shipped(function: Any) -> bool:
     )
 
 
+def is_literal(value: Any) -> bool:
+    """Whether it is of a simple type that cannot change."""
+    return all(map(is_literal, value)) if type(value) is tuple else type(value) in _LITERALS
+
+
 def _is_plain(value: Any) -> bool:
-    """An ordinary tensor, or a value that cannot change."""
-    if isinstance(value, Tensor):
-        return is_ordinary(value)
-    return all(map(_is_plain, value)) if type(value) is tuple else type(value) in _LITERALS
+    return is_ordinary(value) if isinstance(value, Tensor) else is_literal(value)

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .._functional import STAND_INS
@@ -26,7 +25,7 @@ from ._weights import Watch
 _MOST_CHANGES_IN_A_ROW = 2
 
 log = logging.getLogger("tilefold.torch")
-_requires_grad = operator.attrgetter("requires_grad")
+_kind = operator.attrgetter("dtype", "requires_grad")
 
 
 class Outdated(Exception):
@@ -55,8 +54,10 @@ class Program:
         self.writes_inputs = Effects(graph).writes_inputs
         if any(not node.is_number and node.example is None for node in graph.inputs):
             raise Unfit("it has a tensor that is not a plain one on the CPU")
-        self._may_enable_autograd = any("grad_enabled" in call.name for call in graph.calls)
-        self._requiring_grad = [graph.inputs[index].requires_grad for index in graph.weights]
+        weights = [graph.inputs[index] for index in graph.weights]
+        self._kinds = [
+            (node.example and node.example.dtype, node.requires_grad) for node in weights
+        ]
         self._bindings: dict[tuple[int, ...], _Binding] = {}
         self._changes_in_a_row = 0
         self.entries: list[Entry] = []  # Of the last call.
@@ -64,8 +65,7 @@ class Program:
     def run(self, inputs: Sequence[Any]) -> Any:
         """Raises Outdated before it has done anything, and Refusal at any point."""
         weights = [*map(inputs.__getitem__, self._graph.weights)]
-        has_autograd = self._may_enable_autograd or torch.is_grad_enabled()
-        if has_autograd and [*map(_requires_grad, weights)] != self._requiring_grad:
+        if [*map(_kind, weights)] != self._kinds:
             raise Outdated
         binding = self._bindings.get(tuple(map(id, weights)))
         if binding is not None and binding.plan is not None and binding.watch.holds(inputs):
