@@ -8,7 +8,7 @@ from torch import fx
 
 from .. import _options
 from ._host import is_observed
-from .capture._dynamo import fix_settings, guard_hooks
+from .capture._dynamo import fix_settings, guard_hooks, past_traced_modes
 from .capture._graph import Unfit
 from .capture._translation import records_gradients, translate
 from .inference._chain import Refusal
@@ -25,6 +25,12 @@ def backend(
         raise ValueError(f"compile: the only option is 'max_packed_bytes', but got {list(options)}")
     guard_hooks()
     fix_settings(module.graph)
+    return past_traced_modes(_accelerated(module, examples, limit))
+
+
+def _accelerated(
+    module: fx.GraphModule, examples: Sequence[Any], limit: int | None
+) -> Callable[..., Any]:
     graph, _ = translate(module, examples)
     unpacked, plain = with_stand_ins(graph), graph.compile()
     # Dynamo guards both, and compiles again if they change.

@@ -267,16 +267,20 @@ def test_hooks_see_what_they_saw():
 @BOTH_WAYS
 @pytest.mark.filterwarnings("ignore:.*when there are global hooks")
 @torch.no_grad()
-def test_modes_see_pytorchs_operators(way):
+def test_modes_and_global_hooks_see_pytorchs_operators(way):
     class Negating(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             y = function(*args, **(kwargs or {}))
             return y.neg() if function is torch.conv2d else y
 
-    model, x = nn.Sequential(conv(), nn.ReLU()).eval(), torch.randn(1, 8, 4, 4)
+    model, x = nn.Sequential(conv(), nn.ReLU()).eval(), torch.randn(1, 8, 1, 1)
     fast, _ = accelerate(model, way)
     fast(x)
     with Negating():
+        assert_agree(fast(x), model(x))
+    with nn.modules.module.register_module_forward_hook(
+        lambda module, args, y: y + 1 if isinstance(module, nn.Conv2d) else None
+    ):
         assert_agree(fast(x), model(x))
     with FlopCounterMode(display=False) as counter:
         fast(x)

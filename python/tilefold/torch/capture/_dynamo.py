@@ -19,6 +19,8 @@ from torch import Tensor, fx
 from torch._dynamo import mutation_guard, output_graph, variables
 from torch._dynamo.convert_frame import compile_lock
 from torch._dynamo.guards import GuardBuilder, install_guard
+from torch._dynamo.source import AttrSource
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._guards import Source, TracingContext
 from torch._subclasses import FakeTensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
@@ -87,6 +89,24 @@ def guard_hooks() -> None:
         is_skipped = guard.create_fn is GuardBuilder.EMPTY_NN_MODULE_HOOKS_DICT
         if is_skipped and guard.name.endswith(("._forward_hooks", "._forward_pre_hooks")):
             install_guard(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+    registry = InstructionTranslator.current_tx().import_source("torch.nn.modules.module")
+    for name in ("_global_forward_hooks", "_global_forward_pre_hooks"):
+        install_guard(AttrSource(registry, name).make_guard(GuardBuilder.SEQUENCE_LENGTH))
+
+
+def past_traced_modes(run: Callable[..., Any]) -> Callable[..., Any]:
+    """For a backend. Some releases trace a function mode into a graph, and run that under it."""
+    modes = InstructionTranslator.current_tx().output.torch_function_mode_stack
+    if not modes or torch._C._len_torch_function_stack():  # It takes away those that it traces.
+        return run
+
+    def run_without_modes(*inputs: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            while torch._C._len_torch_function_stack():
+                stack.enter_context(torch.overrides._pop_mode_temporarily())
+            return run(*inputs)
+
+    return run_without_modes
 
 
 def name_of(source: Source) -> str:
