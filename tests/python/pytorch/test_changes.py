@@ -1,5 +1,6 @@
 """Whatever changes in a model, or in what it reads, shows in the very next call."""
 
+import copy
 import gc
 import weakref
 from collections import OrderedDict
@@ -200,6 +201,23 @@ def test_changes_to_settings_and_code(way, changes, monkeypatch):
         before = after
 
 
+def test_changes_in_a_submodule_that_is_traced():
+    inner = Net(lambda self, x: self.a(x) * self.gain * self.gains[0] + self.shift.sum(0), a=conv())
+    inner.gain, inner.gains, inner.shift = 1.0, [1.0], nn.Parameter(torch.ones(1))
+    fast, x = optimize(nn.Sequential(inner).eval()), torch.randn(1, 8, 1, 1)
+    for change in [
+        lambda: None,
+        lambda: setattr(fast[0], "gain", 2.0),
+        lambda: fast[0].gains.insert(0, 2.0),
+        lambda: setattr(fast[0].shift, "data", torch.ones(3)),
+        lambda: setattr(fast[0], "a", conv().eval()),
+    ]:
+        change()
+        fast(x)
+        assert taken(fast)[0].startswith("conv2d + mul + mul")
+        assert_follows(fast, fast, x)
+
+
 def test_a_change_of_dtype():
     fast, x = optimize(block()), torch.randn(2, 8, 6, 6)
     expected = fast(x)
@@ -244,6 +262,14 @@ def test_closures_follow_the_copy():
     assert taken(fast) == ["conv2d + batch_norm", "conv2d + mul"]
     assert_agree(model(x), expected, 0)
     assert seen == [True] * 3
+
+
+def test_a_shallow_copy_has_its_own_attributes():
+    fast, x = optimize(conv().eval()), torch.randn(1, 8, 4, 4)
+    other = copy.copy(fast)
+    other.stride = (2, 2)
+    assert_agree(other(x), fast(x)[..., ::2, ::2])
+    assert taken(other) == ["conv2d"]
 
 
 def test_a_model_that_is_dropped_is_freed():

@@ -1,9 +1,11 @@
 """What replaces a module's `forward`: a graph where that is right, and else its own code."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from torch import nn
+from torch.compiler import is_compiling
 
 from .._host import is_plain_execution
 from ..capture._calls import OwnForward
@@ -14,10 +16,17 @@ from ._packing import Budget
 from ._runners import GraphRunner, Interrupted, LayerRunner
 
 _VERSION = 2  # Of the pickled state.
+_MODULE_GLOBALS = vars(nn.modules.module)
 
 
 def _own_code(forward: "Forward", /, *args: Any, **kwargs: Any) -> Any:
     return type(forward._module).forward(forward._module, *args, **kwargs)
+
+
+def _calling_module() -> nn.Module | None:
+    """The one whose `__call__` has called this function's caller. An attribute is not told."""
+    frame = sys._getframe(1).f_back
+    return frame.f_locals.get("self") if frame and frame.f_globals is _MODULE_GLOBALS else None
 
 
 class Forward(OwnForward):
@@ -56,6 +65,10 @@ class Forward(OwnForward):
     @traced_as(_own_code)
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         module = self._module
+        caller = None if is_compiling() else _calling_module()
+        if caller is not module and caller is not None and forward_of(caller) is self:
+            caller.forward = forward_for(caller, self._budget)  # It is a shallow copy.
+            return caller.forward(*args, **kwargs)
         if not is_plain_execution() or module.training:
             return type(module).forward(module, *args, **kwargs)
         runner = self._runner
