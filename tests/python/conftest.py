@@ -10,6 +10,15 @@ def pytest_addoption(parser):
     parser.addoption("--library", help="libtilefold.a, for the manual's examples in C and C++")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """With --library and generated code, all tests can run. Otherwise `-ra` lists those skipped."""
+    report = yield
+    if report.skipped and item.config.getoption("--library") and tilefold.isa() != "interpreter":
+        report.outcome, report.longrepr = "failed", f"It must not skip here: {report.longrepr}"
+    return report
+
+
 @pytest.fixture
 def rng(request):
     """Seeded by the test's name, so that a test has the same data when it is run alone."""
