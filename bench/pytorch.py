@@ -8,6 +8,7 @@ import copy
 import functools
 import importlib
 import multiprocessing
+import os
 import re
 import statistics
 import time
@@ -21,6 +22,8 @@ import torchvision
 from torch import Tensor, nn
 
 import tilefold.torch
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before anything loads ONNX Runtime, as an export may.
 
 Work = Callable[[], Any]
 ONNX_FILES = Path(__file__).parents[1] / "build" / "onnx"
@@ -89,7 +92,6 @@ def contender(peer: str, name: str, x: Tensor) -> Work:
     if peer == "onnxruntime":
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(exported(name, x.shape), options)
@@ -244,6 +246,15 @@ def overhead(arguments: argparse.Namespace) -> None:
         print(f"microseconds {'with' if gradients else 'without'} autograd: {figures}")
 
 
+def first(arguments: argparse.Namespace) -> None:
+    """The first model also pays for the parts of Dynamo that are imported late."""
+    shapes = [(1, 3, 224, 224), (1, 3, 224, 224), (1, 3, 200, 260)]
+    for name in arguments.models or MODELS:
+        fast = tilefold.torch.optimize(torchvision_model(name))
+        times = [time_once(functools.partial(fast, torch.randn(shape))) for shape in shapes]
+        print("{:14} first {:.2f} s, second {:.2f} s, another size {:.2f} s".format(name, *times))
+
+
 def resident_megabytes(field: str) -> int:
     status = Path("/proc/self/status").read_text()
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 // 10**6
@@ -275,7 +286,8 @@ def memory(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     jobs = {
-        job.__name__: job for job in (inference, training, families, detector, overhead, memory)
+        job.__name__: job
+        for job in (inference, training, families, detector, first, overhead, memory)
     }
     peers = ["channels-last", "onnxruntime", "openvino"]
     parser = argparse.ArgumentParser(description=__doc__)
