@@ -34,9 +34,10 @@ Dims with_last(const Dims& dims, int64_t last) {
 Dims dense_strides(const Dims& shape, const std::vector<size_t>& order) {
   std::array<int64_t, TILEFOLD_MAX_RANK> strides{};
   int64_t span = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides.at(*axis) = span;
-    span *= std::max<int64_t>(shape[*axis], 1);
+  for (size_t place = order.size(); place > 0; --place) {
+    const size_t axis = order[place - 1];
+    strides.at(axis) = span;
+    span *= std::max<int64_t>(shape[axis], 1);
   }
   return std::span<const int64_t>(strides).first(shape.size());
 }
