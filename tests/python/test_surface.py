@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tilefold
+from tilefold.torch.inference._report import Entry
 
 RECORDS = Path(__file__).with_name("surface")
 MODULES = ["tilefold", "tilefold.torch"]
@@ -40,7 +41,9 @@ def surface(module_name):
             yield from (f"{name}.{layer}" for layer in value.__all__)
         elif name == "Report":  # Only `report` makes one.
             yield from (f"Report.{attribute}" for attribute in vars(value([])))
-            yield from (f"Entry.{field.name}" for field in dataclasses.fields(module._report.Entry))
+            yield from (f"Entry.{field.name}" for field in dataclasses.fields(Entry))
+        elif name == "Forward":  # Only a pickle names it.
+            yield name
         elif inspect.isclass(value):
             yield from members(name, value)
         else:
