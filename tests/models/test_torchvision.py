@@ -54,7 +54,7 @@ def test_a_family(name):
     x = torch.randn(3, *SHAPES.get(name, (3, 224, 224)))
     fast = optimize(calibrated(model, x))
     assert_agree(fast(x[:2]), model(x[:2]), 1e-4)
-    assert not [operator for operator in operators_of(lambda: fast(x[:1])) if "conv" in operator]
+    assert not [operator for operator in operators_of(lambda: fast(x)) if "conv" in operator]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -81,7 +81,6 @@ def test_faster_rcnn_over_50_sizes():
     assert isinstance(model.backbone.body.bn1, torchvision.ops.FrozenBatchNorm2d)
     model.transform.resize = lambda image, target: (image, target)
     fast = optimize(model)
-    assert report(fast).taken[0].operation == "conv2d + mul + add + relu"
 
     boxes = 0
     for height in range(60, 200, 32):
@@ -99,6 +98,7 @@ def test_faster_rcnn_over_50_sizes():
             assert torch.cdist(*rows).amin(0).max() < 0.01
             boxes += len(rows[1])
     assert boxes > 500
+    assert report(fast).taken[0].operation == "conv2d + mul + add + relu"
 
 
 class Mallinfo(ctypes.Structure):
