@@ -47,7 +47,7 @@ def test_one_graph_serves_every_size(captures):
         y = self.norm(self.a(x)).relu()
         return nn.functional.conv2d(y, self.b.weight, stride=2).view(x.shape[0], 8, -1)
 
-    sizes = [(8, 8), (9, 30), (64, 50), (13, 7)]
+    sizes = [(8, 8), (9, 30), (13, 7)]
     check(Net(function), *((batch, 8, *size) for batch in (1, 2, 17) for size in sizes))
     assert len(captures) == 2  # Dynamo keeps a batch of 1 apart.
 

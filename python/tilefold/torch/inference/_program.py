@@ -55,10 +55,10 @@ class Program:
         if any(not node.is_number and node.example is None for node in graph.inputs):
             raise Unfit("it has a tensor that is not a plain one on the CPU")
         weights = [graph.inputs[index] for index in graph.weights]
-        self._kinds = [
-            (node.example and node.example.dtype, node.requires_grad) for node in weights
-        ]
-        self._bindings: dict[tuple[int, ...], _Binding] = {}
+        kinds = [(node.example and node.example.dtype, node.requires_grad) for node in weights]
+        shared = {kind: kind for kind in kinds}  # Or each would miss the cache at each call.
+        self._kinds = [shared[kind] for kind in kinds]
+        self._bindings: dict[int, _Binding] = {}
         self._changes_in_a_row = 0
         self.entries: list[Entry] = []  # Of the last call.
 
@@ -67,7 +67,7 @@ class Program:
         weights = [*map(inputs.__getitem__, self._graph.weights)]
         if [*map(_kind, weights)] != self._kinds:
             raise Outdated
-        binding = self._bindings.get(tuple(map(id, weights)))
+        binding = self._bindings.get(_key(weights))
         if binding is not None and binding.plan is not None and binding.watch.holds(inputs):
             self._changes_in_a_row = 0
         else:
@@ -82,7 +82,7 @@ class Program:
     def _bind(self, inputs: Sequence[Any]) -> _Binding:
         """For a holder of `LOCK`."""
         weights = [inputs[index] for index in self._graph.weights]
-        key = tuple(map(id, weights))
+        key = _key(weights)
         known = self._bindings.get(key)  # It keeps its packings alive for the next plan.
         is_unchanged = known is not None and known.watch.holds(inputs)
         if known is not None and is_unchanged and known.plan is not None:
@@ -116,7 +116,12 @@ class Program:
         return with_stand_ins(self._graph)
 
 
-def _forget(owner: "weakref.ref[Program]", key: tuple[int, ...], _: object) -> None:
+def _key(weights: list[Tensor]) -> int:
+    """Two sets may share one, since a binding's watch tells them apart."""
+    return hash(tuple(map(id, weights)))
+
+
+def _forget(owner: "weakref.ref[Program]", key: int, _: object) -> None:
     if (program := owner()) is not None and program._bindings.pop(key, None) is not None:
         program._changes_in_a_row += 1
 

@@ -7,7 +7,6 @@ changed while the mark lasts. Any other is read at each call, and compared by it
 
 import contextlib
 import ctypes
-import operator
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +18,6 @@ from ... import _native
 from ..capture._dynamo import LOCK
 
 _is_marked = torch._C._is_cow_tensor
-_trusted_digest = operator.attrgetter("trusted_digest")
 
 
 def _holders(tensor: Tensor) -> tuple[int, int]:
@@ -63,6 +61,8 @@ def borrow(tensor: Tensor) -> Tensor:
 class _Weight:
     """All watches of a tensor share one, or a mark that one renews would deceive the others."""
 
+    era = 0  # It grows before and after any mark is set.
+
     def __init__(self, tensor: Tensor) -> None:
         self.alias = tensor.detach()  # It keeps the memory alive, but not the tensor.
         self.trusted_digest: int | None = None  # For as long as the storage is marked.
@@ -87,11 +87,13 @@ class _Weight:
         self.trusted_digest = None
         if not _is_marked(self.alias) and self._may_mark(tensor):
             self._owns = False
+            _Weight.era += 1
             with contextlib.suppress(RuntimeError):
                 torch._lazy_clone(self.alias)  # With the clone gone, no write moves the memory.
                 self._owns = True
             if _holders(tensor) != _FEWEST_HOLDERS:  # Another thread has come between.
                 self.alias.data_ptr()
+            _Weight.era += 1
         return _is_marked(self.alias)
 
 
@@ -114,9 +116,7 @@ class Watch:
         self._read: dict[int, _Weight] = {}
         self._read_aliases: list[Tensor] = []
         self._digests: list[int] = []
-
-    def indices(self) -> list[int]:
-        return self._indices
+        self._era = -1  # In which the digests last matched.
 
     def place(self, inputs: Sequence[Any], index: int) -> None:
         """For a holder of `LOCK`, as is `read`."""
@@ -143,10 +143,13 @@ class Watch:
     def holds(self, inputs: Sequence[Any]) -> bool:
         if not all(map(Tensor.is_set_to, map(inputs.__getitem__, self._indices), self._aliases)):
             return False
-        are_marked = all(map(_is_marked, self._read_aliases))
-        if are_marked and list(map(_trusted_digest, self._read.values())) == self._digests:
+        if all(map(_is_marked, self._read_aliases)) and self._era == _Weight.era:
             return True
-        return [weight.digest(inputs[i]) for i, weight in self._read.items()] == self._digests
+        era = _Weight.era
+        if [weight.digest(inputs[i]) for i, weight in self._read.items()] != self._digests:
+            return False
+        self._era = era
+        return True
 
     def overlaps(self, tensors: Sequence[Tensor]) -> bool:
         """Whether one of those may share memory with a weight that was read."""
