@@ -7,7 +7,7 @@
 #include <exception>
 #include <map>
 
-#include "api/explain.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "base/thread_pool.hpp"
 #include "cli/arguments.hpp"
 #include "cli/data.hpp"

@@ -1,7 +1,7 @@
 #include "api/inspect.hpp"
 
 #include "api/arguments.hpp"
-#include "api/explain.hpp"
+#include "ops/conv/planning/explain.hpp"
 
 namespace tilefold::inspect {
 

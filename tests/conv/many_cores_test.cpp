@@ -1,7 +1,7 @@
 // Plans for more cores than any test machine has, judged on paper.
 #include <numeric>
 
-#include "api/explain.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/layer.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"

@@ -1,4 +1,4 @@
-#include "ops/conv/planner.hpp"
+#include "ops/conv/planning/planner.hpp"
 
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/gradient/planner.hpp"

@@ -3,7 +3,7 @@
 #include <map>
 #include <numeric>
 
-#include "api/explain.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/winograd/tiling.hpp"

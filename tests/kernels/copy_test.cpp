@@ -1,4 +1,4 @@
-#include "kernels/copy.hpp"
+#include "kernels/common/copy.hpp"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "kernels/math.hpp"
+#include "kernels/common/math.hpp"
 
 #include <cmath>
 #include <limits>

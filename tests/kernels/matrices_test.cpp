@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "kernels/winograd_matrices.hpp"
+#include "kernels/winograd/matrices.hpp"
 
 namespace tilefold::impl {
 namespace {

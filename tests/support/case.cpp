@@ -4,7 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "api/explain.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
 #include "tests/support/internal.hpp"

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "base/cpu.hpp"
-#include "ops/conv/plan.hpp"
-#include "ops/workspace.hpp"
+#include "ops/conv/planning/scheme.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "ops/conv/settings.hpp"
-#include "ops/workspace.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/matrix_permission.hpp"
-#include "ops/conv/handmade.hpp"
+#include "ops/conv/weights/handmade.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
 #include "ops/conv/tiny_data.hpp"

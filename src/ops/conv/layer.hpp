@@ -6,8 +6,8 @@
 #include <span>
 
 #include "ops/conv/driver.hpp"
-#include "ops/conv/own_weights.hpp"
-#include "ops/conv/planner.hpp"
+#include "ops/conv/weights/own_weights.hpp"
+#include "ops/conv/planning/planner.hpp"
 
 namespace tilefold::impl::conv {
 

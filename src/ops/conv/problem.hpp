@@ -9,9 +9,9 @@
 
 #include "base/float_mode.hpp"
 #include "base/quantization.hpp"
-#include "kernels/copy.hpp"
-#include "kernels/post_op.hpp"
-#include "ops/conv/axis.hpp"
+#include "kernels/common/copy.hpp"
+#include "kernels/common/post_op.hpp"
+#include "ops/core/axis.hpp"
 
 namespace tilefold::impl::conv {
 

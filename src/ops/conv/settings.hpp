@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/tensor.hpp"
-#include "ops/conv/post_op_chain.hpp"
+#include "ops/core/post_op_chain.hpp"
 
 namespace tilefold::impl::conv {
 

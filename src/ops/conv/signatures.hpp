@@ -1,9 +1,9 @@
 // What a convolution's options add to a layer's signature.
 #pragma once
 
-#include "ops/conv/menu.hpp"
+#include "ops/conv/planning/menu.hpp"
 #include "ops/conv/settings.hpp"
-#include "ops/signature.hpp"
+#include "ops/core/signature.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -3,9 +3,9 @@
 
 #include "ops/conv/driver.hpp"
 #include "ops/conv/geometry.hpp"
-#include "ops/conv/gradient/plan.hpp"
-#include "ops/conv/planner.hpp"
-#include "ops/plan_cache.hpp"
+#include "ops/conv/gradient/scheme.hpp"
+#include "ops/conv/planning/planner.hpp"
+#include "ops/core/plan_cache.hpp"
 
 namespace tilefold::impl::conv {
 

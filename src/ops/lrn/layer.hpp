@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "ops/lrn/driver.hpp"
-#include "ops/plan_cache.hpp"
+#include "ops/core/plan_cache.hpp"
 
 namespace tilefold::impl::lrn {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "base/tensor.hpp"
-#include "kernels/lrn_rows.hpp"
-#include "ops/workspace.hpp"
+#include "ops/lrn/kernels/rows.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::lrn {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "kernels/lrn_stream.hpp"
+#include "ops/lrn/kernels/stream.hpp"
 #include "ops/lrn/driver.hpp"
 
 namespace tilefold::impl::lrn {

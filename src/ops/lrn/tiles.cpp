@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/error.hpp"
-#include "kernels/copy.hpp"
+#include "kernels/common/copy.hpp"
 #include "ops/lrn/driver.hpp"
 #include "ops/lrn/window_sum.hpp"
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <vector>
 
-#include "kernels/lrn_rows.hpp"
+#include "ops/lrn/kernels/rows.hpp"
 #include "ops/lrn/tiling.hpp"
 
 namespace tilefold::impl::lrn {

@@ -1,6 +1,6 @@
 #include "ops/pool/blocking.hpp"
 
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 
 namespace tilefold::impl::pool {
 namespace {

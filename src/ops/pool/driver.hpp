@@ -5,10 +5,10 @@
 // the windows that hold it, so that every result is written once and summed in one order.
 #pragma once
 
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 #include "ops/pool/blocking.hpp"
 #include "ops/pool/sweep.hpp"
-#include "ops/workspace.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::pool {
 

@@ -1,7 +1,7 @@
 // Pooling: validate, plan, run. Many threads may use a layer at once.
 #pragma once
 
-#include "ops/plan_cache.hpp"
+#include "ops/core/plan_cache.hpp"
 #include "ops/pool/driver.hpp"
 
 namespace tilefold::impl::pool {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/tensor.hpp"
-#include "ops/conv/post_op_chain.hpp"
+#include "ops/core/post_op_chain.hpp"
 #include "ops/pool/walk.hpp"
 
 namespace tilefold::impl::pool {

@@ -1,8 +1,8 @@
 // Shows a kernel a box of a tensor with contiguous channels: where it lies, or else in scratch.
 #pragma once
 
-#include "base/scratch.hpp"
-#include "ops/conv/by_size.hpp"
+#include "base/scratch_lease.hpp"
+#include "ops/core/by_size.hpp"
 #include "ops/pool/problem.hpp"
 
 namespace tilefold::impl::pool {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 
 namespace tilefold::impl::pool {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/interruption.hpp"
-#include "kernels/pool.hpp"
+#include "ops/pool/kernel.hpp"
 #include "ops/pool/source.hpp"
 
 namespace tilefold::impl::pool {

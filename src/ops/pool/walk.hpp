@@ -1,7 +1,7 @@
 // One axis of one pass over a tensor: which sources each result folds.
 #pragma once
 
-#include "ops/conv/axis.hpp"
+#include "ops/core/axis.hpp"
 
 namespace tilefold::impl::pool {
 

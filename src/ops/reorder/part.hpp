@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernels/copy.hpp"
+#include "kernels/common/copy.hpp"
 
 namespace tilefold::impl::reorder {
 

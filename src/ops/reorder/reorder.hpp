@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/quantization.hpp"
-#include "ops/plan_cache.hpp"
+#include "ops/core/plan_cache.hpp"
 #include "ops/reorder/part.hpp"
-#include "ops/workspace.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::reorder {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kernels/matrix_gemm.hpp"
+#include "kernels/reduce/matrix_gemm.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -2,10 +2,10 @@
 // output, and Winograd's over the tiles that it must not compute itself.
 #pragma once
 
-#include "ops/conv/block_totals.hpp"
+#include "ops/core/block_totals.hpp"
 #include "ops/conv/direct/row_kernels.hpp"
 #include "ops/conv/direct/upcoming.hpp"
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 
 namespace tilefold::impl::conv {
 

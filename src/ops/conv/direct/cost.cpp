@@ -1,11 +1,11 @@
-#include "ops/conv/cost.hpp"
+#include "ops/conv/planning/cost.hpp"
 
 #include <cmath>
 #include <numeric>
 
 #include "ops/conv/direct/sum_cut.hpp"
 #include "ops/conv/direct/upcoming.hpp"
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

@@ -2,9 +2,9 @@
 // packs them into its own scratch, which leaves them in its cache.
 #pragma once
 
-#include "base/scratch.hpp"
-#include "kernels/finite.hpp"
-#include "ops/conv/pack.hpp"
+#include "base/scratch_lease.hpp"
+#include "kernels/common/finite.hpp"
+#include "ops/conv/weights/pack.hpp"
 
 namespace tilefold::impl::conv {
 

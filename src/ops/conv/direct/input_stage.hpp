@@ -3,12 +3,12 @@
 // where the input is usable as it is.
 #pragma once
 
-#include "base/scratch.hpp"
-#include "kernels/copy.hpp"
-#include "kernels/tap_row.hpp"
-#include "ops/conv/by_size.hpp"
-#include "ops/conv/panels.hpp"
-#include "ops/conv/plan.hpp"
+#include "base/scratch_lease.hpp"
+#include "kernels/common/copy.hpp"
+#include "kernels/reduce/tap_row.hpp"
+#include "ops/core/by_size.hpp"
+#include "ops/conv/weights/panels.hpp"
+#include "ops/conv/planning/scheme.hpp"
 
 namespace tilefold::impl::conv {
 

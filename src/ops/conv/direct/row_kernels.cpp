@@ -1,8 +1,8 @@
 #include "ops/conv/direct/row_kernels.hpp"
 
-#include "kernels/dot.hpp"
-#include "kernels/gemm.hpp"
-#include "kernels/matrix_gemm.hpp"
+#include "kernels/reduce/dot.hpp"
+#include "kernels/reduce/gemm.hpp"
+#include "kernels/reduce/matrix_gemm.hpp"
 #include "ops/conv/direct/upcoming.hpp"
 
 namespace tilefold::impl::conv {

@@ -1,8 +1,8 @@
 // The kernels with which panels of one size compute a row of a block, or a few short rows.
 #pragma once
 
-#include "kernels/finish.hpp"
-#include "kernels/window.hpp"
+#include "kernels/common/finish.hpp"
+#include "kernels/reduce/window.hpp"
 #include "ops/conv/direct/tap_table.hpp"
 
 namespace tilefold::impl::conv {

@@ -2,13 +2,13 @@
 // ReLU most of its inputs are 0, and their weights need not be read.
 #include <cstring>
 
-#include "kernels/finish.hpp"
-#include "kernels/gemm.hpp"
-#include "ops/conv/block_totals.hpp"
+#include "kernels/common/finish.hpp"
+#include "kernels/reduce/gemm.hpp"
+#include "ops/core/block_totals.hpp"
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/direct/sum_cut.hpp"
 #include "ops/conv/driver.hpp"
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

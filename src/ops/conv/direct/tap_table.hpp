@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/reduce.hpp"
+#include "kernels/reduce/reduce.hpp"
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/direct/sum_cut.hpp"
 

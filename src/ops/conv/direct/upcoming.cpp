@@ -1,6 +1,6 @@
 #include "ops/conv/direct/upcoming.hpp"
 
-#include "ops/conv/cost_terms.hpp"
+#include "ops/conv/planning/cost_terms.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

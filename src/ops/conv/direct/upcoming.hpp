@@ -1,7 +1,7 @@
 // What a direct kernel brings into the cache for the next block.
 #pragma once
 
-#include "kernels/reduce.hpp"
+#include "kernels/reduce/reduce.hpp"
 #include "ops/conv/direct/input_stage.hpp"
 
 namespace tilefold::impl::conv {

@@ -1,8 +1,8 @@
 // The cost model of the weight gradient.
 #pragma once
 
-#include "ops/conv/cost_terms.hpp"
-#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/planning/cost_terms.hpp"
+#include "ops/conv/gradient/scheme.hpp"
 
 namespace tilefold::impl::conv {
 

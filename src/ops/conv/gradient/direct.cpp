@@ -1,5 +1,5 @@
 // dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
-#include "ops/conv/block_totals.hpp"
+#include "ops/core/block_totals.hpp"
 #include "ops/conv/gradient/direct_sums.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"

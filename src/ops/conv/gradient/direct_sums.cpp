@@ -1,7 +1,7 @@
 #include "ops/conv/gradient/direct_sums.hpp"
 
-#include "kernels/gemm.hpp"
-#include "kernels/row_sum.hpp"
+#include "kernels/reduce/gemm.hpp"
+#include "kernels/common/row_sum.hpp"
 #include "ops/conv/direct/row_kernels.hpp"
 #include "ops/conv/gradient/paired_sums.hpp"
 

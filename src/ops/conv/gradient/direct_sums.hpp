@@ -5,7 +5,7 @@
 
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/direct/upcoming.hpp"
-#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/gradient/scheme.hpp"
 
 namespace tilefold::impl::conv {
 

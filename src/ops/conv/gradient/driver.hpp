@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/conv/driver.hpp"
-#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/gradient/scheme.hpp"
 
 namespace tilefold::impl::conv {
 

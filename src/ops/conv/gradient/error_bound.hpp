@@ -5,10 +5,10 @@
 // taken as maxima, which do not depend on how the work is shared, so neither does the verdict.
 #pragma once
 
-#include "kernels/row_peak.hpp"
-#include "ops/conv/by_size.hpp"
+#include "kernels/common/row_peak.hpp"
+#include "ops/core/by_size.hpp"
 #include "ops/conv/gradient/planes.hpp"
-#include "ops/workspace.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

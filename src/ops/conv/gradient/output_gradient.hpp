@@ -2,11 +2,11 @@
 // takes one copy into scratch, which is skipped where the tensor is usable as it is.
 #pragma once
 
-#include "base/scratch.hpp"
-#include "kernels/copy.hpp"
-#include "ops/conv/by_size.hpp"
+#include "base/scratch_lease.hpp"
+#include "kernels/common/copy.hpp"
+#include "ops/core/by_size.hpp"
 
-#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/gradient/scheme.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -1,7 +1,7 @@
 #include "ops/conv/gradient/paired_sums.hpp"
 
-#include "kernels/interleave.hpp"
-#include "kernels/matrix_gemm.hpp"
+#include "kernels/common/interleave.hpp"
+#include "kernels/reduce/matrix_gemm.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

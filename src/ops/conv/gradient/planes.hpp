@@ -1,7 +1,7 @@
 // The memory of Winograd's weight gradient, in floats, for the planner as well as the driver.
 #pragma once
 
-#include "ops/conv/gradient/plan.hpp"
+#include "ops/conv/gradient/scheme.hpp"
 #include "ops/conv/winograd/planes.hpp"
 
 namespace tilefold::impl::conv {

@@ -1,8 +1,8 @@
 // Plans a weight gradient, as a pure function of the problem and a description of the CPU.
 #pragma once
 
-#include "ops/conv/gradient/plan.hpp"
-#include "ops/conv/menu.hpp"
+#include "ops/conv/gradient/scheme.hpp"
+#include "ops/conv/planning/menu.hpp"
 
 namespace tilefold::impl::conv {
 

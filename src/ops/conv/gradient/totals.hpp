@@ -1,10 +1,10 @@
 // Collects the sums of the slices, adds them up in order, and writes them in the caller's layout.
 #pragma once
 
-#include "kernels/row_sum.hpp"
-#include "ops/conv/gradient/plan.hpp"
-#include "ops/conv/pack.hpp"
-#include "ops/workspace.hpp"
+#include "kernels/common/row_sum.hpp"
+#include "ops/conv/gradient/scheme.hpp"
+#include "ops/conv/weights/pack.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -1,6 +1,6 @@
 // dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G: the forward matrices with their roles
 // exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
-#include "kernels/gemm.hpp"
+#include "kernels/reduce/gemm.hpp"
 #include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/error_bound.hpp"
 #include "ops/conv/gradient/planes.hpp"

@@ -1,8 +1,8 @@
-#include "ops/conv/cost.hpp"
+#include "ops/conv/planning/cost.hpp"
 
 #include <numeric>
 
-#include "ops/conv/output_stage.hpp"
+#include "ops/core/output_stage.hpp"
 #include "ops/conv/winograd/input.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/weights.hpp"

@@ -8,7 +8,7 @@
 
 #include <cmath>
 
-#include "kernels/winograd_transforms.hpp"
+#include "kernels/winograd/transforms.hpp"
 #include "ops/conv/winograd/terms.hpp"
 
 namespace tilefold::impl::conv {

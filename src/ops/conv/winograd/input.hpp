@@ -1,9 +1,9 @@
 // Winograd's first stage, B^T d B. The weight gradient takes the outputs' gradient through it too.
 #pragma once
 
-#include "base/scratch.hpp"
-#include "kernels/copy.hpp"
-#include "ops/conv/by_size.hpp"
+#include "base/scratch_lease.hpp"
+#include "kernels/common/copy.hpp"
+#include "ops/core/by_size.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
 namespace tilefold::impl::conv {

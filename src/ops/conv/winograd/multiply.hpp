@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "kernels/gemm.hpp"
-#include "ops/conv/by_size.hpp"
+#include "kernels/reduce/gemm.hpp"
+#include "ops/core/by_size.hpp"
 #include "ops/conv/winograd/planes.hpp"
 
 namespace tilefold::impl::conv {

@@ -4,7 +4,7 @@
 // that fails it is computed again directly, unless its doubtful pixels are blank and so simply 0.
 #pragma once
 
-#include "kernels/finish.hpp"
+#include "kernels/common/finish.hpp"
 #include "ops/conv/winograd/blank_windows.hpp"
 #include "ops/conv/winograd/direct_tiles.hpp"
 #include "ops/conv/winograd/error_bound.hpp"

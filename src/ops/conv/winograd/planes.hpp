@@ -6,8 +6,8 @@
 // Where weights are streamed, the inputs have planes of their own for each `depth` channels.
 #pragma once
 
-#include "ops/conv/panels.hpp"
-#include "ops/conv/plan.hpp"
+#include "ops/conv/weights/panels.hpp"
+#include "ops/conv/planning/scheme.hpp"
 #include "ops/conv/winograd/terms.hpp"
 
 namespace tilefold::impl::conv {

@@ -1,7 +1,7 @@
 // Which F(m, r) Winograd uses along each axis. Each tile has its own transformed weights.
 #pragma once
 
-#include "kernels/winograd_transforms.hpp"
+#include "kernels/winograd/transforms.hpp"
 #include "ops/conv/problem.hpp"
 
 namespace tilefold::impl::conv {

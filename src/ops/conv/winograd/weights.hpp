@@ -2,8 +2,8 @@
 // two.
 #pragma once
 
-#include "base/scratch.hpp"
-#include "ops/conv/pack.hpp"
+#include "base/scratch_lease.hpp"
+#include "ops/conv/weights/pack.hpp"
 #include "ops/conv/winograd/terms.hpp"
 
 namespace tilefold::impl::conv {

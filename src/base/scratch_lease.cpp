@@ -1,0 +1,39 @@
+#include "base/scratch_lease.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace tilefold::impl {
+namespace {
+
+// Without a lock, which a fork could leave held.
+struct Shelf {
+  std::array<std::atomic<Buffer*>, 64> places{};
+  ~Shelf() {
+    for (std::atomic<Buffer*>& place : places) delete place.exchange(nullptr);
+  }
+} shelf;
+
+// One huge page at least: it is contiguous in L2, where small pages collide at random.
+constexpr int64_t kGrowthBytes = 2 << 20;
+
+}  // namespace
+
+ScratchLease::ScratchLease(int64_t bytes) {
+  for (std::atomic<Buffer*>& place : shelf.places) {
+    buffer_.reset(place.exchange(nullptr));  // Frees the previous one, which was too small.
+    if (buffer_ && buffer_->size() >= bytes) return;
+  }
+  buffer_ = std::make_unique<Buffer>(round_up(bytes, kGrowthBytes));
+}
+
+ScratchLease::~ScratchLease() {
+  Buffer* buffer = buffer_.release();
+  for (std::atomic<Buffer*>& place : shelf.places) {
+    Buffer* vacant = nullptr;
+    if (place.compare_exchange_strong(vacant, buffer)) return;
+  }
+  delete buffer;
+}
+
+}  // namespace tilefold::impl

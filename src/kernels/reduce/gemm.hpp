@@ -1,0 +1,66 @@
+// Batch-reduce GEMM. Pixels are its M, output channels its N and `depth` its K.
+// Its operands are 32-bit words, each of which may hold several input channels.
+// In a weight gradient, input channels take the place of pixels, and pixels that of the depth.
+#pragma once
+
+#include "kernels/common/epilogue.hpp"
+#include "kernels/reduce/reduce.hpp"
+
+namespace tilefold::impl {
+
+// What becomes of the sums.
+enum class Ending {
+  epilogue,
+  as_told,  // The call's `resume` and `finish` decide.
+  partial,  // They start from 0 and go to `partial`, added to it if the call says `resume`.
+};
+
+struct Gemm {
+  // The pixels of one call. Several rows must fit one register tile together.
+  int rows = 1;
+  int64_t columns = 1;
+
+  // A tap's weights are [depth][channels, rounded up to whole vectors], and so are the partial
+  // sums of a pixel.
+  int channels = 1;
+  int64_t depth = 1;
+  TapRow taps{};
+
+  // Of the input, in words.
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;  // From output to output.
+  int64_t tap_stride = 0;
+  int64_t depth_stride = 1;
+  std::optional<int64_t> entry_stride{};  // If it is mostly the same. Only for prefetching.
+
+  int64_t weight_tap_stride = 0;
+
+  // Along the depth and the pixels, if they are not dense. Nothing past the channels is touched
+  // then.
+  std::optional<int64_t> weight_stride{};
+  std::optional<int64_t> partial_stride{};
+
+  Ending ending = Ending::epilogue;
+  bool weights_stay_in_l1 = false;
+
+  Product product = Product::f32;
+  bool has_scattered_taps = false;  // Their weights, which it then prefetches: see for_each_tap.
+  bool has_start = false;           // The sums start from the call's `start`, not from 0.
+};
+
+// With less depth than this, prefetching the weights costs more than it saves.
+constexpr int64_t kShallowDepth = 32;
+
+// The most pixels in a register tile that is this wide.
+int gemm_tile_pixels(const Target& target, int64_t channels);
+
+// The same as far as the registers go.
+int64_t gemm_most_columns(const Target& target, int64_t channels);
+
+// How many prefetch steps a call makes for each entry of the table.
+int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm);
+
+ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,
+                           const Epilogue& epilogue = {});
+
+}  // namespace tilefold::impl

@@ -1,0 +1,85 @@
+// Winograd's transforms of one tile, by a matrix along each of three axes, with channels in the
+// lanes. Transformed data has one plane for each position in the tile, in row-major order.
+#pragma once
+
+#include "jit/kernel.hpp"
+#include "kernels/common/epilogue.hpp"
+#include "kernels/winograd/matrices.hpp"
+
+namespace tilefold::impl {
+
+using Matrices = std::array<Matrix, 3>;  // Depth, height and width.
+
+struct ForwardArguments {
+  // A pointer for each pixel, in the order [width][depth][height]. Padding points to zeros, so no
+  // tile is a special case and no stride is built into the kernel.
+  const void* const* pixels;
+  void* planes;                       // Written in whole vectors.
+  const void* zero_points = nullptr;  // A pixel of them.
+};
+
+using ForwardTransform = jit::Kernel<ForwardArguments>;
+
+struct TransformShape {
+  Matrices matrices;
+  int64_t plane_stride = 0;  // In floats.
+  int64_t next_tile = 0;     // In elements, for prefetching.
+  bool adds_pixels = false;  // Into one more plane, after the others.
+  Type type = Type::f32;     // Of what it reads. Integers give planes of s16.
+  bool has_zero_points = false;
+  int64_t scale = 1;  // That an inverse transform of integers divides out.
+
+  Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }
+};
+
+// Transforms inputs, or the outputs' gradient.
+ForwardTransform generate_forward_transform(const Target& target, const TransformShape& shape,
+                                            int64_t channels);
+
+struct PlaneArguments {
+  const float* from;
+  float* to;
+};
+
+using PlaneTransform = jit::Kernel<PlaneArguments>;
+
+using PlaneStrides = std::array<int64_t, 3>;  // In floats.
+
+// From planes of `floats`, which are whole vectors, to others. It takes weights to their
+// transformed form, and the gradient of that back to theirs.
+PlaneTransform generate_plane_transform(const Target& target, const TransformShape& shape,
+                                        const PlaneStrides& from, const PlaneStrides& to,
+                                        int64_t floats);
+
+// Sums of squares over a tile's channels, from which the accuracy of its outputs is judged.
+struct TileEnergies {
+  struct Outputs {
+    float all = 0;
+    float least = 0;  // Of each channel's smallest output, so that no pixel has less.
+  };
+
+  float products = 0;  // Of all positions in the transformed domain.
+  Outputs sums;
+  Outputs results;  // With the bias, which may cancel most of a sum.
+};
+
+struct InverseArguments {
+  const float* planes;
+  float* sums;  // In the order [slice][row][column][vector], with room for a whole tile.
+  float* bias;  // If it measures with one, it leaves it here, laid out as one pixel's sums.
+  void* const* tensors;  // The epilogue's, from which it reads the bias and prefetches.
+  int64_t slices;        // Fewer than the tile has, at the image's edges.
+  int64_t rows;
+  TileEnergies energies{};  // It writes them, unless the sums are integers.
+};
+
+using InverseTransform = jit::Kernel<InverseArguments>;
+
+// Computes the first `columns` of each row, and leaves them for the epilogue to finish. `channels`
+// is a few vectors at most. Integer sums may wrap around, if the results times the even part of the
+// scale do not.
+InverseTransform generate_inverse_transform(const Target& target, const TransformShape& shape,
+                                            int channels, int columns, const Epilogue& epilogue,
+                                            bool has_bias);
+
+}  // namespace tilefold::impl

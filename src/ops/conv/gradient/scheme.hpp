@@ -1,0 +1,102 @@
+// How a weight gradient's sum is cut.
+#pragma once
+
+#include <optional>
+
+#include "ops/conv/gradient/problem.hpp"
+#include "ops/conv/weights/panels.hpp"
+#include "ops/conv/planning/scheme.hpp"
+
+namespace tilefold::impl::conv {
+
+// Pixels, or Winograd's tiles, are summed a block at a time, the blocks of a slice one after
+// another, and then the slices. That order fixes the results' bits, so no thread count sways it.
+struct GradientOrder {
+  std::optional<Tile> tile{};
+  Schedule schedule = Schedule::fused;  // If staged, each block is a slice, and they take turns.
+  Point block{1, 1, 1, 1};              // In the axes of with_long_rows(problem)...
+  int64_t tiles = 1;                    // ...or in tiles.
+  int64_t slices = 1;
+  bool skips_columns = false;  // See DirectPlan.
+  bool in_pairs = false;       // Of bf16 pixels, which the CPU multiplies as they are.
+
+  bool operator==(const GradientOrder&) const = default;
+};
+
+// A slice with very many blocks is summed in stretches of them, which are added up with
+// compensation.
+constexpr int64_t kStretchBlocks = 512;
+
+inline bool has_stretches(int64_t blocks, const GradientOrder& order) {
+  return ceil_div(blocks, order.slices) > kStretchBlocks;
+}
+
+inline Panels gradient_panels(const Problem& problem, const GradientOrder& order,
+                              const Target& target) {
+  Panels panels(problem, target);
+  panels.converts_input = panels.converts_input || order.in_pairs;
+  return panels;
+}
+
+// A task sums one slice for some channels of one group, or, if it is direct, for several groups.
+struct GradientPlan {
+  GradientOrder order;
+  int64_t inputs = 1;
+  int64_t panels = 1;
+  int workers = 1;
+  double cycles = 0;
+  int64_t scratch_bytes = 0;  // Roughly, for one worker.
+
+  // Of the gradient, which are kept in scratch until they are added up.
+  int64_t copies() const {
+    if (order.slices == 1) return 0;
+    return order.schedule == Schedule::staged ? 1 : order.slices;
+  }
+};
+
+// Whether the GEMM finds these rows of the outputs' gradient in L1 each time it comes back to them.
+inline bool fits_l1(int64_t rows, int64_t width, const Cpu& cpu) {
+  // The input passes through at a line for each row, which counts where a row is no longer.
+  return rows * std::max(width, 2 * kLineFloats) * kFloatBytes <= cpu.l1_bytes * 7 / 8;
+}
+
+// Whether rows of this width, at this stride, can use only some of L1's sets.
+inline bool crowds_l1(int64_t stride, int64_t width) {
+  constexpr int64_t kWayFloats = 1024;
+  return std::gcd(stride, kWayFloats) > std::max(width, kLineFloats);
+}
+
+// The channels of one task.
+struct GradientPart {
+  Range panels;
+  Range inputs;  // From the start of the group.
+};
+
+class GradientParts {
+ public:
+  GradientParts(const Panels& panels, const GradientPlan& plan)
+      : per_run_(plan.panels > panels.per_run ? panels.count() : panels.per_run),
+        all_inputs_(panels.group_inputs),
+        panels_(plan.panels),
+        inputs_(plan.inputs),
+        counts_{1, panels.count() / per_run_, ceil_div(per_run_, panels_),
+                ceil_div(all_inputs_, inputs_)} {}
+
+  int64_t count() const { return volume(counts_); }
+
+  GradientPart operator[](int64_t index) const {
+    const auto [unused, run, sweep, piece] = unravel(index, counts_);
+    const Range panels = nth_block(per_run_, panels_, sweep);
+    return {{run * per_run_ + panels.begin, run * per_run_ + panels.end},
+            nth_block(all_inputs_, inputs_, piece)};
+  }
+
+ private:
+  int64_t per_run_;
+  int64_t all_inputs_;
+  int64_t panels_;
+  int64_t inputs_;
+  Point counts_;
+};
+
+}  // namespace tilefold::impl::conv

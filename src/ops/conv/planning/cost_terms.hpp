@@ -1,0 +1,121 @@
+// What the cost models of the convolution and of its weight gradient share. The constants were
+// fitted to timings of every plan (bench/plans.cpp) on Intel's server cores and on Zen.
+#pragma once
+
+#include <cmath>
+
+#include "base/cpu.hpp"
+#include "ops/conv/weights/panels.hpp"
+#include "ops/conv/winograd/tile.hpp"
+
+namespace tilefold::impl::conv {
+
+struct Cost {
+  double cycles = 0;
+  int64_t scratch_bytes = 0;  // For one worker, roughly.
+};
+
+// Every core that we have a back end for starts two FMAs and two loads in Target::vector_cycles.
+constexpr double kIssueRate = 2;
+constexpr double kFmaLatency = 4;
+constexpr double kCallCycles = 80;
+constexpr double kTaskCycles = 800;
+
+inline double real(int64_t count) { return static_cast<double>(count); }
+inline double bytes(double floats) { return floats * kFloatBytes; }
+
+// Prefetching hides the shorter of the two, and the better the shorter it is.
+inline double overlapped(double compute, double traffic) {
+  return std::sqrt(std::hypot(compute * compute, traffic * traffic));
+}
+
+// The hardware prefetches a tensor that no kernel does, but leaves this share of the wait.
+constexpr double kUnhiddenShare = 0.35;
+
+// The share of a working set that is gone from L2 when it is next wanted.
+inline double l2_misses(double working_bytes, const Cpu& cpu) {
+  return std::clamp(0.8 * (working_bytes / real(cpu.l2_bytes) - 0.5), 0.0, 1.0);
+}
+
+// The cycles to fetch a byte of a working set that L2 has lost.
+inline double far_cycles(double working_bytes, const Cpu& cpu) {
+  const double l3_misses =
+      std::clamp(working_bytes / (cpu.l3_share * real(cpu.l3_bytes)) - 0.9, 0.0, 1.0);
+  return std::lerp(1 / cpu.l3_bandwidth, 1 / cpu.memory_bandwidth, l3_misses);
+}
+
+// To fetch a byte of a layer's weights, of which a network has many more between two calls.
+inline double weight_cycles(double weight_bytes, const Cpu& cpu) {
+  return far_cycles(weight_bytes + (16 << 20), cpu);
+}
+
+inline double reread(double array_bytes, const Cpu& cpu) {
+  return array_bytes * far_cycles(array_bytes, cpu);
+}
+
+// The input and the output, or its gradient.
+struct Activations {
+  Activations(const Problem& problem, const Cpu& cpu)
+      : input(real(volume(problem.along_axes(&Axis::input))) *
+              real(problem.input_channels() * size_of(problem.input.type))),
+        output(real(volume(problem.elements_of(problem.along_axes(&Axis::output)))) *
+               real(problem.output_channels() * size_of(problem.tensors[0].type))),
+        byte_cycles(l2_misses(input + output, cpu) * far_cycles(input + output, cpu)) {}
+
+  double input;  // Bytes.
+  double output;
+  double byte_cycles;  // To fetch one.
+};
+
+// A small problem is not worth waking every worker for.
+inline int workers_worth(double cycles, int workers) {
+  constexpr double kLeastCyclesEach = 8000;
+  return static_cast<int>(std::clamp<double>(cycles / kLeastCyclesEach, 1, workers));
+}
+
+// The time of the slowest worker, when `cycles` are split into equal tasks.
+inline double in_parallel(double cycles, int64_t tasks, int workers) {
+  constexpr double kWakeCycles = 3000;  // To hand work to other threads and wait for them.
+  if (workers == 1 || tasks == 1) return cycles;
+  return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + kWakeCycles;
+}
+
+// Sums cycles(size) over the blocks that `total` is cut into.
+template <class Cycles>
+double over_blocks(int64_t total, int64_t block, const Cycles& cycles) {
+  const int64_t rest = total % block;
+  const int64_t whole = total / block;
+  return (whole > 0 ? real(whole) * cycles(block) : 0) + (rest > 0 ? cycles(rest) : 0);
+}
+
+// The share of an axis's products whose input is no padding.
+double share_inside(const Axis& axis);
+
+// One kernel call for each panel, with its data in the cache. `depth` counts words.
+double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
+                        const Cpu& cpu);
+
+// A copy to or from scratch, beside the traffic that any access would cause.
+inline double staging_cycles(double floats, double runs, bool transposes, const Target& target) {
+  return target.cycles_for(floats) * (transposes ? 6 : 3) + runs * kCallCycles;
+}
+
+// Between the caller's weights and their pieces, with the wait for the former.
+inline double packing_cycles(double floats, const Cpu& cpu) {
+  return cpu.target.cycles_for(floats) * 5 + reread(bytes(floats), cpu);
+}
+
+// Of Winograd's transforms, for each value in the planes. They wait for whatever they miss.
+inline double transform_cycles(const Tile& tile, double misses, double far, const Target& target) {
+  const Point points = tile.points();
+  const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +
+                         std::max<int64_t>(points[kHeight], 3) +
+                         std::max<int64_t>(points[kWidth], 3);
+  // A core that takes vectors in halves has adders beside its FMA units, which make up for most.
+  const double vector_cycles = (2.0 + target.vector_cycles) / 3;
+  return 0.375 * real(passes) * vector_cycles / target.lanes + 0.85 * misses * bytes(far);
+}
+
+constexpr double kTransformCallCycles = 40;
+
+}  // namespace tilefold::impl::conv

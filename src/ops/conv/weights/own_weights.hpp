@@ -1,0 +1,77 @@
+// A layer's copy of its weights, in f32 or in the words of a narrow product, which direct kernels
+// read as it is; and Winograd's forms of it. bf16 weights have both where the CPU multiplies bf16.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <list>
+
+#include "kernels/common/finite.hpp"
+#include "ops/conv/geometry.hpp"
+#include "ops/conv/winograd/weights.hpp"
+#include "ops/core/plan_cache.hpp"
+
+namespace tilefold::impl::conv {
+
+class OwnWeights {
+ public:
+  OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
+             const Target& target);
+
+  const float* packed(Type input) const;
+  const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
+  bool finite() const { return finite_; }
+  int64_t largest_sum() const { return largest_sum_; }
+
+  // Made when first asked for, by any thread.
+  const float* transformed(const Tile& tile) const;
+
+  // Nothing else may use them meanwhile. A fork finds all of the change or none, and that includes
+  // what `finish` does.
+  void replace(const Tensor& weights, const Resources& resources,
+               const std::function<void()>& finish);
+
+ private:
+  struct Form {
+    Terms terms;
+    WeightTransform transform;
+    Buffer planes;
+    std::unique_ptr<std::atomic<int64_t>> panels_done = std::make_unique<std::atomic<int64_t>>();
+  };
+
+  struct Repacking {
+    Packer pack;
+    FiniteCheck is_finite;
+    Workspace space;
+    Slot<float> spare;
+  };
+
+  bool is_int8() const { return is_integer(panels_.product); }
+  int64_t spare_floats() const { return is_int8() ? depth_ * panels_.widest() : 0; }
+  int64_t checked_largest_sum(const Tensor& weights) const;
+  void store(const Packer& pack, const Tensor& weights, const Panel& panel, float* spare);
+  void sum_taps(const float* piece, const Panel& panel);
+  const Form* find(const Tile& tile) const;
+  const Form& form_for(const Tile& tile) const;
+  std::span<float> piece(const Panel& panel) const;
+  const float* in_pairs(const Panel& panel, float* spare) const;
+  void transform(const Form& form, int64_t index, float* spare) const;
+
+  const Geometry& geometry_;
+  Panels panels_;  // For an input of the weights' type.
+  Target target_;
+  int64_t depth_;  // Weights of one output channel.
+  int64_t largest_sum_;
+  Buffer floats_;
+  Buffer words_;
+  std::optional<WordPacker> pack_words_;
+  std::vector<int32_t> tap_sums_;
+  bool finite_ = true;
+  PlanCache<Repacking> repackings_;
+
+  // Read and changed under the quick lock, and made under the slow one.
+  ForkSafeLocks& locks_ = ForkSafeLocks::next();
+  mutable std::list<Form> forms_;
+};
+
+}  // namespace tilefold::impl::conv

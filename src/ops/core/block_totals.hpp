@@ -1,0 +1,39 @@
+// The totals of sums that are so long that they are made in blocks. In one f32 accumulator, their
+// error would grow with their length.
+#pragma once
+
+#include "base/scratch_lease.hpp"
+#include "kernels/common/compensated_sum.hpp"
+
+namespace tilefold::impl::conv {
+
+class BlockTotals {
+ public:
+  // It has room for `floats` sums, and takes twice that much scratch.
+  BlockTotals(int64_t floats, const Target& target, ScratchLayout& layout)
+      : lanes_(target.lanes),
+        totals_(layout.add<float>(floats)),
+        excesses_(layout.add<float>(floats)),
+        add_(generate_compensated_sum(target)) {}
+
+  // Adds one block's sums to the totals at `places`, and gives those. It takes whole vectors.
+  float* add(const float* sums, Range places, bool is_first, std::byte* scratch) const {
+    float* const totals = totals_.in(scratch) + places.begin;
+    float* const excesses = excesses_.in(scratch) + places.begin;
+    const int64_t vectors = ceil_div(places.size(), lanes_);
+    if (is_first) {
+      std::fill_n(totals, vectors * lanes_, 0.F);
+      std::fill_n(excesses, vectors * lanes_, 0.F);
+    }
+    add_({sums, totals, excesses, vectors});
+    return totals;
+  }
+
+ private:
+  int64_t lanes_;
+  Slot<float> totals_;
+  Slot<float> excesses_;
+  CompensatedSum add_;
+};
+
+}  // namespace tilefold::impl::conv
