@@ -7,14 +7,15 @@
 #include <exception>
 #include <map>
 
-#include "ops/conv/planning/explain.hpp"
 #include "base/thread_pool.hpp"
 #include "cli/arguments.hpp"
 #include "cli/data.hpp"
 #include "cli/timing.hpp"
 #include "jit/kernel.hpp"
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/layer.hpp"
+#include "ops/conv/planning/explain.hpp"
+#include "ops/conv/training.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl::conv {
@@ -56,25 +57,25 @@ Tensor layout_of(const cli::Format& format) {
 
 // A plan that is ready to be timed.
 struct Contender {
-  inspect::Candidate description;
+  Description description;
   std::function<void(const cli::Activations&)> run;
 };
 
 // The plans that might be the best: the chosen one, and then the cheapest few of each kind.
-template <class AnyPlan, class MakeRun>
-std::vector<Contender> shortlist(std::vector<AnyPlan> plans, const AnyPlan& chosen,
+template <class AnyScheme, class MakeRun>
+std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme& chosen,
                                  const Problem& problem, const MakeRun& make_run) {
   constexpr int kMostOfAKind = 5;
-  const inspect::Candidate choice = describe(chosen, problem, host_cpu());
+  const Description choice = describe(chosen, problem, host_cpu());
   std::vector<Contender> contenders{{choice, make_run(chosen)}};
   std::map<std::string, int> counts;
-  std::ranges::stable_sort(plans, {}, &AnyPlan::cycles);
-  for (const AnyPlan& plan : plans) {
-    const inspect::Candidate other = describe(plan, problem, host_cpu());
+  std::ranges::stable_sort(schemes, {}, &AnyScheme::cycles);
+  for (const AnyScheme& scheme : schemes) {
+    const Description other = describe(scheme, problem, host_cpu());
     const int rank = ++counts[other.name];
-    if (plan.cycles > (rank == 1 ? 1.7 : 1.3) * chosen.cycles || rank > kMostOfAKind) continue;
+    if (scheme.cycles > (rank == 1 ? 1.7 : 1.3) * chosen.cycles || rank > kMostOfAKind) continue;
     if (other.name != choice.name || other.details != choice.details) {
-      contenders.push_back({other, make_run(plan)});
+      contenders.push_back({other, make_run(scheme)});
     }
   }
   return contenders;
@@ -83,7 +84,9 @@ std::vector<Contender> shortlist(std::vector<AnyPlan> plans, const AnyPlan& chos
 std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& settings,
                                    const Tensor& weights, Totals& totals) {
   const auto layer = std::make_shared<const Layer>(weights, std::nullopt, settings, host_cpu());
-  const Call call{layout_of(problem.input), layout_of(problem.output), {}, {default_executor()}};
+  const Call call{.input = layout_of(problem.input),
+                  .output = layout_of(problem.output),
+                  .resources = {default_executor()}};
   const int workers = call.resources.executor.workers;
   const Problem planned = layer->problem_of(call);
 
@@ -93,51 +96,49 @@ std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& 
   // All tiles, so that the layer's choice of two is judged too.
   Menu menu = layer->menu(planned);
   if (!menu.tiles.empty()) menu.tiles = legal_tiles(planned);
-  return shortlist(candidate_plans(planned, menu, host_cpu(), workers),
-                   choose_plan(planned, layer->menu(planned), host_cpu(), workers), planned,
-                   [&](const Plan& plan) {
-                     const std::shared_ptr<Driver> driver = Driver::make(planned, plan, host_cpu());
-                     return
-                         [layer, driver, plan, own = call](const cli::Activations& memory) mutable {
-                           own.input.data = reinterpret_cast<float*>(memory.input);
-                           own.output.data = reinterpret_cast<float*>(memory.output);
-                           layer->run_with(*driver, plan, own);
-                         };
+  return shortlist(candidate_schemes(planned, menu, host_cpu(), workers),
+                   choose_scheme(planned, layer->menu(planned), host_cpu(), workers), planned,
+                   [&](const Scheme& scheme) {
+                     const std::shared_ptr<ConvPlan> plan = make_plan(planned, scheme, host_cpu());
+                     return [layer, plan, own = call](const cli::Activations& memory) mutable {
+                       own.input.data = reinterpret_cast<float*>(memory.input);
+                       own.output.data = reinterpret_cast<float*>(memory.output);
+                       layer->run_with(*plan, own);
+                     };
                    });
 }
 
 std::vector<Contender> training_plans(const cli::Problem& problem, const Settings& settings,
                                       const Tensor& weights, Totals& totals) {
   const auto layer = std::make_shared<const TrainingLayer>(weights.shape, settings, host_cpu());
-  const TrainingCall call{static_cast<Pass>(problem.direction.pass),
-                          layout_of(problem.input),
-                          weights,
-                          {},
-                          layout_of(problem.output),
-                          {default_executor()}};
+  const Call call{.pass = static_cast<Pass>(problem.direction.pass),
+                  .input = layout_of(problem.input),
+                  .output = layout_of(problem.output),
+                  .weights = weights,
+                  .resources = {default_executor()}};
   const int workers = call.resources.executor.workers;
-  const GradientProblem planned = layer->gradient_problem_of(call);
+  const GradientProblem planned = layer->gradient_problem_of(call, host_cpu());
   const Menu menu = layer->menu(planned);
   totals.setup_ms.push_back(milliseconds([&] { layer->scratch_bytes(call); }));
 
-  const auto runner = [&](const std::shared_ptr<Driver>& driver) {
-    return [layer, driver, own = call](const cli::Activations& memory) mutable {
+  const auto runner = [&](const std::shared_ptr<ConvPlan>& plan) {
+    return [layer, plan, own = call](const cli::Activations& memory) mutable {
       own.input.data = reinterpret_cast<float*>(memory.input);
       own.output.data = reinterpret_cast<float*>(memory.output);
-      layer->run_with(*driver, own);
+      layer->run_with(*plan, own);
     };
   };
   if (call.pass == Pass::backward_weights) {
-    return shortlist(candidate_gradient_plans(planned, menu, host_cpu(), workers),
-                     choose_gradient_plan(planned, menu, host_cpu(), workers), planned,
-                     [&](const GradientPlan& plan) {
-                       return runner(make_gradient_driver(planned, plan, host_cpu()));
+    return shortlist(candidate_gradient_schemes(planned, menu, host_cpu(), workers),
+                     choose_gradient_scheme(planned, menu, host_cpu(), workers), planned,
+                     [&](const GradientScheme& scheme) {
+                       return runner(make_plan(planned, scheme, host_cpu()));
                      });
   }
-  return shortlist(candidate_plans(planned, menu, host_cpu(), workers),
-                   choose_plan(planned, menu, host_cpu(), workers), planned, [&](const Plan& plan) {
-                     return runner(Driver::make(planned, plan, host_cpu()));
-                   });
+  return shortlist(
+      candidate_schemes(planned, menu, host_cpu(), workers),
+      choose_scheme(planned, menu, host_cpu(), workers), planned,
+      [&](const Scheme& scheme) { return runner(make_plan(planned, scheme, host_cpu())); });
 }
 
 // What the rest of a network does between two calls: it replaces all in the core's caches, and
@@ -172,9 +173,9 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
   totals.chosen_ms += best_ms * double(problem.repeats);
   for (size_t i = 0; i < contenders.size(); ++i) {
     const double ms = std::ranges::min(samples[i][0]);
-    const inspect::Candidate& plan = contenders[i].description;
+    const Description& scheme = contenders[i].description;
     fmt::print("{} {:8.3f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', ms,
-               plan.cycles / ms / 1e6, plan.name, plan.details);
+               scheme.cycles / ms / 1e6, scheme.name, scheme.details);
     best_ms = std::min(best_ms, ms);
   }
   totals.best_ms += best_ms * double(problem.repeats);

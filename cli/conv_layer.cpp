@@ -31,11 +31,6 @@ class InferenceLayer : public Layer {
         output_(tensor_of(problem.output)),
         extras_(problem, parameters) {}
 
-  inspect::Explanation explain() const override {
-    return inspect::explain(conv_.c_conv(), input_.layout().c_tensor(), output_.c_tensor(),
-                            detail::CCall(extras_.call()).get());
-  }
-
   size_t scratch_bytes() const override {
     return conv_.scratch_bytes(input_.layout(), output_, extras_.call());
   }
@@ -63,13 +58,6 @@ class TrainingLayer : public Layer {
         parameters_(parameters),
         weights_(tensor_of(parameters.weights)),
         bias_(bias_of(problem, parameters)) {}
-
-  inspect::Explanation explain() const override {
-    const tilefold_call call = tilefold_call_init();
-    return inspect::explain(conv_.c_conv(), static_cast<int32_t>(pass_), input_.layout().c_tensor(),
-                            weights_.c_tensor(), detail::c_tensor(bias_), output_.c_tensor(),
-                            &call);
-  }
 
   size_t scratch_bytes() const override {
     return conv_.scratch_bytes(pass_, input_.layout(), weights_, bias_, output_);

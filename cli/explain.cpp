@@ -40,7 +40,7 @@ std::string shapes_of(const Problem& problem) {
 
 std::string explanation_of(const Problem& problem) {
   const inspect::Explanation explanation = explain_problem(problem);
-  const inspect::Candidate& plan = explanation.plan;
+  const inspect::Description& plan = explanation.plan;
   const int threads = get_num_threads();
 
   std::string text = field("problem", printable(problem.text()));
@@ -56,7 +56,7 @@ std::string explanation_of(const Problem& problem) {
   text += field("why", explanation.reason);
   if (plan.cycles == 0) return text;  // No cost model chose it.
   text += field("estimate", fmt::format("{:>12.0f} cycles  {}", plan.cycles, plan.name));
-  for (const inspect::Candidate& rival : explanation.rivals) {
+  for (const inspect::Description& rival : explanation.rivals) {
     text += field("", fmt::format("{:>12.0f} cycles  {} ({:.2f}x)", rival.cycles, rival.name,
                                   rival.cycles / plan.cycles));
   }

@@ -18,7 +18,9 @@ class Layer {
  public:
   virtual ~Layer() = default;
 
-  virtual inspect::Explanation explain() const = 0;
+  virtual inspect::Explanation explain() const {
+    return inspect::explain([this] { scratch_bytes(); });
+  }
   virtual size_t scratch_bytes() const = 0;
   virtual void prepare() const = 0;
 

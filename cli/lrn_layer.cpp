@@ -19,12 +19,6 @@ class LrnLayer : public Layer {
     if (pass_ != Pass::forward) grad_output_ = layout_;
   }
 
-  inspect::Explanation explain() const override {
-    const tilefold_call call = tilefold_call_init();
-    return inspect::explain(lrn_.c_lrn(), static_cast<int32_t>(pass_), layout_.c_tensor(),
-                            detail::c_tensor(grad_output_), layout_.c_tensor(), &call);
-  }
-
   size_t scratch_bytes() const override {
     return lrn_.scratch_bytes(pass_, layout_, grad_output_, layout_);
   }

@@ -29,12 +29,6 @@ class PoolLayer : public Layer {
     if (pass_ != Pass::forward) grad_output_ = output_;
   }
 
-  inspect::Explanation explain() const override {
-    return inspect::explain(pool_.c_pool(), static_cast<int32_t>(pass_), input_.layout().c_tensor(),
-                            detail::c_tensor(grad_output_), result_.c_tensor(),
-                            detail::CCall(extras_.call()).get());
-  }
-
   size_t scratch_bytes() const override {
     return pool_.scratch_bytes(pass_, input_.layout(), grad_output_, result_, extras_.call());
   }

@@ -1,26 +1,20 @@
-#include <string>
-
 #include "cli/layer.hpp"
-#include "cli/number_type.hpp"
 
 namespace tilefold::cli {
 namespace {
 
-// The library has no object for a reorder, so there is nothing to prepare and no plan to ask for.
+// The library has no object for a reorder, so there is nothing to prepare.
 class ReorderLayer : public Layer {
  public:
   ReorderLayer(const Problem& problem, const Parameters& parameters)
       : input_(tensor_of(problem.input)),
         output_(tensor_of(problem.output)),
         axis_(static_cast<int32_t>(problem.quantized_axis)),
-        extras_(problem, parameters) {
-    explanation_.plan.name = std::string(number_type(problem.input.type).name) + " to " +
-                             std::string(number_type(problem.output.type).name);
-    explanation_.plan.details = problem.copies_bits() ? "keeps every bit" : "through f32";
-    explanation_.reason = "A reorder has no rival plans.";
-  }
+        extras_(problem, parameters) {}
 
-  inspect::Explanation explain() const override { return explanation_; }
+  inspect::Explanation explain() const override {
+    return inspect::explain([this] { run({}, {}); });
+  }
   size_t scratch_bytes() const override { return 0; }
   void prepare() const override {}
 
@@ -34,7 +28,6 @@ class ReorderLayer : public Layer {
   ConstTensor output_;
   int32_t axis_;
   CallExtras extras_;
-  inspect::Explanation explanation_;
 };
 
 }  // namespace

@@ -12,7 +12,6 @@ static_assert(TILEFOLD_POST_ROUND == int(PostOpKind::round) &&
               TILEFOLD_POST_PRELU == int(PostOpKind::prelu));
 static_assert(TILEFOLD_F16 == int(Type::f16) && TILEFOLD_S32 == int(Type::s32));
 static_assert(TILEFOLD_BACKWARD_WEIGHTS == int(Pass::backward_weights));
-static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
 
 // A field that is appended must change its struct's size, so no struct ends in padding.
 static_assert(offsetof(tilefold_post_op, sum_zero_point) + sizeof(int32_t) ==
@@ -20,7 +19,6 @@ static_assert(offsetof(tilefold_post_op, sum_zero_point) + sizeof(int32_t) ==
 static_assert(std::has_unique_object_representations_v<tilefold_executor> &&
               std::has_unique_object_representations_v<tilefold_tensor> &&
               std::has_unique_object_representations_v<tilefold_quantization> &&
-              std::has_unique_object_representations_v<tilefold_conv_options> &&
               std::has_unique_object_representations_v<tilefold_call>);
 
 Executor to_executor(const tilefold_executor* pointer) {
@@ -31,10 +29,6 @@ Executor to_executor(const tilefold_executor* pointer) {
     refuse("the executor has ", executor.workers, " workers, but it must have 1 to ", kMaxWorkers);
   }
   return {executor.run, executor.context, static_cast<int>(executor.workers)};
-}
-
-tilefold_call call_or_default(const tilefold_call* pointer) {
-  return pointer != nullptr ? sized(pointer, "the call struct") : tilefold_call_init();
 }
 
 Type to_type(int32_t type, const char* name) {
@@ -59,13 +53,19 @@ Quantization to_quantization(const tilefold_quantization* pointer, const char* n
           values(given.zero_points, given.zero_point_count, " zero points")};
 }
 
-Quantizations quantizations_of(const tilefold_call& call, Data data) {
+}  // namespace
+
+tilefold_call call_or_default(const tilefold_call* pointer) {
+  return pointer != nullptr ? sized(pointer, "the call struct") : tilefold_call_init();
+}
+
+Quantizations to_quantizations(const tilefold_call& call, Data data) {
   return {to_quantization(call.input_quantization, "the input's quantization", data),
           to_quantization(call.weight_quantization, "the weights' quantization", data),
           to_quantization(call.output_quantization, "the output's quantization", data)};
 }
 
-Resources resources_of(const tilefold_call& call) {
+Resources to_resources(const tilefold_call& call) {
   Resources resources{to_executor(call.executor)};
   if (call.scratch != nullptr) {
     resources.scratch.emplace(static_cast<std::byte*>(call.scratch),
@@ -73,8 +73,6 @@ Resources resources_of(const tilefold_call& call) {
   }
   return resources;
 }
-
-}  // namespace
 
 Pass to_pass(int32_t pass) {
   if (pass < TILEFOLD_FORWARD || pass > TILEFOLD_BACKWARD_WEIGHTS) {
@@ -120,9 +118,9 @@ std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const c
   return to_tensor(pointer, name, data);
 }
 
-std::vector<conv::PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count) {
+std::vector<PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count) {
   if (count > kMaxPostOps) refuse("there are ", count, " post-ops, but the limit is ", kMaxPostOps);
-  std::vector<conv::PostOpSetting> settings;
+  std::vector<PostOpSetting> settings;
   for (size_t i = 0; i < count; ++i) {
     const tilefold_post_op& op = sized(post_ops + i, "a post-op");
     settings.push_back(
@@ -132,83 +130,6 @@ std::vector<conv::PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, s
          op.sum_zero_point});
   }
   return settings;
-}
-
-conv::Settings to_settings(const tilefold_conv_options* pointer) {
-  conv::Settings settings;
-  if (pointer == nullptr) return settings;
-  const tilefold_conv_options& options = sized(pointer, "the options struct");
-  if (options.padding_mode != TILEFOLD_PADDING_EXPLICIT &&
-      options.padding_mode != TILEFOLD_PADDING_SAME) {
-    refuse("padding_mode is ", options.padding_mode, ", but it must be a TILEFOLD_PADDING_ value");
-  }
-  if (options.algorithm < TILEFOLD_ALGORITHM_AUTO ||
-      options.algorithm > TILEFOLD_ALGORITHM_WINOGRAD) {
-    refuse("algorithm is ", options.algorithm, ", but it must be a TILEFOLD_ALGORITHM_ value");
-  }
-  if (options.transposed != 0 && options.transposed != 1) {
-    refuse("transposed is ", options.transposed, ", but it must be 0 or 1");
-  }
-  settings.stride = std::to_array(options.stride);
-  settings.dilation = std::to_array(options.dilation);
-  settings.padding_before = std::to_array(options.padding_before);
-  settings.padding_after = std::to_array(options.padding_after);
-  settings.same_padding = options.padding_mode == TILEFOLD_PADDING_SAME;
-  settings.output_padding = std::to_array(options.output_padding);
-  settings.transposed = options.transposed == 1;
-  settings.groups = options.groups;
-  settings.algorithm = static_cast<conv::Algorithm>(options.algorithm);
-  settings.max_packed_bytes =
-      static_cast<int64_t>(std::min<size_t>(options.max_packed_bytes, settings.max_packed_bytes));
-  settings.post_ops = to_post_ops(options.post_ops, options.post_op_count);
-  return settings;
-}
-
-Resources to_resources(const tilefold_call* pointer, Quantizations* quantization) {
-  const tilefold_call call = call_or_default(pointer);
-  if (call.operand_count > 0) {
-    refuse("the call has ", call.operand_count, " operands, but only post-ops take any");
-  }
-  if (quantization != nullptr) {
-    *quantization = quantizations_of(call, Data::needed);
-  } else {
-    quantizations_of(call, Data::unused).require_none();
-  }
-  return resources_of(call);
-}
-
-void start_workers(const tilefold_call* call) {
-  if (call == nullptr || call->executor == nullptr) {
-    start_default_workers(default_executor().workers);
-  }
-}
-
-conv::TrainingCall to_training_call(int32_t pass, const tilefold_tensor* input,
-                                    const tilefold_tensor* weights, const tilefold_tensor* bias,
-                                    const tilefold_tensor* output, const tilefold_call* call,
-                                    Data data) {
-  return {to_pass(pass),
-          to_tensor(input, "the input", data),
-          to_tensor(weights, "the weight tensor", data),
-          to_optional_tensor(bias, "bias", data),
-          to_tensor(output, "the output", data),
-          to_resources(call)};
-}
-
-CallArguments::CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
-                             const tilefold_call* pointer, Data data)
-    : call_{to_tensor(input, "the input", data), to_tensor(output, "the output", data)} {
-  const tilefold_call call = call_or_default(pointer);
-  if (call.operand_count > kMaxPostOps) {
-    refuse("there are ", call.operand_count, " operands, but the limit is ", kMaxPostOps);
-  }
-  auto* operands = reinterpret_cast<Tensor*>(operands_.data());
-  for (size_t i = 0; i < call.operand_count; ++i) {
-    std::construct_at(operands + i, to_tensor(call.operands + i, "an operand", data));
-  }
-  call_.operands = {operands, call.operand_count};
-  call_.resources = resources_of(call);
-  call_.quantization = quantizations_of(call, data);
 }
 
 }  // namespace tilefold::impl::api

@@ -2,27 +2,16 @@
 // refused here; how the arguments fit together is the operation's to check.
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <vector>
 
-#include "api/status.hpp"
-#include "api/verbose.hpp"
 #include "base/error.hpp"
+#include "ops/core/call.hpp"
+#include "ops/core/post_op_chain.hpp"
 #include "tilefold/tilefold.h"
-
-struct tilefold_conv : tilefold::impl::conv::Layer {
-  tilefold_conv(tilefold::impl::api::ConvRecipe given, const tilefold::impl::Cpu& cpu)
-      : Layer(given.weights, given.bias, given.settings, cpu), recipe(std::move(given)) {}
-
-  tilefold::impl::api::ConvRecipe recipe;
-};
-
-struct tilefold_training_conv : tilefold::impl::conv::TrainingLayer {
-  using TrainingLayer::TrainingLayer;
-};
 
 namespace tilefold::impl::api {
 
+// Whether a tensor's values will be read or written, so that it must have memory.
 enum class Data { needed, unused };
 
 template <class T>
@@ -48,43 +37,12 @@ Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data);
 std::optional<Tensor> to_optional_tensor(const tilefold_tensor* pointer, const char* name,
                                          Data data);
-std::vector<conv::PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count);
-conv::Settings to_settings(const tilefold_conv_options* pointer);
+std::vector<PostOpSetting> to_post_ops(const tilefold_post_op* post_ops, size_t count);
 
-template <class Layer>
-tilefold_status write_output_shape(const char* subject, const Layer* layer, int32_t rank,
-                                   const int64_t* input_shape, int64_t* output_shape) {
-  return guarded(subject, [&] {
-    const Shape input = to_shape(rank, &required(input_shape, "input_shape"), "the input");
-    const Shape output = required(layer, "the layer").output_shape(input);
-    std::copy_n(output.extents.begin(), rank, &required(output_shape, "output_shape"));
-  });
-}
+// Gives the defaults for NULL.
+tilefold_call call_or_default(const tilefold_call* pointer);
 
-// For a call that takes no operands, and unless there is a place for it, no quantization.
-Resources to_resources(const tilefold_call* pointer, Quantizations* quantization = nullptr);
-
-// Starts the default pool's threads, if the call would use them.
-void start_workers(const tilefold_call* call);
-
-conv::TrainingCall to_training_call(int32_t pass, const tilefold_tensor* input,
-                                    const tilefold_tensor* weights, const tilefold_tensor* bias,
-                                    const tilefold_tensor* output, const tilefold_call* call,
-                                    Data data);
-
-// A call and the operands that it points to, held without allocating.
-class CallArguments {
- public:
-  CallArguments(const tilefold_tensor* input, const tilefold_tensor* output,
-                const tilefold_call* pointer, Data data);
-  CallArguments(const CallArguments&) = delete;
-  CallArguments& operator=(const CallArguments&) = delete;
-
-  const conv::Call& call() const { return call_; }
-
- private:
-  conv::Call call_;
-  alignas(Tensor) std::array<std::byte, kMaxPostOps * sizeof(Tensor)> operands_;
-};
+Resources to_resources(const tilefold_call& call);
+Quantizations to_quantizations(const tilefold_call& call, Data data);
 
 }  // namespace tilefold::impl::api

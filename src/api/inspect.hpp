@@ -1,11 +1,12 @@
-// What the tilefold command may know of the library's insides. Not installed, not exported.
+// What the tilefold command may know of the library's insides. It is neither installed nor
+// exported.
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
-#include <vector>
 
-#include "tilefold/tilefold.h"
+#include "ops/core/explanation.hpp"
 
 namespace tilefold::inspect {
 
@@ -22,39 +23,11 @@ struct Machine {
 
 Machine machine();
 
-struct Candidate {
-  std::string name;     // Short enough for a table: "direct gemm", "winograd F(4,3) fused".
-  std::string details;  // Its block sizes, on one line.
-  double cycles = 0;    // The cost model's estimate.
-};
+using impl::Description;
+using impl::Explanation;
 
-struct Explanation {
-  Candidate plan;
-  bool winograd = false;
-  std::vector<Candidate> rivals;  // The best of each other kind, cheapest first.
-  std::string reason;             // Why the plan won, in a sentence or two.
-  size_t scratch_bytes = 0;       // For all workers.
-  size_t packed_bytes = 0;        // Beside the layer's copy of the weights.
-  double multiplications = 0;     // In the GEMMs of a Conv's Winograd plan; otherwise 0.
-};
-
-// The plan that tilefold_conv_run would use. Data pointers are not used. Throws std::exception.
-Explanation explain(const tilefold_conv* conv, const tilefold_tensor* input,
-                    const tilefold_tensor* output, const tilefold_call* call);
-
-// Likewise for tilefold_training_conv_run.
-Explanation explain(const tilefold_training_conv* conv, int32_t pass, const tilefold_tensor* input,
-                    const tilefold_tensor* weights, const tilefold_tensor* bias,
-                    const tilefold_tensor* output, const tilefold_call* call);
-
-// Likewise for tilefold_lrn_run.
-Explanation explain(const tilefold_lrn* lrn, int32_t pass, const tilefold_tensor* input,
-                    const tilefold_tensor* grad_output, const tilefold_tensor* result,
-                    const tilefold_call* call);
-
-// Likewise for tilefold_pool_run.
-Explanation explain(const tilefold_pool* pool, int32_t pass, const tilefold_tensor* input,
-                    const tilefold_tensor* grad_output, const tilefold_tensor* result,
-                    const tilefold_call* call);
+// `call` must make one call of the public API that takes an operation's tensors. That call then
+// does nothing but find the plan that it would run, and uses no data.
+Explanation explain(const std::function<void()>& call);
 
 }  // namespace tilefold::inspect

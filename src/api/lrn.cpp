@@ -1,10 +1,8 @@
-// Local response normalisation in the C ABI, and its explanation.
-#include "api/arguments.hpp"
-#include "api/inspect.hpp"
-#include "api/status.hpp"
+// Local response normalisation in the C ABI.
+#include "api/calls.hpp"
 #include "ops/lrn/layer.hpp"
 
-struct tilefold_lrn : tilefold::impl::lrn::Layer {
+struct tilefold_lrn final : tilefold::impl::lrn::Layer {
   using Layer::Layer;
 };
 
@@ -36,23 +34,15 @@ lrn::Settings to_lrn_settings(const tilefold_lrn_options* pointer) {
           .convention = static_cast<lrn::Convention>(options.convention)};
 }
 
-lrn::Call to_lrn_call(int32_t pass, const tilefold_tensor* input,
-                      const tilefold_tensor* grad_output, const tilefold_tensor* result,
-                      const tilefold_call* call, Data data) {
-  return {to_pass(pass), to_tensor(input, "the input", data),
-          to_optional_tensor(grad_output, "the output's gradient", data),
-          to_tensor(result, "the result", data), to_resources(call)};
-}
-
 }  // namespace
 }  // namespace tilefold::impl::api
 
+using namespace tilefold::impl;
+using api::guarded;
+
 tilefold_status tilefold_lrn_create(const tilefold_lrn_options* options, tilefold_lrn** lrn) {
-  using namespace tilefold::impl::api;
-  return guarded("lrn", [&] {
-    tilefold_lrn*& result = required(lrn, "the place for the layer");
-    result = new tilefold_lrn(to_lrn_settings(options), tilefold::impl::host_cpu().target);
-  });
+  return api::create("lrn", lrn,
+                     [&] { return new tilefold_lrn(api::to_lrn_settings(options), host_cpu()); });
 }
 
 void tilefold_lrn_destroy(tilefold_lrn* lrn) { delete lrn; }
@@ -60,11 +50,8 @@ void tilefold_lrn_destroy(tilefold_lrn* lrn) { delete lrn; }
 tilefold_status tilefold_lrn_run(const tilefold_lrn* lrn, int32_t pass,
                                  const tilefold_tensor* input, const tilefold_tensor* grad_output,
                                  const tilefold_tensor* result, const tilefold_call* call) {
-  using namespace tilefold::impl::api;
   return guarded("lrn", [&] {
-    const tilefold_lrn& layer = required(lrn, "the layer");
-    run_and_log(layer, to_lrn_call(pass, input, grad_output, result, call, Data::needed),
-                layer.settings());
+    api::run(lrn, api::WithGradient{pass, input, grad_output, result}, call);
   });
 }
 
@@ -72,11 +59,8 @@ tilefold_status tilefold_lrn_prepare(const tilefold_lrn* lrn, int32_t pass,
                                      const tilefold_tensor* input,
                                      const tilefold_tensor* grad_output,
                                      const tilefold_tensor* result, const tilefold_call* call) {
-  using namespace tilefold::impl::api;
   return guarded("lrn", [&] {
-    required(lrn, "the layer")
-        .prepare(to_lrn_call(pass, input, grad_output, result, call, Data::unused));
-    start_workers(call);
+    api::prepare(lrn, api::WithGradient{pass, input, grad_output, result}, call);
   });
 }
 
@@ -85,27 +69,7 @@ tilefold_status tilefold_lrn_scratch_bytes(const tilefold_lrn* lrn, int32_t pass
                                            const tilefold_tensor* grad_output,
                                            const tilefold_tensor* result, const tilefold_call* call,
                                            size_t* bytes) {
-  using namespace tilefold::impl::api;
   return guarded("lrn", [&] {
-    required(bytes, "bytes") =
-        required(lrn, "the layer")
-            .scratch_bytes(to_lrn_call(pass, input, grad_output, result, call, Data::unused));
+    api::measure_scratch(lrn, api::WithGradient{pass, input, grad_output, result}, call, bytes);
   });
 }
-
-namespace tilefold::inspect {
-
-Explanation explain(const tilefold_lrn* lrn, int32_t pass, const tilefold_tensor* input,
-                    const tilefold_tensor* grad_output, const tilefold_tensor* result,
-                    const tilefold_call* call) {
-  using namespace impl::api;
-  const tilefold_lrn& layer = required(lrn, "the layer");
-  const impl::lrn::Call checked = to_lrn_call(pass, input, grad_output, result, call, Data::unused);
-  const auto [name, details, reason] = layer.describe(checked);
-  return {.plan = {name, details},
-          .rivals = {},
-          .reason = reason,
-          .scratch_bytes = static_cast<size_t>(layer.scratch_bytes(checked))};
-}
-
-}  // namespace tilefold::inspect

@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 
+#include "base/arithmetic.hpp"
+
 namespace tilefold::impl {
 namespace {
 

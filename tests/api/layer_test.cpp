@@ -96,8 +96,7 @@ TEST(Layer, ObeysTheLimitOnPackedBytes) {
   const ConstTensor image(nullptr, {1, 64, 60, 60}, Layout::channels_last);
   const auto packed_bytes = [&](size_t limit) {
     const Conv conv(w.view(), {.padding = 1, .max_packed_bytes = limit});
-    return inspect::explain(conv.c_conv(), image.c_tensor(), image.c_tensor(), nullptr)
-        .packed_bytes;
+    return inspect::explain([&] { conv.scratch_bytes(image, image); }).packed_bytes;
   };
   // F(2,3) along the width has 4 planes of 3 terms, each with a cache line for every panel beside
   // its weights.
@@ -116,7 +115,7 @@ TEST(Layer, ExplainsThatALargeLinearLayerSkipsZeros) {
   const auto skips = [&](int64_t batch) {
     const ConstTensor x(nullptr, {batch, inputs, 1});
     const ConstTensor y(nullptr, {batch, 128, 1});
-    return inspect::explain(conv.c_conv(), x.c_tensor(), y.c_tensor(), nullptr)
+    return inspect::explain([&] { conv.scratch_bytes(x, y); })
         .plan.details.starts_with("one pixel");
   };
   EXPECT_TRUE(skips(1));

@@ -8,7 +8,7 @@ namespace tilefold {
 namespace {
 
 bool runs_winograd(const Conv& conv, const ConstTensor& x, const ConstTensor& y) {
-  return inspect::explain(conv.c_conv(), x.c_tensor(), y.c_tensor(), nullptr).winograd;
+  return inspect::explain([&] { conv.scratch_bytes(x, y); }).winograd;
 }
 
 // Equal bits would mean that Winograd had handed its tiles to the direct kernels.

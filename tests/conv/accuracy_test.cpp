@@ -5,8 +5,8 @@
 #include <map>
 #include <random>
 
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/plan.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "tests/support/training_case.hpp"
@@ -26,7 +26,7 @@ double relative_l2(const std::vector<double>& results, const std::vector<double>
 
 std::string name_of(const conv::Tile& tile) {
   std::string name;
-  for (int i = conv::kDepth; i < conv::kAxes; ++i) {
+  for (int i = kDepth; i < kAxes; ++i) {
     if (tile.taps[i] > 1) name += concat("F(", tile.outputs[i], ",", tile.taps[i], ")");
   }
   return name.empty() ? "direct" : name;
@@ -37,9 +37,9 @@ CaseSpec spec_of(const std::vector<cli::ConvAxis>& kernel, int64_t inputs, const
   CaseSpec spec{{1, 1, inputs, 2, kernel}};
   for (size_t i = 0; i < kernel.size(); ++i) {
     cli::ConvAxis& axis = spec.shape.axes[i];
-    axis.output = tile.outputs[conv::kAxes - kernel.size() + i] * (kernel.size() == 1   ? 8
-                                                                   : kernel.size() == 2 ? 2
-                                                                                        : 1);
+    axis.output = tile.outputs[kAxes - kernel.size() + i] * (kernel.size() == 1   ? 8
+                                                             : kernel.size() == 2 ? 2
+                                                                                  : 1);
     axis.input = (axis.output - 1) * axis.stride + axis.kernel;
   }
   return spec;
@@ -67,7 +67,7 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
         cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] = normal(engine); });
       }
       const double error =
-          relative_l2(data.run(*data.make_layer(host_cpu(), true), {conv::WinogradPlan{tile}}),
+          relative_l2(data.run(*data.make_layer(host_cpu(), true), {conv::WinogradScheme{tile}}),
                       data.exact_outputs());
       EXPECT_LT(error, 2e-5);
       std::cout << kernel.size() << "-D, " << kernel[0].kernel << " taps at stride "
@@ -80,8 +80,8 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
 // The additions that a term goes through.
 int64_t additions(const conv::GradientOrder& order, const conv::Problem& problem) {
   const int64_t terms = order.tile ? conv::Tiling(problem, *order.tile).count()
-                                   : conv::volume(problem.along_axes(&conv::Axis::output));
-  const int64_t block = order.tile ? order.tiles : conv::volume(order.block);
+                                   : volume(problem.along_axes(&Axis::output));
+  const int64_t block = order.tile ? order.tiles : volume(order.block);
   return block + terms / block / order.slices + order.slices;
 }
 
@@ -99,22 +99,23 @@ TEST(Accuracy, EveryWeightGradientStaysWithinTheBound) {
                   [&] { return normal(engine); });
   const std::vector<double> exact = data.exact_results();
 
-  const conv::GradientProblem problem = data.layer().gradient_problem_of(data.call(1));
-  std::map<conv::Tile, conv::GradientPlan> worst;
-  for (const conv::GradientPlan& plan :
-       conv::candidate_gradient_plans(problem, data.layer().menu(problem), host_cpu(), 1)) {
-    const conv::Tile tile = plan.order.tile.value_or(conv::Tile{});
-    conv::GradientPlan& known = worst.try_emplace(tile, plan).first->second;
-    if (additions(plan.order, problem) > additions(known.order, problem)) known = plan;
+  const conv::GradientProblem problem =
+      data.layer().gradient_problem_of(data.call(1), data.layer().cpu());
+  std::map<conv::Tile, conv::GradientScheme> worst;
+  for (const conv::GradientScheme& scheme :
+       conv::candidate_gradient_schemes(problem, data.layer().menu(problem), host_cpu(), 1)) {
+    const conv::Tile tile = scheme.order.tile.value_or(conv::Tile{});
+    conv::GradientScheme& known = worst.try_emplace(tile, scheme).first->second;
+    if (additions(scheme.order, problem) > additions(known.order, problem)) known = scheme;
   }
   EXPECT_EQ(worst.size(), 1 + conv::tiles_for(problem).size());
-  for (const auto& [tile, plan] : worst) {
+  for (const auto& [tile, scheme] : worst) {
     const double error =
-        relative_l2(data.run(*conv::make_gradient_driver(problem, plan, host_cpu()), 1), exact);
+        relative_l2(data.run(*conv::make_plan(problem, scheme, host_cpu()), 1), exact);
     EXPECT_LT(error, 2e-5);
     EXPECT_FALSE(data.gave_up());
-    std::cout << name_of(tile) << ", " << additions(plan.order, problem) << " additions: " << error
-              << '\n';
+    std::cout << name_of(tile) << ", " << additions(scheme.order, problem)
+              << " additions: " << error << '\n';
   }
 }
 

@@ -21,7 +21,7 @@ CaseSpec spec_of(const CaseTypes& types) {
 
 std::string fault_on(const Cpu& cpu, const CaseTypes& types) {
   const Case data(spec_of(types));
-  return data.fault(data.run(*data.make_layer(cpu), {conv::DirectPlan{{1, 1, 5, 5}}}), false);
+  return data.fault(data.run(*data.make_layer(cpu), {conv::DirectScheme{{1, 1, 5, 5}}}), false);
 }
 
 bool set_small_signal_stack() {

@@ -56,7 +56,7 @@ TEST_P(Halves, BlocksAndWorkersLeaveTheBitsAlone) {
     });
     std::vector<double> first;
     return data.for_each_plan(
-        draw_small_cpu(GetParam()), false, [&](const auto& outputs, const conv::Plan&) {
+        draw_small_cpu(GetParam()), false, [&](const auto& outputs, const conv::Scheme&) {
           if (first.empty()) first = outputs;
           return same_values(first, outputs) ? "" : "other bits: " + spec.text();
         });
@@ -99,9 +99,10 @@ TEST_P(Bf16Products, GiveWayToFmasWhereTheCpuAvoidsThem) {
     EXPECT_EQ(forward.fault(forward.run(*layer, 1), false), "");
 
     const TrainingCase gradient(spec, Pass::backward_weights, cpu, conv::Algorithm::direct);
-    const conv::GradientProblem problem = gradient.layer().gradient_problem_of(gradient.call(1));
+    const conv::GradientProblem problem =
+        gradient.layer().gradient_problem_of(gradient.call(1), cpu);
     const auto plans =
-        conv::candidate_gradient_plans(problem, gradient.layer().menu(problem), cpu, 1);
+        conv::candidate_gradient_schemes(problem, gradient.layer().menu(problem), cpu, 1);
     EXPECT_EQ(std::ranges::any_of(plans, [](const auto& plan) { return plan.order.in_pairs; }),
               wants_pairs);
     EXPECT_EQ(gradient.fault(gradient.run(1), false), "");

@@ -3,8 +3,8 @@
 #include <map>
 #include <random>
 
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/plan.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
 #include "tests/support/training_case.hpp"

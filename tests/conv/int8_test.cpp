@@ -68,8 +68,9 @@ TEST_P(Int8, BitsAreTheSameOnEveryBackEndAndThreadCount) {
     const CaseSpec spec = draw_int8_case();
     const Case data(spec);
     const Target witness = can_run(Isa::avx2) ? kAvx2 : kAvx2.interpreted();
-    const std::vector<double> wanted = data.run(*data.make_layer({witness}), {conv::DirectPlan{}});
-    const auto check = [&](const auto& outputs, const conv::Plan&) {
+    const std::vector<double> wanted =
+        data.run(*data.make_layer({witness}), {conv::DirectScheme{}});
+    const auto check = [&](const auto& outputs, const conv::Scheme&) {
       return same_values(outputs, wanted) ? "" : "other bits: " + spec.text();
     };
     return data.for_each_plan(draw_small_cpu(GetParam()), false, check, 2);
@@ -117,8 +118,8 @@ TEST_P(Int8, WinogradGivesTheBitsOfDirect) {
     const CaseSpec spec = one_in(3) ? draw_bare_sums(true) : draw_int8_case(true);
     const Case data(spec);
     const std::vector<double> direct =
-        data.run(*data.make_layer({GetParam()}), {conv::DirectPlan{}});
-    const auto check = [&](const auto& outputs, const conv::Plan&) {
+        data.run(*data.make_layer({GetParam()}), {conv::DirectScheme{}});
+    const auto check = [&](const auto& outputs, const conv::Scheme&) {
       return same_values(outputs, direct) ? "" : "other bits: " + spec.text();
     };
     return data.fault(direct, false) +
@@ -154,7 +155,7 @@ TEST_P(Int8, WinogradsTransformsFitSixteenBits) {
     cli::for_each_index(w.shape, [&](const cli::Index& i) { w[i] = is_low(i) ? -128 : 127; });
     extreme.set_weights_of(*layer, 1);
     for (const conv::Tile& tile : {tile_3x3(2, 2), tile_3x3(2, 4), tile_3x3(4, 4)}) {
-      EXPECT_EQ(extreme.fault(extreme.run(*layer, {conv::WinogradPlan{tile}}), true), "");
+      EXPECT_EQ(extreme.fault(extreme.run(*layer, {conv::WinogradScheme{tile}}), true), "");
     }
   }
 }
@@ -183,7 +184,7 @@ TEST_P(Int8, EachTileIsExactUpToItsLimitAndUnusedBeyond) {
     const Case over = largest_sums(channels, most + 1);
     const auto layer = under.make_layer({GetParam()}, true);
     EXPECT_TRUE(conv::is_accurate(layer->problem_of(under.call(1)), tile));
-    const std::vector<double> outputs = under.run(*layer, {conv::WinogradPlan{tile}});
+    const std::vector<double> outputs = under.run(*layer, {conv::WinogradScheme{tile}});
     EXPECT_EQ(outputs[0], 255 * most);
     EXPECT_EQ(under.fault(outputs, true), "");
     EXPECT_EQ(under.fault(under.run(*layer, 1), true), "");

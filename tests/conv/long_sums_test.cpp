@@ -49,7 +49,7 @@ TEST_P(LongSums, AreExactOnIntegersAndHaveTheSameBitsUnderEveryPlan) {
       data.input()[i] = std::ldexp(data.input()[i], int(i[1] + i[2]) % 13 - 12);
     });
     std::vector<double> first;
-    const auto has_first_bits = [&](const std::vector<double>& outputs, const conv::Plan&) {
+    const auto has_first_bits = [&](const std::vector<double>& outputs, const conv::Scheme&) {
       if (first.empty()) first = outputs;
       return same_values(outputs, first) ? "" : "other bits";
     };

@@ -1,8 +1,8 @@
 // Plans for more cores than any test machine has, judged on paper.
 #include <numeric>
 
-#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/layer.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "tests/support/backends.hpp"
@@ -35,9 +35,9 @@ int64_t span_of(const std::vector<int64_t>& tasks, int workers) {
 
 // The multiplications of each task, in rounds between which all workers meet.
 std::vector<std::vector<int64_t>> rounds_of(const Problem& problem, const Panels& panels,
-                                            const Plan& plan) {
+                                            const Scheme& scheme) {
   std::vector<std::vector<int64_t>> rounds(1);
-  if (const auto* direct = std::get_if<DirectPlan>(&plan.method)) {
+  if (const auto* direct = std::get_if<DirectScheme>(&scheme.method)) {
     const Grid grid(with_long_rows(problem).along_axes(&Axis::output), direct->block);
     for (int64_t task = 0; task < grid.count() * panels.count(); ++task) {
       int64_t work = panels[task % panels.count()].width;
@@ -46,7 +46,7 @@ std::vector<std::vector<int64_t>> rounds_of(const Problem& problem, const Panels
     }
     return rounds;
   }
-  const WinogradPlan& winograd = *plan.winograd();
+  const WinogradScheme& winograd = *scheme.winograd();
   const int64_t tiles = Tiling(problem, winograd.tile).count();
   for (int64_t block = 0; block * winograd.block < tiles; ++block) {
     const int64_t size = nth_block(tiles, winograd.block, block).size();
@@ -78,16 +78,16 @@ TEST(Planner, KeepsManyCoresBusyOnResNet50) {
                                 Tensor::dense(nullptr, geometry.output_shape(input), 1));
       const Menu menu{true, choose_tiles(base, cpu, kHuge, true)};
       for (const int workers : {16, 64}) {
-        if (choose_plan(problem, menu, cpu, 1).cycles < kLargeEnough * workers) continue;
-        const Plan plan = choose_plan(problem, menu, cpu, workers);
+        if (choose_scheme(problem, menu, cpu, 1).cycles < kLargeEnough * workers) continue;
+        const Scheme scheme = choose_scheme(problem, menu, cpu, workers);
         int64_t work = 0;
         int64_t span = 0;
         for (const std::vector<int64_t>& tasks :
-             rounds_of(problem, Panels(problem, cpu.target), plan)) {
+             rounds_of(problem, Panels(problem, cpu.target), scheme)) {
           work += std::accumulate(tasks.begin(), tasks.end(), int64_t{0});
-          span += span_of(tasks, plan.workers);
+          span += span_of(tasks, scheme.workers);
         }
-        const inspect::Candidate description = describe(plan, problem, cpu);
+        const Description description = describe(scheme, problem, cpu);
         EXPECT_GE(double(work) / double(span * workers), 0.85)
             << inputs << " to " << outputs << " channels at " << size << " for " << workers << ": "
             << description.name << ", " << description.details;

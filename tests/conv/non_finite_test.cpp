@@ -10,9 +10,9 @@ namespace {
 
 using NonFinite = BackendTest;
 
-conv::Plan chosen_plan(const conv::Layer& layer, const Case& data) {
+conv::Scheme chosen_plan(const conv::Layer& layer, const Case& data) {
   const conv::Problem problem = layer.problem_of(data.call(1));
-  return conv::choose_plan(problem, layer.menu(problem), layer.cpu(), 1);
+  return conv::choose_scheme(problem, layer.menu(problem), layer.cpu(), 1);
 }
 
 TEST_P(NonFinite, InputsAndWeightsUnderDirect) {
@@ -22,8 +22,8 @@ TEST_P(NonFinite, InputsAndWeightsUnderDirect) {
     const Case data(spec);
     plant_non_finite(one_in(2) ? data.weights() : data.input());
     const auto layer = data.make_layer({GetParam()});
-    const conv::Plan plan = chosen_plan(*layer, data);
-    return data.fault(data.run(*layer, plan), plan.winograd() != nullptr);
+    const conv::Scheme scheme = chosen_plan(*layer, data);
+    return data.fault(data.run(*layer, scheme), scheme.winograd() != nullptr);
   });
 }
 
@@ -43,9 +43,9 @@ TEST_P(NonFinite, AValueThatWouldOverflowInTheTransformDoesNot) {
   const Case data(spec_3x3(1, 4, 8, 9));
   data.input()[{0, 1, 4, 4}] = 0x1p125F;
   const auto layer = data.make_layer({GetParam()});
-  const std::vector<double> direct = data.run(*layer, {conv::DirectPlan{}});
+  const std::vector<double> direct = data.run(*layer, {conv::DirectScheme{}});
   for (const conv::Tile& tile : {tile_3x3(2, 2), tile_3x3(4, 4), tile_3x3(6, 6)}) {
-    const std::vector<double> winograd = data.run(*layer, {conv::WinogradPlan{tile}});
+    const std::vector<double> winograd = data.run(*layer, {conv::WinogradScheme{tile}});
     for (size_t i = 0; i < direct.size(); ++i) {
       ASSERT_TRUE(std::isfinite(direct[i]));
       ASSERT_NEAR(winograd[i], direct[i], 0.005);

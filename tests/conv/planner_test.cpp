@@ -56,14 +56,14 @@ Menu menu_for(const Problem& problem, const Cpu& cpu) {
   return {true, choose_tiles(base_of(problem), cpu, kHuge, true)};
 }
 
-Tile tile_of(const Plan& plan) {
-  return plan.winograd() != nullptr ? plan.winograd()->tile : Tile{};
+Tile tile_of(const Scheme& scheme) {
+  return scheme.winograd() != nullptr ? scheme.winograd()->tile : Tile{};
 }
 
 TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
   for (const Cpu& cpu : {Cpu{kAvx2}, Cpu{kAvx512}}) {
     const auto chosen = [&](const Problem& p) {
-      return tile_of(choose_plan(p, menu_for(p, cpu), cpu, 1));
+      return tile_of(choose_scheme(p, menu_for(p, cpu), cpu, 1));
     };
     EXPECT_GE(chosen(layer(1, 128, 128, 100)).outputs[kWidth], 4);
     EXPECT_EQ(chosen(layer(1, 3, 64, 512)), Tile{});
@@ -88,17 +88,18 @@ TEST(Planner, KeepsWinogradsBlocksWithinItsShareOfL3) {
   problem.tensors = {Strides::dense(problem.along_axes(&Axis::output), 32)};
   const Cpu ice_lake{
       .target = kAvx512, .l2_bytes = 1280 << 10, .l3_bytes = 48 << 20, .l3_share = 1.0 / 12};
-  const Plan plan = choose_plan(problem, menu_for(problem, ice_lake), ice_lake, 1);
-  ASSERT_NE(plan.winograd(), nullptr);
-  EXPECT_LE(plan.winograd()->tile.positions() * plan.winograd()->block * 64 * kFloatBytes, 4 << 20);
+  const Scheme scheme = choose_scheme(problem, menu_for(problem, ice_lake), ice_lake, 1);
+  ASSERT_NE(scheme.winograd(), nullptr);
+  EXPECT_LE(scheme.winograd()->tile.positions() * scheme.winograd()->block * 64 * kFloatBytes,
+            4 << 20);
 }
 
 TEST(Planner, ReadsAPaddedInputInPlaceUnlessAWeightIsNotFinite) {
   Problem problem = layer(1, 48, 48, 7);
   const Cpu cpu{kAvx512};
   const auto is_in_place = [&] {
-    const auto plan = std::get<DirectPlan>(choose_plan(problem, {}, cpu, 1).method);
-    return InputLayout(problem, Panels(problem, cpu.target), plan, 48).in_place;
+    const auto scheme = std::get<DirectScheme>(choose_scheme(problem, {}, cpu, 1).method);
+    return InputLayout(problem, Panels(problem, cpu.target), scheme, 48).in_place;
   };
   problem.finite_weights = true;
   EXPECT_TRUE(is_in_place());
@@ -115,8 +116,8 @@ TEST(Planner, StagesAnInputWhosePixelsShareASetOfL1) {
     Problem problem = layer(1, inputs, 16, 28);
     problem.tensors = {Strides::dense({1, 1, 26, 26}, 16)};
     problem.axes[kHeight] = problem.axes[kWidth] = {28, 26, 3, 1, 1, 0};
-    const auto plan = std::get<DirectPlan>(choose_plan(problem, {}, cpu, 1).method);
-    return InputLayout(problem, Panels(problem, cpu.target), plan, inputs).in_place;
+    const auto scheme = std::get<DirectScheme>(choose_scheme(problem, {}, cpu, 1).method);
+    return InputLayout(problem, Panels(problem, cpu.target), scheme, inputs).in_place;
   };
   EXPECT_FALSE(is_in_place(1024));
   EXPECT_TRUE(is_in_place(1024 + 16));
@@ -140,7 +141,7 @@ TEST(Planner, KeepsWinogradForHalvesUnlessMatricesMultiplyThem) {
                                                                     const Target& target) mutable {
       problem.input.type = problem.weight_type = problem.tensors[0].type = type;
       const Cpu cpu{.target = target, .l2_bytes = 2 << 20};
-      return choose_plan(problem, menu_for(problem, cpu), cpu, 1).winograd() == nullptr;
+      return choose_scheme(problem, menu_for(problem, cpu), cpu, 1).winograd() == nullptr;
     };
     EXPECT_TRUE(is_direct(Type::bf16, kAmx)) << channels << " channels of size " << size;
     EXPECT_FALSE(is_direct(Type::f16, kAmx)) << channels << " channels of size " << size;
@@ -154,8 +155,8 @@ TEST(Planner, ChoosesTheSameArithmeticForAnyWorkersAndLayout) {
     const Problem problem = draw_layer(3);
     const Cpu cpu = draw_cpu();
     const Menu menu = menu_for(problem, cpu);
-    const Tile alone = tile_of(choose_plan(problem, menu, cpu, 1));
-    return alone == tile_of(choose_plan(channels_first(problem), menu, cpu, int(draw(2, 64))))
+    const Tile alone = tile_of(choose_scheme(problem, menu, cpu, 1));
+    return alone == tile_of(choose_scheme(channels_first(problem), menu, cpu, int(draw(2, 64))))
                ? ""
                : "another tile";
   });
@@ -188,22 +189,18 @@ TEST(Planner, NeedsNoMoreScratchThanItsAllowanceAtAnyBatch) {
                             small.axes[kWidth].input, small.axes[kWidth].taps);
     if (planar) problem = channels_first(problem);
     if (scratch_allowance(problem, menu, cpu, 1) != allowance) return "an allowance that grows";
-    const Plan plan = choose_plan(problem, menu, cpu, int(draw(1, 2)));
-    return Driver::make(problem, plan, cpu)->workspace().bytes() <= plan.workers * allowance
+    const Scheme scheme = choose_scheme(problem, menu, cpu, int(draw(1, 2)));
+    return make_plan(problem, scheme, cpu)->scratch().bytes() <= scheme.workers * allowance
                ? ""
                : "too much";
   });
 }
 
 // A call on dense tensors, without their memory.
-TrainingCall training_call(const TrainingLayer& conv, Pass pass, const Shape& input,
-                           int innermost) {
+Call training_call(const TrainingLayer& conv, Pass pass, const Shape& input, int innermost) {
   const auto dense = [&](const Shape& shape) { return Tensor::dense(nullptr, shape, innermost); };
-  return {pass,
-          dense(input),
-          Tensor::dense(nullptr, conv.geometry().weights()),
-          {},
-          dense(conv.output_shape(input))};
+  return {pass, dense(input), dense(conv.output_shape(input)),
+          Tensor::dense(nullptr, conv.weight_shape())};
 }
 
 TEST(Planner, GivesAGradientScratchThatIsUnder64MibAndTheSameAtAnyBatch) {
@@ -276,7 +273,8 @@ TEST(Planner, KeepsToThatWhenWinogradIsForcedOnVeryLongSums) {
 TEST(Planner, SumsDirectlyOverMorePixelsThanAnyTileAllows) {
   GradientProblem problem{layer(100'000, 1024, 1024, 56), {}};
   problem.given_weights.emplace();
-  EXPECT_FALSE(choose_gradient_plan(problem, {false, tiles_for(problem)}, {kAvx512}, 1).order.tile);
+  EXPECT_FALSE(
+      choose_gradient_scheme(problem, {false, tiles_for(problem)}, {kAvx512}, 1).order.tile);
 }
 
 TEST(Planner, SumsAWeightGradientInOneOrderOnAnyWorkers) {
@@ -285,8 +283,8 @@ TEST(Planner, SumsAWeightGradientInOneOrderOnAnyWorkers) {
     problem.given_weights.emplace();
     const Cpu cpu = draw_cpu();
     const Menu menu = menu_for(problem, cpu);
-    const GradientOrder alone = choose_gradient_plan(problem, menu, cpu, 1).order;
-    return choose_gradient_plan(problem, menu, cpu, int(draw(2, 64))).order == alone
+    const GradientOrder alone = choose_gradient_scheme(problem, menu, cpu, 1).order;
+    return choose_gradient_scheme(problem, menu, cpu, int(draw(2, 64))).order == alone
                ? ""
                : "another order";
   });
@@ -296,7 +294,7 @@ TEST(Planner, SlicesTheTilesOfSmallWeightsAndSplitsTheChannelsOfLargeOnes) {
   for (const Cpu& cpu : {Cpu{kAvx2}, Cpu{kAvx512}}) {
     const auto chosen = [&](Problem problem) {
       problem.given_weights.emplace();
-      return choose_gradient_plan({problem, {}}, menu_for(problem, cpu), cpu, 1).order;
+      return choose_gradient_scheme({problem, {}}, menu_for(problem, cpu), cpu, 1).order;
     };
     const GradientOrder narrow = chosen(layer(8, 32, 32, 200));
     EXPECT_TRUE(narrow.tile && narrow.schedule == Schedule::fused && narrow.slices > 1);

@@ -33,8 +33,8 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
     cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
     std::map<conv::Tile, std::vector<double>> first_by_tile;
     return data.for_each_plan(
-        draw_small_cpu(GetParam()), winograd, [&](const auto& outputs, const conv::Plan& plan) {
-          const conv::Tile tile = winograd ? plan.winograd()->tile : conv::Tile{};
+        draw_small_cpu(GetParam()), winograd, [&](const auto& outputs, const conv::Scheme& scheme) {
+          const conv::Tile tile = winograd ? scheme.winograd()->tile : conv::Tile{};
           return first_by_tile.try_emplace(tile, outputs).first->second == outputs
                      ? ""
                      : "other bits: " + spec.text();
@@ -54,13 +54,13 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
     problem.group_outputs = outputs;
     const int64_t width = draw_from({5, 14, 100, 333});
     const int64_t padding = draw(0, 1);
-    problem.axes[conv::kHeight] = problem.axes[conv::kWidth] = {
+    problem.axes[kHeight] = problem.axes[kWidth] = {
         .input = width + 2 - 2 * padding, .output = width, .taps = 3, .padding = padding};
     problem.weight_type = draw_from({Type::f32, Type::bf16, Type::s8});
     problem.has_input_zero_points = problem.is_int8() && one_in(2);
     const auto strides = [&](int64_t channels, Type type) {
-      return conv::Strides::dense(problem.along_axes(&conv::Axis::input),
-                                  one_in(2) ? channels : int64_t{1} << 32, type);
+      return Strides::dense(problem.along_axes(&Axis::input),
+                            one_in(2) ? channels : int64_t{1} << 32, type);
     };
     problem.input = strides(groups * inputs, problem.is_int8() ? Type::u8 : problem.weight_type);
     const Type type = draw_from({Type::f32, Type::bf16, Type::f16, Type::s8});
@@ -74,11 +74,11 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
     cpu.target.matrices_need_permission = false;  // The kernels are never run.
     conv::Menu menu;
     if (groups == 1 && outputs > 3 && one_in(3)) {
-      problem.axes[conv::kDepth] = {.input = 4, .output = 4, .taps = 3, .padding = 1};
+      problem.axes[kDepth] = {.input = 4, .output = 4, .taps = 3, .padding = 1};
       menu = {false, conv::tiles_for(problem)};
     }
-    const std::vector<conv::Plan> plans = conv::candidate_plans(problem, menu, cpu, 1);
-    conv::Driver::make(problem, plans[draw(0, std::ssize(plans) - 1)], cpu);  // Or it throws.
+    const std::vector<conv::Scheme> schemes = conv::candidate_schemes(problem, menu, cpu, 1);
+    conv::make_plan(problem, schemes[draw(0, std::ssize(schemes) - 1)], cpu);  // Or it throws.
     return "";
   });
 }
@@ -92,7 +92,7 @@ TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
     spec.weights = draw_from(
         {Order::channels_first, Order::channels_last, Order::every_other, Order::reversed});
     const Case data(spec);
-    return data.fault(data.run(*data.make_layer({GetParam()}), {conv::DirectPlan{}}), false);
+    return data.fault(data.run(*data.make_layer({GetParam()}), {conv::DirectScheme{}}), false);
   });
 }
 
@@ -110,8 +110,8 @@ TEST_P(Plans, ASinglePixelSkipsItsZerosAndNothingElse) {
     if (!finite_weights || one_in(3))
       plant_non_finite(finite_weights ? data.input() : data.weights());
     const auto layer = data.make_layer({.target = GetParam(), .l2_bytes = 32 << 10});
-    if (conv::skips_zero_inputs(layer->problem_of(data.call(1)), layer->cpu()) != finite_weights) {
-      return std::string("the wrong driver");
+    if (layer->explain(data.call(1)).plan.details.starts_with("one pixel") != finite_weights) {
+      return std::string("the wrong plan");
     }
     return data.fault(data.run(*layer, static_cast<int>(draw(1, 3))), false);
   });
@@ -120,7 +120,7 @@ TEST_P(Plans, ASinglePixelSkipsItsZerosAndNothingElse) {
 TEST_P(Plans, AWrongValueIsNoticed) {
   const Case data(spec_3x3(1, 5, 7, 4));
   const auto layer = data.make_layer({GetParam()});
-  std::vector<double> outputs = data.run(*layer, {conv::DirectPlan{}});
+  std::vector<double> outputs = data.run(*layer, {conv::DirectScheme{}});
   EXPECT_EQ(data.fault(outputs, false), "");
   outputs.back() += 0.01F;
   EXPECT_NE(data.fault(outputs, false), "");

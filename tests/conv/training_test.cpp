@@ -3,9 +3,9 @@
 #include <map>
 #include <numeric>
 
-#include "ops/conv/planning/explain.hpp"
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
+#include "ops/conv/plan.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
@@ -33,20 +33,20 @@ CaseSpec draw_training_case(bool winograd, Pass pass, bool typed) {
 }
 
 // There are too many to try them all.
-template <class Plan>
-Plan draw_plan(const std::vector<Plan>& plans) {
-  Plan plan = plans[draw(0, std::ssize(plans) - 1)];
-  plan.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
-  return plan;
+template <class Scheme>
+Scheme draw_scheme(const std::vector<Scheme>& schemes) {
+  Scheme scheme = schemes[draw(0, std::ssize(schemes) - 1)];
+  scheme.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
+  return scheme;
 }
 
 // These problems are too small for the planner to slice.
 void draw_slices(conv::GradientOrder& order, const conv::Problem& problem) {
   if (order.schedule == conv::Schedule::staged) return;
-  const conv::Point extents = conv::with_long_rows(problem).along_axes(&conv::Axis::output);
+  const Point extents = conv::with_long_rows(problem).along_axes(&Axis::output);
   const int64_t blocks = order.tile
                              ? ceil_div(conv::Tiling(problem, *order.tile).count(), order.tiles)
-                             : conv::Grid(extents, order.block).count();
+                             : Grid(extents, order.block).count();
   order.slices = draw(1, std::min<int64_t>(blocks, 4));
 }
 
@@ -56,30 +56,32 @@ std::string data_passes_match(const Target& target, bool winograd, bool typed = 
                           algorithm_for(winograd));
   const Cpu& cpu = data.layer().cpu();
   const conv::Problem problem = data.layer().problem_of(data.call(1));
-  const auto plans = conv::candidate_plans(problem, data.layer().menu(problem), cpu, 2);
+  const auto schemes = conv::candidate_schemes(problem, data.layer().menu(problem), cpu, 2);
   for (int turn = 0; turn < 4; ++turn) {
-    const conv::Plan plan = draw_plan(plans);
+    const conv::Scheme scheme = draw_scheme(schemes);
     const std::string fault =
-        data.fault(data.run(*conv::Driver::make(problem, plan, cpu), plan.workers), winograd);
-    if (!fault.empty()) return conv::describe(plan, problem, cpu).details + ": " + fault;
+        data.fault(data.run(*conv::make_plan(problem, scheme, cpu), scheme.workers), winograd);
+    if (!fault.empty()) return conv::describe(scheme, problem, cpu).details + ": " + fault;
   }
   return "";
 }
 
 std::string weight_gradient_matches(const Target& target, bool winograd, bool typed = false) {
   CaseSpec spec = draw_training_case(winograd, Pass::backward_weights, typed);
-  spec.bias = spec.bias && !spec.shape.transposed;  // That one has a driver of its own.
+  spec.bias = spec.bias && !spec.shape.transposed;  // That one has a plan of its own.
   const TrainingCase data(spec, Pass::backward_weights, draw_small_cpu(target),
                           algorithm_for(winograd));
   const Cpu& cpu = data.layer().cpu();
-  const conv::GradientProblem problem = data.layer().gradient_problem_of(data.call(1));
-  const auto plans = conv::candidate_gradient_plans(problem, data.layer().menu(problem), cpu, 1);
+  const conv::GradientProblem problem =
+      data.layer().gradient_problem_of(data.call(1), data.layer().cpu());
+  const auto schemes =
+      conv::candidate_gradient_schemes(problem, data.layer().menu(problem), cpu, 1);
   for (int turn = 0; turn < 4; ++turn) {
-    conv::GradientPlan plan = draw_plan(plans);
-    draw_slices(plan.order, problem);
-    const auto driver = conv::make_gradient_driver(problem, plan, cpu);
-    const std::string fault = data.fault(data.run(*driver, plan.workers), winograd);
-    if (!fault.empty()) return conv::describe(plan, problem, cpu).details + ": " + fault;
+    conv::GradientScheme scheme = draw_scheme(schemes);
+    draw_slices(scheme.order, problem);
+    const auto plan = conv::make_plan(problem, scheme, cpu);
+    const std::string fault = data.fault(data.run(*plan, scheme.workers), winograd);
+    if (!fault.empty()) return conv::describe(scheme, problem, cpu).details + ": " + fault;
   }
   return "";
 }
@@ -114,15 +116,17 @@ TEST_P(Training, OnlyItsOrderDecidesAWeightGradientsBits) {
     const TrainingCase data(spec, Pass::backward_weights, {GetParam()}, algorithm_for(winograd));
     make_inexact(data);
     const Cpu& cpu = data.layer().cpu();
-    const conv::GradientProblem problem = data.layer().gradient_problem_of(data.call(1));
-    auto plans = conv::candidate_gradient_plans(problem, data.layer().menu(problem), cpu, 1);
-    conv::GradientOrder order = draw_plan(plans).order;
-    std::erase_if(plans, [&](const conv::GradientPlan& plan) { return plan.order != order; });
+    const conv::GradientProblem problem =
+        data.layer().gradient_problem_of(data.call(1), data.layer().cpu());
+    auto schemes = conv::candidate_gradient_schemes(problem, data.layer().menu(problem), cpu, 1);
+    conv::GradientOrder order = draw_scheme(schemes).order;
+    std::erase_if(schemes,
+                  [&](const conv::GradientScheme& scheme) { return scheme.order != order; });
     draw_slices(order, problem);
     const auto bits = [&] {
-      conv::GradientPlan plan = draw_plan(plans);
-      plan.order = order;
-      const auto results = data.run(*conv::make_gradient_driver(problem, plan, cpu), plan.workers);
+      conv::GradientScheme scheme = draw_scheme(schemes);
+      scheme.order = order;
+      const auto results = data.run(*conv::make_plan(problem, scheme, cpu), scheme.workers);
       return std::pair(results, data.gave_up());
     };
     const auto first = bits();
@@ -141,10 +145,10 @@ TEST_P(Training, OnlyTheTileDecidesADataGradientsBits) {
     const conv::Problem problem = data.layer().problem_of(data.call(1));
     conv::Menu menu = data.layer().menu(problem);
     if (winograd) menu.tiles = {menu.tiles[draw(0, std::ssize(menu.tiles) - 1)]};
-    const auto plans = conv::candidate_plans(problem, menu, cpu, 2);
+    const auto schemes = conv::candidate_schemes(problem, menu, cpu, 2);
     const auto bits = [&] {
-      const conv::Plan plan = draw_plan(plans);
-      return data.run(*conv::Driver::make(problem, plan, cpu), plan.workers);
+      const conv::Scheme scheme = draw_scheme(schemes);
+      return data.run(*conv::make_plan(problem, scheme, cpu), scheme.workers);
     };
     const std::vector<double> first = bits();
     return bits() == first && bits() == first ? "" : "other bits: " + spec.text();

@@ -109,17 +109,22 @@ struct Trial {
       return tensor;
     };
     const std::array tensors{laid(kInput, x), laid(kGradient, g), laid(kResult, {})};
-    Call call{pass, tensors[kInput].tensor(), {}, tensors[kResult].tensor()};
-    if (pass == Pass::backward_data) call.grad_output = tensors[kGradient].tensor();
+    Call call{pass, tensors[kInput].tensor(), tensors[kResult].tensor()};
+    if (pass == Pass::backward_data) {
+      call = {.pass = pass,
+              .input = call.output,
+              .output = tensors[kGradient].tensor(),
+              .saved_input = call.input};
+    }
     const auto backwards = [](void*, int32_t count, Job job, void* argument) {
       while (count-- > 0) job(argument, count);
     };
     call.resources.executor = {backwards, nullptr, workers};
 
-    const Layer layer(settings, target);
+    const Layer layer(settings, {target});
     Call empty = call;  // Its scratch is to serve any batch.
-    empty.input.shape.extents[0] = empty.result.shape.extents[0] = 0;
-    if (empty.grad_output) empty.grad_output->shape.extents[0] = 0;
+    empty.input.shape.extents[0] = empty.output.shape.extents[0] = 0;
+    if (empty.saved_input) empty.saved_input->shape.extents[0] = 0;
     const cli::GuardedBuffer scratch(layer.scratch_bytes(empty));
     call.resources.scratch = scratch.bytes();
     layer.run(call);
@@ -282,7 +287,7 @@ TEST_P(LrnPasses, FindRegistersForTypesAndBlocks) {
 using LargeLrnPasses = BackendTest;
 ON_NATIVE_BACKENDS(LargeLrnPasses);
 
-// Large enough for several tasks and a last one that is short, in every driver.
+// Large enough for several tasks and a last one that is short, in every plan.
 TEST_P(LargeLrnPasses, ShareOutTheirWork) {
   for (const int64_t pixels : {4352, 4353}) {
     Trial trial({.window = 4, .alpha = 0.3F}, {2, 10, pixels});

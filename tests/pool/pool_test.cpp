@@ -6,6 +6,7 @@
 #include <random>
 
 #include "cli/guarded_buffer.hpp"
+#include "ops/pool/kernel.hpp"
 #include "ops/pool/layer.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
@@ -232,11 +233,11 @@ Type draw_real() { return draw_from({Type::f32, Type::f32, Type::bf16, Type::f16
 Type draw_type() { return one_in(2) ? draw_real() : draw_from({Type::s8, Type::u8, Type::s32}); }
 
 // Small caches and many workers make many blocks. The workers take turns, the last first.
-Values run_cut_at_random(const Example& example, std::span<const conv::PostOpSetting> post_ops,
+Values run_cut_at_random(const Example& example, std::span<const PostOpSetting> post_ops,
                          const Target& target, Call call, const Laid& result) {
   const Layer layer(example.settings, post_ops,
                     {.target = target, .l2_bytes = draw_from({1 << 8, 1 << 14, 1 << 20})});
-  call.result = result.tensor();
+  (call.pass == Pass::forward ? call.output : call.input) = result.tensor();
   call.resources.executor = {[](void*, int32_t count, Job job, void* argument) {
                                while (count > 0) job(argument, --count);
                              },
@@ -274,7 +275,7 @@ TEST_P(Pooling, IsExactForwardInEveryTypeAndLayout) {
       for (double& value : y) value = rounded_to(to, value);
     }
     const Laid input(example.input, from, x);
-    const Call call{Pass::forward, input.tensor(), {}, {}};
+    const Call call{.input = input.tensor()};
     return mismatch(example,
                     run_cut_at_random(example, {}, GetParam(), call, Laid(example.output, to)), y);
   });
@@ -291,7 +292,7 @@ TEST_P(Pooling, AppliesPostOps) {
     const Values factors = draw_values(shape[1], Type::f32, false);
     std::vector<float> constant(factors.begin(), factors.end());
     const bool squashes = one_in(2);  // Which takes the most registers.
-    std::vector<conv::PostOpSetting> post_ops{
+    std::vector<PostOpSetting> post_ops{
         {PostOpKind::clip, -100, 100},
         {PostOpKind::add},
         {PostOpKind::sum, 2},
@@ -307,7 +308,7 @@ TEST_P(Pooling, AppliesPostOps) {
     }
     const Laid input(example.input, type, x);
     const Laid operand(shape, type, residual);
-    const Call call{Pass::forward, input.tensor(), {}, {}, {&operand.tensor(), 1}};
+    const Call call{.input = input.tensor(), .operands = {&operand.tensor(), 1}};
     return mismatch(
         example,
         run_cut_at_random(example, post_ops, GetParam(), call, Laid(shape, Type::f32, before)), y,
@@ -326,7 +327,8 @@ TEST_P(Pooling, SendsGradientsWherePyTorchDoes) {
     for (double& value : grad_x) value = rounded_to(to, value);
     const Laid input(example.input, draw_real(), x);
     const Laid gradient(example.output, draw_real(), grad_y);
-    const Call call{Pass::backward_data, input.tensor(), gradient.tensor(), {}};
+    const Call call{
+        .pass = Pass::backward_data, .output = gradient.tensor(), .saved_input = input.tensor()};
     return mismatch(
         example, run_cut_at_random(example, {}, GetParam(), call, Laid(example.input, to)), grad_x,
         [&](double a, double b) { return a == b || (!is_max && std::abs(a - b) < 1e-5); });
@@ -347,9 +349,10 @@ TEST_P(Pooling, AddsInOneOrderWhateverTheLayoutsAndBlocks) {
     const auto result = [&](const Target& target) {
       const Laid input(example.input, Type::f32, x);
       const Laid gradient(example.output, Type::f32, grad_y);
-      const Call call = is_forward
-                            ? Call{Pass::forward, input.tensor(), {}, {}}
-                            : Call{Pass::backward_data, input.tensor(), gradient.tensor(), {}};
+      const Call call = is_forward ? Call{.input = input.tensor()}
+                                   : Call{.pass = Pass::backward_data,
+                                          .output = gradient.tensor(),
+                                          .saved_input = input.tensor()};
       return run_cut_at_random(example, {}, target, call,
                                Laid(is_forward ? example.output : example.input, Type::f32));
     };

@@ -72,11 +72,11 @@ struct Transfer {
     const auto backwards = [](void*, int32_t count, Job job, void* argument) {
       while (count-- > 0) job(argument, count);
     };
-    Reorderer(target).run({input.tensor(),
-                           output.tensor(),
-                           axis,
-                           {from.quantization(), {}, to.quantization()},
-                           {{backwards, nullptr, workers}}});
+    Reorderer({target}).run({.input = input.tensor(),
+                             .output = output.tensor(),
+                             .quantization = {from.quantization(), {}, to.quantization()},
+                             .axis = axis,
+                             .resources = {{backwards, nullptr, workers}}});
     const std::string text =
         concat(shape, " from ", from.text(), " to ", to.text(), ", axis ", axis);
     int64_t inner = 1;

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "ops/conv/planning/explain.hpp"
 #include "base/error.hpp"
 #include "base/thread_pool.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "tests/support/internal.hpp"
 #include "tests/support/property.hpp"
 
@@ -93,8 +93,8 @@ std::unique_ptr<conv::Layer> Case::make_layer(const Cpu& cpu, bool winograd) con
       settings_of(spec_.shape, winograd ? conv::Algorithm::winograd : conv::Algorithm::automatic);
   for (size_t i = 0; i < spec_.post_ops.size(); ++i) {
     const CasePostOp& op = spec_.post_ops[i];
-    conv::PostOpSetting& setting =
-        settings.post_ops.emplace_back(conv::PostOpSetting{op.kind, op.alpha, op.beta});
+    PostOpSetting& setting =
+        settings.post_ops.emplace_back(PostOpSetting{op.kind, op.alpha, op.beta});
     if (takes_operand(op.kind) && !op.per_call) {
       setting.operand = arena_.store(reference_.post_ops[i].operand);
     }
@@ -108,19 +108,19 @@ void Case::set_weights_of(conv::Layer& layer, int workers) const {
   layer.set_weights(arena_.store(weights()), stored_bias(), call(workers).resources);
 }
 
-conv::Call Case::call(int workers) const {
+Call Case::call(int workers) const {
   Executor executor = default_executor();
   executor.workers = workers;
   const auto& [x, w, y] = spec_.quantization;
-  return {arena_.tensor_of(input()),
-          arena_.tensor_of(output_),
-          operands_,
-          {executor},
-          {to_quantization(x), to_quantization(w), to_quantization(y)}};
+  return {.input = arena_.tensor_of(input()),
+          .output = arena_.tensor_of(output_),
+          .operands = operands_,
+          .quantization = {to_quantization(x), to_quantization(w), to_quantization(y)},
+          .resources = {executor}};
 }
 
-std::vector<double> Case::run(conv::Call arguments, int64_t scratch_bytes,
-                              const std::function<void(const conv::Call&)>& compute) const {
+std::vector<double> Case::run(Call arguments, int64_t scratch_bytes,
+                              const std::function<void(const Call&)>& compute) const {
   arena_.store(input());
   arena_.poison(output_);
   if (has_sum(spec_)) {
@@ -139,16 +139,16 @@ std::vector<double> Case::run(conv::Call arguments, int64_t scratch_bytes,
   return outputs;
 }
 
-std::vector<double> Case::run(const conv::Layer& layer, const conv::Plan& plan) const {
-  const conv::Call arguments = call(plan.workers);
-  const auto driver = conv::Driver::make(layer.problem_of(arguments), plan, layer.cpu());
-  return run(arguments, driver->workspace().bytes(),
-             [&](const conv::Call& ready) { layer.run_with(*driver, plan, ready); });
+std::vector<double> Case::run(const conv::Layer& layer, const conv::Scheme& scheme) const {
+  const Call arguments = call(scheme.workers);
+  const auto plan = conv::make_plan(layer.problem_of(arguments), scheme, layer.cpu());
+  return run(arguments, plan->scratch().bytes(),
+             [&](const Call& ready) { layer.run_with(*plan, ready); });
 }
 
 std::vector<double> Case::run(const conv::Layer& layer, int workers) const {
   return run(call(workers), layer.scratch_bytes(call(workers)),
-             [&](const conv::Call& ready) { layer.run(ready); });
+             [&](const Call& ready) { layer.run(ready); });
 }
 
 std::string Case::for_each_plan(const Cpu& cpu, bool winograd, const Check& check,
@@ -158,22 +158,23 @@ std::string Case::for_each_plan(const Cpu& cpu, bool winograd, const Check& chec
   const conv::Problem problem = layer->problem_of(call(workers));
   const conv::Menu menu{!winograd,
                         winograd ? conv::legal_tiles(problem) : std::vector<conv::Tile>{}};
-  std::vector<conv::Plan> plans = conv::candidate_plans(problem, menu, cpu, workers);
+  std::vector<conv::Scheme> schemes = conv::candidate_schemes(problem, menu, cpu, workers);
   if (winograd) most = std::min<int64_t>(most, 12);  // There are hundreds.
-  while (std::ssize(plans) > most) plans.erase(plans.begin() + draw(0, std::ssize(plans) - 1));
-  if (plans.empty()) return "there is no plan to check: " + spec_.text();
-  for (conv::Plan& plan : plans) {
-    plan.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
-    const std::string fault = check(run(*layer, plan), plan);
+  while (std::ssize(schemes) > most)
+    schemes.erase(schemes.begin() + draw(0, std::ssize(schemes) - 1));
+  if (schemes.empty()) return "there is no plan to check: " + spec_.text();
+  for (conv::Scheme& scheme : schemes) {
+    scheme.workers = static_cast<int>(draw(1, 3));  // Also where the planner would not bother.
+    const std::string fault = check(run(*layer, scheme), scheme);
     if (fault.empty()) continue;
-    const inspect::Candidate description = conv::describe(plan, problem, cpu);
+    const Description description = conv::describe(scheme, problem, cpu);
     return description.name + ", " + description.details + ": " + fault;
   }
   return "";
 }
 
 std::string Case::fault_of_plans(const Cpu& cpu, bool winograd, int64_t most) const {
-  const auto check = [&](const auto& outputs, const conv::Plan&) {
+  const auto check = [&](const auto& outputs, const conv::Scheme&) {
     return fault(outputs, winograd);
   };
   return for_each_plan(cpu, winograd, check, most);

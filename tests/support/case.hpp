@@ -89,14 +89,14 @@ class Case {
 
   std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu, bool winograd = false) const;
   void set_weights_of(conv::Layer& layer, int workers) const;
-  conv::Call call(int workers) const;
+  Call call(int workers) const;
 
   // These give the outputs in logical order, and throw if anything else was written.
-  std::vector<double> run(const conv::Layer& layer, const conv::Plan& plan) const;
+  std::vector<double> run(const conv::Layer& layer, const conv::Scheme& scheme) const;
   std::vector<double> run(const conv::Layer& layer, int workers) const;
 
   // Checks the outputs of each plan, or of `most` that are drawn, until one has a fault.
-  using Check = std::function<std::string(const std::vector<double>&, const conv::Plan&)>;
+  using Check = std::function<std::string(const std::vector<double>&, const conv::Scheme&)>;
   std::string for_each_plan(const Cpu& cpu, bool winograd, const Check& check,
                             int64_t most = kHuge) const;
   std::string fault_of_plans(const Cpu& cpu, bool winograd, int64_t most = kHuge) const;
@@ -108,8 +108,8 @@ class Case {
 
  private:
   std::optional<Tensor> stored_bias() const;
-  std::vector<double> run(conv::Call arguments, int64_t scratch_bytes,
-                          const std::function<void(const conv::Call&)>& compute) const;
+  std::vector<double> run(Call arguments, int64_t scratch_bytes,
+                          const std::function<void(const Call&)>& compute) const;
   std::vector<cli::Expected> expected_reals(bool is_winograd) const;
   std::vector<cli::Expected> expected_of_int8() const;
 

@@ -31,12 +31,16 @@ std::vector<cli::View> TrainingCase::results() const {
   return bias_.data != nullptr ? std::vector{weights_, bias_} : std::vector{weights_};
 }
 
-conv::TrainingCall TrainingCase::call(int workers) const {
+Call TrainingCase::call(int workers) const {
   Executor executor = default_executor();
   executor.workers = workers;
   const auto bias = bias_.data != nullptr ? std::optional(arena_.tensor_of(bias_)) : std::nullopt;
-  return {pass_, arena_.tensor_of(input_),  arena_.tensor_of(weights_),
-          bias,  arena_.tensor_of(output_), {executor}};
+  return {.pass = pass_,
+          .input = arena_.tensor_of(input_),
+          .output = arena_.tensor_of(output_),
+          .weights = arena_.tensor_of(weights_),
+          .bias = bias,
+          .resources = {executor}};
 }
 
 std::vector<double> TrainingCase::run(const std::function<void()>& compute) const {
@@ -53,16 +57,16 @@ std::vector<double> TrainingCase::run(int workers) const {
   return run([&] { layer_.run(call(workers)); });
 }
 
-std::vector<double> TrainingCase::run(const conv::Driver& driver, int workers) const {
-  const cli::GuardedBuffer scratch(driver.workspace().bytes());
-  conv::TrainingCall arguments = call(workers);
+std::vector<double> TrainingCase::run(const conv::ConvPlan& plan, int workers) const {
+  const cli::GuardedBuffer scratch(plan.scratch().bytes());
+  Call arguments = call(workers);
   arguments.resources.scratch = scratch.bytes();
   return run([&] {
-    gave_up_ = !layer_.run_with(driver, arguments);
+    gave_up_ = !layer_.run_with(plan, arguments);
     if (gave_up_ && pass_ != Pass::backward_weights) {
-      throw std::runtime_error("the driver gave up: " + spec_.text());
+      throw std::runtime_error("the plan gave up: " + spec_.text());
     }
-    zero_channel_padding(arena_.tensor_of(results()[0]));  // It is not a driver's job.
+    zero_channel_padding(arena_.tensor_of(results()[0]));  // It is not a plan's job.
     if (!scratch.margin_intact()) {
       throw std::runtime_error("a write outside the scratch: " + spec_.text());
     }

@@ -19,13 +19,13 @@ class TrainingCase {
   Type type_of(const cli::View& tensor) const { return arena_.tensor_of(tensor).type; }
 
   const conv::TrainingLayer& layer() const { return layer_; }
-  conv::TrainingCall call(int workers) const;
+  Call call(int workers) const;
 
   // These give the results in logical order, the bias gradient last.
   std::vector<double> run(int workers) const;
-  std::vector<double> run(const conv::Driver& driver, int workers) const;
+  std::vector<double> run(const conv::ConvPlan& plan, int workers) const;
 
-  // Whether the last driver doubted its weight gradient, as it does for a tap that is 0 by chance.
+  // Whether the last plan doubted its weight gradient, as it does for a tap that is 0 by chance.
   bool gave_up() const { return gave_up_; }
 
   std::vector<double> exact_results() const;

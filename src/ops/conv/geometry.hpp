@@ -6,7 +6,7 @@
 #pragma once
 
 #include "ops/conv/settings.hpp"
-#include "ops/core/scratch.hpp"
+#include "ops/core/call.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -48,11 +48,5 @@ class Geometry {
   Shape weights_;
   Settings settings_;
 };
-
-// Any axis of a tensor but its channels, as an axis of a Problem.
-constexpr int problem_axis(int rank, int axis) { return axis == 0 ? kBatch : kAxes - rank + axis; }
-
-// The strides with which a tensor of `shape` reads `operand`. `name` is for the error.
-Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name);
 
 }  // namespace tilefold::impl::conv

@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "base/matrix_permission.hpp"
-#include "ops/conv/weights/handmade.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
 #include "ops/conv/tiny_data.hpp"
+#include "ops/conv/weights/handmade.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -26,19 +27,21 @@ Type checked_type(const Tensor& weights) {
 }
 
 // int8 weights are kept only as their kernels read them, so that must be settled before they are.
-Cpu cpu_for_weights(const Problem& base, const Cpu& cpu) {
-  const bool needs_matrices = base.is_int8() && Panels(base, cpu.target).uses_matrices;
-  return needs_matrices && !may_use_matrices(cpu.target) ? without_matrices(cpu) : cpu;
+Cpu cpu_for_weights(const Tensor& weights, const Settings& settings, const Cpu& cpu) {
+  if (weights.type != Type::s8) return cpu;
+  const Problem base = Geometry(weights.shape, settings).base_problem(Pass::forward, Type::s8);
+  const bool is_refused = Panels(base, cpu.target).uses_matrices && !may_use_matrices(cpu.target);
+  return is_refused ? without_matrices(cpu) : cpu;
 }
 
 }  // namespace
 
 Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Settings& settings,
              const Cpu& cpu)
-    : geometry_(weights.shape, settings),
+    : Operation(cpu_for_weights(weights, settings, cpu)),
+      arguments_{weights, bias, settings},
+      geometry_(weights.shape, settings),
       base_(geometry_.base_problem(Pass::forward, checked_type(weights))),
-      cpu_(cpu_for_weights(base_, cpu)),
-      panels_(base_, cpu_.target),
       weights_(weights, geometry_, base_, cpu_.target) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   if (bias) {
@@ -54,7 +57,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
   base_.largest_sum = weights_.largest_sum();
   menu_ = choose_menu();
   is_handmade_ = must_be_exact(weights);
-  entries_.share_among_equal(weights.shape, weights.type, bias.has_value(), settings, menu_, cpu_);
+  share_plans(weights.shape, weights.type, bias.has_value(), settings, menu_);
 }
 
 // With no -0 in it, the bias does the work of kUnsignZeros.
@@ -86,18 +89,20 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
 
 // int8 is exact by any algorithm.
 bool Layer::must_be_exact(const Tensor& weights) const {
-  return menu_.direct && has_tiles() && !base_.is_int8() &&
+  return menu_.direct && !menu_.tiles.empty() && !base_.is_int8() &&
          are_handmade(weights.data, geometry_.layout_of(weights, Pass::forward), base_);
 }
 
-std::optional<std::string> Layer::reason_to_stay_direct() const {
+std::string Layer::reason_to_stay_direct() const {
   if (!weights_.finite()) return "Winograd needs finite weights.";
   if (is_handmade_) return "The weights look made by hand, so exact results are expected.";
-  if (auto reason = lasting_reason_to_stay_direct()) return reason;
+  if (auto reason = lasting_reason_to_stay_direct()) return *reason;
   const bool has_some =
       menu_.tiles.empty() ? !legal_tiles(base_).empty() : usable_tiles(base_).any();
-  if (has_some) return std::nullopt;
-  return "With such long sums, Winograd would lose accuracy or need too much scratch.";
+  if (!has_some)
+    return "With such long sums, Winograd would lose accuracy or need too much scratch.";
+  return menu_.tiles.empty() ? "No transformed weights fit in max_packed_bytes."
+                             : "The image is too small for the layer's tiles.";
 }
 
 std::bitset<kMostTiles> Layer::usable_tiles(const Problem& problem) const {
@@ -132,7 +137,7 @@ Menu Layer::choose_menu() const {
   if (forced && menu.tiles.empty()) {
     int64_t least = std::numeric_limits<int64_t>::max();
     for (const Tile& tile : legal_tiles(base_)) {
-      least = std::min(least, transformed_weight_bytes(panels_, {base_, tile}));
+      least = std::min(least, transformed_weight_bytes({base_, cpu_.target}, {base_, tile}));
     }
     refuse("algorithm is winograd, whose transformed weights need at least ", least,
            " bytes, but max_packed_bytes is ", settings.max_packed_bytes);
@@ -152,75 +157,64 @@ Problem Layer::problem_of(const Call& call) const {
   return problem;
 }
 
-Layer::Entry Layer::make_entry(const Call& call, const Cpu& cpu) const {
+std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const Cpu& cpu) const {
   const int workers = call.resources.executor.workers;
   const Problem problem = with_a_sample(problem_of(call));
-  Entry entry;
-  entry.scratch_bytes = scratch_allowance(
+  // The allowance covers the whole menu, since new weights may bring its tiles into use.
+  const int64_t allowance = scratch_allowance(
       problem, geometry_.has_usual_phases(problem) ? menu_ : Menu{}, cpu, workers);
-  if (call.output.shape.elements() == 0) return entry;
-  entry.plan = choose_plan(problem, menu(problem), cpu, workers);
-  entry.driver = Driver::make(problem, entry.plan, cpu);
-  entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
-  return entry;
+  if (call.output.shape.elements() == 0) return make_idle_plan(allowance);
+  auto plan = conv::make_plan(problem, choose_scheme(problem, menu(problem), cpu, workers), cpu);
+  plan->allow_scratch(allowance);
+  return plan;
 }
 
-std::shared_ptr<const Layer::Entry> Layer::find(const Call& call, Keep keep) const {
-  if (base_.is_int8()) {
-    Quantizer::require_counts(base_, call.quantization);
-  } else {
+// Plans depend on the kind of the present weights, and for int8 on which scales a call has.
+int Layer::variant_of(const Call& call) const {
+  if (!base_.is_int8()) {
     call.quantization.require_none();
+    return int{is_handmade_} << 1 | int{!weights_.finite()};
   }
-  const int variant = base_.is_int8() ? Quantizer::variant(call.quantization) << kMostTiles |
-                                            static_cast<int>(usable_tiles(base_).to_ulong())
-                                      : int{is_handmade_} << 1 | int{!weights_.finite()};
-  const std::array tensors{call.input, call.output};
-  const int workers = call.resources.executor.workers;
-  return entries_.find({tensors, call.operands, workers, variant}, keep, [&] {
-    try {
-      return make_entry(call, cpu_);
-    } catch (const MatricesRefused&) {
-      return make_entry(call, without_matrices(cpu_));
-    }
-  });
+  Quantizer::require_counts(base_, call.quantization);
+  return Quantizer::variant(call.quantization) << kMostTiles |
+         static_cast<int>(usable_tiles(base_).to_ulong());
 }
 
-const float* Layer::transformed_weights(const Plan& plan) const {
-  return plan.winograd() != nullptr ? weights_.transformed(plan.winograd()->tile) : nullptr;
+const float* Layer::transformed_weights(const ConvPlan& plan) const {
+  const std::optional<Tile>& tile = plan.tile();
+  return tile ? weights_.transformed(*tile) : nullptr;
 }
 
-int64_t Layer::scratch_bytes(const Call& call) const {
-  return find(call, Keep::while_recent)->scratch_bytes;
+void Layer::make_ready(const Plan& plan, const Call& /*call*/) const {
+  transformed_weights(static_cast<const ConvPlan&>(plan));
 }
 
-void Layer::prepare(const Call& call) const {
-  const auto entry = find(call, Keep::for_good);
-  transformed_weights(entry->plan);
-  if (entry->driver) entry->driver->workspace().reserve(call.resources);
+void Layer::execute(const Plan& plan, const Call& call) const {
+  run_with(static_cast<const ConvPlan&>(plan), call);
 }
 
-void Layer::run(const Call& call) const {
-  const auto entry = find(call, Keep::while_recent);
-  call.resources.require_scratch(entry->scratch_bytes);
-  if (entry->driver) run_with(*entry->driver, entry->plan, call);
-}
-
-void Layer::run_with(const Driver& driver, const Plan& plan, const Call& call) const {
-  if (overlap(call.input, call.output)) refuse("the output overlaps the input, but it must not");
+void Layer::run_with(const ConvPlan& plan, const Call& call) const {
   call.quantization.input.require_values(call.input.type, "the input");
   call.quantization.weights.require_values(Type::s8, "the weight tensor");
   call.quantization.output.require_values(call.output.type, "the output");
-  TensorPointers tensors;
-  post_ops_.locate(call.output, call.operands, tensors);
-  driver.run({.input = call.input.data,
-              .tensors = tensors.data(),
-              .weights = weights_.packed(call.input.type),
-              .transformed_weights = transformed_weights(plan),
-              .quantization = &call.quantization,
-              .tap_sums = weights_.tap_sums(),
-              .denormals = denormals_for(call.input)},
-             call.resources);
-  zero_channel_padding(call.output);
+  run_plan(plan, call,
+           {.weights = weights_.packed(call.input.type),
+            .transformed_weights = transformed_weights(plan),
+            .tap_sums = weights_.tap_sums(),
+            .denormals = denormals_for(call.input)});
+}
+
+void Layer::add_rivals(const Call& call, Explanation& explanation) const {
+  const Problem problem = problem_of(call);
+  const Menu offered = menu(problem);
+  const std::vector<Tile>& tiles = offered.tiles;
+  const auto schemes = candidate_schemes(problem, offered, cpu_, call.resources.executor.workers);
+  compare(explanation, describe_all(schemes, problem, cpu_), offered,
+          tiles.empty() ? std::optional(reason_to_stay_direct()) : std::nullopt);
+  if (tiles.empty()) return;
+  explanation.reason +=
+      concat(" The layer may keep weights for ", name_of(tiles.front(), problem),
+             tiles.size() > 1 ? " and " + name_of(tiles.back(), problem) : "", ".");
 }
 
 }  // namespace tilefold::impl::conv

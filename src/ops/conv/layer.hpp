@@ -1,73 +1,61 @@
-// A convolution's weights and options, and the drivers that it has made for the shapes it has seen.
+// A convolution that holds its weights, packed, for inference.
 #pragma once
 
 #include <bitset>
 #include <memory>
 #include <span>
 
-#include "ops/conv/driver.hpp"
-#include "ops/conv/weights/own_weights.hpp"
+#include "ops/conv/plan.hpp"
 #include "ops/conv/planning/planner.hpp"
+#include "ops/conv/weights/own_weights.hpp"
+#include "ops/core/operation.hpp"
 
 namespace tilefold::impl::conv {
 
-struct Call {
-  Tensor input;
-  Tensor output;
-  std::span<const Tensor> operands{};
-  Resources resources{};
-  Quantizations quantization{};
-};
-
-class Layer {
+class Layer : public Operation {
  public:
   Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Settings& settings,
         const Cpu& cpu);
-  Layer(const Layer&) = delete;
-  Layer& operator=(const Layer&) = delete;
 
-  Shape output_shape(const Shape& input) const { return geometry_.output_shape(input); }
-  int64_t scratch_bytes(const Call& call) const;
-  void prepare(const Call& call) const;
-  void run(const Call& call) const;
+  Shape output_shape(const Shape& input) const override { return geometry_.output_shape(input); }
+  std::string words(const Call& call) const override;
   void set_weights(const Tensor& weights, const std::optional<Tensor>& bias,
                    const Resources& resources);
 
-  // For explaining plans, and for trying each of them.
+  // With these, tests and benchmarks try other plans than the chosen one.
   Problem problem_of(const Call& call) const;
-  void run_with(const Driver& driver, const Plan& plan, const Call& call) const;
-  std::optional<std::string> reason_to_stay_direct() const;
-  bool has_tiles() const { return !menu_.tiles.empty(); }
   Menu menu(const Problem& problem) const;
-  const Cpu& cpu() const { return cpu_; }
+  void run_with(const ConvPlan& plan, const Call& call) const;
 
  private:
-  // All that belongs to one set of shapes, strides and workers.
-  struct Entry {
-    Plan plan;
-    std::unique_ptr<Driver> driver;  // None for an empty batch.
-    int64_t scratch_bytes = 0;
+  // What the layer was made from, for the log. The tensors' data is long gone.
+  struct Arguments {
+    Tensor weights;
+    std::optional<Tensor> bias;
+    Settings settings;
   };
 
-  void store_bias(const Tensor& bias) const;
-  std::optional<std::string> lasting_reason_to_stay_direct() const;  // Whatever the weights.
-  Menu choose_menu() const;
-  bool must_be_exact(const Tensor& weights) const;
-  std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the weights of now.
-  Entry make_entry(const Call& call, const Cpu& cpu) const;
-  std::shared_ptr<const Entry> find(const Call& call, Keep keep) const;
-  const float* transformed_weights(const Plan& plan) const;
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  int variant_of(const Call& call) const override;
+  void execute(const Plan& plan, const Call& call) const override;
+  void make_ready(const Plan& plan, const Call& call) const override;
+  void add_rivals(const Call& call, Explanation& explanation) const override;
 
+  void store_bias(const Tensor& bias) const;
+  Menu choose_menu() const;
+  std::optional<std::string> lasting_reason_to_stay_direct() const;  // It holds for any weights.
+  std::string reason_to_stay_direct() const;
+  bool must_be_exact(const Tensor& weights) const;
+  std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the present weights.
+  const float* transformed_weights(const ConvPlan& plan) const;
+
+  Arguments arguments_;
   Geometry geometry_;
   Problem base_;
-  Cpu cpu_;
-  Panels panels_;
   OwnWeights weights_;
-  PostOpChain post_ops_;
-  std::span<float> bias_;  // In post_ops_, if there is one.
+  std::span<float> bias_;  // It lies in post_ops_, if there is one.
   Menu menu_;
-  bool is_handmade_ = false;  // The weights of now are, and so take no tile of the menu.
-  PlanCache<Entry> entries_;
+  bool is_handmade_ = false;  // The present weights are, and so they take no tile of the menu.
 };
 
 }  // namespace tilefold::impl::conv

@@ -36,15 +36,6 @@ void drop_axis(Problem& problem, int gone) {
 
 }  // namespace
 
-Strides Strides::dense(const Point& extents, int64_t pixel_elements, Type type) {
-  Strides strides{.type = type};
-  strides.pixel[kWidth] = pixel_elements;
-  for (int axis = kWidth; axis > 0; --axis) {
-    strides.pixel[axis - 1] = capped_product(strides.pixel[axis], extents[axis]);
-  }
-  return strides;
-}
-
 Problem in_plain_form(Problem problem) {
   const Point elements = problem.elements_of(problem.along_axes(&Axis::output));
   problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels(),

@@ -3,9 +3,9 @@
 // values come with each call, which lays them out in scratch for the kernels.
 #pragma once
 
-#include "base/scratch_lease.hpp"
 #include "ops/conv/weights/panels.hpp"
 #include "ops/core/post_op_chain.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

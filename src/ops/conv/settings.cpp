@@ -7,8 +7,6 @@
 namespace tilefold::impl::conv {
 namespace {
 
-constexpr int64_t kMaxOption = (int64_t{1} << 31) - 1;
-
 void validate_weights(const Shape& weights, const Settings& settings) {
   if (weights.rank < 3) {
     refuse("weights have shape ", weights, ", but they must be ",
@@ -64,13 +62,6 @@ void validate_operand(const Shape& shape, size_t index, int rank, int64_t channe
 }
 
 }  // namespace
-
-void validate_option(const char* name, int64_t value, int64_t least, int axis) {
-  if (value < least || value > kMaxOption) {
-    refuse(name, " is ", value, " on spatial axis ", axis, ", but it must be from ", least, " to ",
-           kMaxOption);
-  }
-}
 
 void validate_layer(const Shape& weights, const Settings& settings) {
   validate_weights(weights, settings);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/tensor.hpp"
-#include "ops/core/post_op_chain.hpp"
+#include "ops/conv/problem.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -29,7 +29,6 @@ struct Settings {
   int64_t max_packed_bytes = std::numeric_limits<int64_t>::max();
 };
 
-void validate_option(const char* name, int64_t value, int64_t least, int axis);
 void validate_layer(const Shape& weights, const Settings& settings);
 
 inline int64_t output_channels(const Shape& weights, const Settings& settings) {

@@ -7,13 +7,6 @@
 
 namespace tilefold::impl::conv {
 
-// A layer copies an operand to f32 in an order of its own, so only the shape reaches a plan.
-inline void sign(Signature& signature, const PostOpSetting& post_op) {
-  const auto& [kind, alpha, beta, operand, sum_type, sum_zero_point] = post_op;
-  signature.add(kind, alpha, beta, operand ? std::optional(operand->shape) : std::nullopt, sum_type,
-                sum_zero_point);
-}
-
 inline void sign(Signature& signature, const Settings& settings) {
   const auto& [stride, dilation, before, after, output_padding, same_padding, transposed, groups,
                algorithm, post_ops, max_packed_bytes] = settings;

@@ -1,54 +1,16 @@
 #include "ops/conv/training.hpp"
 
-#include "base/matrix_permission.hpp"
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/planner.hpp"
-#include "ops/conv/weights/handmade.hpp"
+#include "ops/conv/planning/explain.hpp"
 #include "ops/conv/signatures.hpp"
 #include "ops/conv/tiny_data.hpp"
+#include "ops/conv/weights/handmade.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
-struct Role {
-  const Tensor* tensor;  // None for an absent bias.
-  const char* name;
-  bool written;
-};
-
-struct Roles {
-  Role input;
-  Role weights;
-  Role bias;
-  Role output;
-
-  std::array<Role, 4> all() const { return {input, weights, bias, output}; }
-};
-
-Roles roles_of(const TrainingCall& call) {
-  const bool forward = call.pass == Pass::forward;
-  const bool data = call.pass == Pass::backward_data;
-  const bool weights = call.pass == Pass::backward_weights;
-  return {{&call.input, data ? "the input's gradient" : "the input", data},
-          {&call.weights, weights ? "the weights' gradient" : "the weight tensor", weights},
-          {call.bias ? &*call.bias : nullptr, weights ? "the bias's gradient" : "bias", weights},
-          {&call.output, forward ? "the output" : "the output's gradient", forward}};
-}
-
-void require_no_overlap(const Roles& roles) {
-  for (const Role& result : roles.all()) {
-    if (!result.written || result.tensor == nullptr) continue;
-    for (const Role& other : roles.all()) {
-      if (other.tensor == nullptr || other.tensor == result.tensor) continue;
-      if (overlap(*result.tensor, *other.tensor)) {
-        refuse(result.name, " overlaps ", other.name, ", but it must not");
-      }
-    }
-  }
-}
-
 // A weight gradient multiplies two tensors of data, of which either may be tiny.
-Denormals denormals_of(const TrainingCall& call) {
+Denormals denormals_of(const Call& call) {
   if (call.pass != Pass::backward_data && denormals_for(call.input) == Denormals::kept) {
     return Denormals::kept;
   }
@@ -56,14 +18,14 @@ Denormals denormals_of(const TrainingCall& call) {
 }
 
 // The gradients of an empty batch.
-void write_zeros(const Roles& roles) {
+void write_zeros(const Call& call) {
   float zero = 0;
-  for (const Role& role : roles.all()) {
-    if (role.written && role.tensor != nullptr) {
-      copy_elements({&zero, role.tensor->shape}, *role.tensor);
-    }
-  }
+  Roles(call).for_each([&](const Role& role) {
+    if (role.is_written) copy_elements({&zero, role.tensor->shape}, *role.tensor);
+  });
 }
+
+bool is_winograd(const Plan& plan) { return static_cast<const ConvPlan&>(plan).tile().has_value(); }
 
 // The sum of the output's gradient over all its pixels, and nothing else.
 GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
@@ -83,18 +45,18 @@ GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
 }  // namespace
 
 TrainingLayer::TrainingLayer(const Shape& weights, const Settings& settings, const Cpu& cpu)
-    : cpu_(cpu), geometry_(weights, settings) {
+    : Operation(cpu), geometry_(weights, settings) {
   if (!settings.post_ops.empty()) {
     refuse(
         "there are ", settings.post_ops.size(),
         " post-ops, but a convolution for training takes none, since they have no gradients here");
   }
-  entries_.share_among_equal(weights, settings, cpu);
+  share_plans(weights, settings);
 }
 
-void TrainingLayer::validate_shapes(const TrainingCall& call) const {
-  const Roles roles = roles_of(call);
-  geometry_.require_weights(call.weights.shape, roles.weights.name);
+void TrainingLayer::validate_shapes(const Call& call) const {
+  const Roles roles(call);
+  geometry_.require_weights(call.given_weights().shape, roles.weights.name);
   geometry_.require_output(call.output.shape, call.input.shape, roles.output.name);
   if (call.bias) {
     if (call.pass == Pass::backward_data) {
@@ -102,19 +64,17 @@ void TrainingLayer::validate_shapes(const TrainingCall& call) const {
     }
     geometry_.require_bias(call.bias->shape, roles.bias.name);
   }
-  for (const Role& role : roles.all()) {
-    if (role.tensor == nullptr) continue;
-    require_real(*role.tensor, role.name);
-    if (role.written) require_distinct_elements(*role.tensor, role.name);
-  }
-  require_unblocked(call.weights, roles.weights.name);
+  roles.for_each([](const Role& role) { require_real(*role.tensor, role.name); });
+  roles.require_writable_results();
+  require_unblocked(call.given_weights(), roles.weights.name);
 }
 
-Problem TrainingLayer::problem_of(const TrainingCall& call) const {
+Problem TrainingLayer::problem_of(const Call& call) const {
   validate_shapes(call);
-  Problem problem = geometry_.with_tensors(geometry_.base_problem(call.pass, call.weights.type),
-                                           call.pass, call.input, call.output);
-  problem.given_weights = geometry_.layout_of(call.weights, call.pass);
+  Problem problem =
+      geometry_.with_tensors(geometry_.base_problem(call.pass, call.given_weights().type),
+                             call.pass, call.input, call.output);
+  problem.given_weights = geometry_.layout_of(call.given_weights(), call.pass);
   if (call.pass == Pass::backward_weights) return problem;
   if (problem.is_padded()) problem.post_ops.push_back(kUnsignZeros);
   if (call.bias) {
@@ -126,12 +86,16 @@ Problem TrainingLayer::problem_of(const TrainingCall& call) const {
 }
 
 // In a transposed convolution, the bias belongs to the tensor that the sum takes as its input.
-GradientProblem TrainingLayer::gradient_problem_of(const TrainingCall& call) const {
+bool TrainingLayer::sums_bias_apart(const Call& call) const {
+  return call.pass == Pass::backward_weights && call.bias && geometry_.settings().transposed;
+}
+
+GradientProblem TrainingLayer::gradient_problem_of(const Call& call, const Cpu& cpu) const {
   GradientProblem problem{problem_of(call), {}};
   if (call.bias && !geometry_.settings().transposed) {
     problem.bias = {.channel = call.bias->strides[0], .type = call.bias->type};
   }
-  return call.pass == Pass::backward_weights ? in_faster_form(problem, cpu_.target) : problem;
+  return call.pass == Pass::backward_weights ? in_faster_form(problem, cpu.target) : problem;
 }
 
 Menu TrainingLayer::menu(const Problem& problem) const {
@@ -142,114 +106,93 @@ Menu TrainingLayer::menu(const Problem& problem) const {
   return {geometry_.settings().algorithm != Algorithm::winograd || tiles.empty(), tiles};
 }
 
-TrainingLayer::Entry TrainingLayer::make_entry(const TrainingCall& call, Attempt attempt) const {
+std::unique_ptr<Plan> TrainingLayer::make_plan(const Call& call, int variant,
+                                               const Cpu& cpu) const {
+  if (call.pass == Pass::backward_weights) return make_gradient_plan(call, variant, cpu);
   Problem problem = with_a_sample(problem_of(call));
   const int workers = call.resources.executor.workers;
-  const Menu offered = attempt == Attempt::fastest ? menu(problem) : Menu{};
-  problem.finite_weights = attempt != Attempt::any_weights;
-  Entry entry;
-  entry.scratch_bytes = scratch_allowance(problem, offered, cpu_, workers);
-  if (call.input.shape[0] == 0) return entry;
-  const Plan plan = choose_plan(problem, offered, cpu_, workers);
-  entry.is_winograd = plan.winograd() != nullptr;
-  entry.driver = Driver::make(problem, plan, cpu_);
-  entry.scratch_bytes = std::max(entry.scratch_bytes, entry.driver->workspace().bytes());
-  return entry;
+  const Menu offered = variant == kFastest ? menu(problem) : Menu{};
+  problem.finite_weights = variant != kAnyWeights;
+  const int64_t allowance = scratch_allowance(problem, offered, cpu, workers);
+  if (call.input.shape[0] == 0) return make_idle_plan(allowance);
+  auto plan = conv::make_plan(problem, choose_scheme(problem, offered, cpu, workers), cpu);
+  plan->allow_scratch(allowance);
+  return plan;
 }
 
-TrainingLayer::Entry TrainingLayer::make_gradient_entry(const TrainingCall& call,
-                                                        Attempt attempt) const {
-  const GradientProblem problem = with_a_sample(gradient_problem_of(call));
+std::unique_ptr<Plan> TrainingLayer::make_gradient_plan(const Call& call, int variant,
+                                                        const Cpu& cpu) const {
   const int workers = call.resources.executor.workers;
-  Entry entry;
-  entry.fallback = Attempt::direct;
-  const auto make = [&](const GradientProblem& sum,
-                        const Menu& offered) -> std::unique_ptr<Driver> {
-    entry.scratch_bytes =
-        std::max(entry.scratch_bytes, gradient_scratch_allowance(sum, offered, cpu_, workers));
-    if (call.input.shape[0] == 0) return nullptr;
-    const GradientPlan plan = choose_gradient_plan(sum, offered, cpu_, workers);
-    if (plan.order.tile) entry.is_winograd = true;
-    auto driver = make_gradient_driver(sum, plan, cpu_);
-    entry.scratch_bytes = std::max(entry.scratch_bytes, driver->workspace().bytes());
-    return driver;
-  };
-  entry.driver = make(problem, attempt == Attempt::fastest ? menu(problem) : Menu{});
-  if (call.bias && !problem.bias) {
-    entry.bias_driver = make(bias_problem(call.output, *call.bias), {});
+  GradientProblem problem = with_a_sample(gradient_problem_of(call, cpu));
+  const Menu offered = variant == kFastest ? menu(problem) : Menu{};
+  int64_t allowance = gradient_scratch_allowance(problem, offered, cpu, workers);
+  if (sums_bias_apart(call)) {
+    const GradientProblem only_bias = bias_problem(call.output, call.bias.value_or(Tensor{}));
+    allowance = std::max(allowance, gradient_scratch_allowance(only_bias, {}, cpu, workers));
+    if (variant == kOnlyBias) problem = only_bias;
   }
-  return entry;
+  if (call.input.shape[0] == 0) return make_idle_plan(allowance);
+  auto plan = conv::make_plan(problem, choose_gradient_scheme(problem, offered, cpu, workers), cpu);
+  plan->allow_scratch(allowance);
+  return plan;
 }
 
-std::shared_ptr<const TrainingLayer::Entry> TrainingLayer::find(const TrainingCall& call, Keep keep,
-                                                                Attempt attempt) const {
-  const std::array tensors{call.input, call.weights, call.output, call.bias.value_or(Tensor{})};
-  const PlanKey key{.tensors = std::span(tensors).first(call.bias ? 4 : 3),
-                    .workers = call.resources.executor.workers,
-                    .variant = static_cast<int>(call.pass) << 8 | static_cast<int>(attempt)};
-  const auto make = [&](const TrainingLayer& layer) {
-    return call.pass == Pass::backward_weights ? layer.make_gradient_entry(call, attempt)
-                                               : layer.make_entry(call, attempt);
+void TrainingLayer::make_ready(const Plan& plan, const Call& call) const {
+  if (call.input.shape[0] == 0) return;
+  const auto keep = [&](Variant variant) {
+    find_plan(call, variant, Keep::for_good)->scratch().reserve(call.resources);
   };
-  return entries_.find(key, keep, [&] {
-    try {
-      return make(*this);
-    } catch (const MatricesRefused&) {
-      return make({geometry_.weights(), geometry_.settings(), without_matrices(cpu_)});
-    }
-  });
+  if (is_winograd(plan)) keep(kDirect);
+  if (sums_bias_apart(call)) keep(kOnlyBias);
 }
 
-int64_t TrainingLayer::scratch_bytes(const TrainingCall& call) const {
-  return find(call, Keep::while_recent)->scratch_bytes;
-}
-
-void TrainingLayer::prepare(const TrainingCall& call) const {
-  for (const Attempt attempt : {Attempt::fastest, Attempt::direct}) {
-    const auto entry = find(call, Keep::for_good, attempt);
-    if (entry->driver) entry->driver->workspace().reserve(call.resources);
-    if (entry->bias_driver) entry->bias_driver->workspace().reserve(call.resources);
-    if (!entry->is_winograd) break;
-  }
-}
-
-bool TrainingLayer::must_be_exact(const TrainingCall& call) const {
+bool TrainingLayer::must_be_exact(const Call& call) const {
   if (geometry_.settings().algorithm != Algorithm::automatic) return false;
   if (call.pass == Pass::backward_weights) return are_whole(call.output, call.input);
-  return are_handmade(call.weights.data, geometry_.layout_of(call.weights, Pass::forward),
-                      geometry_.base_problem(Pass::forward, call.weights.type));
+  return are_handmade(call.given_weights().data,
+                      geometry_.layout_of(call.given_weights(), Pass::forward),
+                      geometry_.base_problem(Pass::forward, call.given_weights().type));
 }
 
-void TrainingLayer::run(const TrainingCall& call) const {
-  auto entry = find(call, Keep::while_recent);
-  call.resources.require_scratch(entry->scratch_bytes);
-  require_no_overlap(roles_of(call));
-  if (!entry->driver) return write_zeros(roles_of(call));
-  if (entry->is_winograd && must_be_exact(call)) {
-    entry = find(call, Keep::while_recent, Attempt::direct);
+void TrainingLayer::execute(const Plan& plan, const Call& call) const {
+  if (call.input.shape[0] == 0) return write_zeros(call);
+  const auto runs = [&](Variant variant) {
+    return run_with(*find_plan(call, variant, Keep::while_recent), call);
+  };
+  const bool is_done =
+      is_winograd(plan) && must_be_exact(call) ? runs(kDirect) : run_with(plan, call);
+  if (!is_done) runs(call.pass == Pass::backward_weights ? kDirect : kAnyWeights);
+  if (sums_bias_apart(call)) {
+    find_plan(call, kOnlyBias, Keep::while_recent)
+        ->run(call, {.tensors = &call.output.data, .denormals = denormals_for(call.output)});
   }
-  while (!run_with(*entry->driver, call)) entry = find(call, Keep::while_recent, entry->fallback);
-  if (entry->bias_driver && call.bias) {
-    entry->bias_driver->run({.tensors = &call.output.data,
-                             .bias_gradient = call.bias->data,
-                             .denormals = denormals_for(call.output)},
-                            call.resources);
-  }
-  if (call.pass == Pass::forward) zero_channel_padding(call.output);
-  if (call.pass == Pass::backward_data) zero_channel_padding(call.input);
+  zero_channel_padding(call.result());
 }
 
-bool TrainingLayer::run_with(const Driver& driver, const TrainingCall& call) const {
-  const bool reversed = call.pass == Pass::backward_data ||
-                        (call.pass == Pass::backward_weights && geometry_.settings().transposed);
-  void* const bias = call.bias ? call.bias->data : nullptr;
-  const std::array tensors{reversed ? call.input.data : call.output.data, bias};
-  return driver.run({.input = reversed ? call.output.data : call.input.data,
-                     .tensors = tensors.data(),
-                     .given_weights = call.weights.data,
-                     .bias_gradient = bias,
-                     .denormals = denormals_of(call)},
-                    call.resources);
+// A plan always reads its `input`, so the two tensors change places where the data flows backward.
+bool TrainingLayer::run_with(const Plan& plan, const Call& call) const {
+  Call plain = call;
+  if (call.pass == Pass::backward_data ||
+      (call.pass == Pass::backward_weights && geometry_.settings().transposed)) {
+    std::swap(plain.input, plain.output);
+  }
+  const std::array tensors{plain.output.data, call.bias ? call.bias->data : nullptr};
+  std::atomic<bool> spoiled = false;
+  plan.run(plain,
+           {.tensors = tensors.data(), .denormals = denormals_of(call), .spoiled = &spoiled});
+  return !spoiled;
+}
+
+void TrainingLayer::add_rivals(const Call& call, Explanation& explanation) const {
+  const GradientProblem problem = gradient_problem_of(call, cpu_);
+  const Menu offered = menu(problem);
+  const int workers = call.resources.executor.workers;
+  compare(
+      explanation,
+      call.pass == Pass::backward_weights
+          ? describe_all(candidate_gradient_schemes(problem, offered, cpu_, workers), problem, cpu_)
+          : describe_all(candidate_schemes(problem, offered, cpu_, workers), problem, cpu_),
+      offered, reason_to_stay_direct(geometry_, problem, cpu_));
 }
 
 }  // namespace tilefold::impl::conv

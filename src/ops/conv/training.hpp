@@ -1,64 +1,49 @@
 // A convolution and its gradients, for weights that come with each call.
 #pragma once
 
-#include "ops/conv/driver.hpp"
 #include "ops/conv/geometry.hpp"
-#include "ops/conv/gradient/scheme.hpp"
+#include "ops/conv/plan.hpp"
 #include "ops/conv/planning/planner.hpp"
-#include "ops/core/plan_cache.hpp"
+#include "ops/core/operation.hpp"
 
 namespace tilefold::impl::conv {
 
-// Each tensor, or its gradient, has the name that it has in the forward pass.
-struct TrainingCall {
-  Pass pass{};
-  Tensor input;
-  Tensor weights;
-  std::optional<Tensor> bias;
-  Tensor output;
-  Resources resources{};
-};
-
-class TrainingLayer {
+class TrainingLayer : public Operation {
  public:
   TrainingLayer(const Shape& weights, const Settings& settings, const Cpu& cpu);
 
-  Shape output_shape(const Shape& input) const { return geometry_.output_shape(input); }
-  int64_t scratch_bytes(const TrainingCall& call) const;
-  void prepare(const TrainingCall& call) const;
-  void run(const TrainingCall& call) const;
+  Shape output_shape(const Shape& input) const override { return geometry_.output_shape(input); }
+  std::string words(const Call& call) const override;
 
-  // For explaining plans, and for trying each of them.
-  Problem problem_of(const TrainingCall& call) const;
-  GradientProblem gradient_problem_of(const TrainingCall& call) const;
+  // With these, tests and benchmarks try other plans than the chosen one. `run_with` gives whether
+  // the plan could take the data.
+  const Shape& weight_shape() const { return geometry_.weights(); }
+  Problem problem_of(const Call& call) const;
+  GradientProblem gradient_problem_of(const Call& call, const Cpu& cpu) const;
   Menu menu(const Problem& problem) const;
-  bool run_with(const Driver& driver, const TrainingCall& call) const;
-  const Geometry& geometry() const { return geometry_; }
-  const Cpu& cpu() const { return cpu_; }
+  bool run_with(const Plan& plan, const Call& call) const;
 
  private:
-  // Hand-made data starts with `direct`. A driver that meets data that it cannot take says so, and
-  // the call starts again with its entry's fallback.
-  enum class Attempt { fastest, direct, any_weights };
-
-  struct Entry {
-    std::unique_ptr<Driver> driver;       // None for an empty batch.
-    std::unique_ptr<Driver> bias_driver;  // Where the bias gradient takes a pass of its own.
-    bool is_winograd = false;
-    Attempt fallback = Attempt::any_weights;
-    int64_t scratch_bytes = 0;
+  // A call starts with the fastest plan, or with the direct one if its data is made by hand. If a
+  // plan cannot take the data, the call starts again with a later one.
+  enum Variant : int {
+    kFastest,
+    kDirect,
+    kAnyWeights,  // It is direct, and takes weights that are not finite.
+    kOnlyBias,    // It sums the bias's gradient, where the weights' plan cannot.
   };
 
-  bool must_be_exact(const TrainingCall& call) const;
-  void validate_shapes(const TrainingCall& call) const;
-  Entry make_entry(const TrainingCall& call, Attempt attempt) const;
-  Entry make_gradient_entry(const TrainingCall& call, Attempt attempt) const;
-  std::shared_ptr<const Entry> find(const TrainingCall& call, Keep keep,
-                                    Attempt attempt = Attempt::fastest) const;
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  void execute(const Plan& plan, const Call& call) const override;
+  void make_ready(const Plan& plan, const Call& call) const override;
+  void add_rivals(const Call& call, Explanation& explanation) const override;
 
-  Cpu cpu_;
+  std::unique_ptr<Plan> make_gradient_plan(const Call& call, int variant, const Cpu& cpu) const;
+  void validate_shapes(const Call& call) const;
+  bool must_be_exact(const Call& call) const;
+  bool sums_bias_apart(const Call& call) const;
+
   Geometry geometry_;
-  PlanCache<Entry> entries_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -1,11 +1,14 @@
-// One axis of a convolution: which input each output reads at each tap.
+// One axis of a sliding window, as in convolution or pooling: which input each output reads at each
+// tap.
 #pragma once
 
 #include <numeric>
 
 #include "base/arithmetic.hpp"
+#include "base/error.hpp"
+#include "ops/core/pixels.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 
 struct Axis {
   int64_t input = 1;
@@ -64,4 +67,18 @@ struct Axis {
   }
 };
 
-}  // namespace tilefold::impl::conv
+// Gives one field of each axis.
+inline Point along(const std::array<Axis, kAxes>& axes, int64_t Axis::*field) {
+  return {axes[kBatch].*field, axes[kDepth].*field, axes[kHeight].*field, axes[kWidth].*field};
+}
+
+// Refuses a window's size, stride, dilation or padding that is out of range.
+inline void validate_option(const char* name, int64_t value, int64_t least, int axis) {
+  constexpr int64_t kMaxOption = (int64_t{1} << 31) - 1;
+  if (value < least || value > kMaxOption) {
+    refuse(name, " is ", value, " on spatial axis ", axis, ", but it must be from ", least, " to ",
+           kMaxOption);
+  }
+}
+
+}  // namespace tilefold::impl

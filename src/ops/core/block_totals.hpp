@@ -2,10 +2,10 @@
 // error would grow with their length.
 #pragma once
 
-#include "base/scratch_lease.hpp"
 #include "kernels/common/compensated_sum.hpp"
+#include "ops/core/scratch.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 
 class BlockTotals {
  public:
@@ -36,4 +36,4 @@ class BlockTotals {
   CompensatedSum add_;
 };
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 
 // Kernels know their sizes when generated. A range that is cut into blocks therefore needs two:
 // one for the whole blocks and one for a shorter last block.
@@ -43,4 +43,4 @@ class BySize {
   std::vector<Item> items_;
 };
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl

@@ -1,76 +1,80 @@
-// Shows the epilogue every one of its tensors with contiguous channels. Those that are laid out
-// otherwise pass through scratch, a block at a time, in their own types.
+// The output stage shows the epilogue every one of its tensors with contiguous channels. Those that
+// are laid out otherwise pass through scratch, a block at a time, in their own types.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "base/scratch_lease.hpp"
-#include "kernels/common/copy.hpp"
 #include "kernels/common/epilogue.hpp"
-#include "ops/core/by_size.hpp"
-#include "ops/conv/weights/panels.hpp"
 #include "ops/core/post_op_chain.hpp"
+#include "ops/core/scratch.hpp"
+#include "ops/core/staging.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 
 // Some output pixels and one panel's channels, with the memory of the call and of its worker.
 struct OutputBlock {
   Box box;
   Range channels;
-  const Pointers& pointers;
+  void* const* tensors;  // The epilogue's.
   std::byte* scratch;
 };
 
-// Whether each block of channels is one vector, and lies a whole number of vectors from the next.
-inline bool has_vector_blocks(const Strides& tensor, const Target& target) {
-  return tensor.block == target.lanes && tensor.channel != 0 && tensor.channel % tensor.block == 0;
-}
+// What the blocks of one plan have in common.
+struct OutputBlocks {
+  Point extents;  // No block is larger.
+  ChannelCut channels;
+  int64_t width;  // The elements that a staged pixel has room for.
+
+  // No vector of results straddles a multiple of the lanes, so a tensor whose channels are blocked
+  // by the lanes needs no copy.
+  bool is_aligned = false;
+
+  // A block has only elements this far apart. Its box then gives the first of them, and their
+  // number.
+  Point every = kEveryRow;
+
+  Point kernel_steps = kEveryRow;  // One kernel call writes the block's elements this far apart.
+  bool integer_sums = false;
+};
 
 class OutputStage {
  public:
-  // No block will be larger than `block`, which counts the positions of one phase. If no vector of
-  // results straddles a multiple of the lanes, `aligned` spares tensors blocked by them the copy.
-  // With `every`, a block has only elements that far apart: its box is the first, and their number.
-  OutputStage(const Problem& problem, const Panels& panels, const Point& block,
-              const Target& target, ScratchLayout& layout, bool aligned = false,
-              const std::optional<Point>& every = {});
+  OutputStage(const Destination& destination, const OutputBlocks& blocks, const Target& target,
+              ScratchLayout& layout);
 
   bool stages() const;
 
-  // How many of the epilogue's tensors pass through scratch.
-  static int64_t staged_tensors(const Problem& problem);
+  // Gives the most of the epilogue's tensors that may pass through scratch.
+  static int64_t staged_tensors(const Destination& destination);
 
-  // For kernels whose columns run along the width.
+  // Gives the epilogue for kernels whose columns run along the width.
   Epilogue epilogue(int row_axis) const;
 
   // Kernels write to a block between these two.
   void open(const OutputBlock& block) const;
   void close(const OutputBlock& block) const;
 
-  // The epilogue's pointers for a pixel of the block.
+  // Finds the epilogue's pointers for a pixel of the block.
   void locate(const OutputBlock& block, const Point& pixel, TensorPointers& pointers) const;
 
  private:
+  // How one of the epilogue's tensors is reached. It has a slot if it passes through scratch.
   struct Route {
     Strides caller;
     std::optional<Slot<std::byte>> slot{};
-    std::optional<BySize<Copier>> fetch{};
+    std::optional<Staging> fetch{};
   };
 
-  void* staged(const Route& route, const OutputBlock& block, const Point& pixel) const;
-
-  template <class Copy>
-  void for_each_plane(const Route& route, const OutputBlock& block, void* tensor,
-                      const Copy& copy) const;
+  void* in_caller(size_t index, const OutputBlock& block, const Point& pixel) const {
+    return routes_[index].caller.at(block.tensors[index], pixel, block.channels.begin);
+  }
 
   std::vector<PostOp> post_ops_;
-  bool integer_sums_;
-  Point every_;
-  Point steps_;  // Between the block's elements of one phase.
+  OutputBlocks blocks_;
   std::vector<Route> routes_;
   Strides staged_;
-  BySize<Copier> deliver_;
+  Staging deliver_;
 };
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl

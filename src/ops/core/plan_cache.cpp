@@ -26,7 +26,7 @@ struct PlanFamily {
 
 namespace {
 
-// For a plan, its driver, and those of their arrays that no problem makes large.
+// This is for a plan itself, and those of its arrays that no problem makes large.
 constexpr size_t kPlanOverheadBytes = 8 << 10;
 
 // For the record of a plan that was dropped. Such records get a sixteenth of the limit at most.

@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <typeinfo>
 
 #include "base/float_mode.hpp"
 #include "base/fork_safe_locks.hpp"
@@ -58,17 +57,15 @@ class PlanCache {
   // then depend on nothing but those and its key, and refer to nothing of its layer's.
   template <class... Parts>
   void share_among_equal(const Parts&... parts) {
-    owner_.join(Signature(std::string_view(typeid(Entry).name()), parts...));
+    owner_.join(Signature(parts...));
   }
 
-  // Calls `make` if there is no entry for the key. Otherwise it allocates only to keep one for
-  // good. An entry lives on for as long as a call holds it.
+  // Calls `make`, which gives a smart pointer, if there is no entry for the key. Otherwise it
+  // allocates only to keep one for good. An entry lives on for as long as a call holds it.
   template <class Make>
   std::shared_ptr<const Entry> find(const PlanKey& key, Keep keep, const Make& make) const {
     PlanOwner::Entry entry = owner_.look_up(key, keep);
-    if (!entry) {
-      entry = owner_.make_once(key, keep, [&] { return std::make_shared<const Entry>(make()); });
-    }
+    if (!entry) entry = owner_.make_once(key, keep, [&]() -> PlanOwner::Entry { return make(); });
     return std::static_pointer_cast<const Entry>(std::move(entry));
   }
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.hpp"
 #include "base/float_mode.hpp"
-#include "ops/conv/geometry.hpp"
+#include "base/quantization.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 namespace {
 
 void validate_post_op(const PostOpSetting& op, const std::string& name) {
@@ -50,7 +51,7 @@ std::span<float> PostOpChain::add(const PostOpSetting& setting, const std::strin
   return {operand.storage.floats(), static_cast<size_t>(shape.elements())};
 }
 
-void PostOpChain::append_to(Problem& problem, const Tensor& output,
+void PostOpChain::append_to(Destination& destination, const Tensor& output,
                             std::span<const Tensor> given) const {
   const auto wanted =
       std::ranges::count_if(operands_, [](const Operand& o) { return !o.constant; });
@@ -60,11 +61,11 @@ void PostOpChain::append_to(Problem& problem, const Tensor& output,
   }
   for (const PostOp& op : post_ops_) {
     if (op.kind == PostOpKind::sum) validate_sum(op, output.type);
-    problem.post_ops.push_back(op);
+    destination.post_ops.push_back(op);
   }
   const Tensor* next = given.data();
   for (const Operand& operand : operands_) {
-    problem.tensors.push_back(
+    destination.tensors.push_back(
         broadcast(operand.constant ? *operand.constant : *next++, output.shape, operand.name));
   }
 }
@@ -83,4 +84,4 @@ void PostOpChain::locate(const Tensor& output, std::span<const Tensor> given,
   });
 }
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl

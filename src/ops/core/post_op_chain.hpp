@@ -7,9 +7,11 @@
 
 #include "base/memory.hpp"
 #include "base/tensor.hpp"
-#include "ops/conv/problem.hpp"
+#include "kernels/common/post_op.hpp"
+#include "ops/core/signature.hpp"
+#include "ops/core/strides.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 
 struct PostOpSetting {
   PostOpKind kind{};
@@ -18,6 +20,19 @@ struct PostOpSetting {
   std::optional<Tensor> operand{};  // Absent if there is none, or if it comes with each call.
   std::optional<Type> sum_type{};
   int32_t sum_zero_point = 0;
+};
+
+// A layer copies an operand to f32 in an order of its own, so only the shape reaches a plan.
+inline void sign(Signature& signature, const PostOpSetting& post_op) {
+  const auto& [kind, alpha, beta, operand, sum_type, sum_zero_point] = post_op;
+  signature.add(kind, alpha, beta, operand ? std::optional(operand->shape) : std::nullopt, sum_type,
+                sum_zero_point);
+}
+
+// What a plan knows of where its results go.
+struct Destination {
+  std::vector<Strides> tensors{};  // The output, and then operands broadcast to its shape.
+  std::vector<PostOp> post_ops{};
 };
 
 using TensorPointers = std::array<void*, kMaxEpilogueTensors>;
@@ -30,9 +45,10 @@ class PostOpChain {
 
   const std::vector<PostOp>& post_ops() const { return post_ops_; }
 
-  // Appends the post-ops and their tensors to a problem that has only its output so far. Refuses
-  // operands, or an output, that do not suit them.
-  void append_to(Problem& problem, const Tensor& output, std::span<const Tensor> given) const;
+  // Appends the post-ops and their tensors to a destination that has only its output so far.
+  // Refuses operands, or an output, that do not suit them.
+  void append_to(Destination& destination, const Tensor& output,
+                 std::span<const Tensor> given) const;
 
   // The epilogue's pointers. Refuses an operand that the output would overwrite too soon.
   void locate(const Tensor& output, std::span<const Tensor> given, TensorPointers& pointers) const;
@@ -48,4 +64,4 @@ class PostOpChain {
   std::vector<Operand> operands_;
 };
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl

@@ -1,9 +1,11 @@
-// The threads and the scratch of a call, for any operation.
+// Scratch is the memory that a plan needs only while it runs. The plan lays its arrays out when it
+// is made, and finds them again in each call, in memory that is the caller's or is borrowed.
 #pragma once
 
 #include <optional>
 #include <span>
 
+#include "base/arithmetic.hpp"
 #include "base/error.hpp"
 #include "base/executor.hpp"
 #include "base/fork_safe_locks.hpp"
@@ -11,22 +13,29 @@
 
 namespace tilefold::impl {
 
-// The C ABI's numbers.
-enum class Pass : int32_t { forward, backward_data, backward_weights };
+// Where an array lies in a block of scratch.
+template <class T>
+struct Slot {
+  int64_t offset = 0;
+  T* in(std::byte* scratch) const { return reinterpret_cast<T*>(scratch + offset); }
+};
 
-inline void require_pass_without_weights(Pass pass, bool has_grad_output) {
-  if (pass == Pass::backward_weights) {
-    refuse("the pass is the weights' gradient, but this operation has no weights");
+// Lays arrays out one after another, each on a cache line.
+class ScratchLayout {
+ public:
+  template <class T>
+  Slot<T> add(int64_t count) {
+    const Slot<T> slot{bytes_};
+    bytes_ = std::min(kHuge, bytes_ + round_up(capped_product(count, sizeof(T)), kLineBytes));
+    return slot;
   }
-  if (pass == Pass::forward && has_grad_output) {
-    refuse("the output's gradient is given, but the forward pass takes none");
-  }
-  if (pass == Pass::backward_data && !has_grad_output) {
-    refuse("the output's gradient is missing, but the backward pass needs it");
-  }
-}
+  int64_t bytes() const { return bytes_; }
 
-// What a caller lends.
+ private:
+  int64_t bytes_ = 0;
+};
+
+// The threads and the memory that a caller lends to one call.
 struct Resources {
   Executor executor{};
   std::optional<std::span<std::byte>> scratch{};
@@ -38,10 +47,10 @@ struct Resources {
   }
 };
 
-// A driver lays its arrays out here when it is made, and finds them here when it runs.
-class Workspace {
+// All of a plan's arrays: those that the workers share, and then each worker's own.
+class Scratch {
  public:
-  explicit Workspace(int workers) : workers_(workers), shares_(shared.add<Team::Share>(workers)) {}
+  explicit Scratch(int workers) : workers_(workers), shares_(shared.add<Team::Share>(workers)) {}
 
   int64_t bytes() const {
     return kLineBytes + shared.bytes() + capped_product(workers_, each.bytes());

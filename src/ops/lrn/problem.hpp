@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "base/tensor.hpp"
+#include "ops/core/call.hpp"
 #include "ops/lrn/kernels/rows.hpp"
-#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::lrn {
 
@@ -29,6 +29,10 @@ constexpr int kGradient = 1;
 constexpr int kResult = 2;
 template <class T>
 using PerTensor = std::array<T, 3>;
+
+inline PerTensor<Tensor> tensors_of(const Call& call) {
+  return {call.input_values(), call.pass == Pass::forward ? Tensor{} : call.output, call.result()};
+}
 
 // A pointer to elements of any type.
 struct Pointer {

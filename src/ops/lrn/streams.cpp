@@ -3,7 +3,7 @@
 
 #include "base/error.hpp"
 #include "ops/lrn/kernels/stream.hpp"
-#include "ops/lrn/driver.hpp"
+#include "ops/lrn/plan.hpp"
 
 namespace tilefold::impl::lrn {
 namespace {
@@ -40,10 +40,10 @@ bool suits_columns(const Problem& problem, const Target& target) {
          problem.axes[1].extent <= kMostRows && stride == unaliased_stride(stride);
 }
 
-class Streams : public Driver {
+class Streams final : public LrnPlan {
  public:
-  Streams(const Problem& problem, const Target& target)
-      : axes_(problem.axes), cut_(cut_axis(problem)) {
+  Streams(const Problem& problem, const Target& target, int workers)
+      : LrnPlan(workers, 0), axes_(problem.axes), cut_(cut_axis(problem)) {
     const int64_t width = axes_[cut_].extent;
     block_ = even_block(width, kTaskFloats / axes_[1 - cut_].extent);
     if (cut_ == 0) block_ = std::min(width, round_up(block_, 4 * kLineFloats));
@@ -52,8 +52,8 @@ class Streams : public Driver {
     last_ = generate_lrn_stream(target, stream_spec(problem, width - (blocks_ - 1) * block_));
   }
 
-  Description describe() const override {
-    return {"lrn stream", concat("blocks of ", block_, " x ", axes_[1 - cut_].extent, " floats"),
+  Explanation explain() const override {
+    return {{"lrn stream", concat("blocks of ", block_, " x ", axes_[1 - cut_].extent, " floats")},
             "The window fits in registers, and the tensors are contiguous along the same axis."};
   }
 
@@ -97,14 +97,14 @@ bool can_stream(const Problem& problem, const Target& target) {
     if (problem.axes[i].is_blocked() && (i != window || window != 0)) return false;
   }
   if (problem.axes[window].taps() > kMaxLrnTaps) return false;  // Those add in another order.
-  // A general power is one long chain, which the other drivers overlap better.
+  // A general power is one long chain, which the other plans overlap better.
   return problem.has_contiguous_rows() && !problem.formula.uses_power() &&
          (window == 0 || suits_columns(problem, target)) &&
          fits_in_registers(target, stream_spec(problem, 1));
 }
 
-std::unique_ptr<Driver> make_streams(const Problem& problem, const Target& target) {
-  return std::make_unique<Streams>(problem, target);
+std::unique_ptr<Plan> make_streams(const Problem& problem, const Target& target, int workers) {
+  return std::make_unique<Streams>(problem, target, workers);
 }
 
 }  // namespace tilefold::impl::lrn

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "ops/lrn/driver.hpp"
+#include "ops/lrn/plan.hpp"
 
 namespace tilefold::impl::lrn {
 namespace {
@@ -15,10 +15,12 @@ constexpr int64_t kRingStride = kMostStripFloats + 5 * kLineFloats;
 
 bool has_halo(const Axis& axis) { return axis.halo() > 0; }
 
-class Sweep : public Driver {
+class Sweep final : public LrnPlan {
  public:
   Sweep(const Problem& problem, const Target& target, int workers)
-      : backward_(problem.backward), others_(problem.axes) {
+      : LrnPlan(workers, sweep_scratch(problem)),
+        backward_(problem.backward),
+        others_(problem.axes) {
     std::swap(swept_, *std::ranges::find_if(others_, has_halo));
     const int64_t pixels = others_[0].extent;
     strips_ = ceil_div(pixels, kMostStripFloats);
@@ -29,8 +31,8 @@ class Sweep : public Driver {
     last_ = generate(problem, target, pixels - (strips_ - 1) * strip_);
   }
 
-  Description describe() const override {
-    return {"lrn sweep", concat("strips of ", std::min(strip_, others_[0].extent), " floats"),
+  Explanation explain() const override {
+    return {{"lrn sweep", concat("strips of ", std::min(strip_, others_[0].extent), " floats")},
             "The window runs across contiguous rows, which are read where they lie."};
   }
 
@@ -177,7 +179,7 @@ int64_t sweep_scratch(const Problem& problem) {
   return (1 + (problem.backward && taps <= kMaxLrnTaps ? 2 * taps : 0)) * kRingStride;
 }
 
-std::unique_ptr<Driver> make_sweep(const Problem& problem, const Target& target, int workers) {
+std::unique_ptr<Plan> make_sweep(const Problem& problem, const Target& target, int workers) {
   return std::make_unique<Sweep>(problem, target, workers);
 }
 

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "base/error.hpp"
-#include "kernels/common/copy.hpp"
-#include "ops/lrn/driver.hpp"
+#include "ops/core/staging.hpp"
+#include "ops/lrn/plan.hpp"
 #include "ops/lrn/window_sum.hpp"
 
 namespace tilefold::impl::lrn {
@@ -18,7 +18,7 @@ enum Array { kPaddedInput, kStagedResult, kPaddedTerms, kScaledGradient, kStaged
 int own_arrays(const Problem& problem) { return problem.backward ? kArrays : kPaddedTerms; }
 
 // How a tensor or an array lies along the tiling's axes, of which one may be blocked.
-struct Strides {
+struct TileStrides {
   Index between{};
   int blocked_axis = 0;
   int64_t block = 1;
@@ -37,10 +37,10 @@ struct Strides {
 // A tensor, or an array that holds a box of one, addressed by positions in the tensor.
 class View {
  public:
-  View(Pointer data, const Strides& strides, const Index& origin = {})
+  View(Pointer data, const TileStrides& strides, const Index& origin = {})
       : data_(data), strides_(&strides), origin_(strides.offset(origin)) {}
 
-  const Strides& strides() const { return *strides_; }
+  const TileStrides& strides() const { return *strides_; }
   float* floats() const { return static_cast<float*>(data_.address); }
   void* operator[](const Index& index) const {
     return (data_ + (strides_->offset(index) - origin_)).address;
@@ -48,7 +48,7 @@ class View {
 
  private:
   Pointer data_;
-  const Strides* strides_;
+  const TileStrides* strides_;
   int64_t origin_;
 };
 
@@ -72,22 +72,23 @@ void for_each_band(const Box& box, const Visit& visit) {
   }
 }
 
-void copy_box(const Copier& copier, const View& from, const View& to, const Box& box) {
+void copy_box(const Staging& staging, const View& from, const View& to, const Box& box) {
   const int64_t block = std::max(from.strides().block_of(1), to.strides().block_of(1));
   for_each_band(box, [&](Index i, int64_t rows) {
     for (const int64_t last = i[1] + rows; i[1] < last;) {
-      // A copier crosses blocks only along the first axis.
+      // Staging crosses blocks only along the first axis.
       const int64_t end = block > 1 ? std::min(round_up(i[1] + 1, block), last) : last;
-      copier(from[i], to[i], end - i[1], 1, i[0]);
+      staging.copy(from[i], to[i], {1, 1, 1, end - i[1]}, {i[0], box.end[0]});
       i[1] = end;
     }
   });
 }
 
-class Tiles : public Driver {
+class Tiles final : public LrnPlan {
  public:
-  Tiles(const Problem& problem, const Target& target)
-      : problem_(problem),
+  Tiles(const Problem& problem, const Target& target, int workers)
+      : LrnPlan(workers, tiles_scratch(problem)),
+        problem_(problem),
         tiling_(problem),
         array_strides_{tiling_.array_strides},
         squares_(target, tiling_, true) {
@@ -108,12 +109,12 @@ class Tiles : public Driver {
     }
   }
 
-  Description describe() const override {
+  Explanation explain() const override {
     std::string size = to_text(tiling_.size[0]);
     for (int i = 1; i < kMaxRank; ++i) {
       if (tiling_.axes[i].extent > 1) size += concat(" x ", tiling_.size[i]);
     }
-    return {"lrn tiles", concat("tiles of ", size, " floats"),
+    return {{"lrn tiles", concat("tiles of ", size, " floats")},
             "The window or the layouts allow no faster way, so tiles are copied between zeros."};
   }
 
@@ -137,7 +138,7 @@ class Tiles : public Driver {
 
  private:
   struct Kernels {
-    PerTensor<std::optional<Copier>> copiers;
+    PerTensor<std::optional<Staging>> stagings;
     LrnRowKernel normalise;  // The output, or the terms.
     LrnRowKernel gradient;
   };
@@ -146,7 +147,7 @@ class Tiles : public Driver {
 
   // Whether a kernel can take a plane of any tile where it lies.
   bool is_contiguous(int tensor) const {
-    const Strides& strides = strides_[tensor];
+    const TileStrides& strides = strides_[tensor];
     if (strides.step(0) != 1 || strides.block_of(1) > 1) return false;
     return strides.block_of(0) == 1 ||
            (strides.block == tiling_.size[0] && tiling_.axes[0].halo() == 0);
@@ -165,13 +166,16 @@ class Tiles : public Driver {
     const int64_t row = tiling_.array_strides[1];
     Kernels kernels;
     const auto stage = [&](int tensor, const Box& box) {
-      const Strides& strides = strides_[tensor];
-      RunStrides from{strides.step(1), strides.between[0], 0, problem_.types[tensor],
-                      strides.block_of(0)};
+      const TileStrides& strides = strides_[tensor];
+      Strides from{{0, 0, 0, strides.step(1)},
+                   strides.between[0],
+                   problem_.types[tensor],
+                   strides.block_of(0)};
       if (is_contiguous(tensor)) from.channel = from.block = 1;
-      RunStrides to{row, 1};
+      Strides to{{0, 0, 0, row}};
       if (tensor == kResult) std::swap(from, to);
-      kernels.copiers[tensor].emplace(target, box.size(0), from, to, tiling_.size[1]);
+      kernels.stagings[tensor] =
+          Staging(from, to, {{box.size(0), box.size(0)}}, tiling_.size[1], target);
       return row;
     };
     const auto row_of = [&](int tensor, const Box& box) {
@@ -213,7 +217,7 @@ class Tiles : public Driver {
     std::vector<LrnRowSpec::Prefetch> list;
     for (const int tensor : {kInput, kGradient, kResult}) {
       if (!is_contiguous(tensor)) continue;
-      const Strides& strides = strides_[tensor];
+      const TileStrides& strides = strides_[tensor];
       list.push_back({tensor, problem_.types[tensor], strides.offset(next), strides.between[1]});
     }
     return list;
@@ -233,9 +237,9 @@ class Tiles : public Driver {
     const auto held = [&](Array which, const Index& origin) {
       return View({array(scratch, which)}, array_strides_, origin);
     };
-    const auto& [input_copier, gradient_copier, result_copier] = kernels.copiers;
+    const auto& [input_staging, gradient_staging, result_staging] = kernels.stagings;
     const View x = held(kPaddedInput, tile.input_origin);
-    const View result = result_copier ? held(kStagedResult, tile.written.begin) : tensor(kResult);
+    const View result = result_staging ? held(kStagedResult, tile.written.begin) : tensor(kResult);
 
     // Sums the windows in `padded`, and runs the kernel that ends that on each plane of the box.
     const auto finish = [&](const WindowSum& sum, const View& padded, const LrnRowKernel& kernel,
@@ -255,25 +259,25 @@ class Tiles : public Driver {
       });
     };
 
-    copy_box(*input_copier, tensor(kInput), x, tile.read);
+    copy_box(*input_staging, tensor(kInput), x, tile.read);
     if (terms_) {
       const View terms = held(kPaddedTerms, tile.terms_origin);
       const View scaled = held(kScaledGradient, tile.normalised.begin);
       const View g =
-          gradient_copier ? held(kStagedGradient, tile.normalised.begin) : tensor(kGradient);
-      if (gradient_copier) copy_box(*gradient_copier, tensor(kGradient), g, tile.normalised);
+          gradient_staging ? held(kStagedGradient, tile.normalised.begin) : tensor(kGradient);
+      if (gradient_staging) copy_box(*gradient_staging, tensor(kGradient), g, tile.normalised);
       finish(squares_, x, kernels.normalise, tile.normalised, g, scaled, terms);
       finish(*terms_, terms, kernels.gradient, tile.written, scaled, result, terms);
     } else {
       finish(squares_, x, kernels.normalise, tile.written, x, result, x);
     }
-    if (result_copier) copy_box(*result_copier, result, tensor(kResult), tile.written);
+    if (result_staging) copy_box(*result_staging, result, tensor(kResult), tile.written);
   }
 
   Problem problem_;
   Tiling tiling_;
-  PerTensor<Strides> strides_{};
-  Strides array_strides_;
+  PerTensor<TileStrides> strides_{};
+  TileStrides array_strides_;
   WindowSum squares_;
   std::optional<WindowSum> terms_;      // Backward only.
   std::map<int64_t, Kernels> kernels_;  // By the first column of their kind.
@@ -286,8 +290,8 @@ int64_t tiles_scratch(const Problem& problem) {
          (Tiling::most_array_floats(problem) + kLineFloats);
 }
 
-std::unique_ptr<Driver> make_tiles(const Problem& problem, const Target& target) {
-  return std::make_unique<Tiles>(problem, target);
+std::unique_ptr<Plan> make_tiles(const Problem& problem, const Target& target, int workers) {
+  return std::make_unique<Tiles>(problem, target, workers);
 }
 
 }  // namespace tilefold::impl::lrn

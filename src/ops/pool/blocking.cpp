@@ -14,15 +14,14 @@ Point most_sources(const Walks& walks, Point results) {
 
 Blocking blocking_of(const Problem& problem, const Point& block, int64_t panel) {
   const Point outputs = problem.grad_output ? most_sources(problem.backward, block) : block;
-  return {block, outputs, most_sources(problem.forward, outputs), {problem.channels(), panel}};
+  return {block, outputs, most_sources(problem.forward, outputs), {problem.channels, panel}};
 }
 
 // Roughly what a task reads and writes.
 int64_t task_bytes(const Problem& problem, const Point& block, int64_t panel) {
-  int64_t bytes = conv::volume(blocking_of(problem, block, panel).inputs) *
-                  size_of(problem.depthwise.input.type);
-  for (const Strides& tensor : problem.depthwise.tensors) {
-    bytes += conv::volume(block) * size_of(tensor.type);
+  int64_t bytes = volume(blocking_of(problem, block, panel).inputs) * size_of(problem.input.type);
+  for (const Strides& tensor : problem.tensors) {
+    bytes += volume(block) * size_of(tensor.type);
   }
   return capped_product(bytes, panel);
 }
@@ -32,9 +31,9 @@ int64_t task_bytes(const Problem& problem, const Point& block, int64_t panel) {
 int64_t widest_panel(const Problem& problem, const Point& image, const Target& target) {
   constexpr int64_t kSmallTaskBytes = 128 << 10;
   const int64_t planes = ceil_div(kSmallTaskBytes, task_bytes(problem, image, 1));
-  int64_t panel = problem.channels();
+  int64_t panel = problem.channels;
   const auto suit = [&](const Strides& tensor) {
-    if (conv::has_vector_blocks(tensor, target)) {
+    if (has_vector_blocks(tensor, target)) {
       panel = std::min(panel, round_up(planes, tensor.block));
     } else if (tensor.block > 1) {
       panel = std::min(panel, tensor.block);
@@ -42,9 +41,9 @@ int64_t widest_panel(const Problem& problem, const Point& image, const Target& t
       panel = std::min(panel, round_up(planes, kLineBytes / size_of(tensor.type)));
     }
   };
-  if (problem.reads_input()) suit(problem.depthwise.input);
+  if (problem.reads_input()) suit(problem.input);
   if (problem.grad_output) suit(*problem.grad_output);
-  suit(problem.depthwise.tensors[0]);
+  suit(problem.tensors[0]);
   return panel;
 }
 
@@ -52,9 +51,9 @@ int64_t widest_panel(const Problem& problem, const Point& image, const Target& t
 int64_t rows_to_stream(const Problem& problem, int64_t panel) {
   constexpr int64_t kStreams = 4;
   constexpr int64_t kLeastBytes = 64 << 10;
-  const Strides& input = problem.depthwise.input;
+  const Strides& input = problem.input;
   if (problem.grad_output || Source::is_planar(input)) return problem.results()[kHeight];
-  const conv::Axis& rows = problem.depthwise.axes[kHeight];
+  const Axis& rows = problem.axes[kHeight];
   const int64_t row_bytes = capped_product(problem.inputs()[kWidth], panel) * size_of(input.type);
   const int64_t streams = std::max({kStreams, rows.taps, kLeastBytes / row_bytes});
   return even_block(rows.output, ceil_div(streams, rows.stride));
@@ -71,14 +70,14 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
   Point block = results;
   block[kBatch] = 1;
   int64_t panel = widest_panel(problem, block, cpu.target);
-  const int64_t image_bytes = task_bytes(problem, block, problem.channels());
+  const int64_t image_bytes = task_bytes(problem, block, problem.channels);
   int64_t budget = cpu.l2_bytes;
   if (workers > 1) budget = std::min(budget, std::max(kLeastBytes, image_bytes / 2 / workers));
 
   const auto is_large = [&] { return task_bytes(problem, block, panel) > budget; };
   // A block stays as large as a window, or most of its work would be its neighbours' over again.
   const auto shrink = [&](int axis, int64_t least) {
-    const conv::Axis& window = problem.depthwise.axes[axis];
+    const Axis& window = problem.axes[axis];
     least = std::max(least, ceil_div(window.span(1), problem.grad_output ? 1 : window.stride));
     while (block[axis] > least && is_large()) block[axis] = std::max(least, block[axis] * 3 / 4);
     if (block[axis] > least) block[axis] = even_block(results[axis], block[axis]);

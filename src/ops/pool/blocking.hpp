@@ -10,7 +10,7 @@ struct Blocking {
   Point block;    // Of results.
   Point outputs;  // The most that a block writes, or in the backward pass reads.
   Point inputs;   // The most that those read.
-  PanelCut panels;
+  ChannelCut panels;
 };
 
 Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers);

@@ -1,116 +1,89 @@
 #include "ops/pool/layer.hpp"
 
-#include "ops/conv/geometry.hpp"
-#include "ops/conv/signatures.hpp"
+#include "ops/core/words.hpp"
+#include "ops/pool/plan.hpp"
 
 namespace tilefold::impl::pool {
-namespace {
 
-const char* result_name(Pass pass) {
-  return pass == Pass::forward ? "the output" : "the input's gradient";
-}
-
-Strides strides_of(const Tensor& tensor) { return conv::broadcast(tensor, tensor.shape, {}); }
-
-int64_t bytes_for(const std::optional<Driver>& driver) {
-  return driver ? driver->workspace().bytes() : 0;
-}
-
-}  // namespace
-
-Layer::Layer(const Settings& settings, std::span<const conv::PostOpSetting> post_ops,
-             const Cpu& cpu)
-    : settings_(settings), cpu_(cpu) {
+Layer::Layer(const Settings& settings, std::span<const PostOpSetting> post_ops, const Cpu& cpu)
+    : Operation(cpu), settings_(settings), post_op_settings_(post_ops.begin(), post_ops.end()) {
   validate(settings);
   const int rank = settings.spatial_rank > 0 ? static_cast<int>(settings.spatial_rank) + 2 : 0;
   for (size_t i = 0; i < post_ops.size(); ++i) {
     post_ops_.add(post_ops[i], concat("post-op ", i), rank);
   }
   const auto& [kind, window, stride, dilation, before, after, spatial_rank, ceil_mode] = settings;
-  drivers_.share_among_equal(kind, window, stride, dilation, before, after, spatial_rank, ceil_mode,
-                             post_ops, cpu);
+  share_plans(kind, window, stride, dilation, before, after, spatial_rank, ceil_mode, post_ops);
 }
 
-void Layer::validate_pass(const Call& call) const {
-  require_pass_without_weights(call.pass, call.grad_output.has_value());
-  if (call.pass != Pass::forward && !post_ops_.post_ops().empty()) {
+int Layer::variant_of(const Call& call) const {
+  call.quantization.require_none();
+  if (call.pass == Pass::forward) return 0;
+  require_no_operands(call.operands.size());
+  if (!post_op_settings_.empty()) {
     refuse("the pass is backward, but a layer with post-ops runs only forward");
   }
+  return 0;
 }
 
 Problem Layer::problem_of(const Call& call) const {
-  const Shape& input = call.input.shape;
-  const Tensor& output = call.grad_output ? *call.grad_output : call.result;
-  if (const Shape wanted = output_shape(input); output.shape != wanted) {
-    refuse(call.grad_output ? "the output's gradient" : "the output", " has shape ", output.shape,
-           ", but an input of shape ", input, " gives ", wanted);
+  const Roles roles(call);
+  const Shape& input = call.input_values().shape;
+  if (const Shape wanted = output_shape(input); call.output.shape != wanted) {
+    refuse(roles.output.name, " has shape ", call.output.shape, ", but an input of shape ", input,
+           " gives ", wanted);
   }
   Problem problem(settings_, input);
-  if (call.grad_output) {
-    if (call.result.shape != input) {
-      refuse("the input's gradient has shape ", call.result.shape,
+  if (call.pass != Pass::forward) {
+    if (call.input.shape != input) {
+      refuse(roles.input.name, " has shape ", call.input.shape,
              ", but it must have the input's shape ", input);
     }
-    if (reads_input(call.pass)) require_real(call.input, "the input");
-    require_real(output, "the output's gradient");
-    require_real(call.result, "the input's gradient");
+    if (gradient_reads_input()) require_real(call.input_values(), roles.saved_input.name);
+    require_real(call.output, roles.output.name);
+    require_real(call.input, roles.input.name);
     Point image = problem.inputs();
     image[kBatch] = 1;
-    if (settings_.kind == Kind::max && conv::volume(image) > int64_t{1} << 32) {
+    if (settings_.kind == Kind::max && volume(image) > int64_t{1} << 32) {
       refuse("the input has shape ", input,
              ", but for the gradient of a maximum an image must have at most 2^32 pixels");
     }
-    problem.grad_output = strides_of(output);
+    problem.grad_output = strides_of(call.output);
   }
-  require_distinct_elements(call.result, result_name(call.pass));
-  problem.depthwise.input = strides_of(call.input);
-  problem.depthwise.tensors = {strides_of(call.result)};
-  post_ops_.append_to(problem.depthwise, call.result, call.operands);
+  roles.require_writable_results();
+  problem.input = strides_of(call.input_values());
+  problem.tensors = {strides_of(call.result())};
+  post_ops_.append_to(problem, call.result(), call.operands);
   return problem;
 }
 
-std::shared_ptr<const std::optional<Driver>> Layer::driver(const Call& call, Keep keep) const {
-  validate_pass(call);
-  const std::array tensors{call.input, call.grad_output.value_or(Tensor{}), call.result};
-  const int workers = call.resources.executor.workers;
-  return drivers_.find({tensors, call.operands, workers, static_cast<int>(call.pass)}, keep, [&] {
-    const Problem problem = problem_of(call);
-    std::optional<Driver> driver;
-    Shape image = call.input.shape;
-    image.extents[0] = 1;
-    // An empty batch is planned for, so that its scratch serves any other that can exist.
-    if (image.elements() == 0 || image.elements() >= kHuge) return driver;
-    Cpu cpu = cpu_;
-    cpu.target = target_for_blocks(cpu.target, std::max(call.input.block, call.result.block));
-    driver.emplace(problem, cpu, workers);
-    return driver;
-  });
+std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const Cpu& cpu) const {
+  const Problem problem = problem_of(call);
+  Shape image = call.input.shape;
+  image.extents[0] = 1;
+  // An empty batch gets a real plan, so that its scratch serves any other that can exist.
+  if (image.elements() == 0 || image.elements() >= kHuge) return make_idle_plan();
+  Cpu narrowed = cpu;
+  narrowed.target =
+      target_for_blocks(cpu.target, std::max(call.input_values().block, call.result().block));
+  return std::make_unique<PoolPlan>(problem, narrowed, call.resources.executor.workers);
 }
 
-void Layer::run(const Call& call) const {
-  const auto found = driver(call, Keep::while_recent);
-  call.resources.require_scratch(bytes_for(*found));
-  if (!*found || call.result.shape.elements() == 0) return;
-  if (reads_input(call.pass) && overlap(call.input, call.result)) {
-    refuse(result_name(call.pass), " overlaps the input, but it must not");
+std::string Layer::words(const Call& call) const {
+  static constexpr std::array kKinds{"max", "avg_np", "avg_p"};
+  const Shape& input = call.input.shape;
+  std::string text = concat(
+      "--pool --dir=", direction_of(call.pass, false), " --dt=", call.input.type, ":",
+      call.output.type, " --alg=", kKinds.at(int(settings_.kind)), " --tag=", tag_of(call.input),
+      post_op_flag(post_op_settings_, call.operands, input.rank), " mb", input[0], "ic", input[1]);
+  for (int axis = 0; axis < input.rank - 2; ++axis) {
+    const bool whole = settings_.window[axis] == kWholeAxis;
+    text +=
+        axis_words(input, call.output.shape, axis, whole ? input[axis + 2] : settings_.window[axis],
+                   whole ? 1 : settings_.stride[axis], settings_.dilation[axis],
+                   settings_.padding_before[axis]);
   }
-  if (call.grad_output && overlap(*call.grad_output, call.result)) {
-    refuse("the input's gradient overlaps the output's gradient, but it must not");
-  }
-  conv::TensorPointers tensors;
-  post_ops_.locate(call.result, call.operands, tensors);
-  (*found)->run({.input = call.input.data, .tensors = tensors.data()},
-                call.grad_output ? call.grad_output->data : nullptr, call.resources);
-  zero_channel_padding(call.result);
-}
-
-void Layer::prepare(const Call& call) const {
-  const auto found = driver(call, Keep::for_good);
-  if (*found && call.result.shape.elements() > 0) (*found)->workspace().reserve(call.resources);
-}
-
-int64_t Layer::scratch_bytes(const Call& call) const {
-  return bytes_for(*driver(call, Keep::while_recent));
+  return text;
 }
 
 }  // namespace tilefold::impl::pool

@@ -1,42 +1,31 @@
-// Pooling: validate, plan, run. Many threads may use a layer at once.
+// Max and average pooling, and their gradients.
 #pragma once
 
-#include "ops/core/plan_cache.hpp"
-#include "ops/pool/driver.hpp"
+#include "ops/core/operation.hpp"
+#include "ops/pool/problem.hpp"
 
 namespace tilefold::impl::pool {
 
-struct Call {
-  Pass pass{};
-  Tensor input;
-  std::optional<Tensor> grad_output;
-  Tensor result;
-  std::span<const Tensor> operands{};
-  Resources resources{};
-};
-
-class Layer {
+class Layer : public Operation {
  public:
-  Layer(const Settings& settings, std::span<const conv::PostOpSetting> post_ops, const Cpu& cpu);
+  Layer(const Settings& settings, std::span<const PostOpSetting> post_ops, const Cpu& cpu);
 
-  Shape output_shape(const Shape& input) const { return pool::output_shape(settings_, input); }
-  bool reads_input(Pass pass) const { return pass == Pass::forward || settings_.kind == Kind::max; }
+  Shape output_shape(const Shape& input) const override {
+    return pool::output_shape(settings_, input);
+  }
+  std::string words(const Call& call) const override;
 
-  void run(const Call& call) const;
-  void prepare(const Call& call) const;
-  int64_t scratch_bytes(const Call& call) const;
-
-  // There is none for tensors without channels.
-  std::shared_ptr<const std::optional<Driver>> driver(const Call& call, Keep keep) const;
+  // An average's gradient needs only the shape of the input.
+  bool gradient_reads_input() const { return settings_.kind == Kind::max; }
 
  private:
-  void validate_pass(const Call& call) const;
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  int variant_of(const Call& call) const override;
+
   Problem problem_of(const Call& call) const;
 
   Settings settings_;
-  Cpu cpu_;
-  conv::PostOpChain post_ops_;
-  PlanCache<std::optional<Driver>> drivers_;
+  std::vector<PostOpSetting> post_op_settings_;  // For the log. Their operands' data is long gone.
 };
 
 }  // namespace tilefold::impl::pool

@@ -1,13 +1,11 @@
 #include "ops/pool/problem.hpp"
 
 #include "base/error.hpp"
-#include "ops/conv/geometry.hpp"
 
 namespace tilefold::impl::pool {
 namespace {
 
 void validate_axis(const Settings& settings, int axis) {
-  using conv::validate_option;
   if (settings.window[axis] != kWholeAxis) {
     validate_option("window", settings.window[axis], 1, axis);
     validate_option("stride", settings.stride[axis], 1, axis);
@@ -21,7 +19,7 @@ void validate_axis(const Settings& settings, int axis) {
   }
 }
 
-conv::Axis pooled_axis(const Settings& settings, const Shape& input, int index) {
+Axis pooled_axis(const Settings& settings, const Shape& input, int index) {
   validate_axis(settings, index);
   const int64_t extent = input[index + 2];
   if (extent == 0) {
@@ -30,11 +28,11 @@ conv::Axis pooled_axis(const Settings& settings, const Shape& input, int index) 
   if (settings.window[index] == kWholeAxis) {
     return {.input = extent, .taps = extent, .stride = extent};
   }
-  conv::Axis axis{.input = extent,
-                  .taps = settings.window[index],
-                  .stride = settings.stride[index],
-                  .dilation = settings.window[index] > 1 ? settings.dilation[index] : 1,
-                  .padding = settings.padding_before[index]};
+  Axis axis{.input = extent,
+            .taps = settings.window[index],
+            .stride = settings.stride[index],
+            .dilation = settings.window[index] > 1 ? settings.dilation[index] : 1,
+            .padding = settings.padding_before[index]};
   const int64_t padded = extent + axis.padding + settings.padding_after[index];
   const int64_t room = padded - axis.span(1);
   axis.output = room < 0 ? 0 : room / axis.stride + 1;
@@ -78,12 +76,12 @@ Shape output_shape(const Settings& settings, const Shape& input) {
   return shape;
 }
 
-Problem::Problem(const Settings& settings, const Shape& input) : kind(settings.kind) {
-  depthwise.groups = input[1];
-  depthwise.axes[kBatch].input = depthwise.axes[kBatch].output = input[0];
-  for (int i = 0; i < input.rank - 2; ++i) {
-    const int index = conv::problem_axis(input.rank, i + 2);
-    const conv::Axis axis = depthwise.axes[index] = pooled_axis(settings, input, i);
+Problem::Problem(const Settings& settings, const Shape& shape)
+    : channels(shape[1]), kind(settings.kind) {
+  axes[kBatch].input = axes[kBatch].output = shape[0];
+  for (int i = 0; i < shape.rank - 2; ++i) {
+    const int index = problem_axis(shape.rank, i + 2);
+    const Axis axis = axes[index] = pooled_axis(settings, shape, i);
     Range counted{0, axis.input};
     if (kind == Kind::average_with_padding) {
       counted = {-axis.padding, axis.input + settings.padding_after[i]};

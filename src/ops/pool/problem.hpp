@@ -1,4 +1,4 @@
-// Pooling's settings, and one call in the form that the driver knows.
+// Pooling's settings, and one call in the form that its plan knows.
 #pragma once
 
 #include "base/tensor.hpp"
@@ -6,15 +6,6 @@
 #include "ops/pool/walk.hpp"
 
 namespace tilefold::impl::pool {
-
-using conv::Box;
-using conv::kAxes;
-using conv::kBatch;
-using conv::kDepth;
-using conv::kHeight;
-using conv::kWidth;
-using conv::Point;
-using conv::Strides;
 
 // The C ABI's numbers.
 enum class Kind : int32_t { max, average, average_with_padding };
@@ -41,18 +32,17 @@ Shape output_shape(const Settings& settings, const Shape& input);
 
 using Walks = std::array<Walk, kAxes>;
 
-struct Problem {
-  Problem(const Settings& settings, const Shape& input);
+// Its first tensor is the result in either pass.
+struct Problem : Destination {
+  Problem(const Settings& settings, const Shape& shape);  // The shape is the input's.
 
-  int64_t channels() const { return depthwise.groups; }
   bool reads_input() const { return !grad_output || kind == Kind::max; }
-  Point inputs() const { return depthwise.along_axes(&conv::Axis::input); }
-  Point results() const {
-    return grad_output ? inputs() : depthwise.along_axes(&conv::Axis::output);
-  }
+  Point inputs() const { return along(axes, &Axis::input); }
+  Point results() const { return grad_output ? inputs() : along(axes, &Axis::output); }
 
-  // The convolution that has the same windows. Its first tensor is the result in either pass.
-  conv::Problem depthwise;
+  std::array<Axis, kAxes> axes;
+  int64_t channels;
+  Strides input;
   Kind kind;
   Walks forward;
   Walks backward;

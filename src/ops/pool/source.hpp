@@ -1,8 +1,8 @@
 // Shows a kernel a box of a tensor with contiguous channels: where it lies, or else in scratch.
 #pragma once
 
-#include "base/scratch_lease.hpp"
-#include "ops/core/by_size.hpp"
+#include "ops/core/scratch.hpp"
+#include "ops/core/staging.hpp"
 #include "ops/pool/problem.hpp"
 
 namespace tilefold::impl::pool {
@@ -18,17 +18,11 @@ struct Patch {
   }
 };
 
-// The channels of a task: `total` are cut every `size`.
-struct PanelCut {
-  int64_t total = 1;
-  int64_t size = 1;
-};
-
 class Source {
  public:
   // No box will be larger than `extents`. A panel must not cross a block of channels, unless each
   // is a vector.
-  Source(const Strides& caller, const Point& extents, PanelCut panels, const Target& target,
+  Source(const Strides& caller, const Point& extents, ChannelCut panels, const Target& target,
          ScratchLayout& layout);
 
   static bool is_planar(const Strides& tensor) { return tensor.channel != 1 && tensor.block == 1; }
@@ -40,7 +34,7 @@ class Source {
   Strides caller_;
   Strides strides_;
   Slot<std::byte> staged_;
-  conv::BySize<Copier> copy_;
+  Staging staging_;
 };
 
 }  // namespace tilefold::impl::pool

@@ -30,7 +30,7 @@ int64_t shared_taps(const Walk& walk, int64_t taps) {
 
 }  // namespace
 
-Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels,
+Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, ChannelCut panels,
              const Target& target)
     : fold_(fold),
       walks_(walks),
@@ -41,7 +41,7 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
       column_taps_(unrolled_taps(walks[kWidth], kMostUnrolledColumns)) {
   image_.pixel[kBatch] = 0;
   PoolWindow window{.fold = fold, .type = source_.type, .lanes = layout.lanes};
-  if (conv::has_vector_blocks(source_, target)) {
+  if (has_vector_blocks(source_, target)) {
     window.channel_stride = source_.channel / source_.block;
   }
   for (int axis = kDepth; axis < kAxes; ++axis) {
@@ -69,7 +69,7 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panel
     Epilogue::Access& output = epilogue.tensors[0];
     output = {output.row / in_word, output.column / in_word, output.channel};
   }
-  kernels_ = conv::BySize<Kernels>(panels.total, panels.size, [&](int64_t channels) {
+  kernels_ = BySize<Kernels>(panels.total, panels.size, [&](int64_t channels) {
     window.channels = channels / in_word;
     return generate(window, epilogue, target);
   });

@@ -18,7 +18,8 @@ class Sweep {
     PoolLanes lanes = PoolLanes::f32;
   };
 
-  Sweep(Fold fold, const Walks& walks, const Layout& layout, PanelCut panels, const Target& target);
+  Sweep(Fold fold, const Walks& walks, const Layout& layout, ChannelCut panels,
+        const Target& target);
 
   // locate(pixel) gives the epilogue's pointers for a result.
   template <class Locate>
@@ -71,7 +72,7 @@ class Sweep {
   Strides image_;
   Range row_taps_;  // Those that have kernels of their own.
   Range column_taps_;
-  conv::BySize<Kernels> kernels_;
+  BySize<Kernels> kernels_;
 
   // Huge windows are folded a few at a time, so that the call can be interrupted.
   int64_t piece_rows_ = 1;

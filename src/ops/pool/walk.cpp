@@ -17,7 +17,7 @@ int64_t modular_inverse(int64_t value, int64_t modulus) {
 
 }  // namespace
 
-Walk Walk::forward(const conv::Axis& axis, Range counted) {
+Walk Walk::forward(const Axis& axis, Range counted) {
   Walk walk;
   walk.axis_ = axis;
   walk.counted_ = counted;
@@ -27,7 +27,7 @@ Walk Walk::forward(const conv::Axis& axis, Range counted) {
   return walk;
 }
 
-Walk Walk::backward(const conv::Axis& axis) {
+Walk Walk::backward(const Axis& axis) {
   Walk walk;
   walk.way_ = Way::backward;
   walk.axis_ = axis;

@@ -19,9 +19,9 @@ class Walk {
   Walk() = default;
 
   // Outputs fold inputs. A divisor counts the positions in `counted`, which may include padding.
-  static Walk forward(const conv::Axis& axis, Range counted);
+  static Walk forward(const Axis& axis, Range counted);
   // Inputs fold the outputs whose windows hold them.
-  static Walk backward(const conv::Axis& axis);
+  static Walk backward(const Axis& axis);
   // This forward walk's divisors, but each output has only itself for a source.
   Walk pointwise() const;
 
@@ -56,7 +56,7 @@ class Walk {
   Run run_from(int64_t result, int64_t end) const;
 
   Way way_ = Way::forward;
-  conv::Axis axis_;
+  Axis axis_;
   Range counted_{0, 1};
   int64_t sources_ = 1;
   int64_t period_ = 1;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/core/words.hpp"
+#include "ops/reorder/part.hpp"
+
 namespace tilefold::impl::reorder {
 namespace {
 
@@ -25,7 +28,7 @@ void validate(const Call& call) {
            shape);
   }
   require_distinct_elements(call.output, "the output");
-  if (overlap(call.input, call.output)) refuse("the output overlaps the input, but it must not");
+  require_no_operands(call.operands.size());
   const auto& [input, weights, output] = call.quantization;
   if (!weights.empty()) {
     refuse("the call has the weights' quantization, but it takes only the input's and output's");
@@ -40,13 +43,6 @@ void validate(const Call& call) {
   }
   input.require_values(call.input.type, "the input");
   output.require_values(call.output.type, "the output");
-}
-
-// All that a plan depends on beside the tensors: which terms there are, and their axis.
-int variant_of(const Call& call) {
-  int variant = table_length(call) > 1 ? call.axis + 1 : 0;
-  for (const int64_t count : term_counts(call)) variant = 2 * variant + (count > 0 ? 1 : 0);
-  return variant;
 }
 
 void fill_table(const Call& call, float* table) {
@@ -109,47 +105,78 @@ std::vector<Box> boxes_of(const Call& call) {
   return boxes;
 }
 
-}  // namespace
-
-Reorderer::Plan Reorderer::make_plan(const Call& call) const {
-  // Less than this does not pay for waking a thread.
-  constexpr int64_t kWorkerBytes = 256 << 10;
+int workers_for(const Call& call) {
+  constexpr int64_t kWorkerBytes = 256 << 10;  // Less than this does not pay for waking a thread.
   const int64_t bytes =
       call.input.shape.elements() * (size_of(call.input.type) + size_of(call.output.type));
-  const int64_t workers = call.resources.executor.workers;
-  Plan plan{Workspace(static_cast<int>(std::clamp<int64_t>(bytes / kWorkerBytes, 1, workers)))};
-
-  Rescaling rescaling{.term_stride = table_length(call)};
-  std::ranges::transform(term_counts(call), rescaling.has_term.begin(),
-                         [](int64_t count) { return count > 0; });
-  plan.table = plan.workspace.shared.add<float>(4 * rescaling.term_stride);
-  for (const Box& box : boxes_of(call)) {
-    plan.parts.emplace_back(target_, box, call.input.type, call.output.type, rescaling);
-    plan.tasks += plan.parts.back().tiles();
-  }
-  return plan;
+  return static_cast<int>(
+      std::clamp<int64_t>(bytes / kWorkerBytes, 1, call.resources.executor.workers));
 }
 
-void Reorderer::run(const Call& call) const {
-  validate(call);
-  if (call.input.shape.elements() == 0) return;
-  const std::array tensors{call.input, call.output};
-  const PlanKey key{
-      .tensors = tensors, .workers = call.resources.executor.workers, .variant = variant_of(call)};
-  const std::shared_ptr<const Plan> plan =
-      plans_.find(key, Keep::while_recent, [&] { return make_plan(call); });
+class ReorderPlan final : public Plan {
+ public:
+  ReorderPlan(const Call& call, const Target& target)
+      : Plan(workers_for(call)), from_(call.input.type), to_(call.output.type) {
+    Rescaling rescaling{.term_stride = table_length(call)};
+    std::ranges::transform(term_counts(call), rescaling.has_term.begin(),
+                           [](int64_t count) { return count > 0; });
+    rescales_ = !rescaling.empty();
+    table_ = scratch_.shared.add<float>(4 * rescaling.term_stride);
+    for (const Box& box : boxes_of(call)) {
+      tasks_ += parts_.emplace_back(target, box, from_, to_, rescaling).tiles();
+    }
+  }
 
-  plan->workspace.use(call.resources, [&](const Team& team, std::byte* start) {
-    float* table = plan->table.in(start);
-    if (table_length(call) > 0) fill_table(call, table);
-    team.run(plan->tasks, [&](int /*worker*/, Team::Tasks tasks) {
-      for (int64_t task = 0; tasks.take(task);) {
-        const Part* part = plan->parts.data();
-        for (; task >= part->tiles(); ++part) task -= part->tiles();
-        part->copy(task, call.input.data, call.output.data, table);
-      }
+  Explanation explain() const override {
+    return {{concat(from_, " to ", to_),
+             from_ == to_ && !rescales_ ? "keeps every bit" : "through f32"},
+            "A reorder has no rival plans."};
+  }
+
+  // A caller cannot ask how much it needs, so it borrows if the caller's is not enough.
+  int64_t scratch_bytes() const override { return 0; }
+
+ private:
+  void compute(const Run& run) const override {
+    float* const table = table_.in(run.shared);
+    if (rescales_) fill_table(run.call, table);
+    scratch_.for_each_task(run.team, run.shared, tasks_, [&](std::byte* /*own*/, int64_t task) {
+      const Part* part = parts_.data();
+      for (; task >= part->tiles(); ++part) task -= part->tiles();
+      part->copy(task, run.call.input.data, run.call.output.data, table);
     });
-  });
+  }
+
+  Type from_;
+  Type to_;
+  bool rescales_ = false;
+  Slot<float> table_;
+  std::vector<Part> parts_;
+  int64_t tasks_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> Reorderer::make_plan(const Call& call, int /*variant*/,
+                                           const Cpu& cpu) const {
+  if (call.input.shape.elements() == 0) return make_idle_plan();
+  return std::make_unique<ReorderPlan>(call, cpu.target);
+}
+
+// Beside the tensors, a plan depends on which terms there are, and on their axis.
+int Reorderer::variant_of(const Call& call) const {
+  validate(call);
+  int variant = table_length(call) > 1 ? call.axis + 1 : 0;
+  for (const int64_t count : term_counts(call)) variant = 2 * variant + (count > 0 ? 1 : 0);
+  return variant;
+}
+
+std::string Reorderer::words(const Call& call) const {
+  const Shape& shape = call.input.shape;
+  return concat("--reorder --sdt=", call.input.type, " --ddt=", call.output.type,
+                layout_flags(call.input, nullptr, call.output),
+                quantization_flags(call.quantization, call.axis), " ",
+                shape.rank > 0 ? crossed(shape.extents, shape.rank) : "1");
 }
 
 }  // namespace tilefold::impl::reorder

@@ -1,42 +1,23 @@
-// Copies between layouts and types: validate, plan, run. Many threads may use it at once.
+// Copies between layouts and types. A call's axis is that of scales and zero points that are not
+// common.
 #pragma once
 
-#include <array>
-#include <vector>
-
-#include "base/quantization.hpp"
-#include "ops/core/plan_cache.hpp"
-#include "ops/reorder/part.hpp"
-#include "ops/core/scratch.hpp"
+#include "ops/core/operation.hpp"
 
 namespace tilefold::impl::reorder {
 
-struct Call {
-  Tensor input;
-  Tensor output;
-  int axis = 1;  // Of scales and zero points that are not common.
-  Quantizations quantization{};
-  Resources resources{};
-};
-
-class Reorderer {
+class Reorderer : public Operation {
  public:
-  explicit Reorderer(const Target& target) : target_(target) {}
+  explicit Reorderer(const Cpu& cpu) : Operation(cpu) {}
 
-  void run(const Call& call) const;
+  std::string words(const Call& call) const override;
 
  private:
-  struct Plan {
-    Workspace workspace;
-    Slot<float> table{};
-    std::vector<Part> parts{};
-    int64_t tasks = 0;
-  };
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  int variant_of(const Call& call) const override;
 
-  Plan make_plan(const Call& call) const;
-
-  Target target_;
-  PlanCache<Plan> plans_;
+  // Its kernels pad blocked channels as they go, so the plan is all that must run.
+  void execute(const Plan& plan, const Call& call) const override { plan.run(call, {}); }
 };
 
 }  // namespace tilefold::impl::reorder

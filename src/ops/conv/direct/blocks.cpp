@@ -9,7 +9,7 @@ namespace tilefold::impl::conv {
 // What the phases of one block and panel share.
 struct DirectBlocks::Work {
   const BySize<RowKernels>& by_words;
-  const OutputBlock& output;
+  const ConvBlock& output;
   std::span<const float> weights;
   int64_t offset;
   const Panel& panel;
@@ -21,27 +21,27 @@ struct DirectBlocks::Work {
   int64_t matrix_shape = 0;
 };
 
-DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                            const Cpu& cpu, const OutputStage& output, ScratchLayout& layout)
     : axes_(problem.axes),
-      plan_(plan),
+      scheme_(scheme),
       output_(output),
-      input_(problem, panels, plan, panels[0].inputs.size(), cpu.target, layout),
+      input_(problem, panels, scheme, panels[0].inputs.size(), cpu.target, layout),
       panels_(panels),
       cut_(problem, panels),
       by_channels_and_words_(panels.run, panels.size, [&](int64_t channels) {
         return BySize<RowKernels>(panels.group_words, cut_.tap_words, [&](int64_t words) {
-          return RowKernels(problem, panels, plan, input_.layout(), channels, words,
-                            output.epilogue(plan.row_axis), cpu);
+          return RowKernels(problem, panels, scheme, input_.layout(), channels, words,
+                            output.epilogue(scheme.row_axis), cpu);
         });
       }) {
   for (int axis = 0; axis < kAxes; ++axis) {
     const bool can_skip =
-        axis < kWidth && problem.finite_weights && !panels.compensates && plan.tile()[axis] == 1;
+        axis < kWidth && problem.finite_weights && !panels.compensates && scheme.tile()[axis] == 1;
     skips_padding_[axis] = axes_[axis].is_padded() && (can_skip || problem.must_skip_padding());
   }
   const TapTable& taps = by_channels_and_words_[panels.size][cut_.tap_words].taps();
-  const int64_t sums = volume(plan.block) * round_up(panels.size, panels.lanes);
+  const int64_t sums = volume(scheme.block) * round_up(panels.size, panels.lanes);
   if (taps.has_chunks() || cut_.is_long) partial_ = layout.add<float>(sums);
   if (cut_.is_long) totals_.emplace(sums, cpu.target, layout);
   // Fewer words of each tap leave room for more taps in a part.
@@ -52,7 +52,7 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
 }
 
 void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const float> weights,
-                           int64_t offset, const OutputBlock& output, const Upcoming& upcoming,
+                           int64_t offset, const ConvBlock& output, const Upcoming& upcoming,
                            const std::optional<Point>& only_phase) const {
   const BySize<RowKernels>& by_words = by_channels_and_words_[panel.outputs.size()];
   Work work{by_words, output,
@@ -61,7 +61,7 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const f
             upcoming};
   for (int axis = 0; axis < kWidth; ++axis) {
     work.calls *=
-        axis == plan_.row_axis ? ceil_div(box[axis].size(), plan_.rows) : box[axis].size();
+        axis == scheme_.row_axis ? ceil_div(box[axis].size(), scheme_.rows) : box[axis].size();
   }
   by_words[cut_.tap_words].taps().for_each_phase([&](const Phase& phase) {
     if (!only_phase || phase.index == only_phase) compute_phase(work, phase, box);
@@ -127,8 +127,9 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
     work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, block_steps)};
 
     Range sums;  // Those of one call, among the block's.
-    for_each_row(box, plan_.tile(), [&](const Point& position) {
-      const int64_t rows = std::min(plan_.rows, box[plan_.row_axis].end - position[plan_.row_axis]);
+    for_each_row(box, scheme_.tile(), [&](const Point& position) {
+      const int64_t rows =
+          std::min(scheme_.rows, box[scheme_.row_axis].end - position[scheme_.row_axis]);
       sums = {sums.end, sums.end + rows * box[kWidth].size() * pixel_floats};
       const std::span<const Tap> selected =
           taps.select(chunk, position, skips_padding_, selected_taps_.in(scratch));

@@ -1,28 +1,28 @@
-// Direct convolution of one block and one panel at a time. The direct driver runs it over the whole
+// Direct convolution of one block and one panel at a time. The direct plan runs it over the whole
 // output, and Winograd's over the tiles that it must not compute itself.
 #pragma once
 
-#include "ops/core/block_totals.hpp"
 #include "ops/conv/direct/row_kernels.hpp"
 #include "ops/conv/direct/upcoming.hpp"
-#include "ops/core/output_stage.hpp"
+#include "ops/conv/outputs.hpp"
+#include "ops/core/block_totals.hpp"
 
 namespace tilefold::impl::conv {
 
 class DirectBlocks {
  public:
-  DirectBlocks(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
-               const OutputStage& output, ScratchLayout& layout);
+  DirectBlocks(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
+               const Cpu& cpu, const OutputStage& output, ScratchLayout& layout);
 
   // Panels with the same inputs can share this.
-  void stage(const Box& box, const Panel& panel, const OutputBlock& output) const {
+  void stage(const Box& box, const Panel& panel, const ConvBlock& output) const {
     input_.fill(output.pointers, box, panel.inputs, output.scratch, skips_padding_);
   }
 
   // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
   // holds this panel's at `offset`.
   void compute(const Box& box, const Panel& panel, std::span<const float> weights, int64_t offset,
-               const OutputBlock& output, const Upcoming& upcoming = {},
+               const ConvBlock& output, const Upcoming& upcoming = {},
                const std::optional<Point>& only_phase = {}) const;
 
  private:
@@ -33,7 +33,7 @@ class DirectBlocks {
                      Range words) const;
 
   std::array<Axis, kAxes> axes_;
-  DirectPlan plan_;
+  DirectScheme scheme_;
   const OutputStage& output_;
   InputStage input_;
   std::array<bool, kAxes> skips_padding_{};

@@ -5,7 +5,7 @@
 
 #include "ops/conv/direct/sum_cut.hpp"
 #include "ops/conv/direct/upcoming.hpp"
-#include "ops/core/output_stage.hpp"
+#include "ops/conv/outputs.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -18,27 +18,27 @@ double phase_count(const Problem& problem) {
 }
 
 // All of a direct plan's kernel calls, with their data in the cache.
-double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                          const InputLayout& input, double depth, const Cpu& cpu) {
   const Point extents = problem.along_axes(&Axis::output);
   const double phases = phase_count(problem);
   for (int axis = 0; axis < kWidth && !panels.compensates; ++axis) {
-    if (plan.tile()[axis] == 1) depth *= share_inside(problem.axes[axis]);
+    if (scheme.tile()[axis] == 1) depth *= share_inside(problem.axes[axis]);
   }
   // A tile's remaining columns still load all their weights.
   if (input.skips_columns) depth *= std::lerp(1.0, share_inside(problem.axes[kWidth]), 0.8);
   const auto across_width = [&](int64_t rows) {
-    return over_blocks(extents[kWidth], plan.block[kWidth], [&](int64_t columns) {
+    return over_blocks(extents[kWidth], scheme.block[kWidth], [&](int64_t columns) {
       if (!panels.uses_matrices || rows == 1) {
         return phases * reduction_cycles(panels, rows, columns, depth / phases, cpu);
       }
-      const int64_t pitch = input.output_stride(plan.row_axis) / input.output_stride(kWidth);
+      const int64_t pitch = input.output_stride(scheme.row_axis) / input.output_stride(kWidth);
       return phases *
              reduction_cycles(panels, 1, (rows - 1) * pitch + columns, depth / phases, cpu);
     });
   };
-  const double planes = real(volume(extents)) / real(extents[kWidth] * extents[plan.row_axis]);
-  return planes * over_blocks(extents[plan.row_axis], plan.rows, across_width);
+  const double planes = real(volume(extents)) / real(extents[kWidth] * extents[scheme.row_axis]);
+  return planes * over_blocks(extents[scheme.row_axis], scheme.rows, across_width);
 }
 
 // How many times over the loads of one step of a tile fill the fullest set of L1.
@@ -52,7 +52,7 @@ double crowding(int64_t pixels, int64_t stride_bytes, const Cpu& cpu) {
 
 // A window comes back to each row of the input for every row of its taps, and finds it in L1 if the
 // rows are short. The result is in misses for each FMA.
-double window_misses(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+double window_misses(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                      const InputLayout& input, const Cpu& cpu) {
   const int64_t element = size_of(input.strides.type);
   const int64_t pixel_bytes =
@@ -61,45 +61,46 @@ double window_misses(const Problem& problem, const Panels& panels, const DirectP
   const double rows = real(problem.axes[kHeight].taps_in_phase());
   const double footprint =
       (rows + 1) * real(input.extents[kWidth]) * real(pixel_bytes) / real(cpu.l1_bytes);
-  const double kept = std::clamp(1.5 - footprint, 0.0, 1.0) * (1 - 1 / real(plan.block[kHeight]));
+  const double kept = std::clamp(1.5 - footprint, 0.0, 1.0) * (1 - 1 / real(scheme.block[kHeight]));
   return (1 - kept * (1 - 1 / rows)) / real(panels.row_taps * panels.group_inputs);
 }
 
 // The factor by which its loads of the input slow a kernel, where L1 serves them badly.
-double slowdown(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+double slowdown(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                 const InputLayout& input, const Cpu& cpu) {
   if (panels.uses_matrices) return 1;
   const int64_t element = size_of(input.strides.type);
   const int64_t stride = std::abs(input.output_stride(kWidth)) * element;
-  const int64_t pixels = std::min(panels.tile_pixels(cpu.target), plan.rows * plan.block[kWidth]);
+  const int64_t pixels =
+      std::min(panels.tile_pixels(cpu.target), scheme.rows * scheme.block[kWidth]);
   const double crowded = std::clamp(crowding(pixels, stride, cpu) - 0.875, 0.0, 0.6);
   if (panels.reduction == Reduction::gemm) {
     return 1 + crowded / real(ceil_div(panels.size, panels.lanes));
   }
   const double straddling = stride % (panels.lanes * element) != 0 ? 0.08 : 0;  // Two cache lines.
   if (panels.reduction == Reduction::dot) return 1 + straddling + crowded / real(panels.size);
-  return 1 + straddling + 0.1 * (crowded + window_misses(problem, panels, plan, input, cpu));
+  return 1 + straddling + 0.1 * (crowded + window_misses(problem, panels, scheme, input, cpu));
 }
 
 }  // namespace
 
-Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
-              int workers) {
-  const InputLayout input(problem, panels, plan, panels[0].inputs.size());
+Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
+              const Cpu& cpu, int workers) {
+  const InputLayout input(problem, panels, scheme, panels[0].inputs.size());
   const double depth = real(panels.depth(problem));
-  const int64_t blocks = Grid(problem.along_axes(&Axis::output), plan.block).count();
-  const int64_t sweep = std::min(plan.panels, panels.count());
+  const int64_t blocks = Grid(problem.along_axes(&Axis::output), scheme.block).count();
+  const int64_t sweep = std::min(scheme.panels, panels.count());
   const int64_t sweeps = ceil_div(panels.count(), sweep);
 
-  const double compute = direct_arithmetic(problem, panels, plan, input, depth, cpu) *
-                         slowdown(problem, panels, plan, input, cpu);
+  const double compute = direct_arithmetic(problem, panels, scheme, input, depth, cpu) *
+                         slowdown(problem, panels, scheme, input, cpu);
   const int64_t tasks = blocks * panels.count();
   const int64_t stagings =
       panels.reduction == Reduction::window ? panels.count() : std::max(problem.groups, sweeps);
   const double block_input =
       input.in_place ? real(input.pixels_read() * panels.words_of(panels[0].inputs.size()))
                      : real(input.staged_floats());
-  const double block_sums = real(volume(plan.block) * panels.widest());
+  const double block_sums = real(volume(scheme.block) * panels.widest());
   const double block_output = block_sums * phase_count(problem);
   // Workers that share a block each read its input.
   const auto visits = [&](int64_t count) {
@@ -111,9 +112,9 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
               staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
                              !problem.input.has_contiguous_channels(), cpu.target);
   }
-  serial +=
-      real(OutputStage::staged_tensors(problem) * tasks) *
-      staging_cycles(block_output, real(volume(plan.block) / plan.block[kWidth]), true, cpu.target);
+  serial += real(OutputStage::staged_tensors(problem) * tasks) *
+            staging_cycles(block_output, real(volume(scheme.block) / scheme.block[kWidth]), true,
+                           cpu.target);
 
   const double weights = bytes(depth * real(panels.total_width()));
   const double in_use = weights / real(sweeps);
@@ -148,7 +149,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& pl
 
   // A long sum also has its totals and their excesses.
   const double sums = SumCut(problem, panels).is_long
-                          ? 3 * real(volume(plan.block) * round_up(panels.size, panels.lanes))
+                          ? 3 * real(volume(scheme.block) * round_up(panels.size, panels.lanes))
                           : block_sums;
   const double scratch = bytes((input.in_place ? 0 : block_input) + sums +
                                block_output * real(OutputStage::staged_tensors(problem)));

@@ -2,9 +2,9 @@
 // packs them into its own scratch, which leaves them in its cache.
 #pragma once
 
-#include "base/scratch_lease.hpp"
 #include "kernels/common/finite.hpp"
 #include "ops/conv/weights/pack.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

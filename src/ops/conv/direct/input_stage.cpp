@@ -31,8 +31,8 @@ bool has_whole_words(const Problem& problem, const Panels& panels) {
 }
 
 // Matrices read on from one row of a tile into the next.
-bool rows_run_on(const Panels& panels, const DirectPlan& plan) {
-  return panels.uses_matrices && plan.rows > 1;
+bool rows_run_on(const Panels& panels, const DirectScheme& scheme) {
+  return panels.uses_matrices && scheme.rows > 1;
 }
 
 bool has_adjoining_rows(const Problem& problem, int row_axis) {
@@ -43,14 +43,14 @@ bool has_adjoining_rows(const Problem& problem, int row_axis) {
 }
 
 // Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
-bool is_usable(const Problem& problem, const Panels& panels, const DirectPlan& plan) {
-  if (plan.always_stages) return false;
+bool is_usable(const Problem& problem, const Panels& panels, const DirectScheme& scheme) {
+  if (scheme.always_stages) return false;
   for (int axis = 0; axis < kAxes; ++axis) {
     if (!problem.axes[axis].is_padded()) continue;
-    const bool skipped = axis == kWidth ? plan.skips_columns : plan.tile()[axis] == 1;
+    const bool skipped = axis == kWidth ? scheme.skips_columns : scheme.tile()[axis] == 1;
     if (!skipped || !problem.finite_weights || panels.compensates) return false;
   }
-  if (rows_run_on(panels, plan) && !has_adjoining_rows(problem, plan.row_axis)) return false;
+  if (rows_run_on(panels, scheme) && !has_adjoining_rows(problem, scheme.row_axis)) return false;
   return problem.input.has_contiguous_channels() && has_whole_words(problem, panels) &&
          !panels.joins_taps;
 }
@@ -76,33 +76,34 @@ bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t bloc
          (width.output <= 4 * block_columns || inner_blocks_are_inside);
 }
 
-InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+InputLayout::InputLayout(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                          int64_t channels)
     : axes(problem.axes),
-      block(plan.block),
+      block(scheme.block),
       group_words(panels.group_words),
-      in_place(is_usable(problem, panels, plan)),
-      skips_columns(plan.skips_columns) {
+      in_place(is_usable(problem, panels, scheme)),
+      skips_columns(scheme.skips_columns) {
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
-    const int64_t span = axis.span(plan.block[i]);
-    const int64_t by_tap = capped_product(axis.taps, plan.block[i]);
+    const int64_t span = axis.span(scheme.block[i]);
+    const int64_t by_tap = capped_product(axis.taps, scheme.block[i]);
     // A span of the width is copied faster than it could be picked from.
     unfolded[i] = span > by_tap * (i == kWidth && !problem.input.has_contiguous_channels() ? 4 : 1);
     // Rows that are skipped would be idle positions.
-    if (i == plan.row_axis && rows_run_on(panels, plan) && axis.stride > 1) unfolded[i] = true;
+    if (i == scheme.row_axis && rows_run_on(panels, scheme) && axis.stride > 1) unfolded[i] = true;
     extents[i] = unfolded[i] ? by_tap : span;
     output_steps[i] = unfolded[i] && !in_place ? 1 : axis.stride;
   }
   if (unfolded[kWidth] && !in_place) skips_columns = false;
-  if (rows_run_on(panels, plan)) extents[kWidth] = round_up(extents[kWidth], output_steps[kWidth]);
+  if (rows_run_on(panels, scheme))
+    extents[kWidth] = round_up(extents[kWidth], output_steps[kWidth]);
 
   const int64_t pixel_words = panels.reduction != Reduction::gemm && channels > panels.lanes
                                   ? round_up(channels, panels.lanes)
                                   : panels.words_of(channels);
   int64_t pitch =
       panels.reduction == Reduction::window ? pixel_words : unaliased_stride(pixel_words);
-  if (plan.walks_pixels && pitch * output_steps[kWidth] % 128 == 0) pitch = spread_stride(pitch);
+  if (scheme.walks_pixels && pitch * output_steps[kWidth] % 128 == 0) pitch = spread_stride(pitch);
   strides = in_place ? problem.input : Strides::dense(extents, pitch);
   if (in_place && panels.in_word > 1) {
     for (int64_t& stride : strides.pixel) stride /= panels.in_word;
@@ -120,25 +121,23 @@ TapRow InputLayout::tap_row(Range columns, int64_t first, int64_t count) const {
   return row;
 }
 
-InputStage::InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+InputStage::InputStage(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                        int64_t channels, const Target& target, ScratchLayout& layout)
     : caller_(problem.input),
-      layout_(problem, panels, plan, channels),
+      layout_(problem, panels, scheme, channels),
 
       has_gaps_(panels.product == Product::bf16 && panels.group_inputs < 2 * panels.group_words) {
   if (layout_.in_place) return;
   staged_ = layout.add<float>(layout_.staged_floats());
   for (int i = 0; i < kAxes; ++i) steps_[i] = layout_.unfolded[i] ? layout_.axes[i].stride : 1;
-  const RunStrides from = caller_.of_every(steps_).runs();
-  const RunStrides to{.pixel = layout_.strides.pixel[kWidth] * panels.in_word,
-                      .row = layout_.strides.pixel[kHeight] * panels.in_word,
-                      .type = staged_type(panels)};
+  Strides staged = layout_.strides;
+  for (int64_t& stride : staged.pixel) stride *= panels.in_word;
+  staged.type = staged_type(panels);
   const int64_t columns = std::min(layout_.extents[kWidth], layout_.axes[kWidth].input);
   const int64_t all =
       panels.reduction == Reduction::window ? problem.input_channels() : problem.group_inputs;
-  copy_ = BySize<Copier>(all, channels, [&](int64_t count) {
-    return Copier(target, count, from, to, columns, staging_conversion(problem, panels));
-  });
+  staging_ = Staging(caller_.of_every(steps_), staged, {{all, channels}}, columns, target,
+                     staging_conversion(problem, panels));
 }
 
 const void* InputStage::origin(const void* input, const Box& box, Range channels,
@@ -207,10 +206,10 @@ void InputStage::fill_patch(const Pointers& pointers, const void* plane, const S
   if (rows.inside.size() == 0 || columns.inside.size() == 0) return;
   const Point from{0, 0, rows.first + rows.inside.begin * steps_[kHeight],
                    columns.first + columns.inside.begin * steps_[kWidth]};
-  copy_[channels.size()](caller_.at(plane, from, channels.begin),
-                         to + rows.inside.begin * row + columns.inside.begin * pixel,
-                         columns.inside.size(), rows.inside.size(), channels.begin,
-                         pointers.input_offsets);
+  staging_.copy(caller_.at(plane, from, channels.begin),
+                to + rows.inside.begin * row + columns.inside.begin * pixel,
+                {1, 1, rows.inside.size(), columns.inside.size()}, channels,
+                pointers.input_offsets);
 }
 
 void InputStage::pad(const Pointers& pointers, Range channels, float* to, int64_t pixels) const {

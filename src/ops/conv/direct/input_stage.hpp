@@ -3,12 +3,11 @@
 // where the input is usable as it is.
 #pragma once
 
-#include "base/scratch_lease.hpp"
-#include "kernels/common/copy.hpp"
 #include "kernels/reduce/tap_row.hpp"
-#include "ops/core/by_size.hpp"
-#include "ops/conv/weights/panels.hpp"
 #include "ops/conv/planning/scheme.hpp"
+#include "ops/conv/weights/panels.hpp"
+#include "ops/core/scratch.hpp"
+#include "ops/core/staging.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -18,7 +17,7 @@ bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t bloc
 
 // Where kernels find the input, as arithmetic alone, for the planner as well as the stage.
 struct InputLayout {
-  InputLayout(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+  InputLayout(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
               int64_t channels);
 
   // The distance to the input of the next output along an axis.
@@ -70,8 +69,8 @@ struct InputLayout {
 class InputStage {
  public:
   // It takes `channels` at a time, or what is left of a run of panels' inputs.
-  InputStage(const Problem& problem, const Panels& panels, const DirectPlan& plan, int64_t channels,
-             const Target& target, ScratchLayout& layout);
+  InputStage(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
+             int64_t channels, const Target& target, ScratchLayout& layout);
 
   const InputLayout& layout() const { return layout_; }
 
@@ -102,7 +101,7 @@ class InputStage {
   Point steps_{};  // Between the inputs of one strip.
   bool has_gaps_;  // A bf16 word with no input in it must still be finite.
   Slot<float> staged_;
-  BySize<Copier> copy_;
+  Staging staging_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -25,7 +25,7 @@ int64_t weight_tap_stride(const Problem& problem, const Panels& panels, int64_t 
 struct RowWriter {
   const Problem& problem;
   const Panels& panels;
-  const DirectPlan& plan;
+  const DirectScheme& scheme;
   const InputLayout& input;
   const TapTable& taps;
   int64_t channels;
@@ -38,7 +38,7 @@ struct RowWriter {
             .channels = static_cast<int>(channels),
             .depth = taps.tap_depth(),
             .taps = row,
-            .row_stride = input.output_stride(plan.row_axis),
+            .row_stride = input.output_stride(scheme.row_axis),
             .column_stride = input.output_stride(kWidth),
             .tap_stride = row.dilation * input.strides.pixel[kWidth],
             .weight_tap_stride = weight_tap_stride(problem, panels, channels),
@@ -76,7 +76,7 @@ struct RowWriter {
     if (panels.reduction == Reduction::window) {
       return window_prefetch_steps(cpu.target, window(row, columns));
     }
-    if (panels.uses_matrices) return matrix_prefetch_steps(matrix_gemm(columns, plan.rows));
+    if (panels.uses_matrices) return matrix_prefetch_steps(matrix_gemm(columns, scheme.rows));
     return panels.reduction == Reduction::gemm
                ? gemm_prefetch_steps(cpu.target, gemm(row, columns, 1))
                : dot_prefetch_steps(cpu.target, dot(row, columns));
@@ -85,11 +85,11 @@ struct RowWriter {
   // For the next block, and for the next chunk of weights.
   PrefetchPaces paces(const TapRow& row, int64_t columns) const {
     const int64_t steps =
-        prefetch_steps(row, columns) * volume(plan.block) / (plan.block[kWidth] * plan.rows);
+        prefetch_steps(row, columns) * volume(scheme.block) / (scheme.block[kWidth] * scheme.rows);
     UpcomingBytes upcoming(problem, input, cpu);
-    if (plan.panels < panels.count()) upcoming.output = 0;  // A sweep writes only part of it.
+    if (scheme.panels < panels.count()) upcoming.output = 0;  // A sweep writes only part of it.
     const int64_t entries = taps.size() * ceil_div(panels.group_words, cut.tap_words);
-    PrefetchPaces paces = upcoming.paces(steps * entries * std::min(plan.panels, panels.count()));
+    PrefetchPaces paces = upcoming.paces(steps * entries * std::min(scheme.panels, panels.count()));
     if (weights_miss_l2(problem, panels, cpu)) {
       paces.back() = prefetch_pace(taps.entry_depth() * panels.widest() * kFloatBytes, steps);
     }
@@ -115,15 +115,15 @@ struct RowWriter {
 }  // namespace
 
 // The chunk of weights in use and the next one leave most of L2 to the block's input.
-RowKernels::RowKernels(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+RowKernels::RowKernels(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                        const InputLayout& input, int64_t channels, int64_t words,
                        const Epilogue& epilogue, const Cpu& cpu)
     : taps_(problem, panels, input, panels.width_of(channels), words, cpu.l2_bytes / 8),
       weight_floats_(panels.depth(problem) * panels.width_of(channels)) {
-  const RowWriter writer{problem, panels, plan, input, taps_, channels, cpu};
-  const Axis& row_axis = problem.axes[plan.row_axis];
+  const RowWriter writer{problem, panels, scheme, input, taps_, channels, cpu};
+  const Axis& row_axis = problem.axes[scheme.row_axis];
   const auto cover = [&](const Phase& phase, int64_t all_columns) {
-    for (const Range columns : unlike_blocks(all_columns, plan.block[kWidth])) {
+    for (const Range columns : unlike_blocks(all_columns, scheme.block[kWidth])) {
       const TapRow row = input.tap_row(columns, phase.first_tap, phase.row_taps);
       if (find(columns.size(), row) != nullptr) continue;
       const int64_t pixel = round_up(channels, panels.lanes);
@@ -134,8 +134,8 @@ RowKernels::RowKernels(const Problem& problem, const Panels& panels, const Direc
       Kind kind{columns.size(),
                 row,
                 writer.prefetch_steps(row, columns.size()),
-                {row_axis.output, plan.rows, generate}};
-      kind.by_rows.cover(row_axis.positions(row_axis.phases - 1), plan.rows, generate);
+                {row_axis.output, scheme.rows, generate}};
+      kind.by_rows.cover(row_axis.positions(row_axis.phases - 1), scheme.rows, generate);
       if (writer.cut.is_long) {
         kind.finish =
             generate_finish(cpu.target, {channels, columns.size(), columns.size()}, epilogue);

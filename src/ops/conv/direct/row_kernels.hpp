@@ -21,7 +21,7 @@ class RowKernels {
   };
 
   // They take `words` of each tap, as the SumCut has them.
-  RowKernels(const Problem& problem, const Panels& panels, const DirectPlan& plan,
+  RowKernels(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
              const InputLayout& input, int64_t channels, int64_t words, const Epilogue& epilogue,
              const Cpu& cpu);
 

@@ -4,28 +4,28 @@
 
 #include "kernels/common/finish.hpp"
 #include "kernels/reduce/gemm.hpp"
-#include "ops/core/block_totals.hpp"
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/direct/sum_cut.hpp"
-#include "ops/conv/driver.hpp"
-#include "ops/core/output_stage.hpp"
+#include "ops/conv/outputs.hpp"
+#include "ops/conv/plan.hpp"
+#include "ops/core/block_totals.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
 constexpr Box kOnlyPixel{{{0, 1}, {0, 1}, {0, 1}, {0, 1}}};
 
-class SinglePixelDriver final : public Driver {
+class SinglePixelPlan final : public ConvPlan {
  public:
-  SinglePixelDriver(const Problem& problem, int workers, const Cpu& cpu)
-      : Driver(workers),
+  SinglePixelPlan(const Problem& problem, int workers, const Cpu& cpu)
+      : ConvPlan(workers),
         panels_(problem, cpu.target),
-        input_(problem, panels_, {}, problem.group_inputs, cpu.target, space_.each),
-        output_(problem, panels_, kEveryRow, cpu.target, space_.each),
-        taps_(space_.each.add<Tap>(problem.group_inputs + kTapsAhead)),
+        input_(problem, panels_, {}, problem.group_inputs, cpu.target, scratch_.each),
+        output_(problem, output_blocks(problem, panels_, kEveryRow), cpu.target, scratch_.each),
+        taps_(scratch_.each.add<Tap>(problem.group_inputs + kTapsAhead)),
         part_taps_(SumCut(problem, panels_).part_words),
-        part_(space_.each.add<float>(panels_.widest())),
-        totals_(panels_.widest(), cpu.target, space_.each),
+        part_(scratch_.each.add<float>(panels_.widest())),
+        totals_(panels_.widest(), cpu.target, scratch_.each),
         by_channels_(panels_.run, panels_.size, [&](int64_t channels) {
           const Gemm gemm{.channels = static_cast<int>(channels),
                           .weights_stay_in_l1 = true,
@@ -40,9 +40,9 @@ class SinglePixelDriver final : public Driver {
     Finish finish;
   };
 
-  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+  void convolve(const Pointers& pointers, const Team& team, std::byte* shared) const override {
     team.run(panels_.count(), [&](int worker, Team::Tasks tasks) {
-      std::byte* const scratch = space_.of_worker(worker, shared);
+      std::byte* const scratch = scratch_.of_worker(worker, shared);
       const Range inputs{0, panels_.group_inputs};
       input_.fill(pointers, kOnlyPixel, inputs, scratch);
       const void* const input = input_.origin(pointers.input, kOnlyPixel, inputs, scratch);
@@ -55,7 +55,7 @@ class SinglePixelDriver final : public Driver {
         listed_width = panel.width;
         const float* const sums =
             add_up(input, pointers.weights + panel.column * inputs.size(), panel, taps, scratch);
-        const OutputBlock block{kOnlyPixel, panel.outputs, pointers, scratch};
+        const ConvBlock block{kOnlyPixel, panel.outputs, pointers, scratch};
         output_.open(block);
         output_.locate(block, {}, tensors);
         by_channels_[panel.outputs.size()].finish({sums, tensors.data(), 1, 1});
@@ -105,21 +105,9 @@ class SinglePixelDriver final : public Driver {
 
 }  // namespace
 
-// The table of taps must fit the scratch that a direct plan is allowed.
-bool skips_zero_inputs(const Problem& problem, const Cpu& cpu) {
-  const auto is_point = [](const Axis& axis) {
-    return axis.output == 1 && axis.taps == 1 && axis.phases == 1 && !axis.is_padded();
-  };
-  const Panels panels(problem, cpu.target);
-  return std::ranges::all_of(problem.axes, is_point) && problem.groups == 1 &&
-         !problem.given_weights && problem.finite_weights && panels.product == Product::f32 &&
-         panels.reduction == Reduction::gemm && problem.group_inputs <= cpu.l2_bytes / 24 &&
-         problem.group_inputs * panels.total_width() * kFloatBytes > cpu.l2_bytes;
-}
-
-std::unique_ptr<Driver> make_single_pixel_driver(const Problem& problem, int workers,
+std::unique_ptr<ConvPlan> make_single_pixel_plan(const Problem& problem, int workers,
                                                  const Cpu& cpu) {
-  return std::make_unique<SinglePixelDriver>(problem, workers, cpu);
+  return std::make_unique<SinglePixelPlan>(problem, workers, cpu);
 }
 
 }  // namespace tilefold::impl::conv

@@ -2,8 +2,8 @@
 // results' bits, so they follow from the weights' shape alone, and never from a plan.
 #pragma once
 
-#include "ops/conv/weights/panels.hpp"
 #include "ops/conv/planning/scheme.hpp"
+#include "ops/conv/weights/panels.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -11,13 +11,13 @@ namespace {
 
 // What the tasks of a plan have in common, whatever its algorithm.
 struct Split {
-  Split(const Problem& problem, const Panels& panels, const GradientPlan& plan, const Cpu& cpu)
-      : tasks(plan.order.slices * GradientParts(panels, plan).count()),
-        groups(ceil_div(plan.panels, panels.per_run)),
+  Split(const Problem& problem, const Panels& panels, const GradientScheme& scheme, const Cpu& cpu)
+      : tasks(scheme.order.slices * GradientParts(panels, scheme).count()),
+        groups(ceil_div(scheme.panels, panels.per_run)),
         input_reads(panels.reduction == Reduction::window
                         ? 1
-                        : real(ceil_div(panels.per_run, plan.panels))),
-        gradient_reads(real(ceil_div(problem.group_inputs, plan.inputs))),
+                        : real(ceil_div(panels.per_run, scheme.panels))),
+        gradient_reads(real(ceil_div(problem.group_inputs, scheme.inputs))),
         weight_floats(real(problem.depth()) * real(panels.total_width())) {
     const Activations all(problem, cpu);
     // The hardware fetches the lines beside a task's channels too, which other groups' tasks want.
@@ -28,7 +28,7 @@ struct Split {
     const bool is_window = panels.reduction == Reduction::window;
     input_wait = all.input * all.byte_cycles * (is_window ? 1 : reads(problem.group_inputs));
     gradient_wait = all.output * all.byte_cycles * (is_window ? 1 : reads(problem.group_outputs));
-    const double copies = bytes(weight_floats) * real(plan.order.slices - 1);
+    const double copies = bytes(weight_floats) * real(scheme.order.slices - 1);
     totals = packing_cycles(weight_floats, cpu) +
              copies * (0.1 + 2 * l2_misses(copies, cpu) * far_cycles(copies, cpu));
   }
@@ -68,7 +68,7 @@ double paging_factor(const InputLayout& input) {
 }
 
 // The kernel calls for one block of this many pixels, for all channels.
-double block_arithmetic(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+double block_arithmetic(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
                         const InputLayout& input, double pixels, const Cpu& cpu) {
   const int64_t columns = input.block[kWidth];
   const double rows = real(volume(input.block) / columns);
@@ -88,21 +88,21 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
                  return pixels * inside * std::max(sums, kFmaLatency) + 2 * sums + kCallCycles;
                });
   }
-  const TapStack stack(problem, panels, input, plan.inputs, cpu.target);
+  const TapStack stack(problem, panels, input, scheme.inputs, cpu.target);
   const int64_t joined = stack.joined;
   const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
-  if (plan.order.in_pairs) {
+  if (scheme.order.in_pairs) {
     const PairSteps steps(input.block);
     const double words = real(steps.words);
-    const double inputs = over_blocks(problem.group_inputs, plan.inputs, [&](int64_t count) {
+    const double inputs = over_blocks(problem.group_inputs, scheme.inputs, [&](int64_t count) {
       return real(round_up(count * joined, panels.lanes));
     });
     const double input_reads =
-        real(panels.count() / panels.per_run * ceil_div(panels.per_run, plan.panels));
-    const double gradient_reads = real(ceil_div(problem.group_inputs, plan.inputs));
+        real(panels.count() / panels.per_run * ceil_div(panels.per_run, scheme.panels));
+    const double gradient_reads = real(ceil_div(problem.group_inputs, scheme.inputs));
     return calls *
                (outer_products(paired_panels(panels, steps, cpu.target),
-                               problem.group_inputs * joined, plan.inputs * joined, words, cpu) +
+                               problem.group_inputs * joined, scheme.inputs * joined, words, cpu) +
                 input_reads *
                     (staging_cycles(inputs * words, words / panels.lanes, true, cpu.target) +
                      staging_cycles(inputs * words, rows, false, cpu.target))) +
@@ -111,49 +111,49 @@ double block_arithmetic(const Problem& problem, const Panels& panels, const Grad
   }
   return std::ceil(calls / real(stack.taps)) * (1 + rows / pixels) * paging_factor(input) *
          outer_products(panels, problem.group_inputs * joined * stack.taps,
-                        plan.inputs * joined * stack.taps, pixels * inside, cpu);
+                        scheme.inputs * joined * stack.taps, pixels * inside, cpu);
 }
 
-Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
-                     const Cpu& cpu) {
-  const Split split(problem, panels, plan, cpu);
+Cost estimate_direct(const GradientProblem& problem, const Panels& panels,
+                     const GradientScheme& scheme, const Cpu& cpu) {
+  const Split split(problem, panels, scheme, cpu);
   const bool is_window = panels.reduction == Reduction::window;
-  const Point& block = plan.order.block;
+  const Point& block = scheme.order.block;
   const Point extents = problem.along_axes(&Axis::output);
-  const int64_t channels = is_window ? panels[0].inputs.size() : plan.inputs;
-  const InputLayout input(problem, panels, reading_plan(problem, panels, plan.order), channels);
+  const int64_t channels = is_window ? panels[0].inputs.size() : scheme.inputs;
+  const InputLayout input(problem, panels, reading_plan(problem, panels, scheme.order), channels);
   const double blocks = real(Grid(extents, block).count());
-  const double compute =
-      blocks * block_arithmetic(problem, panels, plan, input, real(volume(extents)) / blocks, cpu);
+  const double compute = blocks * block_arithmetic(problem, panels, scheme, input,
+                                                   real(volume(extents)) / blocks, cpu);
   const int64_t taps = volume(problem.along_axes(&Axis::taps));
 
   const double block_input =
       input.in_place ? real(input.pixels_read() * channels) : real(input.staged_floats());
   const double block_gradient = real(volume(block) * panels.widest());
   const double panel_visits = blocks * split.gradient_reads * real(panels.count());
-  double serial =
-      (blocks * real(split.tasks / plan.order.slices) + panel_visits) * kTaskCycles + split.totals;
+  double serial = (blocks * real(split.tasks / scheme.order.slices) + panel_visits) * kTaskCycles +
+                  split.totals;
   if (!input.in_place) {
     const double visits =
-        is_window ? panel_visits : blocks * real(split.tasks / plan.order.slices * split.groups);
+        is_window ? panel_visits : blocks * real(split.tasks / scheme.order.slices * split.groups);
     serial +=
         visits * staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
                                 !problem.input.has_contiguous_channels(), cpu.target);
   }
-  if (!OutputGradient::is_usable(problem, panels, plan)) {
+  if (!OutputGradient::is_usable(problem, panels, scheme)) {
     serial +=
         panel_visits * staging_cycles(block_gradient, 1,
                                       !problem.tensors[0].has_contiguous_channels(), cpu.target);
   }
 
-  const double sums = bytes(real(taps * plan.inputs * plan.panels * panels.widest()));
-  const double pairs = plan.order.in_pairs ? bytes(real(taps * plan.inputs + panels.widest()) *
-                                                   real(spread_stride(PairSteps(block).words)))
-                                           : 0;
-  const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
+  const double sums = bytes(real(taps * scheme.inputs * scheme.panels * panels.widest()));
+  const double pairs = scheme.order.in_pairs ? bytes(real(taps * scheme.inputs + panels.widest()) *
+                                                     real(spread_stride(PairSteps(block).words)))
+                                             : 0;
+  const UpcomingBytes upcoming = upcoming_bytes(problem, panels, scheme, input, cpu);
   const double operands = pairs + bytes(block_input * real(input.in_place ? split.groups : 1) +
-                                        block_gradient * real(plan.panels)) /
-                                      (plan.order.in_pairs ? 2 : 1);
+                                        block_gradient * real(scheme.panels)) /
+                                      (scheme.order.in_pairs ? 2 : 1);
   const double misses =
       l2_misses(sums + operands + 1.5 * real(upcoming.input + upcoming.output), cpu);
   const double input_wait = split.input_reads * split.input_wait;
@@ -161,13 +161,13 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels, const
   serial += 2 * kUnhiddenShare *
             ((upcoming.input > 0 ? 0 : input_wait) + (upcoming.output > 0 ? 0 : gradient_wait));
   serial +=
-      (blocks + real(plan.order.slices)) * misses * bytes(split.weight_floats) / cpu.l3_bandwidth;
+      (blocks + real(scheme.order.slices)) * misses * bytes(split.weight_floats) / cpu.l3_bandwidth;
   serial += panel_visits * misses * bytes(block_input + block_gradient) / cpu.l3_bandwidth;
   const double traffic = input_wait + gradient_wait;
 
   const double copies =
-      (is_window ? 2 : 1) + (has_stretches(Grid(extents, block).count(), plan.order) ? 2 : 0);
-  return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, plan.workers),
+      (is_window ? 2 : 1) + (has_stretches(Grid(extents, block).count(), scheme.order) ? 2 : 0);
+  return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, scheme.workers),
           static_cast<int64_t>(std::min(
               sums * copies + pairs + bytes((input.in_place ? 0 : block_input) + block_gradient),
               real(kHuge)))};
@@ -186,14 +186,14 @@ double scattered_wait(const Problem& problem, const Cpu& cpu) {
 }
 
 Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
-                       const GradientPlan& plan, const Tile& tile, const Cpu& cpu) {
-  const Split split(problem, panels, plan, cpu);
+                       const GradientScheme& scheme, const Tile& tile, const Cpu& cpu) {
+  const Split split(problem, panels, scheme, cpu);
   const Terms terms(problem, tile);
-  const GradientPlanes planes(panels, plan, terms);
+  const GradientPlanes planes(panels, scheme, terms);
   const Tiling tiling(problem, tile);
   const double positions = real(tile.positions());
   const double tiles = real(tiling.count());
-  const double blocks = real(ceil_div(tiling.count(), plan.order.tiles));
+  const double blocks = real(ceil_div(tiling.count(), scheme.order.tiles));
   const double term_count = real(terms.count());
   const double inputs =
       term_count * real(problem.groups * round_up(problem.group_inputs, panels.lanes));
@@ -202,31 +202,31 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const int64_t joined = has_narrow_terms(panels) ? terms.count() : 1;
   const double compute = positions * blocks *
                          (joined > 1 ? 1 : term_count * terms.share_reached()) *
-                         outer_products(panels, problem.group_inputs * joined, plan.inputs * joined,
-                                        tiles / blocks, cpu);
-  const double sums = bytes(real(planes.sums * plan.panels));
+                         outer_products(panels, problem.group_inputs * joined,
+                                        scheme.inputs * joined, tiles / blocks, cpu);
+  const double sums = bytes(real(planes.sums * scheme.panels));
   const double operands = bytes(real(planes.inputs + planes.gradients));
   const double misses = l2_misses(sums + operands, cpu);
   const double near = 1 / cpu.l3_bandwidth;
   const auto transform = [&](double channels, double its_misses, double far) {
-    const double calls = channels / real(std::max(plan.inputs, panels.lanes));
+    const double calls = channels / real(std::max(scheme.inputs, panels.lanes));
     return tiles * (calls * kTransformCallCycles +
                     positions * channels * transform_cycles(tile, its_misses, far, cpu.target));
   };
   const double inverse =
-      real(plan.order.slices) * sum_floats * transform_cycles(tile, misses, near, cpu.target) +
+      real(scheme.order.slices) * sum_floats * transform_cycles(tile, misses, near, cpu.target) +
       split.totals;
 
-  if (plan.order.schedule == Schedule::fused) {
+  if (scheme.order.schedule == Schedule::fused) {
     const double waits =
         split.input_reads * split.input_wait + split.gradient_reads * split.gradient_wait;
     const double transforms =
         transform(inputs * split.input_reads + outputs * split.gradient_reads, misses, near) +
         std::max(waits, scattered_wait(problem, cpu));
     const double traffic = 2 * blocks * misses * bytes(sum_floats) * near;
-    return {
-        in_parallel(overlapped(compute, traffic) + transforms + inverse, split.tasks, plan.workers),
-        static_cast<int64_t>(sums + operands)};
+    return {in_parallel(overlapped(compute, traffic) + transforms + inverse, split.tasks,
+                        scheme.workers),
+            static_cast<int64_t>(sums + operands)};
   }
   const double shared = bytes(real(planes.all_inputs + planes.all_gradients));
   const double far = far_cycles(shared, cpu);
@@ -236,19 +236,19 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const double traffic = real(split.tasks) * l2_misses(shared + sums, cpu) * operands * far;
   // No prefetch precedes the stores of the sums.
   const double storing = real(split.tasks) * l2_misses(sums + operands / 2, cpu) * sums * near;
-  const int64_t runs = ceil_div(plan.order.tiles, tiling.columns());
-  return {blocks * (in_parallel(transforms / blocks, runs, plan.workers) +
+  const int64_t runs = ceil_div(scheme.order.tiles, tiling.columns());
+  return {blocks * (in_parallel(transforms / blocks, runs, scheme.workers) +
                     in_parallel((overlapped(compute, traffic) + storing + inverse) / blocks,
-                                split.tasks / plan.order.slices, plan.workers)),
+                                split.tasks / scheme.order.slices, scheme.workers)),
           static_cast<int64_t>(sums)};
 }
 
 }  // namespace
 
-Cost estimate(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
+Cost estimate(const GradientProblem& problem, const Panels& panels, const GradientScheme& scheme,
               const Cpu& cpu) {
-  return plan.order.tile ? estimate_winograd(problem, panels, plan, *plan.order.tile, cpu)
-                         : estimate_direct(problem, panels, plan, cpu);
+  return scheme.order.tile ? estimate_winograd(problem, panels, scheme, *scheme.order.tile, cpu)
+                           : estimate_direct(problem, panels, scheme, cpu);
 }
 
 }  // namespace tilefold::impl::conv

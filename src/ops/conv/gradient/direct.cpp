@@ -1,35 +1,35 @@
 // dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
-#include "ops/core/block_totals.hpp"
 #include "ops/conv/gradient/direct_sums.hpp"
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
 #include "ops/conv/gradient/totals.hpp"
+#include "ops/conv/plan.hpp"
+#include "ops/core/block_totals.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
 
-class DirectGradient final : public Driver {
+class DirectGradient final : public ConvPlan {
  public:
-  DirectGradient(const GradientProblem& problem, const GradientPlan& plan, const Cpu& cpu)
-      : Driver(plan.workers),
+  DirectGradient(const GradientProblem& problem, const GradientScheme& scheme, const Cpu& cpu)
+      : ConvPlan(scheme.workers),
         problem_(problem),
-        slices_(plan.order.slices),
-        grid_(problem.along_axes(&Axis::output), plan.order.block),
-        panels_(gradient_panels(problem, plan.order, cpu.target)),
-        parts_(panels_, plan),
-        totals_(problem, panels_, plan, cpu.target, space_),
-        input_(problem, panels_, reading_plan(problem, panels_, plan.order),
-               input_channels(panels_[0], {0, plan.inputs}).size(), cpu.target, space_.each),
-        gradient_(problem, panels_, plan, cpu.target, space_.each),
+        slices_(scheme.order.slices),
+        grid_(problem.along_axes(&Axis::output), scheme.order.block),
+        panels_(gradient_panels(problem, scheme.order, cpu.target)),
+        parts_(panels_, scheme),
+        totals_(problem, panels_, scheme, cpu.target, scratch_),
+        input_(problem, panels_, reading_plan(problem, panels_, scheme.order),
+               input_channels(panels_[0], {0, scheme.inputs}).size(), cpu.target, scratch_.each),
+        gradient_(problem, panels_, scheme, cpu.target, scratch_.each),
         sum_floats_(totals_.sum_floats(panels_.widest())),
-        sums_(space_.each.add<float>(capped_product(plan.panels, sum_floats_))),
-        block_bias_(space_.each.add<float>(panels_.widest())) {
+        sums_(scratch_.each.add<float>(capped_product(scheme.panels, sum_floats_))),
+        block_bias_(scratch_.each.add<float>(panels_.widest())) {
     if (problem.given_weights) {
-      terms_ = DirectSums::make(problem, panels_, plan, input_.layout(), gradient_.strides(), cpu,
-                                space_.each);
+      terms_ = DirectSums::make(problem, panels_, scheme, input_.layout(), gradient_.strides(), cpu,
+                                scratch_.each);
     }
-    if (has_stretches(grid_.count(), plan.order)) {
-      stretches_.emplace(capped_product(plan.panels, sum_floats_), cpu.target, space_.each);
+    if (has_stretches(grid_.count(), scheme.order)) {
+      stretches_.emplace(capped_product(scheme.panels, sum_floats_), cpu.target, scratch_.each);
     }
     if (problem.bias) {
       add_pixels_ = {panels_.run, panels_.size, [&](int64_t outputs) {
@@ -39,7 +39,7 @@ class DirectGradient final : public Driver {
   }
 
  private:
-  void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
+  void convolve(const Pointers& given, const Team& team, std::byte* shared) const override {
     Pointers pointers = given;
     void* const input = const_cast<void*>(given.input);  // It is only read.
     if (problem_.is_exchanged) {
@@ -47,7 +47,7 @@ class DirectGradient final : public Driver {
       pointers.tensors = &input;
     }
     team.run(slices_ * parts_.count(), [&](int worker, Team::Tasks tasks) {
-      std::byte* scratch = space_.of_worker(worker, shared);
+      std::byte* scratch = scratch_.of_worker(worker, shared);
       for (int64_t task = 0; tasks.take(task);) {
         const int64_t slice = task / parts_.count();
         const GradientPart part = parts_[task % parts_.count()];
@@ -139,9 +139,9 @@ class DirectGradient final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_direct_gradient(const GradientProblem& problem,
-                                             const GradientPlan& plan, const Cpu& cpu) {
-  return std::make_unique<DirectGradient>(problem, plan, cpu);
+std::unique_ptr<ConvPlan> make_direct_gradient(const GradientProblem& problem,
+                                               const GradientScheme& scheme, const Cpu& cpu) {
+  return std::make_unique<DirectGradient>(problem, scheme, cpu);
 }
 
 }  // namespace tilefold::impl::conv

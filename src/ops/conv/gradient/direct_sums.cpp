@@ -1,7 +1,7 @@
 #include "ops/conv/gradient/direct_sums.hpp"
 
-#include "kernels/reduce/gemm.hpp"
 #include "kernels/common/row_sum.hpp"
+#include "kernels/reduce/gemm.hpp"
 #include "ops/conv/direct/row_kernels.hpp"
 #include "ops/conv/gradient/paired_sums.hpp"
 
@@ -13,8 +13,8 @@ struct RowProduct {
   int64_t steps;  // Of prefetching, for each entry of its table.
 };
 
-int64_t row_count(const GradientPlan& plan) {
-  return volume(plan.order.block) / plan.order.block[kWidth];
+int64_t row_count(const GradientScheme& scheme) {
+  return volume(scheme.order.block) / scheme.order.block[kWidth];
 }
 
 // Those of a block's columns that a tap's GEMM sums over.
@@ -59,16 +59,16 @@ int64_t list_rows_of(const Box& rows, const Strides& first, const Strides& secon
 // table has an entry for each row of the block.
 class GemmSums final : public DirectSums {
  public:
-  GemmSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+  GemmSums(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
            const InputLayout& input, const Strides& gradient, const Cpu& cpu, ScratchLayout& layout)
       : input_(input),
         gradient_(gradient),
         taps_(problem.along_axes(&Axis::taps)),
-        depth_(plan.inputs),
+        depth_(scheme.inputs),
         stack_(problem, panels, input, depth_, cpu.target),
-        rows_(row_count(plan)),
+        rows_(row_count(scheme)),
         table_(layout.add<Tap>(rows_)) {
-    const Point& block = plan.order.block;
+    const Point& block = scheme.order.block;
     const auto generate = [&](int64_t outputs, int64_t inputs, int64_t taps, int64_t columns) {
       const Gemm gemm{.rows = static_cast<int>(taps),
                       .columns = inputs * stack_.joined,
@@ -85,8 +85,8 @@ class GemmSums final : public DirectSums {
                       .weights_stay_in_l1 = fits_l1(volume(block), panels.widest(), cpu) &&
                                             !crowds_l1(gradient.pixel[kWidth], panels.widest())};
       const int64_t steps = gemm_prefetch_steps(cpu.target, gemm);
-      const PrefetchPaces paces = upcoming_bytes(problem, panels, plan, input, cpu)
-                                      .paces(steps * rows_ * calls() * plan.panels);
+      const PrefetchPaces paces = upcoming_bytes(problem, panels, scheme, input, cpu)
+                                      .paces(steps * rows_ * calls() * scheme.panels);
       return RowProduct{generate_gemm(cpu.target, gemm, paces), steps};
     };
     const auto by_taps = [&](int64_t outputs, int64_t inputs) {
@@ -149,13 +149,13 @@ class GemmSums final : public DirectSums {
 // inputs are in its lanes.
 class DotSums final : public DirectSums {
  public:
-  DotSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+  DotSums(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
           const InputLayout& input, const Strides& gradient, const Cpu& cpu, ScratchLayout& layout)
       : input_(input),
         gradient_(gradient),
         taps_(problem.along_axes(&Axis::taps)),
         at_once_(inputs_in_lanes(panels, cpu.target)),
-        table_(layout.add<Tap>(row_count(plan))),
+        table_(layout.add<Tap>(row_count(scheme))),
         by_inputs_(problem.group_inputs, at_once_, [&](int64_t inputs) {
           return by_summed_columns(input, [&](int64_t columns) {
             const Gemm gemm{.columns = panels.size,
@@ -206,21 +206,21 @@ class DotSums final : public DirectSums {
 // For each row of the block, one call that adds to all the taps.
 class WindowSums final : public DirectSums {
  public:
-  WindowSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+  WindowSums(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
              const InputLayout& input, const Strides& gradient, const Cpu& cpu,
              ScratchLayout& layout)
       : input_(input),
         gradient_(gradient),
         depth_(problem.depth()),
-        rows_(row_count(plan)),
+        rows_(row_count(scheme)),
         block_sum_(layout.add<float>(depth_ * panels.widest())) {
-    const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
+    const UpcomingBytes upcoming = upcoming_bytes(problem, panels, scheme, input, cpu);
     const auto product = [&](const TapTable& taps, int64_t outputs, int64_t columns) {
       const Window window =
           window_of(problem, panels, input,
                     input.tap_row({0, columns}, 0, taps.phases()[0].row_taps), outputs, columns);
       const int64_t steps = window_prefetch_steps(cpu.target, window);
-      const PrefetchPaces paces = upcoming.paces(steps * taps.size() * rows_ * plan.panels);
+      const PrefetchPaces paces = upcoming.paces(steps * taps.size() * rows_ * scheme.panels);
       return RowProduct{
           generate_window_gradient(cpu.target, window, paces,
                                    {.column = gradient.pixel[kWidth], .type = gradient.type}),
@@ -230,7 +230,7 @@ class WindowSums final : public DirectSums {
       const int64_t width = panels.width_of(outputs);
       TapTable taps(problem, panels, input, width, panels.group_words, kHuge);
       BySize<RowProduct> by_columns(
-          problem.axes[kWidth].output, plan.order.block[kWidth],
+          problem.axes[kWidth].output, scheme.order.block[kWidth],
           [&](int64_t columns) { return product(taps, outputs, columns); });
       return Kernels{std::move(taps), std::move(by_columns),
                      generate_row_sum(cpu.target, depth_ * width)};
@@ -299,7 +299,8 @@ int64_t inputs_in_lanes(const Panels& panels, const Target& target) {
   return even_block(ceil_div(panels.group_inputs, target.lanes), most) * target.lanes;
 }
 
-DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order) {
+DirectScheme reading_plan(const Problem& problem, const Panels& panels,
+                          const GradientOrder& order) {
   const bool is_gemm = panels.reduction == Reduction::gemm;
   const bool has_taps = volume(problem.along_axes(&Axis::taps)) > 1;
   const int64_t stride = problem.input.pixel[kWidth];
@@ -320,13 +321,14 @@ Box rows_inside(const InputLayout& input, const Box& box, const Point& tap) {
   return rows;
 }
 
-UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
-                             const InputLayout& input, const Cpu& cpu) {
+UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels,
+                             const GradientScheme& scheme, const InputLayout& input,
+                             const Cpu& cpu) {
   UpcomingBytes bytes(problem, input, cpu);
-  const bool most_panels = 2 * plan.panels > panels.count();
-  const bool most_inputs = panels.reduction == Reduction::window || plan.panels > panels.per_run
+  const bool most_panels = 2 * scheme.panels > panels.count();
+  const bool most_inputs = panels.reduction == Reduction::window || scheme.panels > panels.per_run
                                ? most_panels
-                               : 2 * plan.inputs > problem.input_channels();
+                               : 2 * scheme.inputs > problem.input_channels();
   if (panels.reduction == Reduction::dot) bytes.input = bytes.output = 0;
   if (!most_inputs) bytes.input = 0;
   if (!most_panels) bytes.output = 0;
@@ -334,19 +336,19 @@ UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const
 }
 
 std::unique_ptr<DirectSums> DirectSums::make(const Problem& problem, const Panels& panels,
-                                             const GradientPlan& plan, const InputLayout& input,
+                                             const GradientScheme& scheme, const InputLayout& input,
                                              const Strides& gradient, const Cpu& cpu,
                                              ScratchLayout& layout) {
   if (panels.reduction == Reduction::window) {
-    return std::make_unique<WindowSums>(problem, panels, plan, input, gradient, cpu, layout);
+    return std::make_unique<WindowSums>(problem, panels, scheme, input, gradient, cpu, layout);
   }
   if (panels.reduction == Reduction::dot) {
-    return std::make_unique<DotSums>(problem, panels, plan, input, gradient, cpu, layout);
+    return std::make_unique<DotSums>(problem, panels, scheme, input, gradient, cpu, layout);
   }
-  if (plan.order.in_pairs) {
-    return make_paired_sums(problem, panels, plan, input, gradient, cpu, layout);
+  if (scheme.order.in_pairs) {
+    return make_paired_sums(problem, panels, scheme, input, gradient, cpu, layout);
   }
-  return std::make_unique<GemmSums>(problem, panels, plan, input, gradient, cpu, layout);
+  return std::make_unique<GemmSums>(problem, panels, scheme, input, gradient, cpu, layout);
 }
 
 }  // namespace tilefold::impl::conv

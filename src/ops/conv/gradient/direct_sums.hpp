@@ -10,11 +10,12 @@
 namespace tilefold::impl::conv {
 
 // A task prefetches a tensor only if it reads most of its channels.
-UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels, const GradientPlan& plan,
-                             const InputLayout& input, const Cpu& cpu);
+UpcomingBytes upcoming_bytes(const Problem& problem, const Panels& panels,
+                             const GradientScheme& scheme, const InputLayout& input,
+                             const Cpu& cpu);
 
 // How the kernels of a plan read the input.
-DirectPlan reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order);
+DirectScheme reading_plan(const Problem& problem, const Panels& panels, const GradientOrder& order);
 
 // Those of a box's rows in which a tap does not fall on padding, counted from its corner.
 Box rows_inside(const InputLayout& input, const Box& box, const Point& tap);
@@ -46,7 +47,7 @@ class DirectSums {
 
   // By the GEMM, in f32 or in pairs of bf16, or for narrow groups by the window kernel's adjoint.
   static std::unique_ptr<DirectSums> make(const Problem& problem, const Panels& panels,
-                                          const GradientPlan& plan, const InputLayout& input,
+                                          const GradientScheme& scheme, const InputLayout& input,
                                           const Strides& gradient, const Cpu& cpu,
                                           ScratchLayout& layout);
 

@@ -31,33 +31,33 @@ void raise(float& shared, float peak) {
 }  // namespace
 
 GradientErrorBound::GradientErrorBound(const Problem& problem, const Panels& panels,
-                                       const Terms& terms, const GradientPlan& plan,
-                                       const Target& target, Workspace& space)
+                                       const Terms& terms, const GradientScheme& scheme,
+                                       const Target& target, Scratch& space)
     : taps_(volume(problem.along_axes(&Axis::taps))),
       channels_(panels.channels),
-      piece_inputs_(plan.inputs),
+      piece_inputs_(scheme.inputs),
       by_width_(panels.run_width(), panels.widest(),
                 [&](int64_t width) { return generate_row_peak(target, width); }),
       task_peaks_(space.each.add<float>(panels.widest())),
       peaks_(space.shared.add<float>(capped_product(taps_ + 1, channels_))) {
   const Tile& tile = terms.tile();
-  const int64_t plane_floats = GradientPlanes(panels, plan, terms).sum_plane;
+  const int64_t plane_floats = GradientPlanes(panels, scheme, terms).sum_plane;
   const auto transforms =
       terms.by_taps([&](const Point& taps) { return terms.weight_transform(taps); });
   for (int64_t index = 0; index < terms.count() * tile.positions(); ++index) {
     const auto [position, term] = std::div(index, terms.count());
     const Point place = unravel(position, tile.points());
     if (!terms.reaches(terms(0, term), place)) continue;
-    planes_.push_back({position * plane_floats, term * plan.inputs,
+    planes_.push_back({position * plane_floats, term * scheme.inputs,
                        weight_of(transforms.at(terms(0, term).taps), place)});
   }
   plan_bytes_made() += bytes_of(planes_);
 
   // The sums' peak is the greatest of more values than a tap's is, and of the largest position.
   constexpr double kPeakExcess = 1.5;
-  const int64_t blocks = ceil_div(Tiling(problem, tile).count(), plan.order.tiles);
+  const int64_t blocks = ceil_div(Tiling(problem, tile).count(), scheme.order.tiles);
   const int64_t additions =
-      plan.order.tiles + ceil_div(blocks, plan.order.slices) + kTransformAdditions;
+      scheme.order.tiles + ceil_div(blocks, scheme.order.slices) + kTransformAdditions;
   error_of_peak_ = kErrorOfOne / kPeakExcess *
                    std::sqrt(double(additions * std::ssize(planes_)) / double(taps_));
 }

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "kernels/common/row_peak.hpp"
-#include "ops/core/by_size.hpp"
 #include "ops/conv/gradient/planes.hpp"
+#include "ops/core/by_size.hpp"
 #include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
@@ -15,7 +15,7 @@ namespace tilefold::impl::conv {
 class GradientErrorBound {
  public:
   GradientErrorBound(const Problem& problem, const Panels& panels, const Terms& terms,
-                     const GradientPlan& plan, const Target& target, Workspace& space);
+                     const GradientScheme& scheme, const Target& target, Scratch& space);
 
   void begin(std::byte* shared) const;
 

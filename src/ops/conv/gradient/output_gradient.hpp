@@ -2,20 +2,18 @@
 // takes one copy into scratch, which is skipped where the tensor is usable as it is.
 #pragma once
 
-#include "base/scratch_lease.hpp"
-#include "kernels/common/copy.hpp"
-#include "ops/core/by_size.hpp"
-
 #include "ops/conv/gradient/scheme.hpp"
+#include "ops/core/scratch.hpp"
+#include "ops/core/staging.hpp"
 
 namespace tilefold::impl::conv {
 
 class OutputGradient {
  public:
-  OutputGradient(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+  OutputGradient(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
                  const Target& target, ScratchLayout& layout);
 
-  static bool is_usable(const Problem& problem, const Panels& panels, const GradientPlan& plan);
+  static bool is_usable(const Problem& problem, const Panels& panels, const GradientScheme& scheme);
 
   const Strides& strides() const { return strides_; }
 
@@ -27,7 +25,7 @@ class OutputGradient {
   bool in_place_;
   Strides strides_;
   Slot<float> staged_;
-  BySize<Copier> copy_;
+  Staging staging_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -8,16 +8,16 @@ namespace {
 
 class PairedSums final : public DirectSums {
  public:
-  PairedSums(const Problem& problem, const Panels& panels, const GradientPlan& plan,
+  PairedSums(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
              const InputLayout& input, const Strides& gradient, const Cpu& cpu,
              ScratchLayout& layout)
       : input_(input),
         gradient_(gradient),
         taps_(problem.along_axes(&Axis::taps)),
-        depth_(plan.inputs),
+        depth_(scheme.inputs),
         joined_(input.joined_taps(depth_)),
         lanes_(cpu.target.lanes),
-        steps_(plan.order.block),
+        steps_(scheme.order.block),
         input_row_(spread_stride(steps_.words)),
         zeros_(std::max(depth_ * joined_, panels.widest())) {
     const Target& target = cpu.target;
@@ -32,7 +32,7 @@ class PairedSums final : public DirectSums {
               generate_pair_pixels(target, inputs * joined_, input.strides.type, pair_row),
               Copier(target, inputs * joined_, {pair_row}, {1, input_row_}, lanes_)};
         }};
-    const UpcomingBytes upcoming = upcoming_bytes(problem, panels, plan, input, cpu);
+    const UpcomingBytes upcoming = upcoming_bytes(problem, panels, scheme, input, cpu);
     by_outputs_ = {panels.run, panels.size, [&](int64_t outputs) {
                      const int64_t width = panels.width_of(outputs);
                      std::vector<Tap> table;
@@ -43,8 +43,8 @@ class PairedSums final : public DirectSums {
                          generate_pair_pixels(target, outputs, gradient.type, width),
                          table,
                          {problem.group_inputs, depth_, [&](int64_t inputs) {
-                            return generate_products(inputs * joined_, width, upcoming, plan.panels,
-                                                     cpu);
+                            return generate_products(inputs * joined_, width, upcoming,
+                                                     scheme.panels, cpu);
                           }}};
                    }};
     if (target.has_matrices) release_matrices_ = generate_matrix_release(target);
@@ -182,10 +182,10 @@ Panels paired_panels(Panels panels, const PairSteps& steps, const Target& target
 }
 
 std::unique_ptr<DirectSums> make_paired_sums(const Problem& problem, const Panels& panels,
-                                             const GradientPlan& plan, const InputLayout& input,
+                                             const GradientScheme& scheme, const InputLayout& input,
                                              const Strides& gradient, const Cpu& cpu,
                                              ScratchLayout& layout) {
-  return std::make_unique<PairedSums>(problem, panels, plan, input, gradient, cpu, layout);
+  return std::make_unique<PairedSums>(problem, panels, scheme, input, gradient, cpu, layout);
 }
 
 }  // namespace tilefold::impl::conv

@@ -23,7 +23,7 @@ struct PairSteps {
 Panels paired_panels(Panels panels, const PairSteps& steps, const Target& target);
 
 std::unique_ptr<DirectSums> make_paired_sums(const Problem& problem, const Panels& panels,
-                                             const GradientPlan& plan, const InputLayout& input,
+                                             const GradientScheme& scheme, const InputLayout& input,
                                              const Strides& gradient, const Cpu& cpu,
                                              ScratchLayout& layout);
 

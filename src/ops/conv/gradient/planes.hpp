@@ -1,4 +1,4 @@
-// The memory of Winograd's weight gradient, in floats, for the planner as well as the driver.
+// The memory of Winograd's weight gradient, in floats, for the planner as well as the plan.
 #pragma once
 
 #include "ops/conv/gradient/scheme.hpp"
@@ -10,20 +10,21 @@ namespace tilefold::impl::conv {
 // transformed gradients [position][tile][width] for each panel, with one more plane for the bias.
 // A piece's sums are [position][term][input][width], and then the bias.
 struct GradientPlanes {
-  GradientPlanes(const Panels& panels, const GradientPlan& plan, const Terms& terms)
-      : term_floats(has_narrow_terms(panels) ? plan.inputs : round_up(plan.inputs, panels.lanes)),
+  GradientPlanes(const Panels& panels, const GradientScheme& scheme, const Terms& terms)
+      : term_floats(has_narrow_terms(panels) ? scheme.inputs
+                                             : round_up(scheme.inputs, panels.lanes)),
         input_row(uncrowded(round_up(capped_product(terms.count() - 1, term_floats), panels.lanes) +
-                            round_up(plan.inputs, panels.lanes))),
-        input_plane(spread_stride(plan.order.tiles * input_row)),
-        gradient_plane(spread_stride(plan.order.tiles * panels.widest())),
-        sum_plane(spread_stride(capped_product(terms.count(), plan.inputs * panels.widest()))),
+                            round_up(scheme.inputs, panels.lanes))),
+        input_plane(spread_stride(scheme.order.tiles * input_row)),
+        gradient_plane(spread_stride(scheme.order.tiles * panels.widest())),
+        sum_plane(spread_stride(capped_product(terms.count(), scheme.inputs * panels.widest()))),
         inputs(terms.tile().positions() * input_plane),
         gradients((terms.tile().positions() + 1) * gradient_plane),
         sums(terms.tile().positions() * sum_plane + panels.widest()) {
-    const bool staged = plan.order.schedule == Schedule::staged;
+    const bool staged = scheme.order.schedule == Schedule::staged;
     const int64_t groups = panels.count() / panels.per_run;
     all_inputs =
-        capped_product(inputs, staged ? groups * ceil_div(panels.group_inputs, plan.inputs) : 1);
+        capped_product(inputs, staged ? groups * ceil_div(panels.group_inputs, scheme.inputs) : 1);
     all_gradients = capped_product(gradients, staged ? panels.count() : 1);
   }
 

@@ -123,17 +123,17 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
 }
 
 // Those that keep the budget, or else those that come nearest to it.
-std::vector<GradientPlan> affordable(std::vector<GradientPlan> plans, const Cpu& cpu) {
-  const int64_t least = std::ranges::min(plans, {}, &GradientPlan::scratch_bytes).scratch_bytes;
-  std::erase_if(plans, [&](const GradientPlan& plan) {
-    return plan.scratch_bytes > std::max(least, task_budget(cpu));
+std::vector<GradientScheme> affordable(std::vector<GradientScheme> schemes, const Cpu& cpu) {
+  const int64_t least = std::ranges::min(schemes, {}, &GradientScheme::scratch_bytes).scratch_bytes;
+  std::erase_if(schemes, [&](const GradientScheme& scheme) {
+    return scheme.scratch_bytes > std::max(least, task_budget(cpu));
   });
-  return plans;
+  return schemes;
 }
 
 // The ways to share one order out among tasks.
-std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
-                                         const Cpu& cpu, int workers) {
+std::vector<GradientScheme> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
+                                           const Cpu& cpu, int workers) {
   const GradientProblem problem = order.tile ? whole : with_long_rows(whole);
   const Panels panels = gradient_panels(problem, order, cpu.target);
   const bool is_gemm = panels.reduction == Reduction::gemm;
@@ -148,38 +148,40 @@ std::vector<GradientPlan> gradient_plans(const GradientProblem& whole, const Gra
     wider = halvings(panels.count(), panels.per_run, 32);
     wider.insert(wider.end(), sweeps.begin() + 1, sweeps.end());
   }
-  std::vector<GradientPlan> plans;
+  std::vector<GradientScheme> schemes;
   for (const int64_t input_count : inputs) {
     for (const int64_t panel_count : input_count == problem.group_inputs ? wider : sweeps) {
-      GradientPlan plan{order, is_gemm ? input_count : problem.group_inputs, panel_count};
-      const Cost alone = estimate(problem, panels, plan, cpu);
-      plan.scratch_bytes = alone.scratch_bytes;
-      plan.workers = workers_worth(alone.cycles, workers);
-      plan.cycles = plan.workers == 1 ? alone.cycles : estimate(problem, panels, plan, cpu).cycles;
-      plans.push_back(plan);
+      GradientScheme scheme{order, is_gemm ? input_count : problem.group_inputs, panel_count};
+      const Cost alone = estimate(problem, panels, scheme, cpu);
+      scheme.scratch_bytes = alone.scratch_bytes;
+      scheme.workers = workers_worth(alone.cycles, workers);
+      scheme.cycles =
+          scheme.workers == 1 ? alone.cycles : estimate(problem, panels, scheme, cpu).cycles;
+      schemes.push_back(scheme);
     }
   }
-  return plans;
+  return schemes;
 }
 
 }  // namespace
 
-std::vector<GradientPlan> candidate_gradient_plans(const GradientProblem& problem, const Menu& menu,
-                                                   const Cpu& cpu, int workers) {
-  std::vector<GradientPlan> plans;
+std::vector<GradientScheme> candidate_gradient_schemes(const GradientProblem& problem,
+                                                       const Menu& menu, const Cpu& cpu,
+                                                       int workers) {
+  std::vector<GradientScheme> schemes;
   for (const GradientOrder& order : gradient_orders(problem, menu, cpu)) {
-    std::ranges::copy(gradient_plans(problem, order, cpu, workers), std::back_inserter(plans));
+    std::ranges::copy(gradient_plans(problem, order, cpu, workers), std::back_inserter(schemes));
   }
-  return affordable(std::move(plans), cpu);
+  return affordable(std::move(schemes), cpu);
 }
 
-GradientPlan choose_gradient_plan(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
-                                  int workers) {
-  const GradientOrder order =
-      std::ranges::min(candidate_gradient_plans(problem, menu, cpu, 1), {}, &GradientPlan::cycles)
-          .order;
+GradientScheme choose_gradient_scheme(const GradientProblem& problem, const Menu& menu,
+                                      const Cpu& cpu, int workers) {
+  const GradientOrder order = std::ranges::min(candidate_gradient_schemes(problem, menu, cpu, 1),
+                                               {}, &GradientScheme::cycles)
+                                  .order;
   return std::ranges::min(affordable(gradient_plans(problem, order, cpu, workers), cpu), {},
-                          &GradientPlan::cycles);
+                          &GradientScheme::cycles);
 }
 
 int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,

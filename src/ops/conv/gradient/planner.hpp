@@ -8,13 +8,14 @@ namespace tilefold::impl::conv {
 
 // Every legal plan that the planner considers, with its cost. Of the menu's tiles it heeds only
 // whether there are any, since here their accuracy depends on the number of pixels.
-std::vector<GradientPlan> candidate_gradient_plans(const GradientProblem& problem, const Menu& menu,
-                                                   const Cpu& cpu, int workers);
+std::vector<GradientScheme> candidate_gradient_schemes(const GradientProblem& problem,
+                                                       const Menu& menu, const Cpu& cpu,
+                                                       int workers);
 
 // The order is chosen as for one worker, so that the thread count does not change the results'
 // bits.
-GradientPlan choose_gradient_plan(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
-                                  int workers);
+GradientScheme choose_gradient_scheme(const GradientProblem& problem, const Menu& menu,
+                                      const Cpu& cpu, int workers);
 
 // Scratch that suffices at any batch size, unless the smallest tasks need more.
 int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "ops/conv/gradient/problem.hpp"
-#include "ops/conv/weights/panels.hpp"
 #include "ops/conv/planning/scheme.hpp"
+#include "ops/conv/weights/panels.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -17,7 +17,7 @@ struct GradientOrder {
   Point block{1, 1, 1, 1};              // In the axes of with_long_rows(problem)...
   int64_t tiles = 1;                    // ...or in tiles.
   int64_t slices = 1;
-  bool skips_columns = false;  // See DirectPlan.
+  bool skips_columns = false;  // See DirectScheme.
   bool in_pairs = false;       // Of bf16 pixels, which the CPU multiplies as they are.
 
   bool operator==(const GradientOrder&) const = default;
@@ -39,7 +39,7 @@ inline Panels gradient_panels(const Problem& problem, const GradientOrder& order
 }
 
 // A task sums one slice for some channels of one group, or, if it is direct, for several groups.
-struct GradientPlan {
+struct GradientScheme {
   GradientOrder order;
   int64_t inputs = 1;
   int64_t panels = 1;
@@ -74,11 +74,11 @@ struct GradientPart {
 
 class GradientParts {
  public:
-  GradientParts(const Panels& panels, const GradientPlan& plan)
-      : per_run_(plan.panels > panels.per_run ? panels.count() : panels.per_run),
+  GradientParts(const Panels& panels, const GradientScheme& scheme)
+      : per_run_(scheme.panels > panels.per_run ? panels.count() : panels.per_run),
         all_inputs_(panels.group_inputs),
-        panels_(plan.panels),
-        inputs_(plan.inputs),
+        panels_(scheme.panels),
+        inputs_(scheme.inputs),
         counts_{1, panels.count() / per_run_, ceil_div(per_run_, panels_),
                 ceil_div(all_inputs_, inputs_)} {}
 

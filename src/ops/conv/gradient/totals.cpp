@@ -3,17 +3,17 @@
 namespace tilefold::impl::conv {
 
 GradientTotals::GradientTotals(const GradientProblem& problem, const Panels& panels,
-                               const GradientPlan& plan, const Target& target, Workspace& space)
+                               const GradientScheme& scheme, const Target& target, Scratch& space)
     : panels_(panels),
-      plan_(plan),
+      scheme_(scheme),
       bias_(problem.bias),
-      pieces_(ceil_div(panels.group_inputs, plan.inputs)) {
+      pieces_(ceil_div(panels.group_inputs, scheme.inputs)) {
   if (problem.given_weights) {
-    unpack_.emplace(*problem.given_weights, panels, plan.inputs, Packer::Way::unpack, target);
+    unpack_.emplace(*problem.given_weights, panels, scheme.inputs, Packer::Way::unpack, target);
   }
   copy_floats_ = spread_stride(pieces_ * sum_floats(panels.total_width()));
-  copies_ = space.shared.add<float>(capped_product(plan.copies(), copy_floats_));
-  if (plan.copies() == 0) return;
+  copies_ = space.shared.add<float>(capped_product(scheme.copies(), copy_floats_));
+  if (scheme.copies() == 0) return;
   add_ = {panels.run, panels.size, [&](int64_t outputs) {
             return generate_row_sum(target, sum_floats(panels.width_of(outputs)));
           }};
@@ -22,15 +22,15 @@ GradientTotals::GradientTotals(const GradientProblem& problem, const Panels& pan
 float* GradientTotals::place(int64_t copy, const Panel& panel, Range inputs,
                              std::byte* shared) const {
   return copies_.in(shared) + copy * copy_floats_ + pieces_ * sum_floats(panel.column) +
-         inputs.begin / plan_.inputs * sum_floats(panel.width);
+         inputs.begin / scheme_.inputs * sum_floats(panel.width);
 }
 
 void GradientTotals::take(int64_t slice, const Panel& panel, Range inputs, float* sum,
                           const Pointers& pointers, std::byte* shared) const {
-  if (plan_.copies() == 0) return deliver(panel, inputs, sum, pointers);
-  if (slice < plan_.copies()) {
+  if (scheme_.copies() == 0) return deliver(panel, inputs, sum, pointers);
+  if (slice < scheme_.copies()) {
     std::copy_n(sum, sum_floats(panel.width), place(slice, panel, inputs, shared));
-  } else if (slice + 1 < plan_.order.slices) {
+  } else if (slice + 1 < scheme_.order.slices) {
     add_[panel.outputs.size()]({sum, 1, 0, place(0, panel, inputs, shared)});
   } else {
     add_[panel.outputs.size()]({place(0, panel, inputs, shared), 1, 0, sum});
@@ -39,14 +39,14 @@ void GradientTotals::take(int64_t slice, const Panel& panel, Range inputs, float
 }
 
 void GradientTotals::finish(const Pointers& pointers, const Team& team, std::byte* shared) const {
-  if (plan_.copies() < plan_.order.slices) return;  // The last slice has delivered them.
+  if (scheme_.copies() < scheme_.order.slices) return;  // The last slice has delivered them.
   team.run(panels_.count() * pieces_, [&](int /*worker*/, Team::Tasks tasks) {
     for (int64_t task = 0; tasks.take(task);) {
       const Panel panel = panels_[task / pieces_];
-      const Range inputs = nth_block(panels_.group_inputs, plan_.inputs, task % pieces_);
+      const Range inputs = nth_block(panels_.group_inputs, scheme_.inputs, task % pieces_);
       float* total = place(0, panel, inputs, shared);
       add_[panel.outputs.size()](
-          {total + copy_floats_, plan_.copies() - 1, copy_floats_ * kFloatBytes, total});
+          {total + copy_floats_, scheme_.copies() - 1, copy_floats_ * kFloatBytes, total});
       deliver(panel, inputs, total, pointers);
     }
   });

@@ -10,8 +10,8 @@ namespace tilefold::impl::conv {
 
 class GradientTotals {
  public:
-  GradientTotals(const GradientProblem& problem, const Panels& panels, const GradientPlan& plan,
-                 const Target& target, Workspace& space);
+  GradientTotals(const GradientProblem& problem, const Panels& panels, const GradientScheme& scheme,
+                 const Target& target, Scratch& space);
 
   // A sum is a piece of the weights' gradient, and after it the panel's part of the bias gradient,
   // which only the piece with the first inputs has to fill.
@@ -30,7 +30,7 @@ class GradientTotals {
   void deliver(const Panel& panel, Range inputs, float* sum, const Pointers& pointers) const;
 
   Panels panels_;
-  GradientPlan plan_;
+  GradientScheme scheme_;
   std::optional<Strides> bias_;
   std::optional<Packer> unpack_;
   int64_t pieces_;  // Of each panel.

@@ -1,10 +1,10 @@
 // dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G: the forward matrices with their roles
 // exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
 #include "kernels/reduce/gemm.hpp"
-#include "ops/conv/gradient/driver.hpp"
 #include "ops/conv/gradient/error_bound.hpp"
 #include "ops/conv/gradient/planes.hpp"
 #include "ops/conv/gradient/totals.hpp"
+#include "ops/conv/plan.hpp"
 #include "ops/conv/winograd/input.hpp"
 
 namespace tilefold::impl::conv {
@@ -26,35 +26,36 @@ TransformShape exchanged(TransformShape shape, int64_t plane_stride = 0, bool ad
   return shape;
 }
 
-class WinogradGradient final : public Driver {
+class WinogradGradient final : public ConvPlan {
  public:
-  WinogradGradient(const GradientProblem& problem, const GradientPlan& plan, const Tile& tile,
+  WinogradGradient(const GradientProblem& problem, const GradientScheme& scheme, const Tile& tile,
                    const Cpu& cpu)
-      : Driver(plan.workers),
-        plan_(plan),
+      : ConvPlan(scheme.workers),
+        scheme_(scheme),
         terms_(problem, tile),
         tiling_(problem, tile),
-        longest_run_(std::min(plan.order.tiles, tiling_.columns())),
+        longest_run_(std::min(scheme.order.tiles, tiling_.columns())),
         panels_(problem, cpu.target),
-        parts_(panels_, plan),
-        planes_(panels_, plan, terms_),
+        parts_(panels_, scheme),
+        planes_(panels_, scheme, terms_),
         joined_(has_narrow_terms(panels_) ? terms_.count() : 1),
-        totals_(problem, panels_, plan, cpu.target, space_),
+        totals_(problem, panels_, scheme, cpu.target, scratch_),
         transform_input_(
-            TiledTensor::input_of(problem, plan.inputs, terms_.count(), planes_.term_floats), tile,
-            input_transform_shape(problem, tile, planes_.input_plane), planes_.input_row,
-            longest_run_, cpu.target, space_.each),
+            TiledTensor::input_of(problem, scheme.inputs, terms_.count(), planes_.term_floats),
+            tile, input_transform_shape(problem, tile, planes_.input_plane), planes_.input_row,
+            longest_run_, cpu.target, scratch_.each),
         transform_gradient_(gradient_tensor(problem, panels_), tile,
                             exchanged(tile.transform(&WinogradMatrices::output),
                                       planes_.gradient_plane, problem.bias.has_value()),
-                            panels_.widest(), longest_run_, cpu.target, space_.each),
-        inputs_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_inputs)),
-        gradients_((is_staged() ? space_.shared : space_.each).add<float>(planes_.all_gradients)),
-        sums_(space_.each.add<float>(plan.panels * planes_.sums)),
-        result_(space_.each.add<float>(totals_.sum_floats(panels_.widest()))),
-        bound_(problem, panels_, terms_, plan, cpu.target, space_),
+                            panels_.widest(), longest_run_, cpu.target, scratch_.each),
+        inputs_((is_staged() ? scratch_.shared : scratch_.each).add<float>(planes_.all_inputs)),
+        gradients_(
+            (is_staged() ? scratch_.shared : scratch_.each).add<float>(planes_.all_gradients)),
+        sums_(scratch_.each.add<float>(scheme.panels * planes_.sums)),
+        result_(scratch_.each.add<float>(totals_.sum_floats(panels_.widest()))),
+        bound_(problem, panels_, terms_, scheme, cpu.target, scratch_),
         by_width_(panels_.run_width(), panels_.widest(), [&](int64_t width) {
-          return PanelKernels{{panels_.group_inputs, plan.inputs,
+          return PanelKernels{{panels_.group_inputs, scheme.inputs,
                                [&](int64_t inputs) { return piece_kernels(width, inputs, cpu); }},
                               generate_row_sum(cpu.target, width)};
         }) {
@@ -96,8 +97,8 @@ class WinogradGradient final : public Driver {
     std::byte* scratch;
   };
 
-  int64_t pieces() const { return ceil_div(panels_.group_inputs, plan_.inputs); }
-  bool is_staged() const { return plan_.order.schedule == Schedule::staged; }
+  int64_t pieces() const { return ceil_div(panels_.group_inputs, scheme_.inputs); }
+  bool is_staged() const { return scheme_.order.schedule == Schedule::staged; }
 
   PieceKernels piece_kernels(int64_t width, int64_t inputs, const Cpu& cpu) const {
     const auto product = [&](int64_t tiles) {
@@ -119,12 +120,12 @@ class WinogradGradient final : public Driver {
     const auto inverse = [&](const Point& taps) {
       return generate_plane_transform(cpu.target, exchanged(terms_.weight_transform(taps)),
                                       terms_.tile().strides(planes_.sum_plane),
-                                      terms_.strides(plan_.inputs * width), inputs * width);
+                                      terms_.strides(scheme_.inputs * width), inputs * width);
     };
-    return {{tiling_.count(), plan_.order.tiles, product}, terms_.by_taps(inverse)};
+    return {{tiling_.count(), scheme_.order.tiles, product}, terms_.by_taps(inverse)};
   }
 
-  void compute(const Pointers& pointers, const Team& team, std::byte* shared) const override {
+  void convolve(const Pointers& pointers, const Team& team, std::byte* shared) const override {
     bound_.begin(shared);
     sum(pointers, team, shared);
     if (!bound_.holds(shared)) *pointers.spoiled = true;
@@ -132,18 +133,18 @@ class WinogradGradient final : public Driver {
 
   void sum(const Pointers& pointers, const Team& team, std::byte* shared) const {
     const auto run_stage = [&](int64_t tasks, const auto& run) {
-      space_.for_each_task(team, shared, tasks, [&](std::byte* scratch, int64_t task) {
+      scratch_.for_each_task(team, shared, tasks, [&](std::byte* scratch, int64_t task) {
         run(Memory{pointers, shared, scratch}, task);
       });
     };
     if (!is_staged()) {
-      run_stage(plan_.order.slices * parts_.count(), [&](const Memory& memory, int64_t task) {
+      run_stage(scheme_.order.slices * parts_.count(), [&](const Memory& memory, int64_t task) {
         sum_slice(memory, task / parts_.count(), parts_[task % parts_.count()]);
       });
       return totals_.finish(pointers, team, shared);
     }
-    for (int64_t slice = 0; slice < plan_.order.slices; ++slice) {
-      const Range block = nth_block(tiling_.count(), plan_.order.tiles, slice);
+    for (int64_t slice = 0; slice < scheme_.order.slices; ++slice) {
+      const Range block = nth_block(tiling_.count(), scheme_.order.tiles, slice);
       run_stage(ceil_div(block.size(), longest_run_), [&](const Memory& memory, int64_t run) {
         transform_all_channels(memory, block, nth_block(block.size(), longest_run_, run));
       });
@@ -151,7 +152,7 @@ class WinogradGradient final : public Driver {
         const auto [panels, inputs] = parts_[index];
         const Panel panel = panels_[panels.begin];
         const int64_t piece =
-            panels.begin / panels_.per_run * pieces() + inputs.begin / plan_.inputs;
+            panels.begin / panels_.per_run * pieces() + inputs.begin / scheme_.inputs;
         multiply(inputs_.in(shared) + piece * planes_.inputs,
                  gradients_.in(shared) + panels.begin * planes_.gradients, block.size(), panel,
                  inputs, true, sums_.in(memory.scratch));
@@ -165,10 +166,10 @@ class WinogradGradient final : public Driver {
     float* const gradients = gradients_.in(memory.scratch);
     float* const sums = sums_.in(memory.scratch);
     const Range blocks =
-        nth_share(ceil_div(tiling_.count(), plan_.order.tiles), plan_.order.slices, slice);
+        nth_share(ceil_div(tiling_.count(), scheme_.order.tiles), scheme_.order.slices, slice);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       if (is_interrupted()) return;
-      const Range block = nth_block(tiling_.count(), plan_.order.tiles, index);
+      const Range block = nth_block(tiling_.count(), scheme_.order.tiles, index);
       transform_inputs(memory, block, part.panels.begin / panels_.per_run, part.inputs, inputs);
       for (int64_t i = 0; i < part.panels.size(); ++i) {
         const Panel panel = panels_[part.panels.begin + i];
@@ -189,7 +190,7 @@ class WinogradGradient final : public Driver {
     float* inputs = inputs_.in(memory.shared) + part.begin * planes_.input_row;
     for (int64_t i = 0; i < panels_.count() / panels_.per_run * pieces(); ++i) {
       transform_inputs(memory, tiles, i / pieces(),
-                       nth_block(panels_.group_inputs, plan_.inputs, i % pieces()),
+                       nth_block(panels_.group_inputs, scheme_.inputs, i % pieces()),
                        inputs + i * planes_.inputs);
     }
     float* gradients = gradients_.in(memory.shared) + part.begin * panels_.widest();
@@ -229,7 +230,7 @@ class WinogradGradient final : public Driver {
       const float* const plane = inputs + position * planes_.input_plane;
       call.input = plane + term * planes_.term_floats;
       call.weights = gradients + position * planes_.gradient_plane;
-      call.partial = sums + position * planes_.sum_plane + term * plan_.inputs * panel.width;
+      call.partial = sums + position * planes_.sum_plane + term * scheme_.inputs * panel.width;
       if (term == 0) {
         const float* other =
             is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;
@@ -252,7 +253,7 @@ class WinogradGradient final : public Driver {
                     const float* sums) const {
     float* const result = result_.in(memory.scratch);
     const auto& by_taps = by_width_[panel.width].by_inputs[inputs.size()].inverse_by_taps;
-    const int64_t tap_floats = plan_.inputs * panel.width;
+    const int64_t tap_floats = scheme_.inputs * panel.width;
     for (int64_t index = 0; index < terms_.count(); ++index) {
       const Term term = terms_(0, index);
       by_taps.at(term.taps)({sums + index * tap_floats, result + terms_.offset(term, tap_floats)});
@@ -263,7 +264,7 @@ class WinogradGradient final : public Driver {
     totals_.take(slice, panel, inputs, result, memory.pointers, memory.shared);
   }
 
-  GradientPlan plan_;
+  GradientScheme scheme_;
   Terms terms_;
   std::vector<Point> first_taps_ = terms_.first_taps();
   Tiling tiling_;
@@ -286,9 +287,9 @@ class WinogradGradient final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_winograd_gradient(const GradientProblem& problem,
-                                               const GradientPlan& plan, const Cpu& cpu) {
-  return std::make_unique<WinogradGradient>(problem, plan, plan.order.tile.value(), cpu);
+std::unique_ptr<ConvPlan> make_winograd_gradient(const GradientProblem& problem,
+                                                 const GradientScheme& scheme, const Cpu& cpu) {
+  return std::make_unique<WinogradGradient>(problem, scheme, scheme.order.tile.value(), cpu);
 }
 
 }  // namespace tilefold::impl::conv

@@ -7,9 +7,9 @@
 
 namespace tilefold::impl::conv {
 
-Cost estimate(const Problem& problem, const Panels& panels, const DirectPlan& plan, const Cpu& cpu,
-              int workers);
-Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& plan,
+Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
+              const Cpu& cpu, int workers);
+Cost estimate(const Problem& problem, const Panels& panels, const WinogradScheme& scheme,
               const Cpu& cpu, int workers);
 
 }  // namespace tilefold::impl::conv

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/conv/planning/cost.hpp"
 #include "ops/conv/direct/input_stage.hpp"
+#include "ops/conv/planning/cost.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
@@ -47,16 +47,16 @@ std::vector<Trial> try_likely_images(const Problem& problem, const std::vector<T
     if (std::abs(distance) > 2) continue;
     const Problem image = with_image(problem, size);
     // A few block sizes stand in for a full search, which would slow the making of every layer.
-    DirectPlan usual{
+    DirectScheme usual{
         block_of_about(32 * tile_pixels, image.along_axes(&Axis::output), tile_pixels)};
     usual.skips_columns = can_skip_columns(image, panels, usual.block[kWidth], cpu.target);
     const double direct = estimate(image, panels, usual, cpu, 1).cycles;
     Trial& trial = trials.emplace_back(Trial{std::exp(-distance * distance / 2), {}});
     for (const Tile& tile : tiles) {
       const auto cycles = [&](int64_t limit) {
-        const WinogradPlan plan{tile, Schedule::fused,
-                                even_block(Tiling(image, tile).count(), limit)};
-        return estimate(image, panels, plan, cpu, 1).cycles;
+        const WinogradScheme scheme{tile, Schedule::fused,
+                                    even_block(Tiling(image, tile).count(), limit)};
+        return estimate(image, panels, scheme, cpu, 1).cycles;
       };
       trial.over_direct.push_back(std::min({cycles(21), cycles(42), cycles(84)}) / direct);
     }

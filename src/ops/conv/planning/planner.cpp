@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/conv/planning/cost.hpp"
 #include "ops/conv/direct/input_stage.hpp"
-#include "ops/core/output_stage.hpp"
+#include "ops/conv/outputs.hpp"
+#include "ops/conv/planning/cost.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -31,14 +31,26 @@ int64_t panels_in_sweep(const Problem& problem, const Panels& panels, const Cpu&
 }
 
 // `shared_pixels` is the most that rows may have together to share a kernel call.
-DirectPlan direct_plan(const Point& extents, int64_t pixels, int64_t tile_pixels,
-                       int64_t shared_pixels = 0) {
-  DirectPlan plan{block_of_about(pixels, extents, tile_pixels)};
-  while (plan.row_axis > 0 && extents[plan.row_axis] == 1) --plan.row_axis;
-  int64_t& rows_in_block = plan.block[plan.row_axis];
-  plan.rows = even_block(rows_in_block, shared_pixels / plan.block[kWidth]);
-  rows_in_block = std::min(extents[plan.row_axis], round_up(rows_in_block, plan.rows));
-  return plan;
+DirectScheme direct_scheme(const Point& extents, int64_t pixels, int64_t tile_pixels,
+                           int64_t shared_pixels = 0) {
+  DirectScheme scheme{block_of_about(pixels, extents, tile_pixels)};
+  while (scheme.row_axis > 0 && extents[scheme.row_axis] == 1) --scheme.row_axis;
+  int64_t& rows_in_block = scheme.block[scheme.row_axis];
+  scheme.rows = even_block(rows_in_block, shared_pixels / scheme.block[kWidth]);
+  rows_in_block = std::min(extents[scheme.row_axis], round_up(rows_in_block, scheme.rows));
+  return scheme;
+}
+
+// The table of taps must fit the scratch that a direct plan is allowed.
+bool is_single_pixel(const Problem& problem, const Cpu& cpu) {
+  const auto is_point = [](const Axis& axis) {
+    return axis.output == 1 && axis.taps == 1 && axis.phases == 1 && !axis.is_padded();
+  };
+  const Panels panels(problem, cpu.target);
+  return std::ranges::all_of(problem.axes, is_point) && problem.groups == 1 &&
+         !problem.given_weights && problem.finite_weights && panels.product == Product::f32 &&
+         panels.reduction == Reduction::gemm && problem.group_inputs <= cpu.l2_bytes / 24 &&
+         problem.group_inputs * panels.total_width() * kFloatBytes > cpu.l2_bytes;
 }
 
 class Candidates {
@@ -54,15 +66,15 @@ class Candidates {
     const int64_t shared_pixels = panels_.uses_matrices ? kMostBlockPixels : tile_pixels;
     Point previous{};
     for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
-      const DirectPlan plan = direct_plan(extents, pixels, tile_pixels);
-      if (std::exchange(previous, plan.block) == plan.block) continue;
-      if (!add_blocks(problem, plan,
+      const DirectScheme scheme = direct_scheme(extents, pixels, tile_pixels);
+      if (std::exchange(previous, scheme.block) == scheme.block) continue;
+      if (!add_blocks(problem, scheme,
                       pixels == tile_pixels ? kMostBlockBytes : direct_budget(cpu_))) {
         // With very many taps or phases, even one tile's pixels need too much.
         if (pixels == tile_pixels) add_blocks(problem, {}, kHuge);
         break;
       }
-      const DirectPlan shared = direct_plan(extents, pixels, tile_pixels, shared_pixels);
+      const DirectScheme shared = direct_scheme(extents, pixels, tile_pixels, shared_pixels);
       if (shares_tiles && shared.rows > 1) add_blocks(problem, shared, direct_budget(cpu_));
     }
     // In a narrow strip, the rows that a window comes back to are still in L1.
@@ -78,10 +90,17 @@ class Candidates {
       if (pixels > kMostBlockPixels) continue;
       const int64_t rounded = pixels > extents[kWidth] ? round_up(pixels, extents[kWidth]) : pixels;
       add_blocks(problem,
-                 direct_plan(extents, rounded, 1,
-                             shares_tiles && panels_.uses_matrices ? shared_pixels : 0),
+                 direct_scheme(extents, rounded, 1,
+                               shares_tiles && panels_.uses_matrices ? shared_pixels : 0),
                  direct_budget(cpu_));
     }
+  }
+
+  // It takes the place of the direct schemes, and the best one's workers and cost.
+  void prefer_single_pixel() {
+    if (schemes_.empty() || !is_single_pixel(problem_, cpu_)) return;
+    const Scheme best = std::ranges::min(schemes_, {}, &Scheme::cycles);
+    schemes_ = {{SinglePixelScheme{}, best.workers, best.cycles}};
   }
 
   void add_winograd(const Tile& tile) {
@@ -110,7 +129,7 @@ class Candidates {
         for (const int64_t block : blocks) {
           const bool is_last_resort = schedule == Schedule::staged && block == blocks[0];
           const int64_t budget = is_last_resort ? kHuge : kMostBlockBytes;
-          if (!add(problem_, WinogradPlan{tile, schedule, block, depth}, budget)) break;
+          if (!add(problem_, WinogradScheme{tile, schedule, block, depth}, budget)) break;
         }
       }
     }
@@ -120,25 +139,25 @@ class Candidates {
     if (workers_ == 1 || weight_depths(tile, Schedule::spread).empty()) return;
     const int64_t block = even_block(Tiling(problem_, tile).count(), kMostSpreadTiles);
     for (int64_t slices = 1; slices <= std::min<int64_t>(8, block); ++slices) {
-      add(problem_, WinogradPlan{tile, Schedule::spread, block, kHuge, ceil_div(block, slices)},
+      add(problem_, WinogradScheme{tile, Schedule::spread, block, kHuge, ceil_div(block, slices)},
           kMostBlockBytes);
     }
   }
 
-  std::vector<Plan> take() { return std::move(plans_); }
+  std::vector<Scheme> take() { return std::move(schemes_); }
 
  private:
   // Fills in what follows from the plan's blocks, and adds it with each way to read the input.
-  bool add_blocks(const Problem& problem, DirectPlan plan, int64_t scratch_budget) {
+  bool add_blocks(const Problem& problem, DirectScheme scheme, int64_t scratch_budget) {
     // Each pixel at the edge has taps of its own then.
-    if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) plan.block[kWidth] = 1;
-    const bool is_only_block = plan.block == problem.along_axes(&Axis::output);
-    plan.panels =
+    if (problem.must_skip_padding() && problem.axes[kWidth].is_padded()) scheme.block[kWidth] = 1;
+    const bool is_only_block = scheme.block == problem.along_axes(&Axis::output);
+    scheme.panels =
         problem.given_weights && is_only_block ? 1 : panels_in_sweep(problem, panels_, cpu_);
-    plan.skips_columns = can_skip_columns(problem, panels_, plan.block[kWidth], cpu_.target);
-    if (!add(problem, plan, scratch_budget)) return false;
-    plan.always_stages = InputLayout(problem, panels_, plan, 1).in_place;
-    if (plan.always_stages) add(problem, plan, direct_budget(cpu_));
+    scheme.skips_columns = can_skip_columns(problem, panels_, scheme.block[kWidth], cpu_.target);
+    if (!add(problem, scheme, scratch_budget)) return false;
+    scheme.always_stages = InputLayout(problem, panels_, scheme, 1).in_place;
+    if (scheme.always_stages) add(problem, scheme, direct_budget(cpu_));
     return true;
   }
 
@@ -167,7 +186,7 @@ class Candidates {
     if (cost.scratch_bytes > scratch_budget) return false;
     const int workers = workers_worth(cost.cycles, workers_);
     if (workers > 1) cost = estimate(problem, panels_, method, cpu_, workers);
-    plans_.push_back({method, workers, cost.cycles});
+    schemes_.push_back({method, workers, cost.cycles});
     return true;
   }
 
@@ -175,13 +194,13 @@ class Candidates {
   Panels panels_;
   const Cpu& cpu_;
   int workers_;
-  std::vector<Plan> plans_;
+  std::vector<Scheme> schemes_;
 };
 
-Plan cheapest_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
-  const std::vector<Plan> plans = candidate_plans(problem, menu, cpu, workers);
-  if (plans.empty()) throw std::bad_alloc();  // No memory could hold the scratch of any.
-  return std::ranges::min(plans, {}, &Plan::cycles);
+Scheme cheapest_scheme(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
+  const std::vector<Scheme> schemes = candidate_schemes(problem, menu, cpu, workers);
+  if (schemes.empty()) throw std::bad_alloc();  // No memory could hold the scratch of any.
+  return std::ranges::min(schemes, {}, &Scheme::cycles);
 }
 
 // An estimate leaves out tables and alignment.
@@ -196,8 +215,8 @@ int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
   longest.axes[kBatch].input = longest.axes[kBatch].output = kMostBlockPixels;
   longest = with_long_rows(longest);
   const int64_t tile_pixels = panels.tile_pixels(cpu.target);
-  const DirectPlan smallest =
-      direct_plan(longest.along_axes(&Axis::output), tile_pixels, tile_pixels);
+  const DirectScheme smallest =
+      direct_scheme(longest.along_axes(&Axis::output), tile_pixels, tile_pixels);
   const int64_t block =
       std::clamp(estimate(longest, panels, smallest, cpu, 1).scratch_bytes, direct_budget(cpu),
                  std::max(direct_budget(cpu), kMostBlockBytes));
@@ -241,10 +260,11 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
 
 }  // namespace
 
-std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, const Cpu& cpu,
-                                  int workers) {
+std::vector<Scheme> candidate_schemes(const Problem& problem, const Menu& menu, const Cpu& cpu,
+                                      int workers) {
   Candidates candidates(problem, cpu, workers);
   if (menu.direct) candidates.add_direct();
+  candidates.prefer_single_pixel();
   for (const Tile& tile : menu.tiles) {
     candidates.add_winograd(tile);
     candidates.add_spread(tile);
@@ -252,13 +272,13 @@ std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, cons
   return candidates.take();
 }
 
-Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
+Scheme choose_scheme(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {
   Menu arithmetic;
   if (!menu.tiles.empty()) {
-    const Plan plain = cheapest_plan(in_plain_form(problem), menu, cpu, 1);
+    const Scheme plain = cheapest_scheme(in_plain_form(problem), menu, cpu, 1);
     if (plain.winograd() != nullptr) arithmetic = {false, {plain.winograd()->tile}};
   }
-  return cheapest_plan(problem, arithmetic, cpu, workers);
+  return cheapest_scheme(problem, arithmetic, cpu, workers);
 }
 
 int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers) {

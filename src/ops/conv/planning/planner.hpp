@@ -8,12 +8,12 @@
 namespace tilefold::impl::conv {
 
 // Every legal plan that the planner considers, with its cost.
-std::vector<Plan> candidate_plans(const Problem& problem, const Menu& menu, const Cpu& cpu,
-                                  int workers);
+std::vector<Scheme> candidate_schemes(const Problem& problem, const Menu& menu, const Cpu& cpu,
+                                      int workers);
 
 // The arithmetic is chosen as for one worker and channels-last tensors, so that neither the thread
 // count nor a layout changes the results' bits. Those then choose the blocks and the schedule.
-Plan choose_plan(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);
+Scheme choose_scheme(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);
 
 // Scratch that suffices at any batch size, unless the smallest blocks need more.
 int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);

@@ -1,4 +1,5 @@
-// How a problem is to be computed. Only the algorithm and Winograd's tile affect the results' bits.
+// A scheme is the planner's choices for one problem, as plain data: the algorithm, the blocks and
+// the schedule. Only the algorithm and Winograd's tile affect the results' bits.
 #pragma once
 
 #include <variant>
@@ -35,7 +36,7 @@ inline std::vector<Range> unlike_blocks(int64_t columns, int64_t block) {
 }
 
 // In the axes of with_long_rows(problem). A task is one block and one panel.
-struct DirectPlan {
+struct DirectScheme {
   Point block{1, 1, 1, 1};
 
   // Short rows share a register tile, this many along this axis. They divide the block's extent
@@ -62,7 +63,7 @@ struct DirectPlan {
     extents[row_axis] = rows;
     return extents;
   }
-  bool operator==(const DirectPlan&) const = default;
+  bool operator==(const DirectScheme&) const = default;
 };
 
 enum class Schedule {
@@ -71,7 +72,7 @@ enum class Schedule {
   spread,  // All workers share each stage of one block. They multiply by position, for many cores.
 };
 
-struct WinogradPlan {
+struct WinogradScheme {
   Tile tile;
   Schedule schedule = Schedule::fused;
   int64_t block = 1;  // Tiles.
@@ -83,15 +84,18 @@ struct WinogradPlan {
   int64_t slice = kHuge;  // The most tiles in one multiplication, if the schedule is spread.
 
   bool streams_weights() const { return depth < kHuge; }
-  bool operator==(const WinogradPlan&) const = default;
+  bool operator==(const WinogradScheme&) const = default;
 };
 
-struct Plan {
-  std::variant<DirectPlan, WinogradPlan> method;
+// A large linear layer on one sample skips the inputs that are 0. There is nothing more to choose.
+struct SinglePixelScheme {};
+
+struct Scheme {
+  std::variant<DirectScheme, WinogradScheme, SinglePixelScheme> method;
   int workers = 1;
   double cycles = 0;  // The cost model's estimate.
 
-  const WinogradPlan* winograd() const { return std::get_if<WinogradPlan>(&method); }
+  const WinogradScheme* winograd() const { return std::get_if<WinogradScheme>(&method); }
 };
 
 }  // namespace tilefold::impl::conv

@@ -179,13 +179,14 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources,
         constexpr int64_t kLeastWeightsEach = 1 << 14;
         const int64_t worth =
             std::min(panels_.count(), ceil_div(weights.shape.elements(), kLeastWeightsEach));
-        Workspace space(static_cast<int>(std::min<int64_t>(workers, worth)));
+        Scratch space(static_cast<int>(std::min<int64_t>(workers, worth)));
         const Slot<float> spare = space.each.add<float>(spare_floats());
-        return Repacking{{geometry_.layout_of(weights, Pass::forward), panels_,
-                          panels_.group_inputs, Packer::Way::pack, target_},
-                         FiniteCheck(target_),
-                         space,
-                         spare};
+        return std::make_shared<Repacking>(
+            Repacking{{geometry_.layout_of(weights, Pass::forward), panels_, panels_.group_inputs,
+                       Packer::Way::pack, target_},
+                      FiniteCheck(target_),
+                      space,
+                      spare});
       });
   std::atomic<bool> finite = true;
   const auto replace_panel = [&](std::byte* scratch, int64_t index) {

@@ -42,7 +42,7 @@ class OwnWeights {
   struct Repacking {
     Packer pack;
     FiniteCheck is_finite;
-    Workspace space;
+    Scratch space;
     Slot<float> spare;
   };
 

@@ -8,8 +8,8 @@
 
 #include "kernels/common/copy.hpp"
 #include "kernels/common/interleave.hpp"
-#include "ops/core/by_size.hpp"
 #include "ops/conv/weights/panels.hpp"
+#include "ops/core/by_size.hpp"
 
 namespace tilefold::impl::conv {
 

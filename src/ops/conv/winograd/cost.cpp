@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "ops/core/output_stage.hpp"
+#include "ops/conv/outputs.hpp"
 #include "ops/conv/winograd/input.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/weights.hpp"
@@ -13,16 +13,16 @@ namespace {
 // But for cost(), all is for one part of the problem: a group in one phase.
 class WinogradEstimate {
  public:
-  WinogradEstimate(const Problem& problem, const Panels& panels, const WinogradPlan& plan,
+  WinogradEstimate(const Problem& problem, const Panels& panels, const WinogradScheme& scheme,
                    const Cpu& cpu, int workers)
-      : problem_(problem), panels_(panels), plan_(plan), cpu_(cpu), workers_(workers) {}
+      : problem_(problem), panels_(panels), scheme_(scheme), cpu_(cpu), workers_(workers) {}
 
   Cost cost() const {
     const double edges = at_the_edges() / 2;
     const double forward = input_transform() + edges;
     const double inverse = transform(outputs_, panel_count_, product_misses_) + edges;
     const double products = overlapped(arithmetic(), plane_traffic() + weight_traffic()) +
-                            (plan_.streams_weights() ? streaming() : 0);
+                            (scheme_.streams_weights() ? streaming() : 0);
     return {before_the_blocks() + scheduled(forward, products, inverse),
             (planes_.shared_floats + planes_.product_floats) * kFloatBytes};
   }
@@ -36,22 +36,22 @@ class WinogradEstimate {
     const auto stage = [&](double cycles, int64_t tasks) {
       return real(parts_ * blocks_) * in_parallel(cycles / real(blocks_), tasks, workers_);
     };
-    if (plan_.schedule == Schedule::staged) {
-      return stage(forward, plan_.block) + stage(products + inverse, panels_.per_run);
+    if (scheme_.schedule == Schedule::staged) {
+      return stage(forward, scheme_.block) + stage(products + inverse, panels_.per_run);
     }
     // The products, too, pass from core to core.
     const double passing = real(blocks_) * block_products_ / cpu_.l3_bandwidth;
-    const int64_t slices = ceil_div(plan_.block, plan_.slice);
-    return stage(forward, plan_.block) +
-           stage(products, panels_.per_run * plan_.tile.positions() * slices) +
-           stage(inverse + passing, panels_.per_run * plan_.block);
+    const int64_t slices = ceil_div(scheme_.block, scheme_.slice);
+    return stage(forward, scheme_.block) +
+           stage(products, panels_.per_run * scheme_.tile.positions() * slices) +
+           stage(inverse + passing, panels_.per_run * scheme_.block);
   }
 
   double arithmetic() const {
     const Panels multiplied = panels_.for_winograd();
     const double terms =
         real(terms_.count()) * (has_narrow_terms(panels_) ? 1 : terms_.share_reached());
-    const double resuming = plan_.streams_weights() ? 4 : 0;
+    const double resuming = scheme_.streams_weights() ? 4 : 0;
     const auto of_tiles = [&](int64_t count) {
       return over_blocks(problem_.group_inputs, planes_.depth, [&](int64_t depth) {
         const double words = terms * real(ceil_div(depth, multiplied.in_word));
@@ -59,7 +59,7 @@ class WinogradEstimate {
       });
     };
     return positions_ / real(problem_.groups) *
-           over_blocks(tiling_.count(), std::min(plan_.block, plan_.slice), of_tiles);
+           over_blocks(tiling_.count(), std::min(scheme_.block, scheme_.slice), of_tiles);
   }
 
   double plane_traffic() const {
@@ -68,7 +68,7 @@ class WinogradEstimate {
   }
 
   double weight_traffic() const {
-    if (plan_.streams_weights()) {
+    if (scheme_.streams_weights()) {
       return real(blocks_) * streaming_misses() *
              (2 * panel_count_ * block_products_ / share_ + weights_) / cpu_.l3_bandwidth;
     }
@@ -83,7 +83,7 @@ class WinogradEstimate {
   double transform(double channels, double calls, double misses) const {
     return real(tiling_.count()) *
            (calls * kTransformCallCycles +
-            positions_ * channels * transform_cycles(plan_.tile, misses, far_, cpu_.target));
+            positions_ * channels * transform_cycles(scheme_.tile, misses, far_, cpu_.target));
   }
 
   double input_transform() const {
@@ -99,12 +99,12 @@ class WinogradEstimate {
   double at_the_edges() const {
     constexpr double kStretchCycles = 60;  // To start on a stretch of one channel.
     const int64_t last = tiling_.count() - 1;
-    const int64_t runs = 1 + last / plan_.block + last / tiling_.columns() -
-                         last / std::lcm(plan_.block, tiling_.columns());
+    const int64_t runs = 1 + last / scheme_.block + last / tiling_.columns() -
+                         last / std::lcm(scheme_.block, tiling_.columns());
     const auto rows = [](const Point& extents) { return real(extents[kDepth] * extents[kHeight]); };
     const double stretches =
-        (problem_.input.has_contiguous_channels() ? 0 : inputs_ * rows(plan_.tile.points())) +
-        real(OutputStage::staged_tensors(problem_)) * outputs_ * rows(plan_.tile.outputs);
+        (problem_.input.has_contiguous_channels() ? 0 : inputs_ * rows(scheme_.tile.points())) +
+        real(OutputStage::staged_tensors(problem_)) * outputs_ * rows(scheme_.tile.outputs);
     const double calls = 2 * (real(terms_.count()) + panel_count_);
     const Activations all(problem_, cpu_);
     return real(runs) * (stretches * kStretchCycles + calls * kCallCycles) +
@@ -122,7 +122,7 @@ class WinogradEstimate {
 
   double weight_transform(double phases, double misses, double far) const {
     return packing_cycles(real(problem_.depth()) * outputs_, cpu_) / phases +
-           weights_ / kFloatBytes * transform_cycles(plan_.tile, 2 * misses, far, cpu_.target) *
+           weights_ / kFloatBytes * transform_cycles(scheme_.tile, 2 * misses, far, cpu_.target) *
                0.5;
   }
 
@@ -136,7 +136,7 @@ class WinogradEstimate {
 
   // Given weights that are not streamed are transformed then, for all parts.
   double before_the_blocks() const {
-    if (!problem_.given_weights || plan_.streams_weights()) return 0;
+    if (!problem_.given_weights || scheme_.streams_weights()) return 0;
     const double all = real(parts_) * weights_;
     const double each =
         weight_transform(real(terms_.phases()), 1.5 * l2_misses(all, cpu_), far_cycles(all, cpu_));
@@ -145,18 +145,18 @@ class WinogradEstimate {
 
   const Problem& problem_;
   const Panels& panels_;
-  const WinogradPlan& plan_;
+  const WinogradScheme& scheme_;
   const Cpu& cpu_;
   int workers_;
 
-  Tiling tiling_{problem_, plan_.tile};
-  Terms terms_{problem_, plan_.tile};
-  PlaneLayout planes_{panels_, terms_, plan_};
-  bool is_fused_ = plan_.schedule == Schedule::fused;
+  Tiling tiling_{problem_, scheme_.tile};
+  Terms terms_{problem_, scheme_.tile};
+  PlaneLayout planes_{panels_, terms_, scheme_};
+  bool is_fused_ = scheme_.schedule == Schedule::fused;
   bool gathers_ = gathers_terms(problem_.group_inputs, terms_.count(), problem_.input.type);
   int64_t parts_ = problem_.groups * terms_.phases();
-  int64_t blocks_ = ceil_div(tiling_.count(), plan_.block);
-  double positions_ = real(plan_.tile.positions());
+  int64_t blocks_ = ceil_div(tiling_.count(), scheme_.block);
+  double positions_ = real(scheme_.tile.positions());
   double panel_count_ = real(panels_.per_run);
   double input_calls_ = gathers_ ? 1 : real(terms_.count());
   double inputs_ =
@@ -168,7 +168,7 @@ class WinogradEstimate {
   // In bytes.
   double weights_ = real(transformed_weight_bytes(panels_, terms_)) / real(parts_);
   double piece_ = weights_ / panel_count_ * share_;
-  double block_inputs_ = bytes(positions_ * real(plan_.block) * real(planes_.input_row) *
+  double block_inputs_ = bytes(positions_ * real(scheme_.block) * real(planes_.input_row) *
                                real(ceil_div(problem_.group_inputs, planes_.depth)));
   double block_products_ = bytes(real(planes_.product_floats));
 
@@ -181,9 +181,9 @@ class WinogradEstimate {
 
 }  // namespace
 
-Cost estimate(const Problem& problem, const Panels& panels, const WinogradPlan& plan,
+Cost estimate(const Problem& problem, const Panels& panels, const WinogradScheme& scheme,
               const Cpu& cpu, int workers) {
-  return WinogradEstimate(problem, panels, plan, cpu, workers).cost();
+  return WinogradEstimate(problem, panels, scheme, cpu, workers).cost();
 }
 
 }  // namespace tilefold::impl::conv

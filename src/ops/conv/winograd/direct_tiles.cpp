@@ -20,11 +20,11 @@ DirectTiles::DirectTiles(const Problem& problem, const Panels& panels, const Til
       depth_(panels.depth(problem)),
       steps_(Tiling(problem, tile).steps()),
       block_(block_within(problem, tile, steps_)),
-      blocks_(problem, panels, DirectPlan{block_}, cpu, output, layout) {
+      blocks_(problem, panels, DirectScheme{block_}, cpu, output, layout) {
   if (problem.given_weights) given_.emplace(problem, panels, 1, cpu.target, layout);
 }
 
-std::span<const float> DirectTiles::weights_of(int64_t panel, const OutputBlock& block) const {
+std::span<const float> DirectTiles::weights_of(int64_t panel, const ConvBlock& block) const {
   if (given_) return given_->pack({panel, panel + 1}, block.pointers, block.scratch);
   return {block.pointers.weights + panels_[panel].column * depth_,
           static_cast<size_t>(panels_[panel].width * depth_)};
@@ -32,7 +32,7 @@ std::span<const float> DirectTiles::weights_of(int64_t panel, const OutputBlock&
 
 void DirectTiles::compute(const Point& first, const Point& counts, const Point& phase,
                           const Panel& panel, std::span<const float> weights,
-                          const OutputBlock& block) const {
+                          const ConvBlock& block) const {
   const Grid grid(counts, block_);
   for (int64_t index = 0; index < grid.count(); ++index) {
     Box box = grid[index];

@@ -52,10 +52,8 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
   const int64_t columns = columns_of(longest_run);
   pixels_ = layout.add<const void*>(columns * spans_[kDepth] * spans_[kHeight]);
   plan_bytes_made() += bytes_of(zeros_);
-  const auto cover = [&](auto& by_size, const auto& make) {
-    by_size.cover(tensor.chunk, chunk_, make);
-    by_size.cover(tensor.channels % tensor.chunk, chunk_, make);
-  };
+  const ChannelCut whole{tensor.chunk, chunk_};
+  const ChannelCut last{tensor.channels % tensor.chunk, chunk_};
   if (!in_place_) {
     // A span of the width is copied faster than it could be picked from.
     if (steps_[kWidth] <= 4 && !gathers_) copied_columns_ = steps_[kWidth];
@@ -64,13 +62,11 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
     read_bytes_ = {0, spans_[kHeight] * row, row, copied_columns_ * pixel};
     for (int64_t& stride : read_bytes_) stride *= size_of(read_type_);
     staged_ = layout.add<std::byte>(spans_[kDepth] * read_bytes_[kDepth]);
-    RunStrides from = caller_.runs();
-    from.pixel *= steps_[kWidth] / copied_columns_;
-    from.row *= steps_[kHeight];
-    cover(copy_, [&](int64_t channels) {
-      return Copier(target, channels, from, {pixel, 1, row, read_type_},
-                    std::min(columns * copied_columns_, axes_[kWidth].input));
-    });
+    Point steps = steps_;
+    steps[kWidth] /= copied_columns_;
+    const Strides staged{{0, spans_[kHeight] * row, row, pixel}, 1, read_type_};
+    staging_ = Staging(caller_.of_every(steps), staged, {whole, last},
+                       std::min(columns * copied_columns_, axes_[kWidth].input), target);
   }
   shape.next_tile = tile_width_ * read_bytes_[kWidth] / size_of(read_type_);
   shape.type = read_type_;
@@ -78,7 +74,8 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
   const auto generate = [&](int64_t channels) {
     return generate_forward_transform(target, shape, channels);
   };
-  gathers_ ? transform_.cover(chunk_, chunk_, generate) : cover(transform_, generate);
+  transform_.cover(gathers_ ? chunk_ : whole.total, chunk_, generate);
+  if (!gathers_) transform_.cover(last.total, chunk_, generate);
 }
 
 InputTransform::Patch InputTransform::patch_of(const TileRun& run, const Point& tap) const {
@@ -124,15 +121,13 @@ void InputTransform::operator()(const void* input, const TileRun& run, std::span
 
 void InputTransform::stage(const void* input, const Patch& patch, Range channels,
                            std::byte* staged) const {
-  const Box& inside = patch.inside;
-  if (inside[kWidth].size() == 0) return;
-  for_each_row(inside, kEveryPlane, [&](Point place) {
-    std::byte* const to = staged + Strides{read_bytes_}.offset(place, 0);
-    for (int i = 0; i < kAxes; ++i) place[i] = patch.corner[i] + place[i] * steps_[i];
-    copy_[channels.size()](caller_.at(input, place, channels.begin), to,
-                           (inside[kWidth].size() - 1) * copied_columns_ + 1,
-                           inside[kHeight].size(), channels.begin);
-  });
+  Point extents = extents_of(patch.inside);
+  if (volume(extents) == 0) return;
+  extents[kWidth] = (extents[kWidth] - 1) * copied_columns_ + 1;
+  Point first = corner_of(patch.inside);
+  std::byte* const to = staged + Strides{read_bytes_}.offset(first, 0);
+  for (int i = 0; i < kAxes; ++i) first[i] = patch.corner[i] + first[i] * steps_[i];
+  staging_.copy(caller_.at(input, first, channels.begin), to, extents, channels);
 }
 
 void InputTransform::transform(const void* origin, const Box& inside, int64_t tiles,

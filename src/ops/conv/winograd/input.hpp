@@ -1,10 +1,10 @@
 // Winograd's first stage, B^T d B. The weight gradient takes the outputs' gradient through it too.
 #pragma once
 
-#include "base/scratch_lease.hpp"
 #include "kernels/common/copy.hpp"
-#include "ops/core/by_size.hpp"
 #include "ops/conv/winograd/tiling.hpp"
+#include "ops/core/scratch.hpp"
+#include "ops/core/staging.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -80,7 +80,7 @@ class InputTransform {
   BySize<ForwardTransform> transform_;
 
   // For an input whose channels are not contiguous.
-  BySize<Copier> copy_;
+  Staging staging_;
   Slot<std::byte> staged_;
   int64_t copied_columns_ = 1;  // For each that is read.
 };

@@ -5,13 +5,14 @@
 
 namespace tilefold::impl::conv {
 
-Multiplication::Multiplication(const Panels& panels, const Terms& terms, const WinogradPlan& plan,
-                               const PlaneLayout& planes, int64_t all_tiles, const Target& target)
+Multiplication::Multiplication(const Panels& panels, const Terms& terms,
+                               const WinogradScheme& scheme, const PlaneLayout& planes,
+                               int64_t all_tiles, const Target& target)
     : planes_(planes),
-      positions_(plan.tile.positions()),
+      positions_(scheme.tile.positions()),
       per_group_(panels.per_run),
       all_words_(panels.for_winograd().group_words),
-      depth_(std::min(plan.depth, all_words_)),
+      depth_(std::min(scheme.depth, all_words_)),
       phase_floats_(transformed_offset(panels, terms, 1, 0)) {
   for (int64_t index = 0; index < panels.count(); ++index) {
     const int64_t width = panels[index].width;
@@ -21,7 +22,7 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms, const W
   const int64_t joined = has_narrow_terms(panels) ? terms.count() : 1;
   std::vector<std::vector<int64_t>> lists;
   for (int64_t i = 0; i < terms.phases() * positions_; ++i) {
-    const Point position = unravel(i, plan.tile.points());
+    const Point position = unravel(i, scheme.tile.points());
     std::vector<int64_t> list;
     for (int64_t term = 0; term < terms.count(); term += joined) {
       if (joined > 1 || terms.reaches(terms(i / positions_, term), position)) list.push_back(term);
@@ -43,17 +44,17 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms, const W
 
   plan_bytes_made() += bytes_of(panels_) + bytes_of(table_of_);
 
-  const int64_t panels_at_once = plan.schedule == Schedule::fused ? per_group_ : 1;
+  const int64_t panels_at_once = scheme.schedule == Schedule::fused ? per_group_ : 1;
   const auto paced_gemm = [&](int64_t tiles, int64_t depth, int64_t width) {
     const Gemm gemm{.columns = tiles,
                     .channels = static_cast<int>(width),
                     .depth = depth * joined,
                     .column_stride = planes.input_row,
-                    .ending = plan.streams_weights() ? Ending::as_told : Ending::epilogue,
+                    .ending = scheme.streams_weights() ? Ending::as_told : Ending::epilogue,
                     .weights_stay_in_l1 = depth * terms.count() < kShallowDepth,
                     .product = panels.for_winograd().product};
     const int64_t steps = gemm_prefetch_steps(target, gemm) * terms.count() / joined;
-    const int64_t rows = plan.streams_weights() ? tiles : depth * terms.count();
+    const int64_t rows = scheme.streams_weights() ? tiles : depth * terms.count();
     const PrefetchPaces paces{
         prefetch_pace(rows * width * kFloatBytes, steps),
         prefetch_pace(tiles * planes.input_row * kFloatBytes, steps * panels_at_once)};
@@ -66,8 +67,8 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms, const W
                                [&](int64_t width) { return paced_gemm(tiles, depth, width); });
     });
   };
-  for (const int64_t block : {std::min(all_tiles, plan.block), all_tiles % plan.block}) {
-    by_tiles_depth_and_width_.cover(block, plan.slice, by_depth);
+  for (const int64_t block : {std::min(all_tiles, scheme.block), all_tiles % scheme.block}) {
+    by_tiles_depth_and_width_.cover(block, scheme.slice, by_depth);
   }
 }
 

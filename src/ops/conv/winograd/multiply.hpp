@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "kernels/reduce/gemm.hpp"
-#include "ops/core/by_size.hpp"
 #include "ops/conv/winograd/planes.hpp"
+#include "ops/core/by_size.hpp"
 
 namespace tilefold::impl::conv {
 
 class Multiplication {
  public:
-  Multiplication(const Panels& panels, const Terms& terms, const WinogradPlan& plan,
+  Multiplication(const Panels& panels, const Terms& terms, const WinogradScheme& scheme,
                  const PlaneLayout& planes, int64_t all_tiles, const Target& target);
 
   // With all the transformed weights. The products' channels start with the first of `panels`.

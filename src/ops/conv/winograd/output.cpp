@@ -10,7 +10,11 @@ OutputStage stage_for_runs(const Problem& problem, const Panels& panels, Point b
                            ScratchLayout& layout) {
   block[kWidth] *= longest_run;
   for (int i = 0; i < kAxes; ++i) steps[i] *= problem.axes[i].phases;
-  return {problem, panels, block, target, layout, panels.is_aligned(), steps};
+  OutputBlocks blocks = output_blocks(problem, panels, block);
+  blocks.extents = block;  // A block has one phase, and one of the interleaved tilings.
+  blocks.every = steps;
+  blocks.kernel_steps = kEveryRow;
+  return {problem, blocks, target, layout};
 }
 
 // It takes a few lanes at a time, so that it is vectorised. A pixel has whole vectors.
@@ -68,7 +72,7 @@ void OutputTransform::operator()(const float* products, TileMask* blanks, const 
   const Point axis_phase = terms_.phase_index(phase);
   Sums sums{run.first,         {},    phase, panels_[panel_index], sums_.in(scratch),
             bias_.in(scratch), blanks};
-  OutputBlock block{{}, sums.panel.outputs, pointers, scratch};
+  ConvBlock block{{}, sums.panel.outputs, pointers, scratch};
   Point& counts = sums.counts;
   Point element;
   for (int i = 0; i < kAxes; ++i) {

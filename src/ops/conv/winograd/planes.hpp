@@ -6,8 +6,8 @@
 // Where weights are streamed, the inputs have planes of their own for each `depth` channels.
 #pragma once
 
-#include "ops/conv/weights/panels.hpp"
 #include "ops/conv/planning/scheme.hpp"
+#include "ops/conv/weights/panels.hpp"
 #include "ops/conv/winograd/terms.hpp"
 
 namespace tilefold::impl::conv {
@@ -16,17 +16,17 @@ namespace tilefold::impl::conv {
 inline bool has_narrow_terms(const Panels& panels) { return panels.group_inputs < kLineFloats; }
 
 struct PlaneLayout {
-  PlaneLayout(const Panels& panels, const Terms& terms, const WinogradPlan& plan)
-      : depth(std::min(plan.depth, panels.group_inputs)), positions(plan.tile.positions()) {
-    const bool fused = plan.schedule == Schedule::fused;
+  PlaneLayout(const Panels& panels, const Terms& terms, const WinogradScheme& scheme)
+      : depth(std::min(scheme.depth, panels.group_inputs)), positions(scheme.tile.positions()) {
+    const bool fused = scheme.schedule == Schedule::fused;
     const int64_t in_word = panels.for_winograd().in_word;
     const int64_t whole_vectors = round_up(depth, panels.lanes) / in_word;
     term_words = has_narrow_terms(panels) ? ceil_div(depth, in_word) : whole_vectors;
     input_row = unaliased_stride(
         round_up(capped_product(terms.count() - 1, term_words), panels.lanes) + whole_vectors);
-    if (plan.schedule != Schedule::staged) all_products = unaliased_stride(panels.run_width());
-    input_plane = spread_stride(capped_product(plan.block, input_row));
-    product_plane = spread_stride(plan.block * product_row(panels.widest()));
+    if (scheme.schedule != Schedule::staged) all_products = unaliased_stride(panels.run_width());
+    input_plane = spread_stride(capped_product(scheme.block, input_row));
+    product_plane = spread_stride(scheme.block * product_row(panels.widest()));
     if (fused) input_plane = product_plane = std::max(input_plane, product_plane);
     shared_floats = fused ? 0 : input_offset(round_up(panels.group_inputs, depth));
     product_floats = (positions + (fused ? 1 : 0)) * product_plane;

@@ -2,9 +2,9 @@
 // two.
 #pragma once
 
-#include "base/scratch_lease.hpp"
 #include "ops/conv/weights/pack.hpp"
 #include "ops/conv/winograd/terms.hpp"
+#include "ops/core/scratch.hpp"
 
 namespace tilefold::impl::conv {
 

@@ -1,5 +1,5 @@
 // Y = A^T [ sum over channels of (G g G^T) . (B^T d B) ] A, in any schedule.
-#include "ops/conv/driver.hpp"
+#include "ops/conv/plan.hpp"
 
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/winograd/input.hpp"
@@ -10,41 +10,42 @@
 namespace tilefold::impl::conv {
 namespace {
 
-class WinogradDriver final : public Driver {
+class WinogradPlan final : public ConvPlan {
  public:
-  WinogradDriver(const Problem& problem, const WinogradPlan& plan, int workers, const Cpu& cpu)
-      : Driver(workers),
-        plan_(plan),
+  WinogradPlan(const Problem& problem, const WinogradScheme& scheme, int workers, const Cpu& cpu)
+      : ConvPlan(workers),
+        scheme_(scheme),
         workers_(workers),
-        terms_(problem, plan.tile),
-        tiling_(problem, plan.tile),
-        longest_run_(std::min(plan.block, tiling_.columns())),
+        terms_(problem, scheme.tile),
+        tiling_(problem, scheme.tile),
+        longest_run_(std::min(scheme.block, tiling_.columns())),
         panels_(problem, cpu.target),
-        planes_(panels_, terms_, plan),
+        planes_(panels_, terms_, scheme),
         groups_(problem.groups),
         takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.l2_bytes / 2),
-        shared_planes_(space_.shared.add<float>(planes_.shared_floats)),
-        products_((is_spread() ? space_.shared : space_.each).add<float>(planes_.product_floats)),
-        blanks_((is_fused() ? space_.each : space_.shared).add<TileMask>(plan.block)),
+        shared_planes_(scratch_.shared.add<float>(planes_.shared_floats)),
+        products_(
+            (is_spread() ? scratch_.shared : scratch_.each).add<float>(planes_.product_floats)),
+        blanks_((is_fused() ? scratch_.each : scratch_.shared).add<TileMask>(scheme.block)),
         transform_input_(
             TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
-            plan.tile, input_transform_shape(problem, plan.tile, planes_.input_plane),
-            planes_.input_row, longest_run_, cpu.target, space_.each),
-        multiply_(panels_, terms_, plan, planes_, tiling_.count(), cpu.target),
-        transform_output_(problem, panels_, terms_, planes_, longest_run_, cpu, space_.each) {
+            scheme.tile, input_transform_shape(problem, scheme.tile, planes_.input_plane),
+            planes_.input_row, longest_run_, cpu.target, scratch_.each),
+        multiply_(panels_, terms_, scheme, planes_, tiling_.count(), cpu.target),
+        transform_output_(problem, panels_, terms_, planes_, longest_run_, cpu, scratch_.each) {
     if (problem.is_int8()) {
-      quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, space_.shared);
+      quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, scratch_.shared);
     }
     if (!problem.given_weights) return;
     constexpr int64_t kSmallPiece = 32;  // Its inputs. It stays near L1 between its two steps.
-    piece_depth_ = plan.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
+    piece_depth_ = scheme.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
     transform_weights_.emplace(*problem.given_weights, panels_, terms_, piece_depth_, planes_.depth,
-                               cpu.target, space_.each);
+                               cpu.target, scratch_.each);
     weights_ =
-        plan.streams_weights()
-            ? space_.each.add<float>(plan.tile.positions() *
-                                     weight_plane(terms_, piece_depth_, panels_.widest()))
-            : space_.shared.add<float>(transformed_weight_bytes(panels_, terms_) / kFloatBytes);
+        scheme.streams_weights()
+            ? scratch_.each.add<float>(scheme.tile.positions() *
+                                       weight_plane(terms_, piece_depth_, panels_.widest()))
+            : scratch_.shared.add<float>(transformed_weight_bytes(panels_, terms_) / kFloatBytes);
   }
 
  private:
@@ -71,24 +72,24 @@ class WinogradDriver final : public Driver {
   };
 
   // What all the stages of one call use.
-  struct Call {
+  struct Context {
     const Pointers& pointers;
     const Team& team;
     std::byte* shared;
   };
 
-  void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
+  void convolve(const Pointers& given, const Team& team, std::byte* shared) const override {
     Pointers pointers = given;
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
-    const Call call{pointers, team, shared};
-    if (transform_weights_ && !plan_.streams_weights()) {
+    const Context call{pointers, team, shared};
+    if (transform_weights_ && !scheme_.streams_weights()) {
       run_stage(call, pieces() * panels_.count(), [&](const Memory& memory, int64_t task) {
         transform_piece(memory, task % panels_.count(), task / panels_.count(),
                         weights_.in(shared));
       });
     }
-    const int64_t blocks = groups_ * terms_.phases() * ceil_div(tiling_.count(), plan_.block);
+    const int64_t blocks = groups_ * terms_.phases() * ceil_div(tiling_.count(), scheme_.block);
     if (is_fused()) return run_fused(call, blocks);
     for (int64_t index = 0; index < blocks; ++index) {
       is_spread() ? run_spread(call, block_at(index)) : run_staged(call, block_at(index));
@@ -96,10 +97,10 @@ class WinogradDriver final : public Driver {
   }
 
   template <class Run>
-  void run_stage(const Call& call, int64_t tasks, const Run& run) const {
+  void run_stage(const Context& call, int64_t tasks, const Run& run) const {
     const float* const weights =
         transform_weights_ ? weights_.in(call.shared) : call.pointers.transformed_weights;
-    space_.for_each_task(call.team, call.shared, tasks, [&](std::byte* scratch, int64_t task) {
+    scratch_.for_each_task(call.team, call.shared, tasks, [&](std::byte* scratch, int64_t task) {
       float* const products = products_.in(is_spread() ? call.shared : scratch);
       float* const inputs =
           is_fused() ? products + planes_.input_plane : shared_planes_.in(call.shared);
@@ -108,7 +109,7 @@ class WinogradDriver final : public Driver {
     });
   }
 
-  void run_fused(const Call& call, int64_t blocks) const {
+  void run_fused(const Context& call, int64_t blocks) const {
     run_stage(call, blocks, [&](const Memory& memory, int64_t index) {
       const Block block = block_at(index);
       transform_inputs(memory, block, {0, block.tiles.size()});
@@ -116,20 +117,20 @@ class WinogradDriver final : public Driver {
     });
   }
 
-  void run_staged(const Call& call, const Block& block) const {
+  void run_staged(const Context& call, const Block& block) const {
     share_inputs(call, block);
     run_stage(call, panels_.per_run, [&](const Memory& memory, int64_t panel) {
       finish_panels(memory, block, only(block.first_panel + panel));
     });
   }
 
-  void run_spread(const Call& call, const Block& block) const {
+  void run_spread(const Context& call, const Block& block) const {
     const int64_t tiles = block.tiles.size();
     share_inputs(call, block);
-    const Point products{1, panels_.per_run, planes_.positions, ceil_div(tiles, plan_.slice)};
+    const Point products{1, panels_.per_run, planes_.positions, ceil_div(tiles, scheme_.slice)};
     run_stage(call, volume(products), [&](const Memory& memory, int64_t task) {
       const auto [unused, panel, position, index] = unravel(task, products);
-      const Range slice = nth_block(tiles, plan_.slice, index);
+      const Range slice = nth_block(tiles, scheme_.slice, index);
       multiply_(memory.inputs + slice.begin * planes_.input_row, memory.weights, slice.size(),
                 block.phase, only(position), only(block.first_panel + panel),
                 memory.products + slice.begin * planes_.product_row() + panel * panels_.widest());
@@ -144,7 +145,7 @@ class WinogradDriver final : public Driver {
               });
   }
 
-  void share_inputs(const Call& call, const Block& block) const {
+  void share_inputs(const Context& call, const Block& block) const {
     const int64_t tiles = block.tiles.size();
     const int64_t share = share_of(tiles);
     run_stage(call, ceil_div(tiles, share), [&](const Memory& memory, int64_t task) {
@@ -162,15 +163,16 @@ class WinogradDriver final : public Driver {
   // Either the weights of a part stay in the cache, or the pixels of a block.
   Block block_at(int64_t index) const {
     const int64_t parts = groups_ * terms_.phases();
-    const int64_t blocks = ceil_div(tiling_.count(), plan_.block);
+    const int64_t blocks = ceil_div(tiling_.count(), scheme_.block);
     const int64_t part = takes_parts_in_turn_ ? index / blocks : index % parts;
     const int64_t block = takes_parts_in_turn_ ? index % blocks : index / parts;
     const auto [group, phase] = std::div(part, terms_.phases());
-    return {group, group * panels_.per_run, phase, nth_block(tiling_.count(), plan_.block, block)};
+    return {group, group * panels_.per_run, phase,
+            nth_block(tiling_.count(), scheme_.block, block)};
   }
 
-  bool is_fused() const { return plan_.schedule == Schedule::fused; }
-  bool is_spread() const { return plan_.schedule == Schedule::spread; }
+  bool is_fused() const { return scheme_.schedule == Schedule::fused; }
+  bool is_spread() const { return scheme_.schedule == Schedule::spread; }
   int64_t pieces() const { return ceil_div(panels_.group_inputs, piece_depth_); }
 
   void transform_piece(const Memory& memory, int64_t index, int64_t piece, float* weights) const {
@@ -215,7 +217,7 @@ class WinogradDriver final : public Driver {
   }
 
   void finish_panels(const Memory& memory, const Block& block, Range panels) const {
-    if (plan_.streams_weights()) {
+    if (scheme_.streams_weights()) {
       stream_weights(memory, block, panels.begin);
     } else {
       multiply_(memory.inputs, memory.weights, block.tiles.size(), block.phase,
@@ -240,7 +242,7 @@ class WinogradDriver final : public Driver {
     });
   }
 
-  WinogradPlan plan_;
+  WinogradScheme scheme_;
   int workers_;
   Terms terms_;
   std::vector<Point> first_taps_ = terms_.first_taps();
@@ -266,9 +268,9 @@ class WinogradDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_winograd_driver(const Problem& problem, const WinogradPlan& plan,
+std::unique_ptr<ConvPlan> make_winograd_plan(const Problem& problem, const WinogradScheme& scheme,
                                              int workers, const Cpu& cpu) {
-  return std::make_unique<WinogradDriver>(problem, plan, workers, cpu);
+  return std::make_unique<WinogradPlan>(problem, scheme, workers, cpu);
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,4 +1,4 @@
-#include "ops/conv/driver.hpp"
+#include "ops/conv/plan.hpp"
 #include "ops/conv/direct/blocks.hpp"
 #include "ops/conv/direct/given_panels.hpp"
 #include "ops/conv/quantizer.hpp"
@@ -6,32 +6,32 @@
 namespace tilefold::impl::conv {
 namespace {
 
-class DirectDriver final : public Driver {
+class DirectPlan final : public ConvPlan {
  public:
-  DirectDriver(const Problem& problem, const DirectPlan& plan, int workers, const Cpu& cpu)
-      : Driver(workers),
+  DirectPlan(const Problem& problem, const DirectScheme& scheme, int workers, const Cpu& cpu)
+      : ConvPlan(workers),
         problem_(problem),
-        grid_(problem.along_axes(&Axis::output), plan.block),
+        grid_(problem.along_axes(&Axis::output), scheme.block),
         panels_(problem, cpu.target),
         depth_(panels_.depth(problem)),
-        sweep_(std::min(plan.panels, panels_.count())),
-        output_(problem, panels_, plan.block, cpu.target, space_.each, panels_.is_aligned()),
-        blocks_(problem, panels_, plan, cpu, output_, space_.each) {
+        sweep_(std::min(scheme.panels, panels_.count())),
+        output_(problem, output_blocks(problem, panels_, scheme.block), cpu.target, scratch_.each),
+        blocks_(problem, panels_, scheme, cpu, output_, scratch_.each) {
     if (problem.is_int8()) {
-      quantizer_.emplace(problem, panels_, Quantizer::Use::direct, space_.shared);
+      quantizer_.emplace(problem, panels_, Quantizer::Use::direct, scratch_.shared);
     }
-    if (problem.given_weights) given_.emplace(problem, panels_, sweep_, cpu.target, space_.each);
+    if (problem.given_weights) given_.emplace(problem, panels_, sweep_, cpu.target, scratch_.each);
   }
 
  private:
   // Tasks are in the order [sweep][block][panel of the sweep].
-  void compute(const Pointers& given, const Team& team, std::byte* shared) const override {
+  void convolve(const Pointers& given, const Team& team, std::byte* shared) const override {
     Pointers pointers = given;
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
     const int64_t blocks = grid_.count();
     team.run(blocks * panels_.count(), [&](int worker, Team::Tasks tasks) {
-      OutputBlock output{{}, {}, pointers, space_.of_worker(worker, shared)};
+      ConvBlock output{{}, {}, pointers, scratch_.of_worker(worker, shared)};
       Range sweep;
       std::span<const float> weights;
       int64_t first_column = 0;
@@ -80,9 +80,9 @@ class DirectDriver final : public Driver {
 
 }  // namespace
 
-std::unique_ptr<Driver> make_direct_driver(const Problem& problem, const DirectPlan& plan,
+std::unique_ptr<ConvPlan> make_direct_plan(const Problem& problem, const DirectScheme& scheme,
                                            int workers, const Cpu& cpu) {
-  return std::make_unique<DirectDriver>(problem, plan, workers, cpu);
+  return std::make_unique<DirectPlan>(problem, scheme, workers, cpu);
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,0 +1,64 @@
+// The steps that the C functions of all operations share: checking a call's arguments, and then
+// running it, preparing it or measuring its scratch. These functions throw, so each belongs inside
+// `guarded`.
+#pragma once
+
+#include <variant>
+
+#include "api/arguments.hpp"
+#include "api/status.hpp"
+#include "ops/core/operation.hpp"
+
+namespace tilefold::impl::api {
+
+// A C function takes its tensors in one of these three forms.
+struct Forward {
+  const tilefold_tensor* input;
+  const tilefold_tensor* output;
+  int32_t axis = 0;
+};
+
+struct WithWeights {
+  int32_t pass;
+  const tilefold_tensor* input;
+  const tilefold_tensor* weights;
+  const tilefold_tensor* bias;
+  const tilefold_tensor* output;
+};
+
+struct WithGradient {
+  int32_t pass;
+  const tilefold_tensor* input;
+  const tilefold_tensor* grad_output;
+  const tilefold_tensor* result;
+  bool gradient_reads_input = true;
+};
+
+using Tensors = std::variant<Forward, WithWeights, WithGradient>;
+
+// With TILEFOLD_VERBOSE, this also writes a line to the log.
+void run(const Operation* operation, const Tensors& tensors, const tilefold_call* call);
+
+void prepare(const Operation* operation, const Tensors& tensors, const tilefold_call* call);
+void measure_scratch(const Operation* operation, const Tensors& tensors, const tilefold_call* call,
+                     size_t* bytes);
+void write_output_shape(const Operation* operation, int32_t rank, const int64_t* input_shape,
+                        int64_t* output_shape);
+
+// Makes a layer from make(), once the place for it is known to exist.
+template <class Layer, class Make>
+tilefold_status create(const char* subject, Layer** place, const Make& make) {
+  return guarded(subject, [&] {
+    Layer*& result = required(place, "the place for the layer");
+    result = make();
+  });
+}
+
+// Gives the process's one object of an operation that has no options.
+template <class AnyOperation>
+const Operation* the_only() {
+  const Cpu& cpu = host_cpu();
+  return &made_once([&] { return AnyOperation(cpu); });
+}
+
+}  // namespace tilefold::impl::api

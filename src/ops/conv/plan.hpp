@@ -1,0 +1,55 @@
+// What the plans of a convolution and of its gradients share. Each is made from a scheme, which
+// holds the planner's choices, and adds the kernels and the scratch that follow from them.
+#pragma once
+
+#include <memory>
+
+#include "base/cpu.hpp"
+#include "ops/conv/gradient/scheme.hpp"
+#include "ops/conv/planning/scheme.hpp"
+#include "ops/core/plan.hpp"
+
+namespace tilefold::impl::conv {
+
+// It spoils a call whose weights come with it and are not finite, and a weight gradient that
+// Winograd gets wrong.
+class ConvPlan : public Plan {
+ public:
+  Explanation explain() const override { return explanation_; }
+
+  // Winograd's tile, or none if the plan is direct.
+  const std::optional<Tile>& tile() const { return tile_; }
+
+ protected:
+  explicit ConvPlan(int workers) : Plan(workers) {}
+
+  virtual void convolve(const Pointers& pointers, const Team& team, std::byte* shared) const = 0;
+
+ private:
+  friend std::unique_ptr<ConvPlan> make_plan(const Problem&, const Scheme&, const Cpu&);
+  friend std::unique_ptr<ConvPlan> make_plan(const GradientProblem&, const GradientScheme&,
+                                             const Cpu&);
+
+  void compute(const Run& run) const final;
+
+  std::optional<Tile> tile_;
+  Explanation explanation_;
+};
+
+std::unique_ptr<ConvPlan> make_plan(const Problem& problem, const Scheme& scheme, const Cpu& cpu);
+std::unique_ptr<ConvPlan> make_plan(const GradientProblem& problem, const GradientScheme& scheme,
+                                    const Cpu& cpu);
+
+// Those two choose among these, each of which has a file of its own.
+std::unique_ptr<ConvPlan> make_direct_plan(const Problem& problem, const DirectScheme& scheme,
+                                           int workers, const Cpu& cpu);
+std::unique_ptr<ConvPlan> make_single_pixel_plan(const Problem& problem, int workers,
+                                                 const Cpu& cpu);
+std::unique_ptr<ConvPlan> make_winograd_plan(const Problem& problem, const WinogradScheme& scheme,
+                                             int workers, const Cpu& cpu);
+std::unique_ptr<ConvPlan> make_direct_gradient(const GradientProblem& problem,
+                                               const GradientScheme& scheme, const Cpu& cpu);
+std::unique_ptr<ConvPlan> make_winograd_gradient(const GradientProblem& problem,
+                                                 const GradientScheme& scheme, const Cpu& cpu);
+
+}  // namespace tilefold::impl::conv

@@ -1,0 +1,81 @@
+// One call of any operation: its tensors, and what else comes with them.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "base/quantization.hpp"
+#include "base/tensor.hpp"
+#include "ops/core/scratch.hpp"
+
+namespace tilefold::impl {
+
+// These have the C ABI's numbers.
+enum class Pass : int32_t { forward, backward_data, backward_weights };
+
+// Each tensor has the name that it has in the forward pass. In a backward pass, `output` holds the
+// output's gradient, and the tensor whose gradient is wanted receives that.
+struct Call {
+  Pass pass{};
+  Tensor input{};
+  Tensor output{};
+  std::optional<Tensor> weights{};  // For an operation that does not hold its own.
+  std::optional<Tensor> bias{};
+  std::optional<Tensor> saved_input{};  // The input's values, where `input` receives its gradient.
+
+  std::span<const Tensor> operands{};  // For post-ops.
+  Quantizations quantization{};
+  int axis = 0;  // For an operation that works along one.
+  Resources resources{};
+
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the C ABI requires them wherever it takes
+  // them.
+  const Tensor& given_weights() const { return weights.value(); }
+
+  const Tensor& input_values() const { return saved_input ? *saved_input : input; }
+
+  const Tensor& result() const {
+    if (pass == Pass::forward) return output;
+    return pass == Pass::backward_data ? input : given_weights();
+  }
+};
+
+// Refuses operands where there are no post-ops to take them.
+void require_no_operands(size_t count);
+
+// The part that one tensor plays in a call.
+struct Role {
+  const Tensor* tensor;  // None if the call lacks it.
+  const char* name;      // As messages say it.
+  bool is_written;
+};
+
+struct Roles {
+  explicit Roles(const Call& call);
+
+  // Calls visit(role) for each tensor that the call has.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    for (const Role& role : {input, saved_input, weights, bias, output}) {
+      if (role.tensor != nullptr) visit(role);
+    }
+  }
+
+  // Refuses a result whose elements share memory with each other.
+  void require_writable_results() const;
+
+  // Also refuses a tensor of integers, or of another shape than the input's.
+  void require_real_and_alike(const Shape& shape) const;
+
+  // Refuses a result that shares memory with another tensor.
+  void require_no_overlap() const;
+
+  Role input;
+  Role saved_input;
+  Role weights;
+  Role bias;
+  Role output;
+};
+
+}  // namespace tilefold::impl

@@ -1,0 +1,81 @@
+// An operation is a formula with its options, such as one convolution layer. It checks calls, and
+// makes a plan for each set of shapes that it meets. This class has the steps that all operations
+// share: finding the plan, checking the caller's memory, and running. Many threads may call it at
+// once.
+//
+// A new operation defines `make_plan` and `words`. The other virtual functions have defaults.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <typeinfo>
+
+#include "base/cpu.hpp"
+#include "ops/core/plan.hpp"
+#include "ops/core/plan_cache.hpp"
+#include "ops/core/post_op_chain.hpp"
+
+namespace tilefold::impl {
+
+class Operation {
+ public:
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  void run(const Call& call) const;
+
+  // These three read no tensor's data. After `prepare`, running the same call allocates nothing.
+  void prepare(const Call& call) const;
+  int64_t scratch_bytes(const Call& call) const;
+  Explanation explain(const Call& call) const;
+
+  // Refuses an input that does not suit the operation.
+  virtual Shape output_shape(const Shape& input) const { return input; }
+
+  // Gives the arguments with which the `tilefold` command repeats the call.
+  virtual std::string words(const Call& call) const = 0;
+
+  const Cpu& cpu() const { return cpu_; }
+
+ protected:
+  explicit Operation(const Cpu& cpu) : cpu_(cpu) {}
+
+  // Refuses tensors that do not suit the operation, and otherwise decides everything. The plan is
+  // kept for all calls with the same pass, variant and workers, and with like tensors.
+  virtual std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const = 0;
+
+  // This comes before every use of a plan. It refuses the parts of a call that are not tensors, and
+  // gives a number for whatever else sways the plan. By default no such part is allowed.
+  virtual int variant_of(const Call& call) const;
+
+  // The result has elements, and overlaps no other tensor. The default is `run_plan` with no
+  // extras.
+  virtual void execute(const Plan& plan, const Call& call) const { run_plan(plan, call, {}); }
+
+  // Does the rest of the work that `execute` would otherwise do in its first call.
+  virtual void make_ready(const Plan& /*plan*/, const Call& /*call*/) const {}
+
+  // Adds what the plan was compared with.
+  virtual void add_rivals(const Call& /*call*/, Explanation& /*explanation*/) const {}
+
+  // Shares plans with every operation of the same class that gives equal parts. They must be all
+  // that `make_plan` depends on beside its arguments. A constructor calls this last.
+  template <class... Parts>
+  void share_plans(const Parts&... parts) {
+    plans_.share_among_equal(std::string_view(typeid(*this).name()), cpu_, parts...);
+  }
+
+  std::shared_ptr<const Plan> find_plan(const Call& call, int variant, Keep keep) const;
+
+  // Adds the post-ops' tensors to the extras, runs the plan, and pads blocked channels.
+  void run_plan(const Plan& plan, const Call& call, Extras extras) const;
+
+  Cpu cpu_;
+  PostOpChain post_ops_;
+
+ private:
+  PlanCache<Plan> plans_;
+};
+
+}  // namespace tilefold::impl

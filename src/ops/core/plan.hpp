@@ -1,0 +1,78 @@
+// A plan is the whole decision on how to run an operation on tensors of some shapes and layouts,
+// with some number of workers. It owns its generated kernels and the layout of its scratch. Nothing
+// after it chooses again, and running it allocates nothing.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "ops/core/call.hpp"
+#include "ops/core/explanation.hpp"
+
+namespace tilefold::impl {
+
+// What an operation adds to a call for its plan. Equal operations share their plans, so a plan
+// cannot keep any of this.
+struct Extras {
+  void* const* tensors = nullptr;  // The epilogue's: the result, and then the post-ops' operands.
+
+  // An operation that holds its weights has them in the forms that kernels read.
+  const float* weights = nullptr;
+  const float* transformed_weights = nullptr;
+  const int32_t* tap_sums = nullptr;
+
+  Denormals denormals = Denormals::flushed;
+
+  // A plan that cannot take the data sets this, and what it has written is then of no use.
+  std::atomic<bool>* spoiled = nullptr;
+};
+
+class Plan {
+ public:
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  virtual ~Plan() = default;
+
+  // It throws only if it is interrupted, or must borrow scratch and there is no memory.
+  void run(const Call& call, const Extras& extras) const {
+    const auto body = [&](const Team& team, std::byte* shared) {
+      compute({call, extras, team, shared});
+    };
+    scratch_.use(call.resources, body, extras.denormals);
+  }
+
+  virtual Explanation explain() const = 0;
+
+  const Scratch& scratch() const { return scratch_; }
+
+  // The scratch that a caller must bring, if it brings any.
+  virtual int64_t scratch_bytes() const { return std::max(scratch_.bytes(), allowance_); }
+
+  // Raises that to a bound for the plans of all other batch sizes, so that one buffer serves them
+  // all.
+  void allow_scratch(int64_t bytes) { allowance_ = std::max(allowance_, bytes); }
+
+ protected:
+  // One call, with its workers and the start of its scratch.
+  struct Run {
+    const Call& call;
+    const Extras& extras;
+    const Team& team;
+    std::byte* shared;
+  };
+
+  explicit Plan(int workers) : scratch_(workers) {}
+
+  virtual void compute(const Run& run) const = 0;
+
+  Scratch scratch_;
+
+ private:
+  int64_t allowance_ = 0;
+};
+
+// The plan for tensors without elements. It still says what scratch other batch sizes need.
+std::unique_ptr<Plan> make_idle_plan(int64_t allowance = 0);
+
+}  // namespace tilefold::impl
