@@ -3,13 +3,8 @@ tilefold_require(rapidcheck)
 include(GoogleTest)
 
 # Tests of the insides. Most run once for each back end.
-add_library(tilefold_backend_tests OBJECT
-  base/cpu_test.cpp base/tensor_test.cpp base/type_test.cpp conv/accuracy_test.cpp conv/amx_test.cpp
-  conv/half_test.cpp conv/int8_test.cpp conv/many_cores_test.cpp conv/non_finite_test.cpp conv/planner_test.cpp
-  conv/hard_data_test.cpp conv/long_sums_test.cpp conv/plans_test.cpp conv/training_test.cpp jit/convention_test.cpp
-  jit/operations_test.cpp jit/registers_test.cpp
-  jit/types_test.cpp kernels/copy_test.cpp kernels/math_test.cpp kernels/matrices_test.cpp
-  lrn/lrn_test.cpp pool/pool_test.cpp reorder/reorder_test.cpp support/arena.cpp support/case.cpp
+file(GLOB_RECURSE inside_tests CONFIGURE_DEPENDS base/*.cpp jit/*.cpp kernels/*.cpp ops/*.cpp)
+add_library(tilefold_backend_tests OBJECT ${inside_tests} support/arena.cpp support/case.cpp
   support/property.cpp support/random_case.cpp support/training_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
@@ -19,10 +14,8 @@ target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest
 gtest_discover_tests(tilefold_tests DISCOVERY_MODE PRE_TEST)
 
 # Tests of the public API, and of the library inside a host program.
-add_executable(tilefold_api_tests
-  api/errors_test.cpp api/layer_test.cpp api/threads_test.cpp api/training_test.cpp
-  api/types_test.cpp api/winograd_test.cpp host/memory_test.cpp host/process_test.cpp
-  host/workloads.cpp lrn/api_test.cpp pool/api_test.cpp reorder/api_test.cpp)
+file(GLOB api_tests CONFIGURE_DEPENDS api/*.cpp)
+add_executable(tilefold_api_tests ${api_tests} host/memory_test.cpp host/process_test.cpp host/workloads.cpp)
 target_compile_definitions(tilefold_api_tests PRIVATE
   TILEFOLD_SHARED_LIBRARY="$<TARGET_FILE:tilefold_shared>")
 add_dependencies(tilefold_api_tests tilefold_shared)

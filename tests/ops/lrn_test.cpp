@@ -8,9 +8,9 @@
 
 #include "cli/array.hpp"
 #include "ops/lrn/layer.hpp"
-#include "tests/reorder/laid_tensor.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/internal.hpp"
+#include "tests/support/laid_tensor.hpp"
 #include "tests/support/property.hpp"
 
 namespace tilefold::impl::lrn {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "tests/reorder/laid_tensor.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/laid_tensor.hpp"
 #include "tests/support/property.hpp"
 
 namespace tilefold::impl::reorder {
