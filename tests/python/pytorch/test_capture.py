@@ -71,6 +71,22 @@ def test_code_that_needs_each_size_is_not_captured_for_each(captures):
     assert "differs from call to call" in reasons(fast)
 
 
+def test_sizes_that_are_too_intricate_are_fixed(captures):
+    def function(self, x):
+        size = x.shape[3]
+        for divisor in range(3, 9):
+            size = size % divisor + size // divisor + size
+        return self.a(x).relu() if size > 70 else self.a(x).tanh()
+
+    model, fused = Net(function).eval(), []
+    fast = optimize(model)
+    for width in (2, 50, 2, 60, 70):
+        assert_agree(fast(x := torch.randn(1, 8, 1, width)), model(x))
+        fused += taken(fast)
+    assert fused == ["conv2d + tanh", "conv2d + relu", "conv2d + tanh", "conv2d", "conv2d"]
+    assert len(captures) == 2
+
+
 def test_a_setting_that_settles_is_captured_again(captures):
     model, x = Net(lambda self, x: self.a(x) * self.step).eval(), torch.randn(1, 8, 1, 1)
     fast = optimize(model)

@@ -52,6 +52,7 @@ class Calls:
         self._forwards: dict[Any, Any] = {}
         self.refusal: str | None = None  # Dynamo wraps or drops exceptions.
         self.is_checked = False
+        self.is_too_intricate = False
 
     def has_drawn(self) -> bool:
         """Whether Dynamo has called Python's `random`."""
@@ -69,6 +70,10 @@ class Calls:
         finally:
             self._stack.pop()
         return result
+
+    def give_up_on_sizes(self) -> None:
+        self.is_too_intricate = True
+        self._refuse("its sizes are too intricate")
 
     def _refuse(self, reason: str) -> NoReturn:
         self.refusal = self.refusal or reason

@@ -13,7 +13,7 @@ from torch._dynamo.variables import UnspecializedNNModuleVariable
 from torch.utils._pytree import tree_leaves
 
 from ._calls import Calls
-from ._dynamo import GUARDS_LOCK, name_of, replaced, strictly, traced_as
+from ._dynamo import GUARDS_LOCK, limiting_sizes, name_of, replaced, strictly, traced_as
 from ._facts import Facts
 from ._graph import Graph, Unfit
 from ._guards import move_guards
@@ -32,6 +32,10 @@ def _frame(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return _call(module, args, kwargs)
 
 
+class Intricate(Unfit):
+    """It might be captured with fixed sizes, but would take minutes with symbolic ones."""
+
+
 class _Captured(Exception):
     """Ends the call in which Dynamo captures, before anything is computed."""
 
@@ -48,12 +52,18 @@ class Capture:
     run_graph: Callable[[tuple[Any, ...]], Any]
 
     def __init__(
-        self, module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], facts: Facts
+        self,
+        module: nn.Module,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        facts: Facts,
+        is_symbolic: bool,
     ) -> None:
         """For a holder of `LOCK`. If it raises Unfit, `facts` says for how long that is likely."""
         self.facts = facts
         self.fixed_sizes: tuple[int, ...] = ()  # Of its images, if the code needs their values.
         self._module = module
+        self._is_symbolic = is_symbolic
         self._weights: list[Tensor] | None = None
         self._code = _frame.__code__.replace()
         weakref.finalize(self, reset_code, self._code).atexit = False
@@ -62,6 +72,8 @@ class Capture:
 
         calls = Calls(module, facts)
         failure = self._trace(frame, calls, args, kwargs)
+        if calls.is_too_intricate:
+            raise Intricate(calls.refusal)
         if calls.refusal or failure or not calls.is_checked:
             raise Unfit(calls.refusal or failure or "Dynamo is switched off")
         if self._weights is None:
@@ -105,9 +117,12 @@ class Capture:
         has_whole_numbers = any(type(leaf) is int for leaf in tree_leaves((args, kwargs)))
         with (
             strictly(has_whole_numbers, calls.has_drawn),
+            limiting_sizes(calls.give_up_on_sizes),
             replaced(UnspecializedNNModuleVariable, "call_function", lambda *a: calls.call(*a)),
         ):
-            compiled = torch.compile(frame, backend=backend, fullgraph=True, dynamic=True)
+            compiled = torch.compile(
+                frame, backend=backend, fullgraph=True, dynamic=self._is_symbolic
+            )
             try:
                 compiled(self._module, args, kwargs)
             except _Captured:
@@ -128,11 +143,11 @@ class Capture:
         names = {name_of(source) for index, source in enumerate(sources) if index in weights}
         move_guards(self._module, self.facts, names)
         self.fixed_sizes = tuple(
-            size.node.hint
+            int(size)
             for index, node in enumerate(placeholders)
             if index not in weights and isinstance(examples[index], Tensor)
             for size in node.meta["example_value"].shape[2:]
-            if isinstance(size, torch.SymInt) and size.node.expr.is_number
+            if (size.node.expr.is_number if isinstance(size, torch.SymInt) else size > 1)
         )
         for node in module.graph.nodes:  # Dynamo keeps its graph.
             node.meta.pop(STEP, None)

@@ -51,6 +51,7 @@ _SETTINGS = {
     "run_gc_after_compile": False,
 }
 _SETTABLE = {"batch_norm", "local_response_norm", "leaky_relu", "hardtanh", "elu", "dropout"}
+_MOST_TERMS = 150
 _SESSION = "_compile_session_context"
 _LOGGERS = ("torch._dynamo", "torch._subclasses", "torch.fx")
 
@@ -136,6 +137,24 @@ def export_as_plain(is_ours: Callable[[Any], bool]) -> None:
     if not hasattr(torch._dynamo.config, "install_free_tensors_for_export"):
         for home in (mutation_guard, output_graph):
             vars(home)["is_dynamic_nn_module"] = is_dynamic_nn_module
+
+
+def limiting_sizes(give_up: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """Calls that if a condition on sizes grows so long that each step would take seconds."""
+    original, checked = output_graph.OutputGraph.create_proxy, 0
+
+    def create_proxy(output: Any, *args: Any, **kwargs: Any) -> Any:
+        nonlocal checked
+        new, checked = output.shape_env.guards[checked:], len(output.shape_env.guards)
+        if any(_terms(guard.expr) > _MOST_TERMS for guard in new):
+            give_up()
+        return original(output, *args, **kwargs)
+
+    return replaced(output_graph.OutputGraph, "create_proxy", create_proxy)
+
+
+def _terms(expression: Any) -> int:
+    return 1 + sum(map(_terms, expression.args))
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 from .._functional import _gives_channels_last
 from .._host import is_channels_last, is_ordinary
 from ..capture._calls import has_global_hooks, refuse_hooks
-from ..capture._capture import MISS, Capture
+from ..capture._capture import MISS, Capture, Intricate
 from ..capture._dynamo import LOCK
 from ..capture._facts import Facts
 from ..capture._graph import Example, Graph, Unfit, is_from_operator
@@ -45,6 +45,7 @@ class GraphRunner:
         self._budget = budget
         self._captures: list[tuple[Capture, Program]] = []  # The lists are replaced, not changed.
         self._failures: list[_Failure] = []
+        self._is_symbolic = True
         self._attempts = 0
         self._misses = 0
         self.outcome: Program | str | None = None  # What ran the last call, or why nothing did.
@@ -126,7 +127,11 @@ class GraphRunner:
             if not self._may_capture():
                 self.outcome = "its code, or what that reads, differs from call to call"
                 return None
-            capture = Capture(self._module, args, kwargs, facts)
+            try:
+                capture = Capture(self._module, args, kwargs, facts, self._is_symbolic)
+            except Intricate:
+                self._is_symbolic, facts = False, Facts()
+                capture = Capture(self._module, args, kwargs, facts, is_symbolic=False)
             program = _program_for(capture, self._budget)
         except Unfit as reason:
             self._fail(kinds, facts, str(reason))
