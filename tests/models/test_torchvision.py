@@ -54,7 +54,7 @@ def test_a_family(name):
     x = torch.randn(3, *SHAPES.get(name, (3, 224, 224)))
     fast = optimize(calibrated(model, x))
     assert_agree(fast(x[:2]), model(x[:2]), 1e-4)
-    assert not [operator for operator in operators_of(lambda: fast(x)) if "conv" in operator]
+    assert not [operator for operator in operators_of(lambda: fast(x[:2])) if "conv" in operator]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
