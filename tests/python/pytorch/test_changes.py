@@ -153,8 +153,7 @@ class Settings(nn.Module):
         return self.activate(self.block(x) * self.tensor) * gain
 
 
-# Dynamo's guards see these, and so torch.compile does.
-GUARDED = [
+SETTINGS = [
     lambda model, patch: setattr(model.config, "gain", 2.0),
     lambda model, patch: model.gains.insert(0, 2.0),
     lambda model, patch: patch.setitem(GAINS, "global", 2.0),
@@ -164,9 +163,11 @@ GUARDED = [
     lambda model, patch: model.block[1].register_forward_pre_hook(lambda module, args: -args[0]),
     lambda model, patch: model.block[1].train(),
 ]
-OTHERS = [
+CONTAINERS = [
     lambda model, patch: model.nested[0].insert(0, 2.0),
     lambda model, patch: model.ordered.move_to_end("first"),
+]
+CODE = [
     lambda model, patch: patch.setattr(torch.Tensor, "tanh", lambda x: x.cos()),
     lambda model, patch: patch.setattr(Settings, "activate", lambda self, x: x.sigmoid()),
     lambda model, patch: setattr(model, "activate", torch.sin),
@@ -183,10 +184,11 @@ OTHERS = [
 @pytest.mark.parametrize(
     ("way", "changes"),
     [
-        ("optimize", GUARDED),
-        ("compile", GUARDED),
-        ("optimize", OTHERS[:7]),
-        ("optimize", OTHERS[7:]),
+        ("optimize", SETTINGS),
+        ("compile", SETTINGS),
+        ("compile", CONTAINERS),
+        ("optimize", CONTAINERS + CODE[:5]),
+        ("optimize", CODE[5:]),
     ],
 )
 def test_changes_to_settings_and_code(way, changes, monkeypatch):

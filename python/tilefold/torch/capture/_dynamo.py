@@ -15,15 +15,12 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch.fx.experimental._config
-from torch import Tensor, fx
+from torch import Tensor
 from torch._dynamo import mutation_guard, output_graph, variables
 from torch._dynamo.convert_frame import compile_lock
-from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._dynamo.source import AttrSource
-from torch._dynamo.symbolic_convert import InstructionTranslator
-from torch._guards import Source, TracingContext
+from torch._dynamo.guards import GuardBuilder
+from torch._guards import Source
 from torch._subclasses import FakeTensor
-from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ._graph import Unfit
 from ._translation import example_of
@@ -50,7 +47,6 @@ _SETTINGS = {
     "suppress_errors": False,
     "run_gc_after_compile": False,
 }
-_SETTABLE = {"batch_norm", "local_response_norm", "leaky_relu", "hardtanh", "elu", "dropout"}
 _MOST_TERMS = 150
 _SESSION = "_compile_session_context"
 _LOGGERS = ("torch._dynamo", "torch._subclasses", "torch.fx")
@@ -84,47 +80,9 @@ def strictly(has_whole_numbers: bool, has_drawn: Callable[[], bool]) -> Iterator
         yield
 
 
-def guard_hooks() -> None:
-    """For a backend. By default Dynamo assumes that a module without hooks never gets one."""
-    for guard in list(TracingContext.get().guards_context.dynamo_guards):
-        is_skipped = guard.create_fn is GuardBuilder.EMPTY_NN_MODULE_HOOKS_DICT
-        if is_skipped and guard.name.endswith(("._forward_hooks", "._forward_pre_hooks")):
-            install_guard(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
-    registry = InstructionTranslator.current_tx().import_source("torch.nn.modules.module")
-    for name in ("_global_forward_hooks", "_global_forward_pre_hooks"):
-        install_guard(AttrSource(registry, name).make_guard(GuardBuilder.SEQUENCE_LENGTH))
-
-
-def past_traced_modes(run: Callable[..., Any]) -> Callable[..., Any]:
-    """For a backend. Some releases trace a function mode into a graph, and run that under it."""
-    modes = InstructionTranslator.current_tx().output.torch_function_mode_stack
-    if not modes or torch._C._len_torch_function_stack():  # It takes away those that it traces.
-        return run
-
-    def run_without_modes(*inputs: Any) -> Any:
-        with contextlib.ExitStack() as stack:
-            while torch._C._len_torch_function_stack():
-                stack.enter_context(torch.overrides._pop_mode_temporarily())
-            return run(*inputs)
-
-    return run_without_modes
-
-
 def name_of(source: Source) -> str:
     """How Dynamo spells the place of a value, such as "L['args'][0]"."""
     return source.make_guard(GuardBuilder.TYPE_MATCH).name
-
-
-def fix_settings(graph: fx.Graph) -> None:
-    """For a backend. Dynamo may pass a float, such as a norm's `eps`, as a tensor that it reads."""
-    for node in list(graph.nodes):
-        value = node.meta.get("example_value")
-        if node.target != "item" or not isinstance(value, torch.SymFloat):
-            continue
-        users = [user for user in node.users if getattr(user.target, "__name__", "") in _SETTABLE]
-        if users and value.node.hint is not None:
-            node.replace_all_uses_with(guard_scalar(value))
-            graph.erase_node(node)
 
 
 def export_as_plain(is_ours: Callable[[Any], bool]) -> None:
