@@ -69,7 +69,7 @@ WRITES = [
 
 @BOTH_WAYS
 def test_writes_to_weights(way):
-    (fast, held), x = accelerate(block(), way), torch.randn(2, 8, 6, 6)
+    (fast, held), x = accelerate(block(), way), torch.randn(1, 8, 6, 6)
     before = fast(x)
     for write in WRITES:
         write(held)

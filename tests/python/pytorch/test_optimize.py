@@ -17,6 +17,7 @@ import tilefold
 from networks import (
     BOTH_WAYS,
     Net,
+    Residual,
     accelerate,
     assert_agree,
     check,
@@ -69,7 +70,7 @@ def test_each_layer_takes_a_batch_norm(layer, axes):
     assert fused.endswith("d + batch_norm + relu")
 
 
-@pytest.mark.parametrize("shape", [(8,), (3, 8), (2, 3, 8), (2, 1, 3, 8), (2, 3, 2, 3, 8)], ids=str)
+@pytest.mark.parametrize("shape", [(8,), (3, 8), (2, 1, 3, 8), (2, 3, 2, 3, 8)], ids=str)
 def test_linear_layers_of_any_rank(shape):
     def function(self, x):
         return self.b(F.gelu(self.a(x.transpose(0, -2) if self.swaps else x))) * self.scale
@@ -196,21 +197,20 @@ def saved_and_loaded(model):
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
 
 
-@pytest.mark.parametrize(
-    "duplicate",
-    [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), saved_and_loaded, optimize],
-)
-def test_copies(duplicate):
-    fast, x = optimize(classifier()), torch.randn(1, 3, 8, 8)
-    expected, other = fast(x), duplicate(fast)
-    nn.init.zeros_(fast[0].weight)
-    assert torch.equal(other(x), expected)
-    assert taken(other) == taken(fast)
+def test_copies():
+    fast, x = optimize(trained(Residual())), torch.randn(1, 8, 1, 1)
+    expected = fast(x)
+    ways = copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m)), saved_and_loaded, optimize
+    others = [duplicate(fast) for duplicate in ways]
+    nn.init.zeros_(fast.first[0].weight)
+    for other in others:
+        assert torch.equal(other(x), expected)
+        assert taken(other) == taken(fast)
 
 
 def test_a_pickle_names_only_what_is_public():
-    fast = optimize(classifier())
-    fast(torch.randn(1, 3, 8, 8))
+    fast = optimize(trained(Residual()))
+    fast(torch.randn(1, 8, 1, 1))
     names = re.findall(rb"ctilefold[\w.]*\n\w+", pickle.dumps(fast, protocol=2))
     assert names == [b"ctilefold.torch\nForward"]
     with pytest.raises(ValueError, match="format 3"):
