@@ -29,6 +29,7 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
 if(TILEFOLD_BUILD_CLI OR TILEFOLD_BUILD_TESTS)
+  add_subdirectory(reference)
   add_subdirectory(cli)
 endif()
 if(TILEFOLD_BUILD_PYTHON)

@@ -7,8 +7,8 @@
 #include <numbers>
 
 #include "cli/arguments.hpp"
-#include "cli/layer.hpp"
-#include "cli/timing.hpp"
+#include "cli/bench/timing.hpp"
+#include "cli/ops/core/layer.hpp"
 #include "tilefold/tilefold.hpp"
 
 namespace tilefold::cli {

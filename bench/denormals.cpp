@@ -5,8 +5,8 @@
 #include <exception>
 
 #include "cli/arguments.hpp"
-#include "cli/layer.hpp"
-#include "cli/peer.hpp"
+#include "cli/bench/peer.hpp"
+#include "cli/ops/core/layer.hpp"
 #include "tilefold/tilefold.hpp"
 
 namespace tilefold::cli {

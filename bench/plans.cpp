@@ -9,8 +9,8 @@
 
 #include "base/thread_pool.hpp"
 #include "cli/arguments.hpp"
-#include "cli/data.hpp"
-#include "cli/timing.hpp"
+#include "cli/bench/timing.hpp"
+#include "cli/ops/core/data.hpp"
 #include "jit/kernel.hpp"
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/layer.hpp"

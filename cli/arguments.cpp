@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "base/executor.hpp"
-#include "cli/batch_file.hpp"
-#include "cli/logged_problems.hpp"
+#include "cli/benchdnn/batch_file.hpp"
+#include "cli/benchdnn/logged_problems.hpp"
 #include "cli/pattern.hpp"
 #include "cli/text.hpp"
 #include "cli/text_file.hpp"

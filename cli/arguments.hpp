@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/problem.hpp"
+#include "cli/ops/core/problem.hpp"
 
 namespace tilefold::cli {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <new>
 
-#include "cli/bench.hpp"
-#include "cli/check.hpp"
+#include "cli/bench/bench.hpp"
+#include "cli/check/check.hpp"
 #include "cli/explain.hpp"
 #include "cli/help.hpp"
 #include "cli/text.hpp"

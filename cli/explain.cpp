@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "cli/batch_file.hpp"
-#include "cli/layer.hpp"
+#include "cli/benchdnn/batch_file.hpp"
+#include "cli/ops/core/layer.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {

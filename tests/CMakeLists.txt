@@ -7,7 +7,8 @@ file(GLOB_RECURSE inside_tests CONFIGURE_DEPENDS base/*.cpp jit/*.cpp kernels/*.
 add_library(tilefold_backend_tests OBJECT ${inside_tests} support/arena.cpp support/case.cpp
   support/property.cpp support/random_case.cpp support/training_case.cpp)
 target_include_directories(tilefold_backend_tests PUBLIC ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(tilefold_backend_tests PUBLIC tilefold_reference GTest::gtest rapidcheck)
+target_link_libraries(tilefold_backend_tests
+  PUBLIC tilefold_reference tilefold::static GTest::gtest rapidcheck)
 
 add_executable(tilefold_tests)
 target_link_libraries(tilefold_tests PRIVATE tilefold_backend_tests GTest::gtest_main)

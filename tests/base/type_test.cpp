@@ -6,7 +6,7 @@
 #include <bit>
 #include <cmath>
 
-#include "cli/number_type.hpp"
+#include "reference/number_type.hpp"
 #include "tests/support/rounding_cases.hpp"
 
 namespace tilefold::impl {
@@ -15,7 +15,7 @@ namespace {
 constexpr std::array kPublicTypes{Type::f32, Type::bf16, Type::f16, Type::s8, Type::u8, Type::s32};
 
 double value_of_bits(Type type, uint32_t bits) {
-  return cli::load_number(int32_t(type), reinterpret_cast<const std::byte*>(&bits));
+  return reference::load_number(int32_t(type), reinterpret_cast<const std::byte*>(&bits));
 }
 
 bool is_same(double a, double b) {
@@ -37,7 +37,7 @@ TEST(Conversion, RoundsToNearestEvenAndSaturates) {
     for (const Type type : kPublicTypes) {
       uint32_t bits = 0;
       write_value(&bits, type, value);
-      const double wanted = cli::round_to(int32_t(type), value);
+      const double wanted = reference::round_to(int32_t(type), value);
       ASSERT_TRUE(is_same(value_of_bits(type, bits), is_integer(type) ? wanted + 0 : wanted))
           << to_text(type) << " of bits " << std::bit_cast<uint32_t>(value);
     }

@@ -1,7 +1,5 @@
-add_executable(tilefold_cli_tests
-  arguments_test.cpp bench_test.cpp check_test.cpp command_test.cpp descriptor_test.cpp
-  gradient_reference_test.cpp log_test.cpp pattern_test.cpp pool_test.cpp reference_test.cpp
-  types_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tilefold_cli_tests ${sources})
 target_compile_definitions(tilefold_cli_tests PRIVATE
   TILEFOLD_COMMAND="$<TARGET_FILE:tilefold_command>")
 add_dependencies(tilefold_cli_tests tilefold_command)

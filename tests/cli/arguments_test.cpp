@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cli/batch_file.hpp"
+#include "cli/benchdnn/batch_file.hpp"
 #include "support.hpp"
 
 namespace tilefold::cli {

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "cli/bench_report.hpp"
-#include "cli/timing.hpp"
+#include "cli/bench/report.hpp"
+#include "cli/bench/timing.hpp"
 #include "support.hpp"
 
 namespace tilefold::cli {

@@ -1,11 +1,11 @@
-#include "cli/check.hpp"
+#include "cli/check/check.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <set>
 
-#include "cli/sample.hpp"
+#include "cli/check/sample.hpp"
 #include "support.hpp"
 
 namespace tilefold::cli {

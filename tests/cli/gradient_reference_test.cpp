@@ -5,9 +5,9 @@
 #include <functional>
 #include <vector>
 
-#include "cli/array.hpp"
-#include "cli/conv_sums.hpp"
-#include "cli/lrn_reference.hpp"
+#include "cli/ops/core/array.hpp"
+#include "reference/conv_sums.hpp"
+#include "reference/lrn.hpp"
 
 namespace tilefold::cli {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/pool_reference.hpp"
+#include "reference/pool.hpp"
 #include "support.hpp"
 
 namespace tilefold::cli {

@@ -1,4 +1,4 @@
-#include "cli/reference.hpp"
+#include "reference/post_ops.hpp"
 
 #include <cmath>
 #include <limits>

@@ -11,9 +11,9 @@
 #include <string>
 
 #include "cli/arguments.hpp"
-#include "cli/array.hpp"
-#include "cli/check.hpp"
+#include "cli/check/check.hpp"
 #include "cli/command.hpp"
+#include "cli/ops/core/array.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {

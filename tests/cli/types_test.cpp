@@ -2,8 +2,8 @@
 #include <cmath>
 #include <set>
 
-#include "cli/conv_sums.hpp"
-#include "cli/number_type.hpp"
+#include "reference/conv_sums.hpp"
+#include "reference/number_type.hpp"
 #include "support.hpp"
 
 namespace tilefold::cli {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "cli/arguments.hpp"
-#include "cli/batch_file.hpp"
+#include "cli/benchdnn/batch_file.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {

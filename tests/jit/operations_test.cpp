@@ -8,8 +8,8 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "cli/guarded_buffer.hpp"
 #include "jit/kernel.hpp"
+#include "reference/guarded_buffer.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
 
@@ -200,8 +200,8 @@ TEST_P(Operations, OperandsMovesAndInterleavingChangeNoValue) {
 
 TEST_P(Operations, PartialVectorsTouchNothingFurther) {
   for (int count = 1; count <= GetParam().lanes; ++count) {
-    const cli::GuardedBuffer from(count * sizeof(float));
-    const cli::GuardedBuffer to(count * sizeof(float));
+    const reference::GuardedBuffer from(count * sizeof(float));
+    const reference::GuardedBuffer to(count * sizeof(float));
     std::copy_n(test_values(9).begin() + 1, count, from.floats());
     generate(GetParam(), [&](Builder& k, Int input, Int output) {
       k.store(output + 0, k.load(input + 0, count), count);

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "base/error.hpp"
-#include "cli/array.hpp"
 #include "jit/kernel.hpp"
+#include "reference/random.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/rounding_cases.hpp"
 
@@ -27,7 +27,7 @@ Bytes bytes_of(const std::vector<T>& values) {
 // Its extremes are as likely as all other bytes together.
 Bytes harsh_bytes(int64_t count) {
   constexpr std::array<uint32_t, 4> kExtremes{0x80008000, 0x80808080, 0xffffffff, 0x7f7f7f7f};
-  cli::Random random(count);
+  reference::Random random(count);
   std::vector<uint32_t> words(ceil_div(count, 4));
   for (uint32_t& word : words)
     word = random.below(2) == 0 ? random.next() : kExtremes[random.below(4)];
@@ -38,7 +38,7 @@ Bytes harsh_bytes(int64_t count) {
 
 // Normal bf16 values, so unequal in size that their sums round. Each pair is also an f32.
 Bytes bf16_bytes(int64_t count) {
-  cli::Random random(count);
+  reference::Random random(count);
   std::vector<uint16_t> halves(count / 2);
   for (uint16_t& half : halves) half = uint16_t((random.next() & 0x87ff) + 0x3c00);
   return bytes_of(halves);
@@ -51,8 +51,8 @@ class TypedOperations : public BackendTest {
   // The input and the output each end at a guard page.
   static Bytes run(const Target& target, const Bytes& input, int64_t output_bytes,
                    const Writer& write) {
-    const cli::GuardedBuffer from(input.size());
-    const cli::GuardedBuffer to(output_bytes);
+    const reference::GuardedBuffer from(input.size());
+    const reference::GuardedBuffer to(output_bytes);
     std::memcpy(from.bytes().data(), input.data(), input.size());
     Builder k(target);
     const Int first = k.argument(0);

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/error.hpp"
-#include "cli/guarded_buffer.hpp"
+#include "reference/guarded_buffer.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
 
@@ -47,15 +47,15 @@ std::string fault_of_copy(const Target& target, Type from_type, Type to_type,
       {first, first + draw(1, draw_from({4, 20, 150}))}, draw(1, draw_from({20, 150})), draw(1, 2)};
   const RunStrides from = patch.draw_strides(from_type);
   const RunStrides to = patch.draw_strides(to_type);
-  const cli::GuardedBuffer source(patch.bytes(from));
-  const cli::GuardedBuffer result(patch.bytes(to));
-  const cli::GuardedBuffer wanted(patch.bytes(to));
+  const reference::GuardedBuffer source(patch.bytes(from));
+  const reference::GuardedBuffer result(patch.bytes(to));
+  const reference::GuardedBuffer wanted(patch.bytes(to));
   std::minstd_rand random(patch.pixels);
   std::vector<int32_t> offsets(patch.channels.end);
   for (int64_t c = first; c < patch.channels.end; ++c) {
     offsets[c] = int32_t(random() % 512) - 256;
     for (int64_t i = 0; i < patch.pixels * patch.rows; ++i) {
-      const auto at = [&](const cli::GuardedBuffer& buffer, const RunStrides& strides) {
+      const auto at = [&](const reference::GuardedBuffer& buffer, const RunStrides& strides) {
         return &buffer.bytes()[Patch::offset(strides, c, i % patch.pixels, i / patch.pixels)];
       };
       if (conversion == Conversion::value && from_type != to_type) {

@@ -6,8 +6,8 @@
 #include <limits>
 #include <numeric>
 
-#include "cli/array.hpp"
 #include "ops/lrn/layer.hpp"
+#include "reference/random.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/internal.hpp"
 #include "tests/support/laid_tensor.hpp"
@@ -23,7 +23,7 @@ constexpr double kLrnTolerance = 2e-6;
 // The formula and its gradient, a window at a time.
 class Definition {
  public:
-  Definition(const Settings& settings, const cli::Shape& shape)
+  Definition(const Settings& settings, const reference::Shape& shape)
       : settings_(settings), shape_(shape), scale_(settings.alpha) {
     const bool across = settings.region == Region::across_channels;
     axes_ = across ? Range{1, 2} : Range{2, std::ssize(shape)};
@@ -62,7 +62,7 @@ class Definition {
 
   Values window_sums(Values values, int64_t before, int64_t after) const {
     for (int64_t axis = axes_.begin; axis < axes_.end; ++axis) {
-      const int64_t stride = cli::element_count({shape_.begin() + axis + 1, shape_.end()});
+      const int64_t stride = reference::element_count({shape_.begin() + axis + 1, shape_.end()});
       Values sums(values.size());
       for (int64_t i = 0; i < std::ssize(values); ++i) {
         const int64_t at = i / stride % shape_[axis];
@@ -75,7 +75,7 @@ class Definition {
   }
 
   Settings settings_;
-  cli::Shape shape_;
+  reference::Shape shape_;
   double scale_;
   Range axes_;
   int64_t before_;
@@ -92,9 +92,10 @@ Values rounded(Values values, Type type) {
 }
 
 struct Trial {
-  Trial(const Settings& options, const cli::Shape& extents) : settings(options), shape(extents) {
-    cli::Random random(shape[1]);
-    for (int64_t i = 0; i < cli::element_count(shape); ++i) {
+  Trial(const Settings& options, const reference::Shape& extents)
+      : settings(options), shape(extents) {
+    reference::Random random(shape[1]);
+    for (int64_t i = 0; i < reference::element_count(shape); ++i) {
       x.push_back(4 * random.real());
       g.push_back(random.real());
     }
@@ -125,7 +126,7 @@ struct Trial {
     Call empty = call;  // Its scratch is to serve any batch.
     empty.input.shape.extents[0] = empty.output.shape.extents[0] = 0;
     if (empty.saved_input) empty.saved_input->shape.extents[0] = 0;
-    const cli::GuardedBuffer scratch(layer.scratch_bytes(empty));
+    const reference::GuardedBuffer scratch(layer.scratch_bytes(empty));
     call.resources.scratch = scratch.bytes();
     layer.run(call);
     Values result;
@@ -176,11 +177,11 @@ struct Trial {
   }
 
   Settings settings;
-  cli::Shape shape;
+  reference::Shape shape;
   PerTensor<Lay> lays{};
   PerTensor<Type> types{Type::f32, Type::f32, Type::f32};
   PerTensor<int64_t> blocks{1, 1, 1};
-  cli::GuardedBuffer::Edge edge = cli::GuardedBuffer::Edge::end;
+  reference::GuardedBuffer::Edge edge = reference::GuardedBuffer::Edge::end;
   Values x;
   Values g;
 };
@@ -194,16 +195,16 @@ Trial draw_trial(int64_t most_elements) {
                     .k = draw_from({1.F, 2.F, 37.5F}),
                     .region = static_cast<Region>(draw(0, 1)),
                     .convention = static_cast<Convention>(draw(0, 2))};
-  cli::Shape shape(draw(2, 5), 1);
+  reference::Shape shape(draw(2, 5), 1);
   const int64_t first = draw(0, std::ssize(shape) - 1);  // The earlier an axis, the longer.
   for (size_t i = 0; i < shape.size(); ++i) {
-    const int64_t room = most_elements / cli::element_count(shape);
+    const int64_t room = most_elements / reference::element_count(shape);
     shape[(first + i) % shape.size()] = draw(1, std::min(room, draw_from({5L, 40L, 70L, room})));
   }
   Trial trial(settings, shape);
   trial.lays.fill(draw_lay());
   if (one_in(3)) trial.lays = {draw_lay(), draw_lay(), draw_lay()};
-  if (one_in(2)) trial.edge = cli::GuardedBuffer::Edge::start;
+  if (one_in(2)) trial.edge = reference::GuardedBuffer::Edge::start;
   return trial;
 }
 

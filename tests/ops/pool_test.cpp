@@ -5,9 +5,9 @@
 #include <numeric>
 #include <random>
 
-#include "cli/guarded_buffer.hpp"
 #include "ops/pool/kernel.hpp"
 #include "ops/pool/layer.hpp"
+#include "reference/guarded_buffer.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
 
@@ -36,7 +36,7 @@ class Laid {
       if (reversed) origin += span * (extent - 1);
       span = span * extent + (one_in(8) ? 1 : 0);
     }
-    using Edge = cli::GuardedBuffer::Edge;
+    using Edge = reference::GuardedBuffer::Edge;
     memory_.emplace(span * size_of(type), one_in(2) ? Edge::start : Edge::end);
     tensor_.data = moved(memory_->bytes().data(), origin * size_of(type));
     for (int64_t i = 0; i < std::ssize(values); ++i) {
@@ -62,9 +62,9 @@ class Laid {
       } else if (bits != 0) {
         return {};
       }
-      write_bits(place, type, cli::kPoison);
+      write_bits(place, type, reference::kPoison);
     }
-    return cli::is_poison(memory_->bytes()) && memory_->margin_intact() ? values : Values{};
+    return reference::is_poison(memory_->bytes()) && memory_->margin_intact() ? values : Values{};
   }
 
  private:
@@ -79,7 +79,7 @@ class Laid {
   }
 
   Tensor tensor_;
-  std::optional<cli::GuardedBuffer> memory_;
+  std::optional<reference::GuardedBuffer> memory_;
 };
 
 double rounded_to(Type type, double value) {
@@ -242,7 +242,7 @@ Values run_cut_at_random(const Example& example, std::span<const PostOpSetting> 
                                while (count > 0) job(argument, --count);
                              },
                              nullptr, int(draw(1, 3))};
-  const cli::GuardedBuffer scratch(layer.scratch_bytes(call));
+  const reference::GuardedBuffer scratch(layer.scratch_bytes(call));
   call.resources.scratch = scratch.bytes();
   layer.run(call);
   return result.harvest();

@@ -29,7 +29,7 @@ struct Transfer {
   Side to;
   int axis = 1;
   int workers = 1;
-  cli::GuardedBuffer::Edge edge = cli::GuardedBuffer::Edge::end;
+  reference::GuardedBuffer::Edge edge = reference::GuardedBuffer::Edge::end;
 
   bool is_quantized() const { return !from.quantization().empty() || !to.quantization().empty(); }
 
@@ -125,7 +125,7 @@ Transfer draw_transfer(int64_t most_elements) {
   transfer.to = draw_side(transfer, Lay::batch_last, quantized);
   if (!quantized && one_in(2)) transfer.to.form.type = transfer.from.form.type;
   transfer.workers = int(draw(1, 3));
-  if (one_in(2)) transfer.edge = cli::GuardedBuffer::Edge::start;
+  if (one_in(2)) transfer.edge = reference::GuardedBuffer::Edge::start;
   return transfer;
 }
 

@@ -3,14 +3,14 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "cli/array.hpp"
-#include "cli/number_type.hpp"
+#include "reference/number_type.hpp"
+#include "reference/random.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl {
 namespace {
 
-std::byte* element_at(const Tensor& tensor, cli::Index index) {
+std::byte* element_at(const Tensor& tensor, reference::Index index) {
   int64_t offset = 0;
   if (tensor.block > 1) {
     offset = index[1] % tensor.block;
@@ -22,7 +22,7 @@ std::byte* element_at(const Tensor& tensor, cli::Index index) {
 
 }  // namespace
 
-Arena::Allocation& Arena::allocate(const cli::Shape& shape, Order order, Type type) {
+Arena::Allocation& Arena::allocate(const reference::Shape& shape, Order order, Type type) {
   Tensor tensor{.shape = to_shape(shape), .type = type};
   Shape used = tensor.shape;
   if (order >= Order::blocked8 && used.rank > 1) {
@@ -43,76 +43,76 @@ Arena::Allocation& Arena::allocate(const cli::Shape& shape, Order order, Type ty
     span += stride * (used[axis] - 1);
     if (flipped) first += stride * (used[axis] - 1);
   }
-  using Edge = cli::GuardedBuffer::Edge;
-  auto memory = std::make_unique<cli::GuardedBuffer>(span * size_of(type),
-                                                     guard_start_ ? Edge::start : Edge::end);
+  using Edge = reference::GuardedBuffer::Edge;
+  auto memory = std::make_unique<reference::GuardedBuffer>(span * size_of(type),
+                                                           guard_start_ ? Edge::start : Edge::end);
   tensor.data = &memory->bytes()[first * size_of(type)];
   return allocations_.emplace_back(Allocation{tensor.data, tensor, std::move(memory)});
 }
 
-cli::View Arena::make_tensor(const cli::Shape& shape, Order order, Type type) {
+reference::View Arena::make_tensor(const reference::Shape& shape, Order order, Type type) {
   const bool is_blocked = order >= Order::blocked8;
   Allocation& plain = allocate(shape, is_blocked ? Order::channels_last : order, Type::f32);
   const auto& strides = plain.tensor.strides;
-  cli::View view{static_cast<float*>(plain.tensor.data),
-                 shape,
-                 {strides.begin(), strides.begin() + std::ssize(shape)}};
+  reference::View view{static_cast<float*>(plain.tensor.data),
+                       shape,
+                       {strides.begin(), strides.begin() + std::ssize(shape)}};
   if (is_blocked || type != Type::f32) {
     plain.key = nullptr;
     allocate(shape, order, type).key = view.data;
   }
-  cli::Random random(allocations_.size());
+  reference::Random random(allocations_.size());
   const bool is_byte = size_of(type) == 1;
-  cli::for_each_index(shape, [&](const cli::Index& i) {
+  reference::for_each_index(shape, [&](const reference::Index& i) {
     view[i] = is_byte ? float(values_of(type).begin + random.below(256)) : random.small_integer();
   });
   return view;
 }
 
-const Arena::Allocation& Arena::find(const cli::View& values) const {
+const Arena::Allocation& Arena::find(const reference::View& values) const {
   return *std::ranges::find(allocations_, values.data, &Allocation::key);
 }
 
-Tensor Arena::store(const cli::View& values) const {
+Tensor Arena::store(const reference::View& values) const {
   const Tensor tensor = tensor_of(values);
   if (tensor.data != values.data) store_values(values, tensor);
   return tensor;
 }
 
-void Arena::poison(const cli::View& result) const {
+void Arena::poison(const reference::View& result) const {
   const std::span bytes = find(result).memory->bytes();
-  std::memset(bytes.data(), int(cli::kPoisonByte), bytes.size());
+  std::memset(bytes.data(), int(reference::kPoisonByte), bytes.size());
 }
 
-void Arena::harvest(const cli::View& result, std::vector<double>& values) const {
+void Arena::harvest(const reference::View& result, std::vector<double>& values) const {
   const Allocation& allocation = find(result);
   const Tensor& tensor = allocation.tensor;
-  cli::Shape padded = result.shape;
+  reference::Shape padded = result.shape;
   if (tensor.block > 1) padded[1] = round_up(padded[1], tensor.block);
-  cli::for_each_index(padded, [&](const cli::Index& i) {
+  reference::for_each_index(padded, [&](const reference::Index& i) {
     std::byte* const element = element_at(tensor, i);
-    const double value = cli::load_number(int32_t(tensor.type), element);
+    const double value = reference::load_number(int32_t(tensor.type), element);
     if (tensor.block == 1 || i[1] < tensor.shape[1]) {
       values.push_back(value);
     } else if (value != 0 || std::signbit(value)) {
       throw std::runtime_error("the rest of a block of channels is not zero");
     }
-    std::memset(element, int(cli::kPoisonByte), size_of(tensor.type));
+    std::memset(element, int(reference::kPoisonByte), size_of(tensor.type));
   });
-  if (!allocation.memory->margin_intact() || !cli::is_poison(allocation.memory->bytes())) {
+  if (!allocation.memory->margin_intact() || !reference::is_poison(allocation.memory->bytes())) {
     throw std::runtime_error("a write outside the result");
   }
 }
 
-void store_values(const cli::View& values, const Tensor& tensor) {
-  cli::for_each_index(values.shape, [&](const cli::Index& i) {
-    cli::store_number(int32_t(tensor.type), element_at(tensor, i), values[i]);
+void store_values(const reference::View& values, const Tensor& tensor) {
+  reference::for_each_index(values.shape, [&](const reference::Index& i) {
+    reference::store_number(int32_t(tensor.type), element_at(tensor, i), values[i]);
   });
 }
 
-bool admits(const cli::Expected& expected, Type type, double result) {
+bool admits(const reference::Expected& expected, Type type, double result) {
   if (type == Type::f32 || std::isnan(result)) return expected.admits(result);
-  const auto rounded = [type](double value) { return cli::round_to(int32_t(type), value); };
+  const auto rounded = [type](double value) { return reference::round_to(int32_t(type), value); };
   return (rounded(expected.low) <= result && result <= rounded(expected.high)) ||
          (expected.may_be_nan && result == rounded(NAN));
 }

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/tensor.hpp"
-#include "cli/expected.hpp"
-#include "cli/guarded_buffer.hpp"
-#include "cli/view.hpp"
+#include "reference/expected.hpp"
+#include "reference/guarded_buffer.hpp"
+#include "reference/view.hpp"
 
 namespace tilefold::impl {
 
@@ -29,36 +29,36 @@ class Arena {
   explicit Arena(bool guard_start) : guard_start_(guard_start) {}
 
   // Filled with small integers, so that direct sums are exact. Bytes take all their values.
-  cli::View make_tensor(const cli::Shape& shape, Order order, Type type = Type::f32);
+  reference::View make_tensor(const reference::Shape& shape, Order order, Type type = Type::f32);
 
   // For the library. The second also gives it the values as they are now.
-  Tensor tensor_of(const cli::View& values) const { return find(values).tensor; }
-  Tensor store(const cli::View& values) const;
+  Tensor tensor_of(const reference::View& values) const { return find(values).tensor; }
+  Tensor store(const reference::View& values) const;
 
-  void poison(const cli::View& result) const;
+  void poison(const reference::View& result) const;
 
   // Appends a result in logical order, and poisons it. Throws if anything beside it was written,
   // or if the rest of its last block of channels is not zero.
-  void harvest(const cli::View& result, std::vector<double>& values) const;
+  void harvest(const reference::View& result, std::vector<double>& values) const;
 
  private:
   struct Allocation {
     const void* key;
     Tensor tensor;
-    std::unique_ptr<cli::GuardedBuffer> memory;
+    std::unique_ptr<reference::GuardedBuffer> memory;
   };
 
-  Allocation& allocate(const cli::Shape& shape, Order order, Type type);
-  const Allocation& find(const cli::View& values) const;
+  Allocation& allocate(const reference::Shape& shape, Order order, Type type);
+  const Allocation& find(const reference::View& values) const;
 
   bool guard_start_;
   std::vector<Allocation> allocations_;
 };
 
 // The values must be those of the tensor's type.
-void store_values(const cli::View& values, const Tensor& tensor);
+void store_values(const reference::View& values, const Tensor& tensor);
 
 // Whether an f32 value that is expected can round to this result.
-bool admits(const cli::Expected& expected, Type type, double result);
+bool admits(const reference::Expected& expected, Type type, double result);
 
 }  // namespace tilefold::impl

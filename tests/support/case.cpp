@@ -17,7 +17,7 @@ bool has_sum(const CaseSpec& spec) {
   return std::ranges::count(spec.post_ops, PostOpKind::sum, &CasePostOp::kind) > 0;
 }
 
-Quantization to_quantization(const cli::Quantizer& values) {
+Quantization to_quantization(const reference::Quantizer& values) {
   return {values.scales, values.zero_points};
 }
 
@@ -29,10 +29,11 @@ std::string CaseSpec::text() const {
       to_shape(shape.weights()), " output ", to_shape(shape.output()), " orders ", int(input),
       int(weights), int(output), " types ", types.input, ":", types.weights, ":", types.output,
       bias ? concat(" bias ", types.bias) : "", types.sum ? concat(" sum ", *types.sum) : "");
-  for (const cli::Quantizer& q : {quantization.input, quantization.weights, quantization.output}) {
+  for (const reference::Quantizer& q :
+       {quantization.input, quantization.weights, quantization.output}) {
     if (types.weights == Type::s8) text += concat(" q", q.scales.size(), ",", q.zero_points.size());
   }
-  for (const cli::ConvAxis& axis : shape.axes) {
+  for (const reference::ConvAxis& axis : shape.axes) {
     text += concat(" s", axis.stride, "d", axis.dilation, "p", axis.padding);
   }
   for (const CasePostOp& op : post_ops) {
@@ -42,7 +43,7 @@ std::string CaseSpec::text() const {
 }
 
 CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size) {
-  const cli::ConvAxis axis{.input = size, .output = size, .kernel = 3, .padding = 1};
+  const reference::ConvAxis axis{.input = size, .output = size, .kernel = 3, .padding = 1};
   return {{batch, 1, inputs, outputs, {axis, axis}}};
 }
 
@@ -50,10 +51,10 @@ CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size) 
 // times its stated 2e-5 of a sum's.
 double winograd_slack(int64_t terms) { return 1e-4 * 7.5 * std::sqrt(terms); }
 
-void add_last_digit(const cli::View& tensor, Type type) {
+void add_last_digit(const reference::View& tensor, Type type) {
   const float digit = type == Type::bf16 ? 0x1p-5F : type == Type::f16 ? 0x1p-8F : 0x1p-10F;
-  cli::for_each_index(tensor.shape,
-                      [&](const cli::Index& i) { tensor[i] = std::floor(tensor[i]) + digit; });
+  reference::for_each_index(
+      tensor.shape, [&](const reference::Index& i) { tensor[i] = std::floor(tensor[i]) + digit; });
 }
 
 bool same_values(const std::vector<double>& a, const std::vector<double>& b) {
@@ -75,7 +76,7 @@ Case::Case(const CaseSpec& spec) : spec_(spec), arena_(spec.guard_start), refere
     reference_.bias = arena_.make_tensor({spec.shape.output_channels}, spec.weights, types.bias);
   }
   for (const CasePostOp& op : spec.post_ops) {
-    cli::View operand = old_output_;
+    reference::View operand = old_output_;
     if (takes_operand(op.kind)) operand = arena_.make_tensor(op.operand_shape, op.order, op.type);
     if (takes_operand(op.kind) && op.per_call) operands_.push_back(arena_.store(operand));
     const float beta = op.kind == PostOpKind::sum ? 0 : op.beta;
@@ -128,7 +129,7 @@ std::vector<double> Case::run(Call arguments, int64_t scratch_bytes,
     old.type = spec_.types.sum.value_or(old.type);
     store_values(old_output_, old);
   }
-  const cli::GuardedBuffer scratch(scratch_bytes);
+  const reference::GuardedBuffer scratch(scratch_bytes);
   arguments.resources.scratch = scratch.bytes();
   compute(arguments);
   if (!scratch.margin_intact()) {
@@ -182,44 +183,45 @@ std::string Case::fault_of_plans(const Cpu& cpu, bool winograd, int64_t most) co
 
 std::vector<double> Case::exact_outputs() const {
   std::vector<double> outputs;
-  cli::for_each_index(output_.shape,
-                      [&](const cli::Index& i) { outputs.push_back(reference_.at(i).value); });
+  reference::for_each_index(
+      output_.shape, [&](const reference::Index& i) { outputs.push_back(reference_.at(i).value); });
   return outputs;
 }
 
-std::vector<cli::Expected> Case::expected_reals(bool is_winograd) const {
+std::vector<reference::Expected> Case::expected_reals(bool is_winograd) const {
   const double slack = is_winograd ? winograd_slack(spec_.shape.terms()) : 0;
-  std::vector<cli::Expected> expected;
-  cli::for_each_index(output_.shape,
-                      [&](const cli::Index& i) { expected.push_back(reference_.at(i, slack)); });
+  std::vector<reference::Expected> expected;
+  reference::for_each_index(output_.shape, [&](const reference::Index& i) {
+    expected.push_back(reference_.at(i, slack));
+  });
   return expected;
 }
 
-std::vector<cli::Expected> Case::expected_of_int8() const {
-  const cli::PerTensor<cli::Quantizer>& q = spec_.quantization;
+std::vector<reference::Expected> Case::expected_of_int8() const {
+  const reference::PerTensor<reference::Quantizer>& q = spec_.quantization;
   Arena arena(false);
-  const cli::View centred = arena.make_tensor(input().shape, Order::channels_last);
-  cli::for_each_index(centred.shape, [&](const cli::Index& i) {
+  const reference::View centred = arena.make_tensor(input().shape, Order::channels_last);
+  reference::for_each_index(centred.shape, [&](const reference::Index& i) {
     centred[i] = input()[i] - float(q.input.zero_point(i[1]));
   });
   const bool keeps_sums = spec_.types.output == Type::s32 && !spec_.bias &&
                           spec_.post_ops.empty() && q.input.scales.empty() &&
                           q.weights.scales.empty() && to_quantization(q.output).empty();
-  std::vector<cli::Expected> expected;
-  cli::for_each_index(output_.shape, [&](const cli::Index& i) {
-    const double sum = cli::conv_output(spec_.shape, centred, weights(), i);
+  std::vector<reference::Expected> expected;
+  reference::for_each_index(output_.shape, [&](const reference::Index& i) {
+    const double sum = reference::conv_output(spec_.shape, centred, weights(), i);
     if (keeps_sums) return expected.push_back({sum, sum, sum});
-    const cli::Expected x = cli::dequantized(cli::Expected::around(float(sum)), 0,
-                                             double{q.input.scale(0)} * q.weights.scale(i[1]),
-                                             spec_.bias ? reference_.bias[{i[1]}] : 0);
-    expected.push_back(
-        cli::quantized(reference_.finish(i, x), q.output.scale(i[1]), q.output.zero_point(i[1])));
+    const reference::Expected x = reference::dequantized(
+        reference::Expected::around(float(sum)), 0,
+        double{q.input.scale(0)} * q.weights.scale(i[1]), spec_.bias ? reference_.bias[{i[1]}] : 0);
+    expected.push_back(reference::quantized(reference_.finish(i, x), q.output.scale(i[1]),
+                                            q.output.zero_point(i[1])));
   });
   return expected;
 }
 
 std::string Case::fault(const std::vector<double>& outputs, bool is_winograd) const {
-  std::vector<cli::Expected>& expected = expected_.at(is_winograd ? 1 : 0);
+  std::vector<reference::Expected>& expected = expected_.at(is_winograd ? 1 : 0);
   if (expected.empty()) {
     expected = spec_.types.weights == Type::s8 ? expected_of_int8() : expected_reals(is_winograd);
   }

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "cli/quantization.hpp"
-#include "cli/reference.hpp"
 #include "ops/conv/layer.hpp"
+#include "reference/post_ops.hpp"
+#include "reference/quantization.hpp"
 #include "tests/support/arena.hpp"
 
 namespace tilefold::impl {
@@ -17,7 +17,7 @@ struct CasePostOp {
   PostOpKind kind{};
   float alpha = 0;
   float beta = 0;
-  cli::Shape operand_shape{};
+  reference::Shape operand_shape{};
   Order order = Order::channels_last;
   bool per_call = false;
   Type type = Type::f32;   // Of the operand.
@@ -33,7 +33,7 @@ struct CaseTypes {
 };
 
 struct CaseSpec {
-  cli::ConvShape shape;
+  reference::ConvShape shape;
   bool bias = true;
   Order input = Order::channels_last;
   Order output = Order::channels_last;
@@ -41,7 +41,7 @@ struct CaseSpec {
   std::vector<CasePostOp> post_ops{};
   bool guard_start = false;
   CaseTypes types{};
-  cli::PerTensor<cli::Quantizer> quantization{};
+  reference::PerTensor<reference::Quantizer> quantization{};
 
   std::string text() const;
 };
@@ -68,10 +68,10 @@ void draw_quantization(CaseSpec& spec);
 Cpu draw_small_cpu(const Target& target);
 
 // Puts NaN or an infinity somewhere in it.
-void plant_non_finite(const cli::View& tensor);
+void plant_non_finite(const reference::View& tensor);
 
 // Gives small integers a last digit that a narrower type would lose. Sums stay exact in f32.
-void add_last_digit(const cli::View& tensor, Type type);
+void add_last_digit(const reference::View& tensor, Type type);
 
 // Takes NaN as equal to itself.
 bool same_values(const std::vector<double>& a, const std::vector<double>& b);
@@ -84,8 +84,8 @@ class Case {
   // The data are small integers, so that direct sums are exact. They may be changed before `run`.
   explicit Case(const CaseSpec& spec);
 
-  const cli::View& input() const { return reference_.input; }
-  const cli::View& weights() const { return reference_.weights; }
+  const reference::View& input() const { return reference_.input; }
+  const reference::View& weights() const { return reference_.weights; }
 
   std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu, bool winograd = false) const;
   void set_weights_of(conv::Layer& layer, int workers) const;
@@ -110,16 +110,17 @@ class Case {
   std::optional<Tensor> stored_bias() const;
   std::vector<double> run(Call arguments, int64_t scratch_bytes,
                           const std::function<void(const Call&)>& compute) const;
-  std::vector<cli::Expected> expected_reals(bool is_winograd) const;
-  std::vector<cli::Expected> expected_of_int8() const;
+  std::vector<reference::Expected> expected_reals(bool is_winograd) const;
+  std::vector<reference::Expected> expected_of_int8() const;
 
   CaseSpec spec_;
   Arena arena_;
-  cli::ConvReference reference_;
-  cli::View output_;
-  cli::View old_output_;
+  reference::ConvReference reference_;
+  reference::View output_;
+  reference::View old_output_;
   std::vector<Tensor> operands_;
-  mutable std::array<std::vector<cli::Expected>, 2> expected_;  // For direct and for Winograd.
+  mutable std::array<std::vector<reference::Expected>, 2>
+      expected_;  // For direct and for Winograd.
 };
 
 }  // namespace tilefold::impl

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/tensor.hpp"
-#include "cli/guarded_buffer.hpp"
+#include "reference/guarded_buffer.hpp"
 
 namespace tilefold::impl {
 
@@ -23,7 +23,7 @@ struct Form {
 
 class LaidTensor {
  public:
-  LaidTensor(const Shape& shape, const Form& form, cli::GuardedBuffer::Edge edge)
+  LaidTensor(const Shape& shape, const Form& form, reference::GuardedBuffer::Edge edge)
       : tensor_{nullptr, shape, {}, form.type, form.block} {
     std::vector<int> order(shape.rank);  // Innermost first.
     std::iota(order.rbegin(), order.rend(), 0);
@@ -40,7 +40,8 @@ class LaidTensor {
       last += stride * (extent - 1);
       stride *= extent + (form.lay == Lay::sliced ? 1 : 0);
     }
-    buffer_ = std::make_unique<cli::GuardedBuffer>((last + form.block) * size_of(form.type), edge);
+    buffer_ =
+        std::make_unique<reference::GuardedBuffer>((last + form.block) * size_of(form.type), edge);
     tensor_.data =
         buffer_->bytes().data() + (form.lay == Lay::reversed ? last : 0) * size_of(form.type);
     list_elements(0, 0, false);
@@ -55,9 +56,9 @@ class LaidTensor {
     const Type type = tensor_.type;
     const bool zeroed =
         std::ranges::all_of(padding_, [&](void* place) { return read_bits(place, type) == 0; });
-    for (void* place : elements_) write_bits(place, type, cli::kPoison);
-    for (void* place : padding_) write_bits(place, type, cli::kPoison);
-    return zeroed && buffer_->margin_intact() && cli::is_poison(buffer_->bytes());
+    for (void* place : elements_) write_bits(place, type, reference::kPoison);
+    for (void* place : padding_) write_bits(place, type, reference::kPoison);
+    return zeroed && buffer_->margin_intact() && reference::is_poison(buffer_->bytes());
   }
 
  private:
@@ -75,7 +76,7 @@ class LaidTensor {
   }
 
   Tensor tensor_;
-  std::unique_ptr<cli::GuardedBuffer> buffer_;
+  std::unique_ptr<reference::GuardedBuffer> buffer_;
   std::vector<void*> elements_;
   std::vector<void*> padding_;
 };

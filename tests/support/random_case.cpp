@@ -3,7 +3,7 @@
 #include <limits>
 #include <numeric>
 
-#include "cli/array.hpp"
+#include "reference/random.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
 
@@ -20,8 +20,8 @@ Order draw_activation_order() {
   return one_in(5) ? draw_from({Order::blocked8, Order::blocked16}) : draw_order();
 }
 
-cli::ConvAxis draw_axis(int64_t longest, bool for_winograd, bool pointwise) {
-  cli::ConvAxis axis{.input = draw(1, longest), .kernel = 1};
+reference::ConvAxis draw_axis(int64_t longest, bool for_winograd, bool pointwise) {
+  reference::ConvAxis axis{.input = draw(1, longest), .kernel = 1};
   int64_t after = 0;
   if (!pointwise) {
     axis.kernel = longest > 40 && one_in(4) ? draw(6, 40) : draw(1, 5);
@@ -39,7 +39,7 @@ cli::ConvAxis draw_axis(int64_t longest, bool for_winograd, bool pointwise) {
   return axis;
 }
 
-void draw_channels(cli::ConvShape& shape, bool for_winograd) {
+void draw_channels(reference::ConvShape& shape, bool for_winograd) {
   int64_t inputs = one_in(8) ? draw(41, 260) : draw(1, 40);
   int64_t outputs = one_in(3) ? draw(33, 140) : draw(1, 32);
   if (!for_winograd && one_in(2)) {
@@ -59,7 +59,7 @@ void draw_channels(cli::ConvShape& shape, bool for_winograd) {
   shape.output_channels = shape.groups * outputs;
 }
 
-CasePostOp draw_post_op(const cli::Shape& output) {
+CasePostOp draw_post_op(const reference::Shape& output) {
   const bool binary = one_in(2);
   const auto kind =
       static_cast<PostOpKind>(binary ? draw(int(PostOpKind::add), int(PostOpKind::prelu))
@@ -79,11 +79,12 @@ CasePostOp draw_post_op(const cli::Shape& output) {
 }
 
 // Halves the largest extent until the reference is quick.
-void shrink(cli::ConvShape& shape) {
-  while (cli::element_count(shape.output()) * (shape.terms() + 30) +
-             30 * cli::element_count(shape.input()) >
+void shrink(reference::ConvShape& shape) {
+  while (reference::element_count(shape.output()) * (shape.terms() + 30) +
+             30 * reference::element_count(shape.input()) >
          2'000'000) {
-    cli::ConvAxis& axis = *std::ranges::max_element(shape.axes, {}, &cli::ConvAxis::output);
+    reference::ConvAxis& axis =
+        *std::ranges::max_element(shape.axes, {}, &reference::ConvAxis::output);
     if (axis.output == 1) return;
     const int64_t after = axis.padding_after();
     const int64_t fewer = axis.output / 2;
@@ -117,14 +118,14 @@ void draw_epilogue_types(CaseSpec& spec) {
 int64_t draw_count(int64_t channels) { return draw_from<int64_t>({0, 1, channels}); }
 
 std::vector<float> draw_scales(int64_t count, float typical) {
-  cli::Random random(draw(0, 999));
+  reference::Random random(draw(0, 999));
   std::vector<float> scales(count);
   for (float& scale : scales) scale = typical * std::exp2(random.real());
   return scales;
 }
 
 std::vector<int32_t> draw_zero_points(int64_t count, Type type) {
-  cli::Random random(draw(0, 999));
+  reference::Random random(draw(0, 999));
   std::vector<int32_t> values(count);
   for (int32_t& value : values) {
     value = static_cast<int32_t>(random.below(256)) - (type == Type::u8 ? 0 : 128);
@@ -140,9 +141,9 @@ Cpu draw_small_cpu(const Target& target) {
   return cpu;
 }
 
-void plant_non_finite(const cli::View& tensor) {
+void plant_non_finite(const reference::View& tensor) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  cli::Index index{};
+  reference::Index index{};
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
     index[axis] = draw(0, tensor.shape[axis] - 1);
   }
@@ -161,7 +162,7 @@ CaseSpec draw_case(bool for_winograd) {
                                                     : 7,
                                         for_winograd, pointwise));
   }
-  const auto overlaps = [](const cli::ConvAxis& axis) { return axis.kernel > axis.stride; };
+  const auto overlaps = [](const reference::ConvAxis& axis) { return axis.kernel > axis.stride; };
   while (for_winograd && std::ranges::none_of(spec.shape.axes, overlaps)) {
     spec.shape.axes[0] = draw_axis(7, true, false);
   }
@@ -169,7 +170,7 @@ CaseSpec draw_case(bool for_winograd) {
   if (one_in(3)) {
     spec.shape.transposed = true;
     std::swap(spec.shape.input_channels, spec.shape.output_channels);
-    for (cli::ConvAxis& axis : spec.shape.axes) axis = axis.swapped();
+    for (reference::ConvAxis& axis : spec.shape.axes) axis = axis.swapped();
   }
   spec.bias = one_in(2);
   spec.input = draw_activation_order();

@@ -21,12 +21,12 @@ TrainingCase::TrainingCase(const CaseSpec& spec, Pass pass, const Cpu& cpu,
   }
 }
 
-std::array<cli::View, 2> TrainingCase::factors() const {
+std::array<reference::View, 2> TrainingCase::factors() const {
   return {pass_ == Pass::backward_data ? output_ : input_,
           pass_ == Pass::backward_weights ? output_ : weights_};
 }
 
-std::vector<cli::View> TrainingCase::results() const {
+std::vector<reference::View> TrainingCase::results() const {
   if (pass_ != Pass::backward_weights) return {pass_ == Pass::forward ? output_ : input_};
   return bias_.data != nullptr ? std::vector{weights_, bias_} : std::vector{weights_};
 }
@@ -44,12 +44,12 @@ Call TrainingCase::call(int workers) const {
 }
 
 std::vector<double> TrainingCase::run(const std::function<void()>& compute) const {
-  for (const cli::View& factor : factors()) arena_.store(factor);
+  for (const reference::View& factor : factors()) arena_.store(factor);
   if (pass_ == Pass::forward && bias_.data != nullptr) arena_.store(bias_);
-  for (const cli::View& result : results()) arena_.poison(result);
+  for (const reference::View& result : results()) arena_.poison(result);
   compute();
   std::vector<double> values;
-  for (const cli::View& result : results()) arena_.harvest(result, values);
+  for (const reference::View& result : results()) arena_.harvest(result, values);
   return values;
 }
 
@@ -58,7 +58,7 @@ std::vector<double> TrainingCase::run(int workers) const {
 }
 
 std::vector<double> TrainingCase::run(const conv::ConvPlan& plan, int workers) const {
-  const cli::GuardedBuffer scratch(plan.scratch().bytes());
+  const reference::GuardedBuffer scratch(plan.scratch().bytes());
   Call arguments = call(workers);
   arguments.resources.scratch = scratch.bytes();
   return run([&] {
@@ -75,34 +75,34 @@ std::vector<double> TrainingCase::run(const conv::ConvPlan& plan, int workers) c
 
 std::vector<double> TrainingCase::exact_results() const {
   std::vector<double> exact;
-  const cli::ConvShape& shape = spec_.shape;
-  cli::for_each_index(results()[0].shape, [&](const cli::Index& i) {
+  const reference::ConvShape& shape = spec_.shape;
+  reference::for_each_index(results()[0].shape, [&](const reference::Index& i) {
     if (pass_ == Pass::forward) {
-      exact.push_back(cli::conv_output(shape, input_, weights_, i) +
+      exact.push_back(reference::conv_output(shape, input_, weights_, i) +
                       (bias_.data != nullptr ? bias_[{i[1]}] : 0));
     } else {
       exact.push_back(pass_ == Pass::backward_data
-                          ? cli::data_gradient(shape, output_, weights_, i)
-                          : cli::weight_gradient(shape, output_, input_, i));
+                          ? reference::data_gradient(shape, output_, weights_, i)
+                          : reference::weight_gradient(shape, output_, input_, i));
     }
   });
   for (int64_t channel = 0; results().size() > 1 && channel < shape.output_channels; ++channel) {
-    exact.push_back(cli::bias_gradient(output_, channel));
+    exact.push_back(reference::bias_gradient(output_, channel));
   }
   return exact;
 }
 
 std::string TrainingCase::fault(const std::vector<double>& results, bool is_winograd) const {
   if (exact_.empty()) exact_ = exact_results();
-  const int64_t terms = pass_ == Pass::backward_weights
-                            ? spec_.shape.windows()
-                            : cli::element_count(weights_.shape) / this->results()[0].shape[1];
+  const int64_t terms = pass_ == Pass::backward_weights ? spec_.shape.windows()
+                                                        : reference::element_count(weights_.shape) /
+                                                              this->results()[0].shape[1];
   const double slack = is_winograd ? winograd_slack(terms) : 0;
   const Tensor first = arena_.tensor_of(this->results()[0]);
   const auto first_count = static_cast<size_t>(first.shape.elements());
   for (size_t i = 0; i < exact_.size(); ++i) {
     const Type type = i < first_count ? first.type : spec_.types.bias;
-    if (admits(cli::Expected::around(exact_[i], slack), type, results.at(i))) continue;
+    if (admits(reference::Expected::around(exact_[i], slack), type, results.at(i))) continue;
     return concat("pass ", int(pass_), ": result ", i, " is ", std::to_string(results[i]), ", not ",
                   std::to_string(exact_[i]), ": ", spec_.text());
   }

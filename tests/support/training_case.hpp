@@ -13,10 +13,10 @@ class TrainingCase {
                conv::Algorithm algorithm = conv::Algorithm::automatic);
 
   // The two that the pass multiplies.
-  std::array<cli::View, 2> factors() const;
-  const cli::View& bias() const { return bias_; }
-  std::vector<cli::View> results() const;
-  Type type_of(const cli::View& tensor) const { return arena_.tensor_of(tensor).type; }
+  std::array<reference::View, 2> factors() const;
+  const reference::View& bias() const { return bias_; }
+  std::vector<reference::View> results() const;
+  Type type_of(const reference::View& tensor) const { return arena_.tensor_of(tensor).type; }
 
   const conv::TrainingLayer& layer() const { return layer_; }
   Call call(int workers) const;
@@ -39,10 +39,10 @@ class TrainingCase {
   CaseSpec spec_;
   Pass pass_;
   Arena arena_;
-  cli::View input_;
-  cli::View weights_;
-  cli::View bias_;
-  cli::View output_;
+  reference::View input_;
+  reference::View weights_;
+  reference::View bias_;
+  reference::View output_;
   conv::TrainingLayer layer_;
   mutable std::vector<double> exact_;
   mutable bool gave_up_ = false;

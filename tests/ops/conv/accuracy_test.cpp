@@ -33,10 +33,11 @@ std::string name_of(const conv::Tile& tile) {
 }
 
 // One tile's worth of outputs, or a few.
-CaseSpec spec_of(const std::vector<cli::ConvAxis>& kernel, int64_t inputs, const conv::Tile& tile) {
+CaseSpec spec_of(const std::vector<reference::ConvAxis>& kernel, int64_t inputs,
+                 const conv::Tile& tile) {
   CaseSpec spec{{1, 1, inputs, 2, kernel}};
   for (size_t i = 0; i < kernel.size(); ++i) {
-    cli::ConvAxis& axis = spec.shape.axes[i];
+    reference::ConvAxis& axis = spec.shape.axes[i];
     axis.output = tile.outputs[kAxes - kernel.size() + i] * (kernel.size() == 1   ? 8
                                                              : kernel.size() == 2 ? 2
                                                                                   : 1);
@@ -48,7 +49,7 @@ CaseSpec spec_of(const std::vector<cli::ConvAxis>& kernel, int64_t inputs, const
 // On normally distributed data, at the longest sum that each tile is allowed, or else a long one.
 TEST(Accuracy, EveryTileStaysWithinTheBound) {
   const auto cube = [](size_t rank, int64_t kernel, int64_t stride) {
-    return std::vector(rank, cli::ConvAxis{.kernel = kernel, .stride = stride});
+    return std::vector(rank, reference::ConvAxis{.kernel = kernel, .stride = stride});
   };
   std::mt19937 engine(1);
   std::normal_distribution<float> normal;
@@ -63,8 +64,9 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
       const int64_t most = conv::most_inputs(problem, tile);
       const int64_t inputs = std::min(most, 4096 / conv::Terms(problem, tile).count());
       const Case data(spec_of(kernel, inputs, tile));
-      for (const cli::View& view : {data.input(), data.weights()}) {
-        cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] = normal(engine); });
+      for (const reference::View& view : {data.input(), data.weights()}) {
+        reference::for_each_index(view.shape,
+                                  [&](const reference::Index& i) { view[i] = normal(engine); });
       }
       const double error =
           relative_l2(data.run(*data.make_layer(host_cpu(), true), {conv::WinogradScheme{tile}}),
@@ -93,9 +95,9 @@ TEST(Accuracy, EveryWeightGradientStaysWithinTheBound) {
   std::mt19937 engine(1);
   std::normal_distribution<float> normal;
   const auto [x, gradient] = data.factors();
-  std::generate_n(x.data, cli::element_count(x.shape),
+  std::generate_n(x.data, reference::element_count(x.shape),
                   [&] { return std::max(normal(engine), 0.F); });
-  std::generate_n(gradient.data, cli::element_count(gradient.shape),
+  std::generate_n(gradient.data, reference::element_count(gradient.shape),
                   [&] { return normal(engine); });
   const std::vector<double> exact = data.exact_results();
 

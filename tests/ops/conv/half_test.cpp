@@ -51,7 +51,7 @@ TEST_P(Halves, BlocksAndWorkersLeaveTheBitsAlone) {
     const Case data(spec);
     // With sizes so far apart, sums round, so any change in their order shows.
     int exponent = 0;
-    cli::for_each_index(data.input().shape, [&](const cli::Index& i) {
+    reference::for_each_index(data.input().shape, [&](const reference::Index& i) {
       data.input()[i] = std::ldexp(data.input()[i], exponent = (exponent + 12) % 31);
     });
     std::vector<double> first;
@@ -68,8 +68,8 @@ TEST_P(Halves, NewWeightsReplaceEveryForm) {
     const bool winograd = one_in(3);
     const CaseSpec spec = draw_real_case(winograd);
     const Case before(spec);
-    cli::for_each_index(before.weights().shape,
-                        [&](const cli::Index& i) { before.weights()[i] = 1; });
+    reference::for_each_index(before.weights().shape,
+                              [&](const reference::Index& i) { before.weights()[i] = 1; });
     const auto layer = before.make_layer({GetParam()}, winograd);
     before.run(*layer, 1);
     const Case after(spec);

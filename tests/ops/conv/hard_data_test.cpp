@@ -18,14 +18,14 @@ using HardData = BackendTest;
 struct Scene {
   enum class Kind { fill, hole, island, step, offset };
 
-  explicit Scene(const cli::Shape& shape) {
+  explicit Scene(const reference::Shape& shape) {
     for (size_t axis = 2; axis < shape.size(); ++axis) {
       const int64_t begin = draw(0, shape[axis] - 1);
       box[axis] = one_in(4) ? Range{0, shape[axis]} : Range{begin, draw(begin + 1, shape[axis])};
     }
   }
 
-  bool is_unusual(cli::Index pixel) const {
+  bool is_unusual(reference::Index pixel) const {
     pixel[1] = 0;
     uint32_t hash = seed;
     bool is_inside = true;
@@ -37,7 +37,7 @@ struct Scene {
     return is_scattered ? hash % 23 == 0 : is_inside;
   }
 
-  float at(const cli::Index& index, float normal) const {
+  float at(const reference::Index& index, float normal) const {
     if (kind == Kind::offset) return scale * (normal + contrast);
     if (!is_unusual(index)) return kind == Kind::island ? 0 : scale * normal;
     if (kind == Kind::hole) return 0;
@@ -60,15 +60,15 @@ struct Scene {
   std::array<Range, kMaxRank> box{{{0, 1}, {0, 1}, {0, 1}, {0, 1}, {0, 1}}};
 };
 
-void fill_normally(const cli::View& tensor, uint32_t seed,
-                   const std::function<float(const cli::Index&, float)>& shape_value) {
+void fill_normally(const reference::View& tensor, uint32_t seed,
+                   const std::function<float(const reference::Index&, float)>& shape_value) {
   std::mt19937 engine(seed);
   std::normal_distribution<float> normal;
-  cli::for_each_index(tensor.shape,
-                      [&](const cli::Index& i) { tensor[i] = shape_value(i, normal(engine)); });
+  reference::for_each_index(
+      tensor.shape, [&](const reference::Index& i) { tensor[i] = shape_value(i, normal(engine)); });
 }
 
-float as_drawn(const cli::Index& /*index*/, float normal) { return normal; }
+float as_drawn(const reference::Index& /*index*/, float normal) { return normal; }
 
 // The squares of a result's error and of its exact value, summed over parts of it.
 struct Squares {
@@ -79,14 +79,15 @@ struct Squares {
 };
 
 // An index with those of its axes set to 0 over which a part runs.
-using PartOf = std::function<cli::Index(cli::Index)>;
+using PartOf = std::function<reference::Index(reference::Index)>;
 
-std::map<cli::Index, Squares> squares_of(const std::vector<double>& results,
-                                         const std::vector<double>& exact, const cli::Shape& shape,
-                                         const PartOf& part_of) {
-  std::map<cli::Index, Squares> parts;
+std::map<reference::Index, Squares> squares_of(const std::vector<double>& results,
+                                               const std::vector<double>& exact,
+                                               const reference::Shape& shape,
+                                               const PartOf& part_of) {
+  std::map<reference::Index, Squares> parts;
   size_t next = 0;
-  cli::for_each_index(shape, [&](const cli::Index& i) {
+  reference::for_each_index(shape, [&](const reference::Index& i) {
     Squares& part = parts[part_of(i)];
     part.error += std::pow(results[next] - exact[next], 2);
     part.size += std::pow(exact[next], 2);
@@ -108,21 +109,26 @@ std::string broken_promise(const CaseSpec& spec, Pass pass, const Cpu& cpu,
   const std::vector<double> theirs = direct.run(1);
   if (!same_values(ours, fast.run(3))) return "other bits on three workers";
 
-  const cli::Shape shape = fast.results()[0].shape;
+  const reference::Shape shape = fast.results()[0].shape;
   const auto holds = [&](double bound, const PartOf& part_of) {
     const auto by_direct = squares_of(theirs, exact, shape, part_of);
     return std::ranges::all_of(squares_of(ours, exact, shape, part_of), [&](const auto& part) {
       return part.second.is_within(bound) || !by_direct.at(part.first).is_within(bound);
     });
   };
-  if (!holds(2e-5, [](cli::Index) { return cli::Index{}; })) return "the whole is wrong";
+  if (!holds(2e-5, [](reference::Index) { return reference::Index{}; }))
+    return "the whole is wrong";
   if (pass != Pass::backward_weights) {
-    const auto pixel = [](cli::Index i) { return cli::Index{i[0], 0, i[2], i[3], i[4]}; };
+    const auto pixel = [](reference::Index i) {
+      return reference::Index{i[0], 0, i[2], i[3], i[4]};
+    };
     return holds(1e-3, pixel) ? "" : "a pixel is wrong";
   }
-  const auto tap = [](cli::Index i) { return cli::Index{0, 0, i[2], i[3], i[4]}; };
+  const auto tap = [](reference::Index i) { return reference::Index{0, 0, i[2], i[3], i[4]}; };
   if (!holds(1e-3, tap)) return "a tap is wrong";
-  return holds(1e-3, [](cli::Index i) { return cli::Index{i[0]}; }) ? "" : "a filter is wrong";
+  return holds(1e-3, [](reference::Index i) { return reference::Index{i[0]}; })
+             ? ""
+             : "a filter is wrong";
 }
 
 TEST_P(HardData, LeavesEveryPixelAccurate) {
@@ -135,8 +141,9 @@ TEST_P(HardData, LeavesEveryPixelAccurate) {
           fill_normally(data.factors()[0], scene.seed, std::bind_front(&Scene::at, scene));
           fill_normally(data.factors()[1], scene.seed + 1, as_drawn);
           if (data.bias().data == nullptr) return;
-          fill_normally(data.bias(), scene.seed + 2,
-                        [&](const cli::Index&, float normal) { return scene.scale * normal; });
+          fill_normally(data.bias(), scene.seed + 2, [&](const reference::Index&, float normal) {
+            return scene.scale * normal;
+          });
         });
     return fault.empty() ? "" : fault + ", " + scene.text() + spec.text();
   });
@@ -146,7 +153,7 @@ TEST_P(HardData, LeavesEveryPixelAccurate) {
 TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
   check_property(is_native() ? 30 : 2, [] {
     CaseSpec spec = spec_3x3(1, draw(4, is_native() ? 40 : 8), draw(8, 20), draw(8, 14));
-    for (cli::ConvAxis& axis : spec.shape.axes) {
+    for (reference::ConvAxis& axis : spec.shape.axes) {
       axis.padding = 0;
       axis.input += 2;
     }
@@ -156,12 +163,13 @@ TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
     const std::string fault =
         broken_promise(spec, Pass::forward, {GetParam()}, [&](const TrainingCase& data) {
           const auto [input, weights] = data.factors();
-          fill_normally(input, 1, [&](const cli::Index& i, float normal) {
+          fill_normally(input, 1, [&](const reference::Index& i, float normal) {
             return normal + (i[2] < bright_rows ? mean : 0);
           });
           fill_normally(weights, 2, as_drawn);
-          cli::for_each_index(data.bias().shape, [&](const cli::Index& i) { data.bias()[i] = 0; });
-          cli::for_each_index(weights.shape, [&](const cli::Index& i) {
+          reference::for_each_index(data.bias().shape,
+                                    [&](const reference::Index& i) { data.bias()[i] = 0; });
+          reference::for_each_index(weights.shape, [&](const reference::Index& i) {
             data.bias()[{i[0]}] -= mean * weights[i];
           });
         });
@@ -170,15 +178,16 @@ TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
 }
 
 // The outputs that read an unusual pixel, as a data set's mask would have them.
-std::vector<bool> outputs_that_read(const Scene& scene, const cli::ConvShape& shape) {
+std::vector<bool> outputs_that_read(const Scene& scene, const reference::ConvShape& shape) {
   Arena arena(false);
-  const cli::View marks = arena.make_tensor(shape.input(), Order::channels_last);
-  const cli::View ones = arena.make_tensor(shape.weights(), Order::channels_last);
-  cli::for_each_index(marks.shape, [&](const cli::Index& i) { marks[i] = scene.is_unusual(i); });
-  cli::for_each_index(ones.shape, [&](const cli::Index& i) { ones[i] = 1; });
+  const reference::View marks = arena.make_tensor(shape.input(), Order::channels_last);
+  const reference::View ones = arena.make_tensor(shape.weights(), Order::channels_last);
+  reference::for_each_index(marks.shape,
+                            [&](const reference::Index& i) { marks[i] = scene.is_unusual(i); });
+  reference::for_each_index(ones.shape, [&](const reference::Index& i) { ones[i] = 1; });
   std::vector<bool> reads;
-  cli::for_each_index(shape.output(), [&](const cli::Index& i) {
-    reads.push_back(cli::conv_output(shape, marks, ones, i) != 0);
+  reference::for_each_index(shape.output(), [&](const reference::Index& i) {
+    reads.push_back(reference::conv_output(shape, marks, ones, i) != 0);
   });
   return reads;
 }
@@ -194,9 +203,10 @@ TEST_P(HardData, LeavesAWeightGradientAccurate) {
         spec, Pass::backward_weights, draw_small_cpu(GetParam()), [&](const TrainingCase& data) {
           fill_normally(data.factors()[0], scene.seed, std::bind_front(&Scene::at, scene));
           size_t next = 0;
-          fill_normally(data.factors()[1], scene.seed + 1, [&](const cli::Index&, float normal) {
-            return reads[next++] && is_masked ? 0 : normal;
-          });
+          fill_normally(data.factors()[1], scene.seed + 1,
+                        [&](const reference::Index&, float normal) {
+                          return reads[next++] && is_masked ? 0 : normal;
+                        });
         });
     return fault.empty() ? "" : fault + ", " + scene.text() + spec.text();
   });
@@ -204,7 +214,7 @@ TEST_P(HardData, LeavesAWeightGradientAccurate) {
 
 // The share of results whose bits are not direct convolution's, and which Winograd thus computed.
 double share_by_winograd(const CaseSpec& spec, Pass pass, const Target& target,
-                         const std::function<float(const cli::Index&, float)>& shape_value) {
+                         const std::function<float(const reference::Index&, float)>& shape_value) {
   const auto run = [&](conv::Algorithm algorithm) {
     const TrainingCase data(spec, pass, {target}, algorithm);
     fill_normally(data.factors()[0], 1, shape_value);
@@ -226,10 +236,14 @@ TEST_P(HardData, TakesOnlyTheTilesThatItTouchesFromWinograd) {
   CaseSpec spec = spec_3x3(1, is_native() ? 24 : 4, is_native() ? 32 : 8, 36);
   spec.bias = false;
   const auto with_corner = [](float fill) {
-    return [=](const cli::Index& i, float normal) { return i[2] < 3 && i[3] < 3 ? fill : normal; };
+    return [=](const reference::Index& i, float normal) {
+      return i[2] < 3 && i[3] < 3 ? fill : normal;
+    };
   };
   // Every tile here has blank windows, which must not send it to the direct kernels.
-  const auto stripes = [](const cli::Index& i, float normal) { return i[2] % 4 == 0 ? normal : 0; };
+  const auto stripes = [](const reference::Index& i, float normal) {
+    return i[2] % 4 == 0 ? normal : 0;
+  };
   for (const Pass pass : {Pass::forward, Pass::backward_data}) {
     EXPECT_GT(share_by_winograd(spec, pass, GetParam(), as_drawn), 0.85);
     EXPECT_GT(share_by_winograd(spec, pass, GetParam(), with_corner(1e9F)), 0.8);

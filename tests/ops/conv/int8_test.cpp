@@ -1,5 +1,5 @@
 // int8: sums are exact, and outputs are the same on every CPU.
-#include "cli/array.hpp"
+#include "reference/random.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
@@ -21,8 +21,9 @@ CaseSpec draw_bare_sums(bool for_winograd = false) {
   return spec;
 }
 
-void fill_with(const cli::View& tensor, int64_t value) {
-  cli::for_each_index(tensor.shape, [&](const cli::Index& i) { tensor[i] = float(value); });
+void fill_with(const reference::View& tensor, int64_t value) {
+  reference::for_each_index(tensor.shape,
+                            [&](const reference::Index& i) { tensor[i] = float(value); });
 }
 
 TEST_P(Int8, SumsAreExactUnderEveryPlan) {
@@ -88,7 +89,7 @@ TEST_P(Int8, ScalesAndZeroPointsChangeBetweenCalls) {
       const Case data(spec);
       const std::string fault = data.fault(data.run(*layer, workers), false);
       if (!fault.empty()) return "call " + std::to_string(turn) + ": " + fault;
-      for (cli::Quantizer* each :
+      for (reference::Quantizer* each :
            {&spec.quantization.input, &spec.quantization.weights, &spec.quantization.output}) {
         for (float& scale : each->scales) scale *= 1.25F;
         for (int32_t& zero_point : each->zero_points) zero_point ^= 0x55;
@@ -129,7 +130,7 @@ TEST_P(Int8, WinogradGivesTheBitsOfDirect) {
 
 // One tile's pixels. Less its zero point, an input is 0 or 255, and in odd channels 0 or -255.
 CaseSpec widest_inputs(int64_t channels) {
-  const cli::ConvAxis axis{.input = 6, .output = 4, .kernel = 3};
+  const reference::ConvAxis axis{.input = 6, .output = 4, .kernel = 3};
   CaseSpec spec{.shape = {1, 1, channels, 2, {axis, axis}}, .bias = false};
   spec.types = {Type::u8, Type::s8, Type::s32};
   for (int64_t i = 0; i < channels; ++i)
@@ -142,17 +143,19 @@ TEST_P(Int8, WinogradsTransformsFitSixteenBits) {
   const Case data(widest_inputs(112));
   const auto layer = data.make_layer({GetParam()}, true);
   for (uint64_t round = 0; round < 4; ++round) {
-    cli::Random random(round);
+    reference::Random random(round);
     std::array<uint32_t, 112> signs{};
     for (uint32_t& bits : signs) bits = random.next();
-    const auto is_low = [&](const cli::Index& i) {
+    const auto is_low = [&](const reference::Index& i) {
       return ((signs[i[1]] >> i[2] ^ signs[i[1]] >> (8 + i[3])) & 1) != 0;
     };
     const Case extreme(widest_inputs(112));
-    const cli::View& x = extreme.input();
-    const cli::View& w = extreme.weights();
-    cli::for_each_index(x.shape, [&](const cli::Index& i) { x[i] = is_low(i) ? 0 : 255; });
-    cli::for_each_index(w.shape, [&](const cli::Index& i) { w[i] = is_low(i) ? -128 : 127; });
+    const reference::View& x = extreme.input();
+    const reference::View& w = extreme.weights();
+    reference::for_each_index(x.shape,
+                              [&](const reference::Index& i) { x[i] = is_low(i) ? 0 : 255; });
+    reference::for_each_index(w.shape,
+                              [&](const reference::Index& i) { w[i] = is_low(i) ? -128 : 127; });
     extreme.set_weights_of(*layer, 1);
     for (const conv::Tile& tile : {tile_3x3(2, 2), tile_3x3(2, 4), tile_3x3(4, 4)}) {
       EXPECT_EQ(extreme.fault(extreme.run(*layer, {conv::WinogradScheme{tile}}), true), "");
@@ -163,11 +166,12 @@ TEST_P(Int8, WinogradsTransformsFitSixteenBits) {
 // Its two outputs are 255 times `magnitudes`, and the negative of that.
 Case largest_sums(int64_t channels, int64_t magnitudes) {
   Case data(widest_inputs(channels));
-  const cli::View& x = data.input();
-  const cli::View& w = data.weights();
-  cli::for_each_index(x.shape, [&](const cli::Index& i) { x[i] = i[1] % 2 == 0 ? 255 : 0; });
+  const reference::View& x = data.input();
+  const reference::View& w = data.weights();
+  reference::for_each_index(x.shape,
+                            [&](const reference::Index& i) { x[i] = i[1] % 2 == 0 ? 255 : 0; });
   std::array left{magnitudes, magnitudes};
-  cli::for_each_index(w.shape, [&](const cli::Index& i) {
+  reference::for_each_index(w.shape, [&](const reference::Index& i) {
     const int64_t size = std::min<int64_t>(left[i[0]], 127);
     left[i[0]] -= size;
     w[i] = float((i[0] + i[1]) % 2 == 0 ? size : -size);

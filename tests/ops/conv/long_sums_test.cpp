@@ -18,10 +18,10 @@ CaseSpec draw_long_case(const Target& target) {
   const auto axis = [](int64_t kernel) {
     const int64_t padding = draw(0, std::min<int64_t>(kernel - 1, 1));
     const int64_t output = draw(1 + padding, 3);
-    return cli::ConvAxis{.input = output + kernel - 1 - 2 * padding,
-                         .output = output,
-                         .kernel = kernel,
-                         .padding = padding};
+    return reference::ConvAxis{.input = output + kernel - 1 - 2 * padding,
+                               .output = output,
+                               .kernel = kernel,
+                               .padding = padding};
   };
   const int64_t steps = draw(5000, 20000);
   const int64_t taps = draw_from({1, 3, 3, 40});
@@ -45,7 +45,7 @@ TEST_P(LongSums, AreExactOnIntegersAndHaveTheSameBitsUnderEveryPlan) {
     const Cpu cpu = draw_small_cpu(GetParam());
     const std::string fault = data.fault_of_plans(cpu, false, 2);
     if (!fault.empty()) return fault;
-    cli::for_each_index(data.input().shape, [&](const cli::Index& i) {
+    reference::for_each_index(data.input().shape, [&](const reference::Index& i) {
       data.input()[i] = std::ldexp(data.input()[i], int(i[1] + i[2]) % 13 - 12);
     });
     std::vector<double> first;
@@ -59,11 +59,11 @@ TEST_P(LongSums, AreExactOnIntegersAndHaveTheSameBitsUnderEveryPlan) {
 
 ON_ALL_REAL_BACKENDS(LongSums);
 
-void expect_accurate(const cli::ConvShape& shape, Pass pass) {
+void expect_accurate(const reference::ConvShape& shape, Pass pass) {
   const TrainingCase data({shape, pass == Pass::backward_weights}, pass, host_cpu(),
                           conv::Algorithm::direct);
-  for (const cli::View& factor : data.factors()) {
-    cli::for_each_index(factor.shape, [&](const cli::Index& i) { factor[i] = 0.1F; });
+  for (const reference::View& factor : data.factors()) {
+    reference::for_each_index(factor.shape, [&](const reference::Index& i) { factor[i] = 0.1F; });
   }
   const std::vector<double> exact = data.exact_results();
   const std::vector<double> results = data.run(2);
@@ -73,7 +73,7 @@ void expect_accurate(const cli::ConvShape& shape, Pass pass) {
 TEST(LongSum, OfEqualTermsIsAccurateOnEveryKernel) {
   constexpr int64_t kPrime = 100'003;
   const auto window = [](int64_t taps) {
-    return cli::ConvAxis{.input = taps, .output = 1, .kernel = taps};
+    return reference::ConvAxis{.input = taps, .output = 1, .kernel = taps};
   };
   expect_accurate({1, 1, kPrime, 5, {window(1)}}, Pass::forward);
   expect_accurate({1, 1, 5, kPrime, {window(1)}}, Pass::backward_data);

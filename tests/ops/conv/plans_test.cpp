@@ -30,7 +30,8 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
     spec.post_ops.clear();
     const Case data(spec);
     // With thirds, every sum rounds, so any change in its order shows.
-    cli::for_each_index(data.input().shape, [&](const cli::Index& i) { data.input()[i] /= 3; });
+    reference::for_each_index(data.input().shape,
+                              [&](const reference::Index& i) { data.input()[i] /= 3; });
     std::map<conv::Tile, std::vector<double>> first_by_tile;
     return data.for_each_plan(
         draw_small_cpu(GetParam()), winograd, [&](const auto& outputs, const conv::Scheme& scheme) {
@@ -86,8 +87,8 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
 // Only this many are packed by a generated kernel.
 TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
   check_property(is_native() ? 20 : 2, [] {
-    CaseSpec spec{{1, 1, 0, draw(130, 200), std::vector<cli::ConvAxis>(2)}};
-    for (cli::ConvAxis& each : spec.shape.axes) each.kernel = each.input = draw(1, 3);
+    CaseSpec spec{{1, 1, 0, draw(130, 200), std::vector<reference::ConvAxis>(2)}};
+    for (reference::ConvAxis& each : spec.shape.axes) each.kernel = each.input = draw(1, 3);
     spec.shape.input_channels = 520 / spec.shape.axes[0].kernel / spec.shape.axes[1].kernel + 1;
     spec.weights = draw_from(
         {Order::channels_first, Order::channels_last, Order::every_other, Order::reversed});
@@ -99,11 +100,12 @@ TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
 TEST_P(Plans, ASinglePixelSkipsItsZerosAndNothingElse) {
   check_property(is_native() ? 40 : 4, [] {
     CaseSpec spec = draw_case(false);
-    spec.shape = {1, 1, draw(90, 300), draw(100, 200), std::vector<cli::ConvAxis>(draw(1, 3))};
+    spec.shape = {1, 1, draw(90, 300), draw(100, 200),
+                  std::vector<reference::ConvAxis>(draw(1, 3))};
     spec.post_ops.clear();
     const Case data(spec);
     const int64_t kept = draw(1, 400);
-    cli::for_each_index(data.input().shape, [&](const cli::Index& i) {
+    reference::for_each_index(data.input().shape, [&](const reference::Index& i) {
       if ((i[1] + 1) % kept != 0) data.input()[i] = i[1] % 2 == 0 ? 0.F : -0.F;
     });
     const bool finite_weights = !one_in(4);

@@ -104,8 +104,8 @@ TEST_P(Training, WinogradWeightGradientsAreClose) {
 
 // With thirds, every sum rounds, so any change in its order shows.
 void make_inexact(const TrainingCase& data) {
-  const cli::View view = data.factors()[0];
-  cli::for_each_index(view.shape, [&](const cli::Index& i) { view[i] /= 3; });
+  const reference::View view = data.factors()[0];
+  reference::for_each_index(view.shape, [&](const reference::Index& i) { view[i] /= 3; });
 }
 
 TEST_P(Training, OnlyItsOrderDecidesAWeightGradientsBits) {
@@ -164,9 +164,10 @@ TEST_P(Training, TheGradientsAreAdjoints) {
     for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_weights}) {
       // Every case of one spec has the same values, and a run replaces those of its result.
       const TrainingCase data(spec, pass, {GetParam()}, Algorithm::direct);
-      const cli::View third = data.results()[0];
+      const reference::View third = data.results()[0];
       std::vector<double> values;
-      cli::for_each_index(third.shape, [&](const cli::Index& i) { values.push_back(third[i]); });
+      reference::for_each_index(third.shape,
+                                [&](const reference::Index& i) { values.push_back(third[i]); });
       const std::vector<double> result = data.run(static_cast<int>(draw(1, 3)));
       products.at(int(pass)) =
           std::inner_product(values.begin(), values.end(), result.begin(), 0.0);
@@ -219,7 +220,7 @@ TEST_P(TypedTraining, WholeCallsLoseNoDigitAndSpreadNoNan) {
     const CaseSpec spec = draw_training_case(winograd, pass, true);
     const TrainingCase data(spec, pass, {GetParam()}, algorithm_for(winograd));
     const bool second = pass == Pass::backward_weights ? spec.shape.transposed : one_in(2);
-    const cli::View factor = data.factors()[second ? 1 : 0];
+    const reference::View factor = data.factors()[second ? 1 : 0];
     if (one_in(2)) {
       plant_non_finite(factor);
     } else if (spec.output != Order::repeated) {  // Its sums would grow too large to be exact.

@@ -1,0 +1,39 @@
+// States a problem in oneDNN's terms, and lets it choose an implementation.
+#pragma once
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "cli/bench/peer.hpp"
+
+namespace tilefold::cli::onednn {
+
+using Desc = dnnl::memory::desc;
+
+const dnnl::engine& engine();
+
+Desc as_given(const Format& format);
+Desc channels_last(const Format& format);
+
+// oneDNN's weights are ([group,] output, input, kernel...), whether transposed or not.
+Format peer_weights(const Problem& problem);
+
+// Calls visit(argument, quantizer, mask of values that vary) for each tensor.
+template <class Visit>
+void for_each_quantized(const Problem& problem, const PerTensor<Quantizer>& values,
+                        const Visit& visit) {
+  visit(DNNL_ARG_SRC, values.input, 1 << problem.quantized_axis);
+  visit(DNNL_ARG_WEIGHTS, values.weights, problem.shape.groups > 1 ? 3 : 1);
+  visit(DNNL_ARG_DST, values.output, 1 << problem.quantized_axis);
+}
+
+// A primitive's choice of implementation, and that of the forward pass before it.
+struct Choice {
+  dnnl::primitive_desc_base own;
+  dnnl::primitive_desc forward;
+};
+
+// Throws dnnl::error if oneDNN refuses the problem.
+Choice choose_implementation(const Problem& problem, const Parameters& parameters,
+                             PeerLayout layout);
+
+}  // namespace tilefold::cli::onednn

@@ -1,0 +1,173 @@
+#include "cli/benchdnn/attributes.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "cli/text.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+int32_t find_kind(const std::string& name) {
+  static const std::map<std::string_view, int32_t> kinds = {
+      {"relu", TILEFOLD_POST_RELU},
+      {"clip", TILEFOLD_POST_CLIP},
+      {"clip_v2", TILEFOLD_POST_CLIP},
+      {"elu", TILEFOLD_POST_ELU},
+      {"gelu_erf", TILEFOLD_POST_GELU_ERF},
+      {"gelu_tanh", TILEFOLD_POST_GELU_TANH},
+      {"swish", TILEFOLD_POST_SWISH},
+      {"hardswish", TILEFOLD_POST_HARDSWISH},
+      {"hardsigmoid", TILEFOLD_POST_HARDSIGMOID},
+      {"logistic", TILEFOLD_POST_LOGISTIC},
+      {"tanh", TILEFOLD_POST_TANH},
+      {"mish", TILEFOLD_POST_MISH},
+      {"linear", TILEFOLD_POST_LINEAR},
+      {"abs", TILEFOLD_POST_ABS},
+      {"square", TILEFOLD_POST_SQUARE},
+      {"sqrt", TILEFOLD_POST_SQRT},
+      {"exp", TILEFOLD_POST_EXP},
+      {"log", TILEFOLD_POST_LOG},
+      {"soft_relu", TILEFOLD_POST_SOFT_RELU},
+      {"pow", TILEFOLD_POST_POW},
+      {"round", TILEFOLD_POST_ROUND},
+      {"sum", TILEFOLD_POST_SUM},
+      {"add", TILEFOLD_POST_ADD},
+      {"sub", TILEFOLD_POST_SUB},
+      {"mul", TILEFOLD_POST_MUL},
+      {"div", TILEFOLD_POST_DIV},
+      {"min", TILEFOLD_POST_MIN},
+      {"max", TILEFOLD_POST_MAX},
+      {"prelu", TILEFOLD_POST_PRELU},
+  };
+  const auto found = kinds.find(name);
+  if (found == kinds.end()) throw UsageError("'" + name + "' is not a post-op");
+  return found->second;
+}
+
+int64_t parse_mask(const std::string& policy) {
+  constexpr int64_t kAllAxes = (1 << 12) - 1;
+  static const std::map<std::string_view, int64_t> masks = {
+      {"common", 0},    {"host_scalar", 0},       {"per_oc", 2},    {"per_dim_0", 1},
+      {"per_dim_1", 2}, {"per_dim_2", 4},         {"per_dim_3", 8}, {"per_dim_01", 3},
+      {"per_ocic", 3},  {"per_tensor", kAllAxes},
+  };
+  if (const auto found = masks.find(policy); found != masks.end()) return found->second;
+  if (policy.find_first_not_of("0123456789") != std::string::npos) {
+    throw UsageError("'" + policy + "' is not a mask or a policy: common, per_oc, per_tensor...");
+  }
+  return parse_integer(policy, 0, kAllAxes);
+}
+
+// The fields after the name, with those that were left out taken from `defaults`.
+std::vector<std::string> parameters(const std::vector<std::string>& fields,
+                                    std::vector<std::string> defaults) {
+  if (fields.size() - 1 > defaults.size()) {
+    throw UsageError("too many parameters for " + fields[0] + ": it takes " +
+                     std::to_string(defaults.size()));
+  }
+  std::copy(fields.begin() + 1, fields.end(), defaults.begin());
+  return defaults;
+}
+
+int32_t parse_zero_point(const std::string& text) {
+  return static_cast<int32_t>(parse_integer(text, INT32_MIN, INT32_MAX));
+}
+
+float parse_scale(const std::string& text) {
+  const float scale = parse_float(text);
+  if (scale <= 0 || std::isinf(scale)) {
+    throw UsageError("the scale is " + text + ", but it must be positive and finite");
+  }
+  return scale;
+}
+
+// ARG:POLICY[:VALUE][:TYPE], where only a common policy has a value.
+template <class Parse>
+void add_policy(Settings& settings, Policies& policies, const std::string& entry, Parse parse,
+                const std::string& type) {
+  const std::vector<std::string> fields = split(entry, ':');
+  if (fields[0].starts_with("attr_post_op_dw")) return settings.lack("the post-op dw");
+  if (fields.size() < 2 || !is_one_of(fields[0], "src src0 wei dst")) {
+    throw UsageError("'" + entry + "' is not like src:common:2, wei:per_oc or dst:per_oc");
+  }
+  const bool weights = fields[0] == "wei";
+  if (is_one_of(fields[1], "mx dynamic_fp")) return settings.lack("scales that the call computes");
+  if (weights && fields[1] == "per_ocic") return settings.lack(kOffTheChannels);
+  Policy policy{weights && fields[1] == "per_oc" ? 1 : parse_mask(fields[1])};
+  size_t next = 2;
+  if (policy.mask == 0) {
+    if (fields.size() == next) {
+      throw UsageError("'" + entry + "' needs its value, as in " + entry + ":2");
+    }
+    policy.value = parse(fields[next++]);
+  }
+  if (next < fields.size()) require_type(settings, fields[next]);
+  // One value is the same in any type that holds it.
+  if (next + 1 < fields.size() ||
+      (next < fields.size() && policy.mask != 0 && fields[next] != type)) {
+    settings.lack(
+        "scales or zero points in groups, or by channel in another type than f32 and s32");
+  }
+  (weights ? policies.weights : fields[0] == "dst" ? policies.output : policies.input) = policy;
+}
+
+}  // namespace
+
+std::vector<std::string> split_entries(const std::string& text) {
+  std::vector<std::string> entries;
+  for (const std::string& part : split(text, '+')) {
+    if (!entries.empty() && entries.back().ends_with('e') && leading_digits(part) > 0) {
+      entries.back() += part;
+    } else {
+      entries.push_back(part);
+    }
+  }
+  return entries;
+}
+
+void add_post_op(Settings& settings, const std::string& entry) {
+  const std::vector<std::string> fields = split(entry, ':');
+  std::string name = fields[0];
+  for (const std::string_view prefix : {"eltwise_", "binary_"}) {
+    if (name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  if (is_one_of(name, "eq ne lt le gt ge select dw") || name.ends_with("_dst")) {
+    settings.lack("the post-op " + name);
+    return;
+  }
+
+  PostOpSpec op{.kind = find_kind(name)};
+  if (op.kind == TILEFOLD_POST_SUM) {
+    const auto given = parameters(fields, {"1", "0", "undef"});
+    op.alpha = parse_float(given[0]);
+    op.zero_point = parse_zero_point(given[1]);
+    if (given[2] != "undef") op.type = require_type(settings, given[2]);
+  } else if (op.kind == TILEFOLD_POST_PRELU) {
+    op.type = TILEFOLD_F32;
+    op.mask = parse_mask(parameters(fields, {"common"})[0]);
+  } else if (op.has_operand()) {
+    const auto given = parameters(fields, {"f32", "common", "any", ""});
+    op.type = require_type(settings, given[0]);
+    op.mask = parse_mask(given[1]);
+    if (given[2] != "any") op.tag = require_tag(settings, given[2]);
+    op.strides = parse_strides(given[3]);
+    if (op.tag && op.tag->block > 1 && !op.strides.empty()) settings.lack("blocks with strides");
+  } else {
+    // Older files have a scale in third place, which benchdnn no longer reads.
+    const auto given = parameters(fields, {"0", "0", "1"});
+    op.alpha = parse_float(given[0]);
+    op.beta = parse_float(given[1]);
+  }
+  settings.post_ops.push_back(op);
+}
+
+void add_scale(Settings& settings, const std::string& entry) {
+  add_policy(settings, settings.scales, entry, parse_scale, "f32");
+}
+
+void add_zero_point(Settings& settings, const std::string& entry) {
+  add_policy(settings, settings.zero_points, entry, parse_zero_point, "s32");
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,203 @@
+#include "cli/benchdnn/descriptor.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <optional>
+
+#include "cli/text.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+constexpr std::string_view kConvKeys =
+    "g mb ic oc id ih iw od oh ow kd kh kw sd sh sw pd ph pw dd dh dw";
+constexpr std::array kDrivers = {
+    Driver{"conv", kConvKeys},
+    Driver{"deconv", kConvKeys},
+    Driver{"pool", "mb ic id ih iw od oh ow kd kh kw sd sh sw pd ph pw dd dh dw"},
+    Driver{"lrn", "mb ic id ih iw ls alpha beta k"},
+    Driver{"reorder", ""},
+    Driver{"ip", "mb ic id ih iw oc"},
+};
+constexpr std::string_view kDigits = "0123456789";
+
+// Removes and returns the leading characters that are in the set.
+std::string take(std::string_view& text, std::string_view set) {
+  const std::string_view taken = text.substr(0, text.find_first_not_of(set));
+  text.remove_prefix(taken.size());
+  return std::string(taken);
+}
+
+void read_name(std::string_view name, Descriptor& descriptor) {
+  if (name.starts_with('"') || name.starts_with('\'')) name.remove_prefix(1);
+  if (name.ends_with('"') || name.ends_with('\'')) name.remove_suffix(1);
+  descriptor.name = name;
+  const size_t star = name.find_last_not_of(kDigits);
+  if (star != std::string_view::npos && name[star] == '*' && star + 1 < name.size()) {
+    descriptor.repeats = parse_integer(name.substr(star + 1));
+  }
+}
+
+float real_or(const Descriptor& descriptor, const std::string& key, float fallback) {
+  const auto found = descriptor.reals.find(key);
+  return found == descriptor.reals.end() ? fallback : found->second;
+}
+
+int64_t value_or(const Descriptor& descriptor, const std::string& key, int64_t fallback) {
+  const auto found = descriptor.integers.find(key);
+  return found == descriptor.integers.end() ? fallback : found->second;
+}
+
+int64_t positive(const Descriptor& descriptor, const std::string& key, int64_t fallback = 0) {
+  const int64_t value = value_or(descriptor, key, fallback);
+  if (value > 0) return value;
+  throw UsageError(key + (descriptor.integers.contains(key) ? " must not be 0" : " is missing"));
+}
+
+// `letter` is d, h or w. A stride, padding or dilation that says nothing does not open the axis.
+std::optional<ConvAxis> read_axis(const Descriptor& descriptor, const std::string& letter,
+                                  bool transposed) {
+  const auto given = [&](const char* key, int64_t fallback) {
+    return value_or(descriptor, key + letter, fallback) != fallback;
+  };
+  if (!given("i", 0) && !given("o", 0) && !given("k", 0) && !given("s", 1) && !given("p", 0) &&
+      !given("d", 0)) {
+    return std::nullopt;
+  }
+  ConvAxis axis{.input = positive(descriptor, "i" + letter),
+                .output = value_or(descriptor, "o" + letter, 0),
+                .kernel = positive(descriptor, "k" + letter),
+                .stride = positive(descriptor, "s" + letter, 1),
+                .dilation = value_or(descriptor, "d" + letter, 0) + 1,
+                .padding = value_or(descriptor, "p" + letter, 0)};
+  if (axis.kernel > kMaxCount / axis.dilation ||
+      (transposed ? axis.input : axis.output) > kMaxCount / axis.stride) {
+    throw UsageError(fmt::format("the {} axis spans over 2^48 elements", letter));
+  }
+  if (axis.output == 0 && transposed) {
+    const int64_t full = (axis.input - 1) * axis.stride + axis.window();
+    axis.output = full - 2 * axis.padding;
+    if (axis.output < 1) {
+      throw UsageError(fmt::format("the padding crops {} along {}, but the output has only {}",
+                                   2 * axis.padding, letter, full));
+    }
+  } else if (axis.output == 0) {
+    axis.output = (axis.input - axis.window() + 2 * axis.padding) / axis.stride + 1;
+    if (axis.output < 1) {
+      throw UsageError(fmt::format("the kernel spans {} along {}, but the padded input only {}",
+                                   axis.window(), letter, axis.input + 2 * axis.padding));
+    }
+  } else if (!descriptor.integers.contains("p" + letter)) {
+    axis.padding = (transposed ? axis.swapped() : axis).padding_after() / 2;
+  }
+  return axis;
+}
+
+template <class Axis>
+std::vector<Axis> spatial_axes(std::optional<Axis> d, std::optional<Axis> h,
+                               std::optional<Axis> w) {
+  if (d && h.has_value() != w.has_value()) {
+    throw UsageError("a 3-D problem gives both the h and the w axis, or neither");
+  }
+  if (d) return {*d, h.value_or(*d), w.value_or(*d)};
+  if (h) return {*h, w.value_or(*h)};
+  if (w) return {*w};
+  return {};
+}
+
+}  // namespace
+
+const Driver* find_driver(std::string_view name) {
+  for (const Driver& driver : kDrivers) {
+    if (driver.name == name) return &driver;
+  }
+  return nullptr;
+}
+
+Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
+  const std::string lower = lower_case(written);
+  std::string_view text = lower;
+  Descriptor descriptor;
+  if (driver.keys.empty()) {
+    for (const std::string& extent : split(take(text, "0123456789x"), 'x')) {
+      if (extent.empty()) throw UsageError("expected a shape, such as 2x16x3x3");
+      descriptor.dims.push_back(parse_integer(extent));
+    }
+    if (text.starts_with('_')) text.remove_prefix(1);
+    if (!text.empty() && !text.starts_with('n')) {
+      throw UsageError(fmt::format("expected n and a name at '{}'", text));
+    }
+  }
+  while (!text.empty() && !text.starts_with('n')) {
+    const std::string_view rest = text;
+    if (text.starts_with(',')) {
+      throw UsageError("a descriptor has no commas; write decimals with a point, as in beta0.75");
+    }
+    const std::string key = take(text, "abcdefghijklmnopqrstuvwxyz");
+    if (!is_one_of(key, driver.keys)) {
+      throw UsageError(fmt::format("expected a key at '{}'; those of {} are {}, and n for the name",
+                                   rest, driver.name, driver.keys));
+    }
+    const bool real = key == "alpha" || key == "beta" || key == "k";
+    const std::string number = take(text, real ? "0123456789.e+-" : kDigits);
+    if (number.empty()) throw UsageError(key + " needs a number that is not negative");
+    if (real) {
+      descriptor.reals[key] = parse_float(number);
+    } else {
+      descriptor.integers[key] = parse_integer(number);
+    }
+    if (text.starts_with('_')) text.remove_prefix(1);
+  }
+  if (!text.empty()) read_name(written.substr(written.size() - text.size() + 1), descriptor);
+  return descriptor;
+}
+
+ConvShape conv_shape(const Descriptor& descriptor, bool transposed) {
+  const auto axis = [&](const char* letter) { return read_axis(descriptor, letter, transposed); };
+  ConvShape shape{.batch = value_or(descriptor, "mb", 2),
+                  .groups = positive(descriptor, "g", 1),
+                  .input_channels = positive(descriptor, "ic"),
+                  .output_channels = positive(descriptor, "oc"),
+                  .axes = spatial_axes(axis("d"), axis("h"), axis("w")),
+                  .transposed = transposed};
+  if (shape.axes.empty()) throw UsageError("there is no spatial axis: give ih and kh, for example");
+  if (shape.input_channels % shape.groups != 0 || shape.output_channels % shape.groups != 0) {
+    throw UsageError(fmt::format("g is {}, so ic ({}) and oc ({}) must be multiples of it",
+                                 shape.groups, shape.input_channels, shape.output_channels));
+  }
+  return shape;
+}
+
+ConvShape pool_shape(Descriptor descriptor) {
+  std::map<std::string, int64_t>& values = descriptor.integers;
+  values["g"] = values["oc"] = positive(descriptor, "ic");
+  // Unlike a convolution's, a dilation alone does not open its axis.
+  for (const std::string letter : {"d", "h", "w"}) {
+    if (!values.contains("i" + letter)) values.erase("d" + letter);
+  }
+  return conv_shape(descriptor, false);
+}
+
+Shape tensor_shape(const Descriptor& descriptor) {
+  const auto extent = [&](const char* key) {
+    const int64_t value = value_or(descriptor, key, 0);
+    return value > 0 ? std::optional(value) : std::nullopt;
+  };
+  Shape shape = spatial_axes(extent("id"), extent("ih"), extent("iw"));
+  shape.insert(shape.begin(), {value_or(descriptor, "mb", 2), positive(descriptor, "ic")});
+  return shape;
+}
+
+LrnReference lrn_formula(const Descriptor& descriptor) {
+  const int64_t size = positive(descriptor, "ls", 5);
+  const int64_t reach = (size - 1) / 2;  // As in oneDNN, an even window covers one element fewer.
+  return {.size = size,
+          .before = reach,
+          .after = reach,
+          .alpha = real_or(descriptor, "alpha", 1.0F / 8192),
+          .beta = real_or(descriptor, "beta", 0.75F),
+          .k = real_or(descriptor, "k", 1)};
+}
+
+}  // namespace tilefold::cli

@@ -1,0 +1,218 @@
+#include "cli/benchdnn/settings.hpp"
+
+#include <algorithm>
+
+#include "cli/benchdnn/attributes.hpp"
+#include "cli/text.hpp"
+#include "reference/number_type.hpp"
+
+namespace tilefold::cli {
+namespace {
+
+constexpr std::string_view kTypeNames =
+    "f32 f64 f16 bf16 f8_e5m2 f8_e4m3 f4_e2m1 f4_e3m0 e8m0 s32 s8 u8 s4 u4 s2 u2 s64";
+
+constexpr std::array kDirections = {
+    Direction{.name = "FWD_B", .has_bias = true},
+    Direction{.name = "FWD_D"},
+    Direction{.name = "FWD_I", .inference = true},
+    Direction{.name = "BWD_D", .pass = TILEFOLD_BACKWARD_DATA},
+    Direction{.name = "BWD_W", .pass = TILEFOLD_BACKWARD_WEIGHTS},
+    Direction{.name = "BWD_WB", .pass = TILEFOLD_BACKWARD_WEIGHTS, .has_bias = true},
+};
+
+void set_direction(Settings& settings, const std::string& value) {
+  settings.direction = parse_direction(value);
+}
+
+void set_types(Settings& settings, const std::string& value) {
+  settings.types.clear();
+  for (const std::string& type : split(value, ':')) {
+    settings.types.push_back(require_type(settings, type));
+  }
+  if (settings.types.size() > 3) throw UsageError("give one type, src:dst or src:wei:dst");
+}
+
+// The older spelling of --dt, without colons: u8s8f32.
+void set_joined_types(Settings& settings, const std::string& value) {
+  std::string parted;
+  for (size_t start = 0; start < value.size();) {
+    size_t length = 1;
+    while (start + length < value.size() && !is_one_of(value.substr(start, length), kTypeNames)) {
+      ++length;
+    }
+    parted.append(start > 0 ? ":" : "").append(value, start, length);
+    start += length;
+  }
+  set_types(settings, parted);
+}
+
+template <auto member>
+void set_type(Settings& settings, const std::string& value) {
+  settings.*member = require_type(settings, value);
+}
+
+void set_bias_type(Settings& settings, const std::string& value) {
+  if (value != "undef") settings.bias_type = require_type(settings, value);
+}
+
+void set_algorithm(Settings& settings, const std::string& value) {
+  settings.algorithm = value;
+  if (!is_one_of(settings.algorithm,
+                 "auto direct wino winograd across within max avg_np avg_p pooling_max "
+                 "pooling_avg_exclude_padding pooling_avg_include_padding")) {
+    throw UsageError(
+        "the algorithms are auto, direct and wino; for lrn, across and within; and for pool, max, "
+        "avg_np and avg_p");
+  }
+}
+
+void set_weights_tag(Settings& settings, const std::string& value) {
+  if (value != "any") settings.weights_tag = require_tag(settings, value);
+  if (settings.weights_tag.block > 1) settings.lack("blocked weights");
+}
+
+template <auto member>
+void set_tag(Settings& settings, const std::string& value) {
+  settings.*member = require_tag(settings, value);
+}
+
+void set_strides(Settings& settings, const std::string& value) {
+  std::vector<std::string> tensors = split(value, ':');
+  if (tensors.size() == 2) tensors.insert(tensors.begin() + 1, "");
+  if (tensors.size() != settings.strides.size()) {
+    throw UsageError("give SRC:WEI:DST or SRC:DST, each empty or like 3200x1x160x16");
+  }
+  std::ranges::transform(tensors, settings.strides.begin(), parse_strides);
+}
+
+void set_batch(Settings& settings, const std::string& value) {
+  settings.batch = parse_integer(value);
+}
+
+template <void (*add)(Settings&, const std::string&)>
+void set_entries(Settings& settings, const std::string& value) {
+  for (const std::string& entry : split_entries(value)) add(settings, entry);
+}
+
+// ARG[:MODE[:SEED]]
+void add_rounding(Settings& settings, const std::string& entry) {
+  const std::vector<std::string> fields = split(entry, ':');
+  if (fields.size() > 1 ? fields[1] != "environment" : entry == "stochastic") {
+    settings.lack("a rounding mode");
+  }
+}
+
+// PROBABILITY[:SEED...]
+void set_dropout(Settings& settings, const std::string& value) {
+  if (parse_float(split(value, ':')[0]) != 0) settings.lack("dropout");
+}
+
+void set_reductions(Settings& settings, const std::string& /*value*/) {
+  settings.lack("precomputed reductions");
+}
+
+void set_compensation(Settings& settings, const std::string& value) {
+  if (value != "none") settings.lack("compensation for oneDNN's int8 kernels");
+}
+
+void set_cross_engine(Settings& settings, const std::string& value) {
+  if (value != "none") settings.lack("a copy to or from a GPU");
+}
+
+// It names the axes whose sizes come only with the call, as all of Tilefold's do.
+void set_runtime_axes(Settings& /*settings*/, const std::string& value) { parse_integer(value); }
+
+void set_thread_context(Settings& settings, const std::string& value) {
+  if (!is_one_of(value, "auto auto:auto auto:auto:auto")) {
+    settings.lack("--ctx-exe (the command has --threads)");
+  }
+}
+
+void set_data_files(Settings& settings, const std::string& /*value*/) {
+  settings.lack("data from files");
+}
+
+void set_cold_cache(Settings& settings, const std::string& value) {
+  if (value != "none") settings.lack("--cold-cache (bench has --in-sequence)");
+}
+
+constexpr std::string_view kConvolutions = "conv deconv";
+constexpr std::string_view kLayers = "conv deconv lrn pool";
+constexpr std::string_view kConverters = "conv deconv reorder";
+constexpr std::array kFlags = {
+    ProblemFlag{"dir", set_direction, kLayers},
+    ProblemFlag{"dt", set_types},
+    ProblemFlag{"cfg", set_joined_types, kLayers},
+    ProblemFlag{"sdt", set_type<&Settings::input_type>, "reorder"},
+    ProblemFlag{"ddt", set_type<&Settings::output_type>, "reorder"},
+    ProblemFlag{"bia-dt", set_bias_type, kConvolutions},
+    ProblemFlag{"alg", set_algorithm, kLayers},
+    ProblemFlag{"stag", set_tag<&Settings::input_tag>, kConverters},
+    ProblemFlag{"wtag", set_weights_tag, kConvolutions},
+    ProblemFlag{"dtag", set_tag<&Settings::output_tag>, kConverters},
+    ProblemFlag{"tag", set_tag<&Settings::tag>, "lrn pool"},
+    ProblemFlag{"strides", set_strides, kConverters},
+    ProblemFlag{"mb", set_batch, kLayers},
+    ProblemFlag{"attr-scales", set_entries<add_scale>},
+    ProblemFlag{"attr-zero-points", set_entries<add_zero_point>},
+    ProblemFlag{"attr-rounding-mode", set_entries<add_rounding>},
+    ProblemFlag{"attr-post-ops", set_entries<add_post_op>},
+    ProblemFlag{"attr-dropout", set_dropout},
+    ProblemFlag{"attr-precomputed-reductions", set_reductions},
+    ProblemFlag{"oflag", set_compensation, "reorder"},
+    ProblemFlag{"cross-engine", set_cross_engine, "reorder"},
+    ProblemFlag{"runtime-dim-mask", set_runtime_axes, "reorder"},
+    ProblemFlag{"ctx-exe", set_thread_context},
+    ProblemFlag{.name = "cold-cache", .apply = set_cold_cache, .outlasts_reset = true},
+    ProblemFlag{.name = "buffer-prefix", .apply = set_data_files, .outlasts_reset = true},
+};
+
+}  // namespace
+
+Direction parse_direction(std::string_view text) {
+  for (const Direction& direction : kDirections) {
+    if (lower_case(direction.name) == lower_case(text)) return direction;
+  }
+  throw UsageError("the directions are FWD_B, FWD_D, FWD_I, BWD_D, BWD_W and BWD_WB");
+}
+
+int32_t require_type(Settings& settings, const std::string& type) {
+  if (!is_one_of(type, kTypeNames)) {
+    throw UsageError("'" + type + "' is not a type: f32, bf16, f16, s8, u8 or s32");
+  }
+  const std::optional<int32_t> known = find_type(type);
+  if (!known) settings.lack("the type " + type);
+  return known.value_or(TILEFOLD_F32);
+}
+
+Tag require_tag(Settings& settings, const std::string& text) {
+  if (text == "aby") {
+    settings.lack("the layout " + text);
+    return Tag{"abx"};
+  }
+  const std::optional<Tag> tag = parse_tag(text);
+  if (!tag) settings.lack("blocks other than of 8 or 16 channels");
+  return tag.value_or(Tag{"abx"});
+}
+
+Shape parse_strides(const std::string& text) {
+  Shape strides;
+  if (text.empty()) return strides;
+  for (const std::string& stride : split(text, 'x')) strides.push_back(parse_integer(stride));
+  return strides;
+}
+
+void ProblemFlag::require_taken_by(std::string_view driver) const {
+  if (drivers.empty() || is_one_of(driver, drivers)) return;
+  throw UsageError(std::string(driver) + " does not take --" + std::string(name));
+}
+
+const ProblemFlag* find_problem_flag(std::string_view name) {
+  for (const ProblemFlag& flag : kFlags) {
+    if (flag.name == name) return &flag;
+  }
+  return nullptr;
+}
+
+}  // namespace tilefold::cli

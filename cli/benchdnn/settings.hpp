@@ -1,0 +1,88 @@
+// What benchdnn's flags say about a problem.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/benchdnn/layout.hpp"
+#include "reference/quantization.hpp"
+#include "tilefold/tilefold.h"
+
+namespace tilefold::cli {
+
+struct PostOpSpec {
+  int32_t kind = 0;
+  float alpha = 0;
+  float beta = 0;
+  int64_t mask = 0;               // The operand varies along axis n if bit n is set.
+  std::optional<Tag> tag{};       // The operand's layout, if not the output's.
+  std::optional<int32_t> type{};  // Of the operand, or as which a sum reads the output.
+  int32_t zero_point = 0;         // Of a sum.
+  Shape strides{};                // The operand's. Where given, they replace the tag.
+
+  bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
+  /// Whether the operand is copied into the layer, as a network's scales would be, rather than
+  /// passed with each call, as a residual would be.
+  bool is_held() const { return has_operand() && (mask == 0 || mask == 2) && strides.empty(); }
+};
+
+struct Direction {
+  std::string_view name;
+  int32_t pass = TILEFOLD_FORWARD;
+  bool has_bias = false;
+  bool inference = false;  // No gradient follows, so nothing need be kept for one.
+};
+
+/// Throws UsageError.
+Direction parse_direction(std::string_view text);
+
+struct Settings {
+  std::optional<Direction> direction{};  // Each driver has its own default for these four.
+  std::string algorithm{};               // In lower case.
+  std::optional<Tag> input_tag{};
+  std::optional<Tag> output_tag{};
+  Tag weights_tag{"abx"};
+  Tag tag{"abx"};                            // Of all tensors, where a driver has one layout.
+  std::vector<int32_t> types{TILEFOLD_F32};  // One for all tensors, or one for each.
+  std::optional<int32_t> bias_type{};
+  std::optional<int32_t> input_type{};  // These two are a reorder's, in place of `types`.
+  std::optional<int32_t> output_type{};
+  Policies scales{};
+  Policies zero_points{};
+  std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
+  int64_t batch = 0;               // 0 keeps the descriptor's.
+  std::vector<PostOpSpec> post_ops{};
+  std::string lacks{};  // The first thing asked for that cannot be run: why the problem is skipped.
+
+  void lack(const std::string& reason) {
+    if (lacks.empty()) lacks = reason;
+  }
+};
+
+/// These note what the library lacks in `settings`, and throw UsageError at what is malformed.
+int32_t require_type(Settings& settings, const std::string& type);
+Tag require_tag(Settings& settings, const std::string& text);
+
+/// Of the form 3200x1x160x16, or empty. Throws UsageError.
+Shape parse_strides(const std::string& text);
+
+/// A flag whose value holds for the descriptors after it.
+struct ProblemFlag {
+  std::string_view name;
+  /// Takes one alternative, in lower case and not empty. Throws UsageError.
+  void (*apply)(Settings& settings, const std::string& value);
+  std::string_view drivers{};   // Those that take it, separated by spaces. Empty: all.
+  bool outlasts_reset = false;  // As benchdnn's global flags do.
+
+  /// Throws UsageError.
+  void require_taken_by(std::string_view driver) const;
+};
+
+/// Null if there is none of that name. Pointers compare in the order in which flags are applied.
+const ProblemFlag* find_problem_flag(std::string_view name);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,21 @@
+// The values of an int8 convolution, and the scales and zero points of any problem.
+#pragma once
+
+#include "cli/ops/core/array.hpp"
+#include "cli/ops/core/data.hpp"
+#include "cli/ops/core/problem.hpp"
+#include "reference/quantization.hpp"
+
+namespace tilefold::cli {
+
+/// Over the whole range. The first quarter of the pixels is all 255, or all -128.
+Array int8_input(const Problem& problem, Memory memory);
+
+/// For Values::integers, over the whole range: some output channels are all -128, some all 127, and
+/// some so sparse that 8 bits hold their sums. For Values::reals, what oneDNN sums exactly too.
+Array int8_weights(const Problem& problem, Values values, Memory memory);
+
+/// The weights' scales, if they go by channel, bring each channel's results into range.
+PerTensor<Quantizer> draw_quantizers(const Problem& problem, const Array& weights);
+
+}  // namespace tilefold::cli

@@ -1,0 +1,53 @@
+// A convolution with its bias and post-ops, in float64. Shares no code with the library.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "reference/conv_shape.hpp"
+#include "reference/conv_sums.hpp"
+#include "reference/expected.hpp"
+#include "reference/view.hpp"
+
+namespace tilefold::reference {
+
+/// A post-op as tilefold.h defines it.
+struct ReferencePostOp {
+  int32_t kind = 0;
+  float alpha = 0;
+  float beta = 0;
+  /// Broadcast by the library's rule. For TILEFOLD_POST_SUM, a copy of the output before the call.
+  View operand{};
+  int32_t zero_point = 0;  // Of a sum.
+};
+
+/// Takes x, the element at `output` of a tensor of that rank, through the post-ops.
+Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t rank,
+                        const Index& output, Expected x);
+
+/// (x - zero_point) * scale + bias, where the scale may itself have been rounded.
+Expected dequantized(const Expected& x, int32_t zero_point, double scale, double bias = 0);
+
+/// x * (1 / scale) + zero_point, before it is rounded to the output's type.
+Expected quantized(const Expected& x, double scale, int32_t zero_point = 0);
+
+struct ConvReference {
+  ConvShape shape{};
+  View input{};
+  View weights{};
+  View bias{};  // No data: no bias.
+  std::vector<ReferencePostOp> post_ops{};
+
+  /// An output before the post-ops.
+  double sum(const Index& output) const;
+
+  /// Takes a sum through the post-ops.
+  Expected finish(const Index& output, Expected x) const;
+
+  /// What is right for an output whose sum may be off by `slack`.
+  Expected at(const Index& output, double slack = 0) const {
+    return finish(output, Expected::around(sum(output), slack));
+  }
+};
+
+}  // namespace tilefold::reference
