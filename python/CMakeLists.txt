@@ -4,13 +4,13 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS
-                    native/arena.cpp native/arrays.cpp native/chain.cpp native/dlpack.cpp
+                    native/arrays.cpp native/chain.cpp native/conv.cpp native/dlpack.cpp
                     native/functions.cpp native/host_threads.cpp native/layer.cpp native/module.cpp
                     native/scales.cpp native/signals.cpp native/torch_tensors.cpp native/turns.cpp
                     native/watch.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
-# For base/interruption.hpp, which is all that it uses beyond the public API.
+# Beyond the public API, the module uses only headers of src/base.
 target_include_directories(tilefold_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_python PRIVATE tilefold::static ${CMAKE_DL_LIBS})
 # The process may also hold a libtilefold.so of another version.

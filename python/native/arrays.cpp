@@ -222,15 +222,17 @@ std::vector<ConstTensor> Views::operands(nb::handle objects) {
   return tensors;
 }
 
-Output Views::result(Destination destination, const Dims& shape, Layout layout, Type type) {
+Output Views::result(Destination destination, const Form& form) {
   if (destination.out.is_none()) {
-    return allocate(shape, layout, kind_of(destination.dtype, type, operation_), operation_);
+    return allocate(form.shape, form.layout, kind_of(destination.dtype, form.type, operation_),
+                    operation_);
   }
-  return {nb::borrow(destination.out), planned_result(destination, shape, layout, type)};
+  return {nb::borrow(destination.out), planned_result(destination, form)};
 }
 
-Tensor Views::planned_result(Destination destination, const Dims& shape, Layout layout, Type type) {
+Tensor Views::planned_result(Destination destination, const Form& form) {
   const auto [out, dtype] = destination;
+  const auto& [shape, layout, type] = form;
   if (out.is_none()) return {{nullptr, kind_of(dtype, type, operation_).type}, shape, layout};
   const Tensor tensor = output(out, "out");
   if (const Type asked = kind_of(dtype, tensor.type(), operation_).type; asked != tensor.type()) {

@@ -27,6 +27,14 @@ struct Destination {
   nb::handle dtype;
 };
 
+/// The shape, layout and type that a result has if the call allocates it.
+struct Form {
+  Dims shape;
+  Layout layout;
+  Type type;
+};
+
+/// A result, as the object that Python gets and as the tensor that the library writes.
 struct Output {
   nb::object array;
   Tensor tensor;
@@ -46,11 +54,11 @@ class Views {
   ConstTensor operand(nb::handle object, const char* name);
   std::vector<ConstTensor> operands(nb::handle objects);
 
-  /// `out`, whatever its shape, or else an uninitialised array. `dtype` overrides `type`.
-  Output result(Destination destination, const Dims& shape, Layout layout, Type type);
+  /// Gives `out`, whatever its shape, or else an uninitialised array. `dtype` overrides the type.
+  Output result(Destination destination, const Form& form);
 
   /// Likewise, but nothing is allocated, and so there may be no data.
-  Tensor planned_result(Destination destination, const Dims& shape, Layout layout, Type type);
+  Tensor planned_result(Destination destination, const Form& form);
 
   /// Quicker than `input`. The caller keeps the tensor alive.
   ConstTensor torch_input(nb::handle tensor, const char* name);
@@ -71,6 +79,22 @@ class Views {
     note_writes();
   }
 
+  /// Has work(tensor) write the result without the GIL, and returns the result's array.
+  template <class Work>
+  nb::object fill(const Output& result, const Work& work) const {
+    write([&] {
+      const nb::gil_scoped_release unlocked;
+      work(result.tensor);
+    });
+    return result.array;
+  }
+
+  /// Makes the result and fills it, which is how most calls end.
+  template <class Work>
+  nb::object compute(Destination destination, const Form& form, const Work& work) {
+    return fill(result(destination, form), work);
+  }
+
   std::string about(const char* name) const { return std::string(operation_) + ": " + name; }
 
  private:
@@ -89,6 +113,12 @@ void require_values(nb::handle object, const std::string& subject);
 
 /// The layout that `tensor` has or was sliced from; channels-last if its strides do not tell.
 Layout layout_of(const ConstTensor& tensor);
+
+/// Gives the form of a result that is like `tensor`, or like it in all but its shape.
+inline Form form_of(const ConstTensor& tensor, const Dims& shape) {
+  return {shape, layout_of(tensor), tensor.type()};
+}
+inline Form form_of(const ConstTensor& tensor) { return form_of(tensor, tensor.shape()); }
 
 /// Throws if they are too many to count.
 size_t bytes_of(const Dims& shape, Type type);

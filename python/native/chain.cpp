@@ -1,14 +1,36 @@
 #include "chain.hpp"
 
 #include <algorithm>
+#include <new>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
+#include "base/memory.hpp"
 #include "host_threads.hpp"
 #include "layer.hpp"
 
 namespace tilefold::python {
 namespace {
+
+// The arena is the buffer for a chain's intermediate tensors. A thread keeps its last one unless
+// that is large, since touching fresh pages takes longer than a cheap layer does.
+constexpr int64_t kMostKeptBytes = 64 << 20;
+thread_local impl::Buffer kept_arena;
+
+// A call takes the arena away while it runs, since a signal handler may run another chain.
+impl::Buffer take_arena(size_t bytes) {
+  if (std::cmp_less_equal(bytes, kept_arena.size())) return std::exchange(kept_arena, {});
+  kept_arena = {};
+  try {
+    const auto bounded = static_cast<int64_t>(std::min<size_t>(bytes, impl::kHuge));
+    return impl::Buffer(impl::round_up(bounded, impl::kHugePageBytes));
+  } catch (const std::bad_alloc&) {
+    throw Error(TILEFOLD_OUT_OF_MEMORY,
+                "out of memory for the tensors between layers, which take " +
+                    std::to_string(bytes) + " bytes");
+  }
+}
 
 // With axes added in front, as broadcasting does.
 Dims with_rank(const Dims& dims, size_t rank, int64_t filler) {
@@ -141,13 +163,13 @@ Tensor Chain::view_of(const Value& value, const Link& link) const {
 }
 
 void Chain::compute(std::vector<Value>& values, size_t arena_bytes, int threads) const {
-  const Arena arena(arena_bytes);
+  impl::Buffer arena = take_arena(arena_bytes);
   HostThreads host(threads);
   std::vector<ConstTensor> operands;
   for (size_t i = 0; i < links_.size(); ++i) {
     const Link& link = links_[i];
     Value& result = values[input_count_ + i];
-    if (!link.output) result.data = arena.start() + result.offset;
+    if (!link.output) result.data = arena.bytes() + result.offset;
     operands.clear();
     for (const size_t value : std::span(link.reads).subspan(1)) {
       operands.push_back(view_of(values[value], link));
@@ -157,6 +179,7 @@ void Chain::compute(std::vector<Value>& values, size_t arena_bytes, int threads)
     std::visit([&](const auto* layer) { (*layer)(input, output, host.call(operands)); },
                link.layer);
   }
+  if (arena.size() <= kMostKeptBytes) kept_arena = std::move(arena);
 }
 
 }  // namespace tilefold::python

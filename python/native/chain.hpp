@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
-#include "arena.hpp"
 #include "arrays.hpp"
+#include "placement.hpp"
 
 namespace tilefold::python {
 

@@ -47,7 +47,7 @@ nb::object Layer::call(nb::handle x, nb::handle operands, Destination destinatio
   const Scales scales(keywords, views);
   if (destination.out.is_none()) require_no_sum();
   const Output result =
-      views.result(destination, shape, layout_of(input), result_type(input, scales));
+      views.result(destination, {shape, layout_of(input), result_type(input, scales)});
   views.write(
       [&] { turns_.read([&] { conv_(input, result.tensor, scales.call(operand_views)); }); });
   return result.array;
@@ -61,7 +61,7 @@ void Layer::prepare(nb::handle x, nb::handle operands, Destination destination,
   const std::vector<ConstTensor> operand_views = views.operands(operands);
   const Scales scales(keywords, views);
   const Tensor output =
-      views.planned_result(destination, shape, layout_of(input), result_type(input, scales));
+      views.planned_result(destination, {shape, layout_of(input), result_type(input, scales)});
   turns_.read([&] { conv_.prepare(input, output, scales.call(operand_views)); });
 }
 

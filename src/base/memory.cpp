@@ -11,11 +11,6 @@
 #endif
 
 namespace tilefold::impl {
-namespace {
-
-constexpr int64_t kHugePageBytes = 2 << 20;
-
-}  // namespace
 
 int64_t& plan_bytes_made() {
   thread_local int64_t bytes = 0;

@@ -7,6 +7,8 @@
 
 namespace tilefold::impl {
 
+constexpr int64_t kHugePageBytes = 2 << 20;
+
 // Uninitialised memory on a cache line; when large, on huge pages.
 class Buffer {
  public:

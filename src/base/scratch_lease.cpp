@@ -16,9 +16,6 @@ struct Shelf {
   }
 } shelf;
 
-// One huge page at least: it is contiguous in L2, where small pages collide at random.
-constexpr int64_t kGrowthBytes = 2 << 20;
-
 }  // namespace
 
 ScratchLease::ScratchLease(int64_t bytes) {
@@ -26,7 +23,8 @@ ScratchLease::ScratchLease(int64_t bytes) {
     buffer_.reset(place.exchange(nullptr));  // Frees the previous one, which was too small.
     if (buffer_ && buffer_->size() >= bytes) return;
   }
-  buffer_ = std::make_unique<Buffer>(round_up(bytes, kGrowthBytes));
+  // A huge page is contiguous in L2, where small pages would collide at random.
+  buffer_ = std::make_unique<Buffer>(round_up(bytes, kHugePageBytes));
 }
 
 ScratchLease::~ScratchLease() {

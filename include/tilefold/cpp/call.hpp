@@ -107,7 +107,7 @@ class CCall {
   CCall(const CCall&) = delete;
   CCall& operator=(const CCall&) = delete;
 
-  const tilefold_call* get() const { return &call_; }
+  operator const tilefold_call*() const { return &call_; }
 
  private:
   static tilefold_quantization of(const Quantization& quantization) {

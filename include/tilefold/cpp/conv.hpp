@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tilefold/cpp/axes.hpp"
-#include "tilefold/cpp/call.hpp"
+#include "tilefold/cpp/layer.hpp"
 #include "tilefold/cpp/post_ops.hpp"
 
 namespace tilefold {
@@ -76,13 +76,9 @@ class Conv {
       : Conv(weights, std::nullopt, options) {}
 
   Conv(const ConstTensor& weights, const std::optional<ConstTensor>& bias,
-       const ConvOptions& options) {
-    const detail::CConvOptions c_options(options, weights.shape().size());
-    tilefold_conv* conv = nullptr;
-    detail::check(
-        tilefold_conv_create(weights.c_tensor(), detail::c_tensor(bias), c_options.get(), &conv));
-    conv_.reset(conv);
-  }
+       const ConvOptions& options)
+      : conv_(tilefold_conv_create, weights, bias,
+              detail::CConvOptions(options, weights.shape().size()).get()) {}
 
   Conv(const ConstTensor& weights, const ConstTensor& bias, const ConvOptions& options = {})
       : Conv(weights, std::optional(bias), options) {}
@@ -92,38 +88,28 @@ class Conv {
   }
 
   void operator()(const ConstTensor& input, const Tensor& output, const Call& call = {}) const {
-    invoke(tilefold_conv_run, input, output, call);
+    detail::call_c(tilefold_conv_run, c_conv(), input, output, call);
   }
 
   /// After this, a call with the same shapes, strides and worker count allocates nothing.
   void prepare(const ConstTensor& input, const ConstTensor& output, const Call& call = {}) const {
-    invoke(tilefold_conv_prepare, input, output, call);
+    detail::call_c(tilefold_conv_prepare, c_conv(), input, output, call);
   }
 
   size_t scratch_bytes(const ConstTensor& input, const ConstTensor& output,
                        const Call& call = {}) const {
-    size_t bytes = 0;
-    invoke(tilefold_conv_scratch_bytes, input, output, call, &bytes);
-    return bytes;
+    return detail::result_of_c<size_t>(tilefold_conv_scratch_bytes, c_conv(), input, output, call);
   }
 
   /// Keeps every plan, and the old bias if there is no new one. No other call may run meanwhile.
   void set_weights(const ConstTensor& weights, const std::optional<ConstTensor>& bias = {},
                    const Call& call = {}) {
-    detail::check(tilefold_conv_set_weights(conv_.get(), weights.c_tensor(), detail::c_tensor(bias),
-                                            detail::CCall(call).get()));
+    detail::call_c(tilefold_conv_set_weights, conv_.get(), weights, bias, call);
   }
 
   const tilefold_conv* c_conv() const { return conv_.get(); }
 
  private:
-  template <class Function, class... Results>
-  void invoke(Function function, const ConstTensor& input, const ConstTensor& output,
-              const Call& call, Results... results) const {
-    detail::check(function(c_conv(), input.c_tensor(), output.c_tensor(), detail::CCall(call).get(),
-                           results...));
-  }
-
   detail::Handle<tilefold_conv, tilefold_conv_destroy> conv_;
 };
 
@@ -131,13 +117,9 @@ class Conv {
 /// call. Many threads may use one at once.
 class TrainingConv {
  public:
-  explicit TrainingConv(const Dims& weight_shape, const ConvOptions& options = {}) {
-    const detail::CConvOptions c_options(options, weight_shape.size());
-    tilefold_training_conv* conv = nullptr;
-    detail::check(tilefold_training_conv_create(static_cast<int32_t>(weight_shape.size()),
-                                                weight_shape.begin(), c_options.get(), &conv));
-    conv_.reset(conv);
-  }
+  explicit TrainingConv(const Dims& weight_shape, const ConvOptions& options = {})
+      : conv_(tilefold_training_conv_create, static_cast<int32_t>(weight_shape.size()),
+              weight_shape.begin(), detail::CConvOptions(options, weight_shape.size()).get()) {}
 
   Dims output_shape(const Dims& input_shape) const {
     return detail::output_shape(tilefold_training_conv_output_shape, c_conv(), input_shape);
@@ -146,49 +128,41 @@ class TrainingConv {
   void forward(const ConstTensor& input, const ConstTensor& weights,
                const std::optional<ConstTensor>& bias, const Tensor& output,
                const Call& call = {}) const {
-    invoke(tilefold_training_conv_run, Pass::forward, input, weights, bias, output, call);
+    detail::call_c(tilefold_training_conv_run, c_conv(), Pass::forward, input, weights, bias,
+                   output, call);
   }
 
   void backward_data(const ConstTensor& grad_output, const ConstTensor& weights,
                      const Tensor& grad_input, const Call& call = {}) const {
-    invoke(tilefold_training_conv_run, Pass::backward_data, grad_input, weights, {}, grad_output,
-           call);
+    detail::call_c(tilefold_training_conv_run, c_conv(), Pass::backward_data, grad_input, weights,
+                   nullptr, grad_output, call);
   }
 
   void backward_weights(const ConstTensor& grad_output, const ConstTensor& input,
                         const Tensor& grad_weights, const std::optional<Tensor>& grad_bias = {},
                         const Call& call = {}) const {
-    invoke(tilefold_training_conv_run, Pass::backward_weights, input, grad_weights, grad_bias,
-           grad_output, call);
+    detail::call_c(tilefold_training_conv_run, c_conv(), Pass::backward_weights, input,
+                   grad_weights, grad_bias, grad_output, call);
   }
 
   /// These two take each tensor, or its gradient, in the place that it has in `forward`.
   void prepare(Pass pass, const ConstTensor& input, const ConstTensor& weights,
                const std::optional<ConstTensor>& bias, const ConstTensor& output,
                const Call& call = {}) const {
-    invoke(tilefold_training_conv_prepare, pass, input, weights, bias, output, call);
+    detail::call_c(tilefold_training_conv_prepare, c_conv(), pass, input, weights, bias, output,
+                   call);
   }
 
   size_t scratch_bytes(Pass pass, const ConstTensor& input, const ConstTensor& weights,
                        const std::optional<ConstTensor>& bias, const ConstTensor& output,
                        const Call& call = {}) const {
-    size_t bytes = 0;
-    invoke(tilefold_training_conv_scratch_bytes, pass, input, weights, bias, output, call, &bytes);
-    return bytes;
+    return detail::result_of_c<size_t>(tilefold_training_conv_scratch_bytes, c_conv(), pass, input,
+                                       weights, bias, output, call);
   }
 
   const tilefold_training_conv* c_conv() const { return conv_.get(); }
 
  private:
-  template <class Function, class... Results>
-  void invoke(Function function, Pass pass, const ConstTensor& input, const ConstTensor& weights,
-              const std::optional<ConstTensor>& bias, const ConstTensor& output, const Call& call,
-              Results... results) const {
-    detail::check(function(c_conv(), static_cast<int32_t>(pass), input.c_tensor(),
-                           weights.c_tensor(), detail::c_tensor(bias), output.c_tensor(),
-                           detail::CCall(call).get(), results...));
-  }
-
   detail::Handle<tilefold_training_conv, tilefold_training_conv_destroy> conv_;
 };
 

@@ -1,7 +1,6 @@
 // Errors, threads, the cache and the version. Include tilefold/tilefold.hpp, not this file.
 #pragma once
 
-#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -26,14 +25,6 @@ namespace detail {
 inline void check(tilefold_status status) {
   if (status != TILEFOLD_OK) throw Error(status, tilefold_last_error());
 }
-
-template <class Layer, void (*kDestroy)(Layer*)>
-struct Destroy {
-  void operator()(Layer* layer) const { kDestroy(layer); }
-};
-
-template <class Layer, void (*kDestroy)(Layer*)>
-using Handle = std::unique_ptr<Layer, Destroy<Layer, kDestroy>>;
 
 }  // namespace detail
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tilefold/cpp/axes.hpp"
-#include "tilefold/cpp/call.hpp"
+#include "tilefold/cpp/layer.hpp"
 #include "tilefold/cpp/post_ops.hpp"
 
 namespace tilefold {
@@ -74,54 +74,19 @@ class CPoolOptions {
 }  // namespace detail
 
 /// Pooling and its gradient. Many threads may use one at once.
-class Pool {
+class Pool
+    : public detail::LayerWithGradient<tilefold_pool, tilefold_pool_destroy, tilefold_pool_run,
+                                       tilefold_pool_prepare, tilefold_pool_scratch_bytes> {
  public:
-  Pool(PoolKind kind, const PerAxis& window, const PoolOptions& options = {}) {
-    tilefold_pool* pool = nullptr;
-    detail::check(tilefold_pool_create(detail::CPoolOptions(kind, window, options).get(), &pool));
-    pool_.reset(pool);
-  }
+  Pool(PoolKind kind, const PerAxis& window, const PoolOptions& options = {})
+      : LayerWithGradient(tilefold_pool_create,
+                          *detail::CPoolOptions(kind, window, options).get()) {}
 
   Dims output_shape(const Dims& input_shape) const {
     return detail::output_shape(tilefold_pool_output_shape, c_pool(), input_shape);
   }
 
-  void operator()(const ConstTensor& input, const Tensor& output, const Call& call = {}) const {
-    invoke(tilefold_pool_run, Pass::forward, input, {}, output, call);
-  }
-
-  void backward(const ConstTensor& grad_output, const ConstTensor& input, const Tensor& grad_input,
-                const Call& call = {}) const {
-    invoke(tilefold_pool_run, Pass::backward_data, input, grad_output, grad_input, call);
-  }
-
-  /// After this, a call with the same shapes, strides and worker count allocates nothing.
-  void prepare(Pass pass, const ConstTensor& input, const std::optional<ConstTensor>& grad_output,
-               const ConstTensor& result, const Call& call = {}) const {
-    invoke(tilefold_pool_prepare, pass, input, grad_output, result, call);
-  }
-
-  size_t scratch_bytes(Pass pass, const ConstTensor& input,
-                       const std::optional<ConstTensor>& grad_output, const ConstTensor& result,
-                       const Call& call = {}) const {
-    size_t bytes = 0;
-    invoke(tilefold_pool_scratch_bytes, pass, input, grad_output, result, call, &bytes);
-    return bytes;
-  }
-
-  const tilefold_pool* c_pool() const { return pool_.get(); }
-
- private:
-  template <class Function, class... Results>
-  void invoke(Function function, Pass pass, const ConstTensor& input,
-              const std::optional<ConstTensor>& grad_output, const ConstTensor& result,
-              const Call& call, Results... results) const {
-    detail::check(function(c_pool(), static_cast<int32_t>(pass), input.c_tensor(),
-                           detail::c_tensor(grad_output), result.c_tensor(),
-                           detail::CCall(call).get(), results...));
-  }
-
-  detail::Handle<tilefold_pool, tilefold_pool_destroy> pool_;
+  const tilefold_pool* c_pool() const { return c_layer(); }
 };
 
 }  // namespace tilefold

@@ -3,15 +3,14 @@
 
 #include <cstdint>
 
-#include "tilefold/cpp/call.hpp"
+#include "tilefold/cpp/layer.hpp"
 
 namespace tilefold {
 
 /// See tilefold_reorder.
 inline void reorder(const ConstTensor& input, const Tensor& output, const Call& call = {},
                     int32_t axis = 1) {
-  detail::check(
-      tilefold_reorder(input.c_tensor(), output.c_tensor(), axis, detail::CCall(call).get()));
+  detail::call_c(tilefold_reorder, input, output, axis, call);
 }
 
 }  // namespace tilefold

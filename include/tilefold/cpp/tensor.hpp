@@ -143,14 +143,6 @@ const tilefold_tensor* c_tensor(const std::optional<View>& tensor) {
   return tensor ? tensor->c_tensor() : nullptr;
 }
 
-template <class Function, class Layer>
-Dims output_shape(Function function, const Layer* layer, const Dims& input_shape) {
-  std::array<int64_t, TILEFOLD_MAX_RANK> shape{};
-  check(
-      function(layer, static_cast<int32_t>(input_shape.size()), input_shape.begin(), shape.data()));
-  return std::span<const int64_t>(shape).first(input_shape.size());
-}
-
 }  // namespace detail
 
 }  // namespace tilefold
