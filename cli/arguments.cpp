@@ -12,6 +12,7 @@
 #include "base/executor.hpp"
 #include "cli/benchdnn/batch_file.hpp"
 #include "cli/benchdnn/logged_problems.hpp"
+#include "cli/ops/drivers.hpp"
 #include "cli/pattern.hpp"
 #include "cli/text.hpp"
 #include "cli/text_file.hpp"
@@ -111,12 +112,14 @@ struct Variant {
 struct Scope {
   using Text = std::shared_ptr<const std::string>;
 
-  const Driver* driver = find_driver("conv");
+  const Driver* driver = &kConv;
   std::map<const ProblemFlag*, Text> alternatives{};  // Commas separate them.
   Text pattern{};
 
   void reset() {
-    std::erase_if(alternatives, [](const auto& entry) { return !entry.first->outlasts_reset; });
+    std::erase_if(alternatives, [](const auto& entry) {
+      return entry.first->reach != ProblemFlag::Reach::global;
+    });
     pattern.reset();
   }
 
@@ -134,16 +137,16 @@ struct Scope {
   Variant choose(const ProblemFlag& flag, const std::string& value, Variant variant) const {
     if (value.empty()) return variant;
     variant.words.push_back(fmt::format("--{}={}", flag.name, value));
-    if (can_run(*driver)) flag.apply(variant.settings, lower_case(value));
+    if (driver->read != nullptr) flag.apply(variant.settings, lower_case(value));
     return variant;
   }
 
   std::vector<Variant> variants() const {
     std::vector<Variant> all(1);
-    if (driver->name != "conv") all[0].words.push_back(fmt::format("--{}", driver->name));
+    if (driver != &kConv) all[0].words.push_back(fmt::format("--{}", driver->name));
     for (const auto& [flag, text] : alternatives) {
       const std::vector<std::string> values = split(*text, ',');
-      if (can_run(*driver) && !join(values, "").empty()) flag->require_taken_by(driver->name);
+      if (driver->read != nullptr && !join(values, "").empty()) flag->require_taken_by(*driver);
       for (const Variant& variant : std::exchange(all, {})) {
         for (const std::string& value : values) all.push_back(choose(*flag, value, variant));
       }

@@ -7,6 +7,7 @@
 #include "cli/check/check.hpp"
 #include "cli/explain.hpp"
 #include "cli/help.hpp"
+#include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
 #include "tilefold/tilefold.hpp"
 
@@ -46,7 +47,7 @@ int dispatch(std::span<const std::string> arguments, Console& console) {
     console.print("tilefold " + std::string(version()) + "\n");
     return 0;
   }
-  if (is_one_of(command, "conv deconv pool lrn reorder")) {
+  if (find_driver(command) != nullptr) {
     throw UsageError("'" + command + "' is a driver, which follows a command: tilefold check --" +
                      command + " PROBLEM");
   }

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "cli/benchdnn/batch_file.hpp"
-#include "cli/ops/core/layer.hpp"
+#include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
@@ -28,11 +28,9 @@ std::string isa_field(const inspect::Machine& machine) {
 
 std::string shapes_of(const Problem& problem) {
   const auto extents = [](const Format& format) { return fmt::join(format.shape, "x"); };
-  if (problem.operation == Operation::pool) {
+  if (problem.shape.axes.empty()) return fmt::format("input and output {}", extents(problem.input));
+  if (!problem.has_weights()) {
     return fmt::format("input {}, output {}", extents(problem.input), extents(problem.output));
-  }
-  if (problem.operation != Operation::conv) {
-    return fmt::format("input and output {}", extents(problem.input));
   }
   return fmt::format("input {}, weights {}, output {}", extents(problem.input),
                      extents(problem.weights), extents(problem.output));
@@ -50,7 +48,7 @@ std::string explanation_of(const Problem& problem) {
   text += field("scratch", fmt::format("{} for {} thread{}, at any batch size",
                                        format_bytes(explanation.scratch_bytes), threads,
                                        threads == 1 ? "" : "s"));
-  if (explanation.packed_bytes > 0 || (problem.operation == Operation::conv && !problem.training)) {
+  if (explanation.packed_bytes > 0 || problem.holds_weights()) {
     text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
   }
   text += field("why", explanation.reason);
@@ -67,17 +65,15 @@ std::string explanation_of(const Problem& problem) {
 
 int list(const Request& request, Console& console) {
   for (const Problem& problem : request.problems) {
-    const size_t bytes = problem.input.bytes() + problem.output.bytes() +
-                         (problem.operation == Operation::conv ? problem.weights.bytes() : 0);
+    const size_t bytes = problem.input.bytes() + problem.output.bytes() + problem.weight_bytes();
     std::string line = "--reset";
     // A problem's words need not name the default driver, but --reset keeps the last one.
-    if (problem.operation == Operation::conv && !problem.shape.transposed &&
-        std::ranges::count(problem.words, "--conv") == 0) {
+    if (problem.driver == &kConv && std::ranges::count(problem.words, "--conv") == 0) {
       line += " --conv";
     }
     for (const std::string& word : problem.words) line += " " + batch_word(word);
     console.print(
-        fmt::format("{} # {:.0f} operations, {} bytes\n", line, problem.operations(), bytes));
+        fmt::format("{} # {:.0f} operations, {} bytes\n", line, problem.operations, bytes));
   }
   console.note(request.skipped_lines());
   return 0;

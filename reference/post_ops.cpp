@@ -114,15 +114,6 @@ double broadcast(const View& operand, const Index& output, size_t output_rank) {
 
 }  // namespace
 
-double ConvReference::sum(const Index& output) const {
-  return conv_output(shape, input, weights, output) +
-         (bias.data != nullptr ? bias[{output[1]}] : 0);
-}
-
-Expected ConvReference::finish(const Index& output, Expected x) const {
-  return apply_post_ops(post_ops, shape.axes.size() + 2, output, x);
-}
-
 Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t rank,
                         const Index& output, Expected x) {
   for (const ReferencePostOp& op : post_ops) {

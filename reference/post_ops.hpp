@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "reference/conv_shape.hpp"
-#include "reference/conv_sums.hpp"
 #include "reference/expected.hpp"
 #include "reference/view.hpp"
 
@@ -30,24 +28,5 @@ Expected dequantized(const Expected& x, int32_t zero_point, double scale, double
 
 /// x * (1 / scale) + zero_point, before it is rounded to the output's type.
 Expected quantized(const Expected& x, double scale, int32_t zero_point = 0);
-
-struct ConvReference {
-  ConvShape shape{};
-  View input{};
-  View weights{};
-  View bias{};  // No data: no bias.
-  std::vector<ReferencePostOp> post_ops{};
-
-  /// An output before the post-ops.
-  double sum(const Index& output) const;
-
-  /// Takes a sum through the post-ops.
-  Expected finish(const Index& output, Expected x) const;
-
-  /// What is right for an output whose sum may be off by `slack`.
-  Expected at(const Index& output, double slack = 0) const {
-    return finish(output, Expected::around(sum(output), slack));
-  }
-};
 
 }  // namespace tilefold::reference

@@ -6,7 +6,7 @@ namespace tilefold::cli {
 
 Step make_step(const Problem& problem, std::string plan, size_t input_bytes, size_t output_bytes,
                std::function<void(const Activations&)> run) {
-  if (problem.direction.pass == TILEFOLD_FORWARD) {
+  if (problem.is_forward()) {
     return {std::move(plan), input_bytes, output_bytes,
             [run = std::move(run)](std::byte* read, std::byte* written) {
               run({read, written});
@@ -21,7 +21,7 @@ Step make_step(const Problem& problem, std::string plan, size_t input_bytes, siz
               run({read + second, read});
             }};
   }
-  return {std::move(plan), second + (problem.saves_input() ? input_bytes : 0), input_bytes,
+  return {std::move(plan), second + (problem.saves_input ? input_bytes : 0), input_bytes,
           [run = std::move(run), second](std::byte* read, std::byte* written) {
             run({written, read, read + second});
           }};

@@ -67,10 +67,10 @@ Step step_of(const Problem& problem, const std::shared_ptr<const Layer>& layer) 
 }
 
 std::optional<Footprint> footprint_of(const Problem& problem, const Layer& layer) {
-  if (problem.operation != Operation::conv || problem.training) return std::nullopt;
+  if (!problem.holds_weights()) return std::nullopt;
   const inspect::Explanation plan = layer.explain();
   const size_t weights = plan.winograd ? plan.packed_bytes : problem.weights.bytes();
-  return Footprint{plan.winograd ? plan.multiplications : problem.operations() / 2,
+  return Footprint{plan.winograd ? plan.multiplications : problem.operations / 2,
                    problem.input.bytes() + problem.output.bytes() + weights, plan.packed_bytes,
                    plan.scratch_bytes};
 }
@@ -100,9 +100,7 @@ void require_few_copies(const std::vector<Problem>& problems) {
   for (const Problem& problem : problems) {
     const auto added = static_cast<double>(copies_in_sequence(problem) - 1);
     layers += added;
-    if (problem.operation == Operation::conv) {
-      gib += added * static_cast<double>(problem.weights.bytes()) * 0x1p-30;
-    }
+    gib += added * static_cast<double>(problem.weight_bytes()) * 0x1p-30;
     if (layers > kMaxLayers || gib > kMaxGiB) {
       throw UsageError(fmt::format(
           "{}: with --in-sequence, the *N of names may add at most {} layers and {} GiB of weights",
@@ -127,7 +125,7 @@ class Lineup {
       const std::shared_ptr<const Layer> layer = make_layer(problem, parameters);
       add_step(kOurs, problem, step_of(problem, layer));
       if (copy == 0) footprints_[&problem] = footprint_of(problem, *layer);
-      if (problem.operation != Operation::conv) add_step(kCopy, problem, copy_step(data));
+      if (!problem.has_weights()) add_step(kCopy, problem, copy_step(data));
       if (options_.peer == Peer::f32) add_step(kPeerChoice, problem, f32_step(problem));
       if (options_.peer != Peer::onednn) continue;
       if (copy == 0) layer->run(data.activations(), {});
@@ -175,7 +173,6 @@ class Lineup {
       add_step(side, problem, layer->step);
     };
     add_layout(kPeerChoice, PeerLayout::its_choice);
-    if (problem.operation == Operation::reorder) return;  // Its layouts are the problem.
     add_layout(kPeerChannelsLast, PeerLayout::channels_last);
   }
 

@@ -48,9 +48,9 @@ BenchReport::BenchReport(const Request& request, std::string peer)
   std::set<std::string> names = {""};
   for (const Problem& problem : request.problems) {
     names_suffice_ = names_suffice_ && names.insert(problem.name).second;
-    has_flops_ = has_flops_ || problem.operation == Operation::conv;
+    has_flops_ = has_flops_ || problem.has_weights();
     has_log_ = has_log_ || problem.logged_ms;
-    has_copies_ = has_copies_ || problem.operation != Operation::conv;
+    has_copies_ = has_copies_ || !problem.has_weights();
   }
   for (const Problem& problem : request.problems) {
     label_width_ = std::max(label_width_, label_of(problem, names_suffice_).size());
@@ -76,7 +76,7 @@ std::string BenchReport::header() const {
 
 std::string BenchReport::row(const Measurement& measurement) {
   const Problem& problem = *measurement.problem;
-  const Figures figures{problem.operations(), measurement.ours.ms, ms_of(measurement.peer),
+  const Figures figures{problem.operations, measurement.ours.ms, ms_of(measurement.peer),
                         ms_of(measurement.copy), problem.logged_ms};
   for (Figures* sum : {&total_, &direction_totals_[problem.direction.name]}) {
     sum->add(figures, static_cast<double>(problem.repeats));
@@ -150,13 +150,13 @@ std::string BenchReport::json_line(const Measurement& measurement) const {
       {"ms", ours.ms},
       {"min_ms", ours.min_ms},
       {"runs", ours.runs},
-      {"gflops", gflops(problem.operations(), ours.ms)},
+      {"gflops", gflops(problem.operations, ours.ms)},
       {"plan", ours.plan},
       {"isa", isa()},
       {"threads", get_num_threads()},
       {"in_sequence", options_.in_sequence},
   };
-  if (problem.operation != Operation::conv) line.erase("gflops");
+  if (!problem.has_weights()) line.erase("gflops");
   if (const std::optional<Footprint>& footprint = measurement.footprint) {
     line["multiplications"] = footprint->multiplications;
     line["bytes"] = footprint->bytes;

@@ -2,24 +2,14 @@
 
 #include <fmt/format.h>
 
-#include <array>
 #include <optional>
 
+#include "cli/ops/core/driver.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
 namespace {
 
-constexpr std::string_view kConvKeys =
-    "g mb ic oc id ih iw od oh ow kd kh kw sd sh sw pd ph pw dd dh dw";
-constexpr std::array kDrivers = {
-    Driver{"conv", kConvKeys},
-    Driver{"deconv", kConvKeys},
-    Driver{"pool", "mb ic id ih iw od oh ow kd kh kw sd sh sw pd ph pw dd dh dw"},
-    Driver{"lrn", "mb ic id ih iw ls alpha beta k"},
-    Driver{"reorder", ""},
-    Driver{"ip", "mb ic id ih iw oc"},
-};
 constexpr std::string_view kDigits = "0123456789";
 
 // Removes and returns the leading characters that are in the set.
@@ -39,38 +29,22 @@ void read_name(std::string_view name, Descriptor& descriptor) {
   }
 }
 
-float real_or(const Descriptor& descriptor, const std::string& key, float fallback) {
-  const auto found = descriptor.reals.find(key);
-  return found == descriptor.reals.end() ? fallback : found->second;
-}
-
-int64_t value_or(const Descriptor& descriptor, const std::string& key, int64_t fallback) {
-  const auto found = descriptor.integers.find(key);
-  return found == descriptor.integers.end() ? fallback : found->second;
-}
-
-int64_t positive(const Descriptor& descriptor, const std::string& key, int64_t fallback = 0) {
-  const int64_t value = value_or(descriptor, key, fallback);
-  if (value > 0) return value;
-  throw UsageError(key + (descriptor.integers.contains(key) ? " must not be 0" : " is missing"));
-}
-
 // `letter` is d, h or w. A stride, padding or dilation that says nothing does not open the axis.
 std::optional<ConvAxis> read_axis(const Descriptor& descriptor, const std::string& letter,
                                   bool transposed) {
   const auto given = [&](const char* key, int64_t fallback) {
-    return value_or(descriptor, key + letter, fallback) != fallback;
+    return descriptor.integer(key + letter, fallback) != fallback;
   };
   if (!given("i", 0) && !given("o", 0) && !given("k", 0) && !given("s", 1) && !given("p", 0) &&
       !given("d", 0)) {
     return std::nullopt;
   }
-  ConvAxis axis{.input = positive(descriptor, "i" + letter),
-                .output = value_or(descriptor, "o" + letter, 0),
-                .kernel = positive(descriptor, "k" + letter),
-                .stride = positive(descriptor, "s" + letter, 1),
-                .dilation = value_or(descriptor, "d" + letter, 0) + 1,
-                .padding = value_or(descriptor, "p" + letter, 0)};
+  ConvAxis axis{.input = descriptor.positive("i" + letter),
+                .output = descriptor.integer("o" + letter, 0),
+                .kernel = descriptor.positive("k" + letter),
+                .stride = descriptor.positive("s" + letter, 1),
+                .dilation = descriptor.integer("d" + letter, 0) + 1,
+                .padding = descriptor.integer("p" + letter, 0)};
   if (axis.kernel > kMaxCount / axis.dilation ||
       (transposed ? axis.input : axis.output) > kMaxCount / axis.stride) {
     throw UsageError(fmt::format("the {} axis spans over 2^48 elements", letter));
@@ -108,11 +82,20 @@ std::vector<Axis> spatial_axes(std::optional<Axis> d, std::optional<Axis> h,
 
 }  // namespace
 
-const Driver* find_driver(std::string_view name) {
-  for (const Driver& driver : kDrivers) {
-    if (driver.name == name) return &driver;
-  }
-  return nullptr;
+float Descriptor::real(const std::string& key, float fallback) const {
+  const auto found = reals.find(key);
+  return found == reals.end() ? fallback : found->second;
+}
+
+int64_t Descriptor::integer(const std::string& key, int64_t fallback) const {
+  const auto found = integers.find(key);
+  return found == integers.end() ? fallback : found->second;
+}
+
+int64_t Descriptor::positive(const std::string& key, int64_t fallback) const {
+  const int64_t value = integer(key, fallback);
+  if (value > 0) return value;
+  throw UsageError(key + (integers.contains(key) ? " must not be 0" : " is missing"));
 }
 
 Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
@@ -139,7 +122,7 @@ Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
       throw UsageError(fmt::format("expected a key at '{}'; those of {} are {}, and n for the name",
                                    rest, driver.name, driver.keys));
     }
-    const bool real = key == "alpha" || key == "beta" || key == "k";
+    const bool real = is_one_of(key, driver.real_keys);
     const std::string number = take(text, real ? "0123456789.e+-" : kDigits);
     if (number.empty()) throw UsageError(key + " needs a number that is not negative");
     if (real) {
@@ -155,10 +138,10 @@ Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
 
 ConvShape conv_shape(const Descriptor& descriptor, bool transposed) {
   const auto axis = [&](const char* letter) { return read_axis(descriptor, letter, transposed); };
-  ConvShape shape{.batch = value_or(descriptor, "mb", 2),
-                  .groups = positive(descriptor, "g", 1),
-                  .input_channels = positive(descriptor, "ic"),
-                  .output_channels = positive(descriptor, "oc"),
+  ConvShape shape{.batch = descriptor.integer("mb", 2),
+                  .groups = descriptor.positive("g", 1),
+                  .input_channels = descriptor.positive("ic"),
+                  .output_channels = descriptor.positive("oc"),
                   .axes = spatial_axes(axis("d"), axis("h"), axis("w")),
                   .transposed = transposed};
   if (shape.axes.empty()) throw UsageError("there is no spatial axis: give ih and kh, for example");
@@ -169,35 +152,14 @@ ConvShape conv_shape(const Descriptor& descriptor, bool transposed) {
   return shape;
 }
 
-ConvShape pool_shape(Descriptor descriptor) {
-  std::map<std::string, int64_t>& values = descriptor.integers;
-  values["g"] = values["oc"] = positive(descriptor, "ic");
-  // Unlike a convolution's, a dilation alone does not open its axis.
-  for (const std::string letter : {"d", "h", "w"}) {
-    if (!values.contains("i" + letter)) values.erase("d" + letter);
-  }
-  return conv_shape(descriptor, false);
-}
-
 Shape tensor_shape(const Descriptor& descriptor) {
   const auto extent = [&](const char* key) {
-    const int64_t value = value_or(descriptor, key, 0);
+    const int64_t value = descriptor.integer(key, 0);
     return value > 0 ? std::optional(value) : std::nullopt;
   };
   Shape shape = spatial_axes(extent("id"), extent("ih"), extent("iw"));
-  shape.insert(shape.begin(), {value_or(descriptor, "mb", 2), positive(descriptor, "ic")});
+  shape.insert(shape.begin(), {descriptor.integer("mb", 2), descriptor.positive("ic")});
   return shape;
-}
-
-LrnReference lrn_formula(const Descriptor& descriptor) {
-  const int64_t size = positive(descriptor, "ls", 5);
-  const int64_t reach = (size - 1) / 2;  // As in oneDNN, an even window covers one element fewer.
-  return {.size = size,
-          .before = reach,
-          .after = reach,
-          .alpha = real_or(descriptor, "alpha", 1.0F / 8192),
-          .beta = real_or(descriptor, "beta", 0.75F),
-          .k = real_or(descriptor, "k", 1)};
 }
 
 }  // namespace tilefold::cli

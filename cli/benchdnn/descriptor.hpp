@@ -6,37 +6,35 @@
 #include <string>
 #include <string_view>
 
+#include "cli/benchdnn/layout.hpp"
 #include "reference/conv_shape.hpp"
-#include "reference/lrn.hpp"
 
 namespace tilefold::cli {
 
-using namespace reference;
+struct Driver;
 
-/// The kind of operation, which decides what keys a descriptor has.
-struct Driver {
-  std::string_view name;
-  std::string_view keys;  // Separated by spaces. None: a descriptor is like 2x16x3x3.
-};
-
-/// Null if there is none of that name.
-const Driver* find_driver(std::string_view name);
-
+/// A descriptor has either keys with values or, like 2x16x3x3, only `dims`.
 struct Descriptor {
   std::map<std::string, int64_t> integers;
   std::map<std::string, float> reals;
   Shape dims;
   std::string name;     // Without its quotes.
   int64_t repeats = 1;  // The N of a name that ends in *N.
+
+  /// These give a key's value, or the fallback if the key is absent.
+  float real(const std::string& key, float fallback) const;
+  int64_t integer(const std::string& key, int64_t fallback) const;
+  /// Throws UsageError if that would be 0.
+  int64_t positive(const std::string& key, int64_t fallback = 0) const;
 };
 
-/// All throw UsageError.
+/// Throws UsageError, as do the functions below.
 Descriptor parse_descriptor(const Driver& driver, std::string_view written);
+
+/// The windows that the keys state, with benchdnn's defaults for those that are absent.
 ConvShape conv_shape(const Descriptor& descriptor, bool transposed);
-/// With a group for each channel.
-ConvShape pool_shape(Descriptor descriptor);
-/// (N, C, spatial...), with 0 to 3 spatial axes.
+
+/// The input's shape, (N, C, spatial...), with 0 to 3 spatial axes.
 Shape tensor_shape(const Descriptor& descriptor);
-LrnReference lrn_formula(const Descriptor& descriptor);
 
 }  // namespace tilefold::cli

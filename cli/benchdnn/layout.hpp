@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "reference/number_type.hpp"
 #include "reference/view.hpp"
 
 namespace tilefold::cli {
@@ -31,6 +32,7 @@ struct Format {
   int32_t type = TILEFOLD_F32;
   int64_t block = 1;
 
+  bool is_float() const { return !number_type(type).is_integer(); }
   /// In elements.
   int64_t offset(Index index) const;
   /// With the rest of the last block of channels.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/benchdnn/log_file.hpp"
+#include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
@@ -24,7 +25,7 @@ std::variant<Problem, Skip> logged_problem(const LoggedCalls& calls) {
     const bool has_value = word.starts_with("--") && parts.size() == 2 && !parts[1].empty();
     const ProblemFlag* const flag = has_value ? find_problem_flag(parts[0].substr(2)) : nullptr;
     if (flag == nullptr) throw UsageError("'" + word + "' is not a flag of a problem");
-    flag->require_taken_by(driver->name);
+    flag->require_taken_by(*driver);
     flag->apply(settings, lower_case(parts[1]));
   }
   auto made = make_problem(*driver, parse_descriptor(*driver, words.back()), settings);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/benchdnn/attributes.hpp"
+#include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
 #include "reference/number_type.hpp"
 
@@ -58,13 +59,13 @@ void set_bias_type(Settings& settings, const std::string& value) {
 
 void set_algorithm(Settings& settings, const std::string& value) {
   settings.algorithm = value;
-  if (!is_one_of(settings.algorithm,
-                 "auto direct wino winograd across within max avg_np avg_p pooling_max "
-                 "pooling_avg_exclude_padding pooling_avg_include_padding")) {
-    throw UsageError(
-        "the algorithms are auto, direct and wino; for lrn, across and within; and for pool, max, "
-        "avg_np and avg_p");
+  std::vector<std::string> lists;
+  for (const Driver* driver : kDrivers) {
+    if (driver->find_algorithm(value) != nullptr) return;
+    if (driver->algorithms.empty()) continue;
+    lists.push_back("for " + std::string(driver->name) + ", " + driver->algorithm_list());
   }
+  throw UsageError("the algorithms are: " + join(lists, "; "));
 }
 
 void set_weights_tag(Settings& settings, const std::string& value) {
@@ -88,6 +89,10 @@ void set_strides(Settings& settings, const std::string& value) {
 
 void set_batch(Settings& settings, const std::string& value) {
   settings.batch = parse_integer(value);
+}
+
+void set_axis(Settings& settings, const std::string& value) {
+  settings.axis = parse_integer(value);
 }
 
 template <void (*add)(Settings&, const std::string&)>
@@ -137,35 +142,34 @@ void set_cold_cache(Settings& settings, const std::string& value) {
   if (value != "none") settings.lack("--cold-cache (bench has --in-sequence)");
 }
 
-constexpr std::string_view kConvolutions = "conv deconv";
-constexpr std::string_view kLayers = "conv deconv lrn pool";
-constexpr std::string_view kConverters = "conv deconv reorder";
+using Reach = ProblemFlag::Reach;
 constexpr std::array kFlags = {
-    ProblemFlag{"dir", set_direction, kLayers},
-    ProblemFlag{"dt", set_types},
-    ProblemFlag{"cfg", set_joined_types, kLayers},
-    ProblemFlag{"sdt", set_type<&Settings::input_type>, "reorder"},
-    ProblemFlag{"ddt", set_type<&Settings::output_type>, "reorder"},
-    ProblemFlag{"bia-dt", set_bias_type, kConvolutions},
-    ProblemFlag{"alg", set_algorithm, kLayers},
-    ProblemFlag{"stag", set_tag<&Settings::input_tag>, kConverters},
-    ProblemFlag{"wtag", set_weights_tag, kConvolutions},
-    ProblemFlag{"dtag", set_tag<&Settings::output_tag>, kConverters},
-    ProblemFlag{"tag", set_tag<&Settings::tag>, "lrn pool"},
-    ProblemFlag{"strides", set_strides, kConverters},
-    ProblemFlag{"mb", set_batch, kLayers},
-    ProblemFlag{"attr-scales", set_entries<add_scale>},
-    ProblemFlag{"attr-zero-points", set_entries<add_zero_point>},
-    ProblemFlag{"attr-rounding-mode", set_entries<add_rounding>},
-    ProblemFlag{"attr-post-ops", set_entries<add_post_op>},
-    ProblemFlag{"attr-dropout", set_dropout},
-    ProblemFlag{"attr-precomputed-reductions", set_reductions},
-    ProblemFlag{"oflag", set_compensation, "reorder"},
-    ProblemFlag{"cross-engine", set_cross_engine, "reorder"},
-    ProblemFlag{"runtime-dim-mask", set_runtime_axes, "reorder"},
-    ProblemFlag{"ctx-exe", set_thread_context},
-    ProblemFlag{.name = "cold-cache", .apply = set_cold_cache, .outlasts_reset = true},
-    ProblemFlag{.name = "buffer-prefix", .apply = set_data_files, .outlasts_reset = true},
+    ProblemFlag{"dir", set_direction},
+    ProblemFlag{"dt", set_types, Reach::every_driver},
+    ProblemFlag{"cfg", set_joined_types},
+    ProblemFlag{"sdt", set_type<&Settings::input_type>},
+    ProblemFlag{"ddt", set_type<&Settings::output_type>},
+    ProblemFlag{"bia-dt", set_bias_type},
+    ProblemFlag{"alg", set_algorithm},
+    ProblemFlag{"stag", set_tag<&Settings::input_tag>},
+    ProblemFlag{"wtag", set_weights_tag},
+    ProblemFlag{"dtag", set_tag<&Settings::output_tag>},
+    ProblemFlag{"tag", set_tag<&Settings::tag>},
+    ProblemFlag{"strides", set_strides},
+    ProblemFlag{"mb", set_batch},
+    ProblemFlag{"axis", set_axis},
+    ProblemFlag{"attr-scales", set_entries<add_scale>, Reach::every_driver},
+    ProblemFlag{"attr-zero-points", set_entries<add_zero_point>, Reach::every_driver},
+    ProblemFlag{"attr-rounding-mode", set_entries<add_rounding>, Reach::every_driver},
+    ProblemFlag{"attr-post-ops", set_entries<add_post_op>, Reach::every_driver},
+    ProblemFlag{"attr-dropout", set_dropout, Reach::every_driver},
+    ProblemFlag{"attr-precomputed-reductions", set_reductions, Reach::every_driver},
+    ProblemFlag{"oflag", set_compensation},
+    ProblemFlag{"cross-engine", set_cross_engine},
+    ProblemFlag{"runtime-dim-mask", set_runtime_axes},
+    ProblemFlag{"ctx-exe", set_thread_context, Reach::every_driver},
+    ProblemFlag{"cold-cache", set_cold_cache, Reach::global},
+    ProblemFlag{"buffer-prefix", set_data_files, Reach::global},
 };
 
 }  // namespace
@@ -203,9 +207,9 @@ Shape parse_strides(const std::string& text) {
   return strides;
 }
 
-void ProblemFlag::require_taken_by(std::string_view driver) const {
-  if (drivers.empty() || is_one_of(driver, drivers)) return;
-  throw UsageError(std::string(driver) + " does not take --" + std::string(name));
+void ProblemFlag::require_taken_by(const Driver& driver) const {
+  if (reach != Reach::some_drivers || is_one_of(name, driver.flags)) return;
+  throw UsageError(std::string(driver.name) + " does not take --" + std::string(name));
 }
 
 const ProblemFlag* find_problem_flag(std::string_view name) {

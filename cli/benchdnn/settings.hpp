@@ -14,6 +14,8 @@
 
 namespace tilefold::cli {
 
+struct Driver;
+
 struct PostOpSpec {
   int32_t kind = 0;
   float alpha = 0;
@@ -49,12 +51,13 @@ struct Settings {
   Tag tag{"abx"};                            // Of all tensors, where a driver has one layout.
   std::vector<int32_t> types{TILEFOLD_F32};  // One for all tensors, or one for each.
   std::optional<int32_t> bias_type{};
-  std::optional<int32_t> input_type{};  // These two are a reorder's, in place of `types`.
+  std::optional<int32_t> input_type{};  // --sdt and --ddt, in place of `types`.
   std::optional<int32_t> output_type{};
   Policies scales{};
   Policies zero_points{};
   std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
   int64_t batch = 0;               // 0 keeps the descriptor's.
+  int64_t axis = 1;
   std::vector<PostOpSpec> post_ops{};
   std::string lacks{};  // The first thing asked for that cannot be run: why the problem is skipped.
 
@@ -72,14 +75,19 @@ Shape parse_strides(const std::string& text);
 
 /// A flag whose value holds for the descriptors after it.
 struct ProblemFlag {
+  enum class Reach : uint8_t {
+    some_drivers,  // Only the drivers that list it take it.
+    every_driver,
+    global,  // It also outlasts --reset, as benchdnn's global flags do.
+  };
+
   std::string_view name;
-  /// Takes one alternative, in lower case and not empty. Throws UsageError.
+  /// Takes one alternative, which is in lower case and not empty. Throws UsageError.
   void (*apply)(Settings& settings, const std::string& value);
-  std::string_view drivers{};   // Those that take it, separated by spaces. Empty: all.
-  bool outlasts_reset = false;  // As benchdnn's global flags do.
+  Reach reach = Reach::some_drivers;
 
   /// Throws UsageError.
-  void require_taken_by(std::string_view driver) const;
+  void require_taken_by(const Driver& driver) const;
 };
 
 /// Null if there is none of that name. Pointers compare in the order in which flags are applied.

@@ -11,7 +11,7 @@
 
 #include "cli/check/compare.hpp"
 #include "cli/check/crash_note.hpp"
-#include "cli/check/truth.hpp"
+#include "cli/ops/core/driver.hpp"
 #include "cli/ops/core/layer.hpp"
 #include "cli/text.hpp"
 #include "reference/number_type.hpp"
@@ -88,7 +88,7 @@ class SampledSums {
         problem.zero_points.input,
         problem.scales,
         {problem.input.type, problem.weights.type, problem.bias.type, problem.output.type}};
-    if (key != key_ || problem.operation != Operation::conv) by_result_.clear();
+    if (key != key_ || !problem.has_weights()) by_result_.clear();
     key_ = key;
     std::vector<Point>& points = by_result_[result.name];
     if (points.empty()) points = sample_sums(truth, result.array.format().shape);
@@ -104,14 +104,7 @@ class SampledSums {
 };
 
 Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper) {
-  // The data must suit the algorithm, which only a layer can tell. It is asked with reals, since
-  // whole numbers would look made by hand, and so be direct.
-  const bool may_round =
-      problem.operation == Operation::conv && !problem.is_int8() &&
-      std::ranges::any_of(problem.shape.axes, [](const ConvAxis& axis) { return axis.kernel > 1; });
-  const bool rounds =
-      problem.operation == Operation::lrn || (may_round && explain_problem(problem).winograd);
-  const Values values = rounds ? Values::reals : Values::integers;
+  const Values values = problem.driver->checked_on(problem);
   const Data data(problem, values, Memory::guarded);
   const std::unique_ptr<Layer> layer = make_layer(problem, data.parameters);
   const inspect::Explanation chosen = layer->explain();
@@ -123,7 +116,7 @@ Fault check_run(const Problem& problem, SampledSums& sums, const Tamper& tamper)
 
   if (fingerprint(data) != inputs) return "an input was changed";
   if (!scratch.margin_intact()) return "memory before the scratch was written";
-  const std::vector<Truth> truths = truths_of(problem, data, rounds);
+  const std::vector<Truth> truths = problem.driver->truths(problem, data);
   for (size_t i = 0; i < truths.size(); ++i) {
     const Result& result = data.results[i];
     if (const Fault fault =

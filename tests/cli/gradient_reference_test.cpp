@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/ops/core/array.hpp"
-#include "reference/conv_sums.hpp"
+#include "reference/conv.hpp"
 #include "reference/lrn.hpp"
 
 namespace tilefold::cli {

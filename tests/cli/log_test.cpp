@@ -233,8 +233,8 @@ TEST_F(Logs, OfOurOwnStateTheCallsThatWereMade) {
     const Problem logged = read(flag_for(log)).problems.at(0);
     const auto essence = [](const Problem& p) {
       std::string text = testing::PrintToString(
-          std::tuple(p.direction.pass, p.algorithm, p.training, p.has_bias, p.pool_kind,
-                     p.quantized_axis, p.lrn.within, p.lrn.size, p.lrn.alpha, p.lrn.beta, p.lrn.k));
+          std::tuple(p.direction.pass, p.algorithm, p.training, p.has_bias, p.axis, p.lrn.within,
+                     p.lrn.size, p.lrn.alpha, p.lrn.beta, p.lrn.k));
       for (const Format& f : {p.input, p.output, p.bias, p.training ? p.weights : Format{}}) {
         text += testing::PrintToString(std::tuple(f.shape, f.strides, f.type, f.block));
       }

@@ -43,12 +43,12 @@ TEST(Descriptors, OfPoolingAndReorder) {
   const Problem pool = read("--dt=s8:f16 --pool --alg=avg_p ic3ih9kh3sh2dw1").problems.at(0);
   EXPECT_THAT(pool.output.shape, ElementsAre(2, 3, 4, 4));
   EXPECT_EQ(pool.output.type, TILEFOLD_F16);
-  EXPECT_EQ(pool.pool_kind, TILEFOLD_POOL_AVERAGE_WITH_PADDING);
+  EXPECT_EQ(pool.algorithm, TILEFOLD_POOL_AVERAGE_WITH_PADDING);
   const Problem reorder =
       read("--reorder --dtag=axb --attr-scales=dst:per_dim_2 2x3x4_na*2").problems.at(0);
   EXPECT_THAT(reorder.input.strides, ElementsAre(12, 4, 1));
   EXPECT_THAT(reorder.output.strides, ElementsAre(12, 1, 3));
-  EXPECT_EQ(reorder.quantized_axis, 2);
+  EXPECT_EQ(reorder.axis, 2);
   EXPECT_EQ(reorder.repeats, 2);
   EXPECT_THAT(error_of("--pool --alg=wino ic3iw3kw1"), HasSubstr("max, avg_np and avg_p"));
   EXPECT_THAT(error_of("--reorder 2xx3"), HasSubstr("expected a shape"));

@@ -1,4 +1,4 @@
-#include "reference/post_ops.hpp"
+#include "reference/conv.hpp"
 
 #include <cmath>
 #include <limits>

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <set>
 
-#include "reference/conv_sums.hpp"
+#include "reference/conv.hpp"
 #include "reference/number_type.hpp"
 #include "support.hpp"
 

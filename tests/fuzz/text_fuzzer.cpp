@@ -8,6 +8,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/benchdnn/batch_file.hpp"
+#include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
 
 namespace tilefold::cli {
@@ -18,8 +19,6 @@ void read_or_refuse(const std::vector<std::string>& arguments) {
     for (const Problem& problem : read_arguments(arguments).problems) {
       problem.input.bytes();
       problem.output.bytes();
-      problem.operations();
-      problem.terms();
     }
   } catch (const UsageError&) {
   }
@@ -50,8 +49,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   read_or_refuse({"--from-log=" + path});
   if (!names_a_file(text)) read_or_refuse({"--batch=" + path});
   if (text.starts_with('-') || size > 200) return 0;
-  for (const char* driver : {"--conv", "--deconv", "--pool", "--lrn", "--reorder"}) {
-    read_or_refuse({driver, text});
+  for (const Driver* driver : kDrivers) {
+    read_or_refuse({"--" + std::string(driver->name), text});
   }
   return 0;
 }

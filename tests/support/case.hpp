@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ops/conv/layer.hpp"
-#include "reference/post_ops.hpp"
+#include "reference/conv.hpp"
 #include "reference/quantization.hpp"
 #include "tests/support/arena.hpp"
 

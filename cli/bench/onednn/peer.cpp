@@ -21,11 +21,8 @@ class Primitive {
     const int32_t pass = problem.direction.pass;
     input_ = declare(pass == TILEFOLD_BACKWARD_DATA ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC);
     output_ = declare(pass == TILEFOLD_FORWARD ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST);
-    // The gradient of a maximum reads the workspace instead.
-    if (problem.saves_input() && problem.operation == Operation::lrn) {
-      saved_input_ = declare(DNNL_ARG_SRC);
-    }
-    if (problem.operation == Operation::conv) hold_weights(problem, parameters);
+    if (choice.reads_input) saved_input_ = declare(DNNL_ARG_SRC);
+    if (problem.has_weights()) hold_weights(problem, parameters);
     hold_attributes(problem, parameters);
     if (const Desc workspace = choice.own.workspace_desc(); !workspace.is_zero()) {
       hold(DNNL_ARG_WORKSPACE, {}, nullptr, workspace);
@@ -56,7 +53,7 @@ class Primitive {
         pack(problem.output, (pass == TILEFOLD_FORWARD ? data.old_output : data.output).data(),
              output_desc());
     const Array saved_input = pack(problem.input, data.saved_input.data(), input_desc());
-    if (problem.saves_input()) fill_workspace(saved_input);
+    if (problem.saves_input) fill_workspace(saved_input);
     run({input.data(), output.data(), saved_input.data()});
 
     std::vector<Array> all;
@@ -186,8 +183,6 @@ std::string start_peer(int threads) {
 
 std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& data,
                                          PeerLayout layout) {
-  // There, oneDNN's kernels take a larger window than its own reference does.
-  if (problem.lrn.within && problem.lrn.size % 2 == 0) return std::nullopt;
   // oneDNN has no name for blocks without a spatial axis.
   if (problem.input.shape.size() == 2 && problem.input.block * problem.output.block > 1) {
     return std::nullopt;
@@ -198,6 +193,8 @@ std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& dat
   } catch (const dnnl::error&) {
     return std::nullopt;
   }
+  if (!choice.own || (choice.layouts_are_given && layout == PeerLayout::channels_last))
+    return std::nullopt;
   const auto primitive = std::make_shared<Primitive>(problem, data.parameters, choice);
   const Desc input = primitive->input_desc();
   const Desc output = primitive->output_desc();
@@ -205,9 +202,8 @@ std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& dat
       .step = make_step(problem, choice.own.impl_info_str(), input.get_size(), output.get_size(),
                         [primitive](const Activations& tensors) { primitive->run(tensors); }),
       .results = primitive->results(problem, data),
-      .channels_last =
-          problem.operation == Operation::reorder ||
-          (input == channels_last(problem.input) && output == channels_last(problem.output))};
+      .channels_last = choice.layouts_are_given || (input == channels_last(problem.input) &&
+                                                    output == channels_last(problem.output))};
 }
 
 }  // namespace tilefold::cli

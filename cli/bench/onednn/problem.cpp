@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "api/inspect.hpp"
-#include "cli/benchdnn/layout.hpp"
+#include "cli/ops/drivers.hpp"
 
 namespace tilefold::cli::onednn {
 namespace {
@@ -91,8 +91,7 @@ dnnl::primitive_attr attributes_of(const Problem& problem, const Parameters& par
 }
 
 dnnl::prop_kind forward_kind(const Problem& problem) {
-  const bool inference =
-      problem.operation == Operation::conv ? !problem.training : problem.direction.inference;
+  const bool inference = problem.has_weights() ? !problem.training : problem.direction.inference;
   return inference ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
 }
 
@@ -116,7 +115,7 @@ struct PeerWindow {
 
 // Convolution and deconvolution have the same arguments, but types of their own.
 template <class Forward, class BackwardData, class BackwardWeights>
-Choice choose_conv(const Problem& problem, PeerLayout layout,
+Choice choose_pass(const Problem& problem, PeerLayout layout,
                    const dnnl::primitive_attr& attributes, dnnl::algorithm algorithm) {
   const auto [kernel, stride, gaps, before, after] = PeerWindow(problem.shape);
   const auto activations = layout == PeerLayout::its_choice ? any : channels_last;
@@ -127,7 +126,7 @@ Choice choose_conv(const Problem& problem, PeerLayout layout,
   const typename Forward::primitive_desc forward(engine(), forward_kind(problem), algorithm, input,
                                                  weights, bias, output, stride, gaps, before, after,
                                                  attributes);
-  if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
+  if (problem.is_forward()) return {forward, forward};
   if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
     return {typename BackwardData::primitive_desc(engine(), algorithm, input, weights, output,
                                                   stride, gaps, before, after, forward),
@@ -136,6 +135,21 @@ Choice choose_conv(const Problem& problem, PeerLayout layout,
   return {typename BackwardWeights::primitive_desc(engine(), algorithm, input, weights, bias,
                                                    output, stride, gaps, before, after, forward),
           forward};
+}
+
+Choice choose_conv(const Problem& problem, PeerLayout layout,
+                   const dnnl::primitive_attr& attributes) {
+  using namespace dnnl;
+  return choose_pass<convolution_forward, convolution_backward_data, convolution_backward_weights>(
+      problem, layout, attributes, algorithm::convolution_auto);
+}
+
+Choice choose_deconv(const Problem& problem, PeerLayout layout,
+                     const dnnl::primitive_attr& attributes) {
+  using namespace dnnl;
+  return choose_pass<deconvolution_forward, deconvolution_backward_data,
+                     deconvolution_backward_weights>(problem, layout, attributes,
+                                                     algorithm::deconvolution_direct);
 }
 
 // LRN and pooling take the layout that they are given: its choice is what a convolution's would be.
@@ -149,31 +163,42 @@ Choice choose_pool(const Problem& problem, PeerLayout layout,
   using enum dnnl::algorithm;
   constexpr std::array kKinds = {pooling_max, pooling_avg_exclude_padding,
                                  pooling_avg_include_padding};
-  const dnnl::algorithm kind = kKinds.at(static_cast<size_t>(problem.pool_kind));
+  const dnnl::algorithm kind = kKinds.at(static_cast<size_t>(problem.algorithm));
   const auto [kernel, stride, gaps, before, after] = PeerWindow(problem.shape);
   const Desc input = given_layout(problem.input, layout);
   const Desc output = given_layout(problem.output, layout);
   const dnnl::pooling_forward::primitive_desc forward(engine(), forward_kind(problem), kind, input,
                                                       output, stride, kernel, gaps, before, after,
                                                       attributes);
-  if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
+  if (problem.is_forward()) return {forward, forward};
   return {dnnl::pooling_backward::primitive_desc(engine(), kind, input, output, stride, kernel,
                                                  gaps, before, after, forward),
           forward};
 }
 
-Choice choose_lrn(const Problem& problem, PeerLayout layout) {
+Choice choose_lrn(const Problem& problem, PeerLayout layout,
+                  const dnnl::primitive_attr& /*attributes*/) {
   const LrnReference& lrn = problem.lrn;
+  // For this case, oneDNN's kernels take a larger window than its own reference does.
+  if (lrn.within && lrn.size % 2 == 0) return {};
   const Desc tensor = given_layout(problem.input, layout);
   const dnnl::algorithm algorithm =
       lrn.within ? dnnl::algorithm::lrn_within_channel : dnnl::algorithm::lrn_across_channels;
   const dnnl::lrn_forward::primitive_desc forward(engine(), forward_kind(problem), algorithm,
                                                   tensor, tensor, lrn.size, lrn.alpha, lrn.beta,
                                                   lrn.k);
-  if (problem.direction.pass == TILEFOLD_FORWARD) return {forward, forward};
-  return {dnnl::lrn_backward::primitive_desc(engine(), algorithm, tensor, tensor, tensor, lrn.size,
-                                             lrn.alpha, lrn.beta, lrn.k, forward),
-          forward};
+  if (problem.is_forward()) return {forward, forward};
+  return {.own = dnnl::lrn_backward::primitive_desc(engine(), algorithm, tensor, tensor, tensor,
+                                                    lrn.size, lrn.alpha, lrn.beta, lrn.k, forward),
+          .forward = forward,
+          .reads_input = true};
+}
+
+Choice choose_reorder(const Problem& problem, PeerLayout /*layout*/,
+                      const dnnl::primitive_attr& attributes) {
+  return {.own = dnnl::reorder::primitive_desc(engine(), as_given(problem.input), engine(),
+                                               as_given(problem.output), attributes),
+          .layouts_are_given = true};
 }
 
 }  // namespace
@@ -210,22 +235,12 @@ Format peer_weights(const Problem& problem) {
 
 Choice choose_implementation(const Problem& problem, const Parameters& parameters,
                              PeerLayout layout) {
-  using namespace dnnl;
-  if (problem.operation == Operation::lrn) return choose_lrn(problem, layout);
-  const primitive_attr attributes = attributes_of(problem, parameters);
-  if (problem.operation == Operation::pool) return choose_pool(problem, layout, attributes);
-  if (problem.operation == Operation::reorder) {
-    return {dnnl::reorder::primitive_desc(engine(), as_given(problem.input), engine(),
-                                          as_given(problem.output), attributes),
-            {}};
-  }
-  if (problem.shape.transposed) {
-    return choose_conv<deconvolution_forward, deconvolution_backward_data,
-                       deconvolution_backward_weights>(problem, layout, attributes,
-                                                       algorithm::deconvolution_direct);
-  }
-  return choose_conv<convolution_forward, convolution_backward_data, convolution_backward_weights>(
-      problem, layout, attributes, algorithm::convolution_auto);
+  static const std::map<const Driver*, decltype(&choose_conv)> peers = {
+      {&kConv, choose_conv}, {&kDeconv, choose_deconv},   {&kLrn, choose_lrn},
+      {&kPool, choose_pool}, {&kReorder, choose_reorder},
+  };
+  if (!peers.contains(problem.driver)) return {};
+  return peers.at(problem.driver)(problem, layout, attributes_of(problem, parameters));
 }
 
 }  // namespace tilefold::cli::onednn

@@ -21,18 +21,20 @@ Format peer_weights(const Problem& problem);
 template <class Visit>
 void for_each_quantized(const Problem& problem, const PerTensor<Quantizer>& values,
                         const Visit& visit) {
-  visit(DNNL_ARG_SRC, values.input, 1 << problem.quantized_axis);
+  visit(DNNL_ARG_SRC, values.input, 1 << problem.axis);
   visit(DNNL_ARG_WEIGHTS, values.weights, problem.shape.groups > 1 ? 3 : 1);
-  visit(DNNL_ARG_DST, values.output, 1 << problem.quantized_axis);
+  visit(DNNL_ARG_DST, values.output, 1 << problem.axis);
 }
 
-// A primitive's choice of implementation, and that of the forward pass before it.
+/// The implementation that oneDNN chose for a problem.
 struct Choice {
-  dnnl::primitive_desc_base own;
-  dnnl::primitive_desc forward;
+  dnnl::primitive_desc_base own;   // Null if there is nothing to compare with.
+  dnnl::primitive_desc forward{};  // That of the forward pass, which a gradient may depend on.
+  bool reads_input = false;        // A gradient reads the forward pass's input, not a workspace.
+  bool layouts_are_given = false;  // The layouts are part of the problem, so no others are tried.
 };
 
-// Throws dnnl::error if oneDNN refuses the problem.
+/// Throws dnnl::error if oneDNN refuses the problem.
 Choice choose_implementation(const Problem& problem, const Parameters& parameters,
                              PeerLayout layout);
 

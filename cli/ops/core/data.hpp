@@ -16,7 +16,14 @@ enum class Values : uint8_t {
   reals,     // Sums have a root mean square of about 1.
 };
 
-/// What belongs to a layer. In a weight gradient, the weights and the bias are its results.
+/// Small integers, or reals from -1 to 1, times a scale. None is zero, so any may divide.
+Array::Draw nonzero_values(Values values, float scale = 1);
+
+/// Multiples of `unit` within `limit` of 0. An integer type has the unit 1, and may end sooner.
+Array::Draw uniform_values(int32_t type, double limit, double unit = 1);
+
+/// The tensors that belong to a layer. In a weight gradient, the weights and the bias are its
+/// results.
 struct Parameters {
   Parameters(const Problem& problem, Values values, Memory memory);
 
@@ -33,12 +40,13 @@ struct Result {
 
 /// All that a call reads and writes. A gradient takes the place of its tensor.
 struct Data {
-  Data(const Problem& problem, Values values, Memory memory)
-      : Data(problem, values, memory, Parameters(problem, values, memory)) {}
-  Data(const Problem& problem, Values values, Memory memory, Parameters drawn);
+  Data(const Problem& problem, Values kind, Memory memory)
+      : Data(problem, kind, memory, Parameters(problem, kind, memory)) {}
+  Data(const Problem& problem, Values kind, Memory memory, Parameters drawn);
 
   Activations activations() const { return {input.data(), output.data(), saved_input.data()}; }
 
+  Values values;
   Parameters parameters;  // With the operands of calls too.
   Array input;
   Array output;
@@ -48,8 +56,5 @@ struct Data {
   std::vector<Array> sources;  // Those of the above that a call may only read.
   std::vector<Result> results;
 };
-
-/// LRN's inputs lie within this of 0: far enough out that the window outweighs k.
-float lrn_input_limit(const LrnReference& lrn);
 
 }  // namespace tilefold::cli

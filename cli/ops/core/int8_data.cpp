@@ -68,23 +68,23 @@ std::vector<double> sum_sizes(const Problem& problem, const Array& weights) {
 
 }  // namespace
 
-Array int8_input(const Problem& problem, Memory memory) {
+Array::Draw int8_input(const Problem& problem) {
   const Format& format = problem.input;
   const int64_t pixels = element_count(format.shape) / format.shape[1];
   const double lowest = number_type(format.type).lowest;
-  return {format, memory, 3, [&](const Index& index, Random& random) {
-            const bool extreme =
-                pixels > 1 ? 4 * flattened(index[0], index, format.shape) < pixels : index[1] < 4;
-            if (extreme) return format.type == TILEFOLD_U8 ? 255.0 : -128.0;
-            return lowest + static_cast<double>(random.below(256));
-          }};
+  return [=](const Index& index, Random& random) {
+    const bool extreme =
+        pixels > 1 ? 4 * flattened(index[0], index, format.shape) < pixels : index[1] < 4;
+    if (extreme) return format.type == TILEFOLD_U8 ? 255.0 : -128.0;
+    return lowest + static_cast<double>(random.below(256));
+  };
 }
 
-Array int8_weights(const Problem& problem, Values values, Memory memory) {
+Array::Draw int8_weights(const Problem& problem, Values values) {
   const int64_t terms = problem.shape.terms();
   const int64_t lowest = -std::min<int64_t>(kMaxWeightSum / terms, 128);
   const int64_t highest = std::min<int64_t>(-lowest, 127);
-  const auto draw = [&](const Index& index, Random& random) -> int64_t {
+  const auto draw = [=, &problem](const Index& index, Random& random) -> int64_t {
     const int64_t any = lowest + random.below(highest - lowest + 1);
     // Without VNNI, oneDNN adds pairs of products in 16 bits, and may drop a weight's last bit.
     if (values == Values::reals) return any / 4 * 2;
@@ -97,14 +97,16 @@ Array int8_weights(const Problem& problem, Values values, Memory memory) {
       default: return any;
     }
   };
-  return {problem.weights, memory, 1, draw};
+  return [draw](const Index& index, Random& random) {
+    return static_cast<double>(draw(index, random));
+  };
 }
 
 PerTensor<Quantizer> draw_quantizers(const Problem& problem, const Array& weights) {
   Random random(2);
   const auto quantizer = [&](const Format& tensor, const std::optional<Policy>& scale,
                              const std::optional<Policy>& zero_point, int64_t reach) {
-    const int64_t channels = tensor.shape[problem.quantized_axis];
+    const int64_t channels = tensor.shape[problem.axis];
     return Quantizer{
         values_of<float>(
             scale, channels,

@@ -1,14 +1,11 @@
 #include "cli/ops/core/layer.hpp"
 
+#include "cli/ops/core/driver.hpp"
+
 namespace tilefold::cli {
 
 std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& parameters) {
-  switch (problem.operation) {
-    case Operation::lrn: return make_lrn_layer(problem);
-    case Operation::pool: return make_pool_layer(problem, parameters);
-    case Operation::reorder: return make_reorder_layer(problem, parameters);
-    default: return make_conv_layer(problem, parameters);
-  }
+  return problem.driver->layer(problem, parameters);
 }
 
 inspect::Explanation explain_problem(const Problem& problem) {

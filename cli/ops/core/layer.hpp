@@ -30,10 +30,12 @@ class Layer {
 
 /// A layer shares the parameters' memory.
 std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& parameters);
-std::unique_ptr<Layer> make_conv_layer(const Problem& problem, const Parameters& parameters);
-std::unique_ptr<Layer> make_lrn_layer(const Problem& problem);
-std::unique_ptr<Layer> make_pool_layer(const Problem& problem, const Parameters& parameters);
-std::unique_ptr<Layer> make_reorder_layer(const Problem& problem, const Parameters& parameters);
+
+/// A driver's `layer`, for a class that is constructed from the same arguments.
+template <class Kind>
+std::unique_ptr<Layer> construct(const Problem& problem, const Parameters& parameters) {
+  return std::make_unique<Kind>(problem, parameters);
+}
 
 /// The plan, without making the activations.
 inspect::Explanation explain_problem(const Problem& problem);

@@ -1,86 +1,70 @@
-// A descriptor with the flags that hold for it: all that is needed to run it.
+// A problem: one call to the library, as a descriptor and the flags that hold for it state it.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "cli/benchdnn/descriptor.hpp"
 #include "cli/benchdnn/settings.hpp"
 #include "reference/conv_shape.hpp"
+#include "reference/lrn.hpp"
 
 namespace tilefold::cli {
 
-enum class Operation : uint8_t { conv, lrn, pool, reorder };
-
-/// The most that an output channel's s8 weights of one sign may add up to, for sums to fit 32 bits.
-inline constexpr int64_t kMaxWeightSum = INT32_MAX / 255;
+struct Driver;
 
 /// In a backward pass, each format stands for its tensor or for that tensor's gradient.
 struct Problem {
+  const Driver* driver = nullptr;
   std::vector<std::string> words{};  // The flags and the descriptor that state it.
   std::string name{};
-  int64_t repeats = 1;
-  std::optional<double> logged_ms{};  // Of one call, if it comes from a log.
+  int64_t repeats = 1;                // How many times it counts in a total.
+  std::optional<double> logged_ms{};  // The time of one call, if the problem comes from a log.
 
-  Operation operation = Operation::conv;
   Direction direction{};
+  int32_t algorithm = 0;  // The value of one of the driver's algorithms.
   Format input{};
   Format output{};
+  bool saves_input = false;  // The pass is a data gradient that reads the forward pass's input.
+  size_t axis = 1;           // The axis that the operation, or its scales and zero points, follow.
   Policies scales{};
   Policies zero_points{};
-  size_t quantized_axis = 1;  // Along which those of the input and the output may vary.
-
-  // Of a convolution, or of pooling, which has a group for each channel.
-  ConvShape shape{};
   std::vector<PostOpSpec> post_ops{};
   std::vector<Format> operands{};  // One for each post-op, at the output's rank.
 
-  int32_t algorithm = TILEFOLD_ALGORITHM_AUTO;
+  int64_t terms = 1;      // The most values or products that go into one element of the result.
+  double operations = 0;  // The arithmetic that GFLOP/s counts. It is 0 if only memory matters.
+
+  // Only some operations have the rest.
+  ConvShape shape{};      // The windows of a convolution or of pooling.
   bool training = false;  // The weights come with each call.
   bool has_bias = false;
   Format weights{};
   Format bias{};
-
-  int32_t pool_kind = TILEFOLD_POOL_MAX;
   LrnReference lrn{};
 
   /// The words, separated by spaces.
   std::string text() const;
 
-  /// What a convolution's definition takes, padding included: two for each product. Else 0.
-  double operations() const;
-
-  /// The most products that are summed for one element of the result.
-  int64_t terms() const;
-
-  /// Whether the data gradient reads the forward pass's input.
-  bool saves_input() const;
-
+  bool is_forward() const { return direction.pass == TILEFOLD_FORWARD; }
+  bool has_weights() const { return !weights.shape.empty(); }
+  /// Whether the layer takes its weights once, as in inference.
+  bool holds_weights() const { return has_weights() && !training; }
+  size_t weight_bytes() const { return has_weights() ? weights.bytes() : 0; }
   bool is_int8() const { return weights.type == TILEFOLD_S8; }
   bool is_quantized() const { return scales != Policies{} || zero_points != Policies{}; }
-  bool copies_bits() const {
-    return operation == Operation::reorder && input.type == output.type && !is_quantized();
-  }
 
-  /// The same with every tensor in f32, and without scales and zero points.
+  /// The same problem with every tensor in f32, and without scales and zero points.
   Problem in_f32() const;
 
   /// Makes a forward convolution take its weights with each call, if TrainingConv can run it.
   void use_training_conv();
 };
 
+/// Stands in place of a problem that needs something that the library lacks.
 struct Skip {
   std::string reason;
 };
-
-/// Whether the command has that driver, rather than only knowing its descriptors.
-bool can_run(const Driver& driver);
-
-/// Leaves the words empty. Throws UsageError.
-std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor& descriptor,
-                                         const Settings& settings);
 
 }  // namespace tilefold::cli

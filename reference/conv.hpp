@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "reference/conv_shape.hpp"
+#include "reference/post_ops.hpp"
 #include "reference/view.hpp"
 
 namespace tilefold::reference {
@@ -23,5 +25,25 @@ double weight_gradient(const ConvShape& shape, const View& grad_output, const Vi
                        const Index& index);
 
 double bias_gradient(const View& grad_output, int64_t channel);
+
+/// A convolution with its bias and post-ops.
+struct ConvReference {
+  ConvShape shape{};
+  View input{};
+  View weights{};
+  View bias{};  // No data: no bias.
+  std::vector<ReferencePostOp> post_ops{};
+
+  /// An output before the post-ops.
+  double sum(const Index& output) const;
+
+  /// Takes a sum through the post-ops.
+  Expected finish(const Index& output, Expected x) const;
+
+  /// What is right for an output whose sum may be off by `slack`.
+  Expected at(const Index& output, double slack = 0) const {
+    return finish(output, Expected::around(sum(output), slack));
+  }
+};
 
 }  // namespace tilefold::reference

@@ -1,4 +1,4 @@
-#include "reference/conv_sums.hpp"
+#include "reference/conv.hpp"
 
 #include <algorithm>
 #include <array>
@@ -203,6 +203,15 @@ double bias_gradient(const View& grad_output, int64_t channel) {
     total += dot({&grad_output[row], grad_output.strides.back()}, {&kOne, 0}, row_length);
   });
   return total;
+}
+
+double ConvReference::sum(const Index& output) const {
+  return conv_output(shape, input, weights, output) +
+         (bias.data != nullptr ? bias[{output[1]}] : 0);
+}
+
+Expected ConvReference::finish(const Index& output, Expected x) const {
+  return apply_post_ops(post_ops, shape.axes.size() + 2, output, x);
 }
 
 }  // namespace tilefold::reference

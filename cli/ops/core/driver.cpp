@@ -1,0 +1,23 @@
+#include "cli/ops/core/driver.hpp"
+
+#include "cli/text.hpp"
+
+namespace tilefold::cli {
+
+const NamedAlgorithm* Driver::find_algorithm(std::string_view spelling) const {
+  for (const NamedAlgorithm& algorithm : algorithms) {
+    if (is_one_of(spelling, algorithm.names)) return &algorithm;
+  }
+  return nullptr;
+}
+
+std::string Driver::algorithm_list() const {
+  std::string list;
+  for (const NamedAlgorithm& algorithm : algorithms) {
+    if (!list.empty()) list += &algorithm == &algorithms.back() ? " and " : ", ";
+    list += split(algorithm.names, ' ')[0];
+  }
+  return list;
+}
+
+}  // namespace tilefold::cli
