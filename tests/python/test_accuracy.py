@@ -14,7 +14,7 @@ SHAPES = {1: (64, (300,), 7), 2: (32, (26, 26), 3), 3: (32, (12, 12, 12), 3)}
 
 def relative_errors(actual, expected, axis=None):
     error = np.linalg.norm(actual.astype(float) - expected, axis=axis)
-    return np.divide(error, np.linalg.norm(expected, axis=axis), where=error > 0, out=error * 0)
+    return error / np.maximum(np.linalg.norm(expected, axis=axis), 1e-300)
 
 
 def is_direct(function, *arguments, **options):
@@ -61,6 +61,58 @@ def test_every_pass_is_accurate_at_any_scale(rng, exponent):
         assert np.linalg.norm(error) < 2e-5 * np.linalg.norm(expected)
 
 
+@pytest.mark.parametrize(("data", "weights"), [(1, 1e-35), (1e-20, 1e-15), (1e-35, 1)])
+def test_tiny_products_keep_their_digits(rng, data, weights):
+    x, w = normal(rng, 2, 32, 26, 26), normal(rng, 32, 32, 3, 3) * np.float32(weights / 17)
+    x[0] *= np.float32(data)  # The other image stays as it is.
+    assert relative_errors(tilefold.conv(x, w), reference.conv(x, w), axis=1).max() < 1e-4
+    grad_out = normal(rng, 1, 32, 24, 24) * np.float32(weights / 10)
+    gradient = tilefold.conv_backward_weights(grad_out, x[:1], w.shape)
+    assert (
+        relative_errors(
+            gradient.ravel(), reference.conv_backward_weights(grad_out, x[:1], w.shape).ravel(), 0
+        )
+        < 2e-5
+    )
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, channels_last])
+@pytest.mark.parametrize(("channels", "taps", "stride"), [(16, 3, 1), (3, 7, 2)])
+def test_values_that_cancel_across_channels_spoil_nothing(rng, channels, taps, stride, layout):
+    """The layer takes the difference of two frames."""
+    w, first = normal(rng, 32, channels, taps, taps), normal(rng, 1, channels, 40, 40)
+    w, options = np.concatenate([w, -w], 1), {"stride": stride}
+    similar = np.concatenate([first, first + normal(rng, *first.shape) / 30], 1)
+    filled = normal(rng, *similar.shape)
+    filled[..., 9:11, 9:12] = 1e6
+    for x in (similar, filled):
+        expected = reference.conv(x, w, **options)
+        direct = relative_errors(tilefold.conv(x, w, algorithm="direct", **options), expected, 1)
+        y = tilefold.Conv(w, algorithm="winograd", **options)(layout(x))
+        assert relative_errors(y, expected, 1)[direct < 1e-5].max() < 1e-4
+
+
+def test_a_weight_gradient_whose_terms_cancel(rng):
+    x = np.broadcast_to(normal(rng, 2, 32, 1, 1), (2, 32, 50, 50))
+    stripes = (-1) ** np.arange(48) + normal(rng, 2, 32, 48, 48) / 100
+    arguments = (stripes.astype(np.float32), x, (32, 32, 3, 3))
+    expected = reference.conv_backward_weights(*arguments).ravel()
+    assert relative_errors(tilefold.conv_backward_weights(*arguments).ravel(), expected, 0) < 2e-5
+
+
+@pytest.mark.parametrize("name", ["conv_backward_weights", "conv_transpose_backward_weights"])
+def test_a_filter_whose_loss_masks_a_fill_is_accurate(rng, name):
+    x, grad_out = normal(rng, 2, 2, 32, 40, 40)
+    x[..., 10:20, 10:20], grad_out[:, 0, 9:21, 9:21] = 1e6, 0
+    first = np.s_[:, 0] if "transpose" in name else 0
+    arguments = (grad_out, x, (32, 32, 3, 3))
+    gradient = getattr(tilefold, name)(*arguments, padding=1)[first].ravel()
+    assert (
+        relative_errors(gradient, getattr(reference, name)(*arguments, padding=1)[first].ravel(), 0)
+        < 1e-3
+    )
+
+
 def test_a_blank_window_gives_exactly_the_bias(rng):
     x, w, bias = normal(rng, 1, 32, 26, 26), normal(rng, 32, 32, 3, 3), normal(rng, 32)
     x[..., 9:20, 7:] = 0
@@ -76,20 +128,29 @@ HANDMADE = {
     "negative": lambda w: -np.abs(w),
     "masked": lambda w: w * np.tri(3, dtype=np.float32),
     "differences": lambda w: w - w.mean((2, 3), keepdims=True),
-    "tiny": lambda w: w * np.float32(1e-33),
+    "one_counts": lambda w: np.concatenate([w[1:], np.ones_like(w[:1])]),
+    "one_masked": lambda w: np.concatenate([w[1:], w[:1] * np.tri(3, dtype=np.float32)]),
+    "one_input_masked": lambda w: np.concatenate([w[:, 1:], np.tril(w[:, :1])], 1),
 }
 
 
 @pytest.mark.parametrize("kind", HANDMADE)
 def test_handmade_weights_give_what_direct_gives(rng, kind):
     x, w = normal(rng, 1, 32, 26, 26), normal(rng, 32, 32, 3, 3)
-    for function, more in [
-        (tilefold.conv, ()),
-        (tilefold.conv_transpose, ()),
-        (tilefold.conv_backward_data, (x.shape,)),
+    made = HANDMADE[kind](w)
+    for function, weights, more in [
+        (tilefold.conv, made, ()),
+        (tilefold.conv_transpose, made.swapaxes(0, 1), ()),
+        (tilefold.conv_backward_data, made, (x.shape,)),
     ]:
-        assert is_direct(function, x, HANDMADE[kind](w), *more, padding=1)
+        assert is_direct(function, x, weights, *more, padding=1)
         assert not is_direct(function, x, w, *more, padding=1)
+
+
+def test_dead_filters_are_not_taken_for_handmade_ones(rng):
+    x, w = normal(rng, 1, 32, 26, 26), normal(rng, 32, 32, 3, 3)
+    w[0], w[1], w[:, 2] = 0, np.abs(w[1]) * 1e-30, 0
+    assert not is_direct(tilefold.conv, x, w, padding=1)
 
 
 def test_new_weights_give_what_a_new_layer_gives(rng):
@@ -126,6 +187,19 @@ def test_the_gradient_of_long_windows():
         tenths(1, 1, window), (1, 1, 2 * window - 1), window, stride=1
     )
     assert grad_x[0, 0, window - 1] == pytest.approx(0.1, rel=2e-6)
+
+
+def test_a_maximum_that_many_windows_share():
+    x = np.zeros((1, 1, 41, 41, 41), np.float32)
+    x[..., 20, 20, 20] = 1
+    grad_x = tilefold.max_pool_backward(tenths(1, 1, 21, 21, 21), x, 21, stride=1)
+    assert grad_x[0, 0, 20, 20, 20] == pytest.approx(0.1 * 21**3, rel=2e-6)
+
+
+@pytest.mark.parametrize("inputs", [2048, 4096])
+def test_a_sum_of_middling_length(inputs):
+    y = tilefold.conv(tenths(2, inputs, 1), tenths(16, inputs, 1))
+    assert y == pytest.approx(0.01 * inputs, rel=2e-5)
 
 
 @pytest.mark.parametrize(("rows", "outputs"), [(1, 1), (1, 16), (3, 16)])

@@ -305,13 +305,25 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     const Int row = k.pointer(half_done);
     const Int planes = k.argument(offsetof(ForwardArguments, planes));
     k.advance(planes, k.scaled(offset, size_of(shape.plane_type()) / size_of(shape.type)));
+    std::vector<Vec> squares(shape.measures ? 2
+                                            : 0);  // Two, so that none waits for the one before.
+    for (Vec& square : squares) square = k.variable(0.F);
     k.repeat(outer.outputs(), [&] {
-      Multiplier(k).apply(
-          horizontal, load_all(k, row + 0, k.vector_bytes(), width, k.lanes()),
-          [&](int64_t j, Vec value) { store_to_plane(k, planes + j * plane_bytes, value, shape); });
+      Multiplier(k).apply(horizontal, load_all(k, row + 0, k.vector_bytes(), width, k.lanes()),
+                          [&](int64_t j, Vec value) {
+                            store_to_plane(k, planes + j * plane_bytes, value, shape);
+                            if (shape.measures) k.accumulate(squares[j % 2], value, value);
+                          });
       k.advance(row, half_row_bytes);
       k.advance(planes, std::ssize(horizontal) * plane_bytes);
     });
+    if (shape.measures) {
+      const Int weights = k.argument(offsetof(ForwardArguments, channel_weights));
+      k.advance(weights, k.scaled(offset, kFloatBytes / size_of(shape.type)));
+      const Int energies = k.argument(offsetof(ForwardArguments, energies));
+      k.store(energies + 0,
+              fma(squares[0] + squares[1], k.load(weights + 0, lanes), k.load(energies + 0)));
+    }
     if (shape.adds_pixels) k.store(planes + 0, total);
     k.advance(offset, k.lanes() * size_of(shape.type));
   };

@@ -16,6 +16,11 @@ struct ForwardArguments {
   const void* const* pixels;
   void* planes;                       // Written in whole vectors.
   const void* zero_points = nullptr;  // A pixel of them.
+
+  // A transform that measures adds up the squares of each channel's transformed values, multiplies
+  // that by the channel's weight, and adds it to its lane of this one vector.
+  float* energies = nullptr;
+  const float* channel_weights = nullptr;
 };
 
 using ForwardTransform = jit::Kernel<ForwardArguments>;
@@ -27,6 +32,7 @@ struct TransformShape {
   bool adds_pixels = false;  // Into one more plane, after the others.
   Type type = Type::f32;     // Of what it reads. Integers give planes of s16.
   bool has_zero_points = false;
+  bool measures = false;
   int64_t scale = 1;  // That an inverse transform of integers divides out.
 
   Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }

@@ -8,6 +8,7 @@
 #include "ops/conv/signatures.hpp"
 #include "ops/conv/tiny_data.hpp"
 #include "ops/conv/weights/handmade.hpp"
+#include "ops/conv/winograd/error_bound.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -56,7 +57,8 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
   }
   base_.largest_sum = weights_.largest_sum();
   menu_ = choose_menu();
-  is_handmade_ = must_be_exact(weights);
+  if (!menu_.tiles.empty() && !base_.is_int8()) input_weights_.resize(base_.input_channels());
+  study(weights);
   share_plans(weights.shape, weights.type, bias.has_value(), settings, menu_);
 }
 
@@ -78,19 +80,21 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
     if (bias_.empty()) refuse("there is a new bias, but the layer was made without one");
     geometry_.require_bias(bias->shape, "the new bias");
   }
-  const bool is_handmade = must_be_exact(weights);
   const auto finish = [&] {
-    is_handmade_ = is_handmade;
+    study(weights);
     base_.largest_sum = weights_.largest_sum();
     if (bias) store_bias(*bias);
   };
   weights_.replace(weights, resources, std::cref(finish));  // A copy would be allocated.
 }
 
-// int8 is exact by any algorithm.
-bool Layer::must_be_exact(const Tensor& weights) const {
-  return menu_.direct && !menu_.tiles.empty() && !base_.is_int8() &&
-         are_handmade(weights.data, geometry_.layout_of(weights, Pass::forward), base_);
+// Notes what the choice and the checks of Winograd need to know. int8 is exact by any algorithm.
+void Layer::study(const Tensor& weights) {
+  weight_size_ = size_of_factor(weights);
+  if (input_weights_.empty()) return;
+  const WeightLayout layout = geometry_.layout_of(weights, Pass::forward);
+  is_handmade_ = menu_.direct && are_handmade(weights.data, layout, base_);
+  weigh_inputs(weights.data, layout, base_, input_weights_.data());
 }
 
 std::string Layer::reason_to_stay_direct() const {
@@ -201,7 +205,8 @@ void Layer::run_with(const ConvPlan& plan, const Call& call) const {
            {.weights = weights_.packed(call.input.type),
             .transformed_weights = transformed_weights(plan),
             .tap_sums = weights_.tap_sums(),
-            .denormals = denormals_for(call.input)});
+            .input_weights = input_weights_.data(),
+            .denormals = denormals_for(call.input, weight_size_)});
 }
 
 void Layer::add_rivals(const Call& call, Explanation& explanation) const {

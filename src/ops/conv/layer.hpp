@@ -45,7 +45,7 @@ class Layer : public Operation {
   Menu choose_menu() const;
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // It holds for any weights.
   std::string reason_to_stay_direct() const;
-  bool must_be_exact(const Tensor& weights) const;
+  void study(const Tensor& weights);
   std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the present weights.
   const float* transformed_weights(const ConvPlan& plan) const;
 
@@ -55,7 +55,11 @@ class Layer : public Operation {
   OwnWeights weights_;
   std::span<float> bias_;  // It lies in post_ops_, if there is one.
   Menu menu_;
-  bool is_handmade_ = false;  // The present weights are, and so they take no tile of the menu.
+
+  // These describe the present weights.
+  bool is_handmade_ = false;  // They then take no tile of the menu.
+  float weight_size_ = 1;
+  std::vector<float> input_weights_;  // Only if the menu has tiles for floating-point numbers.
 };
 
 }  // namespace tilefold::impl::conv

@@ -1,31 +1,64 @@
 #include "ops/conv/tiny_data.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <limits>
+
+#include "ops/core/strides.hpp"
 
 namespace tilefold::impl::conv {
+namespace {
 
 // Magnitudes are compared by their bits, which the caller's floating-point mode cannot change.
-Denormals denormals_for(const Tensor& data) {
-  constexpr int64_t kSamples = 64;
-  constexpr auto kTiny = std::bit_cast<uint32_t>(1e-25F);
-  if (data.type != Type::f32 && data.type != Type::bf16) return Denormals::flushed;
-  Denormals denormals = Denormals::flushed;
-  uint64_t random = 1;
-  for (int64_t left = std::min(kSamples, 4 * data.shape.elements()); left > 0; --left) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < data.shape.rank; ++axis) {
-      random = random * 6364136223846793005U + 1442695040888963407U;
-      // Extents are under 2^50, so this is a fraction of one that does not overflow.
-      const auto index = static_cast<int64_t>(random >> 51) * data.shape[axis] >> 13;
-      const int64_t blocks = axis == 1 ? quotient(index, data.block) : index;
-      offset += blocks * data.strides[axis] + (axis == 1 ? index - blocks * data.block : 0);
+using Magnitude = uint32_t;
+
+Magnitude magnitude_of(float value) {
+  const Magnitude bits = std::bit_cast<Magnitude>(value) & 0x7fffffff;
+  return bits < std::bit_cast<Magnitude>(std::numeric_limits<float>::min()) ? 0 : bits;
+}
+
+// Calls visit(peak) for pixels until it gives false. A peak is the largest magnitude among the
+// pixel's channels, or the first that is `enough`.
+template <class Visit>
+void sample_pixels(const Tensor& tensor, Magnitude enough, const Visit& visit) {
+  constexpr int64_t kMostPixels = 128;
+  if (tensor.type != Type::f32 && tensor.type != Type::bf16) return;  // No other can be tiny.
+  const Strides strides = strides_of(tensor);
+  const Point extents = pixels_of(tensor.shape);
+  const int64_t count = std::min({kMostPixels, volume(extents), volume(extents) / 8 + 4});
+  for (int64_t i = 0; i < count; ++i) {
+    const void* const pixel = strides.at(tensor.data, scattered_point(i, extents));
+    Magnitude peak = 0;
+    for (int64_t channel = 0; channel < tensor.shape[1] && peak < enough; ++channel) {
+      peak = std::max(peak, magnitude_of(read_value(strides.at(pixel, {}, channel), tensor.type)));
     }
-    const float value = read_value(moved(data.data, offset * size_of(data.type)), data.type);
-    const uint32_t magnitude = std::bit_cast<uint32_t>(value) & 0x7fffffff;
-    if (magnitude >= kTiny) return Denormals::flushed;
-    if (magnitude != 0) denormals = Denormals::kept;
+    if (!visit(peak)) return;
   }
-  return denormals;
+}
+
+}  // namespace
+
+float size_of_factor(const Tensor& tensor) {
+  const Magnitude ordinary = magnitude_of(1e-3F);
+  Magnitude largest = 0;
+  sample_pixels(tensor, ordinary, [&](Magnitude peak) {
+    largest = std::max(largest, peak);
+    return largest < ordinary;
+  });
+  return largest == 0 || largest >= ordinary ? 1 : std::bit_cast<float>(largest);
+}
+
+Denormals denormals_for(const Tensor& data, float factor) {
+  constexpr float kTinyProduct = 1e-28F;
+  const Magnitude tiny =
+      magnitude_of(kTinyProduct) + magnitude_of(1) - magnitude_of(factor);  // It divides, roughly.
+  int ordinary_left = 12;
+  bool is_found = false;
+  sample_pixels(data, tiny, [&](Magnitude peak) {
+    is_found = peak != 0 && peak < tiny;
+    return !is_found && (peak == 0 || --ordinary_left > 0);
+  });
+  return is_found ? Denormals::kept : Denormals::flushed;
 }
 
 }  // namespace tilefold::impl::conv

@@ -1,7 +1,8 @@
 // Decides whether a call flushes denormal numbers to 0.
 //
 // Flushing keeps the denormal weights of dead channels from costing a hundredfold on some CPUs. But
-// where all the data is tiny, its sums pass through denormals, and flushing would cost them digits.
+// where all the products of a sum are tiny, it passes through denormals, and flushing would cost it
+// digits. Both functions read a sample of pixels, whose places follow from the shape alone.
 #pragma once
 
 #include "base/float_mode.hpp"
@@ -9,8 +10,12 @@
 
 namespace tilefold::impl::conv {
 
-// It keeps them if a sample of the tensor has tiny values, and no others but 0. The sample depends
-// only on the shape, and ends at the first ordinary value.
-Denormals denormals_for(const Tensor& data);
+// Gives the largest magnitude that it finds, but stops at one of ordinary size. Gives 1 if it finds
+// only zeros.
+float size_of_factor(const Tensor& tensor);
+
+// It keeps them if it finds a pixel that is not 0, and that a factor of this size makes tiny in all
+// its channels.
+Denormals denormals_for(const Tensor& data, float factor = 1);
 
 }  // namespace tilefold::impl::conv

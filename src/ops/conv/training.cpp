@@ -9,12 +9,14 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// A weight gradient multiplies two tensors of data, of which either may be tiny.
 Denormals denormals_of(const Call& call) {
-  if (call.pass != Pass::backward_data && denormals_for(call.input) == Denormals::kept) {
-    return Denormals::kept;
-  }
-  return call.pass == Pass::forward ? Denormals::flushed : denormals_for(call.output);
+  const Tensor& data = call.pass == Pass::backward_data ? call.output : call.input;
+  if (call.pass != Pass::backward_weights)
+    return denormals_for(data, size_of_factor(call.given_weights()));
+  // Its sums run over all pixels, so some tiny ones do not matter.
+  constexpr double kTinyProduct = 1e-28;
+  const double size = double{size_of_factor(data)} * size_of_factor(call.output);
+  return size < kTinyProduct ? Denormals::kept : Denormals::flushed;
 }
 
 // The gradients of an empty batch.
@@ -92,6 +94,7 @@ bool TrainingLayer::sums_bias_apart(const Call& call) const {
 
 GradientProblem TrainingLayer::gradient_problem_of(const Call& call, const Cpu& cpu) const {
   GradientProblem problem{problem_of(call), {}};
+  problem.filters_are_inputs = geometry_.settings().transposed;
   if (call.bias && !geometry_.settings().transposed) {
     problem.bias = {.channel = call.bias->strides[0], .type = call.bias->type};
   }

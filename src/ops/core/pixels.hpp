@@ -35,6 +35,18 @@ inline Point unravel(int64_t index, const Point& extents) {
   return point;
 }
 
+// Gives point number `index` of a sequence that is scattered over a grid, for taking samples.
+inline Point scattered_point(int64_t index, const Point& extents) {
+  auto random = static_cast<uint64_t>(index + 1) * 0x9e3779b97f4a7c15;
+  Point point;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    // Extents are under 2^50, so a fraction of 13 bits does not overflow.
+    point[axis] = static_cast<int64_t>(random >> 51) * extents[axis] >> 13;
+    random = (random ^ random >> 29) * 6364136223846793005U;
+  }
+  return point;
+}
+
 inline Point corner_of(const Box& box) {
   return {box[kBatch].begin, box[kDepth].begin, box[kHeight].begin, box[kWidth].begin};
 }

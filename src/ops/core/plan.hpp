@@ -21,6 +21,7 @@ struct Extras {
   const float* weights = nullptr;
   const float* transformed_weights = nullptr;
   const int32_t* tap_sums = nullptr;
+  const float* input_weights = nullptr;  // How much each input channel counts in an error.
 
   Denormals denormals = Denormals::flushed;
 

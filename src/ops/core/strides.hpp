@@ -48,6 +48,13 @@ struct Strides {
 // not broadcast to it. `name` is for that message.
 Strides broadcast(const Tensor& operand, const Shape& shape, const std::string& name);
 
+inline Point pixels_of(const Shape& shape) {
+  Point extents{shape[0], 1, 1, 1};
+  for (int axis = 2; axis < shape.rank; ++axis)
+    extents[problem_axis(shape.rank, axis)] = shape[axis];
+  return extents;
+}
+
 inline Strides strides_of(const Tensor& tensor) { return broadcast(tensor, tensor.shape, {}); }
 
 // Whether each block of channels is one vector, and lies a whole number of vectors from the next.

@@ -183,7 +183,7 @@ class PoolWriter {
 
   // Like `repeat`, for a body that adds a term to each of the sums. After each block of terms they
   // move to totals in local memory, and at the end those come back.
-  void repeat_in_blocks(Int count, const std::vector<Partial>& partials,
+  void repeat_in_blocks(Int count, int64_t block, const std::vector<Partial>& partials,
                         const Builder::Body& body) {
     const int64_t bytes = std::ssize(partials) * vectors() * k_.vector_bytes();
     const jit::Address totals = k_.reserve_local(2 * bytes);
@@ -194,7 +194,7 @@ class PoolWriter {
     };
     const Vec zero = k_.variable(0.F);
     for (int64_t i = 0; i < 2 * bytes; i += k_.vector_bytes()) k_.store(totals + i, zero);
-    const Int left = k_.integer(kBlockTaps);
+    const Int left = k_.integer(block);
     k_.repeat(count, [&] {
       body();
       k_.advance(left, -1);
@@ -203,7 +203,7 @@ class PoolWriter {
           add_compensated(k_, total, total + bytes, sum);
           k_.assign(sum, 0.F);
         });
-        k_.advance(left, kBlockTaps);
+        k_.advance(left, block);
       });
     });
     for_each_sum([&](Vec sum, jit::Address total) { k_.move_into(sum, sum + k_.load(total)); });
@@ -224,8 +224,15 @@ class PoolWriter {
       if (finds_place()) move_place(next.place, step);
       body(next);
     };
-    if (rounds() && window_.axes[axis].most_taps > kBlockTaps) {
-      repeat_in_blocks(count(), partials, next_tap);
+    // Routing adds the taps of all axes to the same sums, where the other folds start anew.
+    int64_t terms = 1;
+    for (int inner = axis + 1; routes() && inner < kPoolAxes; ++inner) {
+      terms =
+          capped_product(terms, std::max(window_.axes[inner].taps, window_.axes[inner].most_taps));
+    }
+    const int64_t block = ceil_div(kBlockTaps, terms);
+    if (rounds() && window_.axes[axis].most_taps > block) {
+      repeat_in_blocks(count(), block, partials, next_tap);
     } else {
       k_.repeat(count(), next_tap);
     }

@@ -14,7 +14,7 @@ struct SumCut {
   SumCut(const Problem& problem, const Panels& panels) : tap_words(panels.group_words) {
     // Even if all terms are equal, which is the worst case, one accumulator errs by about 1e-8 for
     // each. The dot kernel and the matrices add a vector of terms in one step.
-    constexpr int64_t kLongSum = 4096;
+    constexpr int64_t kLongSum = 2048;
     constexpr int64_t kPart = 512;
     const bool is_gemm = panels.reduction == Reduction::gemm;
     const bool adds_vectors = panels.reduction == Reduction::dot || panels.uses_matrices;

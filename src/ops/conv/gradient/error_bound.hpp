@@ -3,6 +3,7 @@
 // The error follows the size of the sums in the transformed domain. Those can be far larger than
 // the result, as where the input has a fill value that the output's gradient masks out. Sizes are
 // taken as maxima, which do not depend on how the work is shared, so neither does the verdict.
+// Where terms cancel within those sums, a sample of the two tensors still shows their size.
 #pragma once
 
 #include "kernels/common/row_peak.hpp"
@@ -14,17 +15,17 @@ namespace tilefold::impl::conv {
 
 class GradientErrorBound {
  public:
-  GradientErrorBound(const Problem& problem, const Panels& panels, const Terms& terms,
+  GradientErrorBound(const GradientProblem& problem, const Panels& panels, const Terms& terms,
                      const GradientScheme& scheme, const Target& target, Scratch& space);
 
   void begin(std::byte* shared) const;
 
   // Takes one slice's sums for some inputs of a panel, and the piece that was made of them.
-  void observe(const float* sums, const float* piece, const Panel& panel, int64_t inputs,
+  void observe(const float* sums, const float* piece, const Panel& panel, Range inputs,
                std::byte* shared, std::byte* scratch) const;
 
   // After all slices. A result that is not finite does not hold.
-  bool holds(std::byte* shared) const;
+  bool holds(const Pointers& pointers, std::byte* shared) const;
 
  private:
   // One term at one position, which adds its error to the taps with this weight.
@@ -34,14 +35,20 @@ class GradientErrorBound {
     float weight;
   };
 
+  void observe_inputs(const float* sums, const float* piece, const Panel& panel, Range inputs,
+                      std::byte* shared) const;
+
+  GradientProblem problem_;
   int64_t taps_;
   int64_t channels_;
   int64_t piece_inputs_;
   double error_of_peak_;
+  double error_of_term_;
   std::vector<Plane> planes_;
   BySize<RowPeak> by_width_;
   Slot<float> task_peaks_;
-  Slot<float> peaks_;  // [tap][output channel], and then those of the sums.
+  Slot<float> peaks_;        // [tap][output channel], and then those of the sums.
+  Slot<float> input_peaks_;  // [input channel][result, sums], if those are the caller's filters.
 };
 
 }  // namespace tilefold::impl::conv

@@ -13,6 +13,9 @@ namespace tilefold::impl::conv {
 struct GradientProblem : Problem {
   std::optional<Strides> bias;
   bool is_exchanged = false;  // The call's two tensors have each other's part.
+
+  // The gradient is a transposed convolution's, whose outputs are this problem's inputs.
+  bool filters_are_inputs = false;
 };
 
 inline GradientProblem with_long_rows(GradientProblem problem) {

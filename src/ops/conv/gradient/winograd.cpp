@@ -128,7 +128,7 @@ class WinogradGradient final : public ConvPlan {
   void convolve(const Pointers& pointers, const Team& team, std::byte* shared) const override {
     bound_.begin(shared);
     sum(pointers, team, shared);
-    if (!bound_.holds(shared)) *pointers.spoiled = true;
+    if (!bound_.holds(pointers, shared)) *pointers.spoiled = true;
   }
 
   void sum(const Pointers& pointers, const Team& team, std::byte* shared) const {
@@ -259,7 +259,7 @@ class WinogradGradient final : public ConvPlan {
       by_taps.at(term.taps)({sums + index * tap_floats, result + terms_.offset(term, tap_floats)});
     }
     float* const bias = result + totals_.weight_floats(panel.width);
-    bound_.observe(sums, result, panel, inputs.size(), memory.shared, memory.scratch);
+    bound_.observe(sums, result, panel, inputs, memory.shared, memory.scratch);
     std::copy_n(sums + terms_.tile().positions() * planes_.sum_plane, panel.width, bias);
     totals_.take(slice, panel, inputs, result, memory.pointers, memory.shared);
   }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/float_mode.hpp"
-#include "ops/conv/geometry.hpp"
+#include "ops/conv/weights/filter.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -22,80 +22,70 @@ bool holds_for_each(int64_t count, const Holds& holds) {
   return true;
 }
 
-// The weights of one output channel.
-class Filter {
- public:
-  Filter(const void* first, const WeightLayout& layout, int64_t inputs)
-      : first_(first), layout_(layout), inputs_(inputs) {}
+// What is still possible for a filter, after some of its inputs have been read.
+struct Guesses {
+  bool whole = true;
+  bool positive = true;
+  bool negative = true;
+  bool differences = true;
+  float largest = 0;
 
-  bool is_zero() const {
-    return all([](float weight) { return weight == 0; });
-  }
+  bool any() const { return whole || positive || negative || differences; }
 
-  bool is_handmade() const {
-    constexpr float kTiny = 1e-28F;
-    return is_masked() || all(is_whole) || all([](float weight) { return weight >= 0; }) ||
-           all([](float weight) { return weight <= 0; }) || takes_differences() ||
-           all([](float weight) { return std::abs(weight) < kTiny; });
-  }
-
- private:
-  int64_t taps() const { return volume(layout_.taps); }
-
-  const void* tap_at(int64_t tap) const {
-    return layout_.strides.at(first_, unravel(tap, layout_.taps));
-  }
-
-  float weight(const void* tap, int64_t input) const {
-    const Type type = layout_.strides.type;
-    return read_value(moved(tap, input * layout_.strides.channel * size_of(type)), type);
-  }
-
-  template <class Holds>
-  bool all_of_tap(int64_t tap, const Holds& holds) const {
-    const void* const first = tap_at(tap);
-    return holds_for_each(inputs_, [&](int64_t input) { return holds(weight(first, input)); });
-  }
-
-  template <class Holds>
-  bool all(const Holds& holds) const {
-    return holds_for_each(taps(), [&](int64_t tap) { return all_of_tap(tap, holds); });
-  }
-
-  bool is_masked() const {
-    return !holds_for_each(taps(), [&](int64_t tap) {
-      return !all_of_tap(tap, [](float weight) { return weight == 0; });
+  void take(const Filter& filter, int64_t input) {
+    constexpr float kRounding = 1e-6F;  // What subtracting their mean leaves of the sum.
+    float sum = 0;
+    float magnitudes = 0;
+    filter.for_each_tap([&](const Point& tap) {
+      const float weight = filter.weight(tap, input);
+      whole = whole && is_whole(weight);
+      positive = positive && weight >= 0;
+      negative = negative && weight <= 0;
+      sum += weight;
+      magnitudes += std::abs(weight);
     });
+    differences = differences && std::abs(sum) <= kRounding * magnitudes;
+    largest = std::max(largest, magnitudes);
   }
-
-  bool takes_differences() const {
-    constexpr double kRounding = 1e-6;  // What subtracting their mean leaves of the sum.
-    return holds_for_each(inputs_, [&](int64_t input) {
-      double sum = 0;
-      double magnitudes = 0;
-      for (int64_t tap = 0; tap < taps(); ++tap) {
-        const double value = weight(tap_at(tap), input);
-        sum += value;
-        magnitudes += std::abs(value);
-      }
-      return std::abs(sum) <= kRounding * magnitudes;
-    });
-  }
-
-  const void* first_;
-  const WeightLayout& layout_;
-  int64_t inputs_;
 };
+
+bool is_handmade(const Filter& filter, int64_t inputs) {
+  constexpr float kErased = 1e-6F;
+  bool is_masked = false;
+  filter.for_each_tap([&](const Point& tap) {
+    is_masked =
+        is_masked || holds_for_each(inputs, [&](int64_t i) { return filter.weight(tap, i) == 0; });
+  });
+  Guesses guesses;
+  for (int64_t input = 0; input < inputs && (is_masked || guesses.any()); ++input) {
+    guesses.take(filter, input);
+  }
+  return (is_masked || guesses.any()) && guesses.largest > kErased;
+}
+
+bool masks_an_input(const void* weights, const WeightLayout& layout, const Problem& problem,
+                    int64_t group) {
+  const auto filter = [&](int64_t i) {
+    return Filter(weights, layout, problem, group * problem.group_outputs + i);
+  };
+  const Filter first = filter(0);
+  return !holds_for_each(problem.group_inputs, [&](int64_t input) {
+    int64_t masked = 0;
+    first.for_each_tap([&](const Point& tap) {
+      if (first.weight(tap, input) != 0) return;
+      masked += holds_for_each(problem.group_outputs,
+                               [&](int64_t i) { return filter(i).weight(tap, input) == 0; })
+                    ? 1
+                    : 0;
+    });
+    return masked == 0 || masked == volume(layout.taps);
+  });
+}
 
 bool is_whole_channel(const Tensor& tensor, int64_t channel) {
   if (channel >= tensor.shape[1]) return true;
-  Point extents{1, 1, 1, 1};
-  Strides strides{.channel = tensor.strides[1], .type = tensor.type, .block = tensor.block};
-  for (int axis = 0; axis < tensor.shape.rank; ++axis) {
-    if (axis == 1) continue;
-    extents[problem_axis(tensor.shape.rank, axis)] = tensor.shape[axis];
-    strides.pixel[problem_axis(tensor.shape.rank, axis)] = tensor.strides[axis];
-  }
+  Point extents = pixels_of(tensor.shape);
+  const Strides strides = strides_of(tensor);
   const int64_t columns = std::exchange(extents[kWidth], 1);
   const int64_t step = strides.pixel[kWidth] * size_of(tensor.type);
   return holds_for_each(volume(extents), [&](int64_t index) {
@@ -110,15 +100,14 @@ bool is_whole_channel(const Tensor& tensor, int64_t channel) {
 
 bool are_handmade(const void* weights, const WeightLayout& layout, const Problem& problem) {
   const KernelFloatMode mode;  // Denormal weights are 0, as they are to the kernels.
-  bool has_one = false;
-  for (int64_t channel = 0; channel < problem.output_channels(); ++channel) {
-    const Filter filter(layout.filter(weights, channel, problem.group_outputs), layout,
-                        problem.group_inputs);
-    if (filter.is_zero()) continue;
-    if (!filter.is_handmade()) return false;
-    has_one = true;
-  }
-  return has_one;
+  const auto is_ordinary = [&](int64_t output) {
+    return !is_handmade({weights, layout, problem, output}, problem.group_inputs);
+  };
+  const auto is_unmasked = [&](int64_t group) {
+    return !masks_an_input(weights, layout, problem, group);
+  };
+  return !holds_for_each(problem.output_channels(), is_ordinary) ||
+         !holds_for_each(problem.groups, is_unmasked);
 }
 
 // A channel of each in turn, so that one tensor of whole numbers is not read to its end for

@@ -1,15 +1,20 @@
 // Judges whether Winograd has computed a tile accurately enough.
 //
 // Every output of a tile is a combination of the same products, so all have about the same absolute
-// error, which follows the size of those products. A pixel that is small beside them has lost its
-// digits, whether its sums are small or the bias cancels them. Each panel is judged by itself,
-// which is stricter than judging whole pixels.
+// error. It follows the size of those products, or, where they cancel across the input channels,
+// the size of their factors. A pixel that is small beside that has lost its digits, whether its
+// sums are small or the bias cancels them. Each panel is judged by itself, which is stricter than
+// judging whole pixels. An energy is a sum of squares.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/winograd/transforms.hpp"
 #include "ops/conv/winograd/terms.hpp"
+#include "ops/conv/winograd/tile_notes.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -20,20 +25,35 @@ constexpr double kMostPixelError = 1e-3 / 5;
 // The rounding of the transforms weighs as much as this many more additions in the sum.
 constexpr int64_t kTransformAdditions = 8;
 
+// Magnitudes are in the order of their bits, which gives NaN a place too.
+template <size_t Count>
+float median_magnitude(std::array<float, Count> values) {
+  std::ranges::nth_element(values, values.begin() + Count / 2, {},
+                           [](float value) { return std::bit_cast<uint32_t>(value) << 1; });
+  return std::abs(values[Count / 2]);
+}
+
+// Writes, for each input channel, the energy of its weights in a typical filter.
+void weigh_inputs(const void* weights, const WeightLayout& layout, const Problem& problem,
+                  float* energies);
+
 class ErrorBound {
  public:
   ErrorBound(const Problem& problem, const Terms& terms);
 
-  // The least energy, that is the sum of squares over the panel, that an accurate pixel has.
-  float least_pixel(const TileEnergies& tile) const {
-    return tile.products * pixel_by_products_ + tile.sums.all * pixel_by_sums_ + kTinyEnergy;
+  // Gives the least energy that an accurate pixel has in a panel of so many outputs.
+  float least_pixel(const TileEnergies& tile, const TileNotes& notes, int64_t outputs) const {
+    const float by_factors = std::reduce(notes.energies.begin(), notes.energies.end()) *
+                             static_cast<float>(outputs) * pixel_by_inputs_;
+    return std::max(tile.products * pixel_by_products_, by_factors) +
+           tile.sums.all * pixel_by_sums_ + kTinyEnergy;
   }
 
   // Whether the error of all its pixels together is small enough. It is not if a sum is not finite,
   // or is so large that its square is not.
-  bool admits_whole(const TileEnergies& tile, int64_t pixels) const {
+  static bool admits_whole(const TileEnergies& tile, float least_pixel, int64_t pixels) {
     constexpr auto kRatio = static_cast<float>(kMostPixelError / kMostWholeError);
-    const float least = least_pixel(tile) * (kRatio * kRatio) * static_cast<float>(pixels);
+    const float least = least_pixel * (kRatio * kRatio) * static_cast<float>(pixels);
     return std::isfinite(least) && tile.results.all >= least;
   }
 
@@ -42,6 +62,7 @@ class ErrorBound {
   static constexpr float kTinyEnergy = 1e-34F;
 
   float pixel_by_products_;
+  float pixel_by_inputs_;
   float pixel_by_sums_;
 };
 

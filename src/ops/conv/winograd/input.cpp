@@ -51,6 +51,7 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
   }
   const int64_t columns = columns_of(longest_run);
   pixels_ = layout.add<const void*>(columns * spans_[kDepth] * spans_[kHeight]);
+  if (gathers_ && shape.measures) gathered_weights_ = layout.add<float>(chunk_);
   plan_bytes_made() += bytes_of(zeros_);
   const ChannelCut whole{tensor.chunk, chunk_};
   const ChannelCut last{tensor.channels % tensor.chunk, chunk_};
@@ -90,7 +91,7 @@ InputTransform::Patch InputTransform::patch_of(const TileRun& run, const Point& 
 
 void InputTransform::operator()(const void* input, const TileRun& run, std::span<const Point> taps,
                                 Range channels, float* planes, std::byte* scratch,
-                                const uint8_t* zero_points) const {
+                                const InputExtras& extras) const {
   std::byte* const staged = staged_.in(scratch);
   if (gathers_) {
     const Box all{{{0, 1}, {0, spans_[kDepth]}, {0, spans_[kHeight]}, {0, columns_of(run.tiles)}}};
@@ -98,10 +99,14 @@ void InputTransform::operator()(const void* input, const TileRun& run, std::span
       std::memset(staged + Strides{read_bytes_}.offset(row, 0), 0,
                   all[kWidth].end * read_bytes_[kWidth]);
     });
+    float* const weights = gathered_weights_.in(scratch);
     for (int64_t term = 0; term < std::ssize(taps); ++term) {
+      if (extras.notes != nullptr)
+        std::copy_n(extras.weights, channels.size(), weights + term * term_words_);
       stage(input, patch_of(run, taps[term]), channels, staged + term * term_words_ * kFloatBytes);
     }
-    return transform(staged, all, run.tiles, chunk_, nullptr, planes, scratch);
+    return transform(staged, all, run.tiles, chunk_, {nullptr, weights, extras.notes}, planes,
+                     scratch);
   }
   for (const Point& tap : taps) {
     const Patch patch = patch_of(run, tap);
@@ -109,11 +114,11 @@ void InputTransform::operator()(const void* input, const TileRun& run, std::span
       const Range chunk{channels.begin + first,
                         std::min(channels.begin + first + chunk_, channels.end)};
       if (!in_place_) stage(input, patch, chunk, staged);
-      const void* padding = zeros_.data();
-      if (zero_points != nullptr) padding = zero_points + first;
+      InputExtras own = extras;
+      if (own.zero_points != nullptr) own.zero_points += first;
+      if (own.weights != nullptr) own.weights += first;
       transform(in_place_ ? caller_.at(input, patch.corner, chunk.begin) : staged, patch.inside,
-                run.tiles, chunk.size(), padding, moved(planes, first * size_of(plane_type_)),
-                scratch);
+                run.tiles, chunk.size(), own, moved(planes, first * size_of(plane_type_)), scratch);
     }
     planes += term_words_;
   }
@@ -131,14 +136,18 @@ void InputTransform::stage(const void* input, const Patch& patch, Range channels
 }
 
 void InputTransform::transform(const void* origin, const Box& inside, int64_t tiles,
-                               int64_t channels, const void* padding, void* planes,
+                               int64_t channels, const InputExtras& extras, void* planes,
                                std::byte* scratch) const {
+  const void* padding = zeros_.data();
+  if (extras.zero_points != nullptr) padding = extras.zero_points;
   const void** const pixels = pixels_.in(scratch);
   list_pixels(origin, inside, columns_of(tiles), padding, pixels);
   const ForwardTransform& kernel = transform_[channels];
   for (int64_t tile = 0; tile < tiles; ++tile) {
     kernel({pixels + tile * tile_width_ * spans_[kDepth] * spans_[kHeight],
-            moved(planes, tile * plane_row_ * kFloatBytes), padding});
+            moved(planes, tile * plane_row_ * kFloatBytes), padding,
+            extras.notes != nullptr ? extras.notes[tile].energies.data() : nullptr,
+            extras.weights});
   }
 }
 

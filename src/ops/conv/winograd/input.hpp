@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/common/copy.hpp"
+#include "ops/conv/winograd/tile_notes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/core/scratch.hpp"
 #include "ops/core/staging.hpp"
@@ -34,6 +35,14 @@ inline bool gathers_terms(int64_t channels, int64_t terms, Type type) {
 TransformShape input_transform_shape(const Problem& problem, const Tile& tile,
                                      int64_t plane_stride);
 
+// The parts of a call that only some transforms take. Each starts at the call's first channel or
+// tile.
+struct InputExtras {
+  const uint8_t* zero_points = nullptr;  // A pixel of them, in the input's type.
+  const float* weights = nullptr;  // For a transform that measures, as weigh_inputs gives them.
+  TileNotes* notes = nullptr;
+};
+
 class InputTransform {
  public:
   // A tile has `plane_row` floats in each plane. No run will have more tiles than `longest_run`.
@@ -41,11 +50,10 @@ class InputTransform {
                  int64_t plane_row, int64_t longest_run, const Target& target,
                  ScratchLayout& layout);
 
-  // `taps` are the terms' first. `planes` points to the row of the run's first tile. `zero_points`
-  // is a pixel of those channels, in the input's type.
+  // `taps` are the terms' first. `planes` points to the row of the run's first tile.
   void operator()(const void* input, const TileRun& run, std::span<const Point> taps,
                   Range channels, float* planes, std::byte* scratch,
-                  const uint8_t* zero_points = nullptr) const;
+                  const InputExtras& extras = {}) const;
 
  private:
   // What a run reads for one term, counted in steps from its corner.
@@ -58,7 +66,7 @@ class InputTransform {
   Patch patch_of(const TileRun& run, const Point& tap) const;
   void stage(const void* input, const Patch& patch, Range channels, std::byte* staged) const;
   void transform(const void* origin, const Box& inside, int64_t tiles, int64_t channels,
-                 const void* padding, void* planes, std::byte* scratch) const;
+                 const InputExtras& extras, void* planes, std::byte* scratch) const;
   void list_pixels(const void* origin, const Box& inside, int64_t columns, const void* padding,
                    const void** pixels) const;
 
@@ -77,6 +85,7 @@ class InputTransform {
   Point read_bytes_{};  // Between a tile's inputs, where the kernel finds them.
   std::vector<float> zeros_;
   Slot<const void*> pixels_;
+  Slot<float> gathered_weights_;
   BySize<ForwardTransform> transform_;
 
   // For an input whose channels are not contiguous.

@@ -66,12 +66,12 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
   by_channels_and_columns_ = {panels.run, panels.size, by_columns};
 }
 
-void OutputTransform::operator()(const float* products, TileMask* blanks, const TileRun& run,
+void OutputTransform::operator()(const float* products, TileNotes* notes, const TileRun& run,
                                  int64_t phase, int64_t panel_index, const Pointers& pointers,
                                  std::byte* scratch) const {
   const Point axis_phase = terms_.phase_index(phase);
-  Sums sums{run.first,         {},    phase, panels_[panel_index], sums_.in(scratch),
-            bias_.in(scratch), blanks};
+  Sums sums{run.first,         {},   phase, panels_[panel_index], sums_.in(scratch),
+            bias_.in(scratch), notes};
   ConvBlock block{{}, sums.panel.outputs, pointers, scratch};
   Point& counts = sums.counts;
   Point element;
@@ -103,7 +103,7 @@ void OutputTransform::operator()(const float* products, TileMask* blanks, const 
       guard_->direct.compute(sums.first, counts, axis_phase, sums.panel, direct_weights, block);
     }
     sums.first[kWidth] += outputs_[kWidth] * steps_[kWidth];
-    ++sums.known_blanks;
+    ++sums.notes;
     products += planes_.product_row(sums.panel.width);
   }
   output_.close(block);
@@ -123,11 +123,11 @@ void OutputTransform::for_each_sum_row(const Sums& sums, const Visit& visit) con
 // Gives whether the sums are accurate, after it has set those of blank windows to 0.
 bool OutputTransform::mend(const Sums& sums, const Guard& guard, const void* input) const {
   const TileEnergies& energies = sums.energies;
-  const float least = guard.bound.least_pixel(energies);
+  const float least = guard.bound.least_pixel(energies, *sums.notes, sums.panel.outputs.size());
   int64_t pixels = sums.counts[kDepth] * sums.counts[kHeight] * sums.counts[kWidth];
   const bool may_be_small = !(energies.sums.least >= least);
   const bool may_cancel = has_bias_ && !(energies.results.least >= least);
-  if (!may_be_small && !may_cancel) return guard.bound.admits_whole(energies, pixels);
+  if (!may_be_small && !may_cancel) return ErrorBound::admits_whole(energies, least, pixels);
   if (!std::isfinite(least)) return false;
 
   // A tile that is all blank is common, and its sums say so sooner than its inputs.
@@ -153,8 +153,8 @@ bool OutputTransform::mend(const Sums& sums, const Guard& guard, const void* inp
       --pixels;
     }
   });
-  return guard.bound.admits_whole(energies, pixels) &&
-         guard.windows.are_blank(doubtful, *sums.known_blanks, sums.first, sums.phase, input,
+  return ErrorBound::admits_whole(energies, least, pixels) &&
+         guard.windows.are_blank(doubtful, sums.notes->blanks, sums.first, sums.phase, input,
                                  sums.panel.inputs);
 }
 

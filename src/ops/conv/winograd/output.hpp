@@ -5,10 +5,10 @@
 #pragma once
 
 #include "kernels/common/finish.hpp"
-#include "ops/conv/winograd/blank_windows.hpp"
 #include "ops/conv/winograd/direct_tiles.hpp"
 #include "ops/conv/winograd/error_bound.hpp"
 #include "ops/conv/winograd/planes.hpp"
+#include "ops/conv/winograd/tile_notes.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -20,9 +20,8 @@ class OutputTransform {
                   ScratchLayout& layout);
 
   // `products` points to the panel's channels in the row of the run's first tile. The phase is as
-  // Terms numbers them. `blanks` has a mask for each tile, which starts empty and serves all
-  // panels.
-  void operator()(const float* products, TileMask* blanks, const TileRun& run, int64_t phase,
+  // Terms numbers them. `notes` are those of the run's tiles, and serve all panels.
+  void operator()(const float* products, TileNotes* notes, const TileRun& run, int64_t phase,
                   int64_t panel_index, const Pointers& pointers, std::byte* scratch) const;
 
  private:
@@ -39,7 +38,7 @@ class OutputTransform {
     Panel panel;
     float* values;
     float* bias;
-    TileMask* known_blanks;
+    TileNotes* notes;
     TileEnergies energies{};
   };
 

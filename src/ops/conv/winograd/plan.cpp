@@ -10,10 +10,17 @@
 namespace tilefold::impl::conv {
 namespace {
 
+// Sums of integers are exact, so they need no measuring.
+TransformShape measuring(TransformShape shape, const Problem& problem) {
+  shape.measures = !problem.is_int8();
+  return shape;
+}
+
 class WinogradPlan final : public ConvPlan {
  public:
   WinogradPlan(const Problem& problem, const WinogradScheme& scheme, int workers, const Cpu& cpu)
       : ConvPlan(workers),
+        problem_(problem),
         scheme_(scheme),
         workers_(workers),
         terms_(problem, scheme.tile),
@@ -21,15 +28,15 @@ class WinogradPlan final : public ConvPlan {
         longest_run_(std::min(scheme.block, tiling_.columns())),
         panels_(problem, cpu.target),
         planes_(panels_, terms_, scheme),
-        groups_(problem.groups),
         takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.l2_bytes / 2),
         shared_planes_(scratch_.shared.add<float>(planes_.shared_floats)),
         products_(
             (is_spread() ? scratch_.shared : scratch_.each).add<float>(planes_.product_floats)),
-        blanks_((is_fused() ? scratch_.each : scratch_.shared).add<TileMask>(scheme.block)),
+        notes_((is_fused() ? scratch_.each : scratch_.shared).add<TileNotes>(scheme.block)),
         transform_input_(
             TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
-            scheme.tile, input_transform_shape(problem, scheme.tile, planes_.input_plane),
+            scheme.tile,
+            measuring(input_transform_shape(problem, scheme.tile, planes_.input_plane), problem),
             planes_.input_row, longest_run_, cpu.target, scratch_.each),
         multiply_(panels_, terms_, scheme, planes_, tiling_.count(), cpu.target),
         transform_output_(problem, panels_, terms_, planes_, longest_run_, cpu, scratch_.each) {
@@ -37,6 +44,7 @@ class WinogradPlan final : public ConvPlan {
       quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, scratch_.shared);
     }
     if (!problem.given_weights) return;
+    input_weights_ = scratch_.shared.add<float>(problem.input_channels());
     constexpr int64_t kSmallPiece = 32;  // Its inputs. It stays near L1 between its two steps.
     piece_depth_ = scheme.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
     transform_weights_.emplace(*problem.given_weights, panels_, terms_, piece_depth_, planes_.depth,
@@ -55,7 +63,7 @@ class WinogradPlan final : public ConvPlan {
     std::byte* scratch;
     float* inputs;
     float* products;
-    TileMask* blanks;  // For each tile of the block.
+    TileNotes* notes;  // For each tile of the block.
     const float* weights;
   };
 
@@ -82,6 +90,11 @@ class WinogradPlan final : public ConvPlan {
     Pointers pointers = given;
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
+    if (problem_.given_weights) {
+      weigh_inputs(pointers.given_weights, *problem_.given_weights, problem_,
+                   input_weights_.in(shared));
+      pointers.input_weights = input_weights_.in(shared);
+    }
     const Context call{pointers, team, shared};
     if (transform_weights_ && !scheme_.streams_weights()) {
       run_stage(call, pieces() * panels_.count(), [&](const Memory& memory, int64_t task) {
@@ -89,7 +102,8 @@ class WinogradPlan final : public ConvPlan {
                         weights_.in(shared));
       });
     }
-    const int64_t blocks = groups_ * terms_.phases() * ceil_div(tiling_.count(), scheme_.block);
+    const int64_t blocks =
+        problem_.groups * terms_.phases() * ceil_div(tiling_.count(), scheme_.block);
     if (is_fused()) return run_fused(call, blocks);
     for (int64_t index = 0; index < blocks; ++index) {
       is_spread() ? run_spread(call, block_at(index)) : run_staged(call, block_at(index));
@@ -104,8 +118,8 @@ class WinogradPlan final : public ConvPlan {
       float* const products = products_.in(is_spread() ? call.shared : scratch);
       float* const inputs =
           is_fused() ? products + planes_.input_plane : shared_planes_.in(call.shared);
-      TileMask* const blanks = blanks_.in(is_fused() ? scratch : call.shared);
-      run(Memory{call.pointers, scratch, inputs, products, blanks, weights}, task);
+      TileNotes* const notes = notes_.in(is_fused() ? scratch : call.shared);
+      run(Memory{call.pointers, scratch, inputs, products, notes, weights}, task);
     });
   }
 
@@ -162,7 +176,7 @@ class WinogradPlan final : public ConvPlan {
 
   // Either the weights of a part stay in the cache, or the pixels of a block.
   Block block_at(int64_t index) const {
-    const int64_t parts = groups_ * terms_.phases();
+    const int64_t parts = problem_.groups * terms_.phases();
     const int64_t blocks = ceil_div(tiling_.count(), scheme_.block);
     const int64_t part = takes_parts_in_turn_ ? index / blocks : index % parts;
     const int64_t block = takes_parts_in_turn_ ? index % blocks : index / parts;
@@ -187,19 +201,25 @@ class WinogradPlan final : public ConvPlan {
   }
 
   void transform_inputs(const Memory& memory, const Block& block, Range share) const {
-    std::uninitialized_fill_n(memory.blanks + share.begin, share.size(), TileMask{});
+    std::uninitialized_fill_n(memory.notes + share.begin, share.size(), TileNotes{});
     float* row = memory.inputs + share.begin * planes_.input_row;
     const int64_t first = block.group * panels_.group_inputs;
     const uint8_t* zero_points = memory.pointers.padding;
     if (zero_points != nullptr) zero_points += block.group * round_up(panels_.group_inputs, 2);
+    TileNotes* notes = memory.notes + share.begin;
     const auto taps = std::span(first_taps_).subspan(block.phase * terms_.count(), terms_.count());
     tiling_.for_each_run(block.tiles_of(share), [&](const TileRun& run) {
       for (int64_t i = 0; i * planes_.depth < panels_.group_inputs; ++i) {
         const Range inputs = nth_block(panels_.group_inputs, planes_.depth, i);
+        const InputExtras extras =
+            quantizer_
+                ? InputExtras{zero_points}
+                : InputExtras{nullptr, memory.pointers.input_weights + first + inputs.begin, notes};
         transform_input_(memory.pointers.input, run, taps,
                          {first + inputs.begin, first + inputs.end},
-                         row + planes_.input_offset(inputs.begin), memory.scratch, zero_points);
+                         row + planes_.input_offset(inputs.begin), memory.scratch, extras);
       }
+      notes += run.tiles;
       row += run.tiles * planes_.input_row;
     });
   }
@@ -231,17 +251,18 @@ class WinogradPlan final : public ConvPlan {
                          const float* products) const {
     const int64_t product_row = planes_.product_row(panels_[panels.begin].width);
     const float* row = products + share.begin * product_row;
-    TileMask* blanks = memory.blanks + share.begin;
+    TileNotes* notes = memory.notes + share.begin;
     tiling_.for_each_run(block.tiles_of(share), [&](const TileRun& run) {
       for (int64_t i = 0; i < panels.size(); ++i) {
-        transform_output_(row + i * panels_.widest(), blanks, run, block.phase, panels.begin + i,
+        transform_output_(row + i * panels_.widest(), notes, run, block.phase, panels.begin + i,
                           memory.pointers, memory.scratch);
       }
       row += run.tiles * product_row;
-      blanks += run.tiles;
+      notes += run.tiles;
     });
   }
 
+  Problem problem_;
   WinogradScheme scheme_;
   int workers_;
   Terms terms_;
@@ -250,11 +271,10 @@ class WinogradPlan final : public ConvPlan {
   int64_t longest_run_;
   Panels panels_;
   PlaneLayout planes_;
-  int64_t groups_;
   bool takes_parts_in_turn_;
   Slot<float> shared_planes_;
   Slot<float> products_;
-  Slot<TileMask> blanks_;
+  Slot<TileNotes> notes_;
   InputTransform transform_input_;
   Multiplication multiply_;
   OutputTransform transform_output_;
@@ -262,6 +282,7 @@ class WinogradPlan final : public ConvPlan {
 
   // For weights that come with the call.
   std::optional<GivenWeightTransform> transform_weights_;
+  Slot<float> input_weights_;
   int64_t piece_depth_ = 1;
   Slot<float> weights_;  // Each worker's own if they are streamed.
 };
