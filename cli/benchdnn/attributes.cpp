@@ -4,45 +4,17 @@
 #include <map>
 
 #include "cli/text.hpp"
+#include "tilefold/cpp/post_op_table.hpp"
 
 namespace tilefold::cli {
 namespace {
 
 int32_t find_kind(const std::string& name) {
-  static const std::map<std::string_view, int32_t> kinds = {
-      {"relu", TILEFOLD_POST_RELU},
-      {"clip", TILEFOLD_POST_CLIP},
-      {"clip_v2", TILEFOLD_POST_CLIP},
-      {"elu", TILEFOLD_POST_ELU},
-      {"gelu_erf", TILEFOLD_POST_GELU_ERF},
-      {"gelu_tanh", TILEFOLD_POST_GELU_TANH},
-      {"swish", TILEFOLD_POST_SWISH},
-      {"hardswish", TILEFOLD_POST_HARDSWISH},
-      {"hardsigmoid", TILEFOLD_POST_HARDSIGMOID},
-      {"logistic", TILEFOLD_POST_LOGISTIC},
-      {"tanh", TILEFOLD_POST_TANH},
-      {"mish", TILEFOLD_POST_MISH},
-      {"linear", TILEFOLD_POST_LINEAR},
-      {"abs", TILEFOLD_POST_ABS},
-      {"square", TILEFOLD_POST_SQUARE},
-      {"sqrt", TILEFOLD_POST_SQRT},
-      {"exp", TILEFOLD_POST_EXP},
-      {"log", TILEFOLD_POST_LOG},
-      {"soft_relu", TILEFOLD_POST_SOFT_RELU},
-      {"pow", TILEFOLD_POST_POW},
-      {"round", TILEFOLD_POST_ROUND},
-      {"sum", TILEFOLD_POST_SUM},
-      {"add", TILEFOLD_POST_ADD},
-      {"sub", TILEFOLD_POST_SUB},
-      {"mul", TILEFOLD_POST_MUL},
-      {"div", TILEFOLD_POST_DIV},
-      {"min", TILEFOLD_POST_MIN},
-      {"max", TILEFOLD_POST_MAX},
-      {"prelu", TILEFOLD_POST_PRELU},
-  };
-  const auto found = kinds.find(name);
-  if (found == kinds.end()) throw UsageError("'" + name + "' is not a post-op");
-  return found->second;
+  if (name == "clip_v2") return TILEFOLD_POST_CLIP;  // In oneDNN, only its gradient differs.
+  for (const detail::PostOpRow& row : detail::kPostOpTable) {
+    if (row.name == name) return static_cast<int32_t>(row.kind);
+  }
+  throw UsageError("'" + name + "' is not a post-op");
 }
 
 int64_t parse_mask(const std::string& policy) {

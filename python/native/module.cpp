@@ -30,34 +30,13 @@ void bind_constants(nb::module_& module) {
   Names types;
   for (const auto& [type, name] : kTypes) types[name] = static_cast<int32_t>(type);
   module.attr("TYPES") = types;
-  module.attr("POST_OP_KINDS") = Names{{"relu", TILEFOLD_POST_RELU},
-                                       {"clip", TILEFOLD_POST_CLIP},
-                                       {"elu", TILEFOLD_POST_ELU},
-                                       {"gelu_erf", TILEFOLD_POST_GELU_ERF},
-                                       {"gelu_tanh", TILEFOLD_POST_GELU_TANH},
-                                       {"swish", TILEFOLD_POST_SWISH},
-                                       {"hardswish", TILEFOLD_POST_HARDSWISH},
-                                       {"hardsigmoid", TILEFOLD_POST_HARDSIGMOID},
-                                       {"logistic", TILEFOLD_POST_LOGISTIC},
-                                       {"tanh", TILEFOLD_POST_TANH},
-                                       {"mish", TILEFOLD_POST_MISH},
-                                       {"linear", TILEFOLD_POST_LINEAR},
-                                       {"abs", TILEFOLD_POST_ABS},
-                                       {"square", TILEFOLD_POST_SQUARE},
-                                       {"sqrt", TILEFOLD_POST_SQRT},
-                                       {"exp", TILEFOLD_POST_EXP},
-                                       {"log", TILEFOLD_POST_LOG},
-                                       {"sum", TILEFOLD_POST_SUM},
-                                       {"soft_relu", TILEFOLD_POST_SOFT_RELU},
-                                       {"pow", TILEFOLD_POST_POW},
-                                       {"round", TILEFOLD_POST_ROUND},
-                                       {"add", TILEFOLD_POST_ADD},
-                                       {"sub", TILEFOLD_POST_SUB},
-                                       {"mul", TILEFOLD_POST_MUL},
-                                       {"div", TILEFOLD_POST_DIV},
-                                       {"min", TILEFOLD_POST_MIN},
-                                       {"max", TILEFOLD_POST_MAX},
-                                       {"prelu", TILEFOLD_POST_PRELU}};
+  nb::dict post_ops;
+  for (const auto& [kind, name, alpha, beta] : detail::kPostOpTable) {
+    post_ops[nb::cast(name)] = nb::make_tuple(static_cast<int32_t>(kind), takes_operand(kind),
+                                              std::tuple(alpha.name, alpha.by_default),
+                                              std::tuple(beta.name, beta.by_default));
+  }
+  module.attr("POST_OPS") = post_ops;
 }
 
 void bind_library(nb::module_& module) {

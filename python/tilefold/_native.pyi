@@ -15,7 +15,8 @@ LAYOUTS: dict[str, int]
 POOL_KINDS: dict[str, int]
 ALGORITHMS: dict[str, int]
 LRN_CONVENTIONS: dict[str, int]
-POST_OP_KINDS: dict[str, int]
+# A post-op's number, whether it takes an operand, and the name and default of its alpha and beta.
+POST_OPS: dict[str, tuple[int, bool, tuple[str, float], tuple[str, float]]]
 
 def isa() -> str: ...
 def set_cache_limit(nbytes: int) -> int: ...

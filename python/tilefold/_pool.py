@@ -115,6 +115,6 @@ def _forward(
         return _layer(options, ()).forward(x, (), out, dtype)
     post_ops, operands = _post_ops.detach_operands(post_ops, "pool")
     steps = tuple(_post_ops.parse(post_ops, "pool"))
-    if out is None and any(step.kind == _native.POST_OP_KINDS["sum"] for step in steps):
+    if out is None and any(step.kind == _post_ops.SUM for step in steps):
         raise ValueError("pool: the post-op 'sum' adds what the output held, so it needs out=")
     return _layer(options, steps).forward(x, operands, out, dtype)

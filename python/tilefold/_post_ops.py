@@ -1,16 +1,17 @@
-"""Post-ops by name, reduced to the library's kinds and parameters."""
+"""Parses post-ops such as ("clip", 0, 6) into numbers, by the library's table of them."""
 
-import math
 import numbers
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from . import _options
-from ._native import POST_OP_KINDS
+from ._native import POST_OPS
 from ._types import Operand, PostOp
 
 
 class Step(NamedTuple):
+    """One post-op as the native module takes it."""
+
     kind: int
     alpha: float = 0.0
     beta: float = 0.0
@@ -18,34 +19,17 @@ class Step(NamedTuple):
     operand: Operand | None = None
 
 
-# A name's kind, and the defaults of the parameters that it takes.
-_UNARY: dict[str, tuple[str, tuple[float, ...]]] = {
-    "relu": ("relu", (0,)),
-    "leaky_relu": ("relu", (0.01,)),
-    "clip": ("clip", (-math.inf, math.inf)),
-    "elu": ("elu", (1,)),
-    "gelu_erf": ("gelu_erf", ()),
-    "gelu_tanh": ("gelu_tanh", ()),
-    "swish": ("swish", (1,)),
-    "silu": ("swish", (1,)),
-    "hardswish": ("hardswish", (1 / 6, 0.5)),
-    "hardsigmoid": ("hardsigmoid", (1 / 6, 0.5)),
-    "logistic": ("logistic", ()),
-    "sigmoid": ("logistic", ()),
-    "tanh": ("tanh", ()),
-    "mish": ("mish", ()),
-    "linear": ("linear", (1, 0)),
-    "abs": ("abs", ()),
-    "square": ("square", ()),
-    "sqrt": ("sqrt", ()),
-    "exp": ("exp", ()),
-    "log": ("log", ()),
-    "soft_relu": ("soft_relu", (1,)),
-    "softplus": ("soft_relu", (1,)),
-    "pow": ("pow", (1,)),
-    "round": ("round", ()),
+SUM = POST_OPS["sum"][0]
+
+# The library's table, with the names that PyTorch has for some of its rows.
+_ROWS = {
+    **POST_OPS,
+    "leaky_relu": (*POST_OPS["relu"][:2], ("slope", 0.01), ("", 0.0)),
+    "sigmoid": POST_OPS["logistic"],
+    "silu": POST_OPS["swish"],
+    "softplus": POST_OPS["soft_relu"],
 }
-_BINARY = ("add", "sub", "mul", "div", "min", "max", "prelu")
+_BINARY = {name for name, (_, takes_operand, _, _) in POST_OPS.items() if takes_operand}
 _GELU = {"none": "gelu_erf", "erf": "gelu_erf", "tanh": "gelu_tanh"}
 _PRELU_SLOPE = 0.25
 
@@ -95,12 +79,6 @@ def _split(post_ops: object, operation: str) -> list[tuple[str, list[Any]]]:
 
 
 def _step(name: str, parameters: list[Any], operation: str) -> Step:
-    if name in _UNARY:
-        kind, defaults = _UNARY[name]
-        given = _at_most(len(defaults), name, parameters, operation)
-        values = [_number(name, *pair, operation) for pair in zip(given, defaults, strict=True)]
-        alpha, beta = [1.0, *values] if name == "pow" else [*values, 0.0, 0.0][:2]
-        return Step(POST_OP_KINDS[kind], alpha, beta)
     if name in _BINARY:
         if not parameters and name != "prelu":
             raise ValueError(
@@ -108,12 +86,14 @@ def _step(name: str, parameters: list[Any], operation: str) -> Step:
                 "number, an array, or None for one that comes with each call"
             )
         (operand,) = _at_most(1, name, parameters or [_PRELU_SLOPE], operation)
-        return Step(POST_OP_KINDS[name], operand=operand)
+        return Step(POST_OPS[name][0], operand=operand)
     if name == "sum":
         scale, zero_point = _at_most(2, name, parameters, operation)
         zero_point = 0 if zero_point is None else zero_point
         zero_point = _options.integer("the zero point of 'sum'", zero_point, operation, bits=32)
-        return Step(POST_OP_KINDS[name], _number(name, scale, 1, operation), zero_point=zero_point)
+        return _unary(name, [scale], operation)._replace(zero_point=zero_point)
+    if name in _ROWS:
+        return _unary(name, parameters, operation)
     if name == "relu6":
         _at_most(0, name, parameters, operation)
         return _step("clip", [0, 6], operation)
@@ -124,12 +104,22 @@ def _step(name: str, parameters: list[Any], operation: str) -> Step:
                 f"{operation}: the form of 'gelu' is 'erf', 'none' or 'tanh', not {form!r}"
             )
         return _step(_GELU[form], [], operation)
-    names = ", ".join(sorted([*_UNARY, *_BINARY, "sum", "relu6", "gelu"]))
+    names = ", ".join(sorted([*_ROWS, "relu6", "gelu"]))
     raise ValueError(f"{operation}: there is no post-op {name!r}; there are {names}")
 
 
+def _unary(name: str, parameters: list[Any], operation: str) -> Step:
+    kind, _, (alpha_name, alpha), (beta_name, beta) = _ROWS[name]
+    given = _at_most(bool(alpha_name) + bool(beta_name), name, parameters, operation)
+    if alpha_name:
+        alpha = _number(name, alpha_name, given[0], alpha, operation)
+    if beta_name:
+        beta = _number(name, beta_name, given[-1], beta, operation)
+    return Step(kind, alpha, beta)
+
+
 def _at_most(count: int, name: str, parameters: list[Any], operation: str) -> list[Any]:
-    """The parameters, filled up to `count` with None."""
+    """Returns the parameters, filled up to `count` with None, and refuses more than that."""
     if len(parameters) > count:
         most = ("no parameters", "at most one parameter", "at most two parameters")[count]
         raise ValueError(
@@ -138,9 +128,11 @@ def _at_most(count: int, name: str, parameters: list[Any], operation: str) -> li
     return parameters + [None] * (count - len(parameters))
 
 
-def _number(name: str, value: object, default: float, operation: str) -> float:
+def _number(name: str, parameter: str, value: object, default: float, operation: str) -> float:
     if value is None:
         return default
     if not isinstance(value, numbers.Real):
-        raise TypeError(f"{operation}: the post-op {name!r} takes numbers, but got {value!r}")
+        raise TypeError(
+            f"{operation}: the post-op {name!r} takes numbers, but its {parameter} is {value!r}"
+        )
     return float(value)

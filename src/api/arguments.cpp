@@ -8,8 +8,6 @@ namespace tilefold::impl::api {
 namespace {
 
 static_assert(TILEFOLD_MAX_RANK == kMaxRank);
-static_assert(TILEFOLD_POST_ROUND == int(PostOpKind::round) &&
-              TILEFOLD_POST_PRELU == int(PostOpKind::prelu));
 static_assert(TILEFOLD_F16 == int(Type::f16) && TILEFOLD_S32 == int(Type::s32));
 static_assert(TILEFOLD_BACKWARD_WEIGHTS == int(Pass::backward_weights));
 

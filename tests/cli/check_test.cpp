@@ -7,6 +7,7 @@
 
 #include "cli/check/sample.hpp"
 #include "support.hpp"
+#include "tilefold/cpp/post_op_table.hpp"
 
 namespace tilefold::cli {
 namespace {
@@ -31,6 +32,17 @@ TEST(Check, PassesEveryPostOpInBothAlgorithms) {
       "min:f32:12,max:f32:1,sum+exp+div:f32:per_tensor+tanh,soft_relu:1,soft_relu:-2,pow:0.5:0.33,"
       "pow:1:-1,pow:2:3,sqrt+pow:2:0,round ic5oc19ih7kh3ph1",
       68);
+}
+
+// A post-op that is new in the table fails here until the reference has its formula.
+TEST(Check, PassesEveryRowOfThePostOpTable) {
+  for (const detail::PostOpRow& row : detail::kPostOpTable) {
+    SCOPED_TRACE(row.name);
+    const bool has_numbers = !takes_operand(row.kind) && row.kind != detail::PostOpKind::sum;
+    expect_passes("--attr-post-ops=" + std::string(row.name) + (has_numbers ? ":0.5:2" : "") +
+                      " mb1ic3oc9iw14kw1",
+                  1);
+  }
 }
 
 TEST(Check, CatchesOneUnitInTheLastPlaceAndPrintsAReproducer) {

@@ -1,6 +1,8 @@
 """Each name means its formula, with PyTorch's defaults."""
 
 import math
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ import pytest
 import reference
 import tilefold
 from reference import assert_close, assert_exact, channels_last, integers, normal
+
+ROOT = Path(__file__).parents[2]
 
 
 def logistic(x):
@@ -72,6 +76,31 @@ BINARY = {
     "max": np.maximum,
     "prelu": lambda x, slope: np.where(x > 0, x, slope * x),
 }
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern"),
+    [
+        ("include/tilefold/tilefold.h", r"TILEFOLD_POST_{NAME} = {number}\b"),
+        ("include/tilefold/cpp/post_ops.hpp", r"PostOp {name}\([^;]*TILEFOLD_POST_{NAME}[,}}]"),
+        ("docs/python.md", r"(?m)^\|.*`{name}`"),
+    ],
+)
+def test_every_row_of_the_table_is_in(path, pattern):
+    text = (ROOT / path).read_text()
+    missing = [
+        name
+        for name, (number, *_) in tilefold._native.POST_OPS.items()
+        if not re.search(pattern.format(name=name, NAME=name.upper(), number=number), text)
+    ]
+    assert not missing, f"{path} lacks these post-ops"
+
+
+def test_every_constant_of_the_c_header_is_in_the_table():
+    names = re.findall(r"TILEFOLD_POST_(\w+) =", (ROOT / "include/tilefold/tilefold.h").read_text())
+    assert {name.lower() for name in names} == set(tilefold._native.POST_OPS), (
+        "include/tilefold/cpp/post_op_table.hpp needs a row for each"
+    )
 
 
 @pytest.mark.parametrize("post_op", UNARY, ids=str)

@@ -1,9 +1,11 @@
-// Post-ops. Include tilefold/tilefold.hpp, not this file.
+// Post-ops: the elementwise steps that a layer applies to its results before it stores them.
+// Include tilefold/tilefold.hpp, not this file.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "tilefold/cpp/post_op_table.hpp"
 #include "tilefold/cpp/tensor.hpp"
 
 namespace tilefold {
@@ -27,7 +29,7 @@ class Operand {
   std::optional<ConstTensor> tensor_;
 };
 
-/// One step after the bias. Parameters default as in PyTorch.
+/// One step after the bias. tilefold.h has the formulas, and parameters default as in PyTorch.
 struct PostOp {
   int32_t kind = 0;
   float alpha = 0;
@@ -36,31 +38,44 @@ struct PostOp {
   std::optional<Type> sum_type{};
   int32_t sum_zero_point = 0;
 
-  static PostOp relu(float negative_slope = 0) { return {TILEFOLD_POST_RELU, negative_slope}; }
+  static PostOp relu(float negative_slope = detail::kDefaultAlpha<TILEFOLD_POST_RELU>) {
+    return {TILEFOLD_POST_RELU, negative_slope};
+  }
   static PostOp clip(float low, float high) { return {TILEFOLD_POST_CLIP, low, high}; }
-  static PostOp elu(float alpha = 1) { return {TILEFOLD_POST_ELU, alpha}; }
+  static PostOp elu(float alpha = detail::kDefaultAlpha<TILEFOLD_POST_ELU>) {
+    return {TILEFOLD_POST_ELU, alpha};
+  }
   static PostOp gelu_erf() { return {TILEFOLD_POST_GELU_ERF}; }
   static PostOp gelu_tanh() { return {TILEFOLD_POST_GELU_TANH}; }
-  static PostOp swish(float alpha = 1) { return {TILEFOLD_POST_SWISH, alpha}; }
-  static PostOp hardswish(float alpha = 1.0F / 6, float beta = 0.5F) {
+  static PostOp swish(float alpha = detail::kDefaultAlpha<TILEFOLD_POST_SWISH>) {
+    return {TILEFOLD_POST_SWISH, alpha};
+  }
+  static PostOp hardswish(float alpha = detail::kDefaultAlpha<TILEFOLD_POST_HARDSWISH>,
+                          float beta = detail::kDefaultBeta<TILEFOLD_POST_HARDSWISH>) {
     return {TILEFOLD_POST_HARDSWISH, alpha, beta};
   }
-  static PostOp hardsigmoid(float alpha = 1.0F / 6, float beta = 0.5F) {
+  static PostOp hardsigmoid(float alpha = detail::kDefaultAlpha<TILEFOLD_POST_HARDSIGMOID>,
+                            float beta = detail::kDefaultBeta<TILEFOLD_POST_HARDSIGMOID>) {
     return {TILEFOLD_POST_HARDSIGMOID, alpha, beta};
   }
   static PostOp logistic() { return {TILEFOLD_POST_LOGISTIC}; }
   static PostOp tanh() { return {TILEFOLD_POST_TANH}; }
   static PostOp mish() { return {TILEFOLD_POST_MISH}; }
-  static PostOp linear(float alpha, float beta = 0) { return {TILEFOLD_POST_LINEAR, alpha, beta}; }
+  static PostOp linear(float alpha, float beta = detail::kDefaultBeta<TILEFOLD_POST_LINEAR>) {
+    return {TILEFOLD_POST_LINEAR, alpha, beta};
+  }
   static PostOp abs() { return {TILEFOLD_POST_ABS}; }
   static PostOp square() { return {TILEFOLD_POST_SQUARE}; }
   static PostOp sqrt() { return {TILEFOLD_POST_SQRT}; }
   static PostOp exp() { return {TILEFOLD_POST_EXP}; }
   static PostOp log() { return {TILEFOLD_POST_LOG}; }
-  static PostOp soft_relu(float alpha = 1) { return {TILEFOLD_POST_SOFT_RELU, alpha}; }
+  static PostOp soft_relu(float alpha = detail::kDefaultAlpha<TILEFOLD_POST_SOFT_RELU>) {
+    return {TILEFOLD_POST_SOFT_RELU, alpha};
+  }
   static PostOp pow(float exponent) { return {TILEFOLD_POST_POW, 1, exponent}; }
   static PostOp round() { return {TILEFOLD_POST_ROUND}; }
-  static PostOp sum(float scale = 1, int32_t zero_point = 0, std::optional<Type> type = {}) {
+  static PostOp sum(float scale = detail::kDefaultAlpha<TILEFOLD_POST_SUM>, int32_t zero_point = 0,
+                    std::optional<Type> type = {}) {
     return {TILEFOLD_POST_SUM, scale, 0, {}, type, zero_point};
   }
   static PostOp add(const Operand& y = {}) { return {TILEFOLD_POST_ADD, 0, 0, y}; }
@@ -74,7 +89,7 @@ struct PostOp {
 
 namespace detail {
 
-// The C structs, with all that they point to. The post-ops must outlive it.
+// Post-ops as C structs, with the operands that those point to. `steps` must outlive it.
 class CPostOps {
  public:
   explicit CPostOps(const std::vector<PostOp>& steps) : operands_(steps.size()) {

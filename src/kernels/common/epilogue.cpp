@@ -57,8 +57,10 @@ Int locate(Builder& k, const Epilogue& epilogue, int index, const TilePlace& pla
 
 Vec hardsigmoid(const PostOp& op, Vec x) { return min(1.F, max(0.F, fma(x, op.alpha, op.beta))); }
 
+// Applies a post-op to x. Only a sum and those that take an operand use y.
 // min and max return their second argument for NaN, so x goes second.
-Vec activate(const PostOp& op, Vec x) {
+// There is no default case, so that the compiler names a post-op whose formula is missing.
+Vec formula(const PostOp& op, Vec x, Vec y) {
   switch (op.kind) {
     case Kind::relu: return op.alpha == 0 ? max(0.F, x) : select_less(0.F, x, x, x * op.alpha);
     case Kind::clip: return min(op.beta, max(op.alpha, x));
@@ -82,12 +84,6 @@ Vec activate(const PostOp& op, Vec x) {
     case Kind::pow:
       return (op.beta == 0 ? select_equal(x, x, 1.F, x) : math::pow(x, op.beta)) * op.alpha;
     case Kind::round: return math::round(x);
-    default: throw std::logic_error("a post-op has no formula");
-  }
-}
-
-Vec combine(const PostOp& op, Vec x, Vec y) {
-  switch (op.kind) {
     case Kind::sum: return fma(op.beta == 0 ? y : y - op.beta, op.alpha, x);
     case Kind::add: return x + y;
     case Kind::sub: return x - y;
@@ -96,14 +92,17 @@ Vec combine(const PostOp& op, Vec x, Vec y) {
     case Kind::min: return select_equal(y, y, min(y, x), y);
     case Kind::max: return select_equal(y, y, max(y, x), y);
     case Kind::prelu: return select_less(0.F, x, x, x * y);
-    default: throw std::logic_error("a post-op has no formula");
   }
+  throw std::logic_error("a post-op has no formula");
 }
 
-bool is_transcendental(const PostOp& op) {
-  constexpr std::array kKinds{Kind::elu,      Kind::gelu_erf,  Kind::gelu_tanh, Kind::swish,
-                              Kind::logistic, Kind::tanh,      Kind::mish,      Kind::exp,
-                              Kind::log,      Kind::soft_relu, Kind::pow};
+// Whether a formula needs so few registers that it can be applied to a whole tile of sums at once.
+// Any that is not listed gets the room that the transcendental functions need.
+bool is_simple(const PostOp& op) {
+  constexpr std::array kKinds{
+      Kind::relu,   Kind::clip, Kind::hardswish, Kind::hardsigmoid, Kind::linear, Kind::abs,
+      Kind::square, Kind::sqrt, Kind::round,     Kind::sum,         Kind::add,    Kind::sub,
+      Kind::mul,    Kind::div,  Kind::min,       Kind::max,         Kind::prelu};
   return std::ranges::count(kKinds, op.kind) > 0;
 }
 
@@ -123,7 +122,7 @@ void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const 
     for (size_t i = first; i < cells.size(); ++i) {
       if (done[i] || cells[i].bytes_into(tensor) != address.offset) continue;
       if (tensor.channel != 0 && cells[i].count != cell.count) continue;
-      values[i] = combine(op, values[i], y);
+      values[i] = formula(op, values[i], y);
       done[i] = true;
     }
   }
@@ -142,7 +141,7 @@ void finish_in_registers(Builder& k, const Epilogue& epilogue, const TileShape& 
     if (takes_operand(op.kind) || op.kind == Kind::sum) {
       combine_tile(k, epilogue, op, place, cells, values);
     } else {
-      for (Vec& value : values) value = activate(op, value);
+      for (Vec& value : values) value = formula(op, value, value);
     }
   }
   const Int output = locate(k, epilogue, 0, place);
@@ -184,8 +183,8 @@ void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<Vec> sums) {
   constexpr size_t kShortChain = 8;
   constexpr size_t kSmallTile = 6;  // With math::kMathRegisters, it fits any target.
-  const bool is_long = epilogue.post_ops.size() > kShortChain ||
-                       std::ranges::any_of(epilogue.post_ops, is_transcendental);
+  const bool is_long =
+      epilogue.post_ops.size() > kShortChain || !std::ranges::all_of(epilogue.post_ops, is_simple);
   if (is_long && sums.size() > kSmallTile) {
     finish_by_pixel(k, epilogue, shape, place, sums);
   } else {

@@ -1,51 +1,16 @@
+// Describes one post-op to the epilogue, which generates its code.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "base/type.hpp"
+#include "tilefold/cpp/post_op_table.hpp"
 
 namespace tilefold::impl {
 
-// The C ABI's numbers; its header gives the formulas.
-enum class PostOpKind : int64_t {
-  relu = 1,
-  clip,
-  elu,
-  gelu_erf,
-  gelu_tanh,
-  swish,
-  hardswish,
-  hardsigmoid,
-  logistic,
-  tanh,
-  mish,
-  linear,
-  abs,
-  square,
-  sqrt,
-  exp,
-  log,
-  sum,
-  soft_relu,
-  pow,
-  round,
-  add = 64,
-  sub,
-  mul,
-  div,
-  min,
-  max,
-  prelu,
-};
-
-constexpr bool takes_operand(PostOpKind kind) {
-  return PostOpKind::add <= kind && kind <= PostOpKind::prelu;
-}
-
-constexpr bool is_known(PostOpKind kind) {
-  return takes_operand(kind) || (PostOpKind::relu <= kind && kind <= PostOpKind::round);
-}
+using detail::PostOpKind;
+using detail::row_of;
+using detail::takes_operand;
 
 struct PostOp {
   PostOpKind kind{};

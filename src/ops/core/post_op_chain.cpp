@@ -11,7 +11,8 @@ namespace tilefold::impl {
 namespace {
 
 void validate_post_op(const PostOpSetting& op, const std::string& name) {
-  if (!is_known(op.kind)) refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
+  if (row_of(op.kind) == nullptr)
+    refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
   if (std::isnan(op.alpha) || std::isnan(op.beta)) refuse(name, " has a parameter that is NaN");
   if (op.operand && !takes_operand(op.kind))
     refuse(name, " has an operand, but its kind takes none");

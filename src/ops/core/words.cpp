@@ -64,28 +64,19 @@ std::string layout_flags(const Tensor& input, const Tensor* weights, const Tenso
 
 std::string post_op_flag(std::span<const PostOpSetting> post_ops, std::span<const Tensor> operands,
                          int rank) {
-  static constexpr std::array kUnary{
-      "relu",        "clip",     "elu",  "gelu_erf", "gelu_tanh", "swish", "hardswish",
-      "hardsigmoid", "logistic", "tanh", "mish",     "linear",    "abs",   "square",
-      "sqrt",        "exp",      "log",  "sum",      "soft_relu", "pow",   "round"};
-  static constexpr std::array kBinary{"add", "sub", "mul", "div", "min", "max"};
   std::string text;
   const Tensor* next = operands.data();
   for (const PostOpSetting& op : post_ops) {
+    text += concat("+", row_of(op.kind)->name);
     if (op.kind == PostOpKind::sum) {
-      text += concat("+sum:", real_text(op.alpha), ":", op.sum_zero_point);
+      text += concat(":", real_text(op.alpha), ":", op.sum_zero_point);
       if (op.sum_type) text += concat(":", *op.sum_type);
     } else if (takes_operand(op.kind)) {
       const Tensor& operand = op.operand ? *op.operand : *next++;
-      text += op.kind == PostOpKind::prelu
-                  ? "+prelu"
-                  : concat("+", kBinary.at(int(op.kind) - int(PostOpKind::add)), ":", operand.type);
+      if (op.kind != PostOpKind::prelu) text += concat(":", operand.type);
       text += concat(":", mask_of(operand.shape, rank));
-    } else {
-      text += concat("+", kUnary.at(int(op.kind) - int(PostOpKind::relu)));
-      if (op.alpha != 0 || op.beta != 0) {
-        text += concat(":", real_text(op.alpha), ":", real_text(op.beta));
-      }
+    } else if (op.alpha != 0 || op.beta != 0) {
+      text += concat(":", real_text(op.alpha), ":", real_text(op.beta));
     }
   }
   return list_flag("attr-post-ops", text);
