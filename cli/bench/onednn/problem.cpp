@@ -58,6 +58,7 @@ dnnl::algorithm algorithm_of(int32_t kind) {
       {TILEFOLD_POST_MIN, binary_min},
       {TILEFOLD_POST_MAX, binary_max},
   };
+  if (!algorithms.contains(kind)) throw dnnl::error(dnnl_unimplemented, "oneDNN lacks a post-op");
   return algorithms.at(kind);
 }
 
