@@ -6,8 +6,8 @@ They add no state: each call reads the parameters as they are then.
 import torch
 from torch import Tensor
 
-from . import _functional
-from ._twins import Twin
+from .training import _functional
+from .training._twins import Twin
 
 __all__ = [
     "Conv1d",

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .. import nn as converted
 from .._host import is_ordinary
-from .._twins import original_of
+from ..training._twins import original_of
 from ._facts import Facts
 
 _CONVOLUTIONS = {

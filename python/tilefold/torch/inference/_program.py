@@ -10,10 +10,10 @@ from typing import Any
 
 from torch import Tensor
 
-from .._functional import STAND_INS
 from ..capture._dynamo import LOCK
 from ..capture._graph import Graph, Unfit
 from ..capture._translation import example_of
+from ..training._functional import STAND_INS
 from ._effects import Effects
 from ._packing import Budget
 from ._plan import Plan

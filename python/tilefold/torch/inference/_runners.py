@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from .._functional import _gives_channels_last
 from .._host import is_channels_last, is_ordinary
 from ..capture._calls import has_global_hooks, refuse_hooks
 from ..capture._capture import MISS, Capture, Intricate
@@ -16,6 +15,7 @@ from ..capture._facts import Facts
 from ..capture._graph import Example, Graph, Unfit, is_from_operator
 from ..capture._stock import Step, steps_of
 from ..capture._translation import call_of, example_of, input_like
+from ..training._functional import _gives_channels_last
 from ._chain import Refusal
 from ._packing import Budget
 from ._program import Outdated, Program

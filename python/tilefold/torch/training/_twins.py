@@ -8,7 +8,7 @@ import torch
 
 def original_of(cls: type) -> type:
     """The class of PyTorch's that this one is the twin of, or else itself."""
-    return getattr(torch.nn, cls.__name__, cls) if cls.__module__ == f"{__package__}.nn" else cls
+    return getattr(torch.nn, cls.__name__, cls) if cls.__module__ == "tilefold.torch.nn" else cls
 
 
 class _EqualToOriginal(abc.ABCMeta):

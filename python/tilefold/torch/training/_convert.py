@@ -1,10 +1,10 @@
-"""Training: PyTorch's layers become Tilefold's."""
+"""`convert`, which turns the layers of a model into Tilefold's for training."""
 
 from typing import TypeVar
 
 import torch
 
-from . import nn
+from .. import nn
 from ._twins import mark_as_leaf
 
 Model = TypeVar("Model", bound=torch.nn.Module)

@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from . import _operators
-from ._host import (
+from .._host import (
     PLAIN_TENSORS,
     has_channels_innermost,
     is_observed,
@@ -17,6 +16,7 @@ from ._host import (
     is_ordinary,
     is_plain_execution,
 )
+from . import _operators
 
 _has_onednn = torch._C._get_mkldnn_enabled
 

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from .. import _lrn, _native, _options
-from ._host import has_tangents, is_observed, is_ordinary
+from ... import _lrn, _native, _options
+from .._host import has_tangents, is_observed, is_ordinary
 
 Axes = Sequence[int]
 
