@@ -1,5 +1,7 @@
 tilefold_require(fmt)
 tilefold_require(nlohmann_json)
+tilefold_require(RapidJSON) # Only for decoding text files.
+tilefold_require(re2)
 
 # Everything but main and the peer is a library, so that tests can use it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
@@ -10,7 +12,7 @@ add_library(tilefold_cli STATIC ${sources})
 target_include_directories(tilefold_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_cli
   PUBLIC tilefold_reference tilefold::static
-  PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json)
+  PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json RapidJSON re2::re2)
 target_compile_options(tilefold_cli PRIVATE $<$<CONFIG:Release>:-O2>) # More only compiles slower.
 
 # So that the rest is the same with oneDNN and without, and a compiler cache can reuse it.

@@ -1,6 +1,7 @@
 #include "cli/arguments.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <deque>
@@ -13,9 +14,7 @@
 #include "cli/benchdnn/batch_file.hpp"
 #include "cli/benchdnn/logged_problems.hpp"
 #include "cli/ops/drivers.hpp"
-#include "cli/pattern.hpp"
 #include "cli/text.hpp"
-#include "cli/text_file.hpp"
 
 namespace tilefold::cli {
 namespace {
@@ -82,6 +81,12 @@ void refuse_decimal_commas(const std::string& alternatives) {
   }
 }
 
+std::unique_ptr<RE2> compile_pattern(const std::string& text) {
+  auto pattern = std::make_unique<RE2>(text, RE2::Quiet);
+  if (!pattern->ok()) throw UsageError(pattern->error());
+  return pattern;
+}
+
 // Where a word stands. No file: on the command line.
 struct Place {
   const fs::path* file = nullptr;
@@ -114,7 +119,7 @@ struct Scope {
 
   const Driver* driver = &kConv;
   std::map<const ProblemFlag*, Text> alternatives{};  // Commas separate them.
-  Text pattern{};
+  Text pattern{};  // That of --match. A compiled one is too large to keep for each scope.
 
   void reset() {
     std::erase_if(alternatives, [](const auto& entry) {
@@ -163,8 +168,8 @@ struct Statement {
 };
 
 void add_stated_problems(const Statement& statement, const std::vector<Variant>& variants,
-                         Request& request) {
-  const std::string text = straightened(statement.text);
+                         const RE2* pattern, Request& request) {
+  const std::string& text = statement.text;
   if (std::error_code ignored; fs::is_regular_file(text, ignored)) {
     throw UsageError("this is a file: give it as --batch=" + text);
   }
@@ -173,7 +178,7 @@ void add_stated_problems(const Statement& statement, const std::vector<Variant>&
   for (const Variant& variant : variants) {
     std::vector<std::string> words = variant.words;
     words.push_back(text);
-    if (scope.pattern && !contains_match(join(words), *scope.pattern)) continue;
+    if (pattern != nullptr && !RE2::PartialMatch(join(words), *pattern)) continue;
     auto made = make_problem(*scope.driver, descriptor, variant.settings);
     if (const Skip* skip = std::get_if<Skip>(&made)) {
       ++request.skipped[skip->reason];
@@ -191,11 +196,15 @@ class Reader {
     for (const std::string& word : arguments) read(word, {});
     const Scope* scope = nullptr;
     std::vector<Variant> variants;
+    std::unique_ptr<RE2> pattern;
     for (const Statement& statement : statements_) {
       blaming(statement.text, statement.place, [&] {
-        if (scope != statement.scope.get()) variants = statement.scope->variants();
-        scope = statement.scope.get();
-        add_stated_problems(statement, variants, request_);
+        const Scope* const last = std::exchange(scope, statement.scope.get());
+        if (scope != last) variants = scope->variants();
+        if (last == nullptr || scope->pattern != last->pattern) {
+          pattern = scope->pattern ? compile_pattern(*scope->pattern) : nullptr;
+        }
+        add_stated_problems(statement, variants, pattern.get(), request_);
       });
     }
     if (!unused_flag_.empty()) {
@@ -247,7 +256,7 @@ class Reader {
       for (const std::string& value : split(flag.value(), ',')) scope_->choose(*known, value, {});
       own_scope().alternatives[known] = std::make_shared<std::string>(flag.value());
     } else if (flag.name == "match") {
-      contains_match("", flag.value());  // Likewise.
+      compile_pattern(flag.value());  // Likewise.
       own_scope().pattern = std::make_shared<std::string>(flag.value());
     } else if (flag.is_switch("reset")) {
       own_scope().reset();

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
-#include <sstream>
 
 namespace tilefold::cli {
 
@@ -43,9 +43,10 @@ std::string lower_case(std::string_view text) {
 }
 
 std::vector<std::string> words_in(const std::string& text) {
+  static const RE2 next_word(R"(([^\s\v\pZ\x{FEFF}]+))");
   std::vector<std::string> words;
-  std::istringstream stream(text);
-  for (std::string word; stream >> word;) words.push_back(word);
+  re2::StringPiece rest(text);
+  for (std::string word; RE2::FindAndConsume(&rest, next_word, &word);) words.push_back(word);
   return words;
 }
 

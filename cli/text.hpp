@@ -26,7 +26,7 @@ bool is_one_of(std::string_view word, std::string_view words);
 
 std::string lower_case(std::string_view text);
 
-/// Splits at white space, and keeps no empty part.
+/// Splits UTF-8 at all of Unicode's spaces, and at the byte-order marks that joining files leaves.
 std::vector<std::string> words_in(const std::string& text);
 
 /// How many digits it starts with.

@@ -7,6 +7,8 @@ function(tilefold_require name)
   set(pin_xbyak libxbyak-dev herumi/xbyak v6.68 xbyak::xbyak)
   set(pin_fmt libfmt-dev fmtlib/fmt 10.2.1 fmt::fmt)
   set(pin_nlohmann_json nlohmann-json3-dev nlohmann/json v3.11.3 nlohmann_json::nlohmann_json)
+  set(pin_RapidJSON rapidjson-dev Tencent/rapidjson v1.1.0 RapidJSON)
+  set(pin_re2 libre2-dev google/re2 2022-06-01 re2::re2) # Those after 2023-03-01 need Abseil.
   set(pin_GTest "libgtest-dev libgmock-dev" google/googletest v1.14.0 GTest::gtest)
   set(pin_rapidcheck librapidcheck-dev emil-e/rapidcheck
       ff6af6fc683159deb51c543b065eba14dfcf329b rapidcheck) # It has no tags.
@@ -18,6 +20,9 @@ function(tilefold_require name)
   if(NOT TARGET ${target})
     find_package(${name} CONFIG QUIET)
   endif()
+  if(NOT TARGET ${target} AND COMMAND _tilefold_find_${name})
+    cmake_language(CALL _tilefold_find_${name})
+  endif()
   if(TARGET ${target})
     return()
   endif()
@@ -27,11 +32,40 @@ function(tilefold_require name)
     _tilefold_fetch(${name} "${package}" https://github.com/${repository}/archive/${tag}.tar.gz
                     ${root})
   endif()
+  if(name STREQUAL RapidJSON) # Its own CMake files define no target.
+    _tilefold_find_RapidJSON(${root}/source/include NO_CMAKE_FIND_ROOT_PATH)
+    return()
+  endif()
   set(RC_ENABLE_GTEST ON)
-  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that its option() heeds the line above.
+  set(RE2_BUILD_TESTING OFF)
+  set(CMAKE_UNITY_BUILD OFF) # Its files may not compile as one.
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that its option() heeds the lines above.
   set(CMAKE_POLICY_VERSION_MINIMUM 3.10) # CMake 4 refuses the minimum that old releases state.
   set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -w") # Its warnings are not ours to fix.
   add_subdirectory(${root}/source ${root}/build EXCLUDE_FROM_ALL SYSTEM)
+endfunction()
+
+# Debian 12 has these two without CMake targets.
+function(_tilefold_find_RapidJSON)
+  find_path(headers rapidjson/encodedstream.h HINTS ${ARGN} NO_CACHE)
+  if(headers)
+    add_library(RapidJSON INTERFACE IMPORTED)
+    target_include_directories(RapidJSON INTERFACE ${headers})
+  endif()
+endfunction()
+
+# It takes the static library, so that the command runs without RE2, unless that needs Abseil.
+function(_tilefold_find_re2)
+  find_path(headers re2/re2.h NO_CACHE)
+  find_library(archive libre2.a NO_CACHE)
+  if(headers AND archive)
+    file(STRINGS ${headers}/re2/re2.h abseil REGEX "#include .absl/")
+    if(NOT abseil)
+      add_library(re2::re2 INTERFACE IMPORTED)
+      target_include_directories(re2::re2 INTERFACE ${headers})
+      target_link_libraries(re2::re2 INTERFACE ${archive} -pthread)
+    endif()
+  endif()
 endfunction()
 
 # Unpacks `url` into `root`/source. FetchContent would do, but it cannot say what to install when

@@ -58,8 +58,8 @@ need_package_lists() {
 }
 
 need_build_packages() {
-  need_packages ca-certificates cmake g++ libfmt-dev libxbyak-dev ninja-build nlohmann-json3-dev \
-    python3-venv
+  need_packages ca-certificates cmake g++ libfmt-dev libre2-dev libxbyak-dev ninja-build \
+    nlohmann-json3-dev python3-venv rapidjson-dev
 }
 
 install_python_packages() {

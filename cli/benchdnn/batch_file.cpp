@@ -1,7 +1,5 @@
 #include "cli/benchdnn/batch_file.hpp"
 
-#include <fmt/format.h>
-
 #include <sstream>
 
 #include "cli/text.hpp"
@@ -15,12 +13,8 @@ void read_tokens(Source& source, const std::function<void(const Token&)>& read) 
   Token token;
   bool joining = false;
   read_lines(source, [&](const std::string& line, size_t number) {
-    if (line.find('\0') != std::string::npos) {
-      throw UsageError(
-          fmt::format("line {} is not text in UTF-8, or in UTF-16 with a byte-order mark", number));
-    }
-    std::istringstream words(straightened(line));
-    for (std::string word; words >> word && !word.starts_with('#');) {
+    for (const std::string& word : words_in(line)) {
+      if (word.starts_with('#')) break;
       // A backslash that stands alone, as in "a, \", continues the word before it.
       if (token.line == 0 || (!joining && word != "\\")) {
         if (!token.text.empty()) read(token);

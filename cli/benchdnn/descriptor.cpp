@@ -1,6 +1,7 @@
 #include "cli/benchdnn/descriptor.hpp"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <optional>
 
@@ -19,9 +20,10 @@ std::string take(std::string_view& text, std::string_view set) {
   return std::string(taken);
 }
 
-void read_name(std::string_view name, Descriptor& descriptor) {
-  if (name.starts_with('"') || name.starts_with('\'')) name.remove_prefix(1);
-  if (name.ends_with('"') || name.ends_with('\'')) name.remove_suffix(1);
+void read_name(std::string name, Descriptor& descriptor) {
+  // Pi and Pf are Unicode's classes of opening and closing quotes.
+  static const RE2 quotes(R"(^["'\p{Pi}\p{Pf}\x{201E}]|["'\p{Pi}\p{Pf}]$)");
+  RE2::GlobalReplace(&name, quotes, "");
   descriptor.name = name;
   const size_t star = name.find_last_not_of(kDigits);
   if (star != std::string_view::npos && name[star] == '*' && star + 1 < name.size()) {
@@ -132,7 +134,8 @@ Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
     }
     if (text.starts_with('_')) text.remove_prefix(1);
   }
-  if (!text.empty()) read_name(written.substr(written.size() - text.size() + 1), descriptor);
+  if (!text.empty())
+    read_name(std::string(written.substr(written.size() - text.size() + 1)), descriptor);
   return descriptor;
 }
 

@@ -97,8 +97,7 @@ class LogReader {
  public:
   void read(const std::string& raw, size_t number) {
     line_ = number;
-    std::string line = lower_case(straightened(raw));
-    std::erase(line, '\0');  // PowerShell may append UTF-16 to any file.
+    const std::string line = lower_case(raw);
     try {
       // The program may have left a line of its own unfinished.
       if (const size_t start = line.rfind(kOwnMark); start != std::string::npos) {

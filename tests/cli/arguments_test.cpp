@@ -203,6 +203,14 @@ TEST(Flags, TakeAsManyThreadsAsTheLibrary) {
   EXPECT_THAT(error_of("--threads=4097"), HasSubstr("from 1 to 4096"));
 }
 
+TEST(Flags, MatchHoldsUntilTheNextOrAReset) {
+  EXPECT_THAT(texts(R"(--reorder --match=\s(2x)+3$ 2x2x3 4x3 --match=4 2x3 4x3 --reset 5)"),
+              ElementsAre("--reorder 2x2x3", "--reorder 4x3", "--reorder 5"));
+  EXPECT_THAT(error_of("--match=(a ic1oc1iw1kw1"), HasSubstr("missing )"));
+  // An engine that backtracks would never finish this.
+  EXPECT_TRUE(texts("--match=(a*)*b ic1oc1iw1kw1n" + std::string(2000, 'a')).empty());
+}
+
 TEST(Flags, MalformedOnesAreErrors) {
   for (const std::string flag : {"--nonsense",
                                  "-x",
@@ -268,7 +276,6 @@ TEST_F(BatchFiles, ErrorsGiveFileLineAndCause) {
   write("inner", "# note\nic1oc1iw1kw1\nic1iw1kw1\n");
   EXPECT_THAT(error_of(write("outer", "--batch=inner")),
               testing::EndsWith("inner:3: ic1iw1kw1: oc is missing"));
-  EXPECT_THAT(error_of(write("binary", std::string("i\0c\0", 4))), HasSubstr("line 1 is not text"));
   EXPECT_THAT(error_of("--batch=" + testing::TempDir()), HasSubstr("cannot read"));
 }
 
@@ -300,15 +307,27 @@ TEST_F(BatchFiles, AsPeopleSaveThemGiveTheSameProblems) {
   const std::string wanted = summary(clean);
   ASSERT_THAT(wanted, testing::ContainsRegex("1:2.3\", 3.*1:2.3\", 3"));
   for (const std::string& saved : as_people_save(clean)) EXPECT_EQ(summary(saved), wanted) << saved;
-  for (const char* name : {"\u201C1:2*3\u201D",
-                           "\x93"
-                           "1:2*3\x94",
-                           "'1:2*3'", "1:2*3"}) {
+  for (const char* name :
+       {"\u201C1:2*3\u201D", "\u201E1:2*3\u201C", "\u20181:2*3\u2019", "'1:2*3'", "1:2*3"}) {
     EXPECT_EQ(summary(replaced(clean, "\"1:2*3\"", name)), wanted) << name;
   }
   EXPECT_THAT(error_of(write("dash", replaced(clean, "--attr", "\u2013attr"))),
               HasSubstr("dash:4: "));
   EXPECT_THAT(error_of(write("wide", utf16("\r\n\r\nic1", true))), HasSubstr("wide:3: "));
+}
+
+TEST_F(BatchFiles, ThatAreNotUnicodeAreRefusedAtTheLine) {
+  const std::string good = "ic1oc1iw1kw1\n";
+  for (const std::string& bad : {std::string("# caf\xE9\n"), std::string("ic1oc1iw1kw1n\x93x\x94"),
+                                 std::string(1, '\0') + good, utf16(good, true)}) {
+    EXPECT_THAT(error_of(write("bad", good + bad)), HasSubstr("line 2 is not text in UTF-8"));
+  }
+}
+
+TEST_F(BatchFiles, MayBeTinyOrJoined) {
+  EXPECT_THAT(texts("--reorder " + write("tiny", "2")), ElementsAre("--reorder 2"));
+  EXPECT_THAT(texts("--reorder " + write("joined", "\uFEFF2\n\uFEFF3\n")),
+              ElementsAre("--reorder 2", "--reorder 3"));
 }
 
 TEST_F(BatchFiles, KeepNamesOutsideAscii) {

@@ -60,7 +60,8 @@ TEST_F(Logs, MergeEqualProblemsAndTellWhatCannotBeRun) {
 TEST_F(Logs, AsPeopleSaveThemGiveTheSame) {
   const std::string wanted = summary(mixed_log());
   for (const std::string& saved : as_people_save(mixed_log())) EXPECT_EQ(summary(saved), wanted);
-  EXPECT_EQ(summary("started\n" + utf16(mixed_log(), true)), wanted);
+  EXPECT_THAT(error_of(flag_for("started\n" + utf16(mixed_log(), true))),
+              HasSubstr("line 2 is not text in UTF-8 or UTF-16, or mixes the two"));
 }
 
 TEST_F(Logs, OfOlderVersionsAndWithTimestampsAreRead) {
@@ -182,7 +183,9 @@ TEST_F(Logs, AndNamesSendNoControlCharacterToTheTerminal) {
   const std::string shown = R"(a\x1b[2j\x07\x7f\x9b\x9b)"
                             "\u00e9";
   const std::string problem = "ic1oc1iw1kw1n" + text;
-  const std::string log = flag_for(conv_line("1") + line_of(text, "", ",2x3,1"));
+  // A log with a stray byte is refused, so this one has the character in its place.
+  const std::string valid = replaced(text, "\x9b\x9b", "\x9b\xc2\x9b");
+  const std::string log = flag_for(conv_line("1") + line_of(valid, "", ",2x3,1"));
   for (const std::string& line :
        {"list " + problem, "explain " + problem, "bench --fix-times-per-prb=1 " + problem,
         "check " + problem, "check " + log, "list " + log, "list --batch=" + text,
