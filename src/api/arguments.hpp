@@ -1,5 +1,5 @@
-// From the C ABI's structs to the library's own types. Whatever a struct can get wrong by itself is
-// refused here; how the arguments fit together is the operation's to check.
+// These functions convert the C ABI's structs to the library's own types. They refuse whatever a
+// struct can get wrong by itself. The operation checks how the arguments fit together.
 #pragma once
 
 #include <vector>
@@ -20,8 +20,9 @@ T& required(T* pointer, const char* name) {
   return *pointer;
 }
 
-// There is one version of each struct so far. When one grows, shorter ones get its defaults here,
-// and the arrays of post-ops and operands must be stepped through by the size of their first.
+// Gives the struct, or refuses it if its `size` field is not this library's. Each struct has one
+// version so far. When one grows, this is where shorter versions must get their defaults, and
+// arrays of post-ops and operands must then be stepped through by the size of their first element.
 template <class Struct>
 const Struct& sized(const Struct* pointer, const char* name) {
   const Struct& value = required(pointer, name);

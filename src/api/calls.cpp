@@ -66,7 +66,8 @@ void with_call(const Operation* pointer, const Tensors& tensors, const tilefold_
     refuse("there are ", given.operand_count, " operands, but the limit is ", kMaxPostOps);
   }
   alignas(Tensor) std::array<std::byte, kMaxPostOps * sizeof(Tensor)>
-      room;  // Filling it would be slow.
+      // The operands' room is left uninitialised, since filling it would slow every call.
+      room;
   auto* const operands = reinterpret_cast<Tensor*>(room.data());
   for (size_t i = 0; i < given.operand_count; ++i) {
     std::construct_at(operands + i, to_tensor(given.operands + i, "an operand", data));
@@ -82,7 +83,7 @@ void with_call(const Operation* pointer, const Tensors& tensors, const tilefold_
   }
 }
 
-// The line goes out in one write, so that those of different threads stay whole.
+// The log's line goes out in one write, so that the lines of different threads do not mix.
 void run_and_log(const Operation& operation, const Call& call) {
   if (!environment().verbose) return operation.run(call);
   const auto start = std::chrono::steady_clock::now();

@@ -36,7 +36,7 @@ struct WithGradient {
 
 using Tensors = std::variant<Forward, WithWeights, WithGradient>;
 
-// With TILEFOLD_VERBOSE, this also writes a line to the log.
+// Runs a call. With TILEFOLD_VERBOSE, it also writes a line to the log.
 void run(const Operation* operation, const Tensors& tensors, const tilefold_call* call);
 
 void prepare(const Operation* operation, const Tensors& tensors, const tilefold_call* call);
@@ -45,7 +45,7 @@ void measure_scratch(const Operation* operation, const Tensors& tensors, const t
 void write_output_shape(const Operation* operation, int32_t rank, const int64_t* input_shape,
                         int64_t* output_shape);
 
-// Makes a layer from make(), once the place for it is known to exist.
+// Stores the layer that make() gives in *place. It checks `place` first, so that no layer can leak.
 template <class Layer, class Make>
 tilefold_status create(const char* subject, Layer** place, const Make& make) {
   return guarded(subject, [&] {

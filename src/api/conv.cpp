@@ -1,4 +1,5 @@
-// Convolution in the C ABI.
+// This file defines the C functions for convolution, in inference and in training, and converts
+// their options.
 #include "api/calls.hpp"
 #include "ops/conv/layer.hpp"
 #include "ops/conv/training.hpp"

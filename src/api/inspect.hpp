@@ -1,5 +1,5 @@
-// What the tilefold command may know of the library's insides. It is neither installed nor
-// exported.
+// These functions show the `tilefold` command the library's view of the CPU, and its plans. They
+// are neither installed nor exported.
 #pragma once
 
 #include <cstddef>
@@ -26,8 +26,8 @@ Machine machine();
 using impl::Description;
 using impl::Explanation;
 
-// `call` must make one call of the public API that takes an operation's tensors. That call then
-// does nothing but find the plan that it would run, and uses no data.
+// Explains the plan of a call. `call` must make one call of the public API that takes an
+// operation's tensors. That call then only finds the plan that it would run, and uses no data.
 Explanation explain(const std::function<void()>& call);
 
 }  // namespace tilefold::inspect

@@ -1,4 +1,4 @@
-// The C functions that concern the whole library.
+// This file defines the C functions that concern the whole library.
 #include "api/arguments.hpp"
 #include "api/status.hpp"
 #include "base/thread_pool.hpp"

@@ -1,4 +1,4 @@
-// Local response normalisation in the C ABI.
+// This file defines the C functions for local response normalisation, and converts their options.
 #include "api/calls.hpp"
 #include "ops/lrn/layer.hpp"
 

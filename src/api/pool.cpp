@@ -1,4 +1,4 @@
-// Pooling in the C ABI.
+// This file defines the C functions for pooling, and converts their options.
 #include "api/calls.hpp"
 #include "ops/pool/layer.hpp"
 

@@ -1,4 +1,4 @@
-// Reorder in the C ABI.
+// This file defines the C function for reorder.
 #include "ops/reorder/reorder.hpp"
 
 #include "api/calls.hpp"

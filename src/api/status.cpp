@@ -9,7 +9,7 @@
 namespace tilefold::impl::api {
 namespace {
 
-// Fixed in size, so that a lack of memory can be reported too.
+// The message has a fixed size, so that a lack of memory can be reported too.
 thread_local std::array<char, 512> last_error;
 
 }  // namespace

@@ -6,9 +6,10 @@
 
 namespace tilefold::impl::api {
 
-// Reports the exception that is being handled.
+// Gives the status for the exception that is being handled, and saves its message for the thread.
 tilefold_status report_failure(const char* subject) noexcept;
 
+// Runs the body of a C function, which the host may interrupt. `subject` starts any error message.
 template <class Body>
 tilefold_status guarded(const char* subject, const Body& body) noexcept {
   try {

@@ -1,3 +1,4 @@
+// Tests a convolution layer through the public API: its results, shapes, scratch and limits.
 #include <gtest/gtest.h>
 
 #include <cfenv>
@@ -98,8 +99,8 @@ TEST(Layer, ObeysTheLimitOnPackedBytes) {
     const Conv conv(w.view(), {.padding = 1, .max_packed_bytes = limit});
     return inspect::explain([&] { conv.scratch_bytes(image, image); }).packed_bytes;
   };
-  // F(2,3) along the width has 4 planes of 3 terms, each with a cache line for every panel beside
-  // its weights.
+  // F(2,3) along the width has 4 positions and 3 terms, which make 12 matrices of weights. Each
+  // also takes a cache line for every panel.
   constexpr size_t kWeights = sizeof(float) * 12 * 64 * 64;
   const size_t smallest = packed_bytes(kWeights + kWeights / 50);
   EXPECT_GT(smallest, kWeights);

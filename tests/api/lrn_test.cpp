@@ -8,7 +8,8 @@
 namespace tilefold {
 namespace {
 
-// With beta -1, k 0 and alpha D, an input of 1 gives its window's sum of squares.
+// With beta -1, k 0 and an alpha that cancels the division by the window's size, the output for an
+// input of 1 is its window's sum of squares.
 TEST(LrnApi, LaysEvenWindowsByConvention) {
   const std::array<float, 5> x{2, 4, 1, 8, 16};
   for (const auto& [convention, sum] : {std::pair{LrnConvention::pytorch, 4 + 16 + 1 + 64},

@@ -1,3 +1,4 @@
+// Tests that the number of threads changes no bit of a result.
 #include <gtest/gtest.h>
 
 #include "tests/api/fixture.hpp"

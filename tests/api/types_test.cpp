@@ -43,7 +43,7 @@ TEST(Errors, InScalesAndZeroPointsLeaveTheOutputAlone) {
       {"the output has the scale inf", {.output = {INFINITY}}},
       {"the weight tensor has the scale nan", {.weights = {NAN}}},
       {"the scale -2 for channel 1", {.weights = {second_bad}}},
-      // With the values of a kind that the layer has a plan for.
+      // This call has the same kinds of values as an earlier one, so its plan exists already.
       {"the output has the scale -1", {.input = {1.F, 0}, .weights = {1.F}, .output = {-1.F, 0}}},
       {"the input has the zero point -1, but its type u8 holds only 0 to 255", {.input = {{}, -1}}},
       {"the input has the zero point 256", {.input = {{}, 256}}},

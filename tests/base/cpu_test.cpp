@@ -1,3 +1,4 @@
+// Tests how the names of instruction sets are parsed, and how CPU quotas and caches are read.
 #include "base/cpu.hpp"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// Tests the check of whether two tensors share memory.
 #include "base/tensor.hpp"
 
 #include <gtest/gtest.h>

@@ -1,4 +1,5 @@
-// The definition of each conversion, against the command's, which shares no code with it.
+// Tests the conversions between number types against the reference's, which share no code with
+// them.
 #include "base/type.hpp"
 
 #include <gtest/gtest.h>

@@ -1,4 +1,4 @@
-// What the system refuses costs a call at most: it leaks nothing, and spoils nothing.
+// When the system refuses memory or a thread, at most one call fails. Nothing leaks or is damaged.
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -55,7 +55,7 @@ Ending attempt(const Trial& trial, Requests& requests, int64_t first, int64_t la
   return ending;
 }
 
-// In a child, so that every attempt is the first to start threads and to take scratch.
+// Makes the attempt in a child process, so that it is the first to start threads and take scratch.
 std::optional<Ending> attempt_afresh(const Trial& trial, Requests& requests, int64_t first,
                                      int64_t last) {
   std::array<int, 2> ends{};
@@ -87,7 +87,7 @@ void refuse_each_in_turn(Requests& requests, double most_attempts) {
     int64_t failures = 0;
     for (int64_t n = 0, first = plain.requests - 1; first >= 0; first -= step, ++n) {
       SCOPED_TRACE(workload.name + ", request " + std::to_string(first));
-      // By turns, the shortage passes at once or lasts.
+      // In every other attempt only one request is refused. In the rest, all later ones are too.
       const auto ending = attempt_afresh(trial, requests, first, n % 2 == 0 ? first : kNever);
       ASSERT_TRUE(ending.has_value()) << "it crashed or hung";
       ASSERT_FALSE(ending->wrong);

@@ -1,5 +1,5 @@
-// A call that its host stops fails, leaks nothing and spoils nothing. One that it does not is
-// right.
+// A call that its host interrupts fails, but leaks and damages nothing. A call that the host lets
+// go on gives the right result.
 #include "base/interruption.hpp"
 
 #include <gtest/gtest.h>
@@ -68,7 +68,7 @@ TEST_F(Interruption, StopsEveryOperationAtOnceAndLeavesItWorking) {
 }
 
 TEST_F(Interruption, StopsTheOtherThreadsToo) {
-  // Its other thread starts only once the caller's has stopped.
+  // This executor starts its second thread only once the caller's thread has stopped.
   struct Late : Executor {
     int workers() const override { return 2; }
     void run(int /*count*/, tilefold_job job, void* argument) noexcept override {

@@ -35,7 +35,7 @@ TEST(Tensors, MayHaveZeroStrides) {
   expect_as_if_dense({{.same_rows = true, .shares_rows = true}});
 }
 
-// With the lesser gap, only a few steps together pass 31 bits.
+// With the smaller gap, one stride fits in 31 bits but a few of them together do not.
 TEST(FarTensors, HaveOffsetsPast4GiB) {
   for (const int64_t gap : {int64_t{1} << 28, int64_t{1} << 32}) {
     std::vector<Placement> placements;
@@ -79,8 +79,9 @@ TEST(Tensors, ThatAreWrittenMustNotOverlapThemselvesOrAnother) {
   }
 }
 
-// The images are bands of rows, or of a batch. Three bands have values, and the others hold zeros,
-// which take no memory. So a small tensor with the same three tells what every band must be.
+// A huge image is made of bands, each of which is some rows or one sample of the batch. Three bands
+// have values, and the others hold zeros, which take no memory. So a small tensor with the same
+// three bands tells what every band of the result must be.
 class HugeTensors : public testing::TestWithParam<std::tuple<size_t, bool>> {
  protected:
   static constexpr int64_t kRows = 12;
@@ -135,7 +136,7 @@ TEST_P(HugeTensors, DISABLED_HaveOver2To31Elements) {
     const int64_t bytes =
         size * (is_image ? kBand : static_cast<int64_t>(argument.shape.product()));
     for (int64_t band = 0; band <= (is_image ? filled.back() : 0); ++band) {
-      int64_t twin = 2;  // Far from any values.
+      int64_t twin = 2;  // This band of the small tensor is far from any values.
       for (int64_t n = 0; n < 3; ++n) {
         if (std::abs(band - filled[n]) <= 1) twin = 4 * n + band - filled[n];
       }

@@ -1,4 +1,4 @@
-// Tilefold among a host's threads, forks, signals and end.
+// Tests how the library behaves with a host program's threads, forks, signals and exit.
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <sched.h>
@@ -32,7 +32,7 @@ class Host : public testing::Test {
   }
 };
 
-// That line of the status of each of the pools' threads.
+// Gives the value of `key` in /proc's status file for each of the library's threads.
 std::vector<std::string> pool_status(const std::string& key) {
   std::vector<std::string> lines;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
@@ -109,7 +109,7 @@ TEST_F(Host, CallsNestInsideTheCallersPool) {
   EXPECT_GE(pool.turns, 4);
 }
 
-// The child starts cold, so that its forks also meet the library's first steps.
+// The child has not used the library yet, so its forks also happen during initialisation.
 TEST_F(Host, AForkAtAnyMomentLeavesAWorkingChild) {
 #if defined(__SANITIZE_ADDRESS__)
   GTEST_SKIP() << "a fork can leave the sanitizer's own allocator locked";
@@ -192,7 +192,7 @@ TEST_F(Host, AForkDuringSetWeightsLeavesTheOldOrTheNew) {
   }
 }
 
-// So a fork cannot be waiting for an executor that is waiting for the fork.
+// This shows that a fork never waits for an executor that is itself waiting for the fork.
 TEST_F(Host, AnExecutorMayForkBetweenTheJobsOfSetWeights) {
   struct Forking : Executor {
     int workers() const override { return 2; }
@@ -262,7 +262,7 @@ TEST_F(Host, AnIdlePoolNeverWakes) {
   ADD_FAILURE() << "its threads keep waking";
 }
 
-// Were a thread of the pool to take this one, it would end the program.
+// If one of the library's threads received this signal, it would end the program.
 TEST_F(Host, GetsTheSignalsThatItWaitsFor) {
   set_num_threads(3);
   Example().run();

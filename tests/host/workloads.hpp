@@ -1,4 +1,5 @@
-// One small call of each operation and driver, for tests of what holds for them all.
+// A workload is one small call. There is one for each operation and kind of plan, for tests of what
+// holds for them all.
 #pragma once
 
 #include <functional>
@@ -30,7 +31,7 @@ struct Workload {
   float tolerance = 0;  // Between plans and layouts. The data are integers, so most are exact.
 };
 
-// Each image has 16 channels, and reaches one row up and down.
+// Each image has 16 channels, and a window reaches one row up and one down.
 std::vector<Workload> workloads(int64_t batch = 2, int64_t height = 4, int64_t width = 5);
 
 // How a tensor lies in memory.
@@ -44,7 +45,7 @@ struct Placement {
   bool shares_rows = false;  // and its stride there is 0.
 };
 
-// Pages are there only once they are written.
+// Mapped pages, which take memory only once they are written.
 class Pages {
  public:
   explicit Pages(int64_t bytes);
@@ -73,7 +74,7 @@ class Trial {
   Workload::Run make_layer() const { return workload_.make_layer(tensors_); }
   std::span<const Tensor> tensors() const { return tensors_; }
 
-  // All that is written, in logical order. It is then kUnwritten again.
+  // Gives all the results in logical order, and resets them to kUnwritten.
   std::vector<float> take_results() const;
   std::vector<float> run(const Workload::Run& layer, const Call& call = {}) const;
   std::vector<float> run() const { return run(make_layer()); }

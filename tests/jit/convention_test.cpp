@@ -1,4 +1,5 @@
-// Every kernel has the same frame. This one takes all the registers, and pages of the stack.
+// Tests that generated code keeps the calling convention. Every kernel has the same frame, so the
+// tests use one that takes all the registers and several pages of the stack.
 #if defined(__x86_64__)
 #include <gtest/gtest.h>
 
@@ -64,7 +65,7 @@ TEST_P(CallingConvention, IsKept) {
   }
 }
 
-// A CPU that tracks indirect branches lets them land on nothing else.
+// A CPU that tracks indirect branches lets them land only on this instruction.
 TEST_P(CallingConvention, StartsWithEndbr64) {
   Builder k(GetParam());
   k.store(Builder::field(0), k.constant(3.F));  // Constants come before the entry.

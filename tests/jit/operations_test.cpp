@@ -136,7 +136,8 @@ TEST_P(Operations, InPlace) {
 TEST_P(Operations, Shuffles) {
   check_property(200, [] {
     const int lanes = GetParam().lanes;
-    // Any; within quads; of whole quads; a slide; half of a's quads and half of b's.
+    // The kinds of pattern are: any, within quads, of whole quads, a slide, and half of a's quads
+    // with half of b's. A quad is four lanes.
     const int64_t kind = draw(0, 4);
     const int group = draw_from({4, lanes});
     const bool one_source = one_in(3);
@@ -177,7 +178,8 @@ TEST_P(Operations, RootEstimatesKeepTheirBound) {
   }
 }
 
-// These shape the record itself, so the interpreter is no witness: plain code is.
+// These change the recorded program itself, which the interpreter would follow too. So the results
+// are compared with plain C++.
 TEST_P(Operations, OperandsMovesAndInterleavingChangeNoValue) {
   const std::vector<float> input = test_values(9);
   std::array<float, kFloats> output{};

@@ -1,3 +1,4 @@
+// Tests the register allocator.
 #include "jit/registers.hpp"
 
 #include <gtest/gtest.h>

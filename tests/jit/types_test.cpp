@@ -24,7 +24,7 @@ Bytes bytes_of(const std::vector<T>& values) {
   return {bytes.begin(), bytes.end()};
 }
 
-// Its extremes are as likely as all other bytes together.
+// Gives random bytes, in which the types' extreme values are as likely as all others together.
 Bytes harsh_bytes(int64_t count) {
   constexpr std::array<uint32_t, 4> kExtremes{0x80008000, 0x80808080, 0xffffffff, 0x7f7f7f7f};
   reference::Random random(count);
@@ -135,7 +135,7 @@ TEST_P(TypedOperations, PartialStoresWriteNothingFurtherAndKeepTheirSource) {
   }
 }
 
-// Rounding to bf16 takes the mask register that also serves counts without one of their own.
+// Rounding to bf16 uses the mask register that is also shared by lane counts without their own.
 TEST_P(TypedOperations, MoreCountsThanMasksAndFarOffsets) {
   constexpr int64_t kFar = int64_t{5} << 40;
   for (const Type type : kAllTypes) {
@@ -183,7 +183,7 @@ TEST_P(TypedOperations, DotProductsInTilesOfEveryShape) {
   }
 }
 
-// The interpreter is the witness above, so here plain numbers are.
+// The test above trusts the interpreter, so this one compares with known numbers.
 TEST_P(TypedOperations, DotProductsGiveKnownSums) {
   const auto dot = [](Product product, uint32_t a, uint32_t b, uint32_t sum) {
     const auto write = [&](Builder& k, Int /*input*/, Int output) {

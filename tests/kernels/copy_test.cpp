@@ -1,3 +1,4 @@
+// Tests the kernels that copy between layouts and types.
 #include "kernels/common/copy.hpp"
 
 #include <random>

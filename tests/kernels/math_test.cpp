@@ -1,3 +1,4 @@
+// Tests the generated maths functions against their definitions in float64.
 #include "kernels/common/math.hpp"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// Tests that Winograd's matrices give exactly the convolution.
 #include <gtest/gtest.h>
 
 #include "kernels/winograd/matrices.hpp"

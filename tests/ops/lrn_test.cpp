@@ -218,7 +218,7 @@ TEST_P(LrnPasses, MatchTheDefinition) {
   check_property(cases(80), [] { return draw_trial(most_elements()).fault(GetParam()); });
 }
 
-// Each makes its own use of the registers, up to the first that is summed in parts.
+// Each size of window uses the registers differently, up to the first that is summed in parts.
 TEST_P(LrnPasses, AgreeAtEveryShortWindow) {
   for (int64_t window = 1; window <= kMaxLrnTaps + 1; window += is_native() ? 1 : 4) {
     for (const float beta : {0.75F, 0.5F, 1.F}) {
@@ -284,7 +284,7 @@ TEST_P(LrnPasses, FindRegistersForTypesAndBlocks) {
   }
 }
 
-// The interpreter has the same drivers, and would be slow.
+// These skip the interpreter, which has the same plans and would be slow.
 using LargeLrnPasses = BackendTest;
 ON_NATIVE_BACKENDS(LargeLrnPasses);
 

@@ -47,7 +47,8 @@ class Laid {
 
   const Tensor& tensor() const { return tensor_; }
 
-  // Leaves poison in the elements' place. Nothing, if anything else was written.
+  // Gives the elements and puts poison in their place. Gives nothing if any other memory was
+  // written.
   Values harvest() const {
     const Type type = tensor_.type;
     Shape padded = tensor_.shape;
@@ -104,7 +105,7 @@ struct Example {
   Shape output;
   std::vector<Window> windows;  // One for each output.
 
-  // Cuts the windows so far along one more axis.
+  // Extends the windows found so far by one more axis.
   void add_axis(int i) {
     const bool is_whole = settings.window[i] == kWholeAxis;
     const int64_t extent = input[i + 2];
@@ -214,7 +215,8 @@ Example draw_example() {
   return example;
 }
 
-// Whole numbers, whose sums are exact. Real ones have many ties, and may have NaN and infinities.
+// Draws whole numbers, whose sums are exact. In floating-point types they have many ties, and may
+// include NaN and infinities.
 Values draw_values(int64_t count, Type type, bool may_be_extreme) {
   std::minstd_rand random(draw(1, 1 << 20));
   const int64_t rarity = may_be_extreme && !is_integer(type) ? draw_from({0, 2, 30}) : 0;
@@ -291,7 +293,7 @@ TEST_P(Pooling, AppliesPostOps) {
     const Values residual = draw_values(shape.elements(), type, false);
     const Values factors = draw_values(shape[1], Type::f32, false);
     std::vector<float> constant(factors.begin(), factors.end());
-    const bool squashes = one_in(2);  // Which takes the most registers.
+    const bool squashes = one_in(2);  // That post-op takes the most registers.
     std::vector<PostOpSetting> post_ops{
         {PostOpKind::clip, -100, 100},
         {PostOpKind::add},

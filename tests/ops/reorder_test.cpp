@@ -135,7 +135,7 @@ TEST_P(Reorders, MatchTheFormula) {
   check_property(is_native() ? 400 : 100, [] { return draw_transfer(3000).fault(GetParam()); });
 }
 
-// The interpreter has the same tiles, and would be slow.
+// These skip the interpreter, which has the same tiles and would be slow.
 using LargeReorders = BackendTest;
 ON_BACKENDS(LargeReorders, kAvx2, kAvx512, kAvx512Bf16);
 
@@ -153,7 +153,7 @@ TEST_P(LargeReorders, AreCutIntoTiles) {
   });
 }
 
-// Their few channels take kernels of their own.
+// An image's few channels take kernels of their own.
 TEST_P(Reorders, RescaleImages) {
   check_property(40, [] {
     Transfer transfer;

@@ -3,7 +3,8 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// Padding is addressed as if it were there, so a padded axis must not span too much either.
+// Refuses a padded axis that spans too many elements. Plans compute offsets into the padding as if
+// it were in memory.
 void validate_reach(const Problem& problem) {
   for (int i = 0; i < kAxes; ++i) {
     const int64_t span = problem.axes[i].span(problem.axes[i].output);
@@ -140,7 +141,9 @@ Problem Geometry::with_tensors(Problem base, Pass pass, const Tensor& input,
   for (int i = 0; i < input.shape.rank - 2; ++i) {
     Axis axis = ordinary_axis(i, input.shape);
     if (is_adjoint(pass)) {
-      // With one window, any stride will do, and a long one spares each tap all but its own pixel.
+      // With only one window, the stride does not affect the result. One as long as the input gives
+      // each pixel a phase of its own, so each tap is multiplied only for the pixel that it
+      // reaches.
       if (axis.output == 1 && settings_.algorithm != Algorithm::winograd) axis.stride = axis.input;
       axis = axis.transposed();
     }

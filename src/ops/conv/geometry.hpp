@@ -1,8 +1,9 @@
-// The shape of a layer's weights and its options: from a caller's tensors to a Problem.
+// A geometry holds the shape of a layer's weights and its settings. It checks the shapes of a
+// caller's tensors, and makes a Problem from them.
 //
-// A transposed convolution is the data gradient of an ordinary one with the same weights, whose
-// input is its output. So each pass of either is that ordinary convolution, its adjoint, or its
-// weight gradient.
+// A transposed convolution is the data gradient of an ordinary one with the same weights, with the
+// input and the output exchanged. So every pass of either kind is one of three things: that
+// ordinary convolution, its adjoint (the data gradient), or its weight gradient.
 #pragma once
 
 #include "ops/conv/settings.hpp"
@@ -12,7 +13,7 @@ namespace tilefold::impl::conv {
 
 class Geometry {
  public:
-  // Validates them. It keeps no post-ops.
+  // Validates the shape and the settings. The copy that it keeps has no post-ops.
   Geometry(const Shape& weights, const Settings& settings);
 
   const Shape& weights() const { return weights_; }
@@ -28,14 +29,16 @@ class Geometry {
   // Refuses a combination of types that no kernel takes.
   static void require_types(Type input, Type weights, Type output);
 
-  // The part of a problem that is the same for every call.
-  // Its spatial axes have their kernel, but no outputs yet.
+  // Gives the part of a problem that is the same for every call. Its spatial axes have their taps,
+  // but no outputs yet.
   Problem base_problem(Pass pass, Type weight_type) const;
 
-  // Adds the axes and strides. The tensors are named as in the forward pass.
+  // Completes a base problem with a call's sizes and strides. The tensors are named as in the
+  // forward pass.
   Problem with_tensors(Problem base, Pass pass, const Tensor& input, const Tensor& output) const;
 
-  // With one window, an axis may get other phases than its stride, which suit no Winograd tile.
+  // Whether each axis of an adjoint has as many phases as its stride, which Winograd needs. An axis
+  // with only one window may get another number from `with_tensors`.
   bool has_usual_phases(const Problem& problem) const;
 
   WeightLayout layout_of(const Tensor& weights, Pass pass) const;

@@ -27,7 +27,8 @@ Type checked_type(const Tensor& weights) {
   return weights.type;
 }
 
-// int8 weights are kept only as their kernels read them, so that must be settled before they are.
+// Gives the CPU to plan for. int8 weights are kept only in the form that their kernels read, so
+// whether the system permits matrix instructions must be settled before they are packed.
 Cpu cpu_for_weights(const Tensor& weights, const Settings& settings, const Cpu& cpu) {
   if (weights.type != Type::s8) return cpu;
   const Problem base = Geometry(weights.shape, settings).base_problem(Pass::forward, Type::s8);
@@ -62,7 +63,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
   share_plans(weights.shape, weights.type, bias.has_value(), settings, menu_);
 }
 
-// With no -0 in it, the bias does the work of kUnsignZeros.
+// Copies the bias and turns each -0 in it into +0, so that adding it does the work of kUnsignZeros.
 void Layer::store_bias(const Tensor& bias) const {
   const KernelFloatMode mode;
   copy_elements(bias, Tensor::dense(bias_.data(), bias.shape));
@@ -88,7 +89,8 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
   weights_.replace(weights, resources, std::cref(finish));  // A copy would be allocated.
 }
 
-// Notes what the choice and the checks of Winograd need to know. int8 is exact by any algorithm.
+// Notes what calls need to know of the weights: their size, and what choosing and checking Winograd
+// takes. int8 needs none of the latter, since it is exact by any algorithm.
 void Layer::study(const Tensor& weights) {
   weight_size_ = size_of_factor(weights);
   if (input_weights_.empty()) return;

@@ -1,4 +1,4 @@
-// A convolution that holds its weights, packed, for inference.
+// This layer runs a convolution for inference. It holds its own packed copy of the weights.
 #pragma once
 
 #include <bitset>
@@ -28,7 +28,7 @@ class Layer : public Operation {
   void run_with(const ConvPlan& plan, const Call& call) const;
 
  private:
-  // What the layer was made from, for the log. The tensors' data is long gone.
+  // The constructor's arguments, kept for the log. The tensors' data pointers are no longer valid.
   struct Arguments {
     Tensor weights;
     std::optional<Tensor> bias;
@@ -57,7 +57,7 @@ class Layer : public Operation {
   Menu menu_;
 
   // These describe the present weights.
-  bool is_handmade_ = false;  // They then take no tile of the menu.
+  bool is_handmade_ = false;  // Weights that look made by hand never use Winograd.
   float weight_size_ = 1;
   std::vector<float> input_weights_;  // Only if the menu has tiles for floating-point numbers.
 };

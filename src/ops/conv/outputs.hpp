@@ -1,4 +1,4 @@
-// How a convolution's blocks and panels meet the output stage.
+// This file describes a convolution's blocks and panels to the output stage.
 #pragma once
 
 #include "ops/conv/weights/panels.hpp"
@@ -14,7 +14,7 @@ struct ConvBlock : OutputBlock {
   const Pointers& pointers;
 };
 
-// For blocks of up to so many positions, each with the outputs of all its phases.
+// Describes blocks of up to so many positions, each with the outputs of all its phases.
 inline OutputBlocks output_blocks(const Problem& problem, const Panels& panels,
                                   const Point& positions) {
   return {.extents = problem.elements_of(positions),

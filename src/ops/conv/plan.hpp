@@ -1,5 +1,5 @@
-// What the plans of a convolution and of its gradients share. Each is made from a scheme, which
-// holds the planner's choices, and adds the kernels and the scratch that follow from them.
+// ConvPlan is the base class of the plans for a convolution and its gradients. Each is made from a
+// scheme, which holds the planner's choices, and adds the kernels and the scratch that follow.
 #pragma once
 
 #include <memory>
@@ -11,8 +11,8 @@
 
 namespace tilefold::impl::conv {
 
-// It spoils a call whose weights come with it and are not finite, and a weight gradient that
-// Winograd gets wrong.
+// A plan gives up, and sets Extras::spoiled, if weights that come with the call are not finite, or
+// if Winograd's weight gradient is not accurate enough.
 class ConvPlan : public Plan {
  public:
   Explanation explain() const override { return explanation_; }
@@ -40,7 +40,7 @@ std::unique_ptr<ConvPlan> make_plan(const Problem& problem, const Scheme& scheme
 std::unique_ptr<ConvPlan> make_plan(const GradientProblem& problem, const GradientScheme& scheme,
                                     const Cpu& cpu);
 
-// Those two choose among these, each of which has a file of its own.
+// `make_plan` chooses among these, each of which has a file of its own.
 std::unique_ptr<ConvPlan> make_direct_plan(const Problem& problem, const DirectScheme& scheme,
                                            int workers, const Cpu& cpu);
 std::unique_ptr<ConvPlan> make_single_pixel_plan(const Problem& problem, int workers,

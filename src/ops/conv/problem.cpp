@@ -23,7 +23,7 @@ bool can_merge(const Problem& problem, int outer, int inner) {
          std::ranges::all_of(problem.tensors, continues);
 }
 
-// Moves the axes outside `gone` inwards by one.
+// Removes the axis `gone`, and moves the axes outside it inwards by one.
 void drop_axis(Problem& problem, int gone) {
   const auto drop = [gone](auto& per_axis) {
     std::shift_right(per_axis.begin(), per_axis.begin() + gone + 1, 1);

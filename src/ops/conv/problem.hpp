@@ -1,4 +1,5 @@
-// One convolution, validated and in the single form that planning and the plans know.
+// A problem is one convolution with its shapes and layouts, validated and brought to the single
+// form that the planner and the plans work on.
 #pragma once
 
 #include <array>
@@ -15,7 +16,7 @@
 
 namespace tilefold::impl::conv {
 
-// Where the caller's weights lie, in elements.
+// The strides of the caller's weights, in elements.
 struct WeightLayout {
   Point taps{1, 1, 1, 1};
   Strides strides;  // Of the taps, and of a group's inputs.
@@ -23,7 +24,7 @@ struct WeightLayout {
   int64_t group = 0;
   bool flipped = false;  // The problem's taps are the caller's in reverse.
 
-  // The first weight of an output channel.
+  // Gives the first weight of an output channel.
   template <class Void>
   Void* filter(Void* weights, int64_t channel, int64_t group_outputs) const {
     const int64_t offset = channel / group_outputs * group + channel % group_outputs * output;
@@ -31,8 +32,9 @@ struct WeightLayout {
   }
 };
 
-// A sum that underflows to -0 stays so if a plan leaves padding out, and becomes +0 if it adds it.
-// So that plans agree in every bit, a padded problem adds +0 first of all.
+// This post-op adds +0, which turns -0 into +0. A sum that underflows to -0 stays so if a plan
+// skips the padding, but becomes +0 if the plan adds it. So that all plans agree in every bit, a
+// padded problem has this as its first post-op.
 constexpr PostOp kUnsignZeros{PostOpKind::linear, 1, 0};
 
 struct Problem : Destination {
@@ -44,10 +46,11 @@ struct Problem : Destination {
 
   Type weight_type = Type::f32;  // f32 wherever the products must be.
   bool has_input_zero_points = false;
-  int64_t largest_sum = 0;  // That any input can make with these int8 weights.
+  int64_t largest_sum = 0;  // The largest that any input can make with these int8 weights.
 
-  // Only finite weights may either meet the padding or leave it out: 0 times infinity is NaN.
-  // The padding of a transposed convolution is ours, and that of any other is the caller's zeros.
+  // With finite weights, a plan may multiply the padding or skip it. With others it has no choice,
+  // since 0 times infinity is NaN. An ordinary convolution's padding is zeros that the caller asked
+  // for, and must be multiplied. A transposed one's is only our device, and must be skipped.
   bool finite_weights = true;
   bool transposed = false;
 
@@ -61,7 +64,7 @@ struct Problem : Destination {
   bool is_int8() const { return weight_type == Type::s8; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
   bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
-  // What a box, or a block, covers of the output with all its phases.
+  // These give the output pixels that a box or a block of positions covers with all its phases.
   Box elements_of(Box box) const {
     for (int i = 0; i < kAxes; ++i) box[i] = axes[i].elements(box[i]);
     return box;
@@ -71,7 +74,7 @@ struct Problem : Destination {
     return block;
   }
 
-  // On each axis. They are numbered by their first tap.
+  // Gives the number of phases that have taps, on each axis. They are numbered by their first tap.
   Point phases_with_taps() const {
     Point counts;
     for (int i = 0; i < kAxes; ++i) counts[i] = std::min(axes[i].taps, axes[i].taps_apart());
@@ -81,21 +84,21 @@ struct Problem : Destination {
   Point along_axes(int64_t Axis::*field) const { return along(axes, field); }
 };
 
-// The same problem with rows as long as they can be: idle axes are dropped, and a 1x1 convolution
-// of dense tensors becomes one row.
+// Gives the same problem with rows as long as they can be. Axes with one output and one tap are
+// dropped, and a 1x1 convolution of dense tensors becomes one row.
 Problem with_long_rows(Problem problem);
 
-// An empty batch becomes one of 1, so that it asks for the scratch that any other would.
+// Turns an empty batch into a batch of 1, so that it asks for the scratch that any other would.
 template <class AnyProblem>
 AnyProblem with_a_sample(AnyProblem problem) {
   if (problem.axes[kBatch].output == 0) problem.axes[kBatch] = {};
   return problem;
 }
 
-// With dense channels-last tensors and no post-ops.
+// Gives the same problem with dense channels-last tensors and no post-ops.
 Problem in_plain_form(Problem problem);
 
-// The memory of one call.
+// The pointers to all the data that a convolution's plan reads and writes in one call.
 struct Pointers : Extras {
   const void* input = nullptr;
   void* given_weights = nullptr;  // Or their gradient.

@@ -8,7 +8,7 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// The post-ops' operands, which are the last of the epilogue's tensors, in this order.
+// These are the operands of the added post-ops. They end the epilogue's tensors, in this order.
 enum Factor { kSumScale, kOutputScale, kOutputZeroPoint, kFactors };
 
 std::array<bool, kFactors> factors_of(const Quantizations& given) {
@@ -16,7 +16,8 @@ std::array<bool, kFactors> factors_of(const Quantizations& given) {
           !given.output.scales.empty(), !given.output.zero_points.empty()};
 }
 
-// Gives each channel function(its value, the common one, or `absent`).
+// Sets each channel's entry to function(v), where v is the channel's own value, the common one, or
+// `absent` if there is none.
 template <class T, class Function>
 void spread(std::span<const T> given, T absent, std::span<float> values, const Function& function) {
   if (given.size() > 1) {
@@ -140,7 +141,8 @@ void Quantizer::lay_out_padding(const Quantization& input, uint8_t* padding) con
   }
 }
 
-// The sums of a pixel of padding, negated. They wrap around, as the kernels' do.
+// Writes the values from which the sums start: minus the sums over a window of zero points, which
+// takes the input's zero point out. They wrap around, as the kernels' sums do.
 void Quantizer::lay_out_starts(const Pointers& pointers, int32_t* starts) const {
   const int64_t width = panels_.total_width();
   std::fill_n(starts, (1 + volume(phases_)) * width, 0);

@@ -1,6 +1,7 @@
-// int8 as steps of an ordinary convolution. Scales and the output's zero point become post-ops, and
-// the input's zero point goes into staging, Winograd's transform or the start of the sums. Their
-// values come with each call, which lays them out in scratch for the kernels.
+// The quantizer turns int8's scales and zero points into steps of an ordinary convolution. The
+// scales and the output's zero point become post-ops. The input's zero point goes into staging,
+// Winograd's transform or the start of the sums. The values come with each call, and the quantizer
+// lays them out in scratch for the kernels.
 #pragma once
 
 #include "ops/conv/weights/panels.hpp"
@@ -13,7 +14,8 @@ class Quantizer {
  public:
   static void require_counts(const Problem& problem, const Quantizations& given);
 
-  // Kernels depend on which values there are, and that is all that these two heed.
+  // `variant` encodes which scales and zero points a call has, and `add_steps` adds their post-ops
+  // to a problem. Neither reads the values, on which kernels do not depend.
   static int variant(const Quantizations& given);
   static void add_steps(Problem& problem, const Quantizations& given);
 
@@ -22,7 +24,8 @@ class Quantizer {
   Quantizer(const Problem& problem, const Panels& panels, Use use, ScratchLayout& layout);
   static int64_t scratch_bytes(const Problem& problem, const Panels& panels);
 
-  // Completes `pointers`, with `tensors` as their new table.
+  // Writes a call's values to scratch and points `pointers` at them. `tensors` becomes its table of
+  // the epilogue's tensors.
   void lay_out(Pointers& pointers, TensorPointers& tensors, std::byte* scratch) const;
 
  private:
@@ -35,7 +38,7 @@ class Quantizer {
   Panels panels_;
   std::array<Axis, kAxes> axes_;
   Point taps_;
-  Point phases_;  // Those with taps.
+  Point phases_;  // On each axis, the number of phases that have taps.
   int64_t groups_;
   int64_t tensor_count_;
   bool offsets_inputs_;

@@ -21,7 +21,8 @@ void validate_weights(const Shape& weights, const Settings& settings) {
     refuse("groups is ", settings.groups, ", but it must divide the weights' ", weights[0],
            settings.transposed ? " input channels" : " output channels");
   }
-  // Plans have tables of taps and of channels, and a layer for training needs no weights to ask.
+  // These limits bound the tables of taps and of channels in plans. Memory does not bound them,
+  // since a layer for training is made from the weights' shape alone.
   if (weights.elements() >= int64_t{1} << 36 ||
       weights.elements() / weights[0] / weights[1] > 1 << 23 ||
       std::max(weights[0], capped_product(weights[1], settings.groups)) > 1 << 24) {
@@ -50,7 +51,7 @@ void validate_axis(const Settings& settings, int axis) {
   }
 }
 
-// Only the channels are known before a call.
+// Checks a constant operand's rank and channels, which are all that is known before a call.
 void validate_operand(const Shape& shape, size_t index, int rank, int64_t channels) {
   const int channel_axis = shape.rank == 1 ? 0 : shape.rank - rank + 1;
   if (shape.rank > rank ||

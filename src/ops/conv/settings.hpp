@@ -1,4 +1,4 @@
-// What a caller says of a convolution, and the rules that it must keep.
+// The settings are a convolution's options. This file also has the checks that need no input.
 #pragma once
 
 #include <limits>
@@ -35,7 +35,7 @@ inline int64_t output_channels(const Shape& weights, const Settings& settings) {
   return settings.transposed ? weights[1] * settings.groups : weights[0];
 }
 
-// Why Winograd cannot apply, if it cannot.
+// Gives the reason why Winograd cannot apply, or nothing if it can.
 std::optional<std::string> winograd_obstacle(const Shape& weights, const Settings& settings);
 
 }  // namespace tilefold::impl::conv

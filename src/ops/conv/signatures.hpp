@@ -1,4 +1,4 @@
-// What a convolution's options add to a layer's signature.
+// These overloads of `sign` add a convolution's settings and its menu to a layer's signature.
 #pragma once
 
 #include "ops/conv/planning/menu.hpp"

@@ -51,7 +51,8 @@ float size_of_factor(const Tensor& tensor) {
 Denormals denormals_for(const Tensor& data, float factor) {
   constexpr float kTinyProduct = 1e-28F;
   const Magnitude tiny =
-      magnitude_of(kTinyProduct) + magnitude_of(1) - magnitude_of(factor);  // It divides, roughly.
+      // A float's bits are nearly its logarithm, so this is roughly kTinyProduct / factor.
+      magnitude_of(kTinyProduct) + magnitude_of(1) - magnitude_of(factor);
   int ordinary_left = 12;
   bool is_found = false;
   sample_pixels(data, tiny, [&](Magnitude peak) {

@@ -1,8 +1,8 @@
 // Decides whether a call flushes denormal numbers to 0.
 //
 // Flushing keeps the denormal weights of dead channels from costing a hundredfold on some CPUs. But
-// where all the products of a sum are tiny, it passes through denormals, and flushing would cost it
-// digits. Both functions read a sample of pixels, whose places follow from the shape alone.
+// a sum whose products are all tiny passes through denormals, and flushing would cost it digits.
+// Both functions read only a sample of pixels, whose places follow from the shape alone.
 #pragma once
 
 #include "base/float_mode.hpp"
@@ -10,12 +10,12 @@
 
 namespace tilefold::impl::conv {
 
-// Gives the largest magnitude that it finds, but stops at one of ordinary size. Gives 1 if it finds
+// Gives the largest magnitude in the sample. Gives 1 if the sample has a value of ordinary size, or
 // only zeros.
 float size_of_factor(const Tensor& tensor);
 
-// It keeps them if it finds a pixel that is not 0, and that a factor of this size makes tiny in all
-// its channels.
+// Keeps denormals if the sample has a pixel that is not 0 but whose channels, times `factor`, are
+// all tiny.
 Denormals denormals_for(const Tensor& data, float factor = 1);
 
 }  // namespace tilefold::impl::conv

@@ -13,13 +13,13 @@ Denormals denormals_of(const Call& call) {
   const Tensor& data = call.pass == Pass::backward_data ? call.output : call.input;
   if (call.pass != Pass::backward_weights)
     return denormals_for(data, size_of_factor(call.given_weights()));
-  // Its sums run over all pixels, so some tiny ones do not matter.
+  // A weight gradient sums over all pixels, so a few tiny pixels do not matter to it.
   constexpr double kTinyProduct = 1e-28;
   const double size = double{size_of_factor(data)} * size_of_factor(call.output);
   return size < kTinyProduct ? Denormals::kept : Denormals::flushed;
 }
 
-// The gradients of an empty batch.
+// Writes the weights' and the bias's gradients for an empty batch, which are 0.
 void write_zeros(const Call& call) {
   float zero = 0;
   Roles(call).for_each([&](const Role& role) {
@@ -29,7 +29,7 @@ void write_zeros(const Call& call) {
 
 bool is_winograd(const Plan& plan) { return static_cast<const ConvPlan&>(plan).tile().has_value(); }
 
-// The sum of the output's gradient over all its pixels, and nothing else.
+// Gives the problem of the bias's gradient alone: the output's gradient summed over all its pixels.
 GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
   GradientProblem problem;
   problem.group_outputs = gradient.shape[1];
@@ -87,7 +87,8 @@ Problem TrainingLayer::problem_of(const Call& call) const {
   return problem;
 }
 
-// In a transposed convolution, the bias belongs to the tensor that the sum takes as its input.
+// Whether the bias's gradient needs a plan of its own. A weight gradient's plan sums it from the
+// tensor in the output's place, but a transposed convolution has the input there.
 bool TrainingLayer::sums_bias_apart(const Call& call) const {
   return call.pass == Pass::backward_weights && call.bias && geometry_.settings().transposed;
 }

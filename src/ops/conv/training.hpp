@@ -1,4 +1,4 @@
-// A convolution and its gradients, for weights that come with each call.
+// This layer runs a convolution and its gradients, with weights that come with each call.
 #pragma once
 
 #include "ops/conv/geometry.hpp"
@@ -15,8 +15,8 @@ class TrainingLayer : public Operation {
   Shape output_shape(const Shape& input) const override { return geometry_.output_shape(input); }
   std::string words(const Call& call) const override;
 
-  // With these, tests and benchmarks try other plans than the chosen one. `run_with` gives whether
-  // the plan could take the data.
+  // With these, tests and benchmarks try other plans than the chosen one. `run_with` gives false if
+  // the plan could not compute the right result from this data.
   const Shape& weight_shape() const { return geometry_.weights(); }
   Problem problem_of(const Call& call) const;
   GradientProblem gradient_problem_of(const Call& call, const Cpu& cpu) const;
@@ -24,8 +24,9 @@ class TrainingLayer : public Operation {
   bool run_with(const Plan& plan, const Call& call) const;
 
  private:
-  // A call starts with the fastest plan, or with the direct one if its data is made by hand. If a
-  // plan cannot take the data, the call starts again with a later one.
+  // A call starts with the fastest plan, or with the direct one if its data looks made by hand, so
+  // that exact results are expected. If that plan gives up on the data, the call runs again with a
+  // variant further down this list.
   enum Variant : int {
     kFastest,
     kDirect,

@@ -1,4 +1,4 @@
-// How a convolution's calls are spelled in the log.
+// This file spells a convolution's calls as arguments of the `tilefold` command, for the log.
 #include "ops/core/words.hpp"
 
 #include "ops/conv/layer.hpp"

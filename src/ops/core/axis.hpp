@@ -1,5 +1,5 @@
-// One axis of a sliding window, as in convolution or pooling: which input each output reads at each
-// tap.
+// An Axis describes a sliding window along one axis, as in convolution or pooling. It says which
+// input each output reads at each tap.
 #pragma once
 
 #include <numeric>
@@ -16,26 +16,28 @@ struct Axis {
   int64_t taps = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
-  int64_t padding = 0;  // Before; negative if it crops. That after follows from the sizes.
+  // The padding before the input, which is negative if it crops. The sizes imply the padding after.
+  int64_t padding = 0;
 
-  // A transposed convolution interleaves this many convolutions, among which its taps are shared
-  // out. Positions and `output` count the outputs of one: position q of phase r is the element
-  // q * phases + r of the tensor. The last `short_phases` lack their last position.
+  // A transposed convolution interleaves this many ordinary ones, its phases, and shares its taps
+  // out among them. Positions and `output` count the outputs of one phase: position q of phase r is
+  // element q * phases + r of the tensor. The last `short_phases` lack their last position.
   int64_t phases = 1;
   int64_t short_phases = 0;
 
-  // Outside [0, input) it is padding.
+  // Gives the input that a position reads at a tap. An index outside [0, input) is padding.
   int64_t source(int64_t position, int64_t tap) const {
     const int64_t shift = tap * dilation - padding;
     if (phases == 1) return position * stride + shift;
     return position + (shift > 0 ? ceil_div(shift, phases) : shift / phases);
   }
+  // Gives the length of input, with its padding, that so many adjacent positions read.
   int64_t span(int64_t outputs) const { return source(outputs - 1, taps - 1) - source(0, 0) + 1; }
   Range taps_inside(int64_t position) const {
     const int64_t first = (position * stride + 1) * phases - 1 - padding;
     return steps_inside(first, dilation, taps, input * phases);
   }
-  // Counted from the first of `positions`.
+  // Gives those of `positions`, counted from their first, at which the tap does not read padding.
   Range positions_inside(Range positions, int64_t tap) const {
     return steps_inside(source(positions.begin, tap), stride, positions.size(), input);
   }
@@ -54,7 +56,7 @@ struct Axis {
     return {range.begin * phases, std::min(elements(), range.end * phases)};
   }
 
-  // The axis of the data gradient, which has the taps in reverse.
+  // Gives the axis of the data gradient, which has the taps in reverse.
   Axis transposed() const {
     const int64_t rounds = ceil_div(input, stride);
     return {.input = output,

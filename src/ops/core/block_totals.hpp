@@ -1,5 +1,5 @@
-// The totals of sums that are so long that they are made in blocks. In one f32 accumulator, their
-// error would grow with their length.
+// BlockTotals adds up very long sums from the partial sums of their blocks, and compensates for the
+// rounding. In a single f32 accumulator, the error would grow with a sum's length.
 #pragma once
 
 #include "kernels/common/compensated_sum.hpp"
@@ -16,7 +16,8 @@ class BlockTotals {
         excesses_(layout.add<float>(floats)),
         add_(generate_compensated_sum(target)) {}
 
-  // Adds one block's sums to the totals at `places`, and gives those. It takes whole vectors.
+  // Adds one block's sums to the totals at `places`, and gives a pointer to those totals. It reads
+  // and writes whole vectors, even past the end of `places`.
   float* add(const float* sums, Range places, bool is_first, std::byte* scratch) const {
     float* const totals = totals_.in(scratch) + places.begin;
     float* const excesses = excesses_.in(scratch) + places.begin;

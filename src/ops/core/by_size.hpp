@@ -8,8 +8,9 @@
 
 namespace tilefold::impl {
 
-// Kernels know their sizes when generated. A range that is cut into blocks therefore needs two:
-// one for the whole blocks and one for a shorter last block.
+// BySize holds one kernel, or other object, for each size of block. A kernel's sizes are fixed when
+// it is generated, so a range that is cut into blocks needs two: one for the whole blocks and one
+// for a shorter last block.
 template <class T>
 class BySize {
  public:
@@ -20,7 +21,7 @@ class BySize {
     cover(total, block, make);
   }
 
-  // Adds what is missing for another range.
+  // Calls make(size) for each size that cutting `total` by `block` gives, unless it is held.
   template <class Make>
   void cover(int64_t total, int64_t block, const Make& make) {
     for (const int64_t size : {std::min(total, block), total % block}) {
@@ -28,7 +29,7 @@ class BySize {
     }
   }
 
-  // Any other size is a fault of the library, which must not pass unseen.
+  // Aborts on a size that was not covered. That is a fault of the library, and must not go unseen.
   const T& operator[](int64_t size) const {
     const auto found = find(size);
     if (found == items_.end()) std::abort();

@@ -43,7 +43,7 @@ void Roles::require_real_and_alike(const Shape& shape) const {
   for_each([](const Role& role) { require_real(*role.tensor, role.name); });
 }
 
-// A tensor without data is given only for its shape.
+// A tensor without data is given only for its shape, so it overlaps nothing.
 void Roles::require_no_overlap() const {
   for_each([&](const Role& result) {
     if (!result.is_written) return;

@@ -1,4 +1,4 @@
-// One call of any operation: its tensors, and what else comes with them.
+// A call is one use of any operation: its pass, its tensors, and the caller's threads and memory.
 #pragma once
 
 #include <array>
@@ -14,23 +14,23 @@ namespace tilefold::impl {
 // These have the C ABI's numbers.
 enum class Pass : int32_t { forward, backward_data, backward_weights };
 
-// Each tensor has the name that it has in the forward pass. In a backward pass, `output` holds the
-// output's gradient, and the tensor whose gradient is wanted receives that.
+// Each tensor is named for its part in the forward pass. In a backward pass, `output` holds the
+// output's gradient, and the wanted gradient is written to `input`, or to `weights` and `bias`.
 struct Call {
   Pass pass{};
   Tensor input{};
   Tensor output{};
   std::optional<Tensor> weights{};  // For an operation that does not hold its own.
   std::optional<Tensor> bias{};
-  std::optional<Tensor> saved_input{};  // The input's values, where `input` receives its gradient.
+  std::optional<Tensor> saved_input{};  // The input, if `input` receives its gradient.
 
   std::span<const Tensor> operands{};  // For post-ops.
   Quantizations quantization{};
   int axis = 0;  // For an operation that works along one.
   Resources resources{};
 
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the C ABI requires them wherever it takes
-  // them.
+  // The C ABI requires the weights wherever it takes them.
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
   const Tensor& given_weights() const { return weights.value(); }
 
   const Tensor& input_values() const { return saved_input ? *saved_input : input; }
@@ -51,6 +51,7 @@ struct Role {
   bool is_written;
 };
 
+// The roles of all a call's tensors, with the checks that operations make on them.
 struct Roles {
   explicit Roles(const Call& call);
 
@@ -65,7 +66,7 @@ struct Roles {
   // Refuses a result whose elements share memory with each other.
   void require_writable_results() const;
 
-  // Also refuses a tensor of integers, or of another shape than the input's.
+  // Makes that check, and also refuses any tensor that holds integers or does not have `shape`.
   void require_real_and_alike(const Shape& shape) const;
 
   // Refuses a result that shares memory with another tensor.

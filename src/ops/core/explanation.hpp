@@ -1,4 +1,4 @@
-// What a plan says of itself, for `tilefold explain`.
+// An explanation describes a plan and says why it was chosen. `tilefold explain` prints it.
 #pragma once
 
 #include <cstddef>

@@ -30,7 +30,7 @@ class Operation {
   int64_t scratch_bytes(const Call& call) const;
   Explanation explain(const Call& call) const;
 
-  // Refuses an input that does not suit the operation.
+  // Gives the output's shape, or refuses an input that does not suit the operation.
   virtual Shape output_shape(const Shape& input) const { return input; }
 
   // Gives the arguments with which the `tilefold` command repeats the call.
@@ -41,22 +41,23 @@ class Operation {
  protected:
   explicit Operation(const Cpu& cpu) : cpu_(cpu) {}
 
-  // Refuses tensors that do not suit the operation, and otherwise decides everything. The plan is
-  // kept for all calls with the same pass, variant and workers, and with like tensors.
+  // Makes the plan for a call, or refuses tensors that do not suit the operation. The plan is
+  // reused for all calls with the same pass, variant, workers, shapes, strides and types.
   virtual std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const = 0;
 
-  // This comes before every use of a plan. It refuses the parts of a call that are not tensors, and
-  // gives a number for whatever else sways the plan. By default no such part is allowed.
+  // Checks the parts of a call other than its tensors, and gives the variant: a number for whatever
+  // else sways the plan. It is called before every use of a plan. The default refuses operands and
+  // quantization, and gives 0.
   virtual int variant_of(const Call& call) const;
 
-  // The result has elements, and overlaps no other tensor. The default is `run_plan` with no
-  // extras.
+  // Computes the result, which is known to have elements and to overlap no other tensor. The
+  // default is `run_plan` with no extras.
   virtual void execute(const Plan& plan, const Call& call) const { run_plan(plan, call, {}); }
 
-  // Does the rest of the work that `execute` would otherwise do in its first call.
+  // `prepare` calls this to do whatever `execute` would otherwise do in its first call.
   virtual void make_ready(const Plan& /*plan*/, const Call& /*call*/) const {}
 
-  // Adds what the plan was compared with.
+  // Adds to an explanation the other schemes that the planner considered.
   virtual void add_rivals(const Call& /*call*/, Explanation& /*explanation*/) const {}
 
   // Shares plans with every operation of the same class that gives equal parts. They must be all

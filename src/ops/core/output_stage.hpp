@@ -1,5 +1,6 @@
-// The output stage shows the epilogue every one of its tensors with contiguous channels. Those that
-// are laid out otherwise pass through scratch, a block at a time, in their own types.
+// The output stage lets the epilogue treat the output and the post-ops' operands as if their
+// channels were contiguous. A tensor that is laid out otherwise is copied through scratch, a block
+// at a time, and keeps its type.
 #pragma once
 
 #include <optional>
@@ -26,15 +27,15 @@ struct OutputBlocks {
   ChannelCut channels;
   int64_t width;  // The elements that a staged pixel has room for.
 
-  // No vector of results straddles a multiple of the lanes, so a tensor whose channels are blocked
-  // by the lanes needs no copy.
+  // Whether every vector of results starts at a channel that is a multiple of the lanes. If so, a
+  // blocked tensor with one vector in each block needs no copy.
   bool is_aligned = false;
 
-  // A block has only elements this far apart. Its box then gives the first of them, and their
-  // number.
+  // A block takes only every so many pixels on each axis. Its box then gives the first of them and
+  // their number.
   Point every = kEveryRow;
 
-  Point kernel_steps = kEveryRow;  // One kernel call writes the block's elements this far apart.
+  Point kernel_steps = kEveryRow;  // The steps between the pixels of one kernel call.
   bool integer_sums = false;
 };
 
@@ -43,15 +44,17 @@ class OutputStage {
   OutputStage(const Destination& destination, const OutputBlocks& blocks, const Target& target,
               ScratchLayout& layout);
 
+  // Whether any tensor passes through scratch.
   bool stages() const;
 
-  // Gives the most of the epilogue's tensors that may pass through scratch.
+  // Gives a bound on how many of the epilogue's tensors pass through scratch.
   static int64_t staged_tensors(const Destination& destination);
 
   // Gives the epilogue for kernels whose columns run along the width.
   Epilogue epilogue(int row_axis) const;
 
-  // Kernels write to a block between these two.
+  // `open` copies the staged tensors that the epilogue reads into scratch, and `close` copies a
+  // staged output to the caller. A block's kernels run between the two.
   void open(const OutputBlock& block) const;
   void close(const OutputBlock& block) const;
 

@@ -55,6 +55,7 @@ inline Point extents_of(const Box& box) {
   return {box[kBatch].size(), box[kDepth].size(), box[kHeight].size(), box[kWidth].size()};
 }
 
+// Gives a box of the same extents whose corner is at 0.
 inline Box at_origin(Box box) {
   for (Range& range : box) range = {0, range.size()};
   return box;
@@ -72,7 +73,7 @@ void for_each_row(const Box& box, const Point& step, const Visit& visit) {
   }
 }
 
-// These are steps for for_each_row.
+// With these steps, for_each_row visits every row, or only the first row of each 2-D image.
 constexpr Point kEveryRow{1, 1, 1, 1};
 constexpr Point kEveryPlane{1, 1, kHuge, 1};
 
@@ -85,7 +86,7 @@ class Grid {
 
   int64_t count() const { return volume(counts_); }
 
-  // After the last block comes the first again.
+  // Gives block number `index`. After the last block comes the first again.
   Box operator[](int64_t index) const {
     const Point place = unravel(index, counts_);
     Box box;

@@ -12,8 +12,8 @@
 
 namespace tilefold::impl {
 
-// What an operation adds to a call for its plan. Equal operations share their plans, so a plan
-// cannot keep any of this.
+// The extras are what an operation hands to its plan beside the call. They come anew with each
+// call, because equal operations share their plans and a plan thus cannot keep them.
 struct Extras {
   void* const* tensors = nullptr;  // The epilogue's: the result, and then the post-ops' operands.
 
@@ -25,7 +25,8 @@ struct Extras {
 
   Denormals denormals = Denormals::flushed;
 
-  // A plan that cannot take the data sets this, and what it has written is then of no use.
+  // A plan sets this if it cannot compute the right result from this call's data. The operation
+  // must then discard what was written and use another plan.
   std::atomic<bool>* spoiled = nullptr;
 };
 
@@ -35,7 +36,7 @@ class Plan {
   Plan& operator=(const Plan&) = delete;
   virtual ~Plan() = default;
 
-  // It throws only if it is interrupted, or must borrow scratch and there is no memory.
+  // Runs a call. It throws only if it is interrupted, or must borrow scratch and finds no memory.
   void run(const Call& call, const Extras& extras) const {
     const auto body = [&](const Team& team, std::byte* shared) {
       compute({call, extras, team, shared});
@@ -47,11 +48,11 @@ class Plan {
 
   const Scratch& scratch() const { return scratch_; }
 
-  // The scratch that a caller must bring, if it brings any.
+  // Gives the bytes of scratch that a caller must bring, if it brings any.
   virtual int64_t scratch_bytes() const { return std::max(scratch_.bytes(), allowance_); }
 
-  // Raises that to a bound for the plans of all other batch sizes, so that one buffer serves them
-  // all.
+  // Raises `scratch_bytes` to a bound on the plans for all batch sizes, so that a caller can use
+  // one buffer for them all.
   void allow_scratch(int64_t bytes) { allowance_ = std::max(allowance_, bytes); }
 
  protected:
@@ -73,7 +74,7 @@ class Plan {
   int64_t allowance_ = 0;
 };
 
-// The plan for tensors without elements. It still says what scratch other batch sizes need.
+// Makes the plan for empty tensors. It does nothing, but reports the scratch of other batch sizes.
 std::unique_ptr<Plan> make_idle_plan(int64_t allowance = 0);
 
 }  // namespace tilefold::impl

@@ -1,7 +1,8 @@
-// A full store drops the plan that was used longest ago. But in a cycle of more plans than fit,
-// that is always the next one wanted. So the store remembers what it has dropped, and a plan that
-// comes back after longer than any has stayed is only a visitor. Visitors share an eighth of the
-// places, which leaves the rest of such a cycle in the store.
+// A full store drops the plan that was used longest ago. But if a program cycles through more plans
+// than fit, that is always the next one wanted. So the store keeps a record of each plan that it
+// drops. If the plan is made again, and was last used before every settled plan, it comes back only
+// as a visitor. Visitors share an eighth of the places, so the rest of the cycle stays in the
+// store.
 #include "ops/core/plan_cache.hpp"
 
 #include <algorithm>
@@ -17,7 +18,7 @@
 
 namespace tilefold::impl {
 
-// The layers with one signature.
+// A family is all the layers that have one signature.
 struct PlanFamily {
   const std::string* signature = nullptr;
   ForkSafeLocks* locks = nullptr;
@@ -26,10 +27,10 @@ struct PlanFamily {
 
 namespace {
 
-// This is for a plan itself, and those of its arrays that no problem makes large.
+// The bytes charged for a plan object, with those of its arrays that are small for every problem.
 constexpr size_t kPlanOverheadBytes = 8 << 10;
 
-// For the record of a plan that was dropped. Such records get a sixteenth of the limit at most.
+// The bytes charged for a dropped plan's record. Such records get at most 1/16 of the limit.
 constexpr size_t kRecordBytes = 192;
 
 struct StoredPlan {
@@ -48,6 +49,7 @@ struct StoredPlan {
   }
 };
 
+// A prepared plan is kept for good. Settled and visiting plans count against the limit.
 enum class Standing { prepared, settled, visiting, dropped };
 
 struct PlanRecord;
@@ -74,8 +76,9 @@ uint64_t hash_of(const PlanKey& key) {
   return hash;
 }
 
-// Holds the store's lock. What it drops is freed after that is released, since code takes the same
-// lock to go, and unmapping is slow.
+// An object of this class gives access to the one store, and holds its lock while it lives. Dropped
+// plans are freed after the lock is released, because freeing code takes the same lock and
+// unmapping is slow.
 class PlanStore {
  public:
   using Record = PlanRecords::iterator;
@@ -168,7 +171,7 @@ class PlanStore {
     move(record, record->keepers > 0 ? Standing::prepared : record->standing);
   }
 
-  // Makes it the latest of that standing.
+  // Gives a record a standing, and makes it the most recently used of those that have it.
   void move(Record record, Standing to) {
     const auto counts = [](Standing standing) {
       return standing == Standing::settled || standing == Standing::visiting;
@@ -226,7 +229,7 @@ class PlanStore {
   std::lock_guard<std::mutex> lock_{ForkSafeLocks::global().quick};
 };
 
-// Reorder's plans have no layer to free them before dlclose.
+// Empties the store when the library is unloaded. Reorder's plans have no layer to free them.
 [[gnu::destructor]] void empty_the_plan_store() { set_cache_limit(set_cache_limit(0)); }
 
 }  // namespace
@@ -252,7 +255,7 @@ PlanOwner::Entry PlanOwner::look_up(const PlanKey& key, Keep keep) const {
 
 PlanOwner::Entry PlanOwner::make_once(const PlanKey& key, Keep keep,
                                       const std::function<Entry()>& make) const {
-  const std::lock_guard making(locks_->slow);  // Calls that are ready go on meanwhile.
+  const std::lock_guard making(locks_->slow);  // Calls whose plans exist do not wait for this.
   if (Entry entry = look_up(key, keep)) return entry;
   const KernelFloatMode mode;  // The caller's rounding must not reach plans or kernels.
   CodeList code;

@@ -1,5 +1,6 @@
-// The plans and code that layers have made for the calls that they have seen. All layers share one
-// bounded store, and equal layers share their plans in it. Many threads may use it at once.
+// The plan cache keeps the plans, with their code, that layers have made for earlier calls. All
+// layers share one bounded store, and equal layers share their plans in it. Many threads may use it
+// at once.
 #pragma once
 
 #include <functional>
@@ -14,22 +15,22 @@
 
 namespace tilefold::impl {
 
-// All of a call that its plan depends on. Of the tensors, that is all but their data.
+// The parts of a call that its plan depends on. The tensors' data pointers are ignored.
 struct PlanKey {
   std::span<const Tensor> tensors;
   std::span<const Tensor> operands{};
   int workers = 1;
-  int variant = 0;  // The layer's own distinction, such as the pass.
+  int variant = 0;  // Whatever else sways the plan, such as the pass.
 };
 
 enum class Keep { while_recent, for_good };
 
-// Bounds the bytes of all that is not kept for good, and gives the bound that held before.
+// Limits the bytes of the plans that are not kept for good, and gives the previous limit.
 size_t set_cache_limit(size_t bytes);
 
 struct PlanFamily;
 
-// One layer's part in the store. Its plans go with the last layer that shares them.
+// One layer's handle on the store. A plan is freed with the last layer that shares it.
 class PlanOwner {
  public:
   using Entry = std::shared_ptr<const void>;
@@ -46,22 +47,24 @@ class PlanOwner {
  private:
   uintptr_t identity() const;
 
-  PlanFamily* family_ = nullptr;  // None if it shares with no other.
+  PlanFamily* family_ = nullptr;  // Null if the layer shares its plans with no other.
   ForkSafeLocks* locks_ = &ForkSafeLocks::next();
 };
 
 template <class Entry>
 class PlanCache {
  public:
-  // Shares entries with every cache that gives equal parts, before its first use. An entry must
-  // then depend on nothing but those and its key, and refer to nothing of its layer's.
+  // Makes this cache share its entries with every other that gives equal parts. Call it before the
+  // first `find`. An entry must then depend only on those parts and its key, and must not refer to
+  // its layer.
   template <class... Parts>
   void share_among_equal(const Parts&... parts) {
     owner_.join(Signature(parts...));
   }
 
-  // Calls `make`, which gives a smart pointer, if there is no entry for the key. Otherwise it
-  // allocates only to keep one for good. An entry lives on for as long as a call holds it.
+  // Gives the entry for the key. If there is none, it calls `make`, which gives a smart pointer.
+  // Finding an entry allocates only when it is to be kept for good. An entry that the store drops
+  // lives on for as long as a call holds it.
   template <class Make>
   std::shared_ptr<const Entry> find(const PlanKey& key, Keep keep, const Make& make) const {
     PlanOwner::Entry entry = owner_.look_up(key, keep);

@@ -1,4 +1,5 @@
-// A layer's post-ops, with its copies of their constant operands.
+// A post-op chain holds a layer's post-ops and its copies of their constant operands. It checks the
+// operands that come with a call, and tells the epilogue where all of them are.
 #pragma once
 
 #include <optional>
@@ -13,6 +14,7 @@
 
 namespace tilefold::impl {
 
+// One post-op as the caller gives it.
 struct PostOpSetting {
   PostOpKind kind{};
   float alpha = 0;
@@ -22,14 +24,14 @@ struct PostOpSetting {
   int32_t sum_zero_point = 0;
 };
 
-// A layer copies an operand to f32 in an order of its own, so only the shape reaches a plan.
+// Only an operand's shape matters to a plan, since the layer copies it to f32 in its own layout.
 inline void sign(Signature& signature, const PostOpSetting& post_op) {
   const auto& [kind, alpha, beta, operand, sum_type, sum_zero_point] = post_op;
   signature.add(kind, alpha, beta, operand ? std::optional(operand->shape) : std::nullopt, sum_type,
                 sum_zero_point);
 }
 
-// What a plan knows of where its results go.
+// The layouts of the epilogue's tensors, and the post-ops that it applies on the way to the output.
 struct Destination {
   std::vector<Strides> tensors{};  // The output, and then operands broadcast to its shape.
   std::vector<PostOp> post_ops{};
@@ -39,8 +41,9 @@ using TensorPointers = std::array<void*, kMaxEpilogueTensors>;
 
 class PostOpChain {
  public:
-  // Validates it and puts it last. `name` is for messages. `rank`, the output's, says which axis of
-  // a constant operand to keep contiguous. Gives the copy of that operand, in f32, if there is one.
+  // Validates a post-op and appends it. If it has a constant operand, this gives the chain's f32
+  // copy of that. `name` is for messages. `rank` is the output's, and tells which of the operand's
+  // axes holds the channels, which the copy keeps contiguous.
   std::span<float> add(const PostOpSetting& setting, const std::string& name, int rank);
 
   const std::vector<PostOp>& post_ops() const { return post_ops_; }
@@ -50,7 +53,8 @@ class PostOpChain {
   void append_to(Destination& destination, const Tensor& output,
                  std::span<const Tensor> given) const;
 
-  // The epilogue's pointers. Refuses an operand that the output would overwrite too soon.
+  // Fills in the epilogue's pointers for one call. Refuses an operand that the output would
+  // overwrite before it is read.
   void locate(const Tensor& output, std::span<const Tensor> given, TensorPointers& pointers) const;
 
  private:

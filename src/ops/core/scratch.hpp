@@ -13,7 +13,7 @@
 
 namespace tilefold::impl {
 
-// Where an array lies in a block of scratch.
+// A slot says where an array lies in scratch.
 template <class T>
 struct Slot {
   int64_t offset = 0;
@@ -47,7 +47,7 @@ struct Resources {
   }
 };
 
-// All of a plan's arrays: those that the workers share, and then each worker's own.
+// The layout of all a plan's scratch: first the shared arrays, and then each worker's own.
 class Scratch {
  public:
   explicit Scratch(int workers) : workers_(workers), shares_(shared.add<Team::Share>(workers)) {}
@@ -56,12 +56,13 @@ class Scratch {
     return kLineBytes + shared.bytes() + capped_product(workers_, each.bytes());
   }
 
-  // After this, `use` allocates nothing.
+  // Borrows the memory once ahead of time, so that `use` then allocates nothing.
   void reserve(const Resources& resources) const {
     if (!resources.scratch) const ScratchLease reserved(bytes());
   }
 
-  // Calls body(team, start of the shared arrays), in the caller's scratch if that is enough.
+  // Calls body(team, start of the shared arrays). The arrays are in the caller's scratch if that is
+  // large enough, and otherwise in borrowed memory.
   template <class Body>
   auto use(const Resources& resources, const Body& body,
            Denormals denormals = Denormals::flushed) const {
@@ -73,7 +74,7 @@ class Scratch {
     return body(Team(resources.executor, workers_, shares_.in(start), denormals), start);
   }
 
-  // The start of a worker's own arrays.
+  // Gives the start of a worker's own arrays.
   std::byte* of_worker(int worker, std::byte* start) const {
     return start + shared.bytes() + worker * each.bytes();
   }
@@ -86,8 +87,9 @@ class Scratch {
     });
   }
 
-  // Likewise, and then finish(), as one step that neither an interruption nor a fork can split.
-  // A worker goes on until all tasks are taken, so a fork never waits for the executor.
+  // Runs the tasks as `for_each_task` does and then calls finish(), all as one step that neither an
+  // interruption nor a fork can split. A worker goes on until all tasks are taken, so a fork never
+  // waits for the executor.
   template <class Run, class Finish>
   void change_in_one_step(const Team& team, std::byte* start, int64_t count, const Run& run,
                           const Finish& finish) const {

@@ -1,4 +1,5 @@
-// All that a layer's plans depend on beside their calls, as bytes. Equal layers share their plans.
+// A signature holds, as bytes, everything but the call that an operation's plans depend on.
+// Operations with equal signatures share their plans.
 #pragma once
 
 #include <ranges>
@@ -17,7 +18,8 @@ class Signature {
     add(parts...);
   }
 
-  // A struct needs a function `sign`. Each binds all the fields, so none can be added unnoticed.
+  // Appends scalars, ranges, optionals and structs. A struct needs an overload of `sign`, which
+  // takes it apart with a structured binding, so that a forgotten field fails to compile.
   template <class... Parts>
   void add(const Parts&... parts) {
     (add_one(parts), ...);

@@ -9,7 +9,7 @@
 
 namespace tilefold::impl {
 
-// Channels are taken `size` at a time, until all `total` are done.
+// A cut of `total` channels into blocks of `size`. The last block may be shorter.
 struct ChannelCut {
   int64_t total = 1;
   int64_t size = 1;
@@ -19,8 +19,8 @@ class Staging {
  public:
   Staging() = default;
 
-  // It generates kernels for each number of channels that the cuts give. They are fastest on rows
-  // of `usual_pixels` or more.
+  // Generates a copying kernel for each number of channels that the cuts give. The kernels are
+  // fastest on rows of `usual_pixels` or more.
   Staging(const Strides& from, const Strides& to, std::initializer_list<ChannelCut> cuts,
           int64_t usual_pixels, const Target& target, Conversion conversion = Conversion::value);
 

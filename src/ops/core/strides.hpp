@@ -1,4 +1,4 @@
-// Where the pixels and the channels of a tensor lie in memory.
+// Strides say where the pixels and the channels of a tensor lie in memory.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace tilefold::impl {
 // All strides count elements.
 struct Strides {
   Point pixel{};
-  int64_t channel = 1;  // From block to block, if there are blocks.
+  int64_t channel = 1;  // In a blocked layout, from one block of channels to the next.
   Type type = Type::f32;
   int64_t block = 1;
 
@@ -40,7 +40,7 @@ struct Strides {
   // Gives the form that a Copier takes, for rows along the width.
   RunStrides runs() const { return {pixel[kWidth], channel, pixel[kHeight], type, block}; }
 
-  // Gives those of a dense channels-last array.
+  // Gives the strides of a dense channels-last array.
   static Strides dense(const Point& extents, int64_t pixel_elements, Type type = Type::f32);
 };
 

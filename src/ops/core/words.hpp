@@ -1,5 +1,5 @@
-// The pieces from which operations spell a call as arguments of the `tilefold` command, for the log
-// that TILEFOLD_VERBOSE turns on. A function that gives whole flags puts a space before each.
+// These functions spell a call as arguments of the `tilefold` command, for the log that
+// TILEFOLD_VERBOSE turns on. A function that gives whole flags puts a space before each.
 #pragma once
 
 #include <string>
@@ -9,10 +9,10 @@
 
 namespace tilefold::impl {
 
-// Gives a number without a plus sign, which would end a post-op or a scale.
+// Spells a number without a plus sign, which the command would take for the end of a list's entry.
 std::string real_text(float value);
 
-// Gives the first values with an x between them, as in 2x3x4.
+// Joins the first `rank` values with an x, as in 2x3x4.
 std::string crossed(const std::array<int64_t, kMaxRank>& values, int rank);
 
 // Gives the name of the layout that is nearest to the tensor's.
@@ -24,10 +24,10 @@ std::string layout_flags(const Tensor& input, const Tensor* weights, const Tenso
 std::string post_op_flag(std::span<const PostOpSetting> post_ops, std::span<const Tensor> operands,
                          int rank);
 
-// Scales and zero points that are not common go along `axis`.
+// Spells the scales and zero points. Where the input or output has several, they go along `axis`.
 std::string quantization_flags(const Quantizations& all, int axis);
 
-// These two count only the spatial axes.
+// These two spell an axis's letter (d, h or w) and its sizes. Axis 0 is the first spatial one.
 std::string axis_letter(const Shape& shape, int axis);
 std::string axis_words(const Shape& input, const Shape& output, int axis, int64_t taps,
                        int64_t stride, int64_t dilation, int64_t padding);

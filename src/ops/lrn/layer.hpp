@@ -1,4 +1,4 @@
-// Local response normalisation and its gradient.
+// This layer runs local response normalisation and its gradient. It checks calls and chooses plans.
 #pragma once
 
 #include "ops/core/operation.hpp"

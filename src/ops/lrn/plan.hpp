@@ -1,4 +1,5 @@
-// LRN has three kinds of plan. They add in the same order, and so give the same bits.
+// LRN has three kinds of plan: streams, a sweep and tiles. This file has their base class and the
+// functions that make them. All three add in the same order, and so give the same bits.
 #pragma once
 
 #include <memory>
@@ -9,7 +10,8 @@
 
 namespace tilefold::impl::lrn {
 
-// Taking a task waits for the stores before it, which a shorter one would not hide.
+// The floats that a task should cover. Taking the next task waits for the stores of the last, and
+// in shorter tasks that wait would show.
 constexpr int64_t kTaskFloats = 32 << 10;
 
 class LrnPlan : public Plan {
@@ -36,18 +38,18 @@ class LrnPlan : public Plan {
   Slot<float> floats_;
 };
 
-// Each kind's floats of scratch suffice for a worker at any batch size and in any layout.
+// The functions named *_scratch give the floats that a worker needs at any batch size and layout.
 
-// For a window along one axis that fits in registers. It needs no scratch.
+// Streams suit a window along one axis that fits in registers. They need no scratch.
 bool can_stream(const Problem& problem, const Target& target);
 std::unique_ptr<Plan> make_streams(const Problem& problem, const Target& target, int workers);
 
-// For a short window along one axis, across rows that are contiguous in every tensor.
+// A sweep suits a short window along one axis, across rows that are contiguous in every tensor.
 bool can_sweep(const Problem& problem);
 int64_t sweep_scratch(const Problem& problem);
 std::unique_ptr<Plan> make_sweep(const Problem& problem, const Target& target, int workers);
 
-// For any problem.
+// Tiles suit any problem.
 int64_t tiles_scratch(const Problem& problem);
 std::unique_ptr<Plan> make_tiles(const Problem& problem, const Target& target, int workers);
 

@@ -1,4 +1,5 @@
-// A call of local response normalisation, reduced to axes that a window runs along or does not.
+// The settings of local response normalisation (LRN), and the problem that its plans solve. A
+// problem makes no difference between channels and pixels: each axis just has a window or none.
 #pragma once
 
 #include <array>
@@ -10,7 +11,7 @@
 
 namespace tilefold::impl::lrn {
 
-// The C ABI's numbers.
+// These have the C ABI's numbers.
 enum class Region : int32_t { across_channels, within_channel };
 enum class Convention : int32_t { pytorch, onnx, onednn };
 
@@ -23,7 +24,7 @@ struct Settings {
   Convention convention = Convention::pytorch;
 };
 
-// The tensors of a call. The forward pass has an empty gradient, whose strides are 0.
+// These index a call's tensors. In the forward pass the gradient is empty, and its strides are 0.
 constexpr int kInput = 0;
 constexpr int kGradient = 1;
 constexpr int kResult = 2;
@@ -42,7 +43,8 @@ struct Pointer {
   Pointer operator+(int64_t count) const { return {moved(address, count * size_of(type)), type}; }
 };
 
-// Vectors along a shorter axis would be so empty that a transposition costs less.
+// The least extent of an axis for vectors to run along. On a shorter one they would be so empty
+// that a transposition costs less.
 constexpr int64_t kShortestRow = 8;
 
 struct Axis {
@@ -50,8 +52,8 @@ struct Axis {
   int64_t before = 0;  // The window's reach, cut to what can lie inside the axis.
   int64_t after = 0;
   PerTensor<int64_t> strides{};
-  PerTensor<int64_t> blocks{1, 1, 1};  // Where there are any, the stride is between them.
-  int logical = 0;                     // Its place in the shape.
+  PerTensor<int64_t> blocks{1, 1, 1};  // Above 1, the stride is from block to block.
+  int logical = 0;                     // The axis's index in the caller's shape.
 
   int64_t halo() const { return before + after; }
   int64_t taps() const { return halo() + 1; }
@@ -63,14 +65,15 @@ using Axes = std::array<Axis, kMaxRank>;
 using Index = std::array<int64_t, kMaxRank>;
 
 struct Problem {
-  // The result's innermost comes first. Neighbours that act as one are merged, which leaves axes of
-  // extent 1 at the end.
+  // The axes are in the order of the result's strides, innermost first. Neighbours that can act as
+  // one axis are merged, which leaves axes of extent 1 at the end.
   Axes axes;
   LrnFormula formula;
   bool backward = false;
   PerTensor<Type> types{};
 
-  // Whether vectors can run along the first axis of every tensor as it lies, up to a block's end.
+  // Whether the first axis is long enough for vectors, and contiguous in every tensor. In a blocked
+  // tensor it need be so only within a block.
   bool has_contiguous_rows() const {
     return axes[0].extent >= kShortestRow && axes[0].step(kInput) == 1 &&
            axes[0].step(kResult) == 1 && (!backward || axes[0].step(kGradient) == 1);

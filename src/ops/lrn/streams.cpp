@@ -1,4 +1,5 @@
-// A task is one call of a kernel that streams a block of lines straight from tensor to tensor.
+// This is the LRN plan for a window that fits in registers. A task is one call of the kernel in
+// kernels/stream.hpp, which goes straight from the input to the result without scratch.
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -8,7 +9,7 @@
 namespace tilefold::impl::lrn {
 namespace {
 
-// The window's axis and the one that is cut into blocks are the two innermost.
+// Gives the axis that is cut into tasks. Of the two innermost, it is the one without the window.
 int cut_axis(const Problem& problem) { return problem.axes[0].halo() > 0 ? 1 : 0; }
 
 LrnStreamSpec stream_spec(const Problem& problem, int64_t width) {
@@ -26,9 +27,10 @@ LrnStreamSpec stream_spec(const Problem& problem, int64_t width) {
           .block_strides = window.strides};
 }
 
-// Going down a column touches a new cache line at every step, which no hardware prefetcher follows.
-// That pays only if a vector uses the whole line, the tensors are small enough to be in cache, and
-// the lines that are fetched ahead find room: not too many, and not all in a few sets.
+// Whether to stream although the window's axis is not the contiguous one. The kernel then goes down
+// columns and touches a new cache line at every step, which no hardware prefetcher follows. That
+// pays only if a vector uses the whole line, the tensors are small enough to be in cache, and the
+// prefetched lines find room: there must not be too many, nor all in a few cache sets.
 bool suits_columns(const Problem& problem, const Target& target) {
   constexpr int64_t kMostFloats = 1 << 20;
   constexpr int64_t kMostRows = 512;
@@ -96,8 +98,10 @@ bool can_stream(const Problem& problem, const Target& target) {
     if (i != window && problem.axes[i].halo() > 0) return false;
     if (problem.axes[i].is_blocked() && (i != window || window != 0)) return false;
   }
-  if (problem.axes[window].taps() > kMaxLrnTaps) return false;  // Those add in another order.
-  // A general power is one long chain, which the other plans overlap better.
+  // Longer windows are summed in parts, which this kernel's order of additions would not match.
+  if (problem.axes[window].taps() > kMaxLrnTaps) return false;
+  // A general power is one long chain of dependent operations, which the other plans overlap
+  // better.
   return problem.has_contiguous_rows() && !problem.formula.uses_power() &&
          (window == 0 || suits_columns(problem, target)) &&
          fits_in_registers(target, stream_spec(problem, 1));

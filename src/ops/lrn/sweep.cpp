@@ -1,5 +1,7 @@
-// A task takes a strip of pixels down the window's axis, a row at a time. The taps are rows of the
-// input where they lie, and the backward pass keeps the terms of one window in a ring.
+// This is the LRN plan for a short window that runs across contiguous rows, as it does across the
+// channels of a channels-first tensor. A task takes a strip of adjacent elements down the window's
+// axis, a row at a time. Its taps are rows of the input itself, so nothing is copied. The backward
+// pass keeps the `terms` of the latest window in a ring of rows in scratch.
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -8,7 +10,7 @@
 namespace tilefold::impl::lrn {
 namespace {
 
-// Long runs keep the hardware's prefetcher going, which matters more than staying in L1.
+// Strips are long to keep the hardware's prefetcher going, which matters more than staying in L1.
 constexpr int64_t kMostStripFloats = 4096;
 constexpr int64_t kLeastStripFloats = 256;
 constexpr int64_t kRingStride = kMostStripFloats + 5 * kLineFloats;
@@ -57,7 +59,7 @@ class Sweep final : public LrnPlan {
 
  private:
   struct Kernels {
-    LrnRowKernel normalise;  // The output, or the terms.
+    LrnRowKernel normalise;  // It writes the output, or in the backward pass the `terms`.
     LrnRowKernel gradient;
   };
 
@@ -76,7 +78,7 @@ class Sweep final : public LrnPlan {
     }
     float* scaled(int64_t i) const { return terms(i) + kRingStride; }
 
-    // Rows from `first` on, with zeros for those outside the axis.
+    // Gives the taps of the window that starts at row `first`. Rows outside the axis are zeros.
     template <class Row>
     Taps taps(int64_t first, const Row& row_at) const {
       Taps table;
@@ -132,7 +134,7 @@ class Sweep final : public LrnPlan {
     }
   }
 
-  // A row's gradient follows as soon as the last window that holds it is done.
+  // A row's gradient is computed as soon as the last window that holds the row is done.
   void run_backward(const Kernels& kernels, const Strip& strip) const {
     for (int64_t i = 0; i < swept_.extent + swept_.before; ++i) {
       if (i < swept_.extent) {

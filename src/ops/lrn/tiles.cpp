@@ -1,4 +1,5 @@
-// A tile's input is copied between zeros, where every window is whole and a tap is an offset. The
+// This is the LRN plan that takes any problem. It copies each tile's input into an array with a
+// border of zeros, so that every window is whole and each tap is a fixed offset. The output's
 // gradient and the result pass through scratch only if their rows are not contiguous.
 #include <algorithm>
 #include <map>
@@ -12,12 +13,12 @@
 namespace tilefold::impl::lrn {
 namespace {
 
-// A worker's arrays, of which the forward pass has two. The window sum's spares follow them.
+// A worker's arrays. The forward pass has only the first two. WindowSum's spare arrays follow them.
 enum Array { kPaddedInput, kStagedResult, kPaddedTerms, kScaledGradient, kStagedGradient, kArrays };
 
 int own_arrays(const Problem& problem) { return problem.backward ? kArrays : kPaddedTerms; }
 
-// How a tensor or an array lies along the tiling's axes, of which one may be blocked.
+// The strides of a tensor or an array along the tiling's axes, of which one may be blocked.
 struct TileStrides {
   Index between{};
   int blocked_axis = 0;
@@ -34,7 +35,7 @@ struct TileStrides {
   int64_t step(int axis) const { return block_of(axis) > 1 ? 1 : between[axis]; }
 };
 
-// A tensor, or an array that holds a box of one, addressed by positions in the tensor.
+// A view addresses a tensor, or an array that holds a box of it, by indices into the whole tensor.
 class View {
  public:
   View(Pointer data, const TileStrides& strides, const Index& origin = {})
@@ -52,8 +53,8 @@ class View {
   int64_t origin_;
 };
 
-// Kernels cover the first two axes of a box. This calls visit(corner, rows) for each such plane, or
-// for each band of a large one.
+// A kernel call covers the first two axes of a box. This calls visit(corner, rows) for each such
+// rectangle. In a huge box it visits bands of rows, and checks for an interruption between them.
 template <class Visit>
 void for_each_band(const Box& box, const Visit& visit) {
   static_assert(kMaxRank == 5);
@@ -139,13 +140,13 @@ class Tiles final : public LrnPlan {
  private:
   struct Kernels {
     PerTensor<std::optional<Staging>> stagings;
-    LrnRowKernel normalise;  // The output, or the terms.
+    LrnRowKernel normalise;  // It writes the output, or in the backward pass the `terms`.
     LrnRowKernel gradient;
   };
 
   int64_t tiles_in_task() const { return ceil_div(kTaskFloats, tiling_.array_floats); }
 
-  // Whether a kernel can take a plane of any tile where it lies.
+  // Whether kernels can read or write any tile of this tensor directly, without staging.
   bool is_contiguous(int tensor) const {
     const TileStrides& strides = strides_[tensor];
     if (strides.step(0) != 1 || strides.block_of(1) > 1) return false;
@@ -153,7 +154,7 @@ class Tiles final : public LrnPlan {
            (strides.block == tiling_.size[0] && tiling_.axes[0].halo() == 0);
   }
 
-  // Tiles that agree in this have their zeros in the same places.
+  // Gives a key that is equal for tiles whose arrays have their zeros in the same places.
   Index kind_of_padding(const Index& place) const {
     Index kind{};
     for (int i = 0; i < kMaxRank; ++i) {
@@ -208,7 +209,7 @@ class Tiles final : public LrnPlan {
     return kernels;
   }
 
-  // The arithmetic of one tile hides the fetching of the next.
+  // Has the kernels prefetch the next tile, so that the arithmetic of this one hides the wait.
   std::vector<LrnRowSpec::Prefetch> prefetches() const {
     int cut = 0;
     while (cut < kMaxRank - 1 && tiling_.counts[cut] == 1) ++cut;
@@ -223,7 +224,8 @@ class Tiles final : public LrnPlan {
     return list;
   }
 
-  // Each has a cache line of slack, so that the values after a row's zeros can start on one.
+  // Gives the start of one of a worker's arrays. Each has a cache line of slack, and is shifted so
+  // that the values after a row's leading zeros start on a line.
   float* array(float* scratch, int which) const {
     int64_t zeros = 0;
     if (which == kPaddedInput) zeros = tiling_.axes[0].before;
@@ -241,7 +243,7 @@ class Tiles final : public LrnPlan {
     const View x = held(kPaddedInput, tile.input_origin);
     const View result = result_staging ? held(kStagedResult, tile.written.begin) : tensor(kResult);
 
-    // Sums the windows in `padded`, and runs the kernel that ends that on each plane of the box.
+    // This sums the windows in `padded`, and runs the kernel that uses those sums over the box.
     const auto finish = [&](const WindowSum& sum, const View& padded, const LrnRowKernel& kernel,
                             const Box& box, const View& g, const View& to, const View& terms) {
       const WindowSum::Taps taps = sum.run(padded.floats(), array(scratch, own_arrays(problem_)));
@@ -280,7 +282,7 @@ class Tiles final : public LrnPlan {
   TileStrides array_strides_;
   WindowSum squares_;
   std::optional<WindowSum> terms_;      // Backward only.
-  std::map<int64_t, Kernels> kernels_;  // By the first column of their kind.
+  std::map<int64_t, Kernels> kernels_;  // By `first_of_kind` along the first axis.
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 namespace tilefold::impl::lrn {
 namespace {
 
-// A shorter tile would spend too much on its halo.
+// Gives a tile's least size along an axis. A shorter tile would spend too much on its halo.
 int64_t least_size(const Axis& axis) {
   return std::clamp<int64_t>(4 * axis.halo(), 1, axis.extent);
 }
@@ -20,8 +20,8 @@ int64_t least_volume(const Problem& problem) {
   return volume;
 }
 
-// The floats that a padded tile may have. Its arrays stay in L1 if the window allows that, and else
-// in L2 with room for a few vectors along an axis that has no window.
+// Gives the most floats that a tile may have with its halo. Its arrays stay in L1 if the window
+// allows that, and else in L2 with room for a few vectors along an axis that has no window.
 int64_t capacity(const Problem& problem) {
   constexpr int64_t kInL1 = 2 << 10;
   constexpr int64_t kInL2 = 64 << 10;
@@ -29,7 +29,7 @@ int64_t capacity(const Problem& problem) {
   return std::max(least, std::clamp(least * 2 * kLineFloats, kInL1, kInL2));
 }
 
-// Inner axes take what room there is first.
+// Chooses a tile's size on each axis. The inner axes get their share of the capacity first.
 Index choose_size(const Problem& problem) {
   Index size{};
   int64_t volume = least_volume(problem);
@@ -38,7 +38,7 @@ Index choose_size(const Problem& problem) {
     volume /= padded(axis, least_size(axis), problem.backward);
     const int64_t room = capacity(problem) / volume;
     size[i] = axis.extent;
-    // A tile that keeps within a block is read and written where it lies.
+    // A tile that stays within one block of channels can be read and written without a copy.
     if (i == 0 && axis.halo() == 0 && axis.blocks[kResult] > 1) size[i] = axis.blocks[kResult];
     if (padded(axis, size[i], problem.backward) > room) {
       size[i] = room - (problem.backward ? 2 : 1) * axis.halo();

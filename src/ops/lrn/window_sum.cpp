@@ -18,14 +18,15 @@ int WindowSum::spare_arrays(const Problem& problem) {
 
 WindowSum::WindowSum(const Target& target, const Tiling& tiling, bool squares)
     : array_floats_(tiling.array_floats), squares_(squares) {
-  // In the shape's order, so that the layout does not change the bits.
+  // The axes are summed in the shape's order, so that the layout does not change the bits.
   std::array<int, kMaxRank> order{};
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int i) { return tiling.axes[i].logical; });
   int sums = kInputArray;
   for (const int i : order) {
     const int64_t taps = tiling.axes[i].taps();
-    // Only the first step squares, but a long window's later steps read its input too.
+    // Only the first step squares what it reads. Several steps of a long window read the input, so
+    // the squaring then gets a step of its own.
     if (squares && steps_.empty() && taps > kMaxLrnTaps) sums = add_steps(sums, 1, 0);
     if (taps > 1) sums = add_steps(sums, taps, tiling.array_strides[i]);
   }
@@ -50,7 +51,8 @@ int WindowSum::add_steps(int from, int64_t count, int64_t stride) {
   return steps_.emplace_back(std::move(step)).to;
 }
 
-// A step takes its array as one row. What it makes of the gaps reaches no position that is used.
+// A step treats its whole array as one row. Sums that run over the end of a real row are garbage,
+// but nothing uses them.
 LrnRowSpec WindowSum::spec_of(const Step& step) const {
   return {.stage = LrnStage::sum,
           .taps = static_cast<int>(step.taps.size()),

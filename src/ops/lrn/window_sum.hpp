@@ -1,6 +1,7 @@
-// Sums the window that starts at each position of a padded array. It goes an axis at a time, and
-// builds a long window from four of a quarter the length, so time and error grow with the logarithm
-// of the window. Nothing is subtracted: NaN and infinity stay in the windows that hold them.
+// WindowSum sums the window that starts at each element of a padded array. It works on one axis at
+// a time, and builds a long window from four of a quarter the length, so time and error grow with
+// the logarithm of the window. Unlike a running sum it subtracts nothing, so NaN and infinity stay
+// in the windows that hold them.
 #pragma once
 
 #include <array>
@@ -15,13 +16,13 @@ class WindowSum {
  public:
   using Taps = std::array<const void*, kMaxLrnTaps>;
 
-  // The arrays that `run` needs beside its input.
+  // Gives the number of arrays that `run` needs beside its input.
   static int spare_arrays(const Problem& problem);
 
   WindowSum(const Target& target, const Tiling& tiling, bool squares);
 
-  // The last step is left to the kernel that uses the sum: this is its spec, and `run` gives its
-  // taps.
+  // The last additions are left to the kernel that uses the sum. `last_step` gives their spec, and
+  // `run` does all earlier steps and gives the taps that remain to be added.
   LrnRowSpec last_step() const { return spec_of(steps_.back()); }
   Taps run(const float* input, float* spares) const;
 
@@ -39,7 +40,7 @@ class WindowSum {
     LrnRowKernel kernel{};
   };
 
-  // Returns the array that holds the sums.
+  // Appends the steps that sum `count` values, `stride` apart, and gives the array of the sums.
   int add_steps(int from, int64_t count, int64_t stride);
   LrnRowSpec spec_of(const Step& step) const;
 

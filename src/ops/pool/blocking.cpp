@@ -17,7 +17,7 @@ Blocking blocking_of(const Problem& problem, const Point& block, int64_t panel) 
   return {block, outputs, most_sources(problem.forward, outputs), {problem.channels, panel}};
 }
 
-// Roughly what a task reads and writes.
+// Estimates the bytes that a task reads and writes.
 int64_t task_bytes(const Problem& problem, const Point& block, int64_t panel) {
   int64_t bytes = volume(blocking_of(problem, block, panel).inputs) * size_of(problem.input.type);
   for (const Strides& tensor : problem.tensors) {
@@ -26,8 +26,9 @@ int64_t task_bytes(const Problem& problem, const Point& block, int64_t panel) {
   return capped_product(bytes, panel);
 }
 
-// All the channels if they are contiguous. Otherwise a block of them, or a cache line's worth of
-// planes, and more if they are so small that a task's own cost would show.
+// Gives the most channels that a task should take. If they are contiguous, that is all of them.
+// Otherwise it is one block of a blocked tensor, or as many as fill a cache line once staged. It is
+// more if the images are so small that a task's overhead would show.
 int64_t widest_panel(const Problem& problem, const Point& image, const Target& target) {
   constexpr int64_t kSmallTaskBytes = 128 << 10;
   const int64_t planes = ceil_div(kSmallTaskBytes, task_bytes(problem, image, 1));
@@ -47,7 +48,8 @@ int64_t widest_panel(const Problem& problem, const Point& image, const Target& t
   return panel;
 }
 
-// A block's rows are read side by side, and the hardware's prefetcher follows only a few well.
+// Gives a block's height for an image that does not fit L2. A block's rows are read side by side,
+// and the hardware's prefetcher follows only a few of them well.
 int64_t rows_to_stream(const Problem& problem, int64_t panel) {
   constexpr int64_t kStreams = 4;
   constexpr int64_t kLeastBytes = 64 << 10;
@@ -75,7 +77,7 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
   if (workers > 1) budget = std::min(budget, std::max(kLeastBytes, image_bytes / 2 / workers));
 
   const auto is_large = [&] { return task_bytes(problem, block, panel) > budget; };
-  // A block stays as large as a window, or most of its work would be its neighbours' over again.
+  // A block stays at least as large as a window, or it would mostly repeat its neighbours' work.
   const auto shrink = [&](int axis, int64_t least) {
     const Axis& window = problem.axes[axis];
     least = std::max(least, ceil_div(window.span(1), problem.grad_output ? 1 : window.stride));

@@ -1,4 +1,4 @@
-// How pooling is cut into tasks. It never changes a result, and does not depend on the batch.
+// A blocking cuts pooling into tasks. It never changes a result, and does not depend on the batch.
 #pragma once
 
 #include "base/cpu.hpp"
@@ -7,9 +7,9 @@
 namespace tilefold::impl::pool {
 
 struct Blocking {
-  Point block;    // Of results.
-  Point outputs;  // The most that a block writes, or in the backward pass reads.
-  Point inputs;   // The most that those read.
+  Point block;    // The extents of a task's results.
+  Point outputs;  // The most outputs that a block writes, or in the backward pass reads.
+  Point inputs;   // The most inputs that the windows of those outputs read.
   ChannelCut panels;
 };
 

@@ -14,18 +14,18 @@ using jit::Vec;
 
 enum : int { kPlanes, kRows, kColumns, kPoolAxes };
 
-// A longer sum along one axis is made in blocks of this many taps. Equal terms, which are the worst
-// case, then err by about 3e-7.
+// A sum of more taps than this along one axis is made in blocks of this many. Its error is then
+// about 3e-7 in the worst case, which is that all the values are equal.
 constexpr int64_t kBlockTaps = 32;
 
 int64_t rows_apart(const PoolAxis& rows) { return rows.taps - rows.shared_taps; }
 
-// The windows that are begun and not finished, between one result of a column and the next.
+// Gives how many windows are begun and not finished between one result of a column and the next.
 int64_t open_windows(const PoolAxis& rows) {
   return rows.shared_taps == 0 ? 0 : ceil_div(rows.shared_taps, rows_apart(rows));
 }
 
-// How many vectors of channels the registers have room for.
+// Gives how many vectors of channels the registers have room for.
 int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
   constexpr int64_t kMostVectors = 16;
   const int64_t open = open_windows(window.axes[kRows]);
@@ -35,7 +35,7 @@ int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilo
   const int64_t loops = std::ranges::count(window.axes, PoolAxis::kAnyTaps, &PoolAxis::taps);
   int64_t each = open + folds;
   int64_t fixed = epilogue.post_ops.empty() ? kEpilogueRegisters : math::kMathRegisters;
-  // The column's, the row's, a tap's, a load and two temporaries.
+  // These registers hold the places of the column, the row and a tap, a load and two temporaries.
   constexpr int64_t kForPlaces = 6;
   if (window.fold == Fold::place_of_max) {
     each *= 2;
@@ -78,13 +78,13 @@ class PoolWriter {
   }
 
  private:
-  // What is folded so far, for each vector of channels.
+  // A window's fold so far, for each vector of channels.
   struct Partial {
     std::vector<Vec> values;
     std::vector<Vec> places;
   };
 
-  // A tap, as a distance from the pointers and from a place.
+  // A cursor locates a tap by its distance from the kernel's pointers and from a place.
   struct Cursor {
     Vec place;
     PoolStep offset{};
@@ -124,7 +124,7 @@ class PoolWriter {
     return pointer;
   }
 
-  // One column of results, for so many channels.
+  // Generates the loop down one column of results, for so many channels.
   void go_down(int64_t channels) {
     channels_ = channels;
     const PoolAxis& rows = window_.axes[kRows];
@@ -159,7 +159,7 @@ class PoolWriter {
     return sum;
   }
 
-  // Folds a row into each window that holds it. It may be the first of a new one.
+  // Folds a row into each window that holds it, and begins a new window if one starts there.
   void share_row(const Cursor& top, int64_t tap, std::vector<Partial>& windows) {
     const PoolAxis& rows = window_.axes[kRows];
     const Cursor start = top.moved(rows.tap, tap);
@@ -181,8 +181,8 @@ class PoolWriter {
     if (begins) windows.push_back(row);
   }
 
-  // Like `repeat`, for a body that adds a term to each of the sums. After each block of terms they
-  // move to totals in local memory, and at the end those come back.
+  // This is like `repeat`, for a body that adds a value to each of the sums. After every `block`
+  // turns the sums move to totals in local memory, and at the end the totals are added back.
   void repeat_in_blocks(Int count, int64_t block, const std::vector<Partial>& partials,
                         const Builder::Body& body) {
     const int64_t bytes = std::ssize(partials) * vectors() * k_.vector_bytes();
@@ -209,7 +209,7 @@ class PoolWriter {
     for_each_sum([&](Vec sum, jit::Address total) { k_.move_into(sum, sum + k_.load(total)); });
   }
 
-  // Calls `body` for each tap of an axis but the first. It folds the tap into `partials`.
+  // Calls `body` for each tap of an axis but the first. `body` must fold the tap into `partials`.
   void for_later_taps(int axis, const Cursor& first, const std::vector<Partial>& partials,
                       const std::function<void(Cursor)>& body) {
     const PoolStep& step = window_.axes[axis].tap;
@@ -224,7 +224,8 @@ class PoolWriter {
       if (finds_place()) move_place(next.place, step);
       body(next);
     };
-    // Routing adds the taps of all axes to the same sums, where the other folds start anew.
+    // A routed sum adds the taps of all axes to the same sums, so the inner axes count towards a
+    // block. The other folds start anew on each axis.
     int64_t terms = 1;
     for (int inner = axis + 1; routes() && inner < kPoolAxes; ++inner) {
       terms =
@@ -236,12 +237,12 @@ class PoolWriter {
     } else {
       k_.repeat(count(), next_tap);
     }
-    // Going back spares each axis pointers of its own.
+    // The pointers move back to the first tap, so that all axes can share them.
     k_.advance(source_, k_.scaled(count(), -step.source));
     if (routes()) k_.advance(places_, k_.scaled(count(), -step.places));
   }
 
-  // Over this axis and those inside it.
+  // Folds the taps of this axis and of those inside it.
   Partial fold(int axis, const Cursor& first) {
     Partial total = axis == kColumns ? read(first) : fold(axis + 1, first);
     for_later_taps(axis, first, {total}, [&](const Cursor& tap) {
@@ -258,6 +259,7 @@ class PoolWriter {
     return total;
   }
 
+  // Adds each tap's source to those of the sums whose place equals the tap's entry in `places_`.
   void route(int axis, const Cursor& first, const std::vector<Partial>& sums,
              const std::vector<Vec>& places) {
     if (axis < kPoolAxes) {
@@ -338,7 +340,7 @@ class PoolWriter {
   Int column_;
   Vec column_place_;
   Int channel_;
-  int64_t channels_ = 0;  // That are in the registers.
+  int64_t channels_ = 0;  // The channels that are in the registers.
   Int source_;
   Int places_;
 };

@@ -1,6 +1,6 @@
-// The pooling kernel: each lane folds one channel over a window, for a rectangle of results whose
-// windows have one size. It folds along the width, then the height, then the depth, and going down
-// a column it reads each row once for all the windows that hold it.
+// The pooling kernel computes a rectangle of results whose windows have one size. Each lane folds
+// one channel over a window: along the width, then the height, then the depth. The kernel goes down
+// one column of results at a time, and reads each row once for all the windows that hold it.
 #pragma once
 
 #include <array>
@@ -11,23 +11,23 @@
 
 namespace tilefold::impl {
 
-// A place is a pixel's number in its image, in 32 bits.
+// A fold is how a window becomes one value. A place is a pixel's number in its image, in 32 bits.
 enum class Fold {
   max,
   sum,
   mean,          // The sum over the call's divisor.
-  place_of_max,  // The first of the greatest, or the last NaN.
-  routed_sum,    // Of the sources whose entry in `places` is the result's own place.
+  place_of_max,  // The place of the first greatest value, or of the last NaN.
+  routed_sum,    // The sum of the sources whose entry in `places` is the result's own place.
 };
 
-// What a lane holds during the fold. A maximum of integers must not be in f32.
+// This is what a lane holds during the fold. A maximum of integers must not use f32, which rounds.
 enum class PoolLanes {
   f32,
   s32,
-  packed,  // A maximum's whole word, which `channels` then counts and the epilogue stores as f32.
+  packed,  // A word of stored integers. `channels` counts words, which are stored as if f32.
 };
 
-// A move along one axis: in bytes of the source and of `places`, and as a change of place.
+// One move along an axis, in bytes of the source, in bytes of `places`, and as a change of place.
 struct PoolStep {
   int64_t source = 0;
   int64_t places = 0;
@@ -35,13 +35,13 @@ struct PoolStep {
 };
 
 struct PoolAxis {
-  static constexpr int64_t kAnyTaps = -1;  // The call says how many, from 1.
+  static constexpr int64_t kAnyTaps = -1;  // The call gives the number, which is at least 1.
 
   int64_t taps = kAnyTaps;
   PoolStep tap{};
   PoolStep result{};
-  int64_t shared_taps = 0;  // The last so many are the next result's first.
-  int64_t most_taps = 1;    // That a call may ask for.
+  int64_t shared_taps = 0;  // So many last taps of a window are the first of the next.
+  int64_t most_taps = 1;    // The most that a call may ask for.
 };
 
 struct PoolWindow {
@@ -50,7 +50,7 @@ struct PoolWindow {
   Type type = Type::f32;
   int64_t channel_stride = 1;  // The source's, as in Epilogue::Access.
   PoolLanes lanes = PoolLanes::f32;
-  std::array<PoolAxis, 3> axes{};  // Depth, height, width. If the depth has no taps, it is empty.
+  std::array<PoolAxis, 3> axes{};  // Depth, height, width. No taps in depth make an empty window.
 };
 
 struct PoolArguments {
@@ -59,20 +59,21 @@ struct PoolArguments {
   void* const* tensors = nullptr;  // The epilogue's.
   int64_t rows = 1;
   int64_t columns = 1;
-  std::array<int64_t, 3> later_taps{};  // All but the first.
-  uint32_t place = 0;                   // Of that tap, or in a routed sum, of that result.
+  std::array<int64_t, 3> later_taps{};  // The taps on each axis, less one.
+  uint32_t place = 0;                   // The first tap's, or in a routed sum the first result's.
   float divisor = 1;
 };
 
 using PoolKernel = jit::Kernel<PoolArguments>;
 
-// A target whose vectors are no longer than these blocks of channels, and so lie within one.
+// Gives a target whose vectors are no longer than a block of channels, and so lie within one.
 Target target_for_blocks(const Target& target, int64_t block);
 
-// Whether a kernel can hold the open windows of a column, given the height's taps.
+// Whether a kernel can read each row once for all its windows. It then needs registers for all the
+// windows of a column that are begun and not finished.
 bool can_share_rows(const Target& target, const PoolWindow& window, const Epilogue& epilogue);
 
-// An empty window gives 0, or as a maximum the type's lowest finite value.
+// Generates the kernel. An empty window gives 0, or as a maximum the type's lowest finite value.
 PoolKernel generate_pool(const Target& target, const PoolWindow& window, const Epilogue& epilogue);
 
 }  // namespace tilefold::impl

@@ -61,7 +61,8 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   const Problem problem = problem_of(call);
   Shape image = call.input.shape;
   image.extents[0] = 1;
-  // An empty batch gets a real plan, so that its scratch serves any other that can exist.
+  // An empty batch still gets a real plan, so that it reports the scratch that any other batch
+  // needs. The idle plan is only for an image that is empty, or too large to exist.
   if (image.elements() == 0 || image.elements() >= kHuge) return make_idle_plan();
   Cpu narrowed = cpu;
   narrowed.target =

@@ -1,4 +1,4 @@
-// Max and average pooling, and their gradients.
+// This layer runs max or average pooling and its gradient. It checks calls and makes their plans.
 #pragma once
 
 #include "ops/core/operation.hpp"
@@ -25,7 +25,8 @@ class Layer : public Operation {
   Problem problem_of(const Call& call) const;
 
   Settings settings_;
-  std::vector<PostOpSetting> post_op_settings_;  // For the log. Their operands' data is long gone.
+  // These are kept for the log. Their operands' data pointers are no longer valid.
+  std::vector<PostOpSetting> post_op_settings_;
 };
 
 }  // namespace tilefold::impl::pool

@@ -19,7 +19,8 @@ Box sources_of(const Walks& walks, Box results) {
   return results;
 }
 
-// Integers that stay as they are, in whole words. No s32 is rounded, and bytes go four to a lane.
+// Whether a maximum can work on integers as they are stored, in whole words. Then no s32 is rounded
+// to f32, and bytes go four to a lane.
 bool can_pack(const Problem& problem, const Epilogue& epilogue, const Target& target) {
   const Epilogue::Access& output = epilogue.tensors[0];
   const bool has_short_vectors = size_of(output.type) < kFloatBytes &&

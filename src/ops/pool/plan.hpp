@@ -1,8 +1,10 @@
-// Pooling's plan. A task is a block of results and a panel of channels.
+// This is the plan for pooling and its gradient. A task is a block of results by a panel of
+// channels.
 //
-// Forward, it is one sweep. Backward, a first sweep notes in scratch what each window hands back:
-// the place of its maximum, or its gradient over its divisor. In a second, each input gathers from
-// the windows that hold it, so that every result is written once and summed in one order.
+// Forward, a task is one sweep. Backward, it is two. The first notes in scratch what each window
+// hands back: the place of its maximum, or its gradient over its divisor. In the second, each input
+// gathers from the windows that hold it, so that every result is written once and summed in one
+// order.
 #pragma once
 
 #include "ops/core/output_stage.hpp"

@@ -45,7 +45,8 @@ Axis pooled_axis(const Settings& settings, const Shape& input, int index) {
     refuse("on spatial axis ", index, " the window spans ", axis.span(1),
            ", but the input of shape ", input, " has only ", padded, " with its padding");
   }
-  if (axis.output == 1) axis.stride = axis.taps;  // So that no work is shared with a next window.
+  // A lone window gets a stride at which kernels do no work ahead for a next one.
+  if (axis.output == 1) axis.stride = axis.taps;
   return axis;
 }
 

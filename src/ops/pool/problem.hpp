@@ -1,4 +1,4 @@
-// Pooling's settings, and one call in the form that its plan knows.
+// Pooling's settings and their checks, and the problem that its plan solves.
 #pragma once
 
 #include "base/tensor.hpp"
@@ -7,7 +7,7 @@
 
 namespace tilefold::impl::pool {
 
-// The C ABI's numbers.
+// These have the C ABI's numbers.
 enum class Kind : int32_t { max, average, average_with_padding };
 constexpr int64_t kWholeAxis = -1;
 
@@ -20,19 +20,19 @@ struct Settings {
   PerAxis dilation{1, 1, 1};
   PerAxis padding_before{};
   PerAxis padding_after{};
-  int64_t spatial_rank = 0;  // 0: any.
+  int64_t spatial_rank = 0;  // 0 allows any.
   bool ceil_mode = false;
 };
 
-// Refuses what is wrong whatever the input.
+// Refuses settings that are wrong for every input.
 void validate(const Settings& settings);
 
-// Refuses an input that does not suit the settings.
+// Gives the output's shape, or refuses an input that does not suit the settings.
 Shape output_shape(const Settings& settings, const Shape& input);
 
 using Walks = std::array<Walk, kAxes>;
 
-// Its first tensor is the result in either pass.
+// The first of `tensors` is the result: the output, or in the backward pass the input's gradient.
 struct Problem : Destination {
   Problem(const Settings& settings, const Shape& shape);  // The shape is the input's.
 

@@ -1,4 +1,5 @@
-// Shows a kernel a box of a tensor with contiguous channels: where it lies, or else in scratch.
+// A source gives pooling's kernels a box of a tensor with contiguous channels. They read the tensor
+// itself if its layout allows that, and otherwise a copy in scratch.
 #pragma once
 
 #include "ops/core/scratch.hpp"
@@ -7,7 +8,7 @@
 
 namespace tilefold::impl::pool {
 
-// Memory that starts at some pixel.
+// A patch is memory that holds a tensor's pixels from `corner` on.
 struct Patch {
   const void* data = nullptr;
   Point corner{};
@@ -20,8 +21,8 @@ struct Patch {
 
 class Source {
  public:
-  // No box will be larger than `extents`. A panel must not cross a block of channels, unless each
-  // is a vector.
+  // No box may be larger than `extents`. In a blocked tensor, a panel must lie within one block of
+  // channels, unless each block is one vector.
   Source(const Strides& caller, const Point& extents, ChannelCut panels, const Target& target,
          ScratchLayout& layout);
 

@@ -15,7 +15,8 @@ Range unrolled_taps(const Walk& walk, int64_t most) {
   return taps.end - 1 <= most ? taps : Range{};
 }
 
-// One past the unrolled numbers stands for any.
+// These two map a number of taps to its index in the table of kernels, and back. The index after
+// those of the unrolled numbers stands for any other.
 int64_t variant_of(int64_t taps, Range unrolled) {
   return unrolled.contains(taps) ? taps - unrolled.begin : unrolled.size();
 }
@@ -24,6 +25,7 @@ int64_t taps_of(int64_t variant, Range unrolled) {
   return variant < unrolled.size() ? unrolled.begin + variant : PoolAxis::kAnyTaps;
 }
 
+// Gives how many of a window's taps the next result's window reads too.
 int64_t shared_taps(const Walk& walk, int64_t taps) {
   return walk.tap_step() == 1 && walk.step() > 0 ? std::max<int64_t>(taps - walk.step(), 0) : 0;
 }

@@ -1,5 +1,5 @@
-// One fold over a box of results. It cuts the box into rectangles whose windows have one size, and
-// gives each to a kernel, so padding is never written out or read.
+// A sweep folds the windows of a box of results. It cuts the box into rectangles whose windows have
+// one size, and gives each to a kernel, so padding is never written out or read.
 #pragma once
 
 #include "base/interruption.hpp"
@@ -12,7 +12,7 @@ class Sweep {
  public:
   struct Layout {
     Strides source;
-    Strides places{};  // What a routed sum reads.
+    Strides places{};  // Of the places of the maxima, which a routed sum reads.
     Point image{};     // The extents by which places are numbered.
     Epilogue epilogue;
     PoolLanes lanes = PoolLanes::f32;
@@ -21,7 +21,7 @@ class Sweep {
   Sweep(Fold fold, const Walks& walks, const Layout& layout, ChannelCut panels,
         const Target& target);
 
-  // locate(pixel) gives the epilogue's pointers for a result.
+  // Folds the box. locate(pixel) must give the epilogue's pointers for a result.
   template <class Locate>
   void operator()(const Box& box, int64_t channels, const Patch& source, const Patch& places,
                   const Locate& locate) const {
@@ -39,8 +39,8 @@ class Sweep {
  private:
   using Runs = std::array<Run, kAxes>;
 
-  // For each of the usual numbers of taps on the height, or any, by likewise on the width. The
-  // last is for empty windows.
+  // This is a table of kernels by the taps on the height and on the width. Each axis has an entry
+  // for each usual number of taps, and one for any number. A last kernel is for empty windows.
   using Kernels = std::vector<PoolKernel>;
 
   template <class Locate>
@@ -70,11 +70,12 @@ class Sweep {
   Strides source_;
   Strides places_;
   Strides image_;
-  Range row_taps_;  // Those that have kernels of their own.
+  Range row_taps_;  // The numbers of taps that have kernels of their own.
   Range column_taps_;
   BySize<Kernels> kernels_;
 
-  // Huge windows are folded a few at a time, so that the call can be interrupted.
+  // A box is folded in rectangles of at most this size, so that a call with huge windows can be
+  // interrupted between them.
   int64_t piece_rows_ = 1;
   int64_t piece_columns_ = 1;
 };

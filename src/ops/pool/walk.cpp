@@ -6,7 +6,7 @@
 namespace tilefold::impl::pool {
 namespace {
 
-// By Euclid's algorithm, for coprime numbers.
+// This is Euclid's extended algorithm. The two numbers must be coprime.
 int64_t modular_inverse(int64_t value, int64_t modulus) {
   int64_t factor = 0;
   for (int64_t next = 1, a = modulus, b = value; b != 0; a = std::exchange(b, a % b)) {
@@ -32,7 +32,7 @@ Walk Walk::backward(const Axis& axis) {
   walk.way_ = Way::backward;
   walk.axis_ = axis;
   walk.sources_ = axis.output;
-  if (axis.output == 1 && axis.dilation == 1) {  // All that the one window holds is one run.
+  if (axis.output == 1 && axis.dilation == 1) {  // The inputs of a lone window form one run.
     walk.step_ = 0;
     return walk;
   }
@@ -59,7 +59,7 @@ Range Walk::usual_taps() const {
 Range Walk::sources_of(Range results) const {
   if (way_ == Way::pointwise || results.size() == 0) return results;
   if (way_ == Way::backward) {
-    // The windows that start before the results end, and end after they start.
+    // These are the windows that start before the results end, and end after they start.
     return steps_inside(reach() - 1 - axis_.padding - results.begin, axis_.stride, sources_,
                         results.size() + reach() - 1);
   }
@@ -74,10 +74,10 @@ int64_t Walk::most_sources(int64_t results) const {
                                                  : ceil_div(results + reach() - 1, axis_.stride));
 }
 
-// As if the sources went on for ever, both ways.
+// Gives a result's window as if the sources had no ends.
 Run Walk::uncut_window(int64_t result) const {
   if (way_ != Way::backward) return {.source = axis_.source(result, 0), .taps = axis_.taps};
-  // Output o holds the result at tap t if o * stride + t * dilation is this.
+  // Output o holds the result at tap t if o * stride + t * dilation equals `padded`.
   const int64_t padded = result + axis_.padding;
   const int64_t common = quotient(axis_.dilation, tap_step_);
   const int64_t apart = quotient(axis_.stride, common);

@@ -1,39 +1,43 @@
-// One axis of one pass over a tensor: which sources each result folds.
+// A walk says, along one axis, which sources each result of pooling is folded from. To fold is to
+// reduce to one value, such as a maximum or a sum. Forward, the sources are inputs and the results
+// are outputs. Backward, it is the other way round.
 #pragma once
 
 #include "ops/core/axis.hpp"
 
 namespace tilefold::impl::pool {
 
-// Results, a period apart, whose windows have one size once their padding is left out.
+// A run is a series of results, a period apart, whose windows have the same number of taps once
+// their padding is left out.
 struct Run {
   int64_t first = 0;
   int64_t count = 1;
-  int64_t source = 0;  // The first result's first.
+  int64_t source = 0;  // The first source of the first result.
   int64_t taps = 0;
-  int64_t counted = 0;  // In an average's divisor.
+  int64_t counted = 0;  // The taps that count in an average's divisor.
 };
 
 class Walk {
  public:
   Walk() = default;
 
-  // Outputs fold inputs. A divisor counts the positions in `counted`, which may include padding.
+  // Each output folds its window of inputs. An average's divisor counts the taps that fall in
+  // `counted`, which may include padding.
   static Walk forward(const Axis& axis, Range counted);
-  // Inputs fold the outputs whose windows hold them.
+  // Each input folds the outputs whose windows hold it.
   static Walk backward(const Axis& axis);
-  // This forward walk's divisors, but each output has only itself for a source.
+  // Gives a walk with this forward walk's divisors, in which each output's only source is itself.
   Walk pointwise() const;
 
   int64_t period() const { return period_; }
-  // In sources: between a run's results, and between a result's taps.
+  // These are distances in sources: from one result of a run to the next, and from tap to tap.
   int64_t step() const { return way_ == Way::pointwise ? 1 : std::min(step_, sources_); }
   int64_t tap_step() const { return std::min(tap_step_, sources_); }
 
-  // The taps of the windows that meet no edge. Backward, there may be two such numbers.
+  // Gives the number of taps of windows that meet no edge. Backward, there may be two such numbers.
   Range usual_taps() const;
 
-  // All that these results read, and a bound on its size for any so many results.
+  // These give the sources that some results read, and a bound on their number for so many results.
   Range sources_of(Range results) const;
   int64_t most_sources(int64_t results) const;
 
@@ -62,7 +66,8 @@ class Walk {
   int64_t period_ = 1;
   int64_t step_ = 1;
   int64_t tap_step_ = 1;
-  int64_t inverse_ = 0;  // Of tap_step_, modulo the taps that a backward result's are apart.
+  // The inverse of tap_step_, modulo the distance between the taps that reach one input.
+  int64_t inverse_ = 0;
 };
 
 }  // namespace tilefold::impl::pool

@@ -15,7 +15,7 @@ int64_t distance_read(const Axis& axis) {
 }
 int64_t distance_written(const Axis& axis) { return std::abs(axis.stride.to); }
 
-// The output's innermost comes first, and neighbours that act as one are one.
+// Sorts the axes with the output's innermost first, and merges neighbours that can act as one.
 std::vector<Axis> merged(std::vector<Axis> axes) {
   std::ranges::sort(axes, {}, distance_written);
   std::vector<Axis> result;
@@ -30,15 +30,17 @@ std::vector<Axis> merged(std::vector<Axis> axes) {
   return result;
 }
 
-// A transposition's inner loop takes the longer axis. But stores that straddle cache lines should
-// follow one another, so that each line is finished at once.
+// Whether a transposition's inner loop should run along the output's contiguous axis. It usually
+// takes the longer axis. But stores that straddle cache lines should follow one another, so that
+// each line is finished at once.
 bool follows_output(const Axis& written, const Axis& read) {
   constexpr int64_t kLongRun = 48;
   const bool straddles = read.stride.to % jit::kMaxLanes != 0;
   return written.extent > read.extent || (straddles && written.extent >= kLongRun);
 }
 
-// A tile spans the innermost axes of both tensors, so that it uses whole cache lines of each.
+// Orders the axes so that a Copier's three come first. They include the innermost axes of both
+// tensors, so that a tile uses whole cache lines of each.
 std::vector<Axis> arranged(const Box& box) {
   const bool padded = box.padding > 0;
   std::vector<Axis> rest = merged({box.axes.begin() + (padded ? 1 : 0), box.axes.end()});
@@ -68,7 +70,7 @@ void choose_tiles(std::vector<Axis>& axes, int64_t element_bytes) {
   constexpr int64_t kTileBytes = 128 << 10;
   constexpr int64_t kMostTransposed = 512;
   const auto cut = [](Axis& axis, int64_t most) {
-    // Whole cache lines in every type, unless that is far too much.
+    // The extent is rounded up to whole cache lines in every type, unless `most` is far too small.
     const int64_t even = even_block(axis.extent, most);
     axis.tile = std::min(axis.extent, most >= kLineBytes ? round_up(even, kLineBytes) : even);
     return axis.tile;

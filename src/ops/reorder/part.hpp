@@ -1,4 +1,5 @@
-// A box of elements with a stride on each axis, cut into tiles that are each one call of a Copier.
+// A part copies one box of a reorder's elements, which has a plain stride on each axis. It cuts the
+// box into tiles, each of which is one call of a Copier.
 #pragma once
 
 #include <vector>
@@ -7,7 +8,7 @@
 
 namespace tilefold::impl::reorder {
 
-// In elements of the input, the output and the rescaling's table.
+// A distance in elements of the input, of the output and of the rescaling's table.
 struct Offsets {
   int64_t from = 0;
   int64_t to = 0;
@@ -21,7 +22,7 @@ struct Offsets {
 struct Axis {
   int64_t extent = 1;
   Offsets stride{};
-  int64_t tile = 1;  // A part's own choice.
+  int64_t tile = 1;  // A tile's extent, which the part chooses.
 };
 
 struct Box {
@@ -30,8 +31,9 @@ struct Box {
   int64_t padding = 0;  // Zeros that follow the first axis in the output.
 };
 
-// A few channels with terms of their own, as an image has, would leave vectors nearly empty. So a
-// table of so few is repeated, and several pixels are taken as one. The box has no padding.
+// A few channels with scales of their own, such as an image's three colours, would leave vectors
+// nearly empty. So for up to kMostShortRun channels the table is repeated, and this function takes
+// kJoinedRuns pixels as one. Leftover pixels get a second box. The box must have no padding.
 constexpr int64_t kMostShortRun = 7;
 constexpr int64_t kJoinedRuns = 16;
 std::vector<Box> with_long_runs(const Box& box);

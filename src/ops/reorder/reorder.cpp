@@ -8,7 +8,7 @@
 namespace tilefold::impl::reorder {
 namespace {
 
-// The lengths of a Rescaling's terms.
+// Gives how many values the call has for each of the four steps of a Rescaling.
 std::array<int64_t, 4> term_counts(const Call& call) {
   const Quantization& input = call.quantization.input;
   const Quantization& output = call.quantization.output;
@@ -16,6 +16,7 @@ std::array<int64_t, 4> term_counts(const Call& call) {
           std::ssize(output.zero_points)};
 }
 
+// Gives the floats that each step has in the table. Few values are repeated: see `with_long_runs`.
 int64_t table_length(const Call& call) {
   const int64_t count = std::ranges::max(term_counts(call));
   return count > 1 && count <= kMostShortRun ? count * kJoinedRuns : count;
@@ -64,7 +65,8 @@ void fill_table(const Call& call, float* table) {
   fill(output.zero_points, as_float);
 }
 
-// A step of `count` along an axis. Of channels, it must not leave a block, or else be whole blocks.
+// Gives the offsets of a move by `count` along an axis. Along blocked channels, the move must start
+// at the beginning of a block, or stay within one.
 Offsets step_along(const Call& call, int axis, int64_t count) {
   const auto elements = [&](const Tensor& tensor) {
     const int64_t block = axis == 1 ? tensor.block : 1;
@@ -74,7 +76,8 @@ Offsets step_along(const Call& call, int axis, int64_t count) {
           axis == call.axis && table_length(call) > 1 ? count : 0};
 }
 
-// Blocked channels are up to three axes, and those past the last whole block are boxes apart.
+// Cuts the tensors into boxes that have plain strides. Blocked channels become up to three axes,
+// and the channels past the last whole block get boxes of their own.
 std::vector<Box> boxes_of(const Call& call) {
   const Shape& shape = call.input.shape;
   const auto [least, large] = std::minmax(call.input.block, call.output.block);
@@ -133,7 +136,8 @@ class ReorderPlan final : public Plan {
             "A reorder has no rival plans."};
   }
 
-  // A caller cannot ask how much it needs, so it borrows if the caller's is not enough.
+  // The API has no way to ask for a reorder's scratch. So the plan demands none, and borrows memory
+  // if the caller's is not enough.
   int64_t scratch_bytes() const override { return 0; }
 
  private:
@@ -163,7 +167,7 @@ std::unique_ptr<Plan> Reorderer::make_plan(const Call& call, int /*variant*/,
   return std::make_unique<ReorderPlan>(call, cpu.target);
 }
 
-// Beside the tensors, a plan depends on which terms there are, and on their axis.
+// Beside the tensors, a plan depends on which scales and zero points there are, and on their axis.
 int Reorderer::variant_of(const Call& call) const {
   validate(call);
   int variant = table_length(call) > 1 ? call.axis + 1 : 0;

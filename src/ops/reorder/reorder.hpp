@@ -1,5 +1,5 @@
-// Copies between layouts and types. A call's axis is that of scales and zero points that are not
-// common.
+// Reorder copies a tensor to another layout or type, and may rescale it on the way. Where a call
+// has several scales or zero points, they go along the call's axis.
 #pragma once
 
 #include "ops/core/operation.hpp"

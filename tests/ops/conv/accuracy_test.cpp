@@ -1,3 +1,4 @@
+// Tests that every Winograd tile and every weight gradient stays within its bound on the error.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -32,7 +33,7 @@ std::string name_of(const conv::Tile& tile) {
   return name.empty() ? "direct" : name;
 }
 
-// One tile's worth of outputs, or a few.
+// Gives a case with one tile of outputs, or a few.
 CaseSpec spec_of(const std::vector<reference::ConvAxis>& kernel, int64_t inputs,
                  const conv::Tile& tile) {
   CaseSpec spec{{1, 1, inputs, 2, kernel}};
@@ -46,7 +47,7 @@ CaseSpec spec_of(const std::vector<reference::ConvAxis>& kernel, int64_t inputs,
   return spec;
 }
 
-// On normally distributed data, at the longest sum that each tile is allowed, or else a long one.
+// The data is normally distributed, and each sum is as long as its tile allows, or else just long.
 TEST(Accuracy, EveryTileStaysWithinTheBound) {
   const auto cube = [](size_t rank, int64_t kernel, int64_t stride) {
     return std::vector(rank, reference::ConvAxis{.kernel = kernel, .stride = stride});
@@ -79,7 +80,7 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
   }
 }
 
-// The additions that a term goes through.
+// Gives how many additions one product goes through on its way into the result.
 int64_t additions(const conv::GradientOrder& order, const conv::Problem& problem) {
   const int64_t terms = order.tile ? conv::Tiling(problem, *order.tile).count()
                                    : volume(problem.along_axes(&Axis::output));
@@ -87,7 +88,8 @@ int64_t additions(const conv::GradientOrder& order, const conv::Problem& problem
   return block + terms / block / order.slices + order.slices;
 }
 
-// Over 32 images of 224x224, in each algorithm's least accurate order. The inputs are a ReLU's.
+// The sums run over 32 images of 224x224, in each algorithm's least accurate order. The inputs are
+// like a ReLU's outputs.
 TEST(Accuracy, EveryWeightGradientStaysWithinTheBound) {
   CaseSpec spec = spec_3x3(32, 2, 3, 224);
   spec.input = spec.output = Order::channels_first;

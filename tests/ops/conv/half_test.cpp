@@ -83,7 +83,7 @@ ON_ALL_REAL_BACKENDS(Halves);
 
 using Bf16Products = BackendTest;
 
-// Matrices are faster than FMAs on any CPU, so only vectors avoid them.
+// Matrix instructions beat FMAs on any CPU, so only the vector instructions for bf16 are avoided.
 TEST_P(Bf16Products, GiveWayToFmasWhereTheCpuAvoidsThem) {
   CaseSpec spec = spec_3x3(1, 32, 16, 6);
   spec.types = {Type::bf16, Type::bf16, Type::bf16};

@@ -78,7 +78,7 @@ struct Squares {
   bool is_within(double bound) const { return error <= bound * bound * size; }
 };
 
-// An index with those of its axes set to 0 over which a part runs.
+// Maps an index to the part of the result that holds it, by zeroing the axes that a part runs over.
 using PartOf = std::function<reference::Index(reference::Index)>;
 
 std::map<reference::Index, Squares> squares_of(const std::vector<double>& results,
@@ -149,7 +149,7 @@ TEST_P(HardData, LeavesEveryPixelAccurate) {
   });
 }
 
-// As when a batch norm is folded into a layer whose input has a large mean.
+// This happens when a batch norm is folded into a layer whose input has a large mean.
 TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
   check_property(is_native() ? 30 : 2, [] {
     CaseSpec spec = spec_3x3(1, draw(4, is_native() ? 40 : 8), draw(8, 20), draw(8, 14));
@@ -159,7 +159,8 @@ TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
     }
     spec.bias = true;
     const float mean = std::pow(10.F, float(draw(2, 16)) / 4);
-    const int64_t bright_rows = draw_from({1000, 5});  // So the whole is small, or only pixels.
+    // The bias then cancels either the whole result, or only some of its pixels.
+    const int64_t bright_rows = draw_from({1000, 5});
     const std::string fault =
         broken_promise(spec, Pass::forward, {GetParam()}, [&](const TrainingCase& data) {
           const auto [input, weights] = data.factors();

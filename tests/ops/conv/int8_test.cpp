@@ -163,7 +163,7 @@ TEST_P(Int8, WinogradsTransformsFitSixteenBits) {
   }
 }
 
-// Its two outputs are 255 times `magnitudes`, and the negative of that.
+// Gives a case whose two outputs are 255 times `magnitudes`, and the negative of that.
 Case largest_sums(int64_t channels, int64_t magnitudes) {
   Case data(widest_inputs(channels));
   const reference::View& x = data.input();

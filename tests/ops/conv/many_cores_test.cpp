@@ -1,4 +1,4 @@
-// Plans for more cores than any test machine has, judged on paper.
+// Tests plans for more cores than any test machine has, by counting their work without running it.
 #include <numeric>
 
 #include "ops/conv/layer.hpp"

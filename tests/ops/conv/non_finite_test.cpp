@@ -27,7 +27,8 @@ TEST_P(NonFinite, InputsAndWeightsUnderDirect) {
   });
 }
 
-// Clip hides an infinity, and sum reads what a first attempt would have overwritten.
+// The post-ops are hard cases. A clip would hide an infinity from a check of the output, and a sum
+// reads the old output, which a first attempt by Winograd must not have overwritten.
 TEST_P(NonFinite, InputsUnderWinograd) {
   check_property(is_native() ? 100 : 10, [] {
     CaseSpec spec = draw_case(true);

@@ -1,3 +1,4 @@
+// Tests the planner's choices, and its bounds on scratch, for described CPUs.
 #include "ops/conv/planning/planner.hpp"
 
 #include "ops/conv/direct/input_stage.hpp"
@@ -39,7 +40,7 @@ Problem draw_layer(int64_t taps) {
   return layer(draw(1, 4), draw(1, 1024), draw(1, 1024), draw(1, 256), taps);
 }
 
-// Planning needs no such CPU, and neither does generating code for the interpreter.
+// The CPU need not be this machine's, either to plan or to generate code for the interpreter.
 Cpu draw_cpu() {
   return {.target = draw_from({kAvx2, kAvx512}).interpreted(),
           .l2_bytes = int64_t{256 << 10} << draw(0, 3)};

@@ -84,7 +84,7 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
   });
 }
 
-// Only this many are packed by a generated kernel.
+// Only weights this large are packed by a generated kernel.
 TEST_P(Plans, LargeWeightsArePackedFromAnyLayout) {
   check_property(is_native() ? 20 : 2, [] {
     CaseSpec spec{{1, 1, 0, draw(130, 200), std::vector<reference::ConvAxis>(2)}};

@@ -23,7 +23,7 @@ Algorithm algorithm_for(bool winograd) {
 }
 Pass draw_pass() { return static_cast<Pass>(draw(0, 2)); }
 
-// A loss that is a plain sum has a gradient whose strides are all 0.
+// Some output gradients have strides that are all 0, as that of a loss that is a plain sum does.
 CaseSpec draw_training_case(bool winograd, Pass pass, bool typed) {
   CaseSpec spec = typed ? draw_real_case(winograd) : draw_case(winograd);
   if (is_integer(spec.types.bias)) spec.types.bias = spec.types.weights;
@@ -32,7 +32,7 @@ CaseSpec draw_training_case(bool winograd, Pass pass, bool typed) {
   return spec;
 }
 
-// There are too many to try them all.
+// Draws one of the schemes, since there are too many to try them all.
 template <class Scheme>
 Scheme draw_scheme(const std::vector<Scheme>& schemes) {
   Scheme scheme = schemes[draw(0, std::ssize(schemes) - 1)];
@@ -40,7 +40,7 @@ Scheme draw_scheme(const std::vector<Scheme>& schemes) {
   return scheme;
 }
 
-// These problems are too small for the planner to slice.
+// Draws a number of slices, since these problems are too small for the planner to slice.
 void draw_slices(conv::GradientOrder& order, const conv::Problem& problem) {
   if (order.schedule == conv::Schedule::staged) return;
   const Point extents = conv::with_long_rows(problem).along_axes(&Axis::output);
@@ -68,7 +68,8 @@ std::string data_passes_match(const Target& target, bool winograd, bool typed = 
 
 std::string weight_gradient_matches(const Target& target, bool winograd, bool typed = false) {
   CaseSpec spec = draw_training_case(winograd, Pass::backward_weights, typed);
-  spec.bias = spec.bias && !spec.shape.transposed;  // That one has a plan of its own.
+  // A transposed convolution's bias gradient has a plan of its own.
+  spec.bias = spec.bias && !spec.shape.transposed;
   const TrainingCase data(spec, Pass::backward_weights, draw_small_cpu(target),
                           algorithm_for(winograd));
   const Cpu& cpu = data.layer().cpu();
@@ -177,7 +178,7 @@ TEST_P(Training, TheGradientsAreAdjoints) {
   });
 }
 
-// In a weight gradient, the factor that has the padding takes them: see docs/accuracy.md.
+// For a weight gradient, the values are planted in the tensor that is padded: see docs/accuracy.md.
 TEST_P(Training, NonFiniteValuesReachOnlyTheResultsThatReadThem) {
   check_property(is_native() ? 200 : 15, [] {
     const bool winograd = one_in(3);

@@ -1,4 +1,5 @@
-// The arithmetic of local response normalisation, in steps that a kernel may space out.
+// This is the arithmetic of LRN, in steps that a kernel may space out. Below, x is the input, y the
+// output, g the output's gradient and dx the input's.
 //
 //   w = k + scale * (the window's sum of x^2)        y = x w^-beta
 //   term = g x w^(-beta - 1)                         dx = g w^-beta - 2 scale beta x (sum of terms)
@@ -17,24 +18,25 @@ struct LrnFormula {
   bool uses_power() const { return !uses_roots() && beta != 1; }
 };
 
-// x and g may be operands in memory.
+// This generates the formula's steps. Their arguments x and g may be operands in memory.
 class LrnArithmetic {
  public:
   using Vec = jit::Vec;
 
-  // w^-beta and 1 / w; but if beta is 0.75, w^(-1/4) and w^(-1/2), which they are made from.
+  // These are w^-beta and 1 / w. If beta is 0.75 they are instead w^(-1/4) and w^(-1/2), from which
+  // those two are made.
   struct Powers {
     Vec first;
     Vec second;
   };
 
-  // The registers that a step needs beside its arguments'.
+  // Gives the registers that a step needs beside those of its arguments.
   static int working_registers(const LrnFormula& formula);
 
   // Keeps its constants in as many of `spare_registers` as it has use for.
   LrnArithmetic(jit::Builder& k, const LrnFormula& formula, bool backward, int64_t spare_registers);
 
-  // w, in the form that the next step takes.
+  // Gives w, in the form that `powers` takes.
   Vec base(Vec squares) const;
   Powers powers(Vec base) const;
 

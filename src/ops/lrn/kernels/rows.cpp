@@ -9,8 +9,9 @@ using jit::Builder;
 using jit::Int;
 using jit::Vec;
 
-// Rows go in groups of a few vectors. A group's sum and root take longer than the CPU can look
-// ahead, so each group is begun before the one before it is finished, from row to row too.
+// This generates the kernel, which takes each row in groups of a few vectors. A group's sum and
+// root take longer than the CPU can look ahead, so the kernel begins each group before it finishes
+// the previous one, even across the end of a row.
 class RowWriter {
  public:
   RowWriter(Builder& k, const LrnRowSpec& spec)
@@ -85,7 +86,7 @@ class RowWriter {
     return spec_.stage == LrnStage::output || spec_.stage == LrnStage::terms;
   }
 
-  // A general power is too long a chain to be finished a vector at a time.
+  // A general power is a long chain of dependent operations, so those of a group are interleaved.
   bool interleaves() const { return has_powers() && spec_.formula.uses_power(); }
   int most_vectors() const {
     return interleaves() ? k_.target().registers / LrnArithmetic::working_registers(spec_.formula)

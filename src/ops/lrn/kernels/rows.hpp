@@ -1,5 +1,6 @@
-// The stages of local response normalisation, over rows of adjacent values. Each starts from s, the
-// sum of a few taps: arrays that a table points to, so that a window may run in any direction.
+// These kernels each do one stage of LRN over rows of adjacent values. Every stage starts from s,
+// the sum of a few taps. A tap is an array that a table points to, so a window may run in any
+// direction. formula.hpp defines the other letters.
 #pragma once
 
 #include <array>
@@ -31,7 +32,7 @@ struct LrnRowArguments {
   std::array<const void*, 3> prefetched{};
 };
 
-// Distances are in elements.
+// What is fixed when a kernel is generated. Distances are in elements.
 struct LrnRowSpec {
   struct RowStrides {
     int64_t taps = 0;
@@ -48,7 +49,8 @@ struct LrnRowSpec {
     Type to = Type::f32;
   };
 
-  // Fetches, in step with the work, the rows that lie `distance` past one of `prefetched`.
+  // The kernel prefetches, in step with its work, the rows that lie `distance` past the argument
+  // prefetched[pointer].
   struct Prefetch {
     int pointer = 0;
     Type type = Type::f32;

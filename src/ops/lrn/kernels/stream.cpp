@@ -13,7 +13,8 @@ namespace {
 using jit::Builder;
 using jit::Vec;
 
-// The latest few values of a sequence. They stay in their registers, whose roles rotate.
+// A delay line holds the latest few vectors of a sequence in registers. It is a ring: the values
+// stay where they are, and the registers' roles rotate.
 class DelayLine {
  public:
   DelayLine(Builder& k, int64_t depth) : k_(k), slots_(depth) {
@@ -26,8 +27,9 @@ class DelayLine {
     return ((index - origin_) % std::ssize(slots_) + std::ssize(slots_)) % std::ssize(slots_);
   }
 
-  // Ends a loop's body, which began with some index in `slot` and has moved that on to `index`.
-  // The values go where the next turn looks for them, and after the loop that index is `last`.
+  // Ends the body of a generated loop, by moving the values to the registers in which the next turn
+  // expects them. The body began with its current vector in `slot`, and has advanced to vector
+  // `index`. After the whole loop, the current vector is `last`.
   void close_loop(int64_t slot, int64_t index, int64_t last) {
     const int64_t depth = std::ssize(slots_);
     const int64_t shift = slot_of(index - slot);
@@ -48,8 +50,9 @@ class DelayLine {
   int64_t origin_ = 0;
 };
 
-// The vectors that start at each of `starts`, which count the lanes of a followed by b. If a vector
-// has two quads, they share one exchange of quads, and then stay within them.
+// Calls `use` with the vector that starts at each lane in `starts`, of a followed by b. A quad is
+// four lanes. With two quads to a vector, one shuffle across quads serves all the starts, and the
+// other shuffles stay within quads.
 void slide(Builder& k, Vec a, Vec b, Range starts, const std::function<void(Vec)>& use) {
   const auto within = [&](int group, Vec low, Vec high, int64_t start) {
     jit::Lanes pattern{};
@@ -70,7 +73,8 @@ void slide(Builder& k, Vec a, Vec b, Range starts, const std::function<void(Vec)
   }
 }
 
-// How many vectors the window reaches, and how many each delay line holds.
+// This shares out the registers: it says how many vectors the window reaches, and how many each
+// delay line holds.
 struct Depths {
   Depths(const Target& target, const LrnStreamSpec& spec)
       : before(spec.window_in_lanes ? std::min<int64_t>(spec.before, 1) : spec.before),
@@ -79,10 +83,12 @@ struct Depths {
         scaled(spec.backward ? before + 1 : 0),
         spare(target.registers - LrnArithmetic::working_registers(spec.formula) -
               window * (spec.backward ? 2 : 1) - scaled) {
-    // A sum and its root take about four steps. Waiting costs more than constants in memory do.
+    // A sum and its root take about four steps to arrive. So `bases` gets up to four registers
+    // before the constants get any, since waiting costs more than reading constants from memory.
     bases = std::clamp<int64_t>(spare - 1, 1, 4);
     spare -= bases;
-    // An input that had to be converted stays until its last use, if the constants still fit.
+    // An input that had to be converted to f32 stays in a register until its last use, if that
+    // leaves room for the constants.
     constexpr int64_t kConstants = 3;
     const int64_t longer = std::max(window, after + 1 + bases + scaled) - window;
     keeps_inputs = spec.types[0] != Type::f32 && spare >= longer + kConstants;
@@ -97,7 +103,7 @@ struct Depths {
   int64_t bases = 0;
   int64_t inputs = 0;
   bool keeps_inputs = false;
-  int64_t spare;  // Registers.
+  int64_t spare;  // The registers that are left over.
 };
 
 class StreamWriter {
@@ -120,7 +126,8 @@ class StreamWriter {
   }
 
   void write() {
-    // Once every stage is at work, the steps repeat with the lines, up to one that is narrower.
+    // Once every stage is at work, each line takes the same steps, so they go in a loop. A last
+    // line with partial vectors stays outside it.
     const bool narrows = !spec_.window_in_lanes && spec_.width % k_.lanes() != 0;
     const int64_t period = round_up(unrolled(), line_);
     write_steps(std::min(lag_, vectors_));
@@ -138,12 +145,13 @@ class StreamWriter {
   static constexpr int64_t kColumnsAhead = 3;
   static constexpr int64_t kBlockLinesAhead = 8;
 
-  // Steps in a short loop: whole rotations of the window, and in lanes whole cache lines too.
+  // Gives the steps in one turn of an inner loop. They make whole rotations of the window's
+  // registers and, with the window in the lanes, whole cache lines too.
   int64_t unrolled() const { return spec_.window_in_lanes ? 6 : depths_.window; }
 
   void write_steps(int64_t end) {
     while (now_ < end) {
-      // They also repeat for as long as no stage is near an end of the line.
+      // Within a line, the steps repeat for as long as no stage is near either of its ends.
       const int64_t position = now_ % line_;
       if (now_ < vectors_ && position >= lag_ + depths_.after + depths_.before) {
         const int64_t turns = std::min(line_ - 1 - position, end - now_) / unrolled();
@@ -155,7 +163,8 @@ class StreamWriter {
     }
   }
 
-  // `body` writes the first of `turns` turns of `steps` steps.
+  // Generates a loop of `turns` turns, each of `steps` steps, or nothing if there are under two.
+  // `body` generates the first turn.
   void loop(int64_t turns, int64_t steps, const Builder::Body& body) {
     if (turns < 2) return;
     const int64_t start = now_;
@@ -175,7 +184,8 @@ class StreamWriter {
     });
   }
 
-  // The last stage goes first, and so frees the register that the one before it fills.
+  // Generates one step of each stage. The last goes first, to free the register that the stage
+  // before it fills.
   void write_step() {
     const auto exists = [&](int64_t lag) { return Range{0, vectors_}.contains(now_ - lag); };
     if (spec_.backward && exists(lag_)) write_gradient(now_ - lag_);
@@ -194,7 +204,7 @@ class StreamWriter {
       } else if (const int64_t block = spec_.blocks[tensor]; block > 1) {
         for (int lane = 0; lane < lanes(i); lane += kHalf) {
           if ((i % line_ * k_.lanes() + lane) % block != 0) continue;
-          // Not into L1, where the blocks of a pixel often share one set.
+          // The prefetch stops at L2, because in L1 the blocks of a pixel often share one set.
           k_.prefetch_l2(address(tensor, i, lane) + kBlockLinesAhead * kLineBytes);
         }
       } else if (i % line_ * k_.lanes() % kLineFloats == 0) {
@@ -227,7 +237,7 @@ class StreamWriter {
     store(i, arithmetic_.gradient(*sum, operand(kX, i), scaled_[i]));
   }
 
-  // A lane past the line's end has a term of 0 times a power, which need not be finite.
+  // Clears the lanes past the line's end. They hold 0 times a power, which need not be finite.
   Vec inside(Vec value, int64_t i) {
     if (!spec_.window_in_lanes || lanes(i) == k_.lanes()) return value;
     jit::Lanes mask{};
@@ -255,7 +265,7 @@ class StreamWriter {
     return static_cast<int>(floats.size());
   }
 
-  // In bytes.
+  // Gives the distance in bytes from a tensor's start to a lane of vector i.
   int64_t offset(int tensor, int64_t i, int lane = 0) const {
     const int64_t stride = spec_.strides[tensor];
     const int64_t size = size_of(spec_.types[tensor]);
@@ -275,7 +285,7 @@ class StreamWriter {
     return spec_.blocks[tensor] == kHalf && lanes(i) > kHalf;
   }
 
-  // That half of a, and then that of b.
+  // Gives the low (0) or high (1) half of a, followed by the same half of b.
   Vec halves(Vec a, Vec b, int half) {
     jit::Lanes pattern{};
     for (int i = 0; i < k_.lanes(); ++i) {
@@ -309,9 +319,9 @@ class StreamWriter {
   Depths depths_;
   LrnArithmetic arithmetic_;
   int64_t line_;     // Vectors in a line.
-  int64_t vectors_;  // In all.
+  int64_t vectors_;  // Vectors in all the lines.
 
-  // How many vectors behind the first stage each later one works.
+  // These say how many vectors behind the first stage each later one works.
   int64_t base_lag_;
   int64_t power_lag_;
   int64_t lag_;
@@ -322,7 +332,7 @@ class StreamWriter {
   DelayLine scaled_;
   int64_t now_ = 0;  // The vector that the first stage takes next.
   std::array<jit::Int, 3> pointers_;
-  std::array<int64_t, 3> advanced_{};  // How far they are from where they began, in bytes.
+  std::array<int64_t, 3> advanced_{};  // The bytes by which each pointer has moved.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
-// Local response normalisation with the whole window in registers. The vectors of a line follow one
-// another through the stages, each of which works a few vectors behind the one before, and the next
-// line follows without a pause. So memory is read and written once, and no stage waits.
+// This LRN kernel keeps the whole window in registers. It works on lines, which are sequences of
+// vectors along the window's axis. Its stages form a pipeline: each works a few vectors behind the
+// one before, and the next line follows without a pause. So memory is read and written once, and no
+// stage waits for another.
 #pragma once
 
 #include <array>
@@ -11,7 +12,7 @@
 
 namespace tilefold::impl {
 
-// The input, the output's gradient if there is one, and the result.
+// These point to the input, the output's gradient if there is one, and the result.
 using LrnStreamArguments = std::array<void*, 3>;
 
 struct LrnStreamSpec {
@@ -22,13 +23,15 @@ struct LrnStreamSpec {
   int64_t extent = 0;  // Of the window's axis.
   int64_t width = 0;   // Of the other axis.
 
-  // Either the window's axis is contiguous, and a line is one run of it; or the other axis is, and
-  // a line is a vector of that at each position of the window's.
+  // If this is set, the window's axis is contiguous, and the vectors of a line lie end to end along
+  // it. Otherwise the other axis is contiguous, and a line has one vector at each index of the
+  // window's axis.
   bool window_in_lanes = false;
   std::array<int64_t, 3> strides{};  // Of the axis that is not contiguous, in elements.
   std::array<Type, 3> types{};
 
-  // A window in the lanes may run through blocks of 8 or 16, which are this far apart.
+  // With the window in the lanes, a tensor may be blocked. These are the size of its blocks, 8 or
+  // 16, and the distance between them.
   std::array<int64_t, 3> blocks{1, 1, 1};
   std::array<int64_t, 3> block_strides{};
 };
