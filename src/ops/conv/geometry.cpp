@@ -142,8 +142,7 @@ Problem Geometry::with_tensors(Problem base, Pass pass, const Tensor& input,
     Axis axis = ordinary_axis(i, input.shape);
     if (is_adjoint(pass)) {
       // With only one window, the stride does not affect the result. One as long as the input gives
-      // each pixel a phase of its own, so each tap is multiplied only for the pixel that it
-      // reaches.
+      // each pixel a phase of its own, so each tap is multiplied only for its own pixel.
       if (axis.output == 1 && settings_.algorithm != Algorithm::winograd) axis.stride = axis.input;
       axis = axis.transposed();
     }

@@ -66,7 +66,7 @@ struct Roles {
   // Refuses a result whose elements share memory with each other.
   void require_writable_results() const;
 
-  // Makes that check, and also refuses any tensor that holds integers or does not have `shape`.
+  // Refuses unwritable results, and any tensor that holds integers or does not have `shape`.
   void require_real_and_alike(const Shape& shape) const;
 
   // Refuses a result that shares memory with another tensor.

@@ -18,7 +18,8 @@ bool is_dense(const Tensor& tensor, int innermost) {
   return true;
 }
 
-// Empty if the tag says it all, or if the command could not take them.
+// Spells a tensor's strides. Gives nothing if its tag implies them, or if the command cannot take
+// them.
 std::string strides_text(const Tensor& tensor) {
   if (tensor.block > 1 || is_dense(tensor, tensor.strides[1] == 1 ? 1 : -1) ||
       std::ranges::min(tensor.strides) < 0 || overlaps_itself(tensor)) {
@@ -27,7 +28,7 @@ std::string strides_text(const Tensor& tensor) {
   return crossed(tensor.strides, tensor.shape.rank);
 }
 
-// Bit n is set if the operand varies along the output's axis n.
+// Gives a mask in which bit n is set if the operand varies along the output's axis n.
 int mask_of(const Shape& operand, int rank) {
   const int first = operand.rank == 1 ? 1 : rank - operand.rank;
   int mask = 0;

@@ -100,8 +100,7 @@ bool can_stream(const Problem& problem, const Target& target) {
   }
   // Longer windows are summed in parts, which this kernel's order of additions would not match.
   if (problem.axes[window].taps() > kMaxLrnTaps) return false;
-  // A general power is one long chain of dependent operations, which the other plans overlap
-  // better.
+  // A general power is a long chain of dependent steps, which the other plans overlap better.
   return problem.has_contiguous_rows() && !problem.formula.uses_power() &&
          (window == 0 || suits_columns(problem, target)) &&
          fits_in_registers(target, stream_spec(problem, 1));

@@ -24,7 +24,7 @@ enum class Fold {
 enum class PoolLanes {
   f32,
   s32,
-  packed,  // A word of stored integers. `channels` counts words, which are stored as if f32.
+  packed,  // For a maximum, a word of integers. `channels` counts words, which are stored as f32.
 };
 
 // One move along an axis, in bytes of the source, in bytes of `places`, and as a change of place.
