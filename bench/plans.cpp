@@ -144,7 +144,7 @@ std::vector<Contender> training_plans(const cli::Problem& problem, const Setting
 // What the rest of a network does between two calls: it replaces all in the core's caches, and
 // leaves the input there.
 cli::Step other_layers(size_t input_bytes) {
-  static std::vector<std::byte> memory(8 * host_cpu().l2_bytes);
+  static std::vector<std::byte> memory(8 * host_cpu().tuning.l2_bytes);
   return {"", 0, 0, [input_bytes](const std::byte* input, std::byte* /*output*/) {
             for (size_t i = 0; i < memory.size(); i += kLineBytes) memory[i] ^= std::byte{1};
             for (size_t i = 0; i < input_bytes; i += kLineBytes) memory[0] ^= input[i];

@@ -11,9 +11,9 @@ Machine machine() {
           .best_isa = impl::isa_name(impl::best_isa()),
           .interpreted = cpu.target.isa == impl::Isa::interpreter,
           .lanes = cpu.target.lanes,
-          .l1_bytes = static_cast<size_t>(cpu.l1_bytes),
-          .l2_bytes = static_cast<size_t>(cpu.l2_bytes),
-          .l3_bytes = static_cast<size_t>(cpu.l3_bytes)};
+          .l1_bytes = static_cast<size_t>(cpu.tuning.l1_bytes),
+          .l2_bytes = static_cast<size_t>(cpu.tuning.l2_bytes),
+          .l3_bytes = static_cast<size_t>(cpu.tuning.l3_bytes)};
 }
 
 }  // namespace tilefold::inspect

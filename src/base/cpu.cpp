@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <fstream>
 
@@ -17,9 +16,6 @@
 
 namespace tilefold::impl {
 namespace {
-
-constexpr std::array kIsaNames{"interpreter", "avx2",        "avx2_vnni", "avx512",
-                               "avx512_vnni", "avx512_bf16", "amx"};
 
 // A machine may have cores of several kinds, or ones that are hidden from this process.
 int first_allowed_cpu() {
@@ -47,41 +43,34 @@ bool is_intel() { return false; }
 bool is_zen_3_or_4() { return false; }
 #endif
 
-Cpu detect_cpu() {
-  const char* cap = std::getenv("TILEFOLD_ISA");
-  Cpu cpu{Target::native(cap != nullptr && *cap != '\0' ? best_isa(parse_isa(cap)) : best_isa())};
-  read_caches(cpu, "/sys/devices/system/cpu");
+// The constants that tools/fit prints for a new CPU go here.
+Tuning detect_tuning(const Target& target) {
+  Tuning tuning{.avoids_bf16 = is_intel()};
+  read_caches(tuning, "/sys/devices/system/cpu");
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
-  if (can_run(Isa::avx2) && !(is_intel() && can_run(Isa::avx512))) cpu.l3_bandwidth = 16;
-  cpu.target.avoids_bf16 = is_intel();
+  const bool is_intel_server = is_intel() && can_run(Isa::avx512);
+  if (can_run(Isa::avx2) && !is_intel_server) tuning.costs.l3_bandwidth = 16;
   // Skylake to Ice Lake have two ports for loads, and only 1.5 MiB of L3 for each core.
-  if (is_intel() && can_run(Isa::avx512) && !can_run(Isa::avx2_vnni)) {
-    cpu.target.avoids_rereading = cpu.target.lanes == 16;
-    cpu.l3_share = 1.0 / 12;
+  if (is_intel_server && !can_run(Isa::avx2_vnni)) {
+    tuning.avoids_rereading = target.lanes == 16;
+    tuning.costs.l3_share = 1.0 / 12;
   }
   if (is_zen_3_or_4()) {
-    cpu.target.vector_cycles = cpu.target.lanes / 8;
-    cpu.l3_bandwidth = 32;
-    cpu.memory_bandwidth = 7;
+    tuning.vector_cycles = target.lanes / 8;
+    tuning.costs.l3_bandwidth = 32;
+    tuning.costs.memory_bandwidth = 7;
   }
-  return cpu;
+  return tuning;
+}
+
+Cpu detect_cpu() {
+  const char* cap = std::getenv("TILEFOLD_ISA");
+  const Target target =
+      Target::native(cap != nullptr && *cap != '\0' ? best_isa(parse_isa(cap)) : best_isa());
+  return {target, detect_tuning(target)};
 }
 
 }  // namespace
-
-const char* isa_name(Isa isa) { return kIsaNames.at(static_cast<size_t>(isa)); }
-
-Isa parse_isa(std::string_view name) {
-  const auto same_letter = [](unsigned char a, char b) { return std::tolower(a) == b; };
-  for (size_t i = 0; i < kIsaNames.size(); ++i) {
-    if (std::ranges::equal(name, std::string_view(kIsaNames[i]), same_letter)) {
-      return static_cast<Isa>(i);
-    }
-  }
-  refuse(
-      "TILEFOLD_ISA is \"", name,
-      "\", but it must be interpreter, avx2, avx2_vnni, avx512, avx512_vnni, avx512_bf16 or amx");
-}
 
 bool can_run(Isa isa) {
 #if defined(__x86_64__)
@@ -108,9 +97,7 @@ bool can_run(Isa isa) {
   return isa == Isa::interpreter;
 }
 
-Isa best_isa(Isa cap) {
-  return can_run(cap) ? cap : best_isa(static_cast<Isa>(static_cast<int>(cap) - 1));
-}
+Isa best_isa(Isa cap) { return can_run(cap) ? cap : best_isa(fallback_of(cap)); }
 
 std::string cpu_name() {
   std::ifstream file("/proc/cpuinfo");
@@ -122,7 +109,7 @@ std::string cpu_name() {
 }
 
 // From sysfs, because sysconf and CPUID report a whole socket's L3 on AMD CPUs.
-void read_caches(Cpu& cpu, const std::string& cpus) {
+void read_caches(Tuning& tuning, const std::string& cpus) {
   const int number = first_allowed_cpu();
   for (int index = 0;; ++index) {
     const std::string folder = concat(cpus, "/cpu", number, "/cache/index", index, "/");
@@ -134,9 +121,9 @@ void read_caches(Cpu& cpu, const std::string& cpus) {
     std::ifstream(folder + "type") >> type;
     if (level == 0) return;
     if (kibibytes <= 0 || type == "Instruction") continue;
-    if (level == 1) cpu.l1_bytes = kibibytes << 10;
-    if (level == 2) cpu.l2_bytes = kibibytes << 10;
-    if (level == 3) cpu.l3_bytes = kibibytes << 10;
+    if (level == 1) tuning.l1_bytes = kibibytes << 10;
+    if (level == 2) tuning.l2_bytes = kibibytes << 10;
+    if (level == 3) tuning.l3_bytes = kibibytes << 10;
   }
 }
 

@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 
 namespace tilefold::impl {
@@ -45,9 +44,8 @@ bool may_use_matrices(const Target& target) {
 bool were_matrices_refused() { return first_answer == Answer::refused; }
 
 Cpu without_matrices(Cpu cpu) {
-  cpu.target.isa = std::min(cpu.target.isa, Isa::avx512_bf16);
-  cpu.target.has_matrices = cpu.target.matrices_need_permission = false;
-  cpu.target.avoids_bf16 = true;
+  cpu.target = cpu.target.without_matrices();
+  cpu.tuning.avoids_bf16 = true;
   return cpu;
 }
 

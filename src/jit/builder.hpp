@@ -63,7 +63,7 @@ class Builder {
   int lanes() const { return target_.lanes; }
   int64_t vector_bytes() const { return int64_t{4} * target_.lanes; }
   // The relative error of rsqrt_estimate is under 2 to the minus this.
-  int estimate_bits() const { return target_.isa >= Isa::avx512 ? 14 : 11; }
+  int estimate_bits() const { return target_.estimate_bits; }
   Program finish() { return std::move(program_); }
 
   // A kernel takes a pointer to a struct of 64-bit fields.

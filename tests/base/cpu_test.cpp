@@ -21,6 +21,15 @@ TEST(Isa, NamesParseInAnyCase) {
   EXPECT_THROW(parse_isa("sse"), InvalidArgument);
 }
 
+TEST(Isa, EachBackEndFallsToTheNextAndAtLastToTheInterpreter) {
+  std::string names;
+  for (Isa isa = Isa::amx; isa != Isa::interpreter; isa = fallback_of(isa)) {
+    EXPECT_EQ(Target::native(isa).isa, isa);
+    names += concat(isa_name(isa), " ");
+  }
+  EXPECT_EQ(names, "amx avx512_bf16 avx512_vnni avx512 avx2_vnni avx2 ");
+}
+
 // A stand-in for /proc and /sys.
 class SystemFiles : public testing::Test {
  protected:
@@ -87,13 +96,13 @@ TEST_F(SystemFiles, GiveTheCachesOfACpuThatWeMayRunOn) {
     write(folder + "level", "2");
     write(folder + "type", "Unified");
     write(folder + "size", concat(100 + number, "K"));
-    Cpu cpu;
+    Tuning tuning;
     std::jthread([&] {
       cpu_set_t one{};
       CPU_SET(number, &one);
-      if (sched_setaffinity(0, sizeof one, &one) == 0) read_caches(cpu, root_);
+      if (sched_setaffinity(0, sizeof one, &one) == 0) read_caches(tuning, root_);
     }).join();
-    EXPECT_EQ(cpu.l2_bytes, (100 + number) << 10);
+    EXPECT_EQ(tuning.l2_bytes, (100 + number) << 10);
   }
 }
 

@@ -237,8 +237,9 @@ Type draw_type() { return one_in(2) ? draw_real() : draw_from({Type::s8, Type::u
 // Small caches and many workers make many blocks. The workers take turns, the last first.
 Values run_cut_at_random(const Example& example, std::span<const PostOpSetting> post_ops,
                          const Target& target, Call call, const Laid& result) {
-  const Layer layer(example.settings, post_ops,
-                    {.target = target, .l2_bytes = draw_from({1 << 8, 1 << 14, 1 << 20})});
+  const Layer layer(
+      example.settings, post_ops,
+      {.target = target, .tuning = {.l2_bytes = draw_from({1 << 8, 1 << 14, 1 << 20})}});
   (call.pass == Pass::forward ? call.output : call.input) = result.tensor();
   call.resources.executor = {[](void*, int32_t count, Job job, void* argument) {
                                while (count > 0) job(argument, --count);

@@ -136,8 +136,8 @@ std::vector<int32_t> draw_zero_points(int64_t count, Type type) {
 }  // namespace
 
 Cpu draw_small_cpu(const Target& target) {
-  Cpu cpu{.target = target, .l2_bytes = draw_from<int64_t>({1 << 20, 32 << 10})};
-  cpu.target.avoids_rereading = target.lanes == 16 && draw(0, 1) == 1;
+  Cpu cpu{.target = target, .tuning = {.l2_bytes = draw_from<int64_t>({1 << 20, 32 << 10})}};
+  cpu.tuning.avoids_rereading = target.lanes == 16 && draw(0, 1) == 1;
   return cpu;
 }
 

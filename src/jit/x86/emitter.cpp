@@ -36,7 +36,7 @@ Emitter::Emitter(const Program& program, const Target& target, std::span<uint8_t
       program_(program),
       target_(target),
       lanes_(target.lanes),
-      avx512_(target.isa >= Isa::avx512),
+      avx512_(target.lanes == 16),
       registers_(program, kIntegers, avx512_ ? ~0U : 0xffffU, Operand::RDI) {}
 
 size_t Emitter::emit() {

@@ -27,15 +27,15 @@ bool joins_taps(const Target& target, const Gemm& gemm) {
 }
 
 // Adjacent columns, as in a weight gradient, are one stream however many they are.
-int64_t tile_columns(const Target& target, const Gemm& gemm) {
+int64_t tile_columns(const Cpu& cpu, const Gemm& gemm) {
   // Two small tiles would make as many loads as one that rereads, and fetch the weights twice.
-  const int64_t sums = gemm.rows * gemm.columns * ceil_div(gemm.channels, target.lanes);
-  if (target.avoids_rereading && gemm.columns == gemm_most_columns(target, gemm.channels) + 1 &&
-      sums + kEpilogueRegisters <= target.registers) {
+  const int64_t sums = gemm.rows * gemm.columns * ceil_div(gemm.channels, cpu.target.lanes);
+  if (cpu.tuning.avoids_rereading && gemm.columns == gemm_most_columns(cpu, gemm.channels) + 1 &&
+      sums + kEpilogueRegisters <= cpu.target.registers) {
     return gemm.columns;
   }
-  return gemm.column_stride == 1 ? gemm_most_columns(target, gemm.channels)
-                                 : gemm_tile_pixels(target, gemm.channels);
+  return gemm.column_stride == 1 ? gemm_most_columns(cpu, gemm.channels)
+                                 : gemm_tile_pixels(cpu, gemm.channels);
 }
 
 class GemmWriter {
@@ -48,8 +48,8 @@ class GemmWriter {
         weight_bytes_(gemm.weight_stride ? *gemm.weight_stride * kFloatBytes : row_bytes()),
         streams_(k, fastest) {}
 
-  void write() {
-    for_each_tile(k_, gemm_.columns, tile_columns(k_.target(), gemm_), gemm_.taps,
+  void write(int64_t most_columns) {
+    for_each_tile(k_, gemm_.columns, most_columns, gemm_.taps,
                   [&](Range outputs) { tile(outputs); });
   }
 
@@ -229,29 +229,29 @@ class GemmWriter {
 
 }  // namespace
 
-int64_t gemm_most_columns(const Target& target, int64_t channels) {
-  const int64_t vectors = ceil_div(channels, target.lanes);
-  const int64_t operands = target.avoids_rereading ? vectors + 1 : 0;
-  return (target.registers - std::max<int64_t>(kEpilogueRegisters, operands)) / vectors;
+int64_t gemm_most_columns(const Cpu& cpu, int64_t channels) {
+  const int64_t vectors = ceil_div(channels, cpu.target.lanes);
+  const int64_t operands = cpu.tuning.avoids_rereading ? vectors + 1 : 0;
+  return (cpu.target.registers - std::max<int64_t>(kEpilogueRegisters, operands)) / vectors;
 }
 
-int gemm_tile_pixels(const Target& target, int64_t channels) {
+int gemm_tile_pixels(const Cpu& cpu, int64_t channels) {
   // More pixels than this only make more streams of input for the cache to follow.
   constexpr int64_t kMostPixels = 14;
-  return static_cast<int>(std::min(kMostPixels, gemm_most_columns(target, channels)));
+  return static_cast<int>(std::min(kMostPixels, gemm_most_columns(cpu, channels)));
 }
 
-int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm) {
-  const int64_t joined = joins_taps(target, gemm) ? gemm.taps.count : 1;
+int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm) {
+  const int64_t joined = joins_taps(cpu.target, gemm) ? gemm.taps.count : 1;
   const int64_t depth = joined * gemm.depth;
-  return ceil_div(gemm.columns, tile_columns(target, gemm)) * (gemm.taps.count / joined) *
+  return ceil_div(gemm.columns, tile_columns(cpu, gemm)) * (gemm.taps.count / joined) *
          (depth / unrolled_steps(gemm, depth));
 }
 
-ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,
+ReduceKernel generate_gemm(const Cpu& cpu, const Gemm& gemm, const PrefetchPaces& fastest,
                            const Epilogue& epilogue) {
-  Builder k(target);
-  GemmWriter(k, gemm, fastest, epilogue).write();
+  Builder k(cpu.target);
+  GemmWriter(k, gemm, fastest, epilogue).write(tile_columns(cpu, gemm));
   return ReduceKernel(k);
 }
 

@@ -3,6 +3,7 @@
 // In a weight gradient, input channels take the place of pixels, and pixels that of the depth.
 #pragma once
 
+#include "base/cpu.hpp"
 #include "kernels/common/epilogue.hpp"
 #include "kernels/reduce/reduce.hpp"
 
@@ -52,15 +53,15 @@ struct Gemm {
 constexpr int64_t kShallowDepth = 32;
 
 // The most pixels in a register tile that is this wide.
-int gemm_tile_pixels(const Target& target, int64_t channels);
+int gemm_tile_pixels(const Cpu& cpu, int64_t channels);
 
 // The same as far as the registers go.
-int64_t gemm_most_columns(const Target& target, int64_t channels);
+int64_t gemm_most_columns(const Cpu& cpu, int64_t channels);
 
 // How many prefetch steps a call makes for each entry of the table.
-int64_t gemm_prefetch_steps(const Target& target, const Gemm& gemm);
+int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm);
 
-ReduceKernel generate_gemm(const Target& target, const Gemm& gemm, const PrefetchPaces& fastest,
+ReduceKernel generate_gemm(const Cpu& cpu, const Gemm& gemm, const PrefetchPaces& fastest,
                            const Epilogue& epilogue = {});
 
 }  // namespace tilefold::impl

@@ -32,7 +32,8 @@ Type checked_type(const Tensor& weights) {
 Cpu cpu_for_weights(const Tensor& weights, const Settings& settings, const Cpu& cpu) {
   if (weights.type != Type::s8) return cpu;
   const Problem base = Geometry(weights.shape, settings).base_problem(Pass::forward, Type::s8);
-  const bool is_refused = Panels(base, cpu.target).uses_matrices && !may_use_matrices(cpu.target);
+  const bool is_refused =
+      choose_kind(base, cpu.target).uses_matrices && !may_use_matrices(cpu.target);
   return is_refused ? without_matrices(cpu) : cpu;
 }
 
@@ -44,7 +45,7 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
       arguments_{weights, bias, settings},
       geometry_(weights.shape, settings),
       base_(geometry_.base_problem(Pass::forward, checked_type(weights))),
-      weights_(weights, geometry_, base_, cpu_.target) {
+      weights_(weights, geometry_, base_, cpu_) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   if (bias) {
     geometry_.require_bias(bias->shape, "bias");
@@ -143,7 +144,7 @@ Menu Layer::choose_menu() const {
   if (forced && menu.tiles.empty()) {
     int64_t least = std::numeric_limits<int64_t>::max();
     for (const Tile& tile : legal_tiles(base_)) {
-      least = std::min(least, transformed_weight_bytes({base_, cpu_.target}, {base_, tile}));
+      least = std::min(least, transformed_weight_bytes({base_, cpu_}, {base_, tile}));
     }
     refuse("algorithm is winograd, whose transformed weights need at least ", least,
            " bytes, but max_packed_bytes is ", settings.max_packed_bytes);

@@ -62,6 +62,7 @@ struct Problem : Destination {
   int64_t output_channels() const { return groups * group_outputs; }
   int64_t depth() const { return volume(along_axes(&Axis::taps)) * group_inputs; }
   bool is_int8() const { return weight_type == Type::s8; }
+  bool is_bf16() const { return input.type == Type::bf16 && weight_type == Type::bf16; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
   bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
   // These give the output pixels that a box or a block of positions covers with all its phases.

@@ -2,6 +2,8 @@
 // Operations with equal signatures share their plans.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <ranges>
 #include <string>
 #include <type_traits>
@@ -52,15 +54,19 @@ inline void sign(Signature& signature, const Shape& shape) {
 }
 
 inline void sign(Signature& signature, const Target& target) {
-  const auto& [isa, lanes, registers, u8s8, bf16, matrices, permission, avoids_bf16,
-               avoids_rereading, cycles] = target;
-  signature.add(isa, lanes, registers, u8s8, bf16, matrices, permission, avoids_bf16,
-                avoids_rereading, cycles);
+  const auto& [isa, lanes, registers, estimate_bits, u8s8, bf16, matrices, permission] = target;
+  signature.add(isa, lanes, registers, estimate_bits, u8s8, bf16, matrices, permission);
+}
+
+inline void sign(Signature& signature, const Tuning& tuning) {
+  const auto& [l1, l2, l3, vector_cycles, avoids_bf16, avoids_rereading, costs] = tuning;
+  signature.add(l1, l2, l3, vector_cycles, avoids_bf16, avoids_rereading,
+                std::bit_cast<std::array<double, sizeof costs / sizeof(double)>>(costs));
 }
 
 inline void sign(Signature& signature, const Cpu& cpu) {
-  const auto& [target, l1, l2, l3, l3_share, l3_bandwidth, memory_bandwidth] = cpu;
-  signature.add(target, l1, l2, l3, l3_share, l3_bandwidth, memory_bandwidth);
+  const auto& [target, tuning] = cpu;
+  signature.add(target, tuning);
 }
 
 }  // namespace tilefold::impl

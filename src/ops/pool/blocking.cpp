@@ -73,7 +73,7 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
   block[kBatch] = 1;
   int64_t panel = widest_panel(problem, block, cpu.target);
   const int64_t image_bytes = task_bytes(problem, block, problem.channels);
-  int64_t budget = cpu.l2_bytes;
+  int64_t budget = cpu.tuning.l2_bytes;
   if (workers > 1) budget = std::min(budget, std::max(kLeastBytes, image_bytes / 2 / workers));
 
   const auto is_large = [&] { return task_bytes(problem, block, panel) > budget; };
@@ -84,7 +84,7 @@ Blocking choose_blocking(const Problem& problem, const Cpu& cpu, int workers) {
     while (block[axis] > least && is_large()) block[axis] = std::max(least, block[axis] * 3 / 4);
     if (block[axis] > least) block[axis] = even_block(results[axis], block[axis]);
   };
-  if (image_bytes > cpu.l2_bytes) block[kHeight] = rows_to_stream(problem, panel);
+  if (image_bytes > cpu.tuning.l2_bytes) block[kHeight] = rows_to_stream(problem, panel);
   shrink(kDepth, 1);
   shrink(kHeight, kFewRows);
   shrink(kWidth, kFewColumns);

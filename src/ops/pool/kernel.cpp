@@ -347,12 +347,6 @@ class PoolWriter {
 
 }  // namespace
 
-Target target_for_blocks(const Target& target, int64_t block) {
-  const Target narrow = Target::native(Isa::avx2);
-  if (block != narrow.lanes || target.lanes <= block) return target;
-  return target.isa == Isa::interpreter ? narrow.interpreted() : narrow;
-}
-
 bool can_share_rows(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
   return window.axes[kPlanes].taps == 1 && pool_vectors(target, window, epilogue) >= 1;
 }

@@ -66,9 +66,6 @@ struct PoolArguments {
 
 using PoolKernel = jit::Kernel<PoolArguments>;
 
-// Gives a target whose vectors are no longer than a block of channels, and so lie within one.
-Target target_for_blocks(const Target& target, int64_t block);
-
 // Whether a kernel can read each row once for all its windows. It then needs registers for all the
 // windows of a column that are begun and not finished.
 bool can_share_rows(const Target& target, const PoolWindow& window, const Epilogue& epilogue);

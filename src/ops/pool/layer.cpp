@@ -64,9 +64,9 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   // An empty batch still gets a real plan, so that it reports the scratch that any other batch
   // needs. The idle plan is only for an image that is empty, or too large to exist.
   if (image.elements() == 0 || image.elements() >= kHuge) return make_idle_plan();
-  Cpu narrowed = cpu;
+  Cpu narrowed = cpu;  // A vector must lie within one block of channels.
   narrowed.target =
-      target_for_blocks(cpu.target, std::max(call.input_values().block, call.result().block));
+      cpu.target.narrowed_to(std::max(call.input_values().block, call.result().block));
   return std::make_unique<PoolPlan>(problem, narrowed, call.resources.executor.workers);
 }
 

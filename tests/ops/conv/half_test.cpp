@@ -89,12 +89,12 @@ TEST_P(Bf16Products, GiveWayToFmasWhereTheCpuAvoidsThem) {
   spec.types = {Type::bf16, Type::bf16, Type::bf16};
   for (const bool avoids : {false, true}) {
     Cpu cpu{GetParam()};
-    cpu.target.avoids_bf16 = avoids;
+    cpu.tuning.avoids_bf16 = avoids;
     const bool wants_pairs = !avoids || cpu.target.has_matrices;
 
     const Case forward(spec);
     const auto layer = forward.make_layer(cpu, false);
-    EXPECT_EQ(conv::Panels(layer->problem_of(forward.call(1)), cpu.target).product,
+    EXPECT_EQ(conv::Panels(layer->problem_of(forward.call(1)), cpu).product,
               wants_pairs ? Product::bf16 : Product::f32);
     EXPECT_EQ(forward.fault(forward.run(*layer, 1), false), "");
 

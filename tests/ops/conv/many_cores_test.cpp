@@ -67,7 +67,7 @@ std::vector<std::vector<int64_t>> rounds_of(const Problem& problem, const Panels
 TEST(Planner, KeepsManyCoresBusyOnResNet50) {
   constexpr double kLargeEnough = 25'000;  // Cycles for each worker.
   int judged = 0;
-  for (const Cpu& cpu : {Cpu{kAvx2}, Cpu{.target = kAvx512, .l2_bytes = 1 << 20}}) {
+  for (const Cpu& cpu : {Cpu{kAvx2}, Cpu{.target = kAvx512, .tuning = {.l2_bytes = 1 << 20}}}) {
     for (const auto& [inputs, outputs, size, taps, stride] : kResNet50) {
       const Geometry geometry({4, {outputs, inputs, taps, taps}},
                               {.stride = {stride, stride}, .same_padding = true});
@@ -82,8 +82,7 @@ TEST(Planner, KeepsManyCoresBusyOnResNet50) {
         const Scheme scheme = choose_scheme(problem, menu, cpu, workers);
         int64_t work = 0;
         int64_t span = 0;
-        for (const std::vector<int64_t>& tasks :
-             rounds_of(problem, Panels(problem, cpu.target), scheme)) {
+        for (const std::vector<int64_t>& tasks : rounds_of(problem, Panels(problem, cpu), scheme)) {
           work += std::accumulate(tasks.begin(), tasks.end(), int64_t{0});
           span += span_of(tasks, scheme.workers);
         }

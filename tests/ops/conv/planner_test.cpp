@@ -43,7 +43,7 @@ Problem draw_layer(int64_t taps) {
 // The CPU need not be this machine's, either to plan or to generate code for the interpreter.
 Cpu draw_cpu() {
   return {.target = draw_from({kAvx2, kAvx512}).interpreted(),
-          .l2_bytes = int64_t{256 << 10} << draw(0, 3)};
+          .tuning = {.l2_bytes = int64_t{256 << 10} << draw(0, 3)}};
 }
 
 Problem base_of(Problem problem) {
@@ -72,12 +72,12 @@ TEST(Planner, TakesWinogradWhereChannelsPayForTheTransforms) {
 }
 
 TEST(Planner, LeavesRegistersForTheWeightsWhereRereadingIsSlow) {
-  Target target = kAvx512;
+  Cpu cpu{kAvx512};
   const auto tile_pixels = [&](int64_t outputs) {
-    return Panels(layer(1, 64, outputs, 56), target).tile_pixels(target);
+    return Panels(layer(1, 64, outputs, 56), cpu).tile_pixels(cpu);
   };
   EXPECT_EQ(tile_pixels(64), 7);
-  target.avoids_rereading = true;
+  cpu.tuning.avoids_rereading = true;
   EXPECT_EQ(tile_pixels(64), 6);
   EXPECT_EQ(tile_pixels(32), 14);
 }
@@ -88,7 +88,8 @@ TEST(Planner, KeepsWinogradsBlocksWithinItsShareOfL3) {
   problem.input = Strides::dense(problem.along_axes(&Axis::input), 64);
   problem.tensors = {Strides::dense(problem.along_axes(&Axis::output), 32)};
   const Cpu ice_lake{
-      .target = kAvx512, .l2_bytes = 1280 << 10, .l3_bytes = 48 << 20, .l3_share = 1.0 / 12};
+      .target = kAvx512,
+      .tuning = {.l2_bytes = 1280 << 10, .l3_bytes = 48 << 20, .costs = {.l3_share = 1.0 / 12}}};
   const Scheme scheme = choose_scheme(problem, menu_for(problem, ice_lake), ice_lake, 1);
   ASSERT_NE(scheme.winograd(), nullptr);
   EXPECT_LE(scheme.winograd()->tile.positions() * scheme.winograd()->block * 64 * kFloatBytes,
@@ -100,7 +101,7 @@ TEST(Planner, ReadsAPaddedInputInPlaceUnlessAWeightIsNotFinite) {
   const Cpu cpu{kAvx512};
   const auto is_in_place = [&] {
     const auto scheme = std::get<DirectScheme>(choose_scheme(problem, {}, cpu, 1).method);
-    return InputLayout(problem, Panels(problem, cpu.target), scheme, 48).in_place;
+    return InputLayout(problem, Panels(problem, cpu), scheme, 48).in_place;
   };
   problem.finite_weights = true;
   EXPECT_TRUE(is_in_place());
@@ -109,16 +110,16 @@ TEST(Planner, ReadsAPaddedInputInPlaceUnlessAWeightIsNotFinite) {
 }
 
 TEST(Planner, StagesAnInputWhosePixelsShareASetOfL1) {
-  Cpu cpu{.target = kAvx512, .l2_bytes = 1 << 20, .l3_bytes = 32 << 20};  // Zen 4.
-  cpu.target.vector_cycles = 2;
-  cpu.l3_bandwidth = 32;
-  cpu.memory_bandwidth = 7;
+  Cpu cpu{.target = kAvx512, .tuning = {.l2_bytes = 1 << 20, .l3_bytes = 32 << 20}};  // Zen 4.
+  cpu.tuning.vector_cycles = 2;
+  cpu.tuning.costs.l3_bandwidth = 32;
+  cpu.tuning.costs.memory_bandwidth = 7;
   const auto is_in_place = [&](int64_t inputs) {
     Problem problem = layer(1, inputs, 16, 28);
     problem.tensors = {Strides::dense({1, 1, 26, 26}, 16)};
     problem.axes[kHeight] = problem.axes[kWidth] = {28, 26, 3, 1, 1, 0};
     const auto scheme = std::get<DirectScheme>(choose_scheme(problem, {}, cpu, 1).method);
-    return InputLayout(problem, Panels(problem, cpu.target), scheme, inputs).in_place;
+    return InputLayout(problem, Panels(problem, cpu), scheme, inputs).in_place;
   };
   EXPECT_FALSE(is_in_place(1024));
   EXPECT_TRUE(is_in_place(1024 + 16));
@@ -141,7 +142,7 @@ TEST(Planner, KeepsWinogradForHalvesUnlessMatricesMultiplyThem) {
     auto is_direct = [problem = layer(1, channels, channels, size)](Type type,
                                                                     const Target& target) mutable {
       problem.input.type = problem.weight_type = problem.tensors[0].type = type;
-      const Cpu cpu{.target = target, .l2_bytes = 2 << 20};
+      const Cpu cpu{.target = target, .tuning = {.l2_bytes = 2 << 20}};
       return choose_scheme(problem, menu_for(problem, cpu), cpu, 1).winograd() == nullptr;
     };
     EXPECT_TRUE(is_direct(Type::bf16, kAmx)) << channels << " channels of size " << size;
@@ -167,7 +168,7 @@ TEST(Planner, KeepsAtMostTwoFormsWithinTheLimit) {
   check_property(100, [] {
     const Problem problem = draw_layer(3);
     const Cpu cpu = draw_cpu();
-    const Panels panels(problem, cpu.target);
+    const Panels panels(problem, cpu);
     const int64_t least = transformed_weight_bytes(panels, {problem, tiles_for(problem).front()});
     int64_t left = least * draw(0, 16) / 2;
     const bool any_fits = left >= least;

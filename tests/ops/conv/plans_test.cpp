@@ -71,7 +71,7 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
                         {.kind = PostOpKind::sum, .alpha = 2, .beta = 3}};
     problem.has_bias = !problem.is_int8() && one_in(2);
     Cpu cpu{.target = draw_from({kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx}),
-            .l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})};
+            .tuning = {.l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})}};
     cpu.target.matrices_need_permission = false;  // The kernels are never run.
     conv::Menu menu;
     if (groups == 1 && outputs > 3 && one_in(3)) {
@@ -111,7 +111,7 @@ TEST_P(Plans, ASinglePixelSkipsItsZerosAndNothingElse) {
     const bool finite_weights = !one_in(4);
     if (!finite_weights || one_in(3))
       plant_non_finite(finite_weights ? data.input() : data.weights());
-    const auto layer = data.make_layer({.target = GetParam(), .l2_bytes = 32 << 10});
+    const auto layer = data.make_layer({.target = GetParam(), .tuning = {.l2_bytes = 32 << 10}});
     if (layer->explain(data.call(1)).plan.details.starts_with("one pixel") != finite_weights) {
       return std::string("the wrong plan");
     }

@@ -48,7 +48,7 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
   const int64_t last_words = (panels.group_words - 1) % cut_.tap_words + 1;
   selected_taps_ =
       layout.add<Tap>(by_channels_and_words_[panels.size][last_words].taps().longest_chunk());
-  if (panels.uses_matrices) release_matrices_ = generate_matrix_release(cpu.target);
+  if (panels.kind->uses_matrices) release_matrices_ = generate_matrix_release(cpu.target);
 }
 
 void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const float> weights,
@@ -84,15 +84,15 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
 void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Phase& phase,
                                  const Box& box, Range words) const {
   const TapTable& taps = kernels.taps();
-  const RowKernels::Kind& kind = kernels.kind(input_.layout(), phase, box[kWidth]);
-  const int64_t block_steps = work.calls * kind.prefetch_steps;  // For each entry.
+  const RowKernels::Form& form = kernels.form(input_.layout(), phase, box[kWidth]);
+  const int64_t block_steps = work.calls * form.prefetch_steps;  // For each entry.
   if (!std::exchange(work.has_begun, true)) {
     work.streams = work.upcoming.over(block_steps * taps.size() *
                                       ceil_div(panels_.group_words, cut_.tap_words));
   }
   const int64_t entry_bytes = taps.entry_depth() * work.panel.width * kFloatBytes;
   const int64_t word_floats =
-      panels_.reduction == Reduction::dot ? 1 : panels_.word_row(work.panel.width);
+      panels_.kind->has_inputs_in_lanes ? 1 : panels_.word_row(work.panel.width);
   const int64_t first_weight = work.offset + words.begin * word_floats;
   const int64_t pixel_floats = round_up(work.panel.width, panels_.lanes);
   const bool has_last_words = words.end == panels_.group_words;
@@ -142,18 +142,18 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
         pixel[i] = position[i] * axes_[i].phases + phase.index[i];
       }
       call.input = moved(work.input, offset * size_of(input_.layout().strides.type));
-      call.prefetch = take_steps(work.streams, kind.prefetch_steps * call.tap_count);
+      call.prefetch = take_steps(work.streams, form.prefetch_steps * call.tap_count);
       if (!totals_) {
         call.partial = partial_.in(scratch) + sums.begin;
         output_.locate(work.output, pixel, tensors);
-        return kind.by_rows[rows](call);
+        return form.by_rows[rows](call);
       }
       tensors[0] = partial_.in(scratch);
-      kind.by_rows[rows](call);
+      form.by_rows[rows](call);
       const float* totals = totals_->add(partial_.in(scratch), sums, call.resume == 0, scratch);
       if (call.finish == 0) return;
       output_.locate(work.output, pixel, tensors);
-      kind.finish({totals, tensors.data(), 1, rows});
+      form.finish({totals, tensors.data(), 1, rows});
     });
   } while (chunk.end < phase.entries.end);
   work.matrix_shape = call.matrix_shape;

@@ -5,12 +5,11 @@
 
 #include "ops/conv/direct/sum_cut.hpp"
 #include "ops/conv/direct/upcoming.hpp"
+#include "ops/conv/kinds/setup.hpp"
 #include "ops/conv/outputs.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
-
-constexpr int64_t kWayBytes = 4096;  // Of L1: addresses this far apart share a set.
 
 // Those that have outputs.
 double phase_count(const Problem& problem) {
@@ -29,7 +28,7 @@ double direct_arithmetic(const Problem& problem, const Panels& panels, const Dir
   if (input.skips_columns) depth *= std::lerp(1.0, share_inside(problem.axes[kWidth]), 0.8);
   const auto across_width = [&](int64_t rows) {
     return over_blocks(extents[kWidth], scheme.block[kWidth], [&](int64_t columns) {
-      if (!panels.uses_matrices || rows == 1) {
+      if (!panels.kind->rows_run_on || rows == 1) {
         return phases * reduction_cycles(panels, rows, columns, depth / phases, cpu);
       }
       const int64_t pitch = input.output_stride(scheme.row_axis) / input.output_stride(kWidth);
@@ -39,47 +38,6 @@ double direct_arithmetic(const Problem& problem, const Panels& panels, const Dir
   };
   const double planes = real(volume(extents)) / real(extents[kWidth] * extents[scheme.row_axis]);
   return planes * over_blocks(extents[scheme.row_axis], scheme.rows, across_width);
-}
-
-// How many times over the loads of one step of a tile fill the fullest set of L1.
-double crowding(int64_t pixels, int64_t stride_bytes, const Cpu& cpu) {
-  std::array<int, kWayBytes / kLineBytes> sets{};
-  for (int64_t i = 0; i < pixels && stride_bytes >= kLineBytes; ++i) {
-    ++sets[i * (stride_bytes % kWayBytes) % kWayBytes / kLineBytes];
-  }
-  return std::ranges::max(sets) / real(std::max<int64_t>(cpu.l1_bytes / kWayBytes, 1));
-}
-
-// A window comes back to each row of the input for every row of its taps, and finds it in L1 if the
-// rows are short. The result is in misses for each FMA.
-double window_misses(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
-                     const InputLayout& input, const Cpu& cpu) {
-  const int64_t element = size_of(input.strides.type);
-  const int64_t pixel_bytes =
-      std::max(panels[0].inputs.size() * element,
-               std::gcd(std::abs(input.strides.pixel[kWidth]) * element, kWayBytes));
-  const double rows = real(problem.axes[kHeight].taps_in_phase());
-  const double footprint =
-      (rows + 1) * real(input.extents[kWidth]) * real(pixel_bytes) / real(cpu.l1_bytes);
-  const double kept = std::clamp(1.5 - footprint, 0.0, 1.0) * (1 - 1 / real(scheme.block[kHeight]));
-  return (1 - kept * (1 - 1 / rows)) / real(panels.row_taps * panels.group_inputs);
-}
-
-// The factor by which its loads of the input slow a kernel, where L1 serves them badly.
-double slowdown(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
-                const InputLayout& input, const Cpu& cpu) {
-  if (panels.uses_matrices) return 1;
-  const int64_t element = size_of(input.strides.type);
-  const int64_t stride = std::abs(input.output_stride(kWidth)) * element;
-  const int64_t pixels =
-      std::min(panels.tile_pixels(cpu.target), scheme.rows * scheme.block[kWidth]);
-  const double crowded = std::clamp(crowding(pixels, stride, cpu) - 0.875, 0.0, 0.6);
-  if (panels.reduction == Reduction::gemm) {
-    return 1 + crowded / real(ceil_div(panels.size, panels.lanes));
-  }
-  const double straddling = stride % (panels.lanes * element) != 0 ? 0.08 : 0;  // Two cache lines.
-  if (panels.reduction == Reduction::dot) return 1 + straddling + crowded / real(panels.size);
-  return 1 + straddling + 0.1 * (crowded + window_misses(problem, panels, scheme, input, cpu));
 }
 
 }  // namespace
@@ -93,10 +51,10 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
   const int64_t sweeps = ceil_div(panels.count(), sweep);
 
   const double compute = direct_arithmetic(problem, panels, scheme, input, depth, cpu) *
-                         slowdown(problem, panels, scheme, input, cpu);
+                         panels.kind->slowdown({problem, panels, scheme, input, cpu});
   const int64_t tasks = blocks * panels.count();
   const int64_t stagings =
-      panels.reduction == Reduction::window ? panels.count() : std::max(problem.groups, sweeps);
+      panels.kind->spans_groups ? panels.count() : std::max(problem.groups, sweeps);
   const double block_input =
       input.in_place ? real(input.pixels_read() * panels.words_of(panels[0].inputs.size()))
                      : real(input.staged_floats());
@@ -106,19 +64,19 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
   const auto visits = [&](int64_t count) {
     return real(count + workers - std::gcd(count, int64_t{workers}));
   };
-  double serial = real(tasks) * kTaskCycles;
+  double serial = real(tasks) * cpu.costs().task;
   if (!input.in_place) {
     serial += visits(blocks * stagings) *
               staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
-                             !problem.input.has_contiguous_channels(), cpu.target);
+                             !problem.input.has_contiguous_channels(), cpu);
   }
-  serial += real(OutputStage::staged_tensors(problem) * tasks) *
-            staging_cycles(block_output, real(volume(scheme.block) / scheme.block[kWidth]), true,
-                           cpu.target);
+  serial +=
+      real(OutputStage::staged_tensors(problem) * tasks) *
+      staging_cycles(block_output, real(volume(scheme.block) / scheme.block[kWidth]), true, cpu);
 
   const double weights = bytes(depth * real(panels.total_width()));
   const double in_use = weights / real(sweeps);
-  const double chunks = std::min(in_use, real(cpu.l2_bytes) / 4);
+  const double chunks = std::min(in_use, real(cpu.tuning.l2_bytes) / 4);
   const UpcomingBytes upcoming(problem, input, cpu);
   const bool prefetches_output = upcoming.output > 0 && sweeps == 1;
   // Other panels' channels lie between those that it reads in place, and come with them.
@@ -130,7 +88,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
                              (prefetches_output ? real(upcoming.output) : 0);
   const Activations all(problem, cpu);
   double traffic = (all.input + all.output) * all.byte_cycles;
-  serial += kUnhiddenShare * all.byte_cycles *
+  serial += cpu.costs().unhidden_share * all.byte_cycles *
             ((upcoming.input > 0 ? 0 : all.input) + (prefetches_output ? 0 : all.output));
   if (problem.given_weights) {
     serial += visits(sweeps) / real(sweeps) *
@@ -153,7 +111,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
                           : block_sums;
   const double scratch = bytes((input.in_place ? 0 : block_input) + sums +
                                block_output * real(OutputStage::staged_tensors(problem)));
-  return {in_parallel(overlapped(compute, traffic) + serial, tasks, workers) + start,
+  return {in_parallel(overlapped(compute, traffic) + serial, tasks, workers, cpu) + start,
           static_cast<int64_t>(std::min(scratch, real(kHuge)))};
 }
 

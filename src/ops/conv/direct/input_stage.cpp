@@ -32,7 +32,7 @@ bool has_whole_words(const Problem& problem, const Panels& panels) {
 
 // Matrices read on from one row of a tile into the next.
 bool rows_run_on(const Panels& panels, const DirectScheme& scheme) {
-  return panels.uses_matrices && scheme.rows > 1;
+  return panels.kind->rows_run_on && scheme.rows > 1;
 }
 
 bool has_adjoining_rows(const Problem& problem, int row_axis) {
@@ -58,17 +58,16 @@ bool is_usable(const Problem& problem, const Panels& panels, const DirectScheme&
 }  // namespace
 
 bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t block_columns,
-                      const Target& target) {
+                      const Cpu& cpu) {
   constexpr int64_t kMostEdgeTiles = 8;
   const Axis& width = problem.axes[kWidth];
-  if (!width.is_padded() || !problem.finite_weights || panels.compensates || panels.uses_matrices ||
-      width.taps_in_phase() > kMostUnrolledTaps ||
-      (panels.reduction == Reduction::gemm &&
-       width.taps_in_phase() * panels.group_words > kMostRowWords)) {
+  if (!width.is_padded() || !problem.finite_weights || panels.compensates ||
+      !panels.kind->can_skip_columns || width.taps_in_phase() > kMostUnrolledTaps ||
+      (!panels.kind->unrolls_taps && width.taps_in_phase() * panels.group_words > kMostRowWords)) {
     return false;
   }
   // Tiles differ only where a tap enters or leaves the image.
-  const int64_t reached = ceil_div(width.span(1), width.stride * panels.tile_pixels(target));
+  const int64_t reached = ceil_div(width.span(1), width.stride * panels.tile_pixels(cpu));
   const bool inner_blocks_are_inside =
       width.source(block_columns, 0) >= 0 &&
       width.source(width.output - 2 - block_columns, width.taps - 1) < width.input;
@@ -98,11 +97,7 @@ InputLayout::InputLayout(const Problem& problem, const Panels& panels, const Dir
   if (rows_run_on(panels, scheme))
     extents[kWidth] = round_up(extents[kWidth], output_steps[kWidth]);
 
-  const int64_t pixel_words = panels.reduction != Reduction::gemm && channels > panels.lanes
-                                  ? round_up(channels, panels.lanes)
-                                  : panels.words_of(channels);
-  int64_t pitch =
-      panels.reduction == Reduction::window ? pixel_words : unaliased_stride(pixel_words);
+  int64_t pitch = panels.kind->staged_pitch(panels, channels);
   if (scheme.walks_pixels && pitch * output_steps[kWidth] % 128 == 0) pitch = spread_stride(pitch);
   strides = in_place ? problem.input : Strides::dense(extents, pitch);
   if (in_place && panels.in_word > 1) {
@@ -125,7 +120,6 @@ InputStage::InputStage(const Problem& problem, const Panels& panels, const Direc
                        int64_t channels, const Target& target, ScratchLayout& layout)
     : caller_(problem.input),
       layout_(problem, panels, scheme, channels),
-
       has_gaps_(panels.product == Product::bf16 && panels.group_inputs < 2 * panels.group_words) {
   if (layout_.in_place) return;
   staged_ = layout.add<float>(layout_.staged_floats());
@@ -134,8 +128,7 @@ InputStage::InputStage(const Problem& problem, const Panels& panels, const Direc
   for (int64_t& stride : staged.pixel) stride *= panels.in_word;
   staged.type = staged_type(panels);
   const int64_t columns = std::min(layout_.extents[kWidth], layout_.axes[kWidth].input);
-  const int64_t all =
-      panels.reduction == Reduction::window ? problem.input_channels() : problem.group_inputs;
+  const int64_t all = panels.kind->spans_groups ? problem.input_channels() : problem.group_inputs;
   staging_ = Staging(caller_.of_every(steps_), staged, {{all, channels}}, columns, target,
                      staging_conversion(problem, panels));
 }

@@ -13,7 +13,7 @@ namespace tilefold::impl::conv {
 
 // Whether blocks this wide can leave padding out, with few kernels and little code in each.
 bool can_skip_columns(const Problem& problem, const Panels& panels, int64_t block_columns,
-                      const Target& target);
+                      const Cpu& cpu);
 
 // Where kernels find the input, as arithmetic alone, for the planner as well as the stage.
 struct InputLayout {

@@ -12,7 +12,7 @@ class DirectPlan final : public ConvPlan {
       : ConvPlan(workers),
         problem_(problem),
         grid_(problem.along_axes(&Axis::output), scheme.block),
-        panels_(problem, cpu.target),
+        panels_(problem, cpu),
         depth_(panels_.depth(problem)),
         sweep_(std::min(scheme.panels, panels_.count())),
         output_(problem, output_blocks(problem, panels_, scheme.block), cpu.target, scratch_.each),

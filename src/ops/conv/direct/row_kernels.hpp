@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/common/finish.hpp"
-#include "kernels/reduce/window.hpp"
 #include "ops/conv/direct/tap_table.hpp"
 
 namespace tilefold::impl::conv {
@@ -10,7 +9,7 @@ namespace tilefold::impl::conv {
 class RowKernels {
  public:
   // For the blocks and phases that have this many columns and this row of taps.
-  struct Kind {
+  struct Form {
     int64_t columns;
     TapRow row;
     int64_t prefetch_steps;  // Of one call, for each entry of the table.
@@ -28,19 +27,16 @@ class RowKernels {
   const TapTable& taps() const { return taps_; }
   int64_t weight_floats() const { return weight_floats_; }
 
-  const Kind& kind(const InputLayout& input, const Phase& phase, Range columns) const {
+  const Form& form(const InputLayout& input, const Phase& phase, Range columns) const {
     return *find(columns.size(), input.tap_row(columns, phase.first_tap, phase.row_taps));
   }
 
  private:
-  const Kind* find(int64_t columns, const TapRow& row) const;
+  const Form* find(int64_t columns, const TapRow& row) const;
 
   TapTable taps_;
   int64_t weight_floats_;
-  std::vector<Kind> kinds_;
+  std::vector<Form> forms_;
 };
-
-Window window_of(const Problem& problem, const Panels& panels, const InputLayout& input,
-                 const TapRow& row, int64_t channels, int64_t columns);
 
 }  // namespace tilefold::impl::conv

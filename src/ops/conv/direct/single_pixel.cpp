@@ -19,7 +19,7 @@ class SinglePixelPlan final : public ConvPlan {
  public:
   SinglePixelPlan(const Problem& problem, int workers, const Cpu& cpu)
       : ConvPlan(workers),
-        panels_(problem, cpu.target),
+        panels_(problem, cpu),
         input_(problem, panels_, {}, problem.group_inputs, cpu.target, scratch_.each),
         output_(problem, output_blocks(problem, panels_, kEveryRow), cpu.target, scratch_.each),
         taps_(scratch_.each.add<Tap>(problem.group_inputs + kTapsAhead)),
@@ -30,7 +30,7 @@ class SinglePixelPlan final : public ConvPlan {
           const Gemm gemm{.channels = static_cast<int>(channels),
                           .weights_stay_in_l1 = true,
                           .has_scattered_taps = true};
-          return Kernels{generate_gemm(cpu.target, gemm, {}, {{}, {Epilogue::Access{}}}),
+          return Kernels{generate_gemm(cpu, gemm, {}, {{}, {Epilogue::Access{}}}),
                          generate_finish(cpu.target, {channels}, output_.epilogue(kHeight))};
         }) {}
 

@@ -16,19 +16,18 @@ struct SumCut {
     // each. The dot kernel and the matrices add a vector of terms in one step.
     constexpr int64_t kLongSum = 2048;
     constexpr int64_t kPart = 512;
-    const bool is_gemm = panels.reduction == Reduction::gemm;
-    const bool adds_vectors = panels.reduction == Reduction::dot || panels.uses_matrices;
-    const int64_t at_once = adds_vectors ? panels.lanes : 1;
+    const int64_t at_once = panels.kind->adds_vectors ? panels.lanes : 1;
     int64_t words = panels.group_words;
     for (const Axis& axis : problem.axes) words = capped_product(words, axis.taps_in_phase());
     is_long = !problem.is_int8() && words > kLongSum * at_once;
     if (!is_long) return;
     part_words = kPart * at_once;
     const int64_t row_taps = problem.axes[kWidth].taps_in_phase();
-    keeps_rows = is_gemm ? row_taps * panels.group_words <= kMostRowWords * at_once
-                         : row_taps <= kMostUnrolledTaps;
-    if (keeps_rows && is_gemm) return;
-    const int64_t unit = panels.uses_matrices ? panels.step : panels.lanes;
+    const bool unrolls = panels.kind->unrolls_taps;
+    keeps_rows = unrolls ? row_taps <= kMostUnrolledTaps
+                         : row_taps * panels.group_words <= kMostRowWords * at_once;
+    if (keeps_rows && !unrolls) return;
+    const int64_t unit = panels.step;
     const int64_t most = part_words / (keeps_rows ? row_taps : 1) / unit;
     tap_words = std::min(tap_words, even_block(ceil_div(tap_words, unit), most) * unit);
   }

@@ -17,7 +17,7 @@ int64_t inputs_in_entry(int64_t inputs, int64_t limit) {
 bool takes_whole_rows(const Problem& problem, const Panels& panels, const InputLayout& input,
                       int64_t chunk_depth) {
   if (problem.must_skip_padding()) return false;
-  if (panels.reduction != Reduction::gemm) return panels.row_taps <= kMostUnrolledTaps;
+  if (panels.kind->unrolls_taps) return panels.row_taps <= kMostUnrolledTaps;
   return input.skips_columns || (input.joined_taps(panels.group_words) > 1 &&
                                  panels.row_taps * panels.group_words <= chunk_depth);
 }
@@ -28,9 +28,8 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
                    int64_t panel_width, int64_t words, int64_t chunk_bytes)
     : axes_(problem.axes) {
   const SumCut cut(problem, panels);
-  const int64_t chunk_depth = panels.reduction == Reduction::gemm && !panels.uses_matrices
-                                  ? chunk_bytes / (panels.widest() * kFloatBytes)
-                                  : kHuge;
+  const int64_t chunk_depth =
+      panels.kind->chunks_weights ? chunk_bytes / (panels.widest() * kFloatBytes) : kHuge;
   const bool whole_rows = cut.keeps_rows && takes_whole_rows(problem, panels, input, chunk_depth);
   entry_inputs_ = whole_rows || cut.is_long ? words : inputs_in_entry(words, chunk_depth);
 

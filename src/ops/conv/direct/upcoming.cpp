@@ -38,12 +38,12 @@ UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, 
       problem.depth() <= kLeastDepth && problem.groups > 1 && problem.group_inputs == 1;
   if (is_small_window) {
     const Activations all(problem, cpu);
-    if (all.input + all.output < real(cpu.l3_bytes) / 3) return;
+    if (all.input + all.output < real(cpu.tuning.l3_bytes) / 3) return;
   }
   if (layout.block == problem.along_axes(&Axis::output)) return;
   const auto bytes_of = [&](const Strides& tensor, const Point& extents, int64_t channels) {
     const int64_t bytes = capped_product(volume(extents), channels) * size_of(tensor.type);
-    return tensor.has_contiguous_channels() && bytes <= cpu.l2_bytes / 3 ? bytes : 0;
+    return tensor.has_contiguous_channels() && bytes <= cpu.tuning.l2_bytes / 3 ? bytes : 0;
   };
   const bool is_sparse = std::ranges::count(layout.unfolded, true) > 0;
   Point fresh = layout.extents;
@@ -55,7 +55,8 @@ UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, 
 
   // Tensors this small are in L2 already.
   const int64_t blocks = Grid(problem.along_axes(&Axis::output), layout.block).count();
-  if (input > 0 && output > 0 && capped_product(blocks, input + output) <= cpu.l2_bytes * 3 / 4) {
+  if (input > 0 && output > 0 &&
+      capped_product(blocks, input + output) <= cpu.tuning.l2_bytes * 3 / 4) {
     input = output = 0;
   }
 }

@@ -1,6 +1,6 @@
 #include "ops/conv/gradient/cost.hpp"
 
-#include "ops/conv/gradient/direct_sums.hpp"
+#include "ops/conv/gradient/kind.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
 #include "ops/conv/gradient/paired_sums.hpp"
 #include "ops/conv/gradient/planes.hpp"
@@ -14,9 +14,7 @@ struct Split {
   Split(const Problem& problem, const Panels& panels, const GradientScheme& scheme, const Cpu& cpu)
       : tasks(scheme.order.slices * GradientParts(panels, scheme).count()),
         groups(ceil_div(scheme.panels, panels.per_run)),
-        input_reads(panels.reduction == Reduction::window
-                        ? 1
-                        : real(ceil_div(panels.per_run, scheme.panels))),
+        input_reads(panels.kind->spans_groups ? 1 : real(ceil_div(panels.per_run, scheme.panels))),
         gradient_reads(real(ceil_div(problem.group_inputs, scheme.inputs))),
         weight_floats(real(problem.depth()) * real(panels.total_width())) {
     const Activations all(problem, cpu);
@@ -25,9 +23,10 @@ struct Split {
       const double tasks_across = real(problem.groups) / real(groups);
       return std::min(tasks_across, 1 + 2 * kLineBytes / bytes(real(groups * channels)));
     };
-    const bool is_window = panels.reduction == Reduction::window;
-    input_wait = all.input * all.byte_cycles * (is_window ? 1 : reads(problem.group_inputs));
-    gradient_wait = all.output * all.byte_cycles * (is_window ? 1 : reads(problem.group_outputs));
+    const bool spans_groups = panels.kind->spans_groups;
+    input_wait = all.input * all.byte_cycles * (spans_groups ? 1 : reads(problem.group_inputs));
+    gradient_wait =
+        all.output * all.byte_cycles * (spans_groups ? 1 : reads(problem.group_outputs));
     const double copies = bytes(weight_floats) * real(scheme.order.slices - 1);
     totals = packing_cycles(weight_floats, cpu) +
              copies * (0.1 + 2 * l2_misses(copies, cpu) * far_cycles(copies, cpu));
@@ -45,105 +44,38 @@ struct Split {
   double totals;
 };
 
-// The GEMMs of one tap or position, for all channels.
-double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, double depth,
-                      const Cpu& cpu) {
-  constexpr double kAddingCycles = 2;  // For a vector of sums in L2.
-  constexpr double kFromL1 = 0.9;      // The share of the time that is left if no operand waits.
-  const double products = over_blocks(all_inputs, inputs, [&](int64_t count) {
-    return reduction_cycles(panels, 1, count, depth, cpu);
-  });
-  return products * (fits_l1(static_cast<int64_t>(depth), panels.widest(), cpu) ? kFromL1 : 1) +
-         kAddingCycles * cpu.target.cycles_for(real(all_inputs * panels.total_width()));
-}
-
-// The GEMM walks down a few channels of a block, which is slow where that passes many more pages
-// than the first TLB holds. Scratch is on huge pages.
-double paging_factor(const InputLayout& input) {
-  constexpr double kPageBytes = 4096;
-  const double pages_a_pixel =
-      std::min(1.0, bytes(real(std::abs(input.output_stride(kWidth)))) / kPageBytes);
-  const double overflow = std::clamp(pages_a_pixel * real(volume(input.block)) / 100 - 1, 0.0, 1.0);
-  return input.in_place ? 1 + 0.2 * overflow * pages_a_pixel : 1;
-}
-
-// The kernel calls for one block of this many pixels, for all channels.
-double block_arithmetic(const Problem& problem, const Panels& panels, const GradientScheme& scheme,
-                        const InputLayout& input, double pixels, const Cpu& cpu) {
-  const int64_t columns = input.block[kWidth];
-  const double rows = real(volume(input.block) / columns);
-  if (panels.reduction == Reduction::window) {
-    const double depth = real(problem.depth());
-    const double adding = 3 * cpu.target.cycles_for(depth * real(panels.total_width()));
-    return rows * reduction_cycles(panels, 1, columns, depth, cpu) + adding;
-  }
-  double inside = input.skips_columns ? share_inside(problem.axes[kWidth]) : 1;
-  for (int axis = 0; axis < kWidth; ++axis) inside *= share_inside(problem.axes[axis]);
-  if (panels.reduction == Reduction::dot) {
-    return real(volume(problem.along_axes(&Axis::taps)) * problem.groups) *
-           over_blocks(
-               problem.group_inputs, inputs_in_lanes(panels, cpu.target), [&](int64_t count) {
-                 const double sums =
-                     real(ceil_div(count, panels.lanes) * panels.size * cpu.target.vector_cycles);
-                 return pixels * inside * std::max(sums, kFmaLatency) + 2 * sums + kCallCycles;
-               });
-  }
-  const TapStack stack(problem, panels, input, scheme.inputs, cpu.target);
-  const int64_t joined = stack.joined;
-  const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
-  if (scheme.order.in_pairs) {
-    const PairSteps steps(input.block);
-    const double words = real(steps.words);
-    const double inputs = over_blocks(problem.group_inputs, scheme.inputs, [&](int64_t count) {
-      return real(round_up(count * joined, panels.lanes));
-    });
-    const double input_reads =
-        real(panels.count() / panels.per_run * ceil_div(panels.per_run, scheme.panels));
-    const double gradient_reads = real(ceil_div(problem.group_inputs, scheme.inputs));
-    return calls *
-               (outer_products(paired_panels(panels, steps, cpu.target),
-                               problem.group_inputs * joined, scheme.inputs * joined, words, cpu) +
-                input_reads *
-                    (staging_cycles(inputs * words, words / panels.lanes, true, cpu.target) +
-                     staging_cycles(inputs * words, rows, false, cpu.target))) +
-           gradient_reads *
-               staging_cycles(real(panels.total_width()) * words, rows, false, cpu.target);
-  }
-  return std::ceil(calls / real(stack.taps)) * (1 + rows / pixels) * paging_factor(input) *
-         outer_products(panels, problem.group_inputs * joined * stack.taps,
-                        scheme.inputs * joined * stack.taps, pixels * inside, cpu);
-}
-
 Cost estimate_direct(const GradientProblem& problem, const Panels& panels,
                      const GradientScheme& scheme, const Cpu& cpu) {
   const Split split(problem, panels, scheme, cpu);
-  const bool is_window = panels.reduction == Reduction::window;
+  const GradientKind& kind = gradient_kind(panels, scheme.order);
+  const bool spans_groups = panels.kind->spans_groups;
   const Point& block = scheme.order.block;
   const Point extents = problem.along_axes(&Axis::output);
-  const int64_t channels = is_window ? panels[0].inputs.size() : scheme.inputs;
+  const int64_t channels = spans_groups ? panels[0].inputs.size() : scheme.inputs;
   const InputLayout input(problem, panels, reading_plan(problem, panels, scheme.order), channels);
   const double blocks = real(Grid(extents, block).count());
-  const double compute = blocks * block_arithmetic(problem, panels, scheme, input,
-                                                   real(volume(extents)) / blocks, cpu);
+  const double compute = blocks * kind.block_cycles(problem, panels, scheme, input,
+                                                    real(volume(extents)) / blocks, cpu);
   const int64_t taps = volume(problem.along_axes(&Axis::taps));
 
   const double block_input =
       input.in_place ? real(input.pixels_read() * channels) : real(input.staged_floats());
   const double block_gradient = real(volume(block) * panels.widest());
   const double panel_visits = blocks * split.gradient_reads * real(panels.count());
-  double serial = (blocks * real(split.tasks / scheme.order.slices) + panel_visits) * kTaskCycles +
-                  split.totals;
+  double serial =
+      (blocks * real(split.tasks / scheme.order.slices) + panel_visits) * cpu.costs().task +
+      split.totals;
   if (!input.in_place) {
-    const double visits =
-        is_window ? panel_visits : blocks * real(split.tasks / scheme.order.slices * split.groups);
+    const double visits = spans_groups
+                              ? panel_visits
+                              : blocks * real(split.tasks / scheme.order.slices * split.groups);
     serial +=
         visits * staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
-                                !problem.input.has_contiguous_channels(), cpu.target);
+                                !problem.input.has_contiguous_channels(), cpu);
   }
   if (!OutputGradient::is_usable(problem, panels, scheme)) {
-    serial +=
-        panel_visits * staging_cycles(block_gradient, 1,
-                                      !problem.tensors[0].has_contiguous_channels(), cpu.target);
+    serial += panel_visits *
+              staging_cycles(block_gradient, 1, !problem.tensors[0].has_contiguous_channels(), cpu);
   }
 
   const double sums = bytes(real(taps * scheme.inputs * scheme.panels * panels.widest()));
@@ -158,16 +90,16 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels,
       l2_misses(sums + operands + 1.5 * real(upcoming.input + upcoming.output), cpu);
   const double input_wait = split.input_reads * split.input_wait;
   const double gradient_wait = split.gradient_reads * split.gradient_wait;
-  serial += 2 * kUnhiddenShare *
+  serial += 2 * cpu.costs().unhidden_share *
             ((upcoming.input > 0 ? 0 : input_wait) + (upcoming.output > 0 ? 0 : gradient_wait));
-  serial +=
-      (blocks + real(scheme.order.slices)) * misses * bytes(split.weight_floats) / cpu.l3_bandwidth;
-  serial += panel_visits * misses * bytes(block_input + block_gradient) / cpu.l3_bandwidth;
+  serial += (blocks + real(scheme.order.slices)) * misses * bytes(split.weight_floats) /
+            cpu.costs().l3_bandwidth;
+  serial += panel_visits * misses * bytes(block_input + block_gradient) / cpu.costs().l3_bandwidth;
   const double traffic = input_wait + gradient_wait;
 
-  const double copies =
-      (is_window ? 2 : 1) + (has_stretches(Grid(extents, block).count(), scheme.order) ? 2 : 0);
-  return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, scheme.workers),
+  const double copies = (kind.sums_by_rows ? 2 : 1) +
+                        (has_stretches(Grid(extents, block).count(), scheme.order) ? 2 : 0);
+  return {in_parallel(overlapped(compute, traffic) + serial, split.tasks, scheme.workers, cpu),
           static_cast<int64_t>(std::min(
               sums * copies + pairs + bytes((input.in_place ? 0 : block_input) + block_gradient),
               real(kHuge)))};
@@ -175,13 +107,12 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels,
 
 // Nothing prefetches one group's stretch of a pixel, so a transform waits for its start.
 double scattered_wait(const Problem& problem, const Cpu& cpu) {
-  constexpr double kLineCycles = 40;
   if (problem.groups == 1) return 0;
   const Activations all(problem, cpu);
   const auto lines = [](double all_bytes, int64_t channels) {
     return all_bytes / kLineBytes * std::min(1.0, 2 * real(kLineFloats) / real(channels));
   };
-  return kLineCycles * l2_misses(all.input + all.output, cpu) *
+  return cpu.costs().scattered_line * l2_misses(all.input + all.output, cpu) *
          (lines(all.input, problem.group_inputs) + lines(all.output, problem.group_outputs));
 }
 
@@ -207,14 +138,14 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const double sums = bytes(real(planes.sums * scheme.panels));
   const double operands = bytes(real(planes.inputs + planes.gradients));
   const double misses = l2_misses(sums + operands, cpu);
-  const double near = 1 / cpu.l3_bandwidth;
+  const double near = 1 / cpu.costs().l3_bandwidth;
   const auto transform = [&](double channels, double its_misses, double far) {
     const double calls = channels / real(std::max(scheme.inputs, panels.lanes));
-    return tiles * (calls * kTransformCallCycles +
-                    positions * channels * transform_cycles(tile, its_misses, far, cpu.target));
+    return tiles * (calls * cpu.costs().transform_call +
+                    positions * channels * transform_cycles(tile, its_misses, far, cpu));
   };
   const double inverse =
-      real(scheme.order.slices) * sum_floats * transform_cycles(tile, misses, near, cpu.target) +
+      real(scheme.order.slices) * sum_floats * transform_cycles(tile, misses, near, cpu) +
       split.totals;
 
   if (scheme.order.schedule == Schedule::fused) {
@@ -225,7 +156,7 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
         std::max(waits, scattered_wait(problem, cpu));
     const double traffic = 2 * blocks * misses * bytes(sum_floats) * near;
     return {in_parallel(overlapped(compute, traffic) + transforms + inverse, split.tasks,
-                        scheme.workers),
+                        scheme.workers, cpu),
             static_cast<int64_t>(sums + operands)};
   }
   const double shared = bytes(real(planes.all_inputs + planes.all_gradients));
@@ -237,13 +168,24 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   // No prefetch precedes the stores of the sums.
   const double storing = real(split.tasks) * l2_misses(sums + operands / 2, cpu) * sums * near;
   const int64_t runs = ceil_div(scheme.order.tiles, tiling.columns());
-  return {blocks * (in_parallel(transforms / blocks, runs, scheme.workers) +
+  return {blocks * (in_parallel(transforms / blocks, runs, scheme.workers, cpu) +
                     in_parallel((overlapped(compute, traffic) + storing + inverse) / blocks,
-                                split.tasks / scheme.order.slices, scheme.workers)),
+                                split.tasks / scheme.order.slices, scheme.workers, cpu)),
           static_cast<int64_t>(sums)};
 }
 
 }  // namespace
+
+double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, double depth,
+                      const Cpu& cpu) {
+  const double products = over_blocks(all_inputs, inputs, [&](int64_t count) {
+    return reduction_cycles(panels, 1, count, depth, cpu);
+  });
+  return products * (fits_l1(static_cast<int64_t>(depth), panels.widest(), cpu)
+                         ? cpu.costs().from_l1
+                         : 1) +
+         cpu.costs().adding_sums * cpu.cycles_for(real(all_inputs * panels.total_width()));
+}
 
 Cost estimate(const GradientProblem& problem, const Panels& panels, const GradientScheme& scheme,
               const Cpu& cpu) {

@@ -10,4 +10,8 @@ namespace tilefold::impl::conv {
 Cost estimate(const GradientProblem& problem, const Panels& panels, const GradientScheme& scheme,
               const Cpu& cpu);
 
+// Gives the cycles of the GEMMs of one tap or position, for all channels, `inputs` at a time.
+double outer_products(const Panels& panels, int64_t all_inputs, int64_t inputs, double depth,
+                      const Cpu& cpu);
+
 }  // namespace tilefold::impl::conv

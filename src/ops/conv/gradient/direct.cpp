@@ -1,5 +1,5 @@
 // dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
-#include "ops/conv/gradient/direct_sums.hpp"
+#include "ops/conv/gradient/kind.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
 #include "ops/conv/gradient/totals.hpp"
 #include "ops/conv/plan.hpp"
@@ -15,7 +15,7 @@ class DirectGradient final : public ConvPlan {
         problem_(problem),
         slices_(scheme.order.slices),
         grid_(problem.along_axes(&Axis::output), scheme.order.block),
-        panels_(gradient_panels(problem, scheme.order, cpu.target)),
+        panels_(gradient_panels(problem, scheme.order, cpu)),
         parts_(panels_, scheme),
         totals_(problem, panels_, scheme, cpu.target, scratch_),
         input_(problem, panels_, reading_plan(problem, panels_, scheme.order),
@@ -25,8 +25,9 @@ class DirectGradient final : public ConvPlan {
         sums_(scratch_.each.add<float>(capped_product(scheme.panels, sum_floats_))),
         block_bias_(scratch_.each.add<float>(panels_.widest())) {
     if (problem.given_weights) {
-      terms_ = DirectSums::make(problem, panels_, scheme, input_.layout(), gradient_.strides(), cpu,
-                                scratch_.each);
+      terms_ = gradient_kind(panels_, scheme.order)
+                   .make_sums(problem, panels_, scheme, input_.layout(), gradient_.strides(), cpu,
+                              scratch_.each);
     }
     if (has_stretches(grid_.count(), scheme.order)) {
       stretches_.emplace(capped_product(scheme.panels, sum_floats_), cpu.target, scratch_.each);
@@ -79,7 +80,7 @@ class DirectGradient final : public ConvPlan {
   }
 
   Range input_channels(const Panel& panel, Range inputs) const {
-    if (panels_.reduction == Reduction::window) return panel.inputs;
+    if (panels_.kind->spans_groups) return panel.inputs;
     return {panel.inputs.begin + inputs.begin, panel.inputs.begin + inputs.end};
   }
 

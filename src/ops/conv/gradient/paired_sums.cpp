@@ -2,6 +2,8 @@
 
 #include "kernels/common/interleave.hpp"
 #include "kernels/reduce/matrix_gemm.hpp"
+#include "ops/conv/gradient/cost.hpp"
+#include "ops/conv/gradient/kind.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -50,7 +52,30 @@ class PairedSums final : public DirectSums {
     if (target.has_matrices) release_matrices_ = generate_matrix_release(target);
   }
 
-  // Into a row of pairs for each tap and input.
+  static double block_cycles(const Problem& problem, const Panels& panels,
+                             const GradientScheme& scheme, const InputLayout& input,
+                             double /*pixels*/, const Cpu& cpu) {
+    const int64_t joined = input.joined_taps(scheme.inputs);
+    const double calls = real(volume(problem.along_axes(&Axis::taps)) / joined);
+    const double rows = real(row_count(scheme));
+    const PairSteps steps(input.block);
+    const double words = real(steps.words);
+    const double inputs = over_blocks(problem.group_inputs, scheme.inputs, [&](int64_t count) {
+      return real(round_up(count * joined, panels.lanes));
+    });
+    const double input_reads =
+        real(panels.count() / panels.per_run * ceil_div(panels.per_run, scheme.panels));
+    const double gradient_reads = real(ceil_div(problem.group_inputs, scheme.inputs));
+    const double products =
+        outer_products(paired_panels(panels, steps, cpu), problem.group_inputs * joined,
+                       scheme.inputs * joined, words, cpu);
+    const double pairing = staging_cycles(inputs * words, words / real(panels.lanes), true, cpu) +
+                           staging_cycles(inputs * words, rows, false, cpu);
+    return calls * (products + input_reads * pairing) +
+           gradient_reads * staging_cycles(real(panels.total_width()) * words, rows, false, cpu);
+  }
+
+  // Lays the input out as a row of pairs for each tap and input.
   void take_input(const Block& block, int64_t inputs) const override {
     const InputKernels& kernels = by_inputs_[inputs];
     const int64_t size = size_of(input_.strides.type);
@@ -123,14 +148,14 @@ class PairedSums final : public DirectSums {
                     .product = Product::bf16};
     const MatrixGemm on_matrices{gemm, steps_.step, steps_.words / steps_.step};
     const Target& target = cpu.target;
-    const int64_t steps = target.has_matrices ? matrix_prefetch_steps(on_matrices)
-                                              : gemm_prefetch_steps(target, gemm);
+    const int64_t steps =
+        target.has_matrices ? matrix_prefetch_steps(on_matrices) : gemm_prefetch_steps(cpu, gemm);
     const PrefetchPaces paces =
         upcoming.paces(steps * steps_.words / steps_.step * volume(taps_) / joined_ * panels);
     const auto generate = [&](const std::vector<PostOp>& post_ops) {
       const Epilogue epilogue{post_ops, {{.column = width}}};
       return target.has_matrices ? generate_matrix_gemm(target, on_matrices, paces, epilogue)
-                                 : generate_gemm(target, gemm, paces, epilogue);
+                                 : generate_gemm(cpu, gemm, paces, epilogue);
     };
     return {generate({}), generate({{PostOpKind::sum, 1}}), steps};
   }
@@ -174,18 +199,16 @@ class PairedSums final : public DirectSums {
 
 }  // namespace
 
-Panels paired_panels(Panels panels, const PairSteps& steps, const Target& target) {
+Panels paired_panels(Panels panels, const PairSteps& steps, const Cpu& cpu) {
   panels.product = Product::bf16;
-  panels.uses_matrices = target.has_matrices;
+  if (cpu.target.has_matrices) panels.kind = &matrix_kind();
   panels.step = steps.step;
   return panels;
 }
 
-std::unique_ptr<DirectSums> make_paired_sums(const Problem& problem, const Panels& panels,
-                                             const GradientScheme& scheme, const InputLayout& input,
-                                             const Strides& gradient, const Cpu& cpu,
-                                             ScratchLayout& layout) {
-  return std::make_unique<PairedSums>(problem, panels, scheme, input, gradient, cpu, layout);
-}
+const GradientKind kPairedGradient{.splits_inputs = true,
+                                   .stages_crowded_input = true,
+                                   .block_cycles = PairedSums::block_cycles,
+                                   .make_sums = make_sums_of<PairedSums>};
 
 }  // namespace tilefold::impl::conv

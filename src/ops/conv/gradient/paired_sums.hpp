@@ -19,12 +19,7 @@ struct PairSteps {
   int64_t words;  // Of a whole block.
 };
 
-// As its GEMM sees them.
-Panels paired_panels(Panels panels, const PairSteps& steps, const Target& target);
-
-std::unique_ptr<DirectSums> make_paired_sums(const Problem& problem, const Panels& panels,
-                                             const GradientScheme& scheme, const InputLayout& input,
-                                             const Strides& gradient, const Cpu& cpu,
-                                             ScratchLayout& layout);
+// Gives the panels as its GEMM sees them.
+Panels paired_panels(Panels panels, const PairSteps& steps, const Cpu& cpu);
 
 }  // namespace tilefold::impl::conv

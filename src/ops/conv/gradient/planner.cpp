@@ -5,6 +5,7 @@
 
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/gradient/cost.hpp"
+#include "ops/conv/gradient/kind.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
@@ -16,7 +17,7 @@ constexpr std::array<int64_t, 7> kBlockTiles{16, 24, 32, 48, 64, 128, 256};
 constexpr int64_t kMostCopyBytes = 12 << 20;
 constexpr int64_t kMostSharedPlaneBytes = 32 << 20;
 
-int64_t task_budget(const Cpu& cpu) { return std::min<int64_t>(4 * cpu.l2_bytes, 8 << 20); }
+int64_t task_budget(const Cpu& cpu) { return std::min<int64_t>(4 * cpu.tuning.l2_bytes, 8 << 20); }
 
 int64_t copy_bytes(const GradientProblem& problem, const Panels& panels) {
   return capped_product(problem.depth() + problem.group_inputs, panels.total_width()) * kFloatBytes;
@@ -38,28 +39,29 @@ int64_t slices_for(int64_t terms, int64_t least_terms, int64_t blocks, int64_t b
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(limit, 1))));
 }
 
-void add_direct_orders(const GradientProblem& whole, const Panels& panels, const Target& target,
+void add_direct_orders(const GradientProblem& whole, const Panels& panels, const Cpu& cpu,
                        std::vector<GradientOrder>& orders) {
   const Problem problem = with_long_rows(whole);
   const Point extents = problem.along_axes(&Axis::output);
-  const bool is_window = panels.reduction == Reduction::window;
-  const bool can_pair = target.multiplies_bf16() && panels.reduction == Reduction::gemm &&
+  const GradientKind& kind = gradient_kind(panels);
+  const bool can_pair = cpu.multiplies_bf16() && panels.kind->has_one_group_in_lanes() &&
                         whole.given_weights && whole.input.type == Type::bf16 &&
                         whole.tensors[0].type == Type::bf16;
   Point previous{};
   for (const int64_t pixels : {1, 7, 28, 56, 112, 224, 448, 896}) {
-    const Point block = block_of_about(pixels, extents, is_window ? panels.tile_pixels(target) : 1);
+    const Point block =
+        block_of_about(pixels, extents, kind.sums_by_rows ? panels.tile_pixels(cpu) : 1);
     if (std::exchange(previous, block) == block) continue;
-    const int64_t slices = slices_for(volume(extents), is_window ? 256 : 1024,
+    const int64_t slices = slices_for(volume(extents), kind.least_slice_pixels,
                                       Grid(extents, block).count(), copy_bytes(whole, panels));
     // Taps that skip different columns cannot share a GEMM, so the inputs alone must fill its tile.
     constexpr int64_t kEnoughInputs = 8;
-    const bool suits =
-        is_window ? block[kWidth] == extents[kWidth] : problem.group_inputs >= kEnoughInputs;
+    const bool suits = kind.sums_by_rows ? block[kWidth] == extents[kWidth]
+                                         : problem.group_inputs >= kEnoughInputs;
     orders.push_back(
         {.block = block,
          .slices = slices,
-         .skips_columns = suits && can_skip_columns(problem, panels, block[kWidth], target)});
+         .skips_columns = suits && can_skip_columns(problem, panels, block[kWidth], cpu)});
     if (can_pair) orders.push_back({.block = block, .slices = slices, .in_pairs = true});
   }
 }
@@ -110,15 +112,15 @@ std::vector<int64_t> halvings(int64_t total, int64_t unit, int64_t most) {
 
 std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const Menu& menu,
                                            const Cpu& cpu) {
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   std::vector<GradientOrder> orders;
-  if (menu.direct) add_direct_orders(problem, panels, cpu.target, orders);
+  if (menu.direct) add_direct_orders(problem, panels, cpu, orders);
   add_winograd_orders(problem, menu, panels, orders);
   std::erase_if(orders, [&](const GradientOrder& order) {
     return order.tile && order.schedule == Schedule::staged &&
            plane_bytes(problem, panels, *order.tile, order.tiles) > kMostSharedPlaneBytes;
   });
-  if (orders.empty()) add_direct_orders(problem, panels, cpu.target, orders);
+  if (orders.empty()) add_direct_orders(problem, panels, cpu, orders);
   return orders;
 }
 
@@ -135,8 +137,8 @@ std::vector<GradientScheme> affordable(std::vector<GradientScheme> schemes, cons
 std::vector<GradientScheme> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
                                            const Cpu& cpu, int workers) {
   const GradientProblem problem = order.tile ? whole : with_long_rows(whole);
-  const Panels panels = gradient_panels(problem, order, cpu.target);
-  const bool is_gemm = panels.reduction == Reduction::gemm;
+  const Panels panels = gradient_panels(problem, order, cpu);
+  const bool splits_inputs = gradient_kind(panels, order).splits_inputs;
   const bool is_staged = order.schedule == Schedule::staged;
   const int64_t most_transformed = is_staged ? 64 : 128;
   const std::vector<int64_t> inputs =
@@ -144,14 +146,14 @@ std::vector<GradientScheme> gradient_plans(const GradientProblem& whole, const G
   const std::vector<int64_t> sweeps = halvings(panels.per_run, 1, is_staged ? 1 : 32);
   // Neighbouring groups share the lines and pages of a pixel.
   std::vector<int64_t> wider = sweeps;
-  if (!order.tile && is_gemm && panels.per_run <= 16) {
+  if (!order.tile && panels.kind->has_one_group_in_lanes() && panels.per_run <= 16) {
     wider = halvings(panels.count(), panels.per_run, 32);
     wider.insert(wider.end(), sweeps.begin() + 1, sweeps.end());
   }
   std::vector<GradientScheme> schemes;
   for (const int64_t input_count : inputs) {
     for (const int64_t panel_count : input_count == problem.group_inputs ? wider : sweeps) {
-      GradientScheme scheme{order, is_gemm ? input_count : problem.group_inputs, panel_count};
+      GradientScheme scheme{order, splits_inputs ? input_count : problem.group_inputs, panel_count};
       const Cost alone = estimate(problem, panels, scheme, cpu);
       scheme.scratch_bytes = alone.scratch_bytes;
       scheme.workers = workers_worth(alone.cycles, workers);
@@ -186,7 +188,7 @@ GradientScheme choose_gradient_scheme(const GradientProblem& problem, const Menu
 
 int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
                                    int workers) {
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   const int64_t copies =
       std::min(kMostCopyBytes, capped_product(kMostSlices, copy_bytes(problem, panels)));
   int64_t planes = 0;

@@ -31,9 +31,8 @@ inline bool has_stretches(int64_t blocks, const GradientOrder& order) {
   return ceil_div(blocks, order.slices) > kStretchBlocks;
 }
 
-inline Panels gradient_panels(const Problem& problem, const GradientOrder& order,
-                              const Target& target) {
-  Panels panels(problem, target);
+inline Panels gradient_panels(const Problem& problem, const GradientOrder& order, const Cpu& cpu) {
+  Panels panels(problem, cpu);
   panels.converts_input = panels.converts_input || order.in_pairs;
   return panels;
 }
@@ -57,7 +56,7 @@ struct GradientScheme {
 // Whether the GEMM finds these rows of the outputs' gradient in L1 each time it comes back to them.
 inline bool fits_l1(int64_t rows, int64_t width, const Cpu& cpu) {
   // The input passes through at a line for each row, which counts where a row is no longer.
-  return rows * std::max(width, 2 * kLineFloats) * kFloatBytes <= cpu.l1_bytes * 7 / 8;
+  return rows * std::max(width, 2 * kLineFloats) * kFloatBytes <= cpu.tuning.l1_bytes * 7 / 8;
 }
 
 // Whether rows of this width, at this stride, can use only some of L1's sets.

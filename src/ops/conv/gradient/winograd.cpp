@@ -35,7 +35,7 @@ class WinogradGradient final : public ConvPlan {
         terms_(problem, tile),
         tiling_(problem, tile),
         longest_run_(std::min(scheme.order.tiles, tiling_.columns())),
-        panels_(problem, cpu.target),
+        panels_(problem, cpu),
         parts_(panels_, scheme),
         planes_(panels_, scheme, terms_),
         joined_(has_narrow_terms(panels_) ? terms_.count() : 1),
@@ -110,12 +110,11 @@ class WinogradGradient final : public ConvPlan {
                       .weight_stride = panels_.widest(),
                       .ending = Ending::partial,
                       .weights_stay_in_l1 = fits_l1(tiles, width + planes_.input_row, cpu)};
-      const int64_t steps = gemm_prefetch_steps(cpu.target, gemm) * terms_.count() / joined_;
+      const int64_t steps = gemm_prefetch_steps(cpu, gemm) * terms_.count() / joined_;
       const int64_t other = is_staged() ? planes_.gradient_plane : planes_.sum_plane;
       const PrefetchPaces paces{prefetch_pace(planes_.input_plane * kFloatBytes, steps),
                                 prefetch_pace(other * kFloatBytes, steps)};
-      return PacedGemm{generate_gemm(cpu.target, gemm, paces),
-                       gemm_prefetch_steps(cpu.target, gemm), paces};
+      return PacedGemm{generate_gemm(cpu, gemm, paces), gemm_prefetch_steps(cpu, gemm), paces};
     };
     const auto inverse = [&](const Point& taps) {
       return generate_plane_transform(cpu.target, exchanged(terms_.weight_transform(taps)),

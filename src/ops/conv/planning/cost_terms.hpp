@@ -15,11 +15,9 @@ struct Cost {
   int64_t scratch_bytes = 0;  // For one worker, roughly.
 };
 
-// Every core that we have a back end for starts two FMAs and two loads in Target::vector_cycles.
+// Every core that we have a back end for starts two FMAs and two loads in Tuning::vector_cycles.
 constexpr double kIssueRate = 2;
 constexpr double kFmaLatency = 4;
-constexpr double kCallCycles = 80;
-constexpr double kTaskCycles = 800;
 
 inline double real(int64_t count) { return static_cast<double>(count); }
 inline double bytes(double floats) { return floats * kFloatBytes; }
@@ -29,19 +27,17 @@ inline double overlapped(double compute, double traffic) {
   return std::sqrt(std::hypot(compute * compute, traffic * traffic));
 }
 
-// The hardware prefetches a tensor that no kernel does, but leaves this share of the wait.
-constexpr double kUnhiddenShare = 0.35;
-
 // The share of a working set that is gone from L2 when it is next wanted.
 inline double l2_misses(double working_bytes, const Cpu& cpu) {
-  return std::clamp(0.8 * (working_bytes / real(cpu.l2_bytes) - 0.5), 0.0, 1.0);
+  return std::clamp(cpu.costs().l2_miss_slope * (working_bytes / real(cpu.tuning.l2_bytes) - 0.5),
+                    0.0, 1.0);
 }
 
 // The cycles to fetch a byte of a working set that L2 has lost.
 inline double far_cycles(double working_bytes, const Cpu& cpu) {
-  const double l3_misses =
-      std::clamp(working_bytes / (cpu.l3_share * real(cpu.l3_bytes)) - 0.9, 0.0, 1.0);
-  return std::lerp(1 / cpu.l3_bandwidth, 1 / cpu.memory_bandwidth, l3_misses);
+  const double l3_misses = std::clamp(
+      working_bytes / (cpu.costs().l3_share * real(cpu.tuning.l3_bytes)) - 0.9, 0.0, 1.0);
+  return std::lerp(1 / cpu.costs().l3_bandwidth, 1 / cpu.costs().memory_bandwidth, l3_misses);
 }
 
 // To fetch a byte of a layer's weights, of which a network has many more between two calls.
@@ -74,10 +70,9 @@ inline int workers_worth(double cycles, int workers) {
 }
 
 // The time of the slowest worker, when `cycles` are split into equal tasks.
-inline double in_parallel(double cycles, int64_t tasks, int workers) {
-  constexpr double kWakeCycles = 3000;  // To hand work to other threads and wait for them.
+inline double in_parallel(double cycles, int64_t tasks, int workers, const Cpu& cpu) {
   if (workers == 1 || tasks == 1) return cycles;
-  return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + kWakeCycles;
+  return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + cpu.costs().wake;
 }
 
 // Sums cycles(size) over the blocks that `total` is cut into.
@@ -96,26 +91,26 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
                         const Cpu& cpu);
 
 // A copy to or from scratch, beside the traffic that any access would cause.
-inline double staging_cycles(double floats, double runs, bool transposes, const Target& target) {
-  return target.cycles_for(floats) * (transposes ? 6 : 3) + runs * kCallCycles;
+inline double staging_cycles(double floats, double runs, bool transposes, const Cpu& cpu) {
+  return cpu.cycles_for(floats) * (transposes ? cpu.costs().transposing : cpu.costs().staging) +
+         runs * cpu.costs().call;
 }
 
 // Between the caller's weights and their pieces, with the wait for the former.
 inline double packing_cycles(double floats, const Cpu& cpu) {
-  return cpu.target.cycles_for(floats) * 5 + reread(bytes(floats), cpu);
+  return cpu.cycles_for(floats) * cpu.costs().packing + reread(bytes(floats), cpu);
 }
 
 // Of Winograd's transforms, for each value in the planes. They wait for whatever they miss.
-inline double transform_cycles(const Tile& tile, double misses, double far, const Target& target) {
+inline double transform_cycles(const Tile& tile, double misses, double far, const Cpu& cpu) {
   const Point points = tile.points();
   const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +
                          std::max<int64_t>(points[kHeight], 3) +
                          std::max<int64_t>(points[kWidth], 3);
   // A core that takes vectors in halves has adders beside its FMA units, which make up for most.
-  const double vector_cycles = (2.0 + target.vector_cycles) / 3;
-  return 0.375 * real(passes) * vector_cycles / target.lanes + 0.85 * misses * bytes(far);
+  const double vector_cycles = (2.0 + cpu.tuning.vector_cycles) / 3;
+  return cpu.costs().transform_point * real(passes) * vector_cycles / cpu.target.lanes +
+         cpu.costs().transform_wait * misses * bytes(far);
 }
-
-constexpr double kTransformCallCycles = 40;
 
 }  // namespace tilefold::impl::conv

@@ -13,10 +13,8 @@ namespace tilefold::impl::conv {
 namespace {
 
 std::string name_of(const Panels& panels) {
-  constexpr std::array kReductions{"gemm", "window", "dot"};
   constexpr std::array kProducts{"", " bf16", " s16", " u8s8"};
-  return concat("direct ", panels.uses_matrices ? "amx" : kReductions[size_t(panels.reduction)],
-                kProducts[size_t(panels.product)]);
+  return concat("direct ", panels.kind->name, kProducts[size_t(panels.product)]);
 }
 
 const char* name_of(Schedule schedule) {
@@ -62,7 +60,7 @@ std::string sharing_of(const Panels& panels, int workers) {
 // Tiles that overhang the image count in full, but idle lanes do not.
 double multiplications_of(const Problem& problem, const Tile& tile, const Cpu& cpu) {
   const Terms terms(problem, tile);
-  const double reached = has_narrow_terms(Panels(problem, cpu.target)) ? 1 : terms.share_reached();
+  const double reached = has_narrow_terms(Panels(problem, cpu)) ? 1 : terms.share_reached();
   return double(Tiling(problem, tile).count()) * double(tile.positions()) *
          double(terms.phases() * terms.count()) * reached * double(problem.group_inputs) *
          double(problem.output_channels());
@@ -83,7 +81,7 @@ std::string name_of(const Tile& tile, const Problem& problem, bool of_gradient) 
 }
 
 Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cpu) {
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   if (const WinogradScheme* winograd = scheme.winograd()) {
     return {concat("winograd ", name_of(winograd->tile, problem), name_of(winograd->schedule)),
             concat(tiles_of(problem, winograd->tile, winograd->block),
@@ -105,14 +103,13 @@ Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cp
 }
 
 Description describe(const GradientScheme& scheme, const Problem& problem, const Cpu& cpu) {
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   const GradientOrder& order = scheme.order;
   const std::string tasks =
       concat(", ", counted(order.slices, "slice"), ", tasks of ", counted(scheme.inputs, "input"),
              " and ", counted(scheme.panels, "panel"), sharing_of(panels, scheme.workers));
   if (!order.tile) {
-    return {name_of(order.in_pairs ? paired_panels(panels, PairSteps(order.block), cpu.target)
-                                   : panels),
+    return {name_of(order.in_pairs ? paired_panels(panels, PairSteps(order.block), cpu) : panels),
             blocks_of(order.block) + tasks, scheme.cycles};
   }
   return {concat("winograd ", name_of(*order.tile, problem, true), name_of(order.schedule)),
@@ -124,8 +121,7 @@ Explanation explain(const Scheme& scheme, const Problem& problem, const Cpu& cpu
                           .winograd = scheme.winograd() != nullptr};
   if (explanation.winograd && !problem.given_weights) {
     const Tile& tile = scheme.winograd()->tile;
-    explanation.packed_bytes =
-        transformed_weight_bytes(Panels(problem, cpu.target), {problem, tile});
+    explanation.packed_bytes = transformed_weight_bytes(Panels(problem, cpu), {problem, tile});
     explanation.multiplications = multiplications_of(problem, tile, cpu);
   }
   return explanation;

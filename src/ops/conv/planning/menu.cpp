@@ -39,8 +39,8 @@ std::vector<Trial> try_likely_images(const Problem& problem, const std::vector<T
   const double channels =
       std::sqrt(double(problem.input_channels()) * double(problem.output_channels()));
   const double usual_size = std::clamp(kUsualSizeTimesChannels / channels, 10.0, 140.0);
-  const Panels panels(problem, cpu.target);
-  const int64_t tile_pixels = panels.tile_pixels(cpu.target);
+  const Panels panels(problem, cpu);
+  const int64_t tile_pixels = panels.tile_pixels(cpu);
   std::vector<Trial> trials;
   for (const int size : {7, 15, 27, 51, 99, 195}) {
     const double distance = std::log(size / usual_size);
@@ -49,7 +49,7 @@ std::vector<Trial> try_likely_images(const Problem& problem, const std::vector<T
     // A few block sizes stand in for a full search, which would slow the making of every layer.
     DirectScheme usual{
         block_of_about(32 * tile_pixels, image.along_axes(&Axis::output), tile_pixels)};
-    usual.skips_columns = can_skip_columns(image, panels, usual.block[kWidth], cpu.target);
+    usual.skips_columns = can_skip_columns(image, panels, usual.block[kWidth], cpu);
     const double direct = estimate(image, panels, usual, cpu, 1).cycles;
     Trial& trial = trials.emplace_back(Trial{std::exp(-distance * distance / 2), {}});
     for (const Tile& tile : tiles) {
@@ -74,7 +74,7 @@ std::optional<std::string> reason_to_stay_direct(const Geometry& geometry, const
     return concat("Winograd ", *obstacle, ".");
   }
   if (asked == Algorithm::direct) return "Direct was asked for.";
-  if (Panels(problem, cpu.target).reduction != Reduction::gemm) {
+  if (!choose_kind(problem, cpu.target).has_one_group_in_lanes()) {
     return "So few channels would leave most of Winograd's lanes idle.";
   }
   const auto needs_true_zeros = [](const PostOp& op) {
@@ -126,7 +126,7 @@ std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t m
   constexpr double kPriceOfMemory = 0.03;  // Twice the bytes must buy 2% of time.
   const std::vector<Tile> tiles = legal_tiles(problem);
   const std::vector<Trial> trials = try_likely_images(problem, tiles, cpu);
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   std::vector<int64_t> sizes(tiles.size());
   std::ranges::transform(tiles, sizes.begin(), [&](const Tile& tile) {
     return transformed_weight_bytes(panels, {problem, tile});

@@ -21,13 +21,13 @@ constexpr int64_t kMostBlockBytes = 16 << 20;
 constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // Transformed all at once.
 constexpr int64_t kMostStreamedInputs = 128;
 
-int64_t direct_budget(const Cpu& cpu) { return cpu.l2_bytes; }
+int64_t direct_budget(const Cpu& cpu) { return cpu.tuning.l2_bytes; }
 
 // Weights that come with the call are packed so many panels at a time that they stay in L2.
 int64_t panels_in_sweep(const Problem& problem, const Panels& panels, const Cpu& cpu) {
   if (!problem.given_weights) return kHuge;
   const int64_t panel_bytes = capped_product(problem.depth(), panels.widest()) * kFloatBytes;
-  return even_block(panels.count(), cpu.l2_bytes / 2 / panel_bytes);
+  return even_block(panels.count(), cpu.tuning.l2_bytes / 2 / panel_bytes);
 }
 
 // `shared_pixels` is the most that rows may have together to share a kernel call.
@@ -46,24 +46,25 @@ bool is_single_pixel(const Problem& problem, const Cpu& cpu) {
   const auto is_point = [](const Axis& axis) {
     return axis.output == 1 && axis.taps == 1 && axis.phases == 1 && !axis.is_padded();
   };
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   return std::ranges::all_of(problem.axes, is_point) && problem.groups == 1 &&
          !problem.given_weights && problem.finite_weights && panels.product == Product::f32 &&
-         panels.reduction == Reduction::gemm && problem.group_inputs <= cpu.l2_bytes / 24 &&
-         problem.group_inputs * panels.total_width() * kFloatBytes > cpu.l2_bytes;
+         panels.kind->has_one_group_in_lanes() &&
+         problem.group_inputs <= cpu.tuning.l2_bytes / 24 &&
+         problem.group_inputs * panels.total_width() * kFloatBytes > cpu.tuning.l2_bytes;
 }
 
 class Candidates {
  public:
   Candidates(const Problem& problem, const Cpu& cpu, int workers)
-      : problem_(problem), panels_(problem, cpu.target), cpu_(cpu), workers_(workers) {}
+      : problem_(problem), panels_(problem, cpu), cpu_(cpu), workers_(workers) {}
 
   void add_direct() {
     const Problem problem = with_long_rows(problem_);
     const Point extents = problem.along_axes(&Axis::output);
-    const int64_t tile_pixels = panels_.tile_pixels(cpu_.target);
-    const bool shares_tiles = panels_.reduction == Reduction::gemm && !problem.must_skip_padding();
-    const int64_t shared_pixels = panels_.uses_matrices ? kMostBlockPixels : tile_pixels;
+    const int64_t tile_pixels = panels_.tile_pixels(cpu_);
+    const bool shares_tiles = panels_.kind->stacks_rows && !problem.must_skip_padding();
+    const int64_t shared_pixels = panels_.kind->rows_run_on ? kMostBlockPixels : tile_pixels;
     Point previous{};
     for (int64_t pixels = tile_pixels; pixels <= kMostBlockPixels; pixels *= 2) {
       const DirectScheme scheme = direct_scheme(extents, pixels, tile_pixels);
@@ -78,7 +79,7 @@ class Candidates {
       if (shares_tiles && shared.rows > 1) add_blocks(problem, shared, direct_budget(cpu_));
     }
     // In a narrow strip, the rows that a window comes back to are still in L1.
-    for (int64_t tiles = 1; tiles <= 4 && panels_.reduction == Reduction::window; tiles *= 2) {
+    for (int64_t tiles = 1; tiles <= 4 && panels_.kind->revisits_rows; tiles *= 2) {
       if (problem.axes[kHeight].taps == 1 || tiles * tile_pixels >= extents[kWidth]) break;
       const int64_t columns = even_block(extents[kWidth], tiles * tile_pixels);
       add_blocks(problem, {{1, 1, even_block(extents[kHeight], 64), columns}}, direct_budget(cpu_));
@@ -91,7 +92,7 @@ class Candidates {
       const int64_t rounded = pixels > extents[kWidth] ? round_up(pixels, extents[kWidth]) : pixels;
       add_blocks(problem,
                  direct_scheme(extents, rounded, 1,
-                               shares_tiles && panels_.uses_matrices ? shared_pixels : 0),
+                               shares_tiles && panels_.kind->rows_run_on ? shared_pixels : 0),
                  direct_budget(cpu_));
     }
   }
@@ -105,7 +106,7 @@ class Candidates {
 
   void add_winograd(const Tile& tile) {
     const Tiling tiling(problem_, tile);
-    const int64_t tile_pixels = panels_.for_winograd().tile_pixels(cpu_.target);
+    const int64_t tile_pixels = panels_.for_winograd().tile_pixels(cpu_);
     for (const Schedule schedule : {Schedule::fused, Schedule::staged}) {
       // Fused blocks are tasks, so their number should be a multiple of the workers'.
       const int64_t parts = problem_.groups * Terms(problem_, tile).phases();
@@ -154,7 +155,7 @@ class Candidates {
     const bool is_only_block = scheme.block == problem.along_axes(&Axis::output);
     scheme.panels =
         problem.given_weights && is_only_block ? 1 : panels_in_sweep(problem, panels_, cpu_);
-    scheme.skips_columns = can_skip_columns(problem, panels_, scheme.block[kWidth], cpu_.target);
+    scheme.skips_columns = can_skip_columns(problem, panels_, scheme.block[kWidth], cpu_);
     if (!add(problem, scheme, scratch_budget)) return false;
     scheme.always_stages = InputLayout(problem, panels_, scheme, 1).in_place;
     if (scheme.always_stages) add(problem, scheme, direct_budget(cpu_));
@@ -207,14 +208,14 @@ Scheme cheapest_scheme(const Problem& problem, const Menu& menu, const Cpu& cpu,
 int64_t with_margin(int64_t bytes) { return bytes + bytes / 8; }
 
 int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   const int64_t swept =
       problem.given_weights ? (panels_in_sweep(problem, panels, cpu) + 1) * panels.widest() : 0;
   // The smallest block may pass the budget, and is largest where a long batch fills it.
   Problem longest = problem;
   longest.axes[kBatch].input = longest.axes[kBatch].output = kMostBlockPixels;
   longest = with_long_rows(longest);
-  const int64_t tile_pixels = panels.tile_pixels(cpu.target);
+  const int64_t tile_pixels = panels.tile_pixels(cpu);
   const DirectScheme smallest =
       direct_scheme(longest.along_axes(&Axis::output), tile_pixels, tile_pixels);
   const int64_t block =
@@ -224,7 +225,7 @@ int64_t direct_allowance(const Problem& problem, const Cpu& cpu) {
 }
 
 int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& cpu, int workers) {
-  const Panels panels(problem, cpu.target);
+  const Panels panels(problem, cpu);
   const Terms terms(problem, tile);
   int64_t planes = 0;
   for (const Schedule schedule : {Schedule::fused, Schedule::staged, Schedule::spread}) {
@@ -286,7 +287,7 @@ int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& c
   for (const Tile& tile : menu.tiles) {
     most = std::max(most, winograd_allowance(problem, tile, cpu, workers));
   }
-  if (problem.is_int8()) most += Quantizer::scratch_bytes(problem, Panels(problem, cpu.target));
+  if (problem.is_int8()) most += Quantizer::scratch_bytes(problem, Panels(problem, cpu));
   return most;
 }
 

@@ -26,10 +26,10 @@ int64_t sum_of_magnitudes(const int8_t* first, const WeightLayout& layout, int64
 }  // namespace
 
 OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
-                       const Target& target)
+                       const Cpu& cpu)
     : geometry_(geometry),
-      panels_(with_input_like_weights(problem), target),
-      target_(target),
+      panels_(with_input_like_weights(problem), cpu),
+      target_(cpu.target),
       depth_(weights.shape.elements() / panels_.channels),
       largest_sum_(checked_largest_sum(weights)) {
   const int64_t taps = depth_ / panels_.group_inputs;
@@ -37,7 +37,7 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
   if (panels_.product != Product::f32) {
     words_ =
         Buffer(capped_product(taps * panels_.group_words, panels_.total_width()) * kFloatBytes);
-    pack_words_.emplace(panels_, taps, target);
+    pack_words_.emplace(panels_, taps, target_);
   }
   if (panels_.product == Product::u8s8) tap_sums_.resize(taps * panels_.total_width());
 
@@ -45,19 +45,19 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
   const int64_t worth_a_kernel = weights.type == Type::f32 ? 1 << 16 : 1 << 13;
   const Packer pack(
       geometry.layout_of(weights, Pass::forward), panels_, panels_.group_inputs, Packer::Way::pack,
-      weights.shape.elements() >= worth_a_kernel ? std::optional(target) : std::nullopt);
+      weights.shape.elements() >= worth_a_kernel ? std::optional(target_) : std::nullopt);
   const Buffer spare(spare_floats() * kFloatBytes);
   for (int64_t index = 0; index < panels_.count(); ++index) {
     throw_if_interrupted();
     store(pack, weights, panels_[index], spare.floats());
     finite_ = finite_ && (is_int8() || all_finite(piece(panels_[index])));
   }
-  repackings_.share_among_equal(weights.shape, weights.type, geometry.settings(), target);
+  repackings_.share_among_equal(weights.shape, weights.type, geometry.settings(), cpu);
 }
 
 const float* OwnWeights::packed(Type input) const {
-  const bool takes_pairs =
-      pack_words_ && input == Type::bf16 && !(panels_.uses_matrices && were_matrices_refused());
+  const bool takes_pairs = pack_words_ && input == Type::bf16 &&
+                           !(panels_.kind->uses_matrices && were_matrices_refused());
   return (is_int8() || takes_pairs ? words_ : floats_).floats();
 }
 

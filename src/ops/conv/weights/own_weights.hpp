@@ -16,7 +16,7 @@ namespace tilefold::impl::conv {
 class OwnWeights {
  public:
   OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
-             const Target& target);
+             const Cpu& cpu);
 
   const float* packed(Type input) const;
   const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.

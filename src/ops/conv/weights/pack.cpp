@@ -35,7 +35,7 @@ Packer::Block Packer::block_of(int64_t outputs, int64_t inputs) const {
   Dimension channel{std::min(outputs, even_outputs_), output_step_, 1};
   Dimension pixel{inputs, weights_.strides.channel, width};
   Dimension row{even_taps_, tap_step_, (weights_.flipped ? -depth_ : depth_) * width};
-  if (panels_.reduction == Reduction::dot) {
+  if (panels_.kind->has_inputs_in_lanes) {
     channel = {inputs, weights_.strides.channel, 1};
     pixel = {outputs, output_step_, depth_};
   }

@@ -31,16 +31,16 @@ class WinogradEstimate {
   double scheduled(double forward, double products, double inverse) const {
     if (is_fused_) {
       return in_parallel(real(parts_) * (forward + products + inverse),
-                         capped_product(parts_, blocks_), workers_);
+                         capped_product(parts_, blocks_), workers_, cpu_);
     }
     const auto stage = [&](double cycles, int64_t tasks) {
-      return real(parts_ * blocks_) * in_parallel(cycles / real(blocks_), tasks, workers_);
+      return real(parts_ * blocks_) * in_parallel(cycles / real(blocks_), tasks, workers_, cpu_);
     };
     if (scheme_.schedule == Schedule::staged) {
       return stage(forward, scheme_.block) + stage(products + inverse, panels_.per_run);
     }
     // The products, too, pass from core to core.
-    const double passing = real(blocks_) * block_products_ / cpu_.l3_bandwidth;
+    const double passing = real(blocks_) * block_products_ / cpu_.costs().l3_bandwidth;
     const int64_t slices = ceil_div(scheme_.block, scheme_.slice);
     return stage(forward, scheme_.block) +
            stage(products, panels_.per_run * scheme_.tile.positions() * slices) +
@@ -63,14 +63,14 @@ class WinogradEstimate {
   }
 
   double plane_traffic() const {
-    const double rereads = is_fused_ ? 0 : (panel_count_ - 1) / 3 / cpu_.l3_bandwidth;
+    const double rereads = is_fused_ ? 0 : (panel_count_ - 1) / 3 / cpu_.costs().l3_bandwidth;
     return real(blocks_) * input_misses_ * block_inputs_ * (far_ + rereads);
   }
 
   double weight_traffic() const {
     if (scheme_.streams_weights()) {
       return real(blocks_) * streaming_misses() *
-             (2 * panel_count_ * block_products_ / share_ + weights_) / cpu_.l3_bandwidth;
+             (2 * panel_count_ * block_products_ / share_ + weights_) / cpu_.costs().l3_bandwidth;
     }
     // Each worker with blocks of its own needs all the weights in its own cache.
     const int64_t firsts = is_fused_ ? std::min(blocks_, ceil_div(workers_, parts_)) : 1;
@@ -82,14 +82,13 @@ class WinogradEstimate {
 
   double transform(double channels, double calls, double misses) const {
     return real(tiling_.count()) *
-           (calls * kTransformCallCycles +
-            positions_ * channels * transform_cycles(scheme_.tile, misses, far_, cpu_.target));
+           (calls * cpu_.costs().transform_call +
+            positions_ * channels * transform_cycles(scheme_.tile, misses, far_, cpu_));
   }
 
   double input_transform() const {
-    constexpr double kGatherCycles = 2;  // For a pixel of one narrow term.
     const double gathered = gathers_ ? real(tiling_.count() * terms_.count()) * positions_ : 0;
-    return gathered * kGatherCycles +
+    return gathered * cpu_.costs().gather +
            transform(inputs_, input_calls_,
                      l2_misses(is_fused_ ? block_products_ : block_inputs_, cpu_));
   }
@@ -97,7 +96,6 @@ class WinogradEstimate {
   // To read and write the tensors, a run of tiles at a time. Planar ones are staged, and like their
   // runs long.
   double at_the_edges() const {
-    constexpr double kStretchCycles = 60;  // To start on a stretch of one channel.
     const int64_t last = tiling_.count() - 1;
     const int64_t runs = 1 + last / scheme_.block + last / tiling_.columns() -
                          last / std::lcm(scheme_.block, tiling_.columns());
@@ -107,7 +105,7 @@ class WinogradEstimate {
         real(OutputStage::staged_tensors(problem_)) * outputs_ * rows(scheme_.tile.outputs);
     const double calls = 2 * (real(terms_.count()) + panel_count_);
     const Activations all(problem_, cpu_);
-    return real(runs) * (stretches * kStretchCycles + calls * kCallCycles) +
+    return real(runs) * (stretches * cpu_.costs().stretch + calls * cpu_.costs().call) +
            (all.input + all.output / real(terms_.phases())) * all.byte_cycles * scattering() /
                real(problem_.groups);
   }
@@ -122,8 +120,7 @@ class WinogradEstimate {
 
   double weight_transform(double phases, double misses, double far) const {
     return packing_cycles(real(problem_.depth()) * outputs_, cpu_) / phases +
-           weights_ / kFloatBytes * transform_cycles(scheme_.tile, 2 * misses, far, cpu_.target) *
-               0.5;
+           weights_ / kFloatBytes * transform_cycles(scheme_.tile, 2 * misses, far, cpu_) * 0.5;
   }
 
   double streaming_misses() const {
@@ -131,7 +128,7 @@ class WinogradEstimate {
   }
 
   double streaming() const {
-    return real(blocks_) * weight_transform(1, streaming_misses(), 1 / cpu_.l3_bandwidth);
+    return real(blocks_) * weight_transform(1, streaming_misses(), 1 / cpu_.costs().l3_bandwidth);
   }
 
   // Given weights that are not streamed are transformed then, for all parts.
@@ -140,7 +137,7 @@ class WinogradEstimate {
     const double all = real(parts_) * weights_;
     const double each =
         weight_transform(real(terms_.phases()), 1.5 * l2_misses(all, cpu_), far_cycles(all, cpu_));
-    return in_parallel(real(parts_) * each, 4 * panels_.count(), workers_);
+    return in_parallel(real(parts_) * each, 4 * panels_.count(), workers_, cpu_);
   }
 
   const Problem& problem_;

@@ -7,7 +7,7 @@ namespace tilefold::impl::conv {
 
 Multiplication::Multiplication(const Panels& panels, const Terms& terms,
                                const WinogradScheme& scheme, const PlaneLayout& planes,
-                               int64_t all_tiles, const Target& target)
+                               int64_t all_tiles, const Cpu& cpu)
     : planes_(planes),
       positions_(scheme.tile.positions()),
       per_group_(panels.per_run),
@@ -53,13 +53,13 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
                     .ending = scheme.streams_weights() ? Ending::as_told : Ending::epilogue,
                     .weights_stay_in_l1 = depth * terms.count() < kShallowDepth,
                     .product = panels.for_winograd().product};
-    const int64_t steps = gemm_prefetch_steps(target, gemm) * terms.count() / joined;
+    const int64_t steps = gemm_prefetch_steps(cpu, gemm) * terms.count() / joined;
     const int64_t rows = scheme.streams_weights() ? tiles : depth * terms.count();
     const PrefetchPaces paces{
         prefetch_pace(rows * width * kFloatBytes, steps),
         prefetch_pace(tiles * planes.input_row * kFloatBytes, steps * panels_at_once)};
     const Epilogue store{{}, {{.column = planes.product_row(width)}}};
-    return PacedGemm{generate_gemm(target, gemm, paces, store), steps, paces};
+    return PacedGemm{generate_gemm(cpu, gemm, paces, store), steps, paces};
   };
   const auto by_depth = [&](int64_t tiles) {
     return BySize<BySize<PacedGemm>>(all_words_, depth_, [&](int64_t depth) {

@@ -12,7 +12,7 @@ namespace tilefold::impl::conv {
 class Multiplication {
  public:
   Multiplication(const Panels& panels, const Terms& terms, const WinogradScheme& scheme,
-                 const PlaneLayout& planes, int64_t all_tiles, const Target& target);
+                 const PlaneLayout& planes, int64_t all_tiles, const Cpu& cpu);
 
   // With all the transformed weights. The products' channels start with the first of `panels`.
   void operator()(const float* inputs, const float* weights, int64_t tiles, int64_t phase,

@@ -26,9 +26,9 @@ class WinogradPlan final : public ConvPlan {
         terms_(problem, scheme.tile),
         tiling_(problem, scheme.tile),
         longest_run_(std::min(scheme.block, tiling_.columns())),
-        panels_(problem, cpu.target),
+        panels_(problem, cpu),
         planes_(panels_, terms_, scheme),
-        takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.l2_bytes / 2),
+        takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.tuning.l2_bytes / 2),
         shared_planes_(scratch_.shared.add<float>(planes_.shared_floats)),
         products_(
             (is_spread() ? scratch_.shared : scratch_.each).add<float>(planes_.product_floats)),
@@ -38,7 +38,7 @@ class WinogradPlan final : public ConvPlan {
             scheme.tile,
             measuring(input_transform_shape(problem, scheme.tile, planes_.input_plane), problem),
             planes_.input_row, longest_run_, cpu.target, scratch_.each),
-        multiply_(panels_, terms_, scheme, planes_, tiling_.count(), cpu.target),
+        multiply_(panels_, terms_, scheme, planes_, tiling_.count(), cpu),
         transform_output_(problem, panels_, terms_, planes_, longest_run_, cpu, scratch_.each) {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, scratch_.shared);
