@@ -2,6 +2,7 @@
 // channels, or for a weight gradient two pixels.
 #pragma once
 
+#include "base/word.hpp"
 #include "jit/kernel.hpp"
 
 namespace tilefold::impl {
@@ -18,8 +19,8 @@ struct Interleaving {
 };
 
 struct InterleaveArguments {
-  const float* from;
-  float* to;
+  const Word* from;
+  Word* to;
 };
 
 using Interleave = jit::Kernel<InterleaveArguments>;
@@ -29,7 +30,7 @@ Interleave generate_interleave(const Target& target, const Interleaving& shape);
 struct PairArguments {
   const void* const* pixels;  // Two for each pair.
   int64_t pairs;
-  float* to;  // A row for each pair, written in whole vectors.
+  Word* to;  // A row for each pair, written in whole vectors.
 };
 
 using PairPixels = jit::Kernel<PairArguments>;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/arithmetic.hpp"
+#include "base/word.hpp"
 #include "jit/kernel.hpp"
 #include "kernels/reduce/tap_row.hpp"
 
@@ -61,7 +62,7 @@ using PrefetchPaces = std::array<int64_t, kPrefetchStreams>;
 
 struct ReduceArguments {
   const void* input = nullptr;
-  const float* weights = nullptr;
+  const Word* weights = nullptr;
   const Tap* taps = nullptr;
   int64_t tap_count = 0;           // May be 0.
   void* const* tensors = nullptr;  // The epilogue's.

@@ -2,6 +2,7 @@
 // lanes. Transformed data has one plane for each position in the tile, in row-major order.
 #pragma once
 
+#include "base/word.hpp"
 #include "jit/kernel.hpp"
 #include "kernels/common/epilogue.hpp"
 #include "kernels/winograd/matrices.hpp"
@@ -43,8 +44,8 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
                                             int64_t channels);
 
 struct PlaneArguments {
-  const float* from;
-  float* to;
+  const void* from;
+  void* to;
 };
 
 using PlaneTransform = jit::Kernel<PlaneArguments>;
@@ -70,7 +71,7 @@ struct TileEnergies {
 };
 
 struct InverseArguments {
-  const float* planes;
+  const Word* planes;
   float* sums;  // In the order [slice][row][column][vector], with room for a whole tile.
   float* bias;  // If it measures with one, it leaves it here, laid out as one pixel's sums.
   void* const* tensors;  // The epilogue's, from which it reads the bias and prefetches.

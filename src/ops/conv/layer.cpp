@@ -187,7 +187,7 @@ int Layer::variant_of(const Call& call) const {
          static_cast<int>(usable_tiles(base_).to_ulong());
 }
 
-const float* Layer::transformed_weights(const ConvPlan& plan) const {
+const Word* Layer::transformed_weights(const ConvPlan& plan) const {
   const std::optional<Tile>& tile = plan.tile();
   return tile ? weights_.transformed(*tile) : nullptr;
 }

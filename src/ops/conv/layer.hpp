@@ -47,7 +47,7 @@ class Layer : public Operation {
   std::string reason_to_stay_direct() const;
   void study(const Tensor& weights);
   std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the present weights.
-  const float* transformed_weights(const ConvPlan& plan) const;
+  const Word* transformed_weights(const ConvPlan& plan) const;
 
   Arguments arguments_;
   Geometry geometry_;

@@ -167,7 +167,7 @@ void Quantizer::subtract_tap(const Pointers& pointers, int64_t tap, uint32_t* st
   for (int64_t index = 0; index < panels_.count(); ++index) {
     const Panel panel = panels_[index];
     const uint8_t* zeros = pointers.padding + panel.inputs.begin / panels_.group_inputs * words * 4;
-    const float* const piece = pointers.weights + panel.column * depth;
+    const Word* const piece = pointers.weights + panel.column * depth;
     for (int64_t word = tap * words; word < (tap + 1) * words; ++word, zeros += 4) {
       for (int64_t first = 0; first < panel.width; first += panels_.lanes) {
         const auto* weights = reinterpret_cast<const int8_t*>(

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <memory>
 
+#include "base/word.hpp"
 #include "ops/core/call.hpp"
 #include "ops/core/explanation.hpp"
 
@@ -18,8 +19,8 @@ struct Extras {
   void* const* tensors = nullptr;  // The epilogue's: the result, and then the post-ops' operands.
 
   // An operation that holds its weights has them in the forms that kernels read.
-  const float* weights = nullptr;
-  const float* transformed_weights = nullptr;
+  const Word* weights = nullptr;
+  const Word* transformed_weights = nullptr;
   const int32_t* tap_sums = nullptr;
   const float* input_weights = nullptr;  // How much each input channel counts in an error.
 

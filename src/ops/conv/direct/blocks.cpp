@@ -10,7 +10,7 @@ namespace tilefold::impl::conv {
 struct DirectBlocks::Work {
   const BySize<RowKernels>& by_words;
   const ConvBlock& output;
-  std::span<const float> weights;
+  std::span<const Word> weights;
   int64_t offset;
   const Panel& panel;
   const void* input;
@@ -51,7 +51,7 @@ DirectBlocks::DirectBlocks(const Problem& problem, const Panels& panels, const D
   if (panels.kind->uses_matrices) release_matrices_ = generate_matrix_release(cpu.target);
 }
 
-void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const float> weights,
+void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const Word> weights,
                            int64_t offset, const ConvBlock& output, const Upcoming& upcoming,
                            const std::optional<Point>& only_phase) const {
   const BySize<RowKernels>& by_words = by_channels_and_words_[panel.outputs.size()];
@@ -91,9 +91,9 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
                                       ceil_div(panels_.group_words, cut_.tap_words));
   }
   const int64_t entry_bytes = taps.entry_depth() * work.panel.width * kFloatBytes;
-  const int64_t word_floats =
+  const int64_t word_stride =
       panels_.kind->has_inputs_in_lanes ? 1 : panels_.word_row(work.panel.width);
-  const int64_t first_weight = work.offset + words.begin * word_floats;
+  const int64_t first_weight = work.offset + words.begin * word_stride;
   const int64_t pixel_floats = round_up(work.panel.width, panels_.lanes);
   const bool has_last_words = words.end == panels_.group_words;
   std::byte* scratch = work.output.scratch;
@@ -114,14 +114,14 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
     call.finish = chunk.end == phase.entries.end && has_last_words ? 1 : 0;
 
     // The next chunk, or a share of the next panel. After the last panel comes the first again.
-    int64_t ahead = work.offset + kernels.weight_floats();
+    int64_t ahead = work.offset + kernels.weight_words();
     if (ahead >= std::ssize(work.weights)) ahead = 0;
     if (!taps.has_chunks() && !totals_) {
       ahead += chunk.begin * entry_bytes / kFloatBytes;
     } else if (chunk.end < taps.size()) {
       ahead = first_weight + taps[chunk.end].weights / kFloatBytes;
     } else if (!has_last_words) {
-      ahead = work.offset + words.end * word_floats;
+      ahead = work.offset + words.end * word_stride;
     }
     ahead = std::min(ahead, std::ssize(work.weights) - 1);
     work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, block_steps)};

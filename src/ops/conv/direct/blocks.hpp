@@ -21,7 +21,7 @@ class DirectBlocks {
 
   // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
   // holds this panel's at `offset`.
-  void compute(const Box& box, const Panel& panel, std::span<const float> weights, int64_t offset,
+  void compute(const Box& box, const Panel& panel, std::span<const Word> weights, int64_t offset,
                const ConvBlock& output, const Upcoming& upcoming = {},
                const std::optional<Point>& only_phase = {}) const;
 

@@ -57,7 +57,7 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
       panels.kind->spans_groups ? panels.count() : std::max(problem.groups, sweeps);
   const double block_input =
       input.in_place ? real(input.pixels_read() * panels.words_of(panels[0].inputs.size()))
-                     : real(input.staged_floats());
+                     : real(input.staged_words());
   const double block_sums = real(volume(scheme.block) * panels.widest());
   const double block_output = block_sums * phase_count(problem);
   // Workers that share a block each read its input.

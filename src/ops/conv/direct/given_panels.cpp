@@ -7,22 +7,22 @@ GivenPanels::GivenPanels(const Problem& problem, const Panels& panels, int64_t m
     : panels_(panels),
       depth_(panels.depth(problem)),
       pack_(problem.given_weights.value(), panels, problem.group_inputs, Packer::Way::pack, target),
-      packed_(layout.add<float>(capped_product(most_at_once * panels.widest(), depth_))) {
+      packed_(layout.add<Word>(capped_product(most_at_once * panels.widest(), depth_))) {
   if (problem.finite_weights && problem.is_padded()) is_finite_.emplace(target);
   if (panels.product == Product::f32) return;
   pack_words_.emplace(panels, volume(problem.along_axes(&Axis::taps)), target);
-  piece_ = layout.add<float>(pack_.piece_floats(panels.widest()));
+  piece_ = layout.add<Word>(pack_.piece_words(panels.widest()));
 }
 
-std::span<const float> GivenPanels::pack(Range panels, const Pointers& pointers,
-                                         std::byte* scratch) const {
-  float* const start = packed_.in(scratch);
-  float* end = start;
+std::span<const Word> GivenPanels::pack(Range panels, const Pointers& pointers,
+                                        std::byte* scratch) const {
+  Word* const start = packed_.in(scratch);
+  Word* end = start;
   for (int64_t index = panels.begin; index < panels.end; ++index) {
     const Panel panel = panels_[index];
-    float* const piece = pack_words_ ? piece_.in(scratch) : end;
+    Word* const piece = pack_words_ ? piece_.in(scratch) : end;
     pack_(pointers.given_weights, panel, {0, panels_.group_inputs}, piece);
-    if (is_finite_ && !(*is_finite_)({piece, piece + pack_.piece_floats(panel.width)})) {
+    if (is_finite_ && !(*is_finite_)({as_floats(piece), size_t(pack_.piece_words(panel.width))})) {
       *pointers.spoiled = true;
     }
     if (pack_words_) (*pack_words_)(piece, panel, end);

@@ -14,7 +14,7 @@ class GivenPanels {
               const Target& target, ScratchLayout& layout);
 
   // It spoils the call if a weight is not finite, and the kernels count on finite ones.
-  std::span<const float> pack(Range panels, const Pointers& pointers, std::byte* scratch) const;
+  std::span<const Word> pack(Range panels, const Pointers& pointers, std::byte* scratch) const;
 
  private:
   Panels panels_;
@@ -22,8 +22,8 @@ class GivenPanels {
   Packer pack_;
   std::optional<WordPacker> pack_words_;
   std::optional<FiniteCheck> is_finite_;
-  Slot<float> packed_;
-  Slot<float> piece_;  // On its way to words.
+  Slot<Word> packed_;
+  Slot<Word> piece_;  // On its way to words.
 };
 
 }  // namespace tilefold::impl::conv

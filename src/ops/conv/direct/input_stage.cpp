@@ -122,7 +122,7 @@ InputStage::InputStage(const Problem& problem, const Panels& panels, const Direc
       layout_(problem, panels, scheme, channels),
       has_gaps_(panels.product == Product::bf16 && panels.group_inputs < 2 * panels.group_words) {
   if (layout_.in_place) return;
-  staged_ = layout.add<float>(layout_.staged_floats());
+  staged_ = layout.add<Word>(layout_.staged_words());
   for (int i = 0; i < kAxes; ++i) steps_[i] = layout_.unfolded[i] ? layout_.axes[i].stride : 1;
   Strides staged = layout_.strides;
   for (int64_t& stride : staged.pixel) stride *= panels.in_word;
@@ -159,10 +159,10 @@ void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, 
     const Strip rows = strip(kHeight, box[kHeight], index[kHeight]);
     const Strip columns = strip(kWidth, box[kWidth], index[kWidth]);
     const Strip samples = strip(kBatch, box[kBatch], 0);
-    float* const corner = staged_.in(scratch) + slices.offset + rows.offset + columns.offset;
+    Word* const corner = staged_.in(scratch) + slices.offset + rows.offset + columns.offset;
     for_each_row(
         {{{0, samples.count}, {0, slices.count}, {0, 1}}}, kEveryRow, [&](const Point& place) {
-          float* const to = corner + layout_.strides.offset(place, 0);
+          Word* const to = corner + layout_.strides.offset(place, 0);
           if (samples.inside.contains(place[kBatch]) && slices.inside.contains(place[kDepth])) {
             const Point from{samples.first + place[kBatch] * steps_[kBatch],
                              slices.first + place[kDepth] * steps_[kDepth]};
@@ -176,7 +176,7 @@ void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, 
 }
 
 void InputStage::fill_patch(const Pointers& pointers, const void* plane, const Strip& rows,
-                            const Strip& columns, Range channels, bool pads_rows, float* to) const {
+                            const Strip& columns, Range channels, bool pads_rows, Word* to) const {
   const int64_t pixel = layout_.strides.pixel[kWidth];
   const int64_t row = layout_.strides.pixel[kHeight];
   const Range padded = pads_rows ? Range{0, rows.count} : rows.inside;
@@ -205,9 +205,9 @@ void InputStage::fill_patch(const Pointers& pointers, const void* plane, const S
                 pointers.input_offsets);
 }
 
-void InputStage::pad(const Pointers& pointers, Range channels, float* to, int64_t pixels) const {
+void InputStage::pad(const Pointers& pointers, Range channels, Word* to, int64_t pixels) const {
   const int64_t pixel_words = layout_.strides.pixel[kWidth];
-  if (pointers.padding == nullptr) return std::fill(to, to + pixels * pixel_words, 0.F);
+  if (pointers.padding == nullptr) return std::fill(to, to + pixels * pixel_words, Word{});
   const int64_t bytes = layout_.group_words * kFloatBytes;
   const uint8_t* const zero_points =
       pointers.padding + quotient(channels.begin, channels.size()) * bytes;

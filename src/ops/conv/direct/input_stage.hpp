@@ -49,7 +49,7 @@ struct InputLayout {
     for (int i = 0; i < kAxes; ++i) counts[i] = std::min(extents[i], axes[i].input);
     return volume(counts);
   }
-  int64_t staged_floats() const { return capped_product(volume(extents), strides.pixel[kWidth]); }
+  int64_t staged_words() const { return capped_product(volume(extents), strides.pixel[kWidth]); }
 
   std::array<Axis, kAxes> axes;
   Point block;
@@ -93,14 +93,14 @@ class InputStage {
   int64_t strips(int axis) const { return layout_.unfolded[axis] ? layout_.axes[axis].taps : 1; }
   Strip strip(int axis, Range outputs, int64_t index) const;
   void fill_patch(const Pointers& pointers, const void* plane, const Strip& rows,
-                  const Strip& columns, Range channels, bool pads_rows, float* to) const;
-  void pad(const Pointers& pointers, Range channels, float* to, int64_t pixels) const;
+                  const Strip& columns, Range channels, bool pads_rows, Word* to) const;
+  void pad(const Pointers& pointers, Range channels, Word* to, int64_t pixels) const;
 
   Strides caller_;
   InputLayout layout_;
   Point steps_{};  // Between the inputs of one strip.
   bool has_gaps_;  // A bf16 word with no input in it must still be finite.
-  Slot<float> staged_;
+  Slot<Word> staged_;
   Staging staging_;
 };
 

@@ -33,7 +33,7 @@ class DirectPlan final : public ConvPlan {
     team.run(blocks * panels_.count(), [&](int worker, Team::Tasks tasks) {
       ConvBlock output{{}, {}, pointers, scratch_.of_worker(worker, shared)};
       Range sweep;
-      std::span<const float> weights;
+      std::span<const Word> weights;
       int64_t first_column = 0;
       int64_t block = -1;
       Box box;

@@ -35,7 +35,7 @@ RowKernels::RowKernels(const Problem& problem, const Panels& panels, const Direc
                        const InputLayout& input, int64_t channels, int64_t words,
                        const Epilogue& epilogue, const Cpu& cpu)
     : taps_(problem, panels, input, panels.width_of(channels), words, cpu.tuning.l2_bytes / 8),
-      weight_floats_(panels.depth(problem) * panels.width_of(channels)) {
+      weight_words_(panels.depth(problem) * panels.width_of(channels)) {
   const SumCut cut(problem, panels);
   const Axis& row_axis = problem.axes[scheme.row_axis];
   const auto cover = [&](const Phase& phase, int64_t all_columns) {

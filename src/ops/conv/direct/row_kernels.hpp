@@ -25,7 +25,7 @@ class RowKernels {
              const Cpu& cpu);
 
   const TapTable& taps() const { return taps_; }
-  int64_t weight_floats() const { return weight_floats_; }
+  int64_t weight_words() const { return weight_words_; }
 
   const Form& form(const InputLayout& input, const Phase& phase, Range columns) const {
     return *find(columns.size(), input.tap_row(columns, phase.first_tap, phase.row_taps));
@@ -35,7 +35,7 @@ class RowKernels {
   const Form* find(int64_t columns, const TapRow& row) const;
 
   TapTable taps_;
-  int64_t weight_floats_;
+  int64_t weight_words_;
   std::vector<Form> forms_;
 };
 

@@ -65,7 +65,7 @@ class SinglePixelPlan final : public ConvPlan {
   }
 
   // Gives the sums over the listed taps.
-  const float* add_up(const void* input, const float* weights, const Panel& panel, int64_t taps,
+  const float* add_up(const void* input, const Word* weights, const Panel& panel, int64_t taps,
                       std::byte* scratch) const {
     void* const part = part_.in(scratch);
     for (int64_t first = 0;; first += part_taps_) {

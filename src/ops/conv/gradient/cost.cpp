@@ -59,7 +59,7 @@ Cost estimate_direct(const GradientProblem& problem, const Panels& panels,
   const int64_t taps = volume(problem.along_axes(&Axis::taps));
 
   const double block_input =
-      input.in_place ? real(input.pixels_read() * channels) : real(input.staged_floats());
+      input.in_place ? real(input.pixels_read() * channels) : real(input.staged_words());
   const double block_gradient = real(volume(block) * panels.widest());
   const double panel_visits = blocks * split.gradient_reads * real(panels.count());
   double serial =

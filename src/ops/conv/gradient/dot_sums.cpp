@@ -65,7 +65,7 @@ class DotSums final : public DirectSums {
       call.input = gradient_.at(block.gradient, {0, 0, 0, columns.begin});
       const int64_t depth = columns.size() > 0 ? columns.size() : block.box[kWidth].size();
       for (int64_t first = 0; first < inputs; first += at_once_) {
-        call.weights = static_cast<const float*>(block.input) +
+        call.weights = static_cast<const Word*>(block.input) +
                        (input_offset(input_, tap, columns.begin) + first);
         call.partial = piece + index * inputs * panel.width + first;
         by_inputs_[std::min(at_once_, inputs - first)][depth].kernel(call);

@@ -110,7 +110,7 @@ class GemmSums final : public DirectSums {
       call.tap_count = columns.size() > 0 ? rows : 0;
       call.input = moved(block.input, input_offset(input_, tap, columns.begin) * kFloatBytes);
       call.weights =
-          static_cast<const float*>(block.gradient) + columns.begin * gradient_.pixel[kWidth];
+          static_cast<const Word*>(block.gradient) + columns.begin * gradient_.pixel[kWidth];
       call.partial = piece + index * depth_ * panel.width;
       call.prefetch = take_steps(streams, product.steps * call.tap_count);
       product.kernel(call);

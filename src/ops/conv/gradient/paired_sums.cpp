@@ -25,9 +25,9 @@ class PairedSums final : public DirectSums {
     const Target& target = cpu.target;
     const int64_t pair_row = spread_stride(depth_ * joined_);
     pixels_ = layout.add<const void*>(2 * steps_.words);
-    pairs_ = layout.add<float>(lanes_ * pair_row);
-    inputs_ = layout.add<float>(capped_product(volume(taps_) * depth_, input_row_));
-    gradients_ = layout.add<float>(steps_.words * panels.widest());
+    pairs_ = layout.add<Word>(lanes_ * pair_row);
+    inputs_ = layout.add<Word>(capped_product(volume(taps_) * depth_, input_row_));
+    gradients_ = layout.add<Word>(steps_.words * panels.widest());
     by_inputs_ = {
         problem.group_inputs, depth_, [&](int64_t inputs) {
           return InputKernels{
@@ -87,7 +87,7 @@ class PairedSums final : public DirectSums {
       for (int i = 0; i < kAxes; ++i) offset += input_.tap_offset(i, tap[i]);
       const std::span pixels = list_pixels(block, moved(block.input, offset * size), strides,
                                            rows_inside(input_, block.box, tap));
-      float* const rows = inputs_.in(block.scratch) + index * depth_ * input_row_;
+      Word* const rows = inputs_.in(block.scratch) + index * depth_ * input_row_;
       for (int64_t word = 0; word < std::ssize(pixels) / 2; word += lanes_) {
         kernels.pair({&pixels[2 * word], std::min(lanes_, std::ssize(pixels) / 2 - word),
                       pairs_.in(block.scratch)});
@@ -189,9 +189,9 @@ class PairedSums final : public DirectSums {
   std::vector<float> zeros_;
 
   Slot<const void*> pixels_;
-  Slot<float> pairs_;      // [pair][input], a few on their way to inputs_.
-  Slot<float> inputs_;     // [tap][input][pair]
-  Slot<float> gradients_;  // [pair][output]
+  Slot<Word> pairs_;      // [pair][input], a few on their way to inputs_.
+  Slot<Word> inputs_;     // [tap][input][pair]
+  Slot<Word> gradients_;  // [pair][output]
   BySize<InputKernels> by_inputs_;
   BySize<OutputKernels> by_outputs_;
   std::optional<ReduceKernel> release_matrices_;

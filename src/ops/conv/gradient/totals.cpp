@@ -54,7 +54,7 @@ void GradientTotals::finish(const Pointers& pointers, const Team& team, std::byt
 
 void GradientTotals::deliver(const Panel& panel, Range inputs, float* sum,
                              const Pointers& pointers) const {
-  if (unpack_) (*unpack_)(pointers.given_weights, panel, inputs, sum);
+  if (unpack_) (*unpack_)(pointers.given_weights, panel, inputs, as_words(sum));
   if (!bias_ || inputs.begin > 0) return;
   for (int64_t i = 0; i < panel.outputs.size(); ++i) {
     write_value(bias_->at(pointers.bias_gradient, {}, panel.outputs.begin + i), bias_->type,

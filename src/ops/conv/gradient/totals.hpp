@@ -15,7 +15,7 @@ class GradientTotals {
 
   // A sum is a piece of the weights' gradient, and after it the panel's part of the bias gradient,
   // which only the piece with the first inputs has to fill.
-  int64_t weight_floats(int64_t width) const { return unpack_ ? unpack_->piece_floats(width) : 0; }
+  int64_t weight_floats(int64_t width) const { return unpack_ ? unpack_->piece_words(width) : 0; }
   int64_t sum_floats(int64_t width) const { return weight_floats(width) + width; }
   bool wants_bias(Range inputs) const { return bias_ && inputs.begin == 0; }
 

@@ -68,7 +68,7 @@ class WindowSums final : public DirectSums {
                               selected_taps_.in(block.scratch));
       void* const gradient = gradient_.at(block.gradient, row);
       product.kernel({.input = input_.output_strides().at(block.input, row),
-                      .weights = sum,
+                      .weights = as_words(sum),
                       .taps = taps.data(),
                       .tap_count = std::ssize(taps),
                       .tensors = &gradient,

@@ -48,9 +48,9 @@ class WinogradGradient final : public ConvPlan {
                             exchanged(tile.transform(&WinogradMatrices::output),
                                       planes_.gradient_plane, problem.bias.has_value()),
                             panels_.widest(), longest_run_, cpu.target, scratch_.each),
-        inputs_((is_staged() ? scratch_.shared : scratch_.each).add<float>(planes_.all_inputs)),
+        inputs_((is_staged() ? scratch_.shared : scratch_.each).add<Word>(planes_.all_inputs)),
         gradients_(
-            (is_staged() ? scratch_.shared : scratch_.each).add<float>(planes_.all_gradients)),
+            (is_staged() ? scratch_.shared : scratch_.each).add<Word>(planes_.all_gradients)),
         sums_(scratch_.each.add<float>(scheme.panels * planes_.sums)),
         result_(scratch_.each.add<float>(totals_.sum_floats(panels_.widest()))),
         bound_(problem, panels_, terms_, scheme, cpu.target, scratch_),
@@ -161,8 +161,8 @@ class WinogradGradient final : public ConvPlan {
   }
 
   void sum_slice(const Memory& memory, int64_t slice, const GradientPart& part) const {
-    float* const inputs = inputs_.in(memory.scratch);
-    float* const gradients = gradients_.in(memory.scratch);
+    Word* const inputs = inputs_.in(memory.scratch);
+    Word* const gradients = gradients_.in(memory.scratch);
     float* const sums = sums_.in(memory.scratch);
     const Range blocks =
         nth_share(ceil_div(tiling_.count(), scheme_.order.tiles), scheme_.order.slices, slice);
@@ -186,20 +186,20 @@ class WinogradGradient final : public ConvPlan {
   // `part` counts from the block's first tile.
   void transform_all_channels(const Memory& memory, Range block, Range part) const {
     const Range tiles{block.begin + part.begin, block.begin + part.end};
-    float* inputs = inputs_.in(memory.shared) + part.begin * planes_.input_row;
+    Word* inputs = inputs_.in(memory.shared) + part.begin * planes_.input_row;
     for (int64_t i = 0; i < panels_.count() / panels_.per_run * pieces(); ++i) {
       transform_inputs(memory, tiles, i / pieces(),
                        nth_block(panels_.group_inputs, scheme_.inputs, i % pieces()),
                        inputs + i * planes_.inputs);
     }
-    float* gradients = gradients_.in(memory.shared) + part.begin * panels_.widest();
+    Word* gradients = gradients_.in(memory.shared) + part.begin * panels_.widest();
     for (int64_t i = 0; i < panels_.count(); ++i) {
       transform_gradients(memory, tiles, panels_[i], gradients + i * planes_.gradients);
     }
   }
 
   void transform_inputs(const Memory& memory, Range tiles, int64_t group, Range inputs,
-                        float* row) const {
+                        Word* row) const {
     const int64_t first = group * panels_.group_inputs;
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
       transform_input_(memory.pointers.input, run, first_taps_,
@@ -208,8 +208,7 @@ class WinogradGradient final : public ConvPlan {
     });
   }
 
-  void transform_gradients(const Memory& memory, Range tiles, const Panel& panel,
-                           float* row) const {
+  void transform_gradients(const Memory& memory, Range tiles, const Panel& panel, Word* row) const {
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
       transform_gradient_(memory.pointers.tensors[0], run, std::array<Point, 1>{}, panel.outputs,
                           row, memory.scratch);
@@ -218,7 +217,7 @@ class WinogradGradient final : public ConvPlan {
   }
 
   // Each GEMM prefetches those operands of the next that have waited longest.
-  void multiply(const float* inputs, const float* gradients, int64_t tiles, const Panel& panel,
+  void multiply(const Word* inputs, const Word* gradients, int64_t tiles, const Panel& panel,
                 Range channels, bool is_first, float* sums) const {
     const PanelKernels& kernels = by_width_[panel.width];
     const PacedGemm& product = kernels.by_inputs[channels.size()].by_tiles[tiles];
@@ -226,13 +225,13 @@ class WinogradGradient final : public ConvPlan {
     ReduceArguments call{.taps = &only_tap, .tap_count = 1, .resume = is_first ? 0 : 1};
     Prefetches streams;
     for (const auto [position, term] : steps_) {
-      const float* const plane = inputs + position * planes_.input_plane;
+      const Word* const plane = inputs + position * planes_.input_plane;
       call.input = plane + term * planes_.term_floats;
       call.weights = gradients + position * planes_.gradient_plane;
       call.partial = sums + position * planes_.sum_plane + term * scheme_.inputs * panel.width;
       if (term == 0) {
-        const float* other =
-            is_staged() ? call.weights + planes_.gradient_plane : call.partial + planes_.sum_plane;
+        const Word* other = is_staged() ? call.weights + planes_.gradient_plane
+                                        : as_words(call.partial + planes_.sum_plane);
         streams = {Prefetch{plane + planes_.input_plane, product.paces[0]},
                    Prefetch{other, product.paces[1]}};
       }
@@ -275,8 +274,8 @@ class WinogradGradient final : public ConvPlan {
   GradientTotals totals_;
   InputTransform transform_input_;
   InputTransform transform_gradient_;
-  Slot<float> inputs_;
-  Slot<float> gradients_;
+  Slot<Word> inputs_;
+  Slot<Word> gradients_;
   Slot<float> sums_;  // One for each panel of a task.
   Slot<float> result_;
   GradientErrorBound bound_;

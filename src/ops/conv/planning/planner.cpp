@@ -233,7 +233,7 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
     const PlaneLayout layout(
         panels, terms,
         {tile, schedule, schedule == Schedule::spread ? kMostSpreadTiles : kMostBlockTiles});
-    planes = std::max(planes, (layout.shared_floats + layout.product_floats) * kFloatBytes);
+    planes = std::max(planes, (layout.shared_words + layout.product_words) * kFloatBytes);
   }
   // It stages a strip of each of the epilogue's tensors, and one of the input.
   const Point points = tile.points();

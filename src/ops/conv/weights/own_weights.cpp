@@ -9,6 +9,8 @@ namespace tilefold::impl::conv {
 
 namespace {
 
+Word* words_in(const Buffer& buffer) { return reinterpret_cast<Word*>(buffer.bytes()); }
+
 Problem with_input_like_weights(Problem problem) {
   problem.input.type = problem.weight_type;
   return problem;
@@ -46,19 +48,19 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
   const Packer pack(
       geometry.layout_of(weights, Pass::forward), panels_, panels_.group_inputs, Packer::Way::pack,
       weights.shape.elements() >= worth_a_kernel ? std::optional(target_) : std::nullopt);
-  const Buffer spare(spare_floats() * kFloatBytes);
+  const Buffer spare(spare_words() * kFloatBytes);
   for (int64_t index = 0; index < panels_.count(); ++index) {
     throw_if_interrupted();
-    store(pack, weights, panels_[index], spare.floats());
+    store(pack, weights, panels_[index], words_in(spare));
     finite_ = finite_ && (is_int8() || all_finite(piece(panels_[index])));
   }
   repackings_.share_among_equal(weights.shape, weights.type, geometry.settings(), cpu);
 }
 
-const float* OwnWeights::packed(Type input) const {
+const Word* OwnWeights::packed(Type input) const {
   const bool takes_pairs = pack_words_ && input == Type::bf16 &&
                            !(panels_.kind->uses_matrices && were_matrices_refused());
-  return (is_int8() || takes_pairs ? words_ : floats_).floats();
+  return words_in(is_int8() || takes_pairs ? words_ : floats_);
 }
 
 // An input less its zero point is from -255 to 255.
@@ -81,17 +83,16 @@ int64_t OwnWeights::checked_largest_sum(const Tensor& weights) const {
 }
 
 // int8 keeps only words, so its pieces pass through `spare`.
-void OwnWeights::store(const Packer& pack, const Tensor& weights, const Panel& panel,
-                       float* spare) {
-  float* const place = is_int8() ? spare : piece(panel).data();
+void OwnWeights::store(const Packer& pack, const Tensor& weights, const Panel& panel, Word* spare) {
+  Word* const place = is_int8() ? spare : as_words(piece(panel).data());
   pack(weights.data, panel, {0, panels_.group_inputs}, place);
   if (!tap_sums_.empty()) sum_taps(place, panel);
   if (!pack_words_) return;
   const int64_t words = depth_ / panels_.group_inputs * panels_.group_words;
-  (*pack_words_)(place, panel, words_.floats() + panel.column * words);
+  (*pack_words_)(place, panel, words_in(words_) + panel.column * words);
 }
 
-void OwnWeights::sum_taps(const float* piece, const Panel& panel) {
+void OwnWeights::sum_taps(const Word* piece, const Panel& panel) {
   for (int64_t tap = 0; tap < depth_ / panels_.group_inputs; ++tap) {
     int32_t* const sums = &tap_sums_[tap * panels_.total_width() + panel.column];
     std::fill_n(sums, panel.width, 0);
@@ -106,9 +107,9 @@ std::span<float> OwnWeights::piece(const Panel& panel) const {
 }
 
 // A panel's int8 weights in words of two s16.
-const float* OwnWeights::in_pairs(const Panel& panel, float* spare) const {
+const Word* OwnWeights::in_pairs(const Panel& panel, Word* spare) const {
   const int64_t taps = depth_ / panels_.group_inputs;
-  const float* const words = words_.floats() + panel.column * taps * panels_.group_words;
+  const Word* const words = words_in(words_) + panel.column * taps * panels_.group_words;
   if (panels_.product == Product::s16) return words;
   const int64_t pairs = ceil_div(panels_.group_inputs, 2);
   for (int64_t row = 0; row < taps * pairs; ++row) {
@@ -116,21 +117,21 @@ const float* OwnWeights::in_pairs(const Panel& panel, float* spare) const {
     const int64_t word = tap * panels_.group_words + pair / 2;
     const int shift = pair % 2 == 0 ? 0 : 16;
     for (int64_t i = 0; i < panel.width; ++i) {
-      const float from = words[panels_.word_at(panel.width, taps * panels_.group_words, word, i)];
+      const Word from = words[panels_.word_at(panel.width, taps * panels_.group_words, word, i)];
       const uint32_t bytes = std::bit_cast<uint32_t>(from) >> shift;
       spare[row * panel.width + i] =
-          std::bit_cast<float>(std::array<int16_t, 2>{int8_t(bytes), int8_t(bytes >> 8)});
+          std::bit_cast<Word>(std::array<int16_t, 2>{int8_t(bytes), int8_t(bytes >> 8)});
     }
   }
   return spare;
 }
 
-void OwnWeights::transform(const Form& form, int64_t index, float* spare) const {
+void OwnWeights::transform(const Form& form, int64_t index, Word* spare) const {
   const Panel panel = panels_[index];
-  const float* const from = is_int8() ? in_pairs(panel, spare) : piece(panel).data();
+  const Word* const from = is_int8() ? in_pairs(panel, spare) : as_words(piece(panel).data());
   for (int64_t phase = 0; phase < form.terms.phases(); ++phase) {
     form.transform(from, phase, panel, panels_.for_winograd().group_words,
-                   form.planes.floats() + transformed_offset(panels_, form.terms, phase, index));
+                   words_in(form.planes) + transformed_offset(panels_, form.terms, phase, index));
   }
 }
 
@@ -156,16 +157,16 @@ const OwnWeights::Form& OwnWeights::form_for(const Tile& tile) const {
 }
 
 // The lock is held for a panel at a time, so any call can go on from where another was interrupted.
-const float* OwnWeights::transformed(const Tile& tile) const {
+const Word* OwnWeights::transformed(const Tile& tile) const {
   const Form& form = form_for(tile);
   std::atomic<int64_t>& done = *form.panels_done;
-  if (done == panels_.count()) return form.planes.floats();
+  if (done == panels_.count()) return words_in(form.planes);
   const KernelFloatMode mode;
-  const Buffer spare(spare_floats() * kFloatBytes);
+  const Buffer spare(spare_words() * kFloatBytes);
   for (;; throw_if_interrupted()) {
     const std::lock_guard making(locks_.slow);
-    if (done == panels_.count()) return form.planes.floats();
-    transform(form, done, spare.floats());
+    if (done == panels_.count()) return words_in(form.planes);
+    transform(form, done, words_in(spare));
     ++done;
   }
 }
@@ -180,7 +181,7 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources,
         const int64_t worth =
             std::min(panels_.count(), ceil_div(weights.shape.elements(), kLeastWeightsEach));
         Scratch space(static_cast<int>(std::min<int64_t>(workers, worth)));
-        const Slot<float> spare = space.each.add<float>(spare_floats());
+        const Slot<Word> spare = space.each.add<Word>(spare_words());
         return std::make_shared<Repacking>(
             Repacking{{geometry_.layout_of(weights, Pass::forward), panels_, panels_.group_inputs,
                        Packer::Way::pack, target_},
@@ -191,7 +192,7 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources,
   std::atomic<bool> finite = true;
   const auto replace_panel = [&](std::byte* scratch, int64_t index) {
     const Panel panel = panels_[index];
-    float* const spare = repacking->spare.in(scratch);
+    Word* const spare = repacking->spare.in(scratch);
     store(repacking->pack, weights, panel, spare);
     if (!is_int8() && !repacking->is_finite(piece(panel))) finite = false;
     for (const Form& form : forms_) transform(form, index, spare);

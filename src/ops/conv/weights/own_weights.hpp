@@ -18,13 +18,13 @@ class OwnWeights {
   OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
              const Cpu& cpu);
 
-  const float* packed(Type input) const;
+  const Word* packed(Type input) const;
   const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
   bool finite() const { return finite_; }
   int64_t largest_sum() const { return largest_sum_; }
 
   // Made when first asked for, by any thread.
-  const float* transformed(const Tile& tile) const;
+  const Word* transformed(const Tile& tile) const;
 
   // Nothing else may use them meanwhile. A fork finds all of the change or none, and that includes
   // what `finish` does.
@@ -43,19 +43,19 @@ class OwnWeights {
     Packer pack;
     FiniteCheck is_finite;
     Scratch space;
-    Slot<float> spare;
+    Slot<Word> spare;
   };
 
   bool is_int8() const { return is_integer(panels_.product); }
-  int64_t spare_floats() const { return is_int8() ? depth_ * panels_.widest() : 0; }
+  int64_t spare_words() const { return is_int8() ? depth_ * panels_.widest() : 0; }
   int64_t checked_largest_sum(const Tensor& weights) const;
-  void store(const Packer& pack, const Tensor& weights, const Panel& panel, float* spare);
-  void sum_taps(const float* piece, const Panel& panel);
+  void store(const Packer& pack, const Tensor& weights, const Panel& panel, Word* spare);
+  void sum_taps(const Word* piece, const Panel& panel);
   const Form* find(const Tile& tile) const;
   const Form& form_for(const Tile& tile) const;
   std::span<float> piece(const Panel& panel) const;
-  const float* in_pairs(const Panel& panel, float* spare) const;
-  void transform(const Form& form, int64_t index, float* spare) const;
+  const Word* in_pairs(const Panel& panel, Word* spare) const;
+  void transform(const Form& form, int64_t index, Word* spare) const;
 
   const Geometry& geometry_;
   Panels panels_;  // For an input of the weights' type.

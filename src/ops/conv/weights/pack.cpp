@@ -1,6 +1,7 @@
 #include "ops/conv/weights/pack.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/tensor.hpp"
 
@@ -61,12 +62,12 @@ void Packer::copy_slowly(const Block& block, const void* from, void* to) {
   copy_elements(view(from, block.from), view(to, block.to));
 }
 
-void Packer::operator()(void* weights, const Panel& panel, Range inputs, float* piece) const {
+void Packer::operator()(void* weights, const Panel& panel, Range inputs, Word* piece) const {
   const int64_t outputs = panel.outputs.size();
   const int64_t taps = volume(weights_.taps);
   const Block block = block_of(outputs, inputs.size());
   if (way_ == Way::pack && panel.width > outputs) {
-    std::fill_n(piece, piece_floats(panel.width), 0.F);
+    std::memset(piece, 0, piece_words(panel.width) * sizeof(Word));
   }
   for (int64_t done = 0; done < outputs; done += even_outputs_) {
     void* const first = weights_.filter(weights, panel.outputs.begin + done, panels_.group_outputs);

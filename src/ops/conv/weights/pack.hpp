@@ -22,10 +22,10 @@ class Packer {
   Packer(const WeightLayout& weights, const Panels& panels, int64_t depth, Way way,
          const std::optional<Target>& target);
 
-  int64_t piece_floats(int64_t width) const { return volume(weights_.taps) * depth_ * width; }
+  int64_t piece_words(int64_t width) const { return volume(weights_.taps) * depth_ * width; }
 
   // `inputs` count from the start of the group.
-  void operator()(void* weights, const Panel& panel, Range inputs, float* piece) const;
+  void operator()(void* weights, const Panel& panel, Range inputs, Word* piece) const;
 
  private:
   // A block that the copier moves at once. Its channels are contiguous in the piece.
@@ -58,7 +58,7 @@ class WordPacker {
   WordPacker(const Panels& panels, int64_t taps, const Target& target);
 
   // From a piece with all the panel's inputs.
-  void operator()(const float* piece, const Panel& panel, float* words) const {
+  void operator()(const Word* piece, const Panel& panel, Word* words) const {
     by_outputs_[panel.outputs.size()]({piece, words});
   }
 

@@ -24,7 +24,7 @@ class WinogradEstimate {
     const double products = overlapped(arithmetic(), plane_traffic() + weight_traffic()) +
                             (scheme_.streams_weights() ? streaming() : 0);
     return {before_the_blocks() + scheduled(forward, products, inverse),
-            (planes_.shared_floats + planes_.product_floats) * kFloatBytes};
+            (planes_.shared_words + planes_.product_words) * kFloatBytes};
   }
 
  private:
@@ -167,7 +167,7 @@ class WinogradEstimate {
   double piece_ = weights_ / panel_count_ * share_;
   double block_inputs_ = bytes(positions_ * real(scheme_.block) * real(planes_.input_row) *
                                real(ceil_div(problem_.group_inputs, planes_.depth)));
-  double block_products_ = bytes(real(planes_.product_floats));
+  double block_products_ = bytes(real(planes_.product_words));
 
   double input_misses_ =
       l2_misses(block_products_ + (is_fused_ ? weights_ : block_inputs_ + piece_), cpu_);

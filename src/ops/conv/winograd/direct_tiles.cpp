@@ -24,14 +24,14 @@ DirectTiles::DirectTiles(const Problem& problem, const Panels& panels, const Til
   if (problem.given_weights) given_.emplace(problem, panels, 1, cpu.target, layout);
 }
 
-std::span<const float> DirectTiles::weights_of(int64_t panel, const ConvBlock& block) const {
+std::span<const Word> DirectTiles::weights_of(int64_t panel, const ConvBlock& block) const {
   if (given_) return given_->pack({panel, panel + 1}, block.pointers, block.scratch);
   return {block.pointers.weights + panels_[panel].column * depth_,
           static_cast<size_t>(panels_[panel].width * depth_)};
 }
 
 void DirectTiles::compute(const Point& first, const Point& counts, const Point& phase,
-                          const Panel& panel, std::span<const float> weights,
+                          const Panel& panel, std::span<const Word> weights,
                           const ConvBlock& block) const {
   const Grid grid(counts, block_);
   for (int64_t index = 0; index < grid.count(); ++index) {

@@ -13,11 +13,11 @@ class DirectTiles {
               const OutputStage& output, const Cpu& cpu, ScratchLayout& layout);
 
   // A panel's weights, as DirectBlocks reads them.
-  std::span<const float> weights_of(int64_t panel, const ConvBlock& block) const;
+  std::span<const Word> weights_of(int64_t panel, const ConvBlock& block) const;
 
   // `counts` are the tile's outputs from the position `first` on, and `phase` is as on Axis.
   void compute(const Point& first, const Point& counts, const Point& phase, const Panel& panel,
-               std::span<const float> weights, const ConvBlock& block) const;
+               std::span<const Word> weights, const ConvBlock& block) const;
 
  private:
   Panels panels_;

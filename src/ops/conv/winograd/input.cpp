@@ -90,7 +90,7 @@ InputTransform::Patch InputTransform::patch_of(const TileRun& run, const Point& 
 }
 
 void InputTransform::operator()(const void* input, const TileRun& run, std::span<const Point> taps,
-                                Range channels, float* planes, std::byte* scratch,
+                                Range channels, Word* planes, std::byte* scratch,
                                 const InputExtras& extras) const {
   std::byte* const staged = staged_.in(scratch);
   if (gathers_) {

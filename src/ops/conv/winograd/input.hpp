@@ -52,7 +52,7 @@ class InputTransform {
 
   // `taps` are the terms' first. `planes` points to the row of the run's first tile.
   void operator()(const void* input, const TileRun& run, std::span<const Point> taps,
-                  Range channels, float* planes, std::byte* scratch,
+                  Range channels, Word* planes, std::byte* scratch,
                   const InputExtras& extras = {}) const;
 
  private:

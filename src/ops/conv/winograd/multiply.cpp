@@ -13,7 +13,7 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
       per_group_(panels.per_run),
       all_words_(panels.for_winograd().group_words),
       depth_(std::min(scheme.depth, all_words_)),
-      phase_floats_(transformed_offset(panels, terms, 1, 0)) {
+      phase_words_(transformed_offset(panels, terms, 1, 0)) {
   for (int64_t index = 0; index < panels.count(); ++index) {
     const int64_t width = panels[index].width;
     panels_.push_back(
@@ -72,9 +72,9 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
   }
 }
 
-const float* Multiplication::weights_at(const float* weights, int64_t phase, int64_t panel,
-                                        int64_t position) const {
-  return weights + phase * phase_floats_ + panels_[panel].offset + position * panels_[panel].plane;
+const Word* Multiplication::weights_at(const Word* weights, int64_t phase, int64_t panel,
+                                       int64_t position) const {
+  return weights + phase * phase_words_ + panels_[panel].offset + position * panels_[panel].plane;
 }
 
 void Multiplication::select_terms(int64_t phase, int64_t position, int64_t width,
@@ -85,9 +85,9 @@ void Multiplication::select_terms(int64_t phase, int64_t position, int64_t width
 }
 
 // Each GEMM prefetches the weights of the next, and its share of the next position's inputs.
-void Multiplication::operator()(const float* inputs, const float* weights, int64_t tiles,
+void Multiplication::operator()(const Word* inputs, const Word* weights, int64_t tiles,
                                 int64_t phase, Range positions, Range panels,
-                                float* products) const {
+                                Word* products) const {
   const BySize<PacedGemm>& by_width = by_tiles_depth_and_width_[tiles][depth_];
   // After a group's last panel comes its first again.
   const int64_t next_panel = panels.end - (panels.end % per_group_ == 0 ? per_group_ : 0);
@@ -95,16 +95,16 @@ void Multiplication::operator()(const float* inputs, const float* weights, int64
   ReduceArguments call{.tensors = &product};
   for (int64_t position = positions.begin; position < positions.end; ++position) {
     const bool is_last = position + 1 == positions_;
-    const float* const after_these = is_last
-                                         ? weights_at(weights, phase, next_panel, 0)
-                                         : weights_at(weights, phase, panels.begin, position + 1);
-    const float* const plane = inputs + position * planes_.input_plane;
+    const Word* const after_these = is_last
+                                        ? weights_at(weights, phase, next_panel, 0)
+                                        : weights_at(weights, phase, panels.begin, position + 1);
+    const Word* const plane = inputs + position * planes_.input_plane;
     call.input = plane;
     product = products + position * planes_.product_plane;
     Prefetch next_inputs{is_last ? inputs : plane + planes_.input_plane};
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       const PacedGemm& gemm = by_width[panels_[panel].width];
-      const float* const next =
+      const Word* const next =
           panel + 1 < panels.end ? weights_at(weights, phase, panel + 1, position) : after_these;
       next_inputs.step = gemm.paces[1];
       select_terms(phase, position, panels_[panel].width, call);
@@ -117,13 +117,13 @@ void Multiplication::operator()(const float* inputs, const float* weights, int64
 }
 
 // The weights were transformed a moment ago, so it is the sums that want prefetching.
-void Multiplication::add_channels(const float* inputs, const float* weights, int64_t tiles,
+void Multiplication::add_channels(const Word* inputs, const Word* weights, int64_t tiles,
                                   int64_t phase, int64_t panel, Range channels,
-                                  float* products) const {
+                                  Word* products) const {
   const Place& place = panels_[panel];
   const PacedGemm& gemm = by_tiles_depth_and_width_[tiles][channels.size()][place.width];
   ReduceArguments call{.weights = weights, .resume = channels.begin > 0 ? 1 : 0, .finish = 0};
-  call.partial = products;
+  call.partial = as_floats(products);
   inputs += planes_.input_offset(channels.begin);
   for (int64_t position = 0; position < positions_; ++position) {
     select_terms(phase, position, place.width, call);

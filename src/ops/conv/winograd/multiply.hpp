@@ -15,12 +15,12 @@ class Multiplication {
                  const PlaneLayout& planes, int64_t all_tiles, const Cpu& cpu);
 
   // With all the transformed weights. The products' channels start with the first of `panels`.
-  void operator()(const float* inputs, const float* weights, int64_t tiles, int64_t phase,
-                  Range positions, Range panels, float* products) const;
+  void operator()(const Word* inputs, const Word* weights, int64_t tiles, int64_t phase,
+                  Range positions, Range panels, Word* products) const;
 
   // With the planes of only these `channels` of one panel. The sums go on from those before them.
-  void add_channels(const float* inputs, const float* weights, int64_t tiles, int64_t phase,
-                    int64_t panel, Range channels, float* products) const;
+  void add_channels(const Word* inputs, const Word* weights, int64_t tiles, int64_t phase,
+                    int64_t panel, Range channels, Word* products) const;
 
  private:
   struct PacedGemm {
@@ -38,8 +38,7 @@ class Multiplication {
   // The terms that have weights at one position.
   using TermTable = std::vector<Tap>;
 
-  const float* weights_at(const float* weights, int64_t phase, int64_t panel,
-                          int64_t position) const;
+  const Word* weights_at(const Word* weights, int64_t phase, int64_t panel, int64_t position) const;
   void select_terms(int64_t phase, int64_t position, int64_t width, ReduceArguments& call) const;
 
   PlaneLayout planes_;
@@ -47,7 +46,7 @@ class Multiplication {
   int64_t per_group_;  // Panels.
   int64_t all_words_;
   int64_t depth_;  // Words at a time.
-  int64_t phase_floats_;
+  int64_t phase_words_;
   std::vector<Place> panels_;
   std::vector<int64_t> table_of_;  // For each phase and position.
   BySize<std::vector<TermTable>> tables_by_width_;

@@ -66,7 +66,7 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
   by_channels_and_columns_ = {panels.run, panels.size, by_columns};
 }
 
-void OutputTransform::operator()(const float* products, TileNotes* notes, const TileRun& run,
+void OutputTransform::operator()(const Word* products, TileNotes* notes, const TileRun& run,
                                  int64_t phase, int64_t panel_index, const Pointers& pointers,
                                  std::byte* scratch) const {
   const Point axis_phase = terms_.phase_index(phase);
@@ -85,7 +85,7 @@ void OutputTransform::operator()(const float* products, TileNotes* notes, const 
   }
   const BySize<Kernels>& by_columns = by_channels_and_columns_[sums.panel.outputs.size()];
   TensorPointers tensors;
-  std::span<const float> direct_weights;  // Fetched when a tile first needs them.
+  std::span<const Word> direct_weights;  // Fetched when a tile first needs them.
   output_.open(block);
   for (int64_t left = counts[kWidth]; left > 0; left -= outputs_[kWidth]) {
     counts[kWidth] = std::min(left, outputs_[kWidth]);

@@ -21,7 +21,7 @@ class OutputTransform {
 
   // `products` points to the panel's channels in the row of the run's first tile. The phase is as
   // Terms numbers them. `notes` are those of the run's tiles, and serve all panels.
-  void operator()(const float* products, TileNotes* notes, const TileRun& run, int64_t phase,
+  void operator()(const Word* products, TileNotes* notes, const TileRun& run, int64_t phase,
                   int64_t panel_index, const Pointers& pointers, std::byte* scratch) const;
 
  private:

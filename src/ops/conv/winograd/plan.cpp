@@ -29,9 +29,8 @@ class WinogradPlan final : public ConvPlan {
         panels_(problem, cpu),
         planes_(panels_, terms_, scheme),
         takes_parts_in_turn_(transformed_weight_bytes(panels_, terms_) > cpu.tuning.l2_bytes / 2),
-        shared_planes_(scratch_.shared.add<float>(planes_.shared_floats)),
-        products_(
-            (is_spread() ? scratch_.shared : scratch_.each).add<float>(planes_.product_floats)),
+        shared_planes_(scratch_.shared.add<Word>(planes_.shared_words)),
+        products_((is_spread() ? scratch_.shared : scratch_.each).add<Word>(planes_.product_words)),
         notes_((is_fused() ? scratch_.each : scratch_.shared).add<TileNotes>(scheme.block)),
         transform_input_(
             TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
@@ -51,9 +50,9 @@ class WinogradPlan final : public ConvPlan {
                                cpu.target, scratch_.each);
     weights_ =
         scheme.streams_weights()
-            ? scratch_.each.add<float>(scheme.tile.positions() *
-                                       weight_plane(terms_, piece_depth_, panels_.widest()))
-            : scratch_.shared.add<float>(transformed_weight_bytes(panels_, terms_) / kFloatBytes);
+            ? scratch_.each.add<Word>(scheme.tile.positions() *
+                                      weight_plane(terms_, piece_depth_, panels_.widest()))
+            : scratch_.shared.add<Word>(transformed_weight_bytes(panels_, terms_) / kFloatBytes);
   }
 
  private:
@@ -61,10 +60,10 @@ class WinogradPlan final : public ConvPlan {
   struct Memory {
     const Pointers& pointers;
     std::byte* scratch;
-    float* inputs;
-    float* products;
+    Word* inputs;
+    Word* products;
     TileNotes* notes;  // For each tile of the block.
-    const float* weights;
+    const Word* weights;
   };
 
   // Some tiles of one part: a group in one phase, which is a convolution of its own.
@@ -112,11 +111,11 @@ class WinogradPlan final : public ConvPlan {
 
   template <class Run>
   void run_stage(const Context& call, int64_t tasks, const Run& run) const {
-    const float* const weights =
+    const Word* const weights =
         transform_weights_ ? weights_.in(call.shared) : call.pointers.transformed_weights;
     scratch_.for_each_task(call.team, call.shared, tasks, [&](std::byte* scratch, int64_t task) {
-      float* const products = products_.in(is_spread() ? call.shared : scratch);
-      float* const inputs =
+      Word* const products = products_.in(is_spread() ? call.shared : scratch);
+      Word* const inputs =
           is_fused() ? products + planes_.input_plane : shared_planes_.in(call.shared);
       TileNotes* const notes = notes_.in(is_fused() ? scratch : call.shared);
       run(Memory{call.pointers, scratch, inputs, products, notes, weights}, task);
@@ -189,7 +188,7 @@ class WinogradPlan final : public ConvPlan {
   bool is_spread() const { return scheme_.schedule == Schedule::spread; }
   int64_t pieces() const { return ceil_div(panels_.group_inputs, piece_depth_); }
 
-  void transform_piece(const Memory& memory, int64_t index, int64_t piece, float* weights) const {
+  void transform_piece(const Memory& memory, int64_t index, int64_t piece, Word* weights) const {
     const Range inputs = nth_block(panels_.group_inputs, piece_depth_, piece);
     const Panel panel = panels_[index];
     transform_weights_->pack(memory.pointers.given_weights, panel, inputs, memory.scratch);
@@ -202,7 +201,7 @@ class WinogradPlan final : public ConvPlan {
 
   void transform_inputs(const Memory& memory, const Block& block, Range share) const {
     std::uninitialized_fill_n(memory.notes + share.begin, share.size(), TileNotes{});
-    float* row = memory.inputs + share.begin * planes_.input_row;
+    Word* row = memory.inputs + share.begin * planes_.input_row;
     const int64_t first = block.group * panels_.group_inputs;
     const uint8_t* zero_points = memory.pointers.padding;
     if (zero_points != nullptr) zero_points += block.group * round_up(panels_.group_inputs, 2);
@@ -225,7 +224,7 @@ class WinogradPlan final : public ConvPlan {
   }
 
   void stream_weights(const Memory& memory, const Block& block, int64_t index) const {
-    float* weights = weights_.in(memory.scratch);
+    Word* weights = weights_.in(memory.scratch);
     const Panel panel = panels_[index];
     for (int64_t piece = 0; piece < pieces(); ++piece) {
       const Range inputs = nth_block(panels_.group_inputs, piece_depth_, piece);
@@ -248,9 +247,9 @@ class WinogradPlan final : public ConvPlan {
 
   // `products` are those of the block's first tile and the first of `panels`.
   void transform_outputs(const Memory& memory, const Block& block, Range share, Range panels,
-                         const float* products) const {
+                         const Word* products) const {
     const int64_t product_row = planes_.product_row(panels_[panels.begin].width);
-    const float* row = products + share.begin * product_row;
+    const Word* row = products + share.begin * product_row;
     TileNotes* notes = memory.notes + share.begin;
     tiling_.for_each_run(block.tiles_of(share), [&](const TileRun& run) {
       for (int64_t i = 0; i < panels.size(); ++i) {
@@ -272,8 +271,8 @@ class WinogradPlan final : public ConvPlan {
   Panels panels_;
   PlaneLayout planes_;
   bool takes_parts_in_turn_;
-  Slot<float> shared_planes_;
-  Slot<float> products_;
+  Slot<Word> shared_planes_;
+  Slot<Word> products_;
   Slot<TileNotes> notes_;
   InputTransform transform_input_;
   Multiplication multiply_;
@@ -284,7 +283,7 @@ class WinogradPlan final : public ConvPlan {
   std::optional<GivenWeightTransform> transform_weights_;
   Slot<float> input_weights_;
   int64_t piece_depth_ = 1;
-  Slot<float> weights_;  // Each worker's own if they are streamed.
+  Slot<Word> weights_;  // Each worker's own if they are streamed.
 };
 
 }  // namespace

@@ -28,8 +28,8 @@ struct PlaneLayout {
     input_plane = spread_stride(capped_product(scheme.block, input_row));
     product_plane = spread_stride(scheme.block * product_row(panels.widest()));
     if (fused) input_plane = product_plane = std::max(input_plane, product_plane);
-    shared_floats = fused ? 0 : input_offset(round_up(panels.group_inputs, depth));
-    product_floats = (positions + (fused ? 1 : 0)) * product_plane;
+    shared_words = fused ? 0 : input_offset(round_up(panels.group_inputs, depth));
+    product_words = (positions + (fused ? 1 : 0)) * product_plane;
   }
 
   int64_t input_offset(int64_t channel) const { return channel / depth * positions * input_plane; }
@@ -42,8 +42,8 @@ struct PlaneLayout {
   std::optional<int64_t> all_products;  // Of one tile, if it has those of all a group's panels.
   int64_t input_plane;
   int64_t product_plane;
-  int64_t shared_floats;
-  int64_t product_floats;  // Each worker's, unless the schedule is spread.
+  int64_t shared_words;
+  int64_t product_words;  // Each worker's, unless the schedule is spread.
 };
 
 }  // namespace tilefold::impl::conv

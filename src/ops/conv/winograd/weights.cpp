@@ -3,7 +3,7 @@
 namespace tilefold::impl::conv {
 namespace {
 
-int64_t floats_before(const Panels& panels, const Terms& terms, int64_t column, int64_t index) {
+int64_t words_before(const Panels& panels, const Terms& terms, int64_t column, int64_t index) {
   const int64_t depth = capped_product(terms.count(), panels.for_winograd().group_words);
   return capped_product(terms.tile().positions(),
                         capped_product(depth, column) + index * kLineFloats);
@@ -12,13 +12,13 @@ int64_t floats_before(const Panels& panels, const Terms& terms, int64_t column, 
 }  // namespace
 
 int64_t transformed_offset(const Panels& panels, const Terms& terms, int64_t phase, int64_t index) {
-  return floats_before(panels, terms, phase * panels.total_width() + panels[index].column,
-                       phase * panels.count() + index);
+  return words_before(panels, terms, phase * panels.total_width() + panels[index].column,
+                      phase * panels.count() + index);
 }
 
 int64_t transformed_weight_bytes(const Panels& panels, const Terms& terms) {
   return capped_product(terms.phases(),
-                        floats_before(panels, terms, panels.total_width(), panels.count())) *
+                        words_before(panels, terms, panels.total_width(), panels.count())) *
          kFloatBytes;
 }
 
@@ -46,8 +46,8 @@ WeightTransform::WeightTransform(const Panels& panels, const Terms& terms, int64
   by_outputs_inputs_and_taps_ = {panels.run, panels.size, by_inputs};
 }
 
-void WeightTransform::operator()(const float* piece, int64_t phase, const Panel& panel,
-                                 int64_t inputs, float* planes) const {
+void WeightTransform::operator()(const Word* piece, int64_t phase, const Panel& panel,
+                                 int64_t inputs, Word* planes) const {
   const auto& by_taps = by_outputs_inputs_and_taps_[panel.outputs.size()][inputs];
   for (int64_t index = 0; index < terms_.count(); ++index) {
     const Term term = terms_(phase, index);
@@ -62,6 +62,6 @@ GivenWeightTransform::GivenWeightTransform(const WeightLayout& weights, const Pa
                                            ScratchLayout& layout)
     : pack_(weights, panels, piece_depth, Packer::Way::pack, target),
       transform_(panels, terms, piece_depth, plane_depth, target),
-      piece_(layout.add<float>(pack_.piece_floats(panels.widest()))) {}
+      piece_(layout.add<Word>(pack_.piece_words(panels.widest()))) {}
 
 }  // namespace tilefold::impl::conv

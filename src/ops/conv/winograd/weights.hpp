@@ -23,8 +23,8 @@ class WeightTransform {
   WeightTransform(const Panels& panels, const Terms& terms, int64_t piece_depth,
                   int64_t plane_depth, const Target& target);
 
-  void operator()(const float* piece, int64_t phase, const Panel& panel, int64_t inputs,
-                  float* planes) const;
+  void operator()(const Word* piece, int64_t phase, const Panel& panel, int64_t inputs,
+                  Word* planes) const;
 
  private:
   Terms terms_;
@@ -43,7 +43,7 @@ class GivenWeightTransform {
   void pack(void* weights, const Panel& panel, Range inputs, std::byte* scratch) const {
     pack_(weights, panel, inputs, piece_.in(scratch));
   }
-  void transform(int64_t phase, const Panel& panel, Range inputs, float* planes,
+  void transform(int64_t phase, const Panel& panel, Range inputs, Word* planes,
                  std::byte* scratch) const {
     transform_(piece_.in(scratch), phase, panel, inputs.size(), planes);
   }
@@ -51,7 +51,7 @@ class GivenWeightTransform {
  private:
   Packer pack_;
   WeightTransform transform_;
-  Slot<float> piece_;
+  Slot<Word> piece_;
 };
 
 }  // namespace tilefold::impl::conv
