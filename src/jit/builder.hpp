@@ -17,13 +17,14 @@ namespace tilefold::impl::jit {
 
 class Builder;
 
+// A 64-bit integer or pointer in the kernel that is being recorded.
 struct Int {
   int id = kNoValue;
 };
 
 struct Address {
   Int base;
-  int64_t offset = 0;  // Bytes.
+  int64_t offset = 0;  // The offset is in bytes.
 };
 
 inline Address operator+(Int base, int64_t bytes) { return {base, bytes}; }
@@ -31,10 +32,11 @@ inline Address operator+(Address address, int64_t bytes) {
   return {address.base, address.offset + bytes};
 }
 
+// A vector of 32-bit lanes in that kernel. It may be a register, a constant or memory.
 struct Vec {
   Builder* builder = nullptr;
   Source source;
-  Address address{};  // Of a source that is in memory.
+  Address address{};  // Where the source is, if it is in memory.
 };
 
 // A vector, or a number to be put in every lane.
@@ -77,13 +79,14 @@ class Builder {
   void store_int(Address address, Int value);
   void advance(Int variable, int64_t amount);
   void advance(Int variable, Int amount);
-  Int local(int64_t bytes);  // Uninitialised, on a cache line, alive until the kernel returns.
-  Address reserve_local(int64_t bytes);  // The same, without a register.
+  // Gives uninitialised memory on a cache line, which lives until the kernel returns.
+  Int local(int64_t bytes);
+  Address reserve_local(int64_t bytes);  // Likewise, but it takes no register.
   Int non_finite(Vec value);
 
   // A value made inside a body must not be used after it.
   void repeat(int64_t count, const Body& body);
-  void repeat(Int count, const Body& body);  // Uses up `count`, which may be 0.
+  void repeat(Int count, const Body& body);  // It uses up `count`, which may be 0.
   // Calls `body` for each vector of `count` values, with the number of lanes that it fills.
   void for_each_vector(int64_t count, const std::function<void(int)>& body);
   // Either body may be empty.
@@ -99,18 +102,18 @@ class Builder {
   Vec constant_lanes(const Lanes& lanes) { return {this, {Source::Kind::constant, intern(lanes)}}; }
   Vec variable(VecOrFloat initial);
   void assign(Vec variable, VecOrFloat value);
-  // Like `assign`, for a value that is not used again. One that was just computed needs no copy.
+  // Assigns a value that is not used again. One that was just computed needs no copy.
   void move_into(Vec variable, Vec value);
 
-  // None touches a byte past its first `count` elements. The first two convert to and from f32; the
-  // others extend or cut the elements' bits.
+  // These load and store, and touch no byte past its first `count` elements. The first two convert
+  // to and from f32; the others extend or cut the elements' bits.
   Vec load(Address address, int count, Type type = Type::f32);
   void store(Address address, Vec value, int count, Type type = Type::f32);
   Vec load_bits(Address address, int count, Type type);
   void store_bits(Address address, Vec value, int count, Type type);
   Vec load(Address address) { return load(address, lanes()); }
   void store(Address address, Vec value) { store(address, value, lanes()); }
-  // Like `load`, but a whole vector is read only by the arithmetic that takes it, which saves an
+  // Loads a vector, but a whole one is read only by the arithmetic that takes it, which saves an
   // instruction and a register. An operation may have one such source.
   Vec operand(Address address, int count);
   Vec broadcast(Address address, Type type = Type::f32);
@@ -125,12 +128,12 @@ class Builder {
   void raise_tagged(Vec highest, Vec value, Vec tag_of_highest, Vec tag);
   void add_if_same(Vec sum, Vec a, Vec b, Vec term);  // `sum` must not be -0.
 
-  // One K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at `columns`).
-  // An absent row is left alone. Of the last vector, it reads `last_lanes` at most.
+  // Records one K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at
+  // `columns`). An absent row is left alone. Of the last vector, it reads `last_lanes` at most.
   void accumulate_tile(std::span<const Vec> sums, std::span<const std::optional<Address>> rows,
                        Address columns, Product product = Product::f32, int last_lanes = kMaxLanes);
 
-  // For a target that has matrices. A kernel's matrices all have one shape.
+  // These need a target that has matrices. A kernel's matrices all have one shape.
   void set_matrix_shape(MatrixShape shape) { program_.matrix_shape = shape; }
   void configure_matrices() { record({Op::matrix_configure}); }
   void release_matrices() { record({Op::matrix_release}); }
@@ -142,7 +145,7 @@ class Builder {
   // Lane i of the result is lane pattern[i] of a followed by b.
   Vec shuffle(Vec a, Vec b, const Lanes& pattern);
 
-  // The same for one vector, with a pattern that stays in a register for many.
+  // Shuffles one vector, by a pattern that can stay in a register for many uses.
   Vec permute(Vec pattern, Vec a) { return compute(Op::permute, {pattern, a}); }
 
   Vec compute(Op op, std::initializer_list<VecOrFloat> sources, int64_t immediate = 0);

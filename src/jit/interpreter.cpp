@@ -16,7 +16,8 @@ constexpr int64_t kMaxLocalBytes = 48 << 10;
 
 Bank bank_of_result(Op op) { return op <= Op::non_finite ? Bank::integer : Bank::vector; }
 
-// As coarse as the operation may be, so that a kernel that relies on more shows it here.
+// The estimate is as coarse as the operation allows, so that a kernel that relies on more shows it
+// here.
 float coarse_rsqrt(float a) {
   constexpr uint32_t kElevenFractionBits = 0xfffff000;
   return std::bit_cast<float>(std::bit_cast<uint32_t>(1 / std::sqrt(a)) & kElevenFractionBits);

@@ -1,5 +1,5 @@
-// The back end that runs anywhere, at any lane count: the definition of each operation, the oracle
-// for the native back ends, and the slow path on a CPU that has none.
+// The interpreter is the back end that runs anywhere, at any lane count. It defines each operation,
+// the native back ends are tested against it, and it is the slow path on a CPU that has none.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// Turns a recorded program into a kernel that can be called: native code, or the interpreter.
 #pragma once
 
 #include <memory>
@@ -33,6 +34,7 @@ class Code {
   std::shared_ptr<const Interpreter> interpreter_;
 };
 
+// Code with the type of the struct that it takes as its arguments.
 template <class Arguments>
 class Kernel {
  public:

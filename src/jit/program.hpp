@@ -1,4 +1,4 @@
-// A recorded kernel: what the builder writes and every back end reads.
+// A program is a recorded kernel. The builder writes it, and every back end reads it.
 #pragma once
 
 #include <array>
@@ -102,7 +102,7 @@ struct MatrixShape {
   static constexpr int kInputs = 4;   // Two, each rows x depth.
   static constexpr int kWeights = 6;  // Two, each depth x 16.
   static constexpr int kCount = 8;
-  static constexpr int kMost = 16;  // Rows or depth.
+  static constexpr int kMost = 16;  // The most rows, and the most depth.
 
   int rows = 0;
   int depth = 0;
@@ -122,7 +122,7 @@ struct Source {
     broadcast,  // One float there, in every lane.
   };
   Kind kind = Kind::none;
-  int id = kNoValue;  // Of the value, or the index of the constant.
+  int id = kNoValue;  // The number of the value, or the index of the constant.
 
   bool is_value() const { return kind == Kind::value; }
   bool operator==(const Source&) const = default;
@@ -135,7 +135,7 @@ struct Instruction {
   int64_t immediate = 0;
   int base = kNoValue;  // The address is this integer, or the kernel's own memory, plus `offset`.
   int64_t offset = 0;
-  Type type = Type::f32;  // Of what it loads, stores or raises.
+  Type type = Type::f32;  // The type of what it loads, stores or raises.
   std::array<uint8_t, 3> matrices{};
 };
 

@@ -1,4 +1,4 @@
-// Linear-scan register allocation, done while a back end walks the program.
+// Allocates registers by linear scan, while a back end walks the program.
 #pragma once
 
 #include <cstdint>
@@ -21,11 +21,11 @@ class Registers {
   // Whether the current instruction may overwrite this source.
   bool expendable(const Source& source) const;
 
-  // The register for the current instruction's result: that of one of `reusable` if it is
+  // Gives the register for the current instruction's result: that of one of `reusable` if it is
   // expendable, else one that no source is in.
   int result(Bank bank, std::initializer_list<Source> reusable = {});
 
-  // A register for the current instruction alone.
+  // Gives a register for the current instruction alone.
   int temporary(Bank bank);
 
   // Frees what the current instruction used last, and moves to the next.

@@ -1,3 +1,4 @@
+// Turns a program into x86-64 machine code.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,8 @@
 
 namespace tilefold::impl::jit::x86 {
 
-// Constants and then code, for the System V calling convention. It runs at any 64-byte boundary.
+// The bytes are constants and then code, for the System V calling convention. They run at any
+// 64-byte boundary.
 struct Assembly {
   std::vector<uint8_t> bytes;
   size_t entry = 0;

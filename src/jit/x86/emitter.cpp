@@ -1,4 +1,4 @@
-// The frame, integers and control flow.
+// Emits a kernel's frame, its integer operations and its control flow.
 #include "jit/x86/emitter.hpp"
 
 #include <limits>
@@ -17,7 +17,7 @@ constexpr uint32_t kIntegers = 0xffffU & ~(1U << Operand::RSP) & ~(1U << Operand
 constexpr std::array kSaved{Operand::RBX, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
 constexpr int64_t kPageBytes = 4096;
 
-// With room for the few bytes that partial loads and stores add.
+// It leaves room for the few bytes that partial loads and stores add.
 bool fits_32_bits(int64_t value) {
   constexpr int64_t kLimit = std::numeric_limits<int32_t>::max() - kLineBytes;
   return -kLimit <= value && value <= kLimit;
@@ -64,7 +64,7 @@ void Emitter::prologue() {
   push(rbp);
   mov(rbp, rsp);
   for (const int saved : kSaved) push(Reg64(saved));
-  // A page at a time, so that a full stack meets its guard page.
+  // The stack grows a page at a time, so that a full stack meets its guard page.
   for (int64_t left = program_.local_bytes; left > 0; left -= kPageBytes) {
     sub(rsp, static_cast<uint32_t>(std::min(left, kPageBytes)));
     and_(rsp, static_cast<uint32_t>(-kLineBytes));

@@ -15,7 +15,7 @@
 
 namespace tilefold::impl::jit::x86 {
 
-// Encodes into a plain buffer: Xbyak's own is writable and executable at once.
+// It encodes into a plain buffer, because Xbyak's own is writable and executable at once.
 class Emitter : private Xbyak::CodeGenerator {
  public:
   Emitter(const Program& program, const Target& target, std::span<uint8_t> buffer);
@@ -26,7 +26,7 @@ class Emitter : private Xbyak::CodeGenerator {
 
  private:
   using Vector = Xbyak::Ymm;  // Holds a Zmm too.
-  using Type = impl::Type;    // Not the base class's.
+  using Type = impl::Type;    // It hides the base class's Type.
 
   // emitter.cpp
   void prologue();
@@ -92,7 +92,7 @@ class Emitter : private Xbyak::CodeGenerator {
   Registers registers_;
   const Instruction* now_ = nullptr;
   std::deque<Bracket> brackets_;
-  std::vector<int64_t> mask_counts_;             // Of k1, k2 and so on.
+  std::vector<int64_t> mask_counts_;             // The lanes that k1, k2 and so on select.
   std::map<Lanes, Xbyak::Label> own_constants_;  // They follow the code.
   Vector register_operand_;
   Xbyak::Address memory_operand_ = ptr[rax];

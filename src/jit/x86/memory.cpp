@@ -1,5 +1,5 @@
-// Loads and stores, of whole and partial vectors in every type. AVX-512 masks them. AVX2 builds
-// partial vectors from plain moves, because its masked stores are slow on Zen.
+// Emits loads and stores of whole and partial vectors in every type. AVX-512 masks them. AVX2
+// builds partial vectors from plain moves, because its masked stores are slow on Zen.
 #include <algorithm>
 #include <bit>
 
@@ -18,7 +18,8 @@ bool is_transfer(Op op) {
   return op == Op::load || op == Op::load_value || op == Op::store || op == Op::store_value;
 }
 
-// Four or eight. Their move is faster than a masked one, whose unused lanes may cross a cache line.
+// Gives the first four or eight lanes. Their move is faster than a masked one, whose unused lanes
+// may cross a cache line.
 Xmm first_lanes(const Xmm& vector, int64_t count) {
   return count == 4 ? Xmm(vector.getIdx()) : Xmm(Xbyak::Operand::YMM, vector.getIdx());
 }
@@ -48,7 +49,7 @@ Opmask Emitter::mask_of_first(int64_t count) {
   return k7;
 }
 
-// Of a store.
+// Gives a store's address, with the mask of its lanes.
 Xbyak::Address Emitter::masked_location() {
   const Xbyak::Address place = ptr[location()];
   return now_->immediate == lanes_ ? place : place | mask_of_first(now_->immediate);
@@ -173,7 +174,8 @@ void Emitter::store_narrow(const Vector& from, int first_byte) {
   store_packed(low);
 }
 
-// Without an instruction for it: add just under half a unit, and one more if the result is odd.
+// There is no instruction for this rounding, so it adds just under half a unit, and one more if the
+// result is odd.
 void Emitter::store_bf16(const Vector& value) {
   constexpr uint32_t kQuiet = 0x00400000;
   const Vector rounded = temporary();

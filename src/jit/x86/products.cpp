@@ -1,4 +1,4 @@
-// Products of narrow types: VNNI, AVX-512 BF16 and AMX.
+// Emits the products of narrow types: VNNI, AVX-512 BF16 and AMX.
 #include <bit>
 
 #include "jit/x86/emitter.hpp"

@@ -1,4 +1,4 @@
-// The vector operations.
+// Emits the vector operations.
 #include <algorithm>
 #include <optional>
 #include <stdexcept>
@@ -15,7 +15,7 @@ constexpr uint8_t kUnordered = 0x03;
 constexpr uint8_t kLess = 0x11;
 constexpr uint8_t kNotLess = 0x15;
 
-// The immediate with which vshufps gives this pattern: in every quad, two of a and two of b.
+// Gives the immediate with which vshufps gives this pattern: in every quad, two of a and two of b.
 std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes, uint32_t start_of_b) {
   uint32_t immediate = 0;
   for (uint32_t i = 0; i < lanes; ++i) {
@@ -26,7 +26,7 @@ std::optional<uint8_t> as_quad_shuffle(const Lanes& pattern, uint32_t lanes, uin
   return immediate;
 }
 
-// The immediate with which vperm2f128 gives this pattern of eight: two whole quads.
+// Gives the immediate with which vperm2f128 gives this pattern of eight: two whole quads.
 std::optional<uint8_t> as_two_quads(const Lanes& pattern) {
   for (uint32_t i = 0; i < 8; ++i) {
     if (pattern[i] != pattern[i & 4] / 4 * 4 + i % 4) return std::nullopt;
@@ -34,7 +34,8 @@ std::optional<uint8_t> as_two_quads(const Lanes& pattern) {
   return pattern[0] / 4 + pattern[4] / 4 * 16;
 }
 
-// The immediate with which vshuff32x4 gives this pattern of sixteen: two quads of a and two of b.
+// Gives the immediate with which vshuff32x4 gives this pattern of sixteen: two quads of a and two
+// of b.
 std::optional<uint8_t> as_four_quads(const Lanes& pattern) {
   uint32_t immediate = 0;
   for (uint32_t i = 0; i < 16; ++i) {
@@ -45,7 +46,7 @@ std::optional<uint8_t> as_four_quads(const Lanes& pattern) {
   return immediate;
 }
 
-// How far this pattern slides along a followed by b, within each group of `group` lanes.
+// Gives how far this pattern slides along a followed by b, within each group of `group` lanes.
 std::optional<uint8_t> as_slide(const Lanes& pattern, uint32_t lanes, uint32_t group) {
   for (uint32_t i = 0; i < lanes; ++i) {
     const uint32_t from = i % group + pattern[0];
@@ -80,7 +81,7 @@ Xbyak::Address Emitter::splat(uint32_t bits) {
   return own_constant(lanes);
 }
 
-// Valid until the next call.
+// The result is valid until the next call.
 const Xbyak::Operand& Emitter::operand(const Source& source) {
   if (source.is_value() || (source.kind == Source::Kind::broadcast && !avx512_)) {
     return register_operand_ = in_register(source);

@@ -1,5 +1,5 @@
-// Kahan's summation, whose error does not grow with the number of terms. It costs too much for
-// every term of a long sum, so its terms are the plain sums of blocks.
+// Adds with Kahan's summation, whose error does not grow with the number of terms. It costs too
+// much for every term of a long sum, so its terms are the plain sums of blocks.
 #pragma once
 
 #include "jit/kernel.hpp"

@@ -10,7 +10,7 @@
 
 namespace tilefold::impl {
 
-// In elements.
+// The layout of one side of a copy. The strides are in elements.
 struct RunStrides {
   int64_t pixel = 0;
   int64_t channel = 1;  // From block to block, if there are blocks.
@@ -26,12 +26,12 @@ enum class Conversion {
   add_offset,  // Between integer types, adding its channel's offset.
 };
 
-// Makes (x - terms[0]) * terms[1] * terms[2] + terms[3] of each value. Those that are present come
-// from a table of floats.
+// A rescaling makes (x - terms[0]) * terms[1] * terms[2] + terms[3] of each value. Those that are
+// present come from a table of floats.
 struct Rescaling {
   std::array<bool, 4> has_term{};
   int64_t term_stride = 0;
-  RunStrides strides{0, 0, 0};  // In the table. None is negative.
+  RunStrides strides{0, 0, 0};  // The terms' strides in the table. None is negative.
 
   bool empty() const { return has_term == std::array<bool, 4>{}; }
 };
@@ -40,11 +40,11 @@ struct CopyArguments {
   const void* from;
   void* to;
   const void* table;
-  int64_t count;  // Of steps along a row.
+  int64_t count;  // The steps along a row.
   int64_t rows = 1;
 
-  // In a transposition: one more step, moved by `shift` pixels so that it ends with the row, if
-  // `tail` is 1.
+  // If `tail` is 1, a transposition makes one more step, which is moved by `shift` pixels so that
+  // it ends with the row.
   int64_t tail = 0;
   int64_t shift = 0;
 };
@@ -57,8 +57,8 @@ class Copier {
          int64_t usual_pixels, Conversion conversion = Conversion::value,
          const Rescaling& rescaling = {}, int64_t padding = 0);
 
-  // Both point to channel `first`, which says where blocks end and where to start in `table`: the
-  // s32 offsets, or the rescaling's terms.
+  // `from` and `to` point to channel `first`, which says where blocks end and where to start in
+  // `table`: the s32 offsets, or the rescaling's terms.
   void operator()(const void* from, void* to, int64_t pixels, int64_t rows = 1, int64_t first = 0,
                   const void* table = nullptr) const;
 
@@ -74,9 +74,9 @@ class Copier {
   int64_t channels_;
   RunStrides from_;
   RunStrides to_;
-  std::vector<Step> steps_;    // That transpose, the widest first.
-  std::optional<Step> plain_;  // None where memcpy does the job.
-  std::vector<Copier> parts_;  // For 1, 2, 4... channels that lie within a block.
+  std::vector<Step> steps_;    // The kernels that transpose, the widest first.
+  std::optional<Step> plain_;  // There is none where memcpy does the job.
+  std::vector<Copier> parts_;  // Copiers of 1, 2, 4... channels that lie within a block.
 };
 
 }  // namespace tilefold::impl

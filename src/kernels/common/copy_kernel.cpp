@@ -36,8 +36,8 @@ class CopyWriter {
     row_ = {from.row, to.row, table.row};
   }
 
-  // A vector at a time where the channels are contiguous on both sides, else an element at a time.
-  // The tail is a number of single pixels.
+  // It copies a vector at a time where the channels are contiguous on both sides, else an element
+  // at a time. The tail is a number of single pixels.
   CopyKernel plain(int pixels) {
     const int64_t at_once = 4 * spec_.width(k_.lanes());
     const int64_t turns = (spec_.channels - 1) / at_once;
@@ -236,8 +236,8 @@ class CopyWriter {
     if (spec_.has_table()) k_.store_int(Builder::field(offsetof(CopyArguments, table)), next.table);
   }
 
-  // What comes next of each channel. Channels that lie close together, as the taps of weights do,
-  // are one short stretch, and then it is a later row that comes next.
+  // Prefetches what comes next of each channel. Channels that lie close together, as the taps of
+  // weights do, are one short stretch, and then it is a later row that comes next.
   void prefetch_planar(const Cursor& cursor, int64_t channels) {
     constexpr int64_t kRowsAhead = 4;
     const Int start = gathers() ? cursor.from : cursor.to;

@@ -1,4 +1,4 @@
-// The kernels that a Copier chooses among.
+// Generates the kernels that a Copier chooses among.
 #pragma once
 
 #include "base/arithmetic.hpp"
@@ -38,7 +38,7 @@ struct CopySpec {
     return is_contiguous() && !converts() && !has_offsets() && padding == 0;
   }
 
-  // The channels that one instruction moves, if there is no transposition.
+  // Gives the channels that one instruction moves, if there is no transposition.
   int width(int lanes) const {
     return moves_words() ? lanes * per_word() : is_contiguous() ? lanes : 1;
   }

@@ -1,5 +1,5 @@
-// What becomes of finished sums: the post-ops, the bias first among them, and the store.
-// Every direct kernel ends in it, and so does Winograd's output transform.
+// The epilogue takes finished sums through the post-ops, of which the bias is the first, and stores
+// them. Every direct kernel ends in it, and so does Winograd's output transform.
 #pragma once
 
 #include <optional>
@@ -11,8 +11,9 @@
 namespace tilefold::impl {
 
 struct Epilogue {
-  // Strides in elements. That of the channels is 1, or 0 for an operand that is the same in each.
-  // Any other sets the vectors apart, and leaves each one's lanes adjacent.
+  // The layout of one tensor, as strides in elements. That of the channels is 1, or 0 for an
+  // operand that is the same in each. Any other sets the vectors apart, and leaves each one's lanes
+  // adjacent.
   struct Access {
     int64_t row = 0;
     int64_t column = 0;
@@ -49,15 +50,15 @@ struct TilePlace {
 // A tile may fill all vector registers but these.
 constexpr int kEpilogueRegisters = 4;
 
-// `sums` are in the order [row][column][vector].
+// Records the epilogue of one tile. `sums` are in the order [row][column][vector].
 void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<jit::Vec> sums);
 
-// What the output holds there, in the same order.
+// Loads what the output holds at a tile, in the same order.
 std::vector<jit::Vec> load_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                                 const TilePlace& place);
 
-// One vector of the bias, which must be the first operand.
+// Loads one vector of the bias, which must be the first operand.
 jit::Vec load_bias(jit::Builder& k, const Epilogue& epilogue, const TilePlace& place, int lanes);
 
 // Asks for the lines that finish_tile would touch, so many columns further on.

@@ -5,7 +5,7 @@
 namespace tilefold::impl {
 
 Finish generate_finish(const Target& target, const FinishShape& shape, const Epilogue& epilogue) {
-  constexpr int64_t kMostColumns = 8;  // At once. They fit the registers of any target.
+  constexpr int64_t kMostColumns = 8;  // So many at once fit the registers of any target.
   jit::Builder k(target);
   const int64_t pixel_bytes = round_up(shape.channels, k.lanes()) * kFloatBytes;
   const auto finish_columns = [&](jit::Int sums, TilePlace place, int64_t columns) {

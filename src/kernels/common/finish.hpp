@@ -1,4 +1,4 @@
-// The epilogue as a kernel of its own, for sums that wait in memory.
+// Generates the epilogue as a kernel of its own, for sums that wait in memory.
 #pragma once
 
 #include "jit/kernel.hpp"
@@ -8,7 +8,7 @@ namespace tilefold::impl {
 
 struct FinishArguments {
   const float* sums;
-  void* const* tensors;  // The epilogue's.
+  void* const* tensors;  // A pointer for each of the epilogue's tensors.
   int64_t slices;
   int64_t rows;
 };
@@ -17,8 +17,8 @@ struct FinishArguments {
 struct FinishShape {
   int64_t channels = 1;
   int64_t columns = 1;
-  int64_t row_pixels = 1;  // From one row of sums to the next.
-  int64_t slice_rows = 1;  // From one slice to the next.
+  int64_t row_pixels = 1;  // The pixels from one row of sums to the next.
+  int64_t slice_rows = 1;  // The rows from one slice to the next.
 };
 
 using Finish = jit::Kernel<FinishArguments>;

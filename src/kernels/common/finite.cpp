@@ -6,7 +6,7 @@
 namespace tilefold::impl {
 
 bool all_finite(std::span<const float> values) {
-  // Without a branch, so that it vectorises: only an exponent of all ones carries into the sign.
+  // It has no branch, so that it vectorises: only an exponent of all ones carries into the sign.
   uint32_t carries = 0;
   for (const float value : values) {
     carries |= (std::bit_cast<uint32_t>(value) & 0x7f800000) + 0x00800000;

@@ -1,3 +1,4 @@
+// Tells whether an array of floats is free of NaN and infinities.
 #pragma once
 
 #include <span>
@@ -8,7 +9,8 @@ namespace tilefold::impl {
 
 bool all_finite(std::span<const float> values);
 
-// The same at the speed of the cache, for a check that is repeated.
+// It does the same with a generated kernel, at the speed of the cache, for a check that is
+// repeated.
 class FiniteCheck {
  public:
   explicit FiniteCheck(const Target& target);
@@ -22,7 +24,7 @@ class FiniteCheck {
     int64_t found = 0;
   };
 
-  int64_t step_;  // Floats.
+  int64_t step_;  // The floats in one step.
   jit::Kernel<Arguments> kernel_;
 };
 

@@ -7,15 +7,16 @@
 
 namespace tilefold::impl {
 
-// From [tap][input][width], in f32 for bf16 and else in s32, to [width / row][tap][word][row].
+// The source is [tap][input][width], in f32 for bf16 and else in s32. The result is [width /
+// row][tap][word][row].
 struct Interleaving {
   Product product;
   int64_t taps;
   int64_t inputs;
-  int64_t in_word;  // Inputs. Parts of words that get none are 0.
+  int64_t in_word;  // The inputs in a word. Parts of words that get none are 0.
   int64_t words;
-  int64_t width;  // Whole vectors.
-  int64_t row;    // The width, or one vector.
+  int64_t width;  // It is whole vectors.
+  int64_t row;    // It is the width, or one vector.
 };
 
 struct InterleaveArguments {

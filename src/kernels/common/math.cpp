@@ -20,7 +20,7 @@ constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
 // Adding this rounds to an integer n, and leaves the biased exponent of 2^n in the low bits.
 constexpr float kRounder = 0x1.8p23F + 127;
 
-// Highest power first.
+// The coefficients start with that of the highest power.
 Vec polynomial(Vec x, std::initializer_list<float> coefficients) {
   Vec sum = x.builder->variable(*coefficients.begin());
   for (const float* next = coefficients.begin() + 1; next != coefficients.end(); ++next) {
@@ -59,7 +59,7 @@ Vec join_exp(Vec rounded, Vec excess) {
 // At this bound n is -127, whose power of two comes out as 0.
 constexpr float kExpUnderflow = -88;
 
-// For x <= 88.
+// It needs x <= 88.
 Vec bounded_exp(Vec x) {
   const auto [rounded, excess] = split_exp(max(kExpUnderflow, x));
   const Vec scale = power_of_two(rounded);
@@ -91,8 +91,8 @@ LogParts split_log(Vec x) {
   return {e, s * polynomial(s * s, {2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3, 2.F})};
 }
 
-// For finite x > 0. Rounding the whole of exponent * log(x) would cost as many units in the last
-// place as that is large, so the power of two comes off its exact part first.
+// It needs a finite x > 0. Rounding the whole of exponent * log(x) would cost as many units in the
+// last place as that is large, so the power of two comes off its exact part first.
 Vec positive_pow(Vec x, float exponent) {
   const auto [e, log_m] = split_log(x);
   const Vec rough = fma(log_m, std::numbers::log2e_v<float>, e) * exponent;

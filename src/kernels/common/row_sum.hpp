@@ -8,7 +8,7 @@ namespace tilefold::impl {
 struct RowSumArguments {
   const void* rows;
   int64_t count;
-  int64_t row_bytes;  // From one row to the next.
+  int64_t row_bytes;  // The distance from one row to the next.
   float* total;       // The sum of the rows, taken in order, is added to it.
 };
 

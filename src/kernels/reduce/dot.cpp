@@ -9,7 +9,7 @@ using jit::Builder;
 using jit::Int;
 using jit::Vec;
 
-// Their weights take a third of the registers at most.
+// Gives the taps to take at once. Their weights take a third of the registers at most.
 int64_t dot_taps_at_once(const Target& target, int64_t channels, int64_t row_taps) {
   constexpr int64_t kMost = 5;
   return even_block(row_taps, std::min(kMost, (target.registers - 2) / 3 / channels));
@@ -68,7 +68,7 @@ std::vector<Vec> dot_products(Builder& k, const Dot& dot, const PrefetchStreams&
 }  // namespace
 
 int dot_tile_pixels(const Target& target, int64_t channels, int64_t row_taps) {
-  // Beside the sums: the weights, an input, and one for a partial load.
+  // Beside the sums, registers must hold the weights, an input, and one for a partial load.
   const int64_t weights = dot_taps_at_once(target, channels, row_taps) * channels;
   const int64_t spare = std::max<int64_t>(weights + 2, kEpilogueRegisters);
   // Without shared loads, more pixels only make more streams for the cache to follow.

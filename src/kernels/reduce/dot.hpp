@@ -1,5 +1,5 @@
-// The dot kernel: for so few output channels that they would leave most of a vector idle. It has
-// input channels in the lanes, and adds the lanes up at the end.
+// Generates the dot kernel, for so few output channels that they would leave most of a vector idle.
+// It has input channels in the lanes, and adds the lanes up at the end.
 #pragma once
 
 #include "kernels/common/epilogue.hpp"
@@ -17,7 +17,7 @@ struct Dot {
   int64_t depth = 1;
   TapRow taps{};
 
-  // In floats.
+  // The strides are in floats.
   int64_t column_stride = 0;
   int64_t weight_tap_stride = 0;
   int64_t weight_channel_stride = depth;
@@ -25,7 +25,7 @@ struct Dot {
 
 int dot_tile_pixels(const Target& target, int64_t channels, int64_t row_taps);
 
-// How many prefetch steps a call makes for each tap.
+// Gives how many prefetch steps a call makes for each tap.
 int64_t dot_prefetch_steps(const Target& target, const Dot& dot);
 
 ReduceKernel generate_dot(const Target& target, const Dot& dot, const PrefetchPaces& fastest,

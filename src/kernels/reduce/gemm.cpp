@@ -14,7 +14,8 @@ using jit::Vec;
 // in L1. Asking for them this far ahead is worth 8% on Skylake.
 constexpr int64_t kWeightLookaheadBytes = 1024;
 
-// K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no loop.
+// Gives the K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no
+// loop.
 int64_t unrolled_steps(const Gemm& gemm, int64_t depth) {
   return depth < (gemm.entry_stride ? 17 : 12) ? depth : 4;
 }
@@ -56,7 +57,7 @@ class GemmWriter {
  private:
   // The columns of a tile for which some taps are inside.
   struct Part {
-    const std::vector<Vec>& sums;  // The whole tile's.
+    const std::vector<Vec>& sums;  // They are those of the whole tile.
     Range columns;
     Int input;
     Int weights;
@@ -158,7 +159,7 @@ class GemmWriter {
     return pixels;
   }
 
-  // Of a vector of channels, in an array that has this stride or is dense.
+  // Gives the lanes to touch of a vector of channels, in an array that has this stride or is dense.
   int lanes_of(int64_t vector, const std::optional<int64_t>& stride) const {
     return stride ? int(nth_block(gemm_.channels, k_.lanes(), vector).size()) : k_.lanes();
   }
@@ -170,7 +171,8 @@ class GemmWriter {
     }
   }
 
-  // Where each K step has a cache line of its own. They may all share one set, so not far ahead.
+  // Prefetches the input where each K step has a cache line of its own. They may all share one set,
+  // so not far ahead.
   void prefetch_input(Address pixel, int64_t step) {
     constexpr int64_t kStepsAhead = 4;
     if (std::abs(gemm_.depth_stride) < kLineFloats) return;
@@ -221,7 +223,7 @@ class GemmWriter {
   const Gemm& gemm_;
   const Epilogue& epilogue_;
   int64_t vectors_;
-  int64_t weight_bytes_;  // Of one K step.
+  int64_t weight_bytes_;  // The weights' bytes for one K step.
 
   Int column_ = k_.integer(0);
   PrefetchStreams streams_;

@@ -1,6 +1,6 @@
-// Batch-reduce GEMM. Pixels are its M, output channels its N and `depth` its K.
-// Its operands are 32-bit words, each of which may hold several input channels.
-// In a weight gradient, input channels take the place of pixels, and pixels that of the depth.
+// Generates the batch-reduce GEMM. Pixels are its M, output channels its N and `depth` its K. Its
+// operands are words, each of which may hold several input channels. In a weight gradient, input
+// channels take the place of pixels, and pixels that of the depth.
 #pragma once
 
 #include "base/cpu.hpp"
@@ -27,17 +27,18 @@ struct Gemm {
   int64_t depth = 1;
   TapRow taps{};
 
-  // Of the input, in words.
+  // The input's strides, in words.
   int64_t row_stride = 0;
   int64_t column_stride = 0;  // From output to output.
   int64_t tap_stride = 0;
   int64_t depth_stride = 1;
-  std::optional<int64_t> entry_stride{};  // If it is mostly the same. Only for prefetching.
+  // The usual distance between the table's entries. It only guides prefetching.
+  std::optional<int64_t> entry_stride{};
 
   int64_t weight_tap_stride = 0;
 
-  // Along the depth and the pixels, if they are not dense. Nothing past the channels is touched
-  // then.
+  // The strides of the weights along the depth and of the partial sums along the pixels, if they
+  // are not dense. Nothing past the channels is touched then.
   std::optional<int64_t> weight_stride{};
   std::optional<int64_t> partial_stride{};
 
@@ -45,20 +46,21 @@ struct Gemm {
   bool weights_stay_in_l1 = false;
 
   Product product = Product::f32;
-  bool has_scattered_taps = false;  // Their weights, which it then prefetches: see for_each_tap.
-  bool has_start = false;           // The sums start from the call's `start`, not from 0.
+  // The taps' weights are far apart, so it prefetches them. See for_each_tap.
+  bool has_scattered_taps = false;
+  bool has_start = false;  // The sums start from the call's `start`, not from 0.
 };
 
 // With less depth than this, prefetching the weights costs more than it saves.
 constexpr int64_t kShallowDepth = 32;
 
-// The most pixels in a register tile that is this wide.
+// Gives the most pixels in a register tile that is this wide.
 int gemm_tile_pixels(const Cpu& cpu, int64_t channels);
 
-// The same as far as the registers go.
+// Gives the most that the registers could hold, which may be more than is fast.
 int64_t gemm_most_columns(const Cpu& cpu, int64_t channels);
 
-// How many prefetch steps a call makes for each entry of the table.
+// Gives how many prefetch steps a call makes for each entry of the table.
 int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm);
 
 ReduceKernel generate_gemm(const Cpu& cpu, const Gemm& gemm, const PrefetchPaces& fastest,

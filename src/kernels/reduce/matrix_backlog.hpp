@@ -1,5 +1,5 @@
-// Sums that have left the matrices, and wait in memory for the epilogue. It takes a few pixels
-// after each multiplication, so that the vector and the matrix units work at once.
+// A backlog holds sums that have left the matrices and wait in memory for the epilogue. That takes
+// a few pixels after each multiplication, so that the vector and the matrix units work at once.
 #pragma once
 
 #include "kernels/reduce/matrix_gemm.hpp"
@@ -8,16 +8,18 @@ namespace tilefold::impl {
 
 class Backlog {
  public:
-  // For these vectors of each position. With one room, it must be empty when more sums are stored.
+  // It holds these vectors of each position. A room is memory for the sums of one tile. With one
+  // room, it must be empty when more sums are stored.
   Backlog(jit::Builder& k, const MatrixGemm& gemm, const Epilogue& epilogue, Range vectors,
           int rooms);
 
   int64_t position_bytes() const { return vectors_.size() * k_.vector_bytes(); }
 
-  // For the sums of one tile.
+  // Gives the room to store the next tile's sums in.
   jit::Address room() const;
 
-  // It must be empty. These positions of the room then wait, and the next room is in use.
+  // Makes these positions of the room wait, and moves on to the next room. The backlog must be
+  // empty.
   void add(Range positions) const;
   void ignore_next_addition() const { set(kIsLive, k_.integer(0)); }
 
@@ -32,7 +34,7 @@ class Backlog {
   jit::Int get(Field field) const { return k_.load_int(at(field)); }
   void set(Field field, jit::Int value) const { k_.store_int(at(field), value); }
 
-  // From the first of the last `waiting` positions.
+  // A cursor starts at the first of the last `waiting` positions.
   struct Cursor {
     jit::Int sums;
     jit::Int column;

@@ -17,13 +17,14 @@
 
 namespace tilefold::impl {
 
-// In bytes from the two base pointers.
+// One entry of a kernel's table: where its operands are, in bytes from the call's two pointers.
 struct Tap {
   int64_t input = 0;
   int64_t weights = 0;
 };
 
-// The step that covers `bytes` in time. Past a few lines, it would starve the kernel's own loads.
+// Gives the bytes to prefetch at each step, so that all are fetched in time. More than a few lines
+// would starve the kernel's own loads.
 inline int64_t prefetch_pace(int64_t bytes, int64_t steps) {
   return std::min(8 * kLineBytes, ceil_div(bytes, std::max<int64_t>(steps, 1)));
 }
@@ -33,13 +34,13 @@ using Stretch = std::span<const std::byte>;
 // Memory that a kernel brings into L2, a step at a time, for a later call.
 struct Prefetch {
   const void* start = nullptr;
-  int64_t step = 0;  // Bytes.
+  int64_t step = 0;  // The bytes of each step.
 
   static Prefetch of(Stretch memory, int64_t steps) {
     return {memory.data(), prefetch_pace(std::ssize(memory), steps)};
   }
 
-  // For a call that makes this many steps. What is left is for the calls after it.
+  // Gives the part for a call that makes this many steps. What is left is for the calls after it.
   Prefetch take(int64_t steps) {
     const Prefetch taken = *this;
     start = static_cast<const std::byte*>(start) + step * steps;
@@ -57,15 +58,15 @@ inline Prefetches take_steps(Prefetches& streams, int64_t steps) {
   return taken;
 }
 
-// The most bytes a step that each stream will be asked for. 0: no such stream.
+// The most bytes a step that each stream will be asked for. A stream with 0 does not exist.
 using PrefetchPaces = std::array<int64_t, kPrefetchStreams>;
 
 struct ReduceArguments {
   const void* input = nullptr;
   const Word* weights = nullptr;
   const Tap* taps = nullptr;
-  int64_t tap_count = 0;           // May be 0.
-  void* const* tensors = nullptr;  // The epilogue's.
+  int64_t tap_count = 0;           // It may be 0.
+  void* const* tensors = nullptr;  // A pointer for each of the epilogue's tensors.
 
   // A sum that is too long for the cache takes several calls, and waits between them here.
   float* partial = nullptr;
@@ -74,7 +75,7 @@ struct ReduceArguments {
 
   Prefetches prefetch{};
 
-  const int32_t* start = nullptr;  // For each channel, of int8: see Gemm and Window.
+  const int32_t* start = nullptr;  // For int8, a value for each channel. See Gemm and Window.
   int64_t matrix_shape = 0;        // Kernels note here how they left the matrices configured.
 };
 
@@ -93,10 +94,11 @@ class PrefetchStreams {
  public:
   PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest);
 
-  void fetch(int64_t part, int64_t parts) const;  // One part of a step's lines.
+  void fetch(int64_t part, int64_t parts) const;  // Fetches one part of a step's lines.
   void advance() const;
 
-  // Frees their registers. Streams that are made later go on from here.
+  // Stores the streams' places, which frees their registers. Streams that are made later go on from
+  // here.
   void put_back() const;
 
  private:

@@ -1,5 +1,6 @@
-// The taps along the width that one entry of a kernel's table stands for. A kernel knows which of
-// them fall on padding, and leaves those out: each register tile that meets some has its own code.
+// A tap row is the taps along the width that one entry of a kernel's table stands for. A kernel
+// knows which of them fall on padding, and leaves those out: each register tile that meets some has
+// its own code.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,7 @@
 
 namespace tilefold::impl {
 
-// In columns of the input, counted from the first output's first tap.
+// Its distances are in columns of the input, counted from the first output's first tap.
 struct TapRow {
   struct Reader {
     int64_t output;
@@ -25,11 +26,12 @@ struct TapRow {
 
   int64_t column(int64_t output, int64_t tap) const { return output * stride + tap * dilation; }
 
-  // Those of a tile's outputs whose tap is inside, counted from the tile's start.
+  // Gives those of a tile's outputs whose tap is inside, counted from the tile's start.
   Range outputs_inside(Range tile, int64_t tap) const;
   bool has_any_inside(Range tile) const;
 
-  // For each column that these taps read, who reads it. All count from the start of their range.
+  // Gives, for each column that these taps read, the outputs and taps that read it. All count from
+  // the start of their range.
   std::map<int64_t, std::vector<Reader>> readers(Range tile, Range taps) const;
 
   bool operator==(const TapRow&) const = default;

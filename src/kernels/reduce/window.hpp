@@ -1,6 +1,6 @@
-// The window kernel: each lane sums one output channel over a window. It serves depthwise
-// convolution, and groups so narrow that a vector holds several, whose inputs are shuffled into the
-// lanes.
+// Generates the window kernel, in which each lane sums one output channel over a window. It serves
+// depthwise convolution, and groups so narrow that a vector holds several, whose inputs are
+// shuffled into the lanes.
 #pragma once
 
 #include "base/arithmetic.hpp"
@@ -9,12 +9,13 @@
 
 namespace tilefold::impl {
 
-// A long row of taps waits for its sums' latency, and a short one for its many streams of input.
+// Gives the pixels in a register tile. A long row of taps waits for its sums' latency, and a short
+// one for its many streams of input.
 inline int64_t window_tile_pixels(const Target& target, int64_t row_taps) {
   return row_taps > 4 ? target.registers / 16 * 7 : 7;
 }
 
-// The groups in one vector, which must hold their inputs as well as their outputs.
+// Gives the groups in one vector, which must hold their inputs as well as their outputs.
 constexpr int64_t window_groups(int64_t lanes, int64_t group_inputs, int64_t group_outputs) {
   return lanes / std::max(group_inputs, group_outputs);
 }
@@ -27,7 +28,7 @@ struct Window {
   int64_t group_outputs = 1;
   TapRow taps{};
 
-  // In elements. Weights are [tap][input of the group][output].
+  // The strides are in elements. Weights are [tap][input of the group][output].
   int64_t column_stride = 0;
   int64_t weight_row_stride = 0;
   int64_t weight_tap_stride = 0;
@@ -35,18 +36,19 @@ struct Window {
   Type input_type = Type::f32;  // f32 is also any word that is taken as it is.
   Product product = Product::f32;
 
-  // The call's `start` is added to each pixel, of as many inputs as outputs.
+  // The call's `start` is added to each pixel of input. A group must have as many inputs as
+  // outputs.
   bool has_offsets = false;
 };
 
-// How many prefetch steps a call makes for each entry of the table.
+// Gives how many prefetch steps a call makes for each entry of the table.
 int64_t window_prefetch_steps(const Target& target, const Window& window);
 
 ReduceKernel generate_window(const Target& target, const Window& window,
                              const PrefetchPaces& fastest, const Epilogue& epilogue);
 
-// Its adjoint: reads the outputs' gradient from tensors[0], and adds the weights' gradient to
-// `weights`.
+// This is the window kernel's adjoint. It reads the outputs' gradient from tensors[0], and adds the
+// weights' gradient to `weights`.
 ReduceKernel generate_window_gradient(const Target& target, const Window& window,
                                       const PrefetchPaces& fastest,
                                       const Epilogue::Access& gradient);

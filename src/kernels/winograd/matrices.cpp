@@ -12,8 +12,9 @@ namespace {
 
 using Row = std::vector<Rational>;
 
-// Beside infinity. A point is followed by its negative, so that the two can share their work.
-// For six inputs, 5/8 and 3/2 give less than half the rounding error of the usual 1 and 2.
+// Gives the interpolation points other than infinity. A point is followed by its negative, so that
+// the two can share their work. For six inputs, 5/8 and 3/2 give less than half the rounding error
+// of the usual 1 and 2.
 Row interpolation_points(int inputs, bool whole) {
   switch (inputs) {
     case 4: return {0, 1, -1};
@@ -24,7 +25,7 @@ Row interpolation_points(int inputs, bool whole) {
   }
 }
 
-// The coefficients, lowest first, of the product of (x - p) over all points but `left_out`.
+// Gives the coefficients, lowest first, of the product of (x - p) over all points but `left_out`.
 Row vanishing_polynomial(const Row& points, size_t left_out) {
   Row coefficients(points.size() + 1);
   coefficients[0] = 1;
@@ -38,8 +39,8 @@ Row vanishing_polynomial(const Row& points, size_t left_out) {
   return coefficients;
 }
 
-// The row that evaluates a polynomial of `terms` coefficients at point j, or after the last point
-// at infinity, which picks its highest coefficient.
+// Gives the row that evaluates a polynomial of `terms` coefficients at point j, or after the last
+// point at infinity, which picks its highest coefficient.
 Row evaluation(const Row& points, size_t j, int terms) {
   Row row(terms);
   if (j == points.size()) {

@@ -1,5 +1,5 @@
-// F(m, r) along one axis: y = A^T [(G g) . (B^T d)] gives m outputs of a filter g with r taps from
-// m + r - 1 inputs d, in as many multiplications.
+// Derives Winograd's matrices for F(m, r) along one axis: y = A^T [(G g) . (B^T d)] gives m outputs
+// of a filter g with r taps from m + r - 1 inputs d, in as many multiplications.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace tilefold::impl {
 
-// Always in lowest terms, with a positive denominator.
+// It is always in lowest terms, with a positive denominator.
 class Rational {
  public:
   Rational(int64_t numerator = 0, int64_t denominator = 1);
@@ -30,7 +30,7 @@ class Rational {
 using Matrix = std::vector<std::vector<Rational>>;
 
 Matrix transposed(const Matrix& matrix);
-double squares(const std::vector<Rational>& row);  // Their sum.
+double squares(const std::vector<Rational>& row);  // Gives the sum of the row's squares.
 
 struct WinogradMatrices {
   Matrix input;       // B^T
@@ -43,10 +43,11 @@ struct WinogradMatrices {
 // so small that both axes together take 8-bit inputs and weights to 16 bits.
 WinogradMatrices winograd_matrices(int outputs, int taps, bool whole = false);
 
-// How many times larger they make the error of a sum in the transformed domain.
+// Gives how many times larger they make the error of a sum in the transformed domain.
 double rounding_gain(const WinogradMatrices& matrices);
 
-// The products' sum of squares over one output's mean square, on uncorrelated data and weights.
+// Gives the products' sum of squares over one output's mean square, on uncorrelated data and
+// weights.
 double product_energy(const WinogradMatrices& matrices);
 
 }  // namespace tilefold::impl

@@ -16,7 +16,8 @@ using jit::Builder;
 using jit::Int;
 using jit::Vec;
 
-// Of a multiple of `divisor` that has wrapped around. An odd factor has an inverse modulo 2^32.
+// Gives the quotient of a multiple of `divisor` that has wrapped around. An odd factor has an
+// inverse modulo 2^32.
 Vec exact_quotient(Vec multiple, uint32_t divisor) {
   const int twos = std::countr_zero(divisor);
   const uint32_t odd = divisor >> twos;
@@ -170,7 +171,7 @@ class InverseWriter {
     add_energy(kProducts, squares[0] + squares[1] + squares[2]);
   }
 
-  // Of one vector of channels.
+  // It takes one vector of channels.
   void transform_rows(Int channel, int lanes) {
     const Vec total = k_.variable(0.F);
     const Vec least = k_.variable(std::numeric_limits<float>::infinity());
@@ -199,7 +200,8 @@ class InverseWriter {
     add_energy(kLeastSum, least);
   }
 
-  // Also of one vector. It is a pass of its own, since the transform has no registers to spare.
+  // It too takes one vector. It is a pass of its own, since the transform has no registers to
+  // spare.
   void measure_results(Int channel, int lanes) {
     const auto locate = [&](size_t field) {
       const Int first = k_.argument(field);

@@ -1,5 +1,5 @@
-// Winograd's transforms of one tile, by a matrix along each of three axes, with channels in the
-// lanes. Transformed data has one plane for each position in the tile, in row-major order.
+// Generates Winograd's transforms of one tile, by a matrix along each of three axes, with channels
+// in the lanes. Transformed data has one plane for each position in the tile, in row-major order.
 #pragma once
 
 #include "base/word.hpp"
@@ -15,8 +15,8 @@ struct ForwardArguments {
   // A pointer for each pixel, in the order [width][depth][height]. Padding points to zeros, so no
   // tile is a special case and no stride is built into the kernel.
   const void* const* pixels;
-  void* planes;                       // Written in whole vectors.
-  const void* zero_points = nullptr;  // A pixel of them.
+  void* planes;                       // They are written in whole vectors.
+  const void* zero_points = nullptr;  // There is one for each channel.
 
   // A transform that measures adds up the squares of each channel's transformed values, multiplies
   // that by the channel's weight, and adds it to its lane of this one vector.
@@ -29,12 +29,12 @@ using ForwardTransform = jit::Kernel<ForwardArguments>;
 struct TransformShape {
   Matrices matrices;
   int64_t plane_stride = 0;  // In floats.
-  int64_t next_tile = 0;     // In elements, for prefetching.
-  bool adds_pixels = false;  // Into one more plane, after the others.
-  Type type = Type::f32;     // Of what it reads. Integers give planes of s16.
+  int64_t next_tile = 0;     // The elements to the next tile, for prefetching.
+  bool adds_pixels = false;  // It adds the pixels up into one more plane, after the others.
+  Type type = Type::f32;     // The type that it reads. Integers give planes of s16.
   bool has_zero_points = false;
   bool measures = false;
-  int64_t scale = 1;  // That an inverse transform of integers divides out.
+  int64_t scale = 1;  // An inverse transform of integers divides by this.
 
   Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }
 };
@@ -52,7 +52,7 @@ using PlaneTransform = jit::Kernel<PlaneArguments>;
 
 using PlaneStrides = std::array<int64_t, 3>;  // In floats.
 
-// From planes of `floats`, which are whole vectors, to others. It takes weights to their
+// Transforms planes of `floats`, which are whole vectors, into others. It takes weights to their
 // transformed form, and the gradient of that back to theirs.
 PlaneTransform generate_plane_transform(const Target& target, const TransformShape& shape,
                                         const PlaneStrides& from, const PlaneStrides& to,
@@ -62,12 +62,12 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
 struct TileEnergies {
   struct Outputs {
     float all = 0;
-    float least = 0;  // Of each channel's smallest output, so that no pixel has less.
+    float least = 0;  // The energy of each channel's smallest output, so that no pixel has less.
   };
 
-  float products = 0;  // Of all positions in the transformed domain.
+  float products = 0;  // The energy of all positions in the transformed domain.
   Outputs sums;
-  Outputs results;  // With the bias, which may cancel most of a sum.
+  Outputs results;  // These include the bias, which may cancel most of a sum.
 };
 
 struct InverseArguments {

@@ -15,7 +15,7 @@ struct DirectBlocks::Work {
   const Panel& panel;
   const void* input;
   const Upcoming& upcoming;
-  int64_t calls = 1;  // For each chunk of a phase.
+  int64_t calls = 1;  // The kernel calls for each chunk of a phase.
   bool has_begun = false;
   Prefetches streams{};
   int64_t matrix_shape = 0;
@@ -80,12 +80,12 @@ void DirectBlocks::compute_phase(Work& work, const Phase& phase, Box box) const 
   }
 }
 
-// These words of each of the phase's taps.
+// Adds the products of these words of each of the phase's taps.
 void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Phase& phase,
                                  const Box& box, Range words) const {
   const TapTable& taps = kernels.taps();
   const RowKernels::Form& form = kernels.form(input_.layout(), phase, box[kWidth]);
-  const int64_t block_steps = work.calls * form.prefetch_steps;  // For each entry.
+  const int64_t block_steps = work.calls * form.prefetch_steps;  // That is for each entry.
   if (!std::exchange(work.has_begun, true)) {
     work.streams = work.upcoming.over(block_steps * taps.size() *
                                       ceil_div(panels_.group_words, cut_.tap_words));
@@ -113,7 +113,8 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
     call.resume = chunk.begin > phase.entries.begin || words.begin > 0 ? 1 : 0;
     call.finish = chunk.end == phase.entries.end && has_last_words ? 1 : 0;
 
-    // The next chunk, or a share of the next panel. After the last panel comes the first again.
+    // It prefetches the next chunk, or a share of the next panel. After the last panel comes the
+    // first again.
     int64_t ahead = work.offset + kernels.weight_words();
     if (ahead >= std::ssize(work.weights)) ahead = 0;
     if (!taps.has_chunks() && !totals_) {
@@ -126,7 +127,7 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
     ahead = std::min(ahead, std::ssize(work.weights) - 1);
     work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, block_steps)};
 
-    Range sums;  // Those of one call, among the block's.
+    Range sums;  // The places of one call's sums among the block's.
     for_each_row(box, scheme_.tile(), [&](const Point& position) {
       const int64_t rows =
           std::min(scheme_.rows, box[scheme_.row_axis].end - position[scheme_.row_axis]);

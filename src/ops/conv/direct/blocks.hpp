@@ -1,5 +1,5 @@
-// Direct convolution of one block and one panel at a time. The direct plan runs it over the whole
-// output, and Winograd's over the tiles that it must not compute itself.
+// Computes a direct convolution one block and one panel at a time. The direct plan runs it over the
+// whole output, and Winograd's over the tiles that it must not compute itself.
 #pragma once
 
 #include "ops/conv/direct/row_kernels.hpp"
@@ -14,13 +14,13 @@ class DirectBlocks {
   DirectBlocks(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                const Cpu& cpu, const OutputStage& output, ScratchLayout& layout);
 
-  // Panels with the same inputs can share this.
+  // Stages a block's input. Panels with the same inputs can share it.
   void stage(const Box& box, const Panel& panel, const ConvBlock& output) const {
     input_.fill(output.pointers, box, panel.inputs, output.scratch, skips_padding_);
   }
 
-  // `box` is a block of the plan that has been staged, and lies within the open `output`. `weights`
-  // holds this panel's at `offset`.
+  // Computes one panel of `box`, which has been staged and lies within the open `output`. The
+  // panel's weights start at `offset` in `weights`.
   void compute(const Box& box, const Panel& panel, std::span<const Word> weights, int64_t offset,
                const ConvBlock& output, const Upcoming& upcoming = {},
                const std::optional<Point>& only_phase = {}) const;
@@ -41,7 +41,7 @@ class DirectBlocks {
   SumCut cut_;
   BySize<BySize<RowKernels>> by_channels_and_words_;
   Slot<float> partial_;
-  std::optional<BlockTotals> totals_;  // Of long sums.
+  std::optional<BlockTotals> totals_;  // Only a long sum has totals.
   Slot<Tap> selected_taps_;
   std::optional<ReduceKernel> release_matrices_;
 };

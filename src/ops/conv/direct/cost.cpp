@@ -1,3 +1,4 @@
+// Estimates the cycles and the scratch of a direct scheme.
 #include "ops/conv/planning/cost.hpp"
 
 #include <cmath>
@@ -11,12 +12,12 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// Those that have outputs.
+// Counts the phases that have outputs.
 double phase_count(const Problem& problem) {
   return real(volume(problem.elements_of(Point{1, 1, 1, 1})));
 }
 
-// All of a direct plan's kernel calls, with their data in the cache.
+// Gives the cycles of all of a direct plan's kernel calls, with their data in the cache.
 double direct_arithmetic(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
                          const InputLayout& input, double depth, const Cpu& cpu) {
   const Point extents = problem.along_axes(&Axis::output);

@@ -18,12 +18,12 @@ class GivenPanels {
 
  private:
   Panels panels_;
-  int64_t depth_;  // Words.
+  int64_t depth_;  // The words in one output's sum.
   Packer pack_;
   std::optional<WordPacker> pack_words_;
   std::optional<FiniteCheck> is_finite_;
   Slot<Word> packed_;
-  Slot<Word> piece_;  // On its way to words.
+  Slot<Word> piece_;  // It holds a piece that is still to be joined into words.
 };
 
 }  // namespace tilefold::impl::conv

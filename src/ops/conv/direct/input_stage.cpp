@@ -8,7 +8,7 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// As which the products take it.
+// Gives the type in which the products take the input.
 Type staged_type(const Panels& panels) {
   if (panels.product == Product::s16) return panels.in_word == 1 ? Type::s32 : Type::s16;
   if (panels.product == Product::u8s8) return Type::u8;
@@ -30,7 +30,7 @@ bool has_whole_words(const Problem& problem, const Panels& panels) {
                              [&](int64_t stride) { return stride % panels.in_word == 0; });
 }
 
-// Matrices read on from one row of a tile into the next.
+// Whether the kernel reads on from one row of a tile into the next.
 bool rows_run_on(const Panels& panels, const DirectScheme& scheme) {
   return panels.kind->rows_run_on && scheme.rows > 1;
 }
@@ -42,7 +42,8 @@ bool has_adjoining_rows(const Problem& problem, int row_axis) {
          strides[row_axis] == width.input * strides[kWidth];
 }
 
-// Padding on the outer axes is left out of the tap table, unless the rows of a tile differ in it.
+// Whether kernels can read the input in place. Padding on the outer axes is left out of the tap
+// table, unless the rows of a tile differ in it.
 bool is_usable(const Problem& problem, const Panels& panels, const DirectScheme& scheme) {
   if (scheme.always_stages) return false;
   for (int axis = 0; axis < kAxes; ++axis) {

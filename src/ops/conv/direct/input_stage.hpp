@@ -20,12 +20,12 @@ struct InputLayout {
   InputLayout(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
               int64_t channels);
 
-  // The distance to the input of the next output along an axis.
+  // Gives the distance to the input of the next output along an axis.
   int64_t output_stride(int axis) const { return strides.pixel[axis] * output_steps[axis]; }
 
   Strides output_strides() const { return strides.of_every(output_steps); }
 
-  // The distance from the first tap's input to this tap's, in pixels and in elements.
+  // These give the distance from the first tap's input to this tap's, in pixels and in elements.
   int64_t tap_steps(int axis, int64_t tap) const {
     return unfolded[axis] && !in_place ? tap * block[axis]
                                        : axes[axis].source(0, tap) - axes[axis].source(0, 0);
@@ -34,10 +34,11 @@ struct InputLayout {
     return strides.pixel[axis] * tap_steps(axis, tap);
   }
 
-  // For a block with these columns: `count` taps of one phase, from `first` on.
+  // Gives the row of `count` taps of one phase, from `first` on, for a block with these columns.
   TapRow tap_row(Range columns, int64_t first, int64_t count) const;
 
-  // How many taps of a row follow each other in memory, for a GEMM that takes `words` of each.
+  // Gives how many taps of a row follow each other in memory, for a GEMM that takes `words` of
+  // each.
   int64_t joined_taps(int64_t words) const {
     const bool follow =
         words == group_words && axes[kWidth].phases == 1 && tap_offset(kWidth, 1) == words;
@@ -63,7 +64,8 @@ struct InputLayout {
   Point extents{};
   Point output_steps{};
 
-  Strides strides;  // In words, whose type is f32, but for a kernel that converts.
+  // They count words, which have the type f32 here, unless the kernel converts the input.
+  Strides strides;
 };
 
 class InputStage {
@@ -74,11 +76,11 @@ class InputStage {
 
   const InputLayout& layout() const { return layout_; }
 
-  // Padding is not written on the axes where it is `unread`.
+  // Stages the input of a box. Padding is not written on the axes where it is `unread`.
   void fill(const Pointers& pointers, const Box& box, Range channels, std::byte* scratch,
             const std::array<bool, kAxes>& unread = {}) const;
 
-  // Where the box's first output finds its first tap.
+  // Gives the place where the box's first output finds its first tap.
   const void* origin(const void* input, const Box& box, Range channels, std::byte* scratch) const;
 
  private:
@@ -87,7 +89,7 @@ class InputStage {
     int64_t first;
     int64_t count;
     Range inside;
-    int64_t offset;  // In the staged words.
+    int64_t offset;  // Its place among the staged words.
   };
 
   int64_t strips(int axis) const { return layout_.unfolded[axis] ? layout_.axes[axis].taps : 1; }
@@ -98,7 +100,7 @@ class InputStage {
 
   Strides caller_;
   InputLayout layout_;
-  Point steps_{};  // Between the inputs of one strip.
+  Point steps_{};  // The distance between the inputs of one strip.
   bool has_gaps_;  // A bf16 word with no input in it must still be finite.
   Slot<Word> staged_;
   Staging staging_;

@@ -1,3 +1,4 @@
+// The direct plan. A task computes one panel of one block, in all its phases.
 #include "ops/conv/plan.hpp"
 #include "ops/conv/direct/blocks.hpp"
 #include "ops/conv/direct/given_panels.hpp"
@@ -70,8 +71,8 @@ class DirectPlan final : public ConvPlan {
   Problem problem_;
   Grid grid_;
   Panels panels_;
-  int64_t depth_;  // Words.
-  int64_t sweep_;  // Panels.
+  int64_t depth_;  // The words in one output's sum.
+  int64_t sweep_;  // The panels in a sweep.
   OutputStage output_;
   DirectBlocks blocks_;
   std::optional<Quantizer> quantizer_;

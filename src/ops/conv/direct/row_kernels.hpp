@@ -1,4 +1,4 @@
-// The kernels with which panels of one size compute a row of a block, or a few short rows.
+// Holds the kernels with which panels of one size compute a row of a block, or a few short rows.
 #pragma once
 
 #include "kernels/common/finish.hpp"
@@ -8,18 +8,18 @@ namespace tilefold::impl::conv {
 
 class RowKernels {
  public:
-  // For the blocks and phases that have this many columns and this row of taps.
+  // The kernels for the blocks and phases that have this many columns and this row of taps.
   struct Form {
     int64_t columns;
     TapRow row;
-    int64_t prefetch_steps;  // Of one call, for each entry of the table.
+    int64_t prefetch_steps;  // The steps that one call makes for each entry of the table.
     BySize<ReduceKernel> by_rows;
 
     // The kernels of a long sum store each part as it is, and this one finishes their total.
     Finish finish{};
   };
 
-  // They take `words` of each tap, as the SumCut has them.
+  // The kernels take `words` of each tap, as the SumCut has them.
   RowKernels(const Problem& problem, const Panels& panels, const DirectScheme& scheme,
              const InputLayout& input, int64_t channels, int64_t words, const Epilogue& epilogue,
              const Cpu& cpu);

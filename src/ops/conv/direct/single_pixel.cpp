@@ -1,5 +1,5 @@
-// A large linear layer on one sample uses each weight once, and so only waits for memory. After a
-// ReLU most of its inputs are 0, and their weights need not be read.
+// The plan for a large linear layer on one sample. That uses each weight once, and so only waits
+// for memory. After a ReLU most of its inputs are 0, and their weights need not be read.
 #include <cstring>
 
 #include "kernels/common/finish.hpp"
@@ -79,7 +79,7 @@ class SinglePixelPlan final : public ConvPlan {
     }
   }
 
-  // A tap for each that is not 0.
+  // Lists a tap for each input that is not 0, and gives their number.
   int64_t list_inputs(const void* input, int64_t width, std::byte* scratch) const {
     Tap* const taps = taps_.in(scratch);
     int64_t count = 0;

@@ -1,4 +1,4 @@
-// Where a long direct sum is cut into parts, each of which starts from 0. The cuts fix the
+// Says where a long direct sum is cut into parts, each of which starts from 0. The cuts fix the
 // results' bits, so they follow from the weights' shape alone, and never from a plan.
 #pragma once
 

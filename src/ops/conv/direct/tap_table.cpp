@@ -5,7 +5,8 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// The largest divisor of `inputs` up to `limit`, unless all of those are too short to be worth it.
+// Gives the largest divisor of `inputs` up to `limit`, unless all of those are too short to be
+// worth it.
 int64_t inputs_in_entry(int64_t inputs, int64_t limit) {
   constexpr int64_t kShortest = 32;
   for (int64_t size = std::min(inputs, limit); size >= kShortest; --size) {

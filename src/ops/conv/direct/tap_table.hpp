@@ -1,5 +1,5 @@
-// The terms of a direct convolution's sum, as a kernel's table of offsets. Whatever the plan, each
-// output adds its products in the same order.
+// Lists the taps of a direct convolution's sum as a kernel's table of offsets. Whatever the plan,
+// each output adds its products in the same order.
 #pragma once
 
 #include <span>
@@ -15,8 +15,8 @@ namespace tilefold::impl::conv {
 struct Phase {
   Point index{};
   Range entries{};
-  int64_t chunk = 1;   // Entries that one kernel call takes.
-  int64_t number = 0;  // From 1, or 0 if it has no taps.
+  int64_t chunk = 1;   // The entries that one kernel call takes.
+  int64_t number = 0;  // It counts from 1, and is 0 if the phase has no taps.
 
   // Each entry stands for this many taps along the width. The first entry's start with this one.
   int64_t row_taps = 1;
@@ -32,14 +32,14 @@ class TapTable {
 
   int64_t size() const { return std::ssize(taps_); }
   const Tap& operator[](int64_t entry) const { return taps_[entry]; }
-  const std::vector<Phase>& phases() const { return phases_; }  // Those with taps.
+  const std::vector<Phase>& phases() const { return phases_; }  // They all have taps.
   bool has_empty_phases() const { return has_empty_phases_; }
   int64_t tap_depth() const { return entry_inputs_; }
   int64_t entry_depth() const { return phases_[0].row_taps * entry_inputs_; }
   int64_t longest_chunk() const { return longest_chunk_; }
   bool has_chunks() const { return has_chunks_; }
 
-  // Also those that have no taps.
+  // Visits all phases, also those that have no taps.
   template <class Visit>
   void for_each_phase(const Visit& visit) const {
     for (const Phase& phase : phases_) visit(phase);
@@ -49,7 +49,7 @@ class TapTable {
     }
   }
 
-  // Those of `entries` whose tap is inside the input at `position`, on the `checked` axes.
+  // Gives those of `entries` whose tap is inside the input at `position`, on the `checked` axes.
   std::span<const Tap> select(Range entries, const Point& position,
                               const std::array<bool, kAxes>& checked, Tap* room) const;
 
@@ -60,10 +60,11 @@ class TapTable {
 
   std::array<Axis, kAxes> axes_;
   std::vector<Tap> taps_;
-  std::vector<Point> places_;  // Of each entry's first tap in the kernel.
+  std::vector<Point> places_;  // The place of each entry's first tap in the kernel.
   std::vector<Phase> phases_;
-  std::array<std::vector<int64_t>, kAxes> with_taps_;  // Their indices on each axis, sorted.
-  Point phase_counts_{};                               // Of those with outputs.
+  // The sorted indices, on each axis, of the phases with taps.
+  std::array<std::vector<int64_t>, kAxes> with_taps_;
+  Point phase_counts_{};  // It counts those with outputs.
   int64_t entry_inputs_ = 1;
   int64_t longest_chunk_ = 1;
   bool has_chunks_ = false;

@@ -7,10 +7,10 @@ namespace {
 
 constexpr int64_t kLeastDepth = 9;
 
-// Of the box, this many pixels are `used`.
+// Gives the memory that a box spans, unless that is far more than its `used` pixels.
 Stretch dense_stretch(const void* data, const Strides& strides, const Box& box, int64_t used,
                       int64_t channels) {
-  // Empty, but not null: a prefetch of an address that is not mapped is slow.
+  // It is empty but not null, because a prefetch of an address that is not mapped is slow.
   const Stretch nothing(static_cast<const std::byte*>(data), 0);
   Point last;
   for (int i = 0; i < kAxes; ++i) {
@@ -23,7 +23,7 @@ Stretch dense_stretch(const void* data, const Strides& strides, const Box& box, 
   return {nothing.data() + begin * size_of(strides.type), size_t(elements * size_of(strides.type))};
 }
 
-// The axis along which one block follows another.
+// Gives the axis along which one block follows another.
 int innermost_cut(const Problem& problem, const Point& block) {
   int axis = kWidth;
   while (axis > 0 && block[axis] == problem.axes[axis].output) --axis;
@@ -33,7 +33,8 @@ int innermost_cut(const Problem& problem, const Point& block) {
 }  // namespace
 
 UpcomingBytes::UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu) {
-  // In a small depthwise window, it is worth its instructions only if the data comes from memory.
+  // In a small depthwise window, prefetching is worth its instructions only if the data comes from
+  // memory.
   const bool is_small_window =
       problem.depth() <= kLeastDepth && problem.groups > 1 && problem.group_inputs == 1;
   if (is_small_window) {

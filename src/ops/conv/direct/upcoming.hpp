@@ -1,4 +1,4 @@
-// What a direct kernel brings into the cache for the next block.
+// Says what a direct kernel prefetches of the next block's input and output.
 #pragma once
 
 #include "kernels/reduce/reduce.hpp"
@@ -6,11 +6,12 @@
 
 namespace tilefold::impl::conv {
 
-// How much that is, for the planner as well as the kernels. 0: the tensor is not prefetched.
+// The bytes to prefetch, which the planner needs as well as the kernels. A tensor with 0 is not
+// prefetched.
 struct UpcomingBytes {
   UpcomingBytes(const Problem& problem, const InputLayout& layout, const Cpu& cpu);
 
-  // For kernels that take this many steps over one block.
+  // Gives the paces for kernels that take this many steps over one block.
   PrefetchPaces paces(int64_t steps) const {
     return {prefetch_pace(input, steps), prefetch_pace(output, steps)};
   }
@@ -20,14 +21,14 @@ struct UpcomingBytes {
 };
 
 struct Upcoming {
-  // The stretches of memory that hold a box's input and its output. One that would hold much else
-  // is left empty.
+  // Gives the stretches of memory that hold a box's input and its output. One that would hold much
+  // else is left empty.
   static Upcoming of(const Problem& problem, const Pointers& pointers, const Box& box);
 
-  // For one of several calls that prefetch it together.
+  // Gives the part for one of several calls that prefetch it together.
   Upcoming share(int64_t parts, int64_t index) const;
 
-  // For calls that take this many steps between them.
+  // Gives the streams for calls that take this many steps between them.
   Prefetches over(int64_t steps) const {
     return {Prefetch::of(input, steps), Prefetch::of(output, steps)};
   }

@@ -33,12 +33,12 @@ struct Split {
   }
 
   int64_t tasks;
-  int64_t groups;  // In a task, unless it is a window's.
+  int64_t groups;  // The groups in a task, unless its panels span groups.
   double input_reads;
   double gradient_reads;
   double weight_floats;
 
-  // In cycles: to read each tensor once, and to add the slices up and write the result.
+  // The cycles to read each tensor once, and to add the slices up and write the result.
   double input_wait;
   double gradient_wait;
   double totals;

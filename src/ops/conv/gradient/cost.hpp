@@ -1,4 +1,4 @@
-// The cost model of the weight gradient.
+// Estimates the cycles and the scratch of a weight gradient's scheme.
 #pragma once
 
 #include "ops/conv/gradient/scheme.hpp"

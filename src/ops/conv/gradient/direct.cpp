@@ -1,4 +1,4 @@
-// dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
+// The direct plan of a weight gradient: dW[tap] = sum over pixels of x[pixel + tap] (x) g[pixel].
 #include "ops/conv/gradient/kind.hpp"
 #include "ops/conv/gradient/output_gradient.hpp"
 #include "ops/conv/gradient/totals.hpp"
@@ -134,7 +134,7 @@ class DirectGradient final : public ConvPlan {
   Slot<float> sums_;  // One for each panel of a task.
   Slot<float> block_bias_;
   std::optional<BlockTotals> stretches_;
-  std::unique_ptr<DirectSums> terms_;  // None if only the bias gradient is wanted.
+  std::unique_ptr<DirectSums> terms_;  // There is none if only the bias gradient is wanted.
   BySize<RowSum> add_pixels_;
 };
 

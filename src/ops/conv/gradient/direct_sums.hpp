@@ -60,7 +60,7 @@ class DirectSums {
     const void* input;  // Where the box's first output finds its first tap.
     void* gradient;
     std::byte* scratch;
-    bool is_first;  // Of its slice, so that the piece holds nothing yet.
+    bool is_first;  // It is the first of its slice, so the piece holds nothing yet.
     Upcoming upcoming;
   };
 

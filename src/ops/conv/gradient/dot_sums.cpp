@@ -79,7 +79,7 @@ class DotSums final : public DirectSums {
   Point taps_;
   int64_t at_once_;
   Slot<Tap> table_;
-  BySize<BySize<RowProduct>> by_inputs_;  // And by columns.
+  BySize<BySize<RowProduct>> by_inputs_;  // The inner one is by columns.
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ class GradientErrorBound {
   void observe(const float* sums, const float* piece, const Panel& panel, Range inputs,
                std::byte* shared, std::byte* scratch) const;
 
-  // After all slices. A result that is not finite does not hold.
+  // Gives the verdict, after all slices. A result that is not finite does not hold.
   bool holds(const Pointers& pointers, std::byte* shared) const;
 
  private:

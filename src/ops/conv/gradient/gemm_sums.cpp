@@ -118,7 +118,7 @@ class GemmSums final : public DirectSums {
   }
 
  private:
-  using ByTaps = BySize<BySize<RowProduct>>;  // And by columns.
+  using ByTaps = BySize<BySize<RowProduct>>;  // The inner one is by columns.
 
   int64_t calls() const { return ceil_div(volume(taps_), stack_.joined * stack_.taps); }
 
@@ -135,7 +135,7 @@ class GemmSums final : public DirectSums {
   TapStack stack_;
   int64_t rows_;
   Slot<Tap> table_;
-  BySize<BySize<ByTaps>> products_;  // By outputs and inputs.
+  BySize<BySize<ByTaps>> products_;  // They are by outputs and then by inputs.
 };
 
 }  // namespace

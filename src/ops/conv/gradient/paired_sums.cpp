@@ -129,7 +129,7 @@ class PairedSums final : public DirectSums {
   struct Products {
     ReduceKernel store;
     ReduceKernel add;
-    int64_t steps;  // Of prefetching, for each entry of the table.
+    int64_t steps;  // The steps of prefetching for each entry of the table.
   };
 
   struct OutputKernels {
@@ -160,7 +160,8 @@ class PairedSums final : public DirectSums {
     return {generate({}), generate({{PostOpKind::sum, 1}}), steps};
   }
 
-  // Whole steps of them, with zeros for all that is not `inside`. `strides` are in bytes.
+  // Lists a block's pixels in whole steps, with zeros for all that is not `inside`. `strides` are
+  // in bytes.
   std::span<const void*> list_pixels(const Block& block, const void* first, const Point& strides,
                                      const Box& inside) const {
     const Box box = at_origin(block.box);
@@ -185,7 +186,7 @@ class PairedSums final : public DirectSums {
   int64_t joined_;
   int64_t lanes_;
   PairSteps steps_;
-  int64_t input_row_;  // Words.
+  int64_t input_row_;  // The words in a row of inputs_.
   std::vector<float> zeros_;
 
   Slot<const void*> pixels_;

@@ -1,4 +1,5 @@
-// The memory of Winograd's weight gradient, in floats, for the planner as well as the plan.
+// Lays out the memory of Winograd's weight gradient, in floats, for the planner as well as the
+// plan.
 #pragma once
 
 #include "ops/conv/gradient/scheme.hpp"

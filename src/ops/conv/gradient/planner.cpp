@@ -23,7 +23,7 @@ int64_t copy_bytes(const GradientProblem& problem, const Panels& panels) {
   return capped_product(problem.depth() + problem.group_inputs, panels.total_width()) * kFloatBytes;
 }
 
-// That the staged schedule shares.
+// Gives the bytes of the planes that the staged schedule shares.
 int64_t plane_bytes(const Problem& problem, const Panels& panels, const Tile& tile, int64_t tiles) {
   const int64_t inputs = problem.groups * round_up(problem.group_inputs, kLineFloats);
   const int64_t channels =
@@ -99,7 +99,7 @@ void add_winograd_orders(const GradientProblem& problem, const Menu& menu, const
   }
 }
 
-// From all of them down to the least, in even blocks of whole units.
+// Gives block sizes from `most` down to one unit, each about half of the one before.
 std::vector<int64_t> halvings(int64_t total, int64_t unit, int64_t most) {
   std::vector<int64_t> sizes;
   const int64_t units = ceil_div(total, unit);
@@ -124,7 +124,7 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
   return orders;
 }
 
-// Those that keep the budget, or else those that come nearest to it.
+// Gives the schemes that keep the budget, or else those that come nearest to it.
 std::vector<GradientScheme> affordable(std::vector<GradientScheme> schemes, const Cpu& cpu) {
   const int64_t least = std::ranges::min(schemes, {}, &GradientScheme::scratch_bytes).scratch_bytes;
   std::erase_if(schemes, [&](const GradientScheme& scheme) {
@@ -133,7 +133,7 @@ std::vector<GradientScheme> affordable(std::vector<GradientScheme> schemes, cons
   return schemes;
 }
 
-// The ways to share one order out among tasks.
+// Gives the ways to share one order out among tasks.
 std::vector<GradientScheme> gradient_plans(const GradientProblem& whole, const GradientOrder& order,
                                            const Cpu& cpu, int workers) {
   const GradientProblem problem = order.tile ? whole : with_long_rows(whole);

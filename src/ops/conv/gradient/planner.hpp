@@ -6,8 +6,8 @@
 
 namespace tilefold::impl::conv {
 
-// Every legal plan that the planner considers, with its cost. Of the menu's tiles it heeds only
-// whether there are any, since here their accuracy depends on the number of pixels.
+// Gives every legal scheme that the planner considers, with its cost. Of the menu's tiles it heeds
+// only whether there are any, since here their accuracy depends on the number of pixels.
 std::vector<GradientScheme> candidate_gradient_schemes(const GradientProblem& problem,
                                                        const Menu& menu, const Cpu& cpu,
                                                        int workers);
@@ -17,7 +17,7 @@ std::vector<GradientScheme> candidate_gradient_schemes(const GradientProblem& pr
 GradientScheme choose_gradient_scheme(const GradientProblem& problem, const Menu& menu,
                                       const Cpu& cpu, int workers);
 
-// Scratch that suffices at any batch size, unless the smallest tasks need more.
+// Gives the scratch that suffices at any batch size, unless the smallest tasks need more.
 int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
                                    int workers);
 

@@ -1,4 +1,4 @@
-// The gradient of the weights and the bias: a sum over all pixels of the batch.
+// Describes the gradient of the weights and the bias, which is a sum over all pixels of the batch.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace tilefold::impl::conv {
 // Without that, only the bias gradient is wanted.
 struct GradientProblem : Problem {
   std::optional<Strides> bias;
-  bool is_exchanged = false;  // The call's two tensors have each other's part.
+  bool is_exchanged = false;  // The input and the output's gradient have changed places.
 
   // The gradient is a transposed convolution's, whose outputs are this problem's inputs.
   bool filters_are_inputs = false;

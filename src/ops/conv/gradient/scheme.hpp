@@ -1,4 +1,4 @@
-// How a weight gradient's sum is cut.
+// The planner's choices for a weight gradient: how its sum is cut, and how tasks share it.
 #pragma once
 
 #include <optional>
@@ -14,11 +14,11 @@ namespace tilefold::impl::conv {
 struct GradientOrder {
   std::optional<Tile> tile{};
   Schedule schedule = Schedule::fused;  // If staged, each block is a slice, and they take turns.
-  Point block{1, 1, 1, 1};              // In the axes of with_long_rows(problem)...
-  int64_t tiles = 1;                    // ...or in tiles.
+  Point block{1, 1, 1, 1};              // A direct block, in the axes of with_long_rows(problem).
+  int64_t tiles = 1;                    // The tiles in a block of Winograd's.
   int64_t slices = 1;
   bool skips_columns = false;  // See DirectScheme.
-  bool in_pairs = false;       // Of bf16 pixels, which the CPU multiplies as they are.
+  bool in_pairs = false;       // It multiplies pairs of bf16 pixels as they are.
 
   bool operator==(const GradientOrder&) const = default;
 };
@@ -44,9 +44,9 @@ struct GradientScheme {
   int64_t panels = 1;
   int workers = 1;
   double cycles = 0;
-  int64_t scratch_bytes = 0;  // Roughly, for one worker.
+  int64_t scratch_bytes = 0;  // It is an estimate, for one worker.
 
-  // Of the gradient, which are kept in scratch until they are added up.
+  // Gives the copies of the gradient that are kept in scratch until they are added up.
   int64_t copies() const {
     if (order.slices == 1) return 0;
     return order.schedule == Schedule::staged ? 1 : order.slices;
@@ -68,7 +68,7 @@ inline bool crowds_l1(int64_t stride, int64_t width) {
 // The channels of one task.
 struct GradientPart {
   Range panels;
-  Range inputs;  // From the start of the group.
+  Range inputs;  // They count from the start of the group.
 };
 
 class GradientParts {

@@ -22,7 +22,7 @@ class GradientTotals {
   void take(int64_t slice, const Panel& panel, Range inputs, float* sum, const Pointers& pointers,
             std::byte* shared) const;
 
-  // After all slices.
+  // Adds up and writes what `take` has left. It is called after all slices.
   void finish(const Pointers& pointers, const Team& team, std::byte* shared) const;
 
  private:
@@ -33,7 +33,7 @@ class GradientTotals {
   GradientScheme scheme_;
   std::optional<Strides> bias_;
   std::optional<Packer> unpack_;
-  int64_t pieces_;  // Of each panel.
+  int64_t pieces_;  // The pieces of each panel.
   int64_t copy_floats_;
   Slot<float> copies_;
   BySize<RowSum> add_;

@@ -1,5 +1,5 @@
-// dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G: the forward matrices with their roles
-// exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
+// Winograd's plan for a weight gradient: dW = G^T [ sum over tiles of (B^T d B) . (A g A^T) ] G:
+// the forward matrices with their roles exchanged, which makes F(3x3, 4x4) of F(4x4, 3x3).
 #include "kernels/reduce/gemm.hpp"
 #include "ops/conv/gradient/error_bound.hpp"
 #include "ops/conv/gradient/planes.hpp"
@@ -270,7 +270,7 @@ class WinogradGradient final : public ConvPlan {
   Panels panels_;
   GradientParts parts_;
   GradientPlanes planes_;
-  int64_t joined_;  // Terms in one GEMM.
+  int64_t joined_;  // The terms in one GEMM.
   GradientTotals totals_;
   InputTransform transform_input_;
   InputTransform transform_gradient_;
@@ -280,7 +280,7 @@ class WinogradGradient final : public ConvPlan {
   Slot<float> result_;
   GradientErrorBound bound_;
   BySize<PanelKernels> by_width_;
-  std::vector<Step> steps_;  // A GEMM each.
+  std::vector<Step> steps_;  // Each is one GEMM.
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// The cost model: the cycles that a plan takes, from its arithmetic, its partial tiles and the
-// bytes that it moves. Weights are taken to start in memory, as they do in a network.
+// Estimates the cycles that a scheme takes, from its arithmetic, its partial tiles and the bytes
+// that it moves. Weights are taken to start in memory, as they do in a network.
 #pragma once
 
 #include "ops/conv/planning/cost_terms.hpp"

@@ -1,5 +1,5 @@
-// What the cost models of the convolution and of its weight gradient share. The constants were
-// fitted to timings of every plan (bench/plans.cpp) on Intel's server cores and on Zen.
+// The terms that the cost models of the convolution and of its weight gradient share. Their
+// constants are the CPU's Costs, which tools/fit fits to timings.
 #pragma once
 
 #include <cmath>
@@ -12,7 +12,7 @@ namespace tilefold::impl::conv {
 
 struct Cost {
   double cycles = 0;
-  int64_t scratch_bytes = 0;  // For one worker, roughly.
+  int64_t scratch_bytes = 0;  // It is an estimate, for one worker.
 };
 
 // Every core that we have a back end for starts two FMAs and two loads in Tuning::vector_cycles.
@@ -22,34 +22,37 @@ constexpr double kFmaLatency = 4;
 inline double real(int64_t count) { return static_cast<double>(count); }
 inline double bytes(double floats) { return floats * kFloatBytes; }
 
-// Prefetching hides the shorter of the two, and the better the shorter it is.
+// Gives the time for both. Prefetching hides the shorter of the two, and the better the shorter it
+// is.
 inline double overlapped(double compute, double traffic) {
   return std::sqrt(std::hypot(compute * compute, traffic * traffic));
 }
 
-// The share of a working set that is gone from L2 when it is next wanted.
+// Gives the share of a working set that is gone from L2 when it is next wanted.
 inline double l2_misses(double working_bytes, const Cpu& cpu) {
   return std::clamp(cpu.costs().l2_miss_slope * (working_bytes / real(cpu.tuning.l2_bytes) - 0.5),
                     0.0, 1.0);
 }
 
-// The cycles to fetch a byte of a working set that L2 has lost.
+// Gives the cycles to fetch a byte of a working set that L2 has lost.
 inline double far_cycles(double working_bytes, const Cpu& cpu) {
   const double l3_misses = std::clamp(
       working_bytes / (cpu.costs().l3_share * real(cpu.tuning.l3_bytes)) - 0.9, 0.0, 1.0);
   return std::lerp(1 / cpu.costs().l3_bandwidth, 1 / cpu.costs().memory_bandwidth, l3_misses);
 }
 
-// To fetch a byte of a layer's weights, of which a network has many more between two calls.
+// Gives the cycles to fetch a byte of a layer's weights, of which a network has many more between
+// two calls.
 inline double weight_cycles(double weight_bytes, const Cpu& cpu) {
   return far_cycles(weight_bytes + (16 << 20), cpu);
 }
 
+// Gives the cycles to fetch all of an array that L2 has lost.
 inline double reread(double array_bytes, const Cpu& cpu) {
   return array_bytes * far_cycles(array_bytes, cpu);
 }
 
-// The input and the output, or its gradient.
+// The bytes of the input, and of the output or its gradient.
 struct Activations {
   Activations(const Problem& problem, const Cpu& cpu)
       : input(real(volume(problem.along_axes(&Axis::input))) *
@@ -60,7 +63,7 @@ struct Activations {
 
   double input;  // Bytes.
   double output;
-  double byte_cycles;  // To fetch one.
+  double byte_cycles;  // The cycles to fetch one of those bytes.
 };
 
 // A small problem is not worth waking every worker for.
@@ -69,7 +72,7 @@ inline int workers_worth(double cycles, int workers) {
   return static_cast<int>(std::clamp<double>(cycles / kLeastCyclesEach, 1, workers));
 }
 
-// The time of the slowest worker, when `cycles` are split into equal tasks.
+// Gives the time of the slowest worker, when `cycles` are split into equal tasks.
 inline double in_parallel(double cycles, int64_t tasks, int workers, const Cpu& cpu) {
   if (workers == 1 || tasks == 1) return cycles;
   return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + cpu.costs().wake;
@@ -83,25 +86,28 @@ double over_blocks(int64_t total, int64_t block, const Cycles& cycles) {
   return (whole > 0 ? real(whole) * cycles(block) : 0) + (rest > 0 ? cycles(rest) : 0);
 }
 
-// The share of an axis's products whose input is no padding.
+// Gives the share of an axis's products whose input is no padding.
 double share_inside(const Axis& axis);
 
-// One kernel call for each panel, with its data in the cache. `depth` counts words.
+// Gives the cycles of one kernel call for each panel, with its data in the cache. `depth` counts
+// words.
 double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, double depth,
                         const Cpu& cpu);
 
-// A copy to or from scratch, beside the traffic that any access would cause.
+// Gives the cycles of a copy to or from scratch, beside the traffic that any access would cause.
 inline double staging_cycles(double floats, double runs, bool transposes, const Cpu& cpu) {
   return cpu.cycles_for(floats) * (transposes ? cpu.costs().transposing : cpu.costs().staging) +
          runs * cpu.costs().call;
 }
 
-// Between the caller's weights and their pieces, with the wait for the former.
+// Gives the cycles of a copy between the caller's weights and their pieces, with the wait for the
+// former.
 inline double packing_cycles(double floats, const Cpu& cpu) {
   return cpu.cycles_for(floats) * cpu.costs().packing + reread(bytes(floats), cpu);
 }
 
-// Of Winograd's transforms, for each value in the planes. They wait for whatever they miss.
+// Gives the cycles of Winograd's transforms for each value in the planes. They wait for whatever
+// they miss.
 inline double transform_cycles(const Tile& tile, double misses, double far, const Cpu& cpu) {
   const Point points = tile.points();
   const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +

@@ -18,14 +18,15 @@ struct Trial {
   std::vector<double> over_direct;
 };
 
-// About as many pixels as a square of this size, whatever the rank. Volumes are half as deep as
-// they are wide.
+// Gives the problem an image with about as many pixels as a square of this size, whatever the rank.
+// Volumes are half as deep as they are wide.
 Problem with_image(Problem problem, double size) {
   const auto rank = std::ranges::count(problem.axes, 0, &Axis::output);
   for (int i = kAxes - int(rank); i < kAxes; ++i) {
     const double side = rank == 1 ? size * size : rank == 2 ? size : size / (i == kDepth ? 4 : 2);
     Axis& axis = problem.axes[i];
-    axis.output = std::max<int64_t>(std::lround(side), 2) | 1;  // With an average overhang.
+    // An odd size has an average overhang.
+    axis.output = std::max<int64_t>(std::lround(side), 2) | 1;
     axis.input = axis.output * axis.stride;
     axis.padding = (axis.taps - 1) * axis.dilation / 2;
   }

@@ -18,7 +18,7 @@ constexpr int64_t kMostBlockPixels = 4096;
 constexpr int64_t kMostBlockTiles = 128;
 constexpr int64_t kMostSpreadTiles = 2 * kMostBlockTiles;
 constexpr int64_t kMostBlockBytes = 16 << 20;
-constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // Transformed all at once.
+constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // So many are transformed at once.
 constexpr int64_t kMostStreamedInputs = 128;
 
 int64_t direct_budget(const Cpu& cpu) { return cpu.tuning.l2_bytes; }
@@ -41,7 +41,8 @@ DirectScheme direct_scheme(const Point& extents, int64_t pixels, int64_t tile_pi
   return scheme;
 }
 
-// The table of taps must fit the scratch that a direct plan is allowed.
+// Whether it is a large linear layer on one sample. The table of taps must fit the scratch that a
+// direct plan is allowed.
 bool is_single_pixel(const Problem& problem, const Cpu& cpu) {
   const auto is_point = [](const Axis& axis) {
     return axis.output == 1 && axis.taps == 1 && axis.phases == 1 && !axis.is_padded();
@@ -97,7 +98,8 @@ class Candidates {
     }
   }
 
-  // It takes the place of the direct schemes, and the best one's workers and cost.
+  // A single pixel's scheme takes the place of the direct schemes, and the best one's workers and
+  // cost.
   void prefer_single_pixel() {
     if (schemes_.empty() || !is_single_pixel(problem_, cpu_)) return;
     const Scheme best = std::ranges::min(schemes_, {}, &Scheme::cycles);

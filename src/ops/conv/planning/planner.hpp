@@ -1,4 +1,4 @@
-// Planning is a pure function of the problem and a description of the CPU.
+// Chooses a convolution's scheme, as a pure function of the problem and a description of the CPU.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace tilefold::impl::conv {
 
-// Every legal plan that the planner considers, with its cost.
+// Gives every legal scheme that the planner considers, with its cost.
 std::vector<Scheme> candidate_schemes(const Problem& problem, const Menu& menu, const Cpu& cpu,
                                       int workers);
 
@@ -15,7 +15,7 @@ std::vector<Scheme> candidate_schemes(const Problem& problem, const Menu& menu, 
 // count nor a layout changes the results' bits. Those then choose the blocks and the schedule.
 Scheme choose_scheme(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);
 
-// Scratch that suffices at any batch size, unless the smallest blocks need more.
+// Gives the scratch that suffices at any batch size, unless the smallest blocks need more.
 int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& cpu, int workers);
 
 }  // namespace tilefold::impl::conv

@@ -11,8 +11,8 @@ namespace tilefold::impl::conv {
 // Kernels unroll a row of taps up to this long.
 constexpr int64_t kMostUnrolledTaps = 32;
 
-// About this many pixels: whole rows if they fit, then whole planes, and so on. Part of a row is
-// whole register tiles.
+// Gives a block of about this many pixels: whole rows if they fit, then whole planes, and so on.
+// Part of a row is whole register tiles.
 inline Point block_of_about(int64_t pixels, const Point& extents, int64_t tile_pixels) {
   Point block;
   for (int axis = kWidth; axis >= 0; --axis) {
@@ -25,7 +25,8 @@ inline Point block_of_about(int64_t pixels, const Point& extents, int64_t tile_p
   return block;
 }
 
-// The blocks of a row that may differ from all others, in size or in the padding that they meet.
+// Gives the blocks of a row that may differ from all others, in size or in the padding that they
+// meet.
 inline std::vector<Range> unlike_blocks(int64_t columns, int64_t block) {
   const int64_t count = ceil_div(columns, block);
   std::vector<Range> blocks;
@@ -35,7 +36,7 @@ inline std::vector<Range> unlike_blocks(int64_t columns, int64_t block) {
   return blocks;
 }
 
-// In the axes of with_long_rows(problem). A task is one block and one panel.
+// Its extents are in the axes of with_long_rows(problem). A task is one block and one panel.
 struct DirectScheme {
   Point block{1, 1, 1, 1};
 
@@ -51,7 +52,8 @@ struct DirectScheme {
   // Kernels leave out the taps that fall on padding along the width. See can_skip_columns.
   bool skips_columns = false;
 
-  // Even an input that could be read in place, whose pixels would crowd L1 or straddle its lines.
+  // It stages even an input that could be read in place, whose pixels would crowd L1 or straddle
+  // its lines.
   bool always_stages = false;
 
   // The kernel walks from pixel to pixel, as a weight gradient's does, and so needs all of L1's
@@ -75,7 +77,7 @@ enum class Schedule {
 struct WinogradScheme {
   Tile tile;
   Schedule schedule = Schedule::fused;
-  int64_t block = 1;  // Tiles.
+  int64_t block = 1;  // The tiles in a block.
 
   // Weights that come with the call are transformed at its start. But the staged schedule can
   // stream them: transform this many inputs of a panel just before it needs them.

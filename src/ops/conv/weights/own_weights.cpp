@@ -106,7 +106,7 @@ std::span<float> OwnWeights::piece(const Panel& panel) const {
   return {floats_.floats() + panel.column * depth_, size_t(panel.width * depth_)};
 }
 
-// A panel's int8 weights in words of two s16.
+// Gives a panel's int8 weights in words of two s16.
 const Word* OwnWeights::in_pairs(const Panel& panel, Word* spare) const {
   const int64_t taps = depth_ / panels_.group_inputs;
   const Word* const words = words_in(words_) + panel.column * taps * panels_.group_words;

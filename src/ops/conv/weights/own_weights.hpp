@@ -1,5 +1,6 @@
-// A layer's copy of its weights, in f32 or in the words of a narrow product, which direct kernels
-// read as it is; and Winograd's forms of it. bf16 weights have both where the CPU multiplies bf16.
+// Holds a layer's copy of its weights, which direct kernels read as it is, and Winograd's forms of
+// it. The copy is in f32 or in the words of a narrow product; bf16 weights have both where the CPU
+// multiplies bf16.
 #pragma once
 
 #include <atomic>
@@ -23,11 +24,11 @@ class OwnWeights {
   bool finite() const { return finite_; }
   int64_t largest_sum() const { return largest_sum_; }
 
-  // Made when first asked for, by any thread.
+  // The transformed weights are made when they are first asked for, by any thread.
   const Word* transformed(const Tile& tile) const;
 
-  // Nothing else may use them meanwhile. A fork finds all of the change or none, and that includes
-  // what `finish` does.
+  // Replaces the weights, which nothing else may use meanwhile. A fork finds all of the change or
+  // none, and that includes what `finish` does.
   void replace(const Tensor& weights, const Resources& resources,
                const std::function<void()>& finish);
 
@@ -58,9 +59,9 @@ class OwnWeights {
   void transform(const Form& form, int64_t index, Word* spare) const;
 
   const Geometry& geometry_;
-  Panels panels_;  // For an input of the weights' type.
+  Panels panels_;  // They are cut for an input of the weights' type.
   Target target_;
-  int64_t depth_;  // Weights of one output channel.
+  int64_t depth_;  // The weights in one filter.
   int64_t largest_sum_;
   Buffer floats_;
   Buffer words_;
@@ -69,7 +70,7 @@ class OwnWeights {
   bool finite_ = true;
   PlanCache<Repacking> repackings_;
 
-  // Read and changed under the quick lock, and made under the slow one.
+  // The forms are read and changed under the quick lock, and made under the slow one.
   ForkSafeLocks& locks_ = ForkSafeLocks::next();
   mutable std::list<Form> forms_;
 };

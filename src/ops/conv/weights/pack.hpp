@@ -1,7 +1,8 @@
-// Kernels read weights, and write their gradients, in pieces: one panel and a run of its inputs,
-// stored [tap][input][width], or [tap][output][input] for the dot kernel. A layer's own copy is a
-// piece for each panel, with all its inputs. Pieces hold f32, or s32 for integer weights, until a
-// WordPacker turns them into the words of a narrow product.
+// Packs weights into pieces, and unpacks their gradients. Kernels read weights, and write their
+// gradients, in pieces: one panel and a run of its inputs, stored [tap][input][width], or
+// [tap][output][input] for the dot kernel. A layer's own copy is a piece for each panel, with all
+// its inputs. Pieces hold f32, or s32 for integer weights, until a WordPacker turns them into the
+// words of a narrow product.
 #pragma once
 
 #include <optional>
@@ -57,7 +58,7 @@ class WordPacker {
  public:
   WordPacker(const Panels& panels, int64_t taps, const Target& target);
 
-  // From a piece with all the panel's inputs.
+  // Joins the values of a piece, which has all the panel's inputs, into words.
   void operator()(const Word* piece, const Panel& panel, Word* words) const {
     by_outputs_[panel.outputs.size()]({piece, words});
   }

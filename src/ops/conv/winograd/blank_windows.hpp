@@ -13,7 +13,7 @@ class TileMask {
   void set(const Point& place) { slices_[place[kDepth]] |= bit(place[kHeight], place[kWidth]); }
   unsigned row(int64_t slice, int64_t row) const { return slices_[slice] >> kSide * row & 0xff; }
 
-  // The inputs that these outputs read with this many taps.
+  // Gives the inputs that these outputs read with this many taps.
   TileMask read_by(const Point& taps) const;
 
   // Several workers may call these on one mask at once.
@@ -31,8 +31,9 @@ class BlankWindows {
  public:
   BlankWindows(const Problem& problem, const Terms& terms);
 
-  // For the tile whose first output is at `first`, in a phase as Terms numbers them. `known` keeps
-  // the outputs that were found blank, so that the tile's other panels need not read them again.
+  // Whether these outputs are blank, in the tile whose first output is at `first`, in a phase as
+  // Terms numbers them. `known` keeps the outputs that were found blank, so that the tile's other
+  // panels need not read them again.
   bool are_blank(const TileMask& outputs, TileMask& known, const Point& first, int64_t phase,
                  const void* input, Range channels) const;
 
@@ -42,8 +43,8 @@ class BlankWindows {
   std::array<Axis, kAxes> axes_;
   Strides input_;
   Point points_;
-  Point steps_{};  // Between a tile's inputs.
-  int64_t count_;  // Of terms in each phase.
+  Point steps_{};  // The distance between a tile's inputs.
+  int64_t count_;  // The terms in each phase.
   std::vector<Term> terms_;
 };
 

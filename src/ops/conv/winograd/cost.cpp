@@ -1,3 +1,4 @@
+// Estimates the cycles and the scratch of a Winograd scheme.
 #include "ops/conv/planning/cost.hpp"
 
 #include <numeric>
@@ -10,7 +11,7 @@
 namespace tilefold::impl::conv {
 namespace {
 
-// But for cost(), all is for one part of the problem: a group in one phase.
+// Apart from cost(), each figure is for one part of the problem: a group in one phase.
 class WinogradEstimate {
  public:
   WinogradEstimate(const Problem& problem, const Panels& panels, const WinogradScheme& scheme,
@@ -93,8 +94,8 @@ class WinogradEstimate {
                      l2_misses(is_fused_ ? block_products_ : block_inputs_, cpu_));
   }
 
-  // To read and write the tensors, a run of tiles at a time. Planar ones are staged, and like their
-  // runs long.
+  // Gives the cycles to read and write the tensors, a run of tiles at a time. Planar ones are
+  // staged, and like their runs long.
   double at_the_edges() const {
     const int64_t last = tiling_.count() - 1;
     const int64_t runs = 1 + last / scheme_.block + last / tiling_.columns() -
@@ -131,7 +132,7 @@ class WinogradEstimate {
     return real(blocks_) * weight_transform(1, streaming_misses(), 1 / cpu_.costs().l3_bandwidth);
   }
 
-  // Given weights that are not streamed are transformed then, for all parts.
+  // Weights that come with the call and are not streamed are transformed first, for all parts.
   double before_the_blocks() const {
     if (!problem_.given_weights || scheme_.streams_weights()) return 0;
     const double all = real(parts_) * weights_;
@@ -160,9 +161,10 @@ class WinogradEstimate {
       input_calls_ *
       real(round_up(problem_.group_inputs * (gathers_ ? terms_.count() : 1), panels_.lanes));
   double outputs_ = real(panels_.run_width());
-  double share_ = real(planes_.depth) / real(problem_.group_inputs);  // Multiplied at a time.
+  // The share of the inputs that is multiplied at a time.
+  double share_ = real(planes_.depth) / real(problem_.group_inputs);
 
-  // In bytes.
+  // These are in bytes.
   double weights_ = real(transformed_weight_bytes(panels_, terms_)) / real(parts_);
   double piece_ = weights_ / panel_count_ * share_;
   double block_inputs_ = bytes(positions_ * real(scheme_.block) * real(planes_.input_row) *

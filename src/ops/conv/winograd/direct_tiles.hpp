@@ -12,7 +12,7 @@ class DirectTiles {
   DirectTiles(const Problem& problem, const Panels& panels, const Tile& tile,
               const OutputStage& output, const Cpu& cpu, ScratchLayout& layout);
 
-  // A panel's weights, as DirectBlocks reads them.
+  // Gives a panel's weights, as DirectBlocks reads them.
   std::span<const Word> weights_of(int64_t panel, const ConvBlock& block) const;
 
   // `counts` are the tile's outputs from the position `first` on, and `phase` is as on Axis.
@@ -22,7 +22,7 @@ class DirectTiles {
  private:
   Panels panels_;
   int64_t depth_;
-  Point steps_;  // Between a tile's positions.
+  Point steps_;  // The distance between a tile's positions.
   Point block_;
   DirectBlocks blocks_;
   std::optional<GivenPanels> given_;

@@ -11,13 +11,13 @@ namespace tilefold::impl::conv {
 
 // A tensor as the transform reads it: of each group, `chunk` channels at a time or what is left.
 struct TiledTensor {
-  std::array<Axis, kAxes> axes;  // Of which it is the input.
+  std::array<Axis, kAxes> axes;  // The tensor is the input of these axes.
   Strides strides;
   int64_t groups;
   int64_t channels;
   int64_t chunk;
   int64_t terms = 1;
-  int64_t term_words = 0;  // Between their places in a plane.
+  int64_t term_words = 0;  // The words from one term to the next in a plane.
 
   static TiledTensor input_of(const Problem& problem, int64_t chunk, int64_t terms,
                               int64_t term_words) {
@@ -31,14 +31,14 @@ inline bool gathers_terms(int64_t channels, int64_t terms, Type type) {
   return channels < kLineFloats && terms > 1 && !is_integer(type);
 }
 
-// For the input, into planes that are this far apart.
+// Gives the input's transform, into planes that are this far apart.
 TransformShape input_transform_shape(const Problem& problem, const Tile& tile,
                                      int64_t plane_stride);
 
 // The parts of a call that only some transforms take. Each starts at the call's first channel or
 // tile.
 struct InputExtras {
-  const uint8_t* zero_points = nullptr;  // A pixel of them, in the input's type.
+  const uint8_t* zero_points = nullptr;  // There is one for each channel, in the input's type.
   const float* weights = nullptr;  // For a transform that measures, as weigh_inputs gives them.
   TileNotes* notes = nullptr;
 };
@@ -71,7 +71,7 @@ class InputTransform {
                    const void** pixels) const;
 
   std::array<Axis, kAxes> axes_;
-  Point steps_{};  // Between a tile's inputs.
+  Point steps_{};  // The distance between a tile's inputs.
   Point spans_{1, 1, 1, 1};
   int64_t tile_width_;
   Strides caller_;
@@ -79,19 +79,19 @@ class InputTransform {
   int64_t term_words_;
   bool gathers_;
   bool in_place_;
-  int64_t chunk_;  // Channels at a time.
+  int64_t chunk_;  // The channels that it takes at a time.
   Type read_type_;
   Type plane_type_;
-  Point read_bytes_{};  // Between a tile's inputs, where the kernel finds them.
+  Point read_bytes_{};  // The bytes between a tile's inputs, where the kernel finds them.
   std::vector<float> zeros_;
   Slot<const void*> pixels_;
   Slot<float> gathered_weights_;
   BySize<ForwardTransform> transform_;
 
-  // For an input whose channels are not contiguous.
+  // These stage an input whose channels are not contiguous.
   Staging staging_;
   Slot<std::byte> staged_;
-  int64_t copied_columns_ = 1;  // For each that is read.
+  int64_t copied_columns_ = 1;  // So many columns are copied for each that is read.
 };
 
 }  // namespace tilefold::impl::conv

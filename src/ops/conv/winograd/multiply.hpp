@@ -14,24 +14,27 @@ class Multiplication {
   Multiplication(const Panels& panels, const Terms& terms, const WinogradScheme& scheme,
                  const PlaneLayout& planes, int64_t all_tiles, const Cpu& cpu);
 
-  // With all the transformed weights. The products' channels start with the first of `panels`.
+  // Multiplies with all the transformed weights. The products' channels start with the first of
+  // `panels`.
   void operator()(const Word* inputs, const Word* weights, int64_t tiles, int64_t phase,
                   Range positions, Range panels, Word* products) const;
 
-  // With the planes of only these `channels` of one panel. The sums go on from those before them.
+  // Multiplies with the planes of only these `channels` of one panel. The sums go on from those
+  // before them.
   void add_channels(const Word* inputs, const Word* weights, int64_t tiles, int64_t phase,
                     int64_t panel, Range channels, Word* products) const;
 
  private:
   struct PacedGemm {
     ReduceKernel kernel;
-    int64_t steps;        // Of prefetching, in a call with all terms.
-    PrefetchPaces paces;  // For the weights or the sums, and for the inputs.
+    int64_t steps;  // The steps of prefetching in a call with all terms.
+    // The first is for the weights or the sums, and the second for the inputs.
+    PrefetchPaces paces;
   };
 
   struct Place {
     int64_t width;
-    int64_t offset;  // Of its transformed weights.
+    int64_t offset;  // Where the panel's transformed weights start.
     int64_t plane;
   };
 
@@ -43,12 +46,12 @@ class Multiplication {
 
   PlaneLayout planes_;
   int64_t positions_;
-  int64_t per_group_;  // Panels.
+  int64_t per_group_;  // The panels in a group.
   int64_t all_words_;
-  int64_t depth_;  // Words at a time.
+  int64_t depth_;  // The words that one GEMM takes.
   int64_t phase_words_;
   std::vector<Place> panels_;
-  std::vector<int64_t> table_of_;  // For each phase and position.
+  std::vector<int64_t> table_of_;  // The index of the table for each phase and position.
   BySize<std::vector<TermTable>> tables_by_width_;
   BySize<BySize<BySize<PacedGemm>>> by_tiles_depth_and_width_;
 };

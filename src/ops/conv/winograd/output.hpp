@@ -59,7 +59,7 @@ class OutputTransform {
   Terms terms_;
   bool has_bias_;
   Point outputs_;
-  Point steps_;  // Between a tile's positions.
+  Point steps_;  // The distance between a tile's positions.
   PlaneLayout planes_;
   OutputStage output_;
   Slot<float> sums_;

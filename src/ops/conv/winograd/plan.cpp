@@ -1,4 +1,4 @@
-// Y = A^T [ sum over channels of (G g G^T) . (B^T d B) ] A, in any schedule.
+// Winograd's plan, in any schedule: Y = A^T [ sum over channels of (G g G^T) . (B^T d B) ] A.
 #include "ops/conv/plan.hpp"
 
 #include "ops/conv/quantizer.hpp"
@@ -44,7 +44,8 @@ class WinogradPlan final : public ConvPlan {
     }
     if (!problem.given_weights) return;
     input_weights_ = scratch_.shared.add<float>(problem.input_channels());
-    constexpr int64_t kSmallPiece = 32;  // Its inputs. It stays near L1 between its two steps.
+    // A piece with so few inputs stays near L1 between its two steps.
+    constexpr int64_t kSmallPiece = 32;
     piece_depth_ = scheme.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
     transform_weights_.emplace(*problem.given_weights, panels_, terms_, piece_depth_, planes_.depth,
                                cpu.target, scratch_.each);
@@ -166,7 +167,7 @@ class WinogradPlan final : public ConvPlan {
     });
   }
 
-  // The tiles that one task transforms, where the workers share a block.
+  // Gives the tiles that one task transforms, where the workers share a block.
   int64_t share_of(int64_t tiles) const {
     return std::min(longest_run_, ceil_div(tiles, workers_));
   }

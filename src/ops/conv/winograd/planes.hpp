@@ -1,5 +1,5 @@
-// A block's transformed inputs and products, stored [position][tile][term][channel] and
-// [position][tile][channel]. In words.
+// Lays out a block's transformed inputs and products, in words. They are stored
+// [position][tile][term][channel] and [position][tile][channel].
 //
 // The fused schedule keeps both in one array, the inputs one plane further on: the products of a
 // position overwrite the inputs of the position before, which are spent and still in the cache.
@@ -39,11 +39,12 @@ struct PlaneLayout {
   int64_t positions;
   int64_t term_words;
   int64_t input_row;
-  std::optional<int64_t> all_products;  // Of one tile, if it has those of all a group's panels.
+  // The words in a tile's row of products, if that has all of a group's panels.
+  std::optional<int64_t> all_products;
   int64_t input_plane;
   int64_t product_plane;
   int64_t shared_words;
-  int64_t product_words;  // Each worker's, unless the schedule is spread.
+  int64_t product_words;  // Each worker has so many, unless the schedule is spread.
 };
 
 }  // namespace tilefold::impl::conv

@@ -1,7 +1,7 @@
-// Any kernel as a sum of short, dense ones that fit the tile. A term takes every stride-th tap from
-// its first on, and sees every (stride * dilation)-th input. All terms share the output transform,
-// so to the GEMM they are only more input channels. Each phase of a transposed convolution has
-// terms of its own.
+// Writes any kernel as a sum of short, dense ones that fit the tile. A term takes every stride-th
+// tap from its first on, and sees every (stride * dilation)-th input. All terms share the output
+// transform, so to the GEMM they are only more input channels. Each phase of a transposed
+// convolution has terms of its own.
 #pragma once
 
 #include <map>
@@ -21,7 +21,7 @@ class Terms {
 
   const Tile& tile() const { return tile_; }
   int64_t phases() const { return volume(phases_); }
-  int64_t count() const { return volume(counts_); }  // In each phase.
+  int64_t count() const { return volume(counts_); }  // Each phase has so many.
   Term operator()(int64_t phase, int64_t index) const;
 
   std::vector<Point> first_taps() const;  // [phase][term]
@@ -33,11 +33,11 @@ class Terms {
   bool reaches(const Term& term, const Point& position) const;
   double share_reached() const;
 
-  // A term's place in weights that are stored [tap], each `tap_floats` long.
+  // Gives a term's place in weights that are stored [tap], each `tap_floats` long.
   int64_t offset(const Term& term, int64_t tap_floats) const;
   PlaneStrides strides(int64_t tap_floats) const;
 
-  // G, with only the columns for this many taps.
+  // Gives G, with only the columns for this many taps.
   TransformShape weight_transform(const Point& taps, bool whole = false) const;
 
   template <class Make>

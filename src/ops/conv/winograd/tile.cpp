@@ -12,7 +12,8 @@ struct AxisTile {
   int64_t taps;
 };
 
-// Smallest first. Each number of points cuts the taps in the way that multiplies least.
+// Gives an axis's choices, the smallest first. Each number of points cuts the taps in the way that
+// multiplies least.
 std::vector<AxisTile> axis_tiles(const Axis& axis, bool is_int8) {
   const int64_t taps = ceil_div(axis.taps, axis.stride * axis.phases);
   if (taps == 1) return {};

@@ -1,4 +1,5 @@
-// Which F(m, r) Winograd uses along each axis. Each tile has its own transformed weights.
+// A tile says which F(m, r) Winograd uses along each axis. Each tile has its own transformed
+// weights.
 #pragma once
 
 #include "kernels/winograd/transforms.hpp"
@@ -23,28 +24,28 @@ struct Tile {
   }
   int64_t positions() const { return volume(points()); }
 
-  // The distance between its inputs along the axis of this index.
+  // Gives the distance between its inputs along the axis of this index.
   int64_t input_step(const Axis& axis, int index) const {
     return axis.stride * (outputs[index] > 1 ? axis.dilation : 1);
   }
 
-  // Of planes that are this far apart.
+  // Gives the strides along each axis of planes that are this far apart.
   PlaneStrides strides(int64_t plane) const {
     return {points()[kHeight] * points()[kWidth] * plane, points()[kWidth] * plane, plane};
   }
 
   TransformShape transform(Matrix WinogradMatrices::*which, bool whole = false) const;
 
-  // How many times larger its transforms make the relative error of a sum.
+  // Gives how many times larger its transforms make the relative error of a sum.
   double rounding_gain() const;
 
   auto operator<=>(const Tile&) const = default;  // NOLINT(modernize-use-nullptr): not a pointer
 };
 
-// Those worth trying on the problem's kernel, whatever its images.
+// Gives the tiles that are worth trying on the problem's kernel, whatever its images.
 std::vector<Tile> tiles_for(const Problem& problem);
 
-// The most additions in the transformed domain that keep the promised error.
+// Gives the most additions in the transformed domain that keep the promised error.
 int64_t most_additions(const Tile& tile);
 
 // int8 is exact while its sums stay below this.

@@ -1,4 +1,4 @@
-// Winograd's tiles of one phase, numbered row by row through the batch. With dilation d, a tile has
+// Numbers Winograd's tiles of one phase row by row through the batch. With dilation d, a tile has
 // every d-th output, and d such tilings are interleaved.
 #pragma once
 
@@ -24,8 +24,8 @@ class Tiling {
   }
 
   int64_t count() const { return volume(counts_); }
-  int64_t columns() const { return each_[kWidth]; }  // The most in a run.
-  const Point& steps() const { return steps_; }      // Between a tile's outputs.
+  int64_t columns() const { return each_[kWidth]; }  // The most tiles in a run.
+  const Point& steps() const { return steps_; }      // The distance between a tile's outputs.
 
   template <class Visit>
   void for_each_run(Range tiles, const Visit& visit) const {

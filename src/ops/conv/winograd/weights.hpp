@@ -1,5 +1,5 @@
-// G g G^T, stored [phase][panel][position][term][input][width]. For int8, each "input" is a word of
-// two.
+// Transforms weights for Winograd into G g G^T, which is stored
+// [phase][panel][position][term][input][width]. For int8, each "input" is a word of two.
 #pragma once
 
 #include "ops/conv/weights/pack.hpp"
@@ -8,18 +8,19 @@
 
 namespace tilefold::impl::conv {
 
-// In floats. The extra line keeps the planes in different cache sets.
+// Gives the words in one plane. The extra line keeps the planes in different cache sets.
 inline int64_t weight_plane(const Terms& terms, int64_t inputs, int64_t width) {
   return terms.count() * inputs * width + kLineFloats;
 }
 
-// Where a panel's planes start, in floats.
+// Gives the word at which a panel's planes start.
 int64_t transformed_offset(const Panels& panels, const Terms& terms, int64_t phase, int64_t index);
 int64_t transformed_weight_bytes(const Panels& panels, const Terms& terms);
 
 class WeightTransform {
  public:
-  // From pieces of `piece_depth` inputs, or what is left of them, to planes of `plane_depth`.
+  // It transforms pieces of `piece_depth` inputs, or what is left of them, to planes of
+  // `plane_depth`.
   WeightTransform(const Panels& panels, const Terms& terms, int64_t piece_depth,
                   int64_t plane_depth, const Target& target);
 
@@ -33,7 +34,8 @@ class WeightTransform {
   BySize<BySize<std::map<Point, PlaneTransform>>> by_outputs_inputs_and_taps_;
 };
 
-// For weights that come with the call: packs a piece in the worker's scratch, and transforms it.
+// It packs a piece of the weights that come with the call in the worker's scratch, and transforms
+// it.
 class GivenWeightTransform {
  public:
   GivenWeightTransform(const WeightLayout& weights, const Panels& panels, const Terms& terms,
