@@ -1,6 +1,6 @@
-// Times layers on a scan that is two thirds exact zeros around a body, beside ordinary data.
-// Winograd must mend every tile along the body's surface. It takes the problems of `tilefold
-// bench`.
+// Times layers on a scan whose outer two thirds are exact zeros, beside ordinary data. The scan
+// costs more because Winograd must correct the tiles along the surface of the body in its middle.
+// The arguments are the problems of `tilefold bench`.
 #include <fmt/format.h>
 
 #include <exception>
@@ -14,7 +14,7 @@
 namespace tilefold::cli {
 namespace {
 
-// A ball in the middle, which is a third of the image.
+// The body is a ball in the middle that fills a third of the image.
 bool is_in_body(const Index& index, const Shape& shape) {
   constexpr std::array kUnitBalls{2.0, std::numbers::pi, 4 * std::numbers::pi / 3};
   const size_t axes = shape.size() - 2;

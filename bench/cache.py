@@ -1,10 +1,15 @@
-"""Times layers that are called in turn, under the plan cache's default limit and under none."""
+"""Times layers that are called in turn, under the plan cache's default limit and under none.
 
+It measures the installed package, and records the figures if --commit says which that is.
+"""
+
+import argparse
 import functools
 import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from page import pages, results
 
 import tilefold
 
@@ -57,7 +62,7 @@ def densenet121_over(sizes: range) -> list[Call]:
 
 
 def microseconds(calls: list[Call]) -> float:
-    """For a call, in the better of two passes that follow two others."""
+    """The time of a call, in the better of two passes. Two more passes warm the cache first."""
     seconds = []
     for _ in range(4):
         start = time.perf_counter()
@@ -67,21 +72,28 @@ def microseconds(calls: list[Call]) -> float:
     return min(seconds[2:]) / len(calls) * 1e6
 
 
-def report(name: str, calls: list[Call]) -> None:
+def under_both_limits(calls: list[Call]) -> dict[str, float]:
     limited = microseconds(calls)
     limit = tilefold.set_cache_limit(1 << 40)
-    print(f"| {name} | {limited:.0f} | {microseconds(calls):.0f} |", flush=True)
+    unlimited = microseconds(calls)
     tilefold.set_cache_limit(limit)
+    return {"Default limit": limited, "No limit": unlimited}
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--commit")
+    commit = results.commit_of(parser.parse_args().commit)
     tilefold.set_num_threads(1)
-    print("| Microseconds a call | Default limit | No limit |\n|---|---|---|")
-    for distinct in False, True:
-        for count in 800, 1000, 2000, 4000:
-            kind = "distinct" if distinct else "equal"
-            report(f"{count:,} {kind} layers", small_layers(count, distinct))
-    report("densenet121 at 30 sizes", densenet121_over(range(64, 304, 8)))
+    cases: dict[str, Callable[[], list[Call]]] = {
+        "4,000 equal layers of 8 channels": lambda: small_layers(4000, distinct=False),
+        "1,000 with a post-op of their own each": lambda: small_layers(1000, distinct=True),
+        "4,000 of those": lambda: small_layers(4000, distinct=True),
+        "DenseNet-121's, at 30 image sizes": lambda: densenet121_over(range(64, 304, 8)),
+    }
+    figures = {name: under_both_limits(make_calls()) for name, make_calls in cases.items()}
+    table = results.Table(figures, "the better of two passes", unit="amount")
+    pages.publish("cache", table, commit)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
-// Times layers whose weights are denormal, as weight decay leaves some, beside ordinary ones and
-// beside oneDNN. It takes the forward f32 problems of `tilefold bench`.
+// Times layers with denormal weights, which weight decay can leave in a trained model, beside
+// ordinary weights and beside oneDNN. The arguments are forward f32 problems of `tilefold bench`.
 #include <fmt/format.h>
 
 #include <exception>

@@ -1,6 +1,6 @@
 """Times whole PyTorch models on Tilefold, beside its peers. tools/bench-pytorch runs it.
 
-Every figure after ours is a peer's time over ours. Contenders run in turn, and medians count.
+The contenders take turns, and each is judged by its median. A ratio is a peer's time over ours.
 """
 
 import argparse
@@ -11,14 +11,18 @@ import multiprocessing
 import os
 import re
 import statistics
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 import torchvision
+from page import pages, results
+from page.results import Figures, Table
 from torch import Tensor, nn
 
 import tilefold.torch
@@ -35,10 +39,30 @@ FAMILIES = [
     *("swin_t", "vgg11_bn", "vit_b_32", "wide_resnet50_2"),
     *("deeplabv3_mobilenet_v3_large", "r3d_18", "fasterrcnn_resnet50_fpn"),
 ]
+RUNTIMES = ("onnxruntime", "openvino")
+NAMES = {
+    "channels-last": "PyTorch",
+    "channels-first": "PyTorch, channels-first",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+    "inductor": "Inductor",
+    "backend": "Our backend",
+}
+
+# The sections of docs/pytorch.md, by the arguments that measure them. Other runs are only printed.
+SECTIONS = {
+    "inference": "torch-inference",
+    "inference --batch 16": "torch-batch",
+    "training": "torch-training",
+    "training unet3d --channels-first": "torch-training-channels-first",
+    "first": "torch-first",
+    "overhead": "torch-overhead",
+    "memory": "torch-memory",
+}
 
 
 def measure(contenders: dict[str, Work], seconds: float) -> dict[str, float]:
-    """Each one's median time. It takes about `seconds` for each, and at least three turns."""
+    """Each one's median time. Each gets about `seconds`, and at least three turns."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     end = time.perf_counter() + seconds * len(contenders)
     turns = 0
@@ -46,7 +70,7 @@ def measure(contenders: dict[str, Work], seconds: float) -> dict[str, float]:
         turns += 1
         for name, work in contenders.items():
             if torch.get_num_threads() > 1:
-                time.sleep(0.25)  # The last one's threads stop spinning.
+                time.sleep(0.25)  # This lets the previous contender's threads stop spinning.
             turn_end = time.perf_counter() + 0.1
             while (start := time.perf_counter()) < turn_end:
                 work()
@@ -54,13 +78,23 @@ def measure(contenders: dict[str, Work], seconds: float) -> dict[str, float]:
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def compare(label: str, contenders: dict[str, Work], seconds: float) -> None:
+def compare(label: str, contenders: dict[str, Work], seconds: float) -> dict[str, float]:
+    """Our time, and each peer's ratio."""
+    print(f"Timing {label}", file=sys.stderr)
     for work in [*contenders.values()] * 2:
         work()
     times = measure(contenders, seconds)
     ours = times.pop("Tilefold")
-    ratios = "".join(f"  {name} {theirs / ours:.2f}" for name, theirs in times.items())
-    print(f"{label:28} {ours * 1e3:8.2f} ms{ratios}", flush=True)
+    return {"Tilefold's ms": ours * 1e3} | {NAMES[peer]: t / ours for peer, t in times.items()}
+
+
+def versions(peers: Sequence[str] = ()) -> list[str]:
+    others = [f"{NAMES[peer]} {version(peer)}" for peer in peers if peer in RUNTIMES]
+    return [f"PyTorch {version('torch')}", *others]
+
+
+def ratios(figures: Figures, peers: Sequence[str] = ()) -> Table:
+    return Table(figures, "medians", versions(peers), units={"Tilefold's ms": "amount"})
 
 
 def channels_last(value: Any, rank: int = 4) -> Any:
@@ -119,25 +153,30 @@ def contender(peer: str, name: str, x: Tensor) -> Work:
     return functools.partial(model, channels_last(x, x.dim()))
 
 
-def inference(arguments: argparse.Namespace) -> None:
+def inference(arguments: argparse.Namespace) -> Table:
     x = torch.randn(arguments.batch or 1, 3, 224, 224)
+    figures = {}
     for name in arguments.models or MODELS:
         torch.compiler.reset()
         with torch.no_grad():
             contenders = {peer: contender(peer, name, x) for peer in ["Tilefold", *arguments.peers]}
-            compare(name, contenders, arguments.seconds)
+            figures[name] = compare(name, contenders, arguments.seconds)
+    return ratios(figures, arguments.peers)
 
 
-def families(arguments: argparse.Namespace) -> None:
+def families(arguments: argparse.Namespace) -> Table:
     shapes = {"inception_v3": (3, 299, 299), "r3d_18": (3, 16, 112, 112)}
+    figures = {}
     for name in arguments.models or FAMILIES:
         x = torch.rand(arguments.batch or 1, *shapes.get(name, (3, 224, 224)))
         peers = ["Tilefold", "channels-first", "channels-last"]
         with torch.no_grad():
-            compare(name, {peer: contender(peer, name, x) for peer in peers}, arguments.seconds)
+            contenders = {peer: contender(peer, name, x) for peer in peers}
+            figures[name] = compare(name, contenders, arguments.seconds)
+    return ratios(figures)
 
 
-def detector(arguments: argparse.Namespace) -> None:
+def detector(arguments: argparse.Namespace) -> Table:
     """Each image has a size that neither side has seen, so planning counts."""
     model = torchvision_model("fasterrcnn_resnet50_fpn")
     model.transform.resize = lambda image, target: (image, target)
@@ -153,9 +192,8 @@ def detector(arguments: argparse.Namespace) -> None:
             image = torch.rand(3, *size)
             for name, each in models.items():
                 totals[name] += time_once(functools.partial(each, [image]))
-    print(
-        f"{len(sizes)} sizes:", ", ".join(f"{name} {total:.2f} s" for name, total in totals.items())
-    )
+    seconds = {NAMES.get(name, name): total for name, total in totals.items()}
+    return Table({f"Seconds for {len(sizes)} sizes": seconds}, "one run", versions(), "amount")
 
 
 def time_once(work: Work) -> float:
@@ -213,12 +251,13 @@ def training_step(model: nn.Module, x: Tensor) -> Work:
     return step
 
 
-def training(arguments: argparse.Namespace) -> None:
+def training(arguments: argparse.Namespace) -> Table:
     cases: dict[str, tuple[Callable[[], nn.Module], int, tuple[int, ...]]] = {
         "resnet18": (torchvision.models.resnet18, 8, (224, 224)),
         "unet": (lambda: UNet(2, [64, 128, 256, 512, 1024]), 8, (128, 128)),
         "unet3d": (lambda: UNet(3, [32, 64, 128, 256]), 1, (64, 64, 64)),
     }
+    figures = {}
     for name in arguments.models or cases:
         make, batch, size = cases[name]
         x, model = torch.randn(arguments.batch or batch, 3, *size), make()
@@ -228,31 +267,37 @@ def training(arguments: argparse.Namespace) -> None:
             "Tilefold": training_step(tilefold.torch.convert(ours), our_x),
             "channels-last": training_step(*last),
         }
-        compare(name, steps, arguments.seconds)
+        figures[name] = compare(name, steps, arguments.seconds)
+    return ratios(figures)
 
 
-def overhead(arguments: argparse.Namespace) -> None:
+def overhead(arguments: argparse.Namespace) -> Table:
     conv, x = nn.Conv2d(8, 8, 1).eval(), torch.randn(1, 8, 2, 2)
     layers: dict[str, Work] = {
-        "tilefold.Conv": functools.partial(tilefold.Conv(conv.weight, conv.bias), x.numpy()),
-        "optimize": functools.partial(tilefold.torch.optimize(conv), x),
-        "convert": functools.partial(tilefold.torch.convert(copy.deepcopy(conv)), x),
+        "`tilefold.Conv`": functools.partial(tilefold.Conv(conv.weight, conv.bias), x.numpy()),
+        "`optimize`": functools.partial(tilefold.torch.optimize(conv), x),
+        "`convert`": functools.partial(tilefold.torch.convert(copy.deepcopy(conv)), x),
         "PyTorch": functools.partial(conv, x),
     }
-    for gradients in (False, True):
+    figures = {}
+    for label, gradients in ("Under `no_grad`", False), ("With autograd", True):
         with torch.set_grad_enabled(gradients):
             times = measure(layers, arguments.seconds / 4)
-        figures = ", ".join(f"{name} {seconds * 1e6:.1f}" for name, seconds in times.items())
-        print(f"microseconds {'with' if gradients else 'without'} autograd: {figures}")
+        figures[label] = {name: seconds * 1e6 for name, seconds in times.items()}
+    return Table(figures, "medians", versions(), "amount")
 
 
-def first(arguments: argparse.Namespace) -> None:
+def first(arguments: argparse.Namespace) -> Table:
     """The first model also pays for the parts of Dynamo that are imported late."""
-    shapes = [(1, 3, 224, 224), (1, 3, 224, 224), (1, 3, 200, 260)]
-    for name in arguments.models or MODELS:
+    sizes = {"First call": (224, 224), "Second call": (224, 224), "Another size": (200, 260)}
+    figures = {}
+    for name in arguments.models or ["resnet50", "resnet18", "mobilenet_v2", "densenet121"]:
         fast = tilefold.torch.optimize(torchvision_model(name))
-        times = [time_once(functools.partial(fast, torch.randn(shape))) for shape in shapes]
-        print("{:14} first {:.2f} s, second {:.2f} s, another size {:.2f} s".format(name, *times))
+        figures[name] = {
+            label: time_once(functools.partial(fast, torch.randn(1, 3, *size)))
+            for label, size in sizes.items()
+        }
+    return Table(figures, "one run", versions(), "amount")
 
 
 def resident_megabytes(field: str) -> int:
@@ -260,28 +305,30 @@ def resident_megabytes(field: str) -> int:
     return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 // 10**6
 
 
-def memory_of(peer: str, name: str) -> str:
+def memory_of(peer: str, name: str) -> int:
     torch.set_num_threads(1)
-    if peer in ("onnxruntime", "openvino"):
+    if peer in RUNTIMES:
         importlib.import_module(peer)
     before = resident_megabytes("VmRSS")
     with torch.no_grad():
         work = contender(peer, name, torch.randn(1, 3, 224, 224))
         for _ in range(3):
             work()
-    return f"{peer} {resident_megabytes('VmHWM') - before}"
+    return resident_megabytes("VmHWM") - before
 
 
-def memory(arguments: argparse.Namespace) -> None:
-    print("Peak MB in a process of its own, less what the imports take")
+def memory(arguments: argparse.Namespace) -> Table:
+    """Each contender's peak MB in a process of its own, less what the imports take."""
+    figures: Figures = {}
     for name in arguments.models or MODELS:
         exported(name, torch.Size([1, 3, 224, 224]))
         weights = sum(p.nbytes for p in torchvision_model(name).parameters()) // 10**6
-        figures = []
+        figures[name] = {"Weights": weights}
         for peer in ["Tilefold", *arguments.peers]:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                figures.append(process.submit(memory_of, peer, name).result())
-        print(f"{name:14} weights {weights}, " + ", ".join(figures), flush=True)
+                megabytes = process.submit(memory_of, peer, name).result()
+            figures[name][NAMES.get(peer, peer)] = megabytes
+    return Table(figures, "one run", versions(arguments.peers), "amount")
 
 
 def main() -> None:
@@ -303,11 +350,16 @@ def main() -> None:
         default=peers,
         choices=[*peers, "channels-first", "inductor", "backend"],
     )
+    parser.add_argument("--commit", help="what Tilefold was built from; needed to record")
     arguments = parser.parse_args()
+    section, commit = arguments.job, None
+    for line, name in SECTIONS.items():
+        if vars(parser.parse_args(line.split())) | {"commit": arguments.commit} == vars(arguments):
+            section, commit = name, results.commit_of(arguments.commit)
     torch.set_num_threads(arguments.threads)
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(*cpu, f"threads {arguments.threads}", f"PyTorch {torch.__version__}", sep=", ")
-    jobs[arguments.job](arguments)
+    pages.publish(section, jobs[arguments.job](arguments), commit)
 
 
 if __name__ == "__main__":

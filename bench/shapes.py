@@ -78,7 +78,7 @@ def draw_problem(rng: random.Random) -> str:
 
 
 def hard_cases() -> list[str]:
-    """Those of f32 convolutions, in each direction."""
+    """The f32 convolutions of tests/hard-cases, in each direction."""
     problems = []
     for paragraph in HARD_CASES.read_text().split("\n\n"):
         flags, *lines = (
@@ -95,7 +95,7 @@ def hard_cases() -> list[str]:
 
 
 def time_problems(tilefold: str, problems: list[str], ms: int) -> list[Timing]:
-    """By the best run of each side, since the turns are too short for a steady median."""
+    """Takes each side's best run, since the turns are too short for a steady median."""
     timings: list[Timing] = []
     command = [tilefold, "bench", "--json", f"--max-ms-per-prb={ms}"]
     while problems:
@@ -106,7 +106,8 @@ def time_problems(tilefold: str, problems: list[str], ms: int) -> list[Timing]:
             Timing(problem, row["plan"], row["min_ms"], row["peer_min_ms"])
             for problem, row in zip(problems, rows, strict=False)
         ]
-        if len(rows) < len(problems):  # oneDNN crashes on a few. Tilefold must get them right.
+        # oneDNN crashes on a few problems. The check shows that the fault is not Tilefold's.
+        if len(rows) < len(problems):
             failed = problems[len(rows)]
             subprocess.run([tilefold, "check", *failed.split()], check=True, capture_output=True)
             print(f"left out: {failed}: {run.stderr.strip()}", file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Measures Tilefold, and writes docs/performance.md and its chart. `tools/bench page` runs it."""
+"""Measures Tilefold, keeps the figures in bench/results, and writes them into the manual."""

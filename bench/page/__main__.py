@@ -1,112 +1,83 @@
-"""Measures sections of the performance page, and writes it from all that has been measured."""
+"""Measures Tilefold, writes the manual's figures, or compares two builds. tools/bench runs it."""
 
 import argparse
-import json
+import os
+import subprocess
 import sys
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from string import Template
-from typing import Any
 
-from . import (
-    chart,
-    denormals,
-    limits,
-    losses,
-    lrn,
-    machine,
-    peers,
-    random_shapes,
-    ratios,
-    regret,
-    scaling,
-)
-from .command import ROOT, SUITES, Command, ratio
-from .markdown import table
+from . import pages, results
+from .command import Command
+from .lines import Lines
+from .results import ROOT
+from .sections import PROGRAMS, SECTIONS
 
-# How to measure each, and how to show it.
-SECTIONS: dict[str, tuple[Callable[[Command], Any], Callable[[Any], str]]] = {
-    "forward": (partial(ratios.measure, ratios.FORWARD), ratios.render),
-    "peers": (peers.measure, peers.render),
-    "training": (partial(ratios.measure, ratios.TRAINING), ratios.render),
-    "types": (partial(ratios.measure, ratios.TYPES), ratios.render),
-    "lrn": (lrn.measure, lrn.render),
-    "limits": (limits.measure, limits.render),
-    "scaling": (scaling.measure, scaling.render),
-    "regret": (regret.measure, regret.render),
-    "shapes": (random_shapes.measure, random_shapes.render),
-    "denormals": (denormals.measure, denormals.render),
-}
+COMPARABLE = {name: lines for name, lines in SECTIONS.items() if isinstance(lines, Lines)}
 
 
-def page_of(setup: dict[str, str], results: dict[str, Any]) -> str:
-    tables = {
-        name: render(results[name]) if results.get(name) else "Not measured."
-        for name, (_, render) in SECTIONS.items()
-    }
-    return Template(Path(__file__).with_name("template.md").read_text()).substitute(
-        tables,
-        machine=table(["", ""], setup.items(), labels=2),
-        lost_suites=losses.of_suites(results),
-        lost_layers=losses.of_layers(results),
-        lost_shapes=losses.of_shapes(results),
-    )
+def require(program: Path) -> Path:
+    if not (program.is_file() and os.access(program, os.X_OK)):
+        sys.exit(f"{program} is not a program")
+    return program.absolute()
 
 
-def chart_of(setup: dict[str, str], results: dict[str, Any]) -> str:
-    ours = {suite: ratio(rows) for suite, rows in results["forward"][ratios.HEADLINE].items()}
-    series = {"Tilefold": ours}
-    for suite, rows in results.get("peers", {}).items():
-        for peer, value in peers.ratios_of(rows).items():
-            if suite in ours:
-                series.setdefault(peer, {})[suite] = ours[suite] / value
-    return chart.draw(
-        f"Speed relative to {setup['Peer']}",
-        f"All convolutions of each network, forward in f32, on one core of {setup['CPU']}",
-        series,
-    )
+def measure(options: argparse.Namespace) -> None:
+    names = options.sections or list(SECTIONS)
+    command = Command(require(options.build / "tilefold"), options.runs, options.suites)
+    for name in PROGRAMS.keys() & names:
+        require(command.program(PROGRAMS[name]))
+    # A part of a table must not replace the whole.
+    commit = None if options.suites else results.commit_of(options.commit)
+    for name in names:
+        start = time.monotonic()
+        pages.publish(name, SECTIONS[name](command), commit, command.describe())
+        print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
 
 
-def write(measurements: Path, docs: Path) -> None:
-    files = {name: measurements / f"{name}.json" for name in SECTIONS}
-    saved = {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
-    if "forward" not in saved:
-        print(f"The page is not written until {measurements} has `forward`.", file=sys.stderr)
-        return
-    setup = saved["forward"]["setup"]
-    if stale := [name for name, section in saved.items() if section["setup"] != setup]:
-        sys.exit(
-            f"These have another machine, version or --runs than `forward`: {', '.join(stale)}. "
-            f"Measure them again, or remove them from {measurements}."
-        )
-    results = {name: section["results"] for name, section in saved.items()}
-    (docs / "performance.md").write_text(page_of(setup, results))
-    (docs / "speed.svg").write_text(chart_of(setup, results))
+def compare(options: argparse.Namespace) -> None:
+    paths = options.before, options.after
+    before, after = (Command(require(path), options.runs, options.suites) for path in paths)
+    print("The time before over the time after, by each problem's best pass. More is better.")
+    for name in options.sections or ["forward"]:
+        pages.publish(name, COMPARABLE[name].compare(before, after), commit=None)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/bench")
+    jobs = parser.add_subparsers(required=True)
+    jobs.add_parser("write").set_defaults(job=lambda _: pages.write(), sections=[], known=[])
+
+    measuring = jobs.add_parser("page", description="Measures sections, and records them.")
+    measuring.add_argument("--build", type=Path, default=ROOT / "build" / "page", metavar="DIR")
+    measuring.add_argument("--commit", help="what --build was built from; needed to record")
+    measuring.set_defaults(job=measure, known=SECTIONS)
+
+    comparing = jobs.add_parser("compare", description="Times two builds' commands in turn.")
+    comparing.add_argument("before", type=Path)
+    comparing.add_argument("after", type=Path)
+    comparing.set_defaults(job=compare, known=COMPARABLE)
+
+    suites = sorted(path.name for path in ROOT.glob("bench/suites/*"))
+    for job, default in (measuring, "all"), (comparing, "forward"):
+        add, names = job.add_argument, ", ".join(job.get_default("known"))
+        add("sections", nargs="*", help=f"of {names} (default: {default})")
+        add("--runs", type=int, choices=range(1, 10), default=3, help="default: 3")
+        add("--suites", nargs="+", choices=suites, metavar="SUITE", help="only these; not recorded")
+        job.set_defaults(suites=[])
+
+    options = parser.parse_args()
+    if unknown := [name for name in options.sections if name not in options.known]:
+        parser.error(f"{unknown[0]} is not one of the sections {', '.join(options.known)}")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tools/bench page", description=__doc__)
-    add = parser.add_argument
-    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)} (default: all), or none")
-    add("--runs", type=int, choices=range(1, 10), default=3, help="of which the median counts")
-    add("--suites", nargs="+", choices=SUITES, default=SUITES, metavar="SUITE", help="only these")
-    add("--build", type=Path, default=ROOT / "build" / "page", help="has the programs")
-    options = parser.parse_args()
-    names = [name for name in options.sections or SECTIONS if name != "none"]
-    if unknown := [name for name in names if name not in SECTIONS]:
-        parser.error(f"{unknown[0]} is not a section: {', '.join(SECTIONS)}")
-
-    command = Command(options.build.resolve(), options.runs, options.suites)
-    measurements = command.build / "measurements"
-    for name in names:
-        start = time.monotonic()
-        section = {"setup": machine.describe(command), "results": SECTIONS[name][0](command)}
-        measurements.mkdir(exist_ok=True)
-        (measurements / f"{name}.json").write_text(json.dumps(section))
-        print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
-    write(measurements, ROOT / "docs")
+    options = parse_arguments()
+    try:
+        options.job(options)
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"{' '.join(map(str, error.cmd))} failed with status {error.returncode}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A bar chart in SVG. It has no background, and colours that suit a light one and a dark one."""
+"""Draws a bar chart in SVG. It has no background, and its colours suit light and dark pages."""
 
 import math
 from xml.sax.saxutils import escape

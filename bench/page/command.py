@@ -1,7 +1,8 @@
-"""Runs `tilefold bench`, and sums what it prints."""
+"""Runs the programs of one build, and sums the times that `tilefold bench` prints."""
 
 import json
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-ROOT = Path(__file__).parents[2]
+from .results import ROOT
 
-# The timed passes in a run: the more, the shorter the suite.
+# The suites of convolutions, and the timed passes in a run of each. Short suites get more passes.
 PASSES = {
     "vgg16": 2,
     "unet": 1,
@@ -24,9 +25,9 @@ PASSES = {
     "audio": 2,
     "deconv": 3,
 }
-SUITES = tuple(PASSES)
+NETWORKS = tuple(PASSES)
 
-Row = dict[str, Any]  # A line of `bench --json`.
+Row = dict[str, Any]  # A line of `bench --json`, which describes one problem.
 
 
 def batch_of(suite: str) -> str:
@@ -34,11 +35,12 @@ def batch_of(suite: str) -> str:
 
 
 def descriptor_of(row: Row) -> str:
-    """Without flags and name."""
+    """The problem without its flags and its name."""
     return str(row["problem"]).partition('_n"')[0].split()[-1]
 
 
 def total(rows: Iterable[Row], key: str = "ms") -> float:
+    """The sum over a suite, in which a layer counts as often as its network has it."""
     return float(sum(row[key] * row["repeats"] for row in rows))
 
 
@@ -54,31 +56,56 @@ def medians(runs: Sequence[list[Row]]) -> list[Row]:
     ]
 
 
+def best_passes(runs: Sequence[list[Row]]) -> list[Row]:
+    """Each problem's shortest time in any run."""
+    return [{**rows[0], "ms": min(r["min_ms"] for r in rows)} for rows in zip(*runs, strict=True)]
+
+
 @dataclass(frozen=True)
 class Command:
-    build: Path  # With oneDNN, and with the programs of bench/.
-    runs: int
-    suites: Sequence[str]
+    """A build's `tilefold`, and how much to measure with it."""
 
-    def output(self, program: str, *arguments: str, isa: str = "") -> str:
+    path: Path
+    runs: int
+    suites: Sequence[str] = ()  # If there are any, the others are left out.
+
+    @property
+    def method(self) -> str:
+        return f"median of {self.runs} runs" if self.runs > 1 else "one run"
+
+    def program(self, name: str) -> Path:
+        """A program of bench/ in the same build."""
+        return self.path.parent / "bench" / f"tilefold_{name}"
+
+    def output(self, *arguments: str, program: str = "", isa: str = "") -> str:
         environment = {k: v for k, v in os.environ.items() if not k.startswith("TILEFOLD_")}
         if isa:
             environment["TILEFOLD_ISA"] = isa
-        command = [str(self.build / program), *arguments]
-        return subprocess.check_output(command, env=environment, text=True)
+        path = self.program(program) if program else self.path
+        return subprocess.check_output([path, *arguments], env=environment, text=True)
 
     def info(self, isa: str = "") -> dict[str, str]:
-        lines = self.output("tilefold", "info", isa=isa).splitlines()
-        return {line[:10].strip(): line[10:] for line in lines}
+        return {line[:10].strip(): line[10:] for line in self.output("info", isa=isa).splitlines()}
 
     def can_run(self, isa: str) -> bool:
         return not isa or self.info(isa)["isa"].startswith(f"{isa},")
 
+    def describe(self) -> str:
+        """The caches that the library sees, and the compiler if CMake's files are there."""
+        facts = [self.info()["caches"]]
+        for settings in sorted(self.path.parent.glob("CMakeFiles/*/CMakeCXXCompiler.cmake"))[-1:]:
+            words = re.findall(r'CMAKE_CXX_COMPILER_(?:ID|VERSION) "(.*)"', settings.read_text())
+            facts.append(" ".join(words).replace("GNU", "GCC"))
+        return ", ".join(facts)
+
     def bench(self, *arguments: str, passes: int, isa: str = "") -> list[Row]:
         flags = ("bench", "--json", f"--fix-times-per-prb={passes}")
-        lines = self.output("tilefold", *flags, *arguments, isa=isa).splitlines()
-        rows = [json.loads(line) for line in lines]
+        rows = map(json.loads, self.output(*flags, *arguments, isa=isa).splitlines())
         return [{**row, "operations": row.get("gflops", 0) * row["ms"] * 1e6} for row in rows]
 
+    def onednn(self) -> str:
+        """The peer's name and version."""
+        return str(self.bench("--vs=onednn", "ic1oc1iw1kw1", passes=1)[0]["peer"])
+
     def chosen(self, suites: Iterable[str]) -> list[str]:
-        return [suite for suite in suites if suite in self.suites]
+        return [suite for suite in suites if suite in self.suites or not self.suites]

@@ -1,15 +1,15 @@
-"""How far each suite is from what the core and its memory allow."""
+"""Measures how far each suite is from what the core and its memory allow."""
 
 import re
 
-from .command import PASSES, SUITES, Command, Row, batch_of, medians, ratio, total
-from .markdown import table
+from .command import NETWORKS, PASSES, Command, Row, batch_of, medians, ratio, total
+from .results import Table
 
-Limits = tuple[float, dict[str, list[Row]]]  # The FMA peak in GFLOP/s, and each suite's rows.
+SAVING = "Direct's multiplications over ours"
 
 
 def peak_gflops(command: Command) -> float:
-    output = command.output("bench/tilefold_plans", "--fix-times-per-prb=1", "ic1oc1iw1kw1")
+    output = command.output("--fix-times-per-prb=1", "ic1oc1iw1kw1", program="plans")
     return float(re.findall(r"FMA peak (\d+)", output)[0])
 
 
@@ -21,35 +21,27 @@ def run(command: Command, suite: str) -> list[Row]:
     return [{**row, "copy_ms": copy["copy_ms"]} for row, copy in zip(rows, copies, strict=True)]
 
 
-def measure(command: Command) -> Limits:
-    peaks, suites = [], {}
-    for suite in command.chosen(SUITES):
-        peaks.append(peak_gflops(command))
-        suites[suite] = medians([run(command, suite) for _ in range(command.runs)])
-    return max(peaks), suites
-
-
-def figures(rows: list[Row], peak: float) -> list[str]:
+def figures(rows: list[Row], peak: float) -> dict[str, float]:
     for row in rows:
         row["fma_ms"] = 2 * row["multiplications"] / peak / 1e6
         row["limit_ms"] = max(row["fma_ms"], row["copy_ms"])
     bound = [row for row in rows if row["copy_ms"] > row["fma_ms"]]
-    return [
-        f"{total(rows, 'operations') / 2 / total(rows, 'multiplications'):.2f}",
-        f"{ratio(rows, 'fma_ms'):.0%}",
-        f"{total(bound) / total(rows):.0%}",
-        f"**{ratio(rows, 'limit_ms'):.0%}**",
-    ]
+    return {
+        SAVING: total(rows, "operations") / 2 / total(rows, "multiplications"),
+        "Share of the FMA peak": ratio(rows, "fma_ms"),
+        "Time in layers bound by bandwidth": total(bound) / total(rows),
+        "Share of the limit": ratio(rows, "limit_ms"),
+    }
 
 
-def render(limits: Limits) -> str:
-    peak, suites = limits
-    head = [
-        "Suite",
-        "Direct's multiplications over ours",
-        "Share of the FMA peak",
-        "Time in layers bound by bandwidth",
-        "Share of the limit",
-    ]
-    lines = ([suite, *figures(rows, peak)] for suite, rows in suites.items())
-    return f"The FMA peak of one core is {peak:.0f} GFLOP/s.\n\n{table(head, lines)}"
+def measure(command: Command) -> Table:
+    peak, suites = 0.0, {}
+    for suite in command.chosen(NETWORKS):
+        peak = max(peak, peak_gflops(command))
+        suites[suite] = medians([run(command, suite) for _ in range(command.runs)])
+    return Table(
+        {suite: figures(rows, peak) for suite, rows in suites.items()},
+        f"{command.method}, with an FMA peak of {peak:.0f} GFLOP/s",
+        unit="share",
+        units={SAVING: "factor"},
+    )

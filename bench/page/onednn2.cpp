@@ -1,5 +1,5 @@
-// A convolution in oneDNN 2, the last with Winograd for x86, for peer_layers.py to load. The
-// command cannot hold it beside oneDNN 3.
+// Runs a convolution in oneDNN 2, the last release with Winograd for x86. It is a library that
+// peer_layers.py loads, because the command already links oneDNN 3.
 #include <array>
 #include <dnnl.hpp>
 #include <unordered_map>
@@ -16,7 +16,7 @@ struct Layer {
 
 const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
 dnnl::stream stream(engine);
-std::array<Layer, 2> layers;  // Direct, and Winograd.
+std::array<Layer, 2> layers;  // The direct layer, and then the Winograd one.
 
 memory::desc floats(const memory::dims& shape, Tag tag = Tag::any) {
   return {shape, memory::data_type::f32, tag};
@@ -37,7 +37,7 @@ extern "C" void run(int winograd) {
   stream.wait();
 }
 
-// Also runs it once. Returns 0 if oneDNN refuses the problem.
+// Makes a layer, and runs it once into `y`. Returns 0 if oneDNN refuses the problem.
 extern "C" int create(int winograd, int inputs, int side, int outputs, int output_side, int groups,
                       int kernel, int stride, int padding, float* x, float* w, float* b,
                       float* y) try {

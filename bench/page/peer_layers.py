@@ -1,4 +1,4 @@
-"""One square convolution in ncnn, MNN or oneDNN 2, in each way that might be its fastest.
+"""Sets up one square convolution in ncnn, MNN or oneDNN 2, in each way that might be fastest.
 
 Weights are packed and the input is in the peer's own layout beforehand.
 """
@@ -41,12 +41,12 @@ class Problem:
 @dataclass(frozen=True)
 class Layer:
     run: Callable[[], object]
-    output: Floats  # Of one run.
+    output: Floats  # The result of a first run, for checking.
 
 
 @cache
 def ncnn_pools() -> tuple[object, object]:
-    """They must outlive every layer. With pools of its own, ncnn would copy each output."""
+    """Allocators that outlive every layer. With pools of its own, ncnn would copy each output."""
     import ncnn
 
     return ncnn.UnlockedPoolAllocator(), ncnn.UnlockedPoolAllocator()
@@ -63,7 +63,7 @@ def ncnn_layer(problem: Problem, disabled: tuple[str, ...]) -> Layer:
     kind = "Convolution" if problem.groups == 1 else "ConvolutionDepthWise"
     channels, side, _ = problem.image.shape
     outputs, output_side, _ = problem.output_shape
-    # Key -23330 tells the shapes, by which it chooses a tile.
+    # Key -23330 gives ncnn the shapes, by which it chooses a tile.
     net.load_param_mem(
         f"7767517\n2 2\nInput input 0 1 x -23330=4,3,{side},{side},{channels}\n"
         f"{kind} conv 1 1 x y -23330=4,3,{output_side},{output_side},{outputs} "

@@ -1,4 +1,4 @@
-"""The peers that have Winograd, timed in turn with Tilefold on one thread."""
+"""Times the peers that have Winograd, in turn with Tilefold on one thread."""
 
 import ctypes
 import os
@@ -11,20 +11,21 @@ from statistics import median
 
 import numpy as np
 
-from .command import PASSES, SUITES, Command, Row, batch_of, descriptor_of, medians, ratio
-from .markdown import table
+from .command import NETWORKS, PASSES, Command, Row, batch_of, descriptor_of, medians, ratio
 from .peer_layers import Layer, Problem, mnn_layers, ncnn_layers, onednn2_layers
+from .results import Figures, Table
 
 Peers = dict[str, Callable[[Problem], Iterator[Layer]]]
 
-PLANAR_SUITES = SUITES[: SUITES.index("unet3d")]
+PLANAR_SUITES = NETWORKS[: NETWORKS.index("unet3d")]
 
 
 def available_peers(command: Command) -> Peers:
     os.environ["OMP_NUM_THREADS"] = "1"
     peers: Peers = {f"ncnn {version('ncnn')}": ncnn_layers, f"MNN {version('MNN')}": mnn_layers}
-    if (command.build / "onednn2.so").exists() and command.can_run("avx512"):
-        library = ctypes.CDLL(str(command.build / "onednn2.so"))
+    onednn2 = command.path.with_name("onednn2.so")
+    if onednn2.exists() and command.can_run("avx512"):
+        library = ctypes.CDLL(str(onednn2))
         library.version.restype = ctypes.POINTER(ctypes.c_int)
         peers["oneDNN {}.{}.{}".format(*library.version()[:3])] = partial(onednn2_layers, library)
     return peers
@@ -44,7 +45,7 @@ def problem_of(descriptor: str) -> Problem:
 
 
 def is_right(layer: Layer, problem: Problem) -> bool:
-    """Judged by the last output channel."""
+    """Checks the first rows of the last output channel against NumPy."""
     padded = np.pad(
         problem.image[-problem.weights.shape[1] :], [(0, 0), *[(problem.padding,) * 2] * 2]
     )
@@ -82,22 +83,14 @@ def measure_layer(command: Command, peers: Peers, row: Row, passes: int) -> Row:
     return medians([[take_turns()] for _ in range(command.runs)])[0]
 
 
-def measure(command: Command) -> dict[str, list[Row]]:
+def measure(command: Command) -> Table:
     peers = available_peers(command)
-    return {
-        suite: [
+    figures: Figures = {name: {} for name in peers}
+    for suite in command.chosen(PLANAR_SUITES):
+        rows = [
             measure_layer(command, peers, row, max(PASSES[suite], 2))
             for row in command.bench(batch_of(suite), passes=1)
         ]
-        for suite in command.chosen(PLANAR_SUITES)
-    }
-
-
-def ratios_of(rows: list[Row]) -> dict[str, float]:
-    return {key.removesuffix(" ms"): ratio(rows, key) for key in rows[0] if key.endswith(" ms")}
-
-
-def render(suites: dict[str, list[Row]]) -> str:
-    columns = [ratios_of(rows) for rows in suites.values()]
-    lines = ([peer, *(f"{column[peer]:.2f}" for column in columns)] for peer in columns[0])
-    return table(["", *suites], lines)
+        for name in peers:
+            figures[name][suite] = ratio(rows, f"{name} ms")
+    return Table(figures, command.method, list(peers))

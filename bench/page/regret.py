@@ -1,13 +1,13 @@
-"""What the planner's choices cost beside the best plans, from `tilefold_plans`."""
+"""Measures what the planner's choices cost beside the fastest plans, with `tilefold_plans`."""
 
 import re
 
-from .command import PASSES, SUITES, Command, Row, batch_of
-from .markdown import table
+from .command import NETWORKS, PASSES, Command, Row, batch_of
+from .results import Table
 
 
 def parse(output: str) -> Row:
-    problems: list[list[float]] = []  # The times of each one's plans, the chosen one first.
+    problems: list[list[float]] = []  # The times of each one's plans, with the chosen one first.
     for mark, ms in re.findall(r"^([* ]) +([\d.]+) ms", output, re.MULTILINE):
         if mark == "*":
             problems.append([])
@@ -22,27 +22,25 @@ def parse(output: str) -> Row:
     }
 
 
-def measure(command: Command) -> dict[str, Row]:
+def measure(command: Command) -> Table:
     def run(suite: str, *flags: str) -> Row:
         passes = f"--fix-times-per-prb={max(PASSES[suite], 5)}"
-        return parse(command.output("bench/tilefold_plans", passes, *flags, batch_of(suite)))
+        return parse(command.output(passes, *flags, batch_of(suite), program="plans"))
 
-    return {
-        suite: {**run(suite), "in_sequence": run(suite, "--in-sequence")}
-        for suite in command.chosen(SUITES)
-    }
-
-
-def render(suites: dict[str, Row]) -> str:
-    lines = [
-        ("Regret in total", "{total:.0%}"),
-        ("On the worst layer", "{worst:.0%}"),
-        ("In sequence: in total", "{in_sequence[total]:.0%}"),
-        ("On the worst layer", "{in_sequence[worst]:.0%}"),
-        ("Planning a layer: median ms", "{planning_ms:.2f}"),
-        ("Most ms", "{most_planning_ms:.2f}"),
-    ]
-    return table(
-        ["", *suites],
-        ([label, *(cell.format(**row) for row in suites.values())] for label, cell in lines),
+    figures = {}
+    for suite in command.chosen(NETWORKS):
+        warm, in_sequence = run(suite), run(suite, "--in-sequence")
+        figures[suite] = {
+            "Regret": warm["total"],
+            "On the worst layer": warm["worst"],
+            "Regret in sequence": in_sequence["total"],
+            "On its worst layer": in_sequence["worst"],
+            "Planning, median ms": warm["planning_ms"],
+            "Most ms": warm["most_planning_ms"],
+        }
+    return Table(
+        figures,
+        "each plan's best pass",
+        unit="share",
+        units={"Planning, median ms": "amount", "Most ms": "amount"},
     )
