@@ -31,7 +31,7 @@ typedef enum tilefold_status {
 /* The message of this thread's latest failure. It is valid until the thread's next failure. */
 TILEFOLD_API const char* tilefold_last_error(void);
 
-/* "major.minor.patch" */
+/* The library's version, as "major.minor.patch". */
 TILEFOLD_API const char* tilefold_version(void);
 
 /* The instruction set in use, spelled as in TILEFOLD_ISA: "amx", "avx512_bf16", "avx512_vnni",
@@ -180,7 +180,7 @@ enum {
   TILEFOLD_POST_POW = 20,   /* alpha * x to the power beta; NaN if x < 0 and beta is a fraction */
   TILEFOLD_POST_ROUND = 21, /* to the nearest integer, and ties to the even one */
 
-  /* These take an operand y. */
+  /* Those from 64 on take an operand y. */
   TILEFOLD_POST_ADD = 64,
   TILEFOLD_POST_SUB = 65, /* x - y */
   TILEFOLD_POST_MUL = 66,
@@ -210,7 +210,7 @@ static inline tilefold_post_op tilefold_post_op_init(int32_t kind, float alpha, 
 
 /* ---- Calls ---- */
 
-/* What may come with a call, beside its input and output. */
+/* The optional arguments of a call, beside its input and output. */
 typedef struct tilefold_call {
   size_t size;
   const tilefold_tensor* operands; /* One for each post-op that lacks its operand, in order. */
@@ -280,7 +280,8 @@ static inline tilefold_conv_options tilefold_conv_options_init(void) {
   return options;
 }
 
-/* Weights and options, ready for any batch and image size. Many threads may use one at once.
+/* A convolution that holds its weights, and runs at any batch and image size. Many threads may use
+ * one at once.
  *
  *   weights          input            output           sums
  *   f32, bf16, f16   f32, bf16, f16   f32, bf16, f16   f32
@@ -295,7 +296,7 @@ static inline tilefold_conv_options tilefold_conv_options_init(void) {
  * channel. An s32 output gets the sums themselves if nothing else is to be done to them. */
 typedef struct tilefold_conv tilefold_conv;
 
-/* Copies all that it is given. `bias` and `options` may be NULL. */
+/* Makes a layer, which copies all that it is given. `bias` and `options` may be NULL. */
 TILEFOLD_API tilefold_status tilefold_conv_create(const tilefold_tensor* weights,
                                                   const tilefold_tensor* bias,
                                                   const tilefold_conv_options* options,
@@ -324,8 +325,8 @@ TILEFOLD_API tilefold_status tilefold_conv_prepare(const tilefold_conv* conv,
                                                    const tilefold_tensor* output,
                                                    const tilefold_call* call);
 
-/* Scratch that suffices for such a run at any batch size, for all its workers. The data pointers
- * are not used. */
+/* Gives the bytes of scratch that suffice for such a run at any batch size, for all its workers.
+ * The data pointers are not used. */
 TILEFOLD_API tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* conv,
                                                          const tilefold_tensor* input,
                                                          const tilefold_tensor* output,
@@ -396,7 +397,7 @@ enum {
   TILEFOLD_LRN_WITHIN_CHANNEL = 1 /* The window has the same reach on every spatial axis. */
 };
 
-/* How an even window lies around position i. They agree on an odd one. */
+/* Where a window of even length lies around position i. They all agree on an odd length. */
 enum {
   TILEFOLD_LRN_PYTORCH = 0, /* A window of 4 covers i - 2 to i + 1. */
   TILEFOLD_LRN_ONNX = 1,    /* i - 1 to i + 2 */
@@ -428,7 +429,7 @@ static inline tilefold_lrn_options tilefold_lrn_options_init(int64_t window) {
   return options;
 }
 
-/* Options, ready for any tensor (N, C, up to 3 spatial axes). Many threads may use one at once. */
+/* An LRN layer for any tensor (N, C, up to 3 spatial axes). Many threads may use one at once. */
 typedef struct tilefold_lrn tilefold_lrn;
 
 TILEFOLD_API tilefold_status tilefold_lrn_create(const tilefold_lrn_options* options,
@@ -481,7 +482,7 @@ typedef struct tilefold_pool_options {
   int64_t dilation[TILEFOLD_MAX_SPATIAL_RANK];
   int64_t padding_before[TILEFOLD_MAX_SPATIAL_RANK];
   int64_t padding_after[TILEFOLD_MAX_SPATIAL_RANK];
-  int64_t spatial_rank; /* That inputs must have. 0: any. */
+  int64_t spatial_rank; /* The spatial axes that inputs must have, or 0 for any number. */
   int32_t kind;
   int32_t ceil_mode;                /* 1 rounds the output's size up, as in PyTorch. */
   const tilefold_post_op* post_ops; /* A layer that has any runs only forward. */
@@ -502,7 +503,7 @@ static inline tilefold_pool_options tilefold_pool_options_init(int32_t kind, int
   return options;
 }
 
-/* Options, ready for any batch, channels and image size. Many threads may use one at once. */
+/* A pooling layer for any batch, channels and image size. Many threads may use one at once. */
 typedef struct tilefold_pool tilefold_pool;
 
 TILEFOLD_API tilefold_status tilefold_pool_create(const tilefold_pool_options* options,

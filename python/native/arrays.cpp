@@ -22,7 +22,7 @@ std::string result_named(const Dims& shape, Type type) {
   return "a " + name_of(type) + " result of shape " + nb::str(to_tuple(shape)).c_str();
 }
 
-// `extents` are those in memory of a result of that shape.
+// Counts a result's bytes. `extents` are those of its memory, which differ from `shape` if blocked.
 size_t checked_bytes(const auto& extents, const Dims& shape, Type type, const char* operation) {
   auto bytes = static_cast<ptrdiff_t>(element_bytes(type));
   for (const auto extent : extents) {
@@ -34,11 +34,12 @@ size_t checked_bytes(const auto& extents, const Dims& shape, Type type, const ch
 }
 
 nb::handle dtypes_module() {
-  static PyObject* module = nullptr;  // No initialiser: an import may let another thread in.
+  static PyObject* module = nullptr;  // An import in an initialiser could deadlock with the GIL.
   if (module == nullptr) module = nb::module_::import_("tilefold._dtypes").release().ptr();
   return module;
 }
 
+// What a `dtype` argument asks for: the type, and whether the result is a PyTorch tensor.
 struct Kind {
   Type type;
   bool is_torch = false;
@@ -53,7 +54,7 @@ Kind kind_of(nb::handle dtype, Type otherwise, const char* operation) {
 
 constexpr const char* kOnAnotherDevice = " must be in the CPU's memory, but is on another device";
 
-// Says why an object is no array that the library can read.
+// Throws an error that says why the library cannot read an object as an array.
 [[noreturn]] void refuse(nb::handle object, const std::optional<Imported>& imported,
                          const std::string& subject) {
   require_values(object, subject);
@@ -75,7 +76,7 @@ constexpr const char* kOnAnotherDevice = " must be in the CPU's memory, but is o
   throw nb::type_error((subject + fault).c_str());
 }
 
-// The block is the last axis of the array.
+// Checks the array of a Blocked, whose last axis is the block of channels.
 void require_blocks(const nb::ndarray<nb::ro>& array, int64_t channels) {
   const size_t last = array.ndim() - 1;
   const int64_t block = array.ndim() >= 3 ? array.shape_ptr()[last] : 0;
@@ -92,7 +93,7 @@ void require_blocks(const nb::ndarray<nb::ro>& array, int64_t channels) {
   }
 }
 
-// The array starts on a cache line.
+// Makes an uninitialised array that starts on a cache line.
 Output allocate(const Dims& shape, Layout layout, Kind kind, const char* operation) {
   const bool is_blocked = layout == Layout::blocked8 || layout == Layout::blocked16;
   const Dims tensor_strides = Tensor(nullptr, shape, layout).strides();
@@ -109,8 +110,8 @@ Output allocate(const Dims& shape, Layout layout, Kind kind, const char* operati
   }
   const size_t bytes = checked_bytes(std::span(extents).first(rank), shape, kind.type, operation);
 
-  // Aligned by hand: glibc reuses a freed block for a plain request of the same size, but not for
-  // an aligned one, and fresh pages are slow.
+  // It is aligned by hand, because glibc reuses a freed block for a plain request of the same size
+  // but not for an aligned one, and fresh pages are slow.
   size_t space = bytes + kAlignment;
   void* start = ::operator new(space, std::nothrow);
   if (start == nullptr) {

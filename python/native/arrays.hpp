@@ -1,4 +1,4 @@
-// Python's arrays as Tilefold's tensors, without copying.
+// Views Python's arrays as Tilefold's tensors without copying them, and allocates results.
 #pragma once
 
 #include <forward_list>
@@ -50,20 +50,20 @@ class Views {
   std::optional<ConstTensor> optional_input(nb::handle object, const char* name);
   Tensor output(nb::handle object, const char* name) { return view(object, name, true); }
 
-  /// An array or a number, and a list or tuple of those.
+  /// These view a post-op's operand, which is an array or a number, and a list or tuple of those.
   ConstTensor operand(nb::handle object, const char* name);
   std::vector<ConstTensor> operands(nb::handle objects);
 
   /// Gives `out`, whatever its shape, or else an uninitialised array. `dtype` overrides the type.
   Output result(Destination destination, const Form& form);
 
-  /// Likewise, but nothing is allocated, and so there may be no data.
+  /// Describes that result without allocating it, so the tensor has no data unless it is `out`.
   Tensor planned_result(Destination destination, const Form& form);
 
-  /// Quicker than `input`. The caller keeps the tensor alive.
+  /// Views a PyTorch tensor more quickly than `input` does. The caller keeps the tensor alive.
   ConstTensor torch_input(nb::handle tensor, const char* name);
 
-  /// An uninitialised PyTorch tensor with the dtype of `like`, from PyTorch's own allocator.
+  /// Has PyTorch allocate an uninitialised tensor with the dtype of `like`.
   Output torch_result(nb::handle like, const Dims& shape, const Dims& strides);
 
   /// Runs `work`, which writes the outputs, and tells autograd unless the library refused it.
@@ -111,7 +111,7 @@ class Views {
 /// Refuses an array, of any type, that has masked elements or no memory. Other objects pass.
 void require_values(nb::handle object, const std::string& subject);
 
-/// The layout that `tensor` has or was sliced from; channels-last if its strides do not tell.
+/// Gives the layout that `tensor` has or was sliced from: channels-last if its strides do not tell.
 Layout layout_of(const ConstTensor& tensor);
 
 /// Gives the form of a result that is like `tensor`, or like it in all but its shape.
@@ -120,7 +120,7 @@ inline Form form_of(const ConstTensor& tensor, const Dims& shape) {
 }
 inline Form form_of(const ConstTensor& tensor) { return form_of(tensor, tensor.shape()); }
 
-/// Throws if they are too many to count.
+/// Counts a dense tensor's bytes, and throws if there are more than can be addressed.
 size_t bytes_of(const Dims& shape, Type type);
 
 nb::tuple to_tuple(const Dims& shape);

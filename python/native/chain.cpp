@@ -32,7 +32,7 @@ impl::Buffer take_arena(size_t bytes) {
   }
 }
 
-// With axes added in front, as broadcasting does.
+// Adds axes in front, as broadcasting does.
 Dims with_rank(const Dims& dims, size_t rank, int64_t filler) {
   std::array<int64_t, TILEFOLD_MAX_RANK> all{};
   all.fill(filler);
@@ -40,7 +40,7 @@ Dims with_rank(const Dims& dims, size_t rank, int64_t filler) {
   return std::span<const int64_t>(all).last(rank);
 }
 
-// (..., K) as the (N, K, D, H, W) of a convolution with a 1x1x1 kernel.
+// Turns a linear layer's (..., K) into the (N, K, D, H, W) of a convolution with a 1x1x1 kernel.
 Dims with_last_as_channels(const Dims& dims, int64_t filler) {
   const Dims all = with_rank(dims, TILEFOLD_MAX_RANK, filler);
   return {all[0], all[4], all[1], all[2], all[3]};
@@ -106,7 +106,8 @@ Chain::Value Chain::result_of(const Link& link, const std::vector<Value>& values
   return {shape, dense_strides(shape, link.order)};
 }
 
-// A result takes the place of a residual that it is the last to read, which is in the cache then.
+// Gives a result's offset in the arena. It overwrites an operand of the same form that no later
+// link reads, such as a residual, because that memory is in the cache already.
 size_t Chain::place(const Link& link, const Value& result, const std::vector<Value>& values,
                     Placement& placement) const {
   const auto is_spent_operand = [&](size_t value) {

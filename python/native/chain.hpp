@@ -1,5 +1,5 @@
-// Consecutive layers of a PyTorch model, run in one call. Between two layers, Python would find its
-// caches cold, and PyTorch would allocate.
+// Runs consecutive layers of a PyTorch model in one call. Returning to Python between two layers
+// would be slow, since a layer leaves the caches cold, and PyTorch would allocate each result.
 #pragma once
 
 #include <tuple>
@@ -11,11 +11,13 @@
 
 namespace tilefold::python {
 
-/// Values are numbered: first the chain's inputs, and then the result of each link.
+/// A link is one layer of the chain, and a value is a tensor that links read or write. Values are
+/// numbered: first the chain's inputs, and then the result of each link.
 class Chain {
  public:
-  /// A Layer, Pool or Lrn; the values that are its input and then its operands; its result's axes,
-  /// from the outermost in memory; and whether it is a linear layer, whose channels are the last.
+  /// Python describes a link by four things: a Layer, Pool or Lrn; the values that are its input
+  /// and then its operands; the order of its result's axes, from the outermost in memory; and
+  /// whether it is a linear layer, whose channels are the last axis.
   using LinkSpec = std::tuple<nb::object, std::vector<size_t>, std::vector<size_t>, bool>;
 
   /// `outputs` are the values to return. Every value has `type`.

@@ -73,7 +73,7 @@ void bind_layer(nb::module_& module) {
            "A call from another thread sees either all of the old values or all of the new.");
 }
 
-// The library never sees `shape`: it would take that of `out` for the forward problem's.
+// Checks `out` against the shape that the caller named, which the library never sees.
 void require_shape(const Tensor& out, const Dims& shape, const char* name) {
   if (out.shape() == shape) return;
   throw std::invalid_argument(
@@ -81,7 +81,7 @@ void require_shape(const Tensor& out, const Dims& shape, const char* name) {
       ", so out must have that shape, but has " + nb::str(to_tuple(out.shape())).c_str());
 }
 
-// As tilefold.torch._host.has_channels_innermost, which takes longer.
+// This is a faster copy of tilefold.torch._host.has_channels_innermost.
 bool has_channels_innermost(const ConstTensor& tensor) {
   const Dims shape = tensor.shape();
   const Dims strides = tensor.strides();
@@ -121,7 +121,7 @@ nb::object backward_data(const TrainingConv& conv, nb::handle grad_out, nb::hand
   const ConstTensor grad_output = views.input(grad_out, "grad_out");
   const ConstTensor weights = views.input(w, "w");
   if (conv.output_shape(input_shape) != grad_output.shape()) {
-    // Has the library refuse it before a gradient of that shape is allocated.
+    // This makes the library refuse the shapes before a gradient is allocated for them.
     conv.scratch_bytes(Pass::backward_data, {nullptr, input_shape}, weights, {}, grad_output);
   }
   const Output result = views.result({out, dtype}, form_of(grad_output, input_shape));

@@ -9,7 +9,7 @@ using namespace nb::literals;
 using View = std::optional<nb::ndarray<nb::ro>>;
 
 PyTypeObject* numpy_array_class() {
-  static PyObject* type = nullptr;  // No initialiser: an import may let another thread in.
+  static PyObject* type = nullptr;  // An import in an initialiser could deadlock with the GIL.
   if (type == nullptr) type = nb::getattr(nb::module_::import_("numpy"), "ndarray").release().ptr();
   return reinterpret_cast<PyTypeObject*>(type);
 }
@@ -30,8 +30,8 @@ View viewed(nb::handle object) {
   return nb::ndarray<nb::ro>(array);
 }
 
-// DLPack had no way to say so before version 1, and some immutable arrays still export the old
-// form.
+// Asks the buffer protocol whether an array is read-only. DLPack could not say so before version 1,
+// and some immutable arrays still export the old form.
 bool has_read_only_buffer(nb::handle object) {
   const nb::object buffer = nb::steal(PyMemoryView_FromObject(object.ptr()));
   PyErr_Clear();
@@ -49,7 +49,8 @@ View viewed_without_copy(nb::handle object) {
   }
 }
 
-// An array that knows nothing of `copy` may still export one, but then a new one each time.
+// Views an array's own memory. One that ignores DLPack's `copy=False` may still export a copy, so
+// this exports it twice: two copies have different addresses.
 View viewed_for_writing(nb::handle object) {
   if (is_plain_numpy(object) || !nb::hasattr(object, "__dlpack__")) return viewed<>(object);
   if (has_read_only_buffer(object)) return std::nullopt;
@@ -59,7 +60,7 @@ View viewed_for_writing(nb::handle object) {
   return is_shared ? first : std::nullopt;
 }
 
-// That of ml_dtypes, which NumPy cannot export.
+// Whether it is a NumPy array of ml_dtypes' bfloat16, which NumPy cannot export.
 bool is_numpy_bfloat16(nb::handle object) {
   const nb::object dtype = nb::getattr(object, "dtype", nb::none());
   const nb::object scalar = nb::getattr(dtype, "type", nb::none());

@@ -1,4 +1,4 @@
-// Gets at the memory of any array that DLPack or the buffer protocol can describe.
+// Finds the memory of any array that DLPack or the buffer protocol can describe.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -27,12 +27,12 @@ inline constexpr std::array<NamedType, 6> kTypes{{{Type::f32, "float32"},
 
 struct Imported {
   nb::ndarray<nb::ro> array;  // Keeps the memory alive.
-  std::optional<Type> type;   // None for one that the library lacks.
+  std::optional<Type> type;   // Empty if the library lacks that type.
 };
 
-/// Never converts: a hidden copy would cost more than many a convolution, and lose precision.
-/// Nothing for an array whose memory does not hold its values, such as a masked one. What is
-/// `writable` is the array's own memory, and never a copy.
+/// Views an array's memory. It never converts, since a hidden copy would cost more than many a
+/// convolution, and lose precision. It returns nothing if the memory does not hold the values, as
+/// in a masked array, or if it is to be `writable` and the array would export only a copy.
 std::optional<Imported> import_array(nb::handle object, bool writable);
 
 /// Whether it is a NumPy array whose mask hides at least one element.

@@ -14,7 +14,7 @@ struct OpenMp {
 
 OpenMp openmp{};  // Set on import, before any call that uses it.
 
-// In the dynamic linker's order, by which a preloaded runtime wins.
+// Looks a function up in the dynamic linker's order, by which a preloaded runtime wins.
 template <class Function>
 bool find_symbol(void* library, const char* name, Function*& function) {
   void* const global = dlsym(RTLD_DEFAULT, name);
@@ -45,7 +45,7 @@ void HostThreads::run(int count, tilefold_job job, void* argument) noexcept {
     // Inside another parallel region the team may be smaller than was asked.
     for (int i = openmp.thread_index(); i < count; i += openmp.team_size()) job(argument, i);
   };
-  // All the threads even for fewer jobs: libgomp ends those that a team leaves out.
+  // The team has all the threads even for fewer jobs, because libgomp ends any that it leaves out.
   openmp.parallel([](void* body) { (*static_cast<decltype(share)*>(body))(); }, &share, threads_,
                   0);
 }

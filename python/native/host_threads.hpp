@@ -11,10 +11,10 @@ class HostThreads final : public Executor {
   /// Finds the OpenMP runtime that a loaded library uses. Without one, Tilefold's pool serves.
   static void attach(const char* library);
 
-  /// 0 threads stands for Tilefold's own pool.
+  /// With 0 threads, calls run on Tilefold's own pool.
   explicit HostThreads(int threads) : threads_(threads) {}
 
-  /// It refers to this object.
+  /// Gives the options of a call on these threads. The result refers to this object.
   Call call(Operands operands = {});
 
   int workers() const override { return threads_; }
@@ -22,7 +22,8 @@ class HostThreads final : public Executor {
 
  private:
   int threads_;
-  impl::Interruptible calls_;  // They count as one, so Ctrl-C also stops a long run of short ones.
+  // All calls on this object count as one, so that Ctrl-C also stops a long run of short ones.
+  impl::Interruptible calls_;
 };
 
 }  // namespace tilefold::python

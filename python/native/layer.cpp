@@ -7,7 +7,8 @@
 namespace tilefold::python {
 namespace {
 
-// Sums of integers would seldom fit the input's type unless they are scaled for it.
+// A result has its input's type, except that int8 gives f32 unless the output has a scale or a zero
+// point. Unscaled sums would seldom fit a byte.
 Type result_type(const ConstTensor& input, const Scales& scales) {
   const bool is_quantized = input.type() == Type::u8 || input.type() == Type::s8;
   return is_quantized && !scales.describe_output() ? Type::f32 : input.type();

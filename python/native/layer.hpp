@@ -1,4 +1,5 @@
-// The per-call path of Conv and ConvTranspose. Python parses the options; the rest is here.
+// The base class of tilefold.Conv and tilefold.ConvTranspose. Python parses the options when a
+// layer is made, and a call then comes straight here.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -16,7 +17,7 @@ namespace tilefold::python {
 /// A post-op's kind, alpha, beta, zero point and operand, which is None if it comes with each call.
 using Step = std::tuple<int32_t, float, float, int32_t, std::optional<nb::object>>;
 
-/// They refer to `views`.
+/// Converts the steps to post-ops, whose operands refer to `views`.
 std::vector<PostOp> to_post_ops(const std::vector<Step>& steps, Views& views);
 
 class Layer {
@@ -32,7 +33,7 @@ class Layer {
   Dims output_shape(const Dims& input_shape) const;
   void set_weights(nb::handle weights, nb::handle bias);
 
-  /// For an owner that never sets the weights.
+  /// Gives the layer without its lock, which is safe only for an owner that never sets the weights.
   const Conv& conv() const { return conv_; }
 
  private:

@@ -12,6 +12,7 @@
 namespace tilefold::python {
 namespace {
 
+// Turns the library's errors into Python's exceptions.
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);

@@ -27,7 +27,8 @@ T number_of(nb::handle object, const Views& views, const char* name) {
       (views.about(name) + rule + ", or one for each channel" + but_got()).c_str());
 }
 
-// Without a Python object for each value. Nothing if the array is of another kind.
+// Copies a dense vector of T without making a Python object for each value. For any other array,
+// the result is empty.
 template <class T>
 std::vector<T> copy_of_dense(nb::handle object) {
   const std::optional<Imported> imported = import_array(object, false);

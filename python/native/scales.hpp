@@ -1,4 +1,4 @@
-// The keywords for scales and zero points.
+// Parses the keyword arguments for scales and zero points.
 #pragma once
 
 #include <vector>
@@ -16,12 +16,12 @@ struct ScaleKeywords {
   nb::handle output_zero_point;
 };
 
-/// Their values. They are few, so unlike tensors they are copied and converted.
+/// The values of those keywords. They are few, so unlike tensors they are copied and converted.
 class Scales {
  public:
   Scales(const ScaleKeywords& keywords, const Views& views);
 
-  /// It refers to this object.
+  /// Gives the options of a call with these scales. The result refers to this object.
   Call call(Operands operands = {}) const;
 
   bool describe_input() const { return !input_scale_.empty() || !input_zero_point_.empty(); }

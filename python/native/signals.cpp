@@ -14,10 +14,10 @@
 namespace tilefold::python {
 namespace {
 
-// It waits here while the library stops.
+// A handler's exception waits here while the library stops the call.
 thread_local std::optional<nanobind::python_error> raised;
 
-// Handlers must not compute in the kernels' floating-point mode.
+// Runs the handlers in the default floating-point mode, and returns whether none of them raised.
 bool run_handlers() {
   std::fenv_t kernels_mode;
   std::fegetenv(&kernels_mode);

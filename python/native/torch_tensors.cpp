@@ -11,7 +11,7 @@ namespace {
 
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
-// What is needed of the module `torch`. It is never freed.
+// The objects of the module `torch` that are used here, and names of attributes. It is never freed.
 struct Torch {
   explicit Torch(nb::handle module) {
     tensor_class = nb::object(module.attr("Tensor")).release();
@@ -41,7 +41,7 @@ struct Torch {
   nb::handle stride = interned("stride");
 };
 
-// Set by the first tensor that is seen, which shows that PyTorch has been imported in full.
+// This is set when the first tensor is seen, which shows that PyTorch has been imported in full.
 const Torch* torch = nullptr;
 
 bool derives_from_tensor_base(const PyTypeObject* type) {
@@ -76,7 +76,7 @@ struct Placed {
   nb::tuple strides;
 };
 
-// Nothing if its storage has no memory.
+// Finds where a tensor's elements lie. Returns nothing if its storage has no memory.
 std::optional<Placed> placed(nb::handle tensor) {
   if (is_wrapper(tensor) || !is_on_cpu(tensor)) return std::nullopt;
   try {

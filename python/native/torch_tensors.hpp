@@ -1,4 +1,4 @@
-// PyTorch's tensors, read through their own attributes. Their DLPack export takes longer than a
+// Reads PyTorch's tensors through their own attributes. Their DLPack export takes longer than a
 // small layer, loses a lazy negation, and makes up an address for a tensor that has no memory.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace tilefold::python {
 
-/// Never imports PyTorch.
+/// This never imports PyTorch. The other functions need it to have returned true.
 bool is_torch_tensor(nb::handle object);
 
 bool is_on_cpu(nb::handle tensor);
@@ -18,20 +18,20 @@ bool is_negated(nb::handle tensor);
 /// fake, sparse or zero tensor are not, nor those of one whose storage was freed.
 bool has_plain_memory(nb::handle tensor);
 
-/// Nothing unless the library can take it as it is.
+/// Views a tensor and keeps its storage alive. Returns nothing if the library cannot read it as is.
 std::optional<Imported> import_torch_tensor(nb::handle tensor);
 
-/// Likewise but quicker, and only for as long as the tensor lives. Like PyTorch's own operators, it
-/// trusts that a storage which has memory has enough.
+/// Makes a quicker view, which is valid only while the tensor lives. Like PyTorch's own operators,
+/// it trusts that a storage which has memory has enough.
 std::optional<Tensor> borrow_torch_tensor(nb::handle object);
 
-/// The memory of a tensor that PyTorch has just allocated with this shape and these strides.
+/// Views a tensor that PyTorch has just allocated with this shape and these strides.
 Tensor new_torch_memory(nb::handle tensor, const Dims& shape, const Dims& strides);
 
 /// Whether autograd holds a derivative of its values, which a write would make wrong.
 bool has_derivative(nb::handle tensor);
 
-/// Has autograd refuse a backward pass that needs the old values.
+/// Tells autograd of a write, so that it refuses a backward pass that needs the old values.
 void note_write(nb::handle tensor);
 
 }  // namespace tilefold::python

@@ -10,8 +10,8 @@
 
 namespace tilefold::python {
 
-// Of all layers. A child has none of the threads that were in it, and the library sees to it that
-// its weights are whole.
+// One queue serves all layers. A forked child empties it, since it has none of those threads. The
+// library makes sure that a child never sees weights that are half set.
 std::vector<Turns::Turn*>& Turns::Turn::queue() {
   static std::vector<Turn*> turns;
   [[maybe_unused]] static const int registered =

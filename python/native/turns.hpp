@@ -1,4 +1,4 @@
-// Keeps the calls that change a layer apart from all of its other calls.
+// A layer's lock, which keeps `set_weights` from running at the same time as its other calls.
 #pragma once
 
 #include <nanobind/nanobind.h>

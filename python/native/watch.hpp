@@ -1,4 +1,5 @@
-// Tells, at every call of a model, whether what was captured and packed is still what it holds.
+// Fast checks that an optimised PyTorch model still has the attributes and weights that it had when
+// it was captured. They run at every call of the model.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -10,11 +11,12 @@ namespace tilefold::python {
 
 namespace nb = nanobind;
 
-/// A hash of that memory. It takes an address, since PyTorch takes any export of a tensor for a
-/// write to it.
+/// Hashes memory. It takes an address and not a tensor, since PyTorch counts any export of a tensor
+/// as a write to it.
 size_t digest(uintptr_t address, size_t bytes);
 
-/// Whether `contents` still is each dict followed by its very keys and values.
+/// Whether the dicts are unchanged. `contents` lists each dict as it was, followed by its keys and
+/// values, and these are compared by identity.
 bool dicts_hold(const nb::list& dicts, const nb::list& contents);
 
 /// Whether, for each tuple of a dict, a key and a value, `dict.get(key)` is that very value.

@@ -20,9 +20,10 @@ from ._types import (
 
 # Calls go straight to the native base class: a Python frame would double a tiny layer's time.
 class Conv(_native.Layer):
-    """Weights and options, ready for any batch and image size. Many threads may call one at once.
+    """A convolution that holds its weights, and runs at any batch and image size.
 
-    The layer copies all that it is given. Shapes and options mean what they mean in PyTorch.
+    The layer copies all that it is given, and many threads may call it at once. Shapes and options
+    mean what they mean in PyTorch.
 
     Args:
         w: of shape (O, C / groups, *kernel), with one to three spatial axes. float32, bfloat16 or
@@ -160,5 +161,6 @@ def conv_transpose(
 def _single_use(
     w: Array, bias: Array | None, options: _options.ConvOptions, post_ops: Iterable[PostOp]
 ) -> tuple[_native.Layer, list[Operand]]:
+    """Makes a layer for one call, and returns it with the operands to pass to that call."""
     post_ops, operands = _post_ops.detach_operands(post_ops)
     return _native.Layer(w, bias, options, _post_ops.parse(post_ops), None), operands

@@ -1,4 +1,4 @@
-"""The spellings of `dtype`. The native module calls these."""
+"""Understands a `dtype` argument, as NumPy or PyTorch spells it. The native module calls these."""
 
 import functools
 from collections.abc import Hashable
@@ -11,7 +11,7 @@ from ._native import TYPES
 
 
 def parse(dtype: object, operation: str) -> tuple[int, bool]:
-    """The library's number for the type, and whether PyTorch's name was used."""
+    """Returns the library's number for the type, and whether PyTorch's name was used."""
     parsed = _parse(dtype) if isinstance(dtype, Hashable) else None
     if parsed is None:
         raise TypeError(f"{operation}: dtype must be one of {', '.join(TYPES)}, but is {dtype!r}")

@@ -7,7 +7,8 @@ from typing import SupportsIndex
 from . import _native, _options, _post_ops
 from ._types import Algorithm, Array, DType, ExplicitPadding, Out, Padding, PerAxis, PostOp
 
-# These hold plans and no weights. lru_cache relies on the GIL, so a fork leaves no lock held.
+# Layers are cached for their plans; they hold no weights. lru_cache relies on the GIL, so a fork
+# leaves no lock held.
 _training_conv = functools.lru_cache(maxsize=256)(_native.TrainingConv)
 
 
@@ -129,7 +130,7 @@ def _backward_weights(
 
 
 def _require_none(post_ops: Iterable[PostOp]) -> None:
-    """They are taken only so that one dict of options can serve `conv` and its gradients."""
+    """Refuses post-ops. Gradients have the keyword so that they can share `conv`'s options."""
     is_default = isinstance(post_ops, tuple) and not post_ops
     if not is_default and _post_ops.parse(post_ops):
         raise ValueError(

@@ -26,7 +26,7 @@ def lrn(
         x: of a floating type and shape (N, C, *spatial), with up to three spatial axes.
         size: the window's length. What lies beyond an edge counts as zero.
         within_channel: the window spans each spatial axis, instead of the channels.
-        convention: how an even window lies. Of size 4 around i, it covers i - 2 to i + 1 for
+        convention: where a window of even size lies. With size 4, it covers i - 2 to i + 1 for
             "pytorch", i - 1 to i + 2 for "onnx", and i - 1 to i + 1 for "onednn".
     """
     return layer(size, alpha, beta, k, within_channel, convention).forward(x, out, dtype)
@@ -52,6 +52,7 @@ def lrn_backward(
 def layer(
     size: object, alpha: object, beta: object, k: object, within_channel: object, convention: object
 ) -> _native.Lrn:
+    """Checks the options, and returns the cached native layer for them."""
     return _lrn(
         _options.integer("size", size, "lrn"),
         _options.real("alpha", alpha, "lrn"),

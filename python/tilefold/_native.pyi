@@ -1,3 +1,5 @@
+# The types of the native module, whose source is in python/native.
+
 from collections.abc import Sequence
 from typing import Any, TypeAlias, final, type_check_only
 

@@ -1,4 +1,4 @@
-"""PyTorch's spellings of the options, reduced to numbers. The library judges their values."""
+"""Parses options, as PyTorch spells them, into numbers. The library then checks their values."""
 
 import functools
 import numbers
@@ -20,7 +20,7 @@ Parsed = TypeVar("Parsed")
 
 
 def _memoised(parse: Callable[..., Parsed]) -> Callable[..., Parsed]:
-    """The gradients parse at every call, which would take longer than a small layer does."""
+    """Caches a parser, since parsing at every call would take longer than a small layer does."""
     cached = functools.lru_cache(maxsize=256)(parse)
 
     def call(*values: object) -> Parsed:
@@ -133,12 +133,12 @@ def _window(entry: object) -> int:
 
 
 def _per_axis(name: str, value: object, operation: str = "conv") -> Integers:
-    """One integer for all axes, or one for each."""
+    """Parses one integer for all axes, or one for each."""
     return _integers(name, _entries(name, value, operation), operation)
 
 
 def _padding(value: object, operation: str = "conv") -> Sides | None:
-    """The padding before and after each axis, or None for "same"."""
+    """Returns the padding before and after each axis, or None for "same"."""
     if isinstance(value, str):
         if value not in ("same", "valid"):
             raise ValueError(f"conv: padding must be 'same', 'valid' or integers, not {value!r}")
@@ -152,7 +152,7 @@ def _integers(name: str, entries: list[object], operation: str) -> Integers:
 
 
 def _as_list(value: object) -> list[object] | None:
-    """None for a scalar."""
+    """Returns the entries of a sequence, or None for a scalar."""
     is_scalar_array = getattr(value, "ndim", None) == 0
     if isinstance(value, Iterable) and not isinstance(value, str) and not is_scalar_array:
         return list(value)

@@ -7,7 +7,7 @@ from typing import SupportsIndex
 from . import _native, _options, _post_ops
 from ._types import Array, DType, ExplicitPadding, KernelSize, Out, PerAxis, PostOp
 
-# Post-ops have their operands taken out first, which leaves them hashable.
+# Layers are cached by their options and post-ops. Operands come with each call, so keys can hash.
 _layer: Callable[..., _native.Pool] = functools.lru_cache(maxsize=256)(_native.Pool)
 
 

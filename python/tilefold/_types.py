@@ -22,7 +22,7 @@ class TorchDType(Protocol):
 
 Array: TypeAlias = PlainArray | Blocked
 
-# What a function returns: the type of `out`. Without one, `dtype` and the layout decide.
+# A function returns its `out`. Without one, the result's class depends on `dtype` and the layout.
 if TYPE_CHECKING:
     import typing_extensions  # `typing` has defaults only from Python 3.13.
 

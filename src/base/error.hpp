@@ -1,3 +1,4 @@
+// Refuses a caller's bad input, and builds the messages that say why.
 #pragma once
 
 #include <array>
@@ -9,7 +10,7 @@
 
 namespace tilefold::impl {
 
-// A fault of the caller's. Any other exception is a lack of memory or a fault of ours.
+// The exception for a caller's mistake. Any other means a lack of memory, or a fault of ours.
 class InvalidArgument : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -23,6 +24,7 @@ std::string to_text(std::floating_point auto number) {
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
 }
 
+// Joins texts, numbers and anything else that has a to_text.
 template <class... Parts>
 std::string concat(const Parts&... parts) {
   std::string text;
@@ -30,7 +32,7 @@ std::string concat(const Parts&... parts) {
   return text;
 }
 
-// The message should name the argument, its value and the rule that it breaks.
+// Throws InvalidArgument. The message should name the argument, its value and the rule it breaks.
 template <class... Parts>
 [[noreturn, gnu::cold]] void refuse(const Parts&... parts) {
   throw InvalidArgument(concat(parts...));

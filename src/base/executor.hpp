@@ -1,3 +1,4 @@
+// Shares out a call's tasks among workers, which run on the default pool or on a caller's threads.
 #pragma once
 
 #include <atomic>
@@ -14,7 +15,7 @@ constexpr int kMaxWorkers = 4096;
 
 using Job = void (*)(void* argument, int32_t index);
 
-// A worker count and a blocking `run`, which calls job(argument, i) for each i below count.
+// A source of threads. `run` calls job(argument, i) for each i below count, and waits for them all.
 struct Executor {
   void (*run)(void* context, int32_t count, Job job, void* argument) = nullptr;
   void* context = nullptr;
@@ -30,11 +31,11 @@ class Team {
     int64_t end;
   };
 
-  // `shares` is room for one for each worker.
+  // `shares` must have room for one Share for each worker.
   Team(const Executor& executor, int workers, Share* shares, Denormals denormals)
       : executor_(executor), workers_(workers), shares_(shares), denormals_(denormals) {}
 
-  // One worker's source of tasks.
+  // One worker's source of tasks. `take` returns false when none is left, or the call is to stop.
   class Tasks {
    public:
     Tasks(const Team& team, int worker) : team_(team), share_(worker), unvisited_(team.workers_) {}
@@ -54,8 +55,8 @@ class Team {
     int unvisited_;
   };
 
-  // Calls work(worker, tasks) on each worker; between them, they take each task below count once.
-  // It throws if the call is interrupted, once all have stopped.
+  // Calls work(worker, tasks) on each worker. Between them, they take each task below `count` once.
+  // If the call is interrupted, this throws after all the workers have stopped.
   template <class Work>
   void run(int64_t count, const Work& work) const {
     for (int worker = 0; worker < workers_; ++worker) {

@@ -1,3 +1,4 @@
+// Sets the floating-point mode in which kernels run, whatever the caller's mode is.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Locks and one-time initialisation that stay usable in the child when the host program forks.
 #pragma once
 
 #include <atomic>
@@ -7,19 +8,21 @@
 
 namespace tilefold::impl {
 
-// Mutexes that a forked child never finds locked, because a fork waits for them. There are only a
-// few, which their users share. `slow` may be held for milliseconds, and is taken before `quick`.
+// A pair of mutexes that a forked child never finds locked, because a fork waits for them. There
+// are only a few pairs, which their users share. `slow` may be held for milliseconds, and a thread
+// that needs both takes it before `quick`.
 struct alignas(64) ForkSafeLocks {
   std::mutex slow;
   std::mutex quick;
 
+  // Hands out the pairs in turn.
   static ForkSafeLocks& next();
 
-  // For what the whole process shares. They may be taken under another pair's `slow`.
+  // Gives the pair for what the whole process shares. It may be taken under another pair's `slow`.
   static ForkSafeLocks& global();
 };
 
-// A fork waits until it is gone. Its thread must wait for nothing meanwhile, and take no lock.
+// While one of these lives, a fork waits. Its thread must not wait or take a lock in that time.
 class ForkDelay {
  public:
   ForkDelay();
@@ -28,9 +31,9 @@ class ForkDelay {
   ForkDelay& operator=(const ForkDelay&) = delete;
 };
 
-// In place of a function's static variable, whose hidden lock a fork could leave held. Each lambda
-// has its own value, and must not call made_once. The value is never destroyed, since other threads
-// may still use it while the program ends.
+// Returns the value that `make` gave on the first call. Use it in place of a function's static
+// variable, whose hidden lock a fork could leave held. Each lambda has its own value, and must not
+// call made_once. The value is never destroyed, since other threads may use it as the program ends.
 template <class Make>
 auto& made_once(const Make& make) {
   using Value = decltype(make());

@@ -1,5 +1,5 @@
-// Lets a host's runtime stop a long call, as Python does at Ctrl-C. Without a check, nothing here
-// does anything.
+// Lets a host's runtime stop a long call, as Python does at Ctrl-C. Until the host sets a check,
+// nothing here has any effect.
 #pragma once
 
 #include <atomic>
@@ -8,21 +8,23 @@
 
 namespace tilefold::impl {
 
-// Says whether to stop. It runs on the calling thread, under no lock, and may use the library.
+// The host's function that says whether to stop.
+// It runs on the calling thread, under no lock, and may use the library.
 using InterruptionCheck = bool (*)() noexcept;
 
-// Each call then asks `check` whenever it has run for another `interval`. No call may be running.
+// Makes each later call ask `check` whenever it has run for another `interval`. No call may be
+// running meanwhile.
 void set_interruption_check(InterruptionCheck check, std::chrono::milliseconds interval);
 
 // Whether the call that this thread works for is to stop. A task that may be long asks now and
 // then, and returns early.
 bool is_interrupted();
 
-// For the calling thread, outside of any task.
+// Ends an interrupted call. Only the calling thread may use this, and not inside a task.
 void throw_if_interrupted();
 
-// While it lives, this thread makes one call that can be stopped. An inner one is part of the
-// outer.
+// Marks a call that can be stopped, which lasts as long as this object. If the thread is in such a
+// call already, the new one counts as part of it.
 class Interruptible {
  public:
   Interruptible();
@@ -30,7 +32,7 @@ class Interruptible {
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
 
-  // This thread's, if it has one.
+  // Gives the call that this thread works for, or null.
   static Interruptible* current();
 
   // While it lives, this thread runs tasks of `call`, which may be null.

@@ -1,3 +1,4 @@
+// Aligned buffers, and the count of bytes by which the cache weighs a plan.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,7 @@ namespace tilefold::impl {
 
 constexpr int64_t kHugePageBytes = 2 << 20;
 
-// Uninitialised memory on a cache line; when large, on huge pages.
+// Owns uninitialised memory that starts on a cache line. A large buffer lies on huge pages.
 class Buffer {
  public:
   Buffer() = default;
@@ -28,8 +29,8 @@ class Buffer {
   int64_t size_ = 0;
 };
 
-// What this thread has ever made of tables that grow with a problem. The cache weighs a plan by how
-// much this rose while it was made, and by its code.
+// A running total of the bytes that this thread has allocated for plans' tables. The cache weighs a
+// plan by its code, and by how much this total rose while the plan was made.
 int64_t& plan_bytes_made();
 
 template <class Vector>

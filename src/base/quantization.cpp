@@ -8,7 +8,7 @@
 namespace tilefold::impl {
 namespace {
 
-// Within these, a scale and its reciprocal are normal numbers, which kernels do not flush to 0.
+// Within these bounds, a scale and its reciprocal are normal numbers, which kernels do not flush.
 bool is_scale(float scale) {
   const auto bits = std::bit_cast<uint32_t>(scale);
   return std::bit_cast<uint32_t>(0x1p-126F) <= bits && bits <= std::bit_cast<uint32_t>(0x1p126F);

@@ -1,3 +1,4 @@
+// The scales and zero points of a call, and their checks.
 // A stored value q stands for scale * (q - zero point).
 #pragma once
 
@@ -8,7 +9,8 @@
 
 namespace tilefold::impl {
 
-// Each has no value, one that is common, or one for each channel.
+// One tensor's scales and zero points. Each list is empty, has one value for all channels, or has
+// one for each.
 struct Quantization {
   std::span<const float> scales{};
   std::span<const int32_t> zero_points{};
@@ -21,12 +23,12 @@ struct Quantization {
     return zero_points.empty() ? 0 : zero_points[zero_points.size() > 1 ? channel : 0];
   }
 
-  // `name` is the tensor's, as in "the input".
+  // These refuse bad counts and bad values. `name` names the tensor, as in "the input".
   void require_counts(int64_t channels, std::string_view name) const;
   void require_values(Type type, std::string_view name) const;
 };
 
-// Those of one call.
+// The quantization of each of a call's tensors.
 struct Quantizations {
   Quantization input{};
   Quantization weights{};

@@ -8,7 +8,7 @@
 namespace tilefold::impl {
 namespace {
 
-// Without a lock, which a fork could leave held.
+// The buffers that no call is using. The shelf has no lock, since a fork could leave one held.
 struct Shelf {
   std::array<std::atomic<Buffer*>, 64> places{};
   ~Shelf() {

@@ -14,7 +14,7 @@ struct Dimension {
   int64_t stride = 0;
 };
 
-// A block of channels is one more dimension, with its padding.
+// Lists a tensor's axes. A block of channels counts as one more, with its padding included.
 std::array<Dimension, kMaxRank + 1> dimensions_of(const Tensor& tensor) {
   std::array<Dimension, kMaxRank + 1> dimensions;
   for (int axis = 0; axis < tensor.shape.rank; ++axis) {
@@ -25,7 +25,7 @@ std::array<Dimension, kMaxRank + 1> dimensions_of(const Tensor& tensor) {
   return dimensions;
 }
 
-// The addresses that a tensor covers, leaving out axes that move by a multiple of `period` bytes.
+// Gives the addresses that a tensor covers, without axes that move by a multiple of `period` bytes.
 Range footprint(const Tensor& tensor, int64_t period = 0) {
   const auto start = static_cast<int64_t>(reinterpret_cast<uintptr_t>(tensor.data));
   Range bytes{start, start + size_of(tensor.type)};

@@ -8,7 +8,7 @@ namespace tilefold::impl {
 
 Executor default_executor();
 
-// 0 restores the default, the CPUs that this process may use.
+// Sets the number of workers. 0 restores the default: one for each CPU that the process may use.
 void set_default_workers(int count);
 
 // Starts the threads ahead of a call that must not allocate.

@@ -8,7 +8,7 @@
 
 namespace tilefold::impl {
 
-// The C ABI's numbers, and one that only staged data has.
+// These have the C ABI's numbers. Only staged data can be s16.
 enum class Type : int32_t { f32 = 1, bf16, f16, s8, u8, s32, s16 };
 
 std::string to_text(Type type);
@@ -20,24 +20,25 @@ constexpr int64_t size_of(Type type) {
   return type == Type::s8 || type == Type::u8 ? 1 : 2;
 }
 
-// The values of an integer type. Those of s32 for any other.
+// Gives the values that an integer type holds. For any other type, it gives those of s32.
 constexpr Range values_of(Type type) {
   if (type == Type::u8) return {0, 256};
   const int64_t half = int64_t{1} << (is_integer(type) ? 8 * size_of(type) - 1 : 31);
   return {-half, half};
 }
 
-// Where an integer type saturates. For s32, that is the largest float below 2^31.
+// Gives the value at which an integer type saturates.
+// For s32, that is the largest float below 2^31.
 constexpr float highest_of(Type type) {
   return type == Type::s32 ? 2147483520.F : static_cast<float>(values_of(type).end - 1);
 }
 
-// An element's bits, extended by its sign if it is a signed integer, and by zeros if not.
+// These move an element's bits. Reading extends a signed integer by its sign, and others by zeros.
 uint32_t read_bits(const void* element, Type type);
 void write_bits(void* element, Type type, uint32_t bits);
 
-// These round to nearest, ties to even, and keep denormals. Integers saturate, and NaN becomes
-// their lowest value.
+// These convert an element to and from f32. They round to nearest, ties to even, and keep
+// denormals. Integers saturate, and NaN becomes their lowest value.
 float read_value(const void* element, Type type);
 void write_value(void* element, Type type, float value);
 

@@ -28,6 +28,7 @@ class PerAxis {
   Dims values_;
 };
 
+/// The padding of each spatial axis. A plain value pads both of its sides.
 class Padding {
  public:
   Padding(int64_t both_sides) : before_(both_sides), after_(both_sides) {}

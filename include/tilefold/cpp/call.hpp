@@ -1,4 +1,5 @@
-// What may come with a call. Include tilefold/tilefold.hpp, not this file.
+// What a call can take beside its tensors: operands, scratch, threads, and scales and zero points.
+// Include tilefold/tilefold.hpp, not this file.
 #pragma once
 
 #include <concepts>
@@ -15,7 +16,7 @@ namespace detail {
 class CCall;
 }  // namespace detail
 
-/// A caller's own threads: see tilefold_executor.
+/// Derive from this to run calls on your own threads. tilefold_executor states the contract.
 class Executor {
  public:
   virtual ~Executor() = default;
@@ -43,7 +44,8 @@ class Operands {
   size_t count_ = 0;
 };
 
-/// No value, one for all channels, or one for each in an array or vector that must outlive it.
+/// Holds no value, or one for all channels, or refers to an array or vector with one for each.
+/// That array must outlive it.
 template <class T>
 class PerChannel {
  public:
@@ -66,7 +68,7 @@ struct Quantization {
   PerChannel<int32_t> zero_point{};
 };
 
-/// What may come with a call: see tilefold_call.
+/// The optional arguments of a call. tilefold_call describes each.
 struct Call {
   Operands operands{};
   std::span<std::byte> scratch{};
@@ -85,7 +87,7 @@ enum class Pass {
 
 namespace detail {
 
-// A C struct with all that it points to. It must stay where it was made.
+// Holds the C form of a Call, and all that it points to. It therefore cannot be moved.
 class CCall {
  public:
   explicit CCall(const Call& call)

@@ -16,6 +16,7 @@ enum class Algorithm {
   winograd = TILEFOLD_ALGORITHM_WINOGRAD
 };
 
+/// tilefold_conv_options describes each of these.
 struct ConvOptions {
   PerAxis stride = 1;
   Padding padding = 0;
@@ -30,7 +31,7 @@ struct ConvOptions {
 
 namespace detail {
 
-// The C struct with all that it points to. It must stay where it was made.
+// Holds the C form of ConvOptions, and all that it points to. It therefore cannot be moved.
 class CConvOptions {
  public:
   CConvOptions(const ConvOptions& options, size_t rank) : post_ops_(options.post_ops) {
@@ -51,6 +52,7 @@ class CConvOptions {
   const tilefold_conv_options* get() const { return &options_; }
 
  private:
+  // Writes an option's value for each spatial axis. `rank` is that of the weights.
   static void spread(const char* name, const PerAxis& option, size_t rank, int64_t* axes) {
     const Dims& values = option.values_;
     if (rank < 3) return;  // The library reports the weights' rank.
@@ -69,7 +71,8 @@ class CConvOptions {
 
 }  // namespace detail
 
-/// Weights and options, ready for any batch and image size. Many threads may use one at once.
+/// A convolution that holds its weights, and runs at any batch and image size. Many threads may use
+/// one at once.
 class Conv {
  public:
   explicit Conv(const ConstTensor& weights, const ConvOptions& options = {})
@@ -101,7 +104,8 @@ class Conv {
     return detail::result_of_c<size_t>(tilefold_conv_scratch_bytes, c_conv(), input, output, call);
   }
 
-  /// Keeps every plan, and the old bias if there is no new one. No other call may run meanwhile.
+  /// Replaces the weights, and the bias if one is given. Plans are kept. No other call may use the
+  /// layer meanwhile.
   void set_weights(const ConstTensor& weights, const std::optional<ConstTensor>& bias = {},
                    const Call& call = {}) {
     detail::call_c(tilefold_conv_set_weights, conv_.get(), weights, bias, call);

@@ -9,7 +9,7 @@
 
 namespace tilefold {
 
-/// What every failure in the library becomes, a lack of memory included.
+/// The exception for every failure in the library, including a lack of memory.
 class Error : public std::runtime_error {
  public:
   Error(tilefold_status status, const std::string& message)

@@ -10,14 +10,14 @@ enum class LrnRegion {
   within_channel = TILEFOLD_LRN_WITHIN_CHANNEL
 };
 
-/// How an even window lies.
+/// Says where a window of even length lies around its position. tilefold.h shows each case.
 enum class LrnConvention {
   pytorch = TILEFOLD_LRN_PYTORCH,
   onnx = TILEFOLD_LRN_ONNX,
   onednn = TILEFOLD_LRN_ONEDNN
 };
 
-/// See tilefold_lrn_options.
+/// tilefold_lrn_options gives the formula in which these appear.
 struct LrnOptions {
   float alpha = 1e-4F;
   float beta = 0.75F;

@@ -20,7 +20,7 @@ enum class PoolKind {
 /// A window as long as the input's axis, for global pooling.
 inline constexpr int64_t kWholeAxis = TILEFOLD_WHOLE_AXIS;
 
-/// See tilefold_pool_options.
+/// tilefold_pool_options describes each of these.
 struct PoolOptions {
   std::optional<PerAxis> stride{};  // The window, by default.
   Padding padding = 0;
@@ -31,7 +31,7 @@ struct PoolOptions {
 
 namespace detail {
 
-// The C struct with all that it points to. It must stay where it was made.
+// Holds the C form of PoolOptions, and all that it points to. It therefore cannot be moved.
 class CPoolOptions {
  public:
   CPoolOptions(PoolKind kind, const PerAxis& window, const PoolOptions& options)
@@ -53,7 +53,7 @@ class CPoolOptions {
   const tilefold_pool_options* get() const { return &options_; }
 
  private:
-  // The first option with several entries fixes the rank.
+  // Writes an option's value for each spatial axis. The first with several entries fixes the rank.
   void spread(const char* name, const PerAxis& option, int64_t* axes) {
     const auto count = static_cast<int64_t>(option.values_.size());
     if (count > 1 && options_.spatial_rank == 0) options_.spatial_rank = count;

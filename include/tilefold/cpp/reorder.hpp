@@ -7,7 +7,7 @@
 
 namespace tilefold {
 
-/// See tilefold_reorder.
+/// Copies a tensor into another layout, type or quantization. See tilefold_reorder.
 inline void reorder(const ConstTensor& input, const Tensor& output, const Call& call = {},
                     int32_t axis = 1) {
   detail::call_c(tilefold_reorder, input, output, axis, call);
