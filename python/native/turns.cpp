@@ -1,11 +1,11 @@
 #include "turns.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <new>
 #include <stdexcept>
+#include <utility>
 
+#include "base/os.hpp"
 #include "signals.hpp"
 
 namespace tilefold::python {
@@ -14,8 +14,10 @@ namespace tilefold::python {
 // library makes sure that a child never sees weights that are half set.
 std::vector<Turns::Turn*>& Turns::Turn::queue() {
   static std::vector<Turn*> turns;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { new (&turns) std::vector<Turn*>; });
+  static bool is_registered = false;
+  if (!std::exchange(is_registered, true)) {
+    impl::os::on_fork({.in_child = [] { new (&turns) std::vector<Turn*>; }});
+  }
   return turns;
 }
 

@@ -1,12 +1,11 @@
 #include "api/calls.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 
 #include "api/inspect.hpp"
 #include "base/environment.hpp"
+#include "base/os.hpp"
 #include "base/thread_pool.hpp"
 
 namespace tilefold::impl::api {
@@ -92,7 +91,7 @@ void run_and_log(const Operation& operation, const Call& call) {
   try {
     const std::string line = concat("tilefold_verbose: --threads=", call.resources.executor.workers,
                                     " ", operation.words(call), " # ", time.count(), " ms\n");
-    std::ignore = write(STDERR_FILENO, line.data(), line.size());
+    os::write_log(line);
   } catch (const std::bad_alloc&) {  // The result is written, so the call must not fail now.
   }
 }

@@ -1,12 +1,13 @@
 #include "api/inspect.hpp"
 
 #include "base/cpu.hpp"
+#include "base/os.hpp"
 
 namespace tilefold::inspect {
 
 Machine machine() {
   const impl::Cpu& cpu = impl::host_cpu();
-  return {.cpu_name = impl::cpu_name(),
+  return {.cpu_name = impl::os::cpu_name(),
           .isa = impl::isa_name(cpu.target.isa),
           .best_isa = impl::isa_name(impl::best_isa()),
           .interpreted = cpu.target.isa == impl::Isa::interpreter,

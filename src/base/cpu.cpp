@@ -3,28 +3,17 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
-#include <sched.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <fstream>
 
 #include "base/error.hpp"
 #include "base/fork_safe_locks.hpp"
 #include "base/matrix_permission.hpp"
+#include "base/os.hpp"
 
 namespace tilefold::impl {
 namespace {
-
-// A machine may have cores of several kinds, or ones that are hidden from this process.
-int first_allowed_cpu() {
-  cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return std::max(sched_getcpu(), 0);
-  int index = 0;
-  while (!CPU_ISSET(index, &mask)) ++index;
-  return index;
-}
 
 #if defined(__x86_64__)
 bool is_intel() { return static_cast<bool>(__builtin_cpu_is("intel")); }
@@ -46,7 +35,10 @@ bool is_zen_3_or_4() { return false; }
 // The constants that tools/fit prints for a new CPU go here.
 Tuning detect_tuning(const Target& target) {
   Tuning tuning{.avoids_bf16 = is_intel()};
-  read_caches(tuning, "/sys/devices/system/cpu");
+  const auto [l1, l2, l3] = os::cache_sizes();
+  if (l1 > 0) tuning.l1_bytes = l1;
+  if (l2 > 0) tuning.l2_bytes = l2;
+  if (l3 > 0) tuning.l3_bytes = l3;
   // Intel's server CPUs reach their L3 over a mesh, at little more than the speed of memory.
   const bool is_intel_server = is_intel() && can_run(Isa::avx512);
   if (can_run(Isa::avx2) && !is_intel_server) tuning.costs.l3_bandwidth = 16;
@@ -64,9 +56,8 @@ Tuning detect_tuning(const Target& target) {
 }
 
 Cpu detect_cpu() {
-  const char* cap = std::getenv("TILEFOLD_ISA");
-  const Target target =
-      Target::native(cap != nullptr && *cap != '\0' ? best_isa(parse_isa(cap)) : best_isa());
+  const std::string_view cap = os::environment_variable("TILEFOLD_ISA");
+  const Target target = Target::native(cap.empty() ? best_isa() : best_isa(parse_isa(cap)));
   return {target, detect_tuning(target)};
 }
 
@@ -90,42 +81,13 @@ bool can_run(Isa isa) {
     case Isa::avx512_bf16: return can_run(Isa::avx512_vnni) && has_feature(7, 1, kEax, 5);
     case Isa::amx:  // Its tiles, with bf16 and with int8.
       return can_run(Isa::avx512_bf16) && has_feature(7, 0, kEdx, 24) &&
-             has_feature(7, 0, kEdx, 22) && has_feature(7, 0, kEdx, 25) &&
-             system_supports_matrices();
+             has_feature(7, 0, kEdx, 22) && has_feature(7, 0, kEdx, 25) && os::supports_matrices();
   }
 #endif
   return isa == Isa::interpreter;
 }
 
 Isa best_isa(Isa cap) { return can_run(cap) ? cap : best_isa(fallback_of(cap)); }
-
-std::string cpu_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown";
-}
-
-// From sysfs, because sysconf and CPUID report a whole socket's L3 on AMD CPUs.
-void read_caches(Tuning& tuning, const std::string& cpus) {
-  const int number = first_allowed_cpu();
-  for (int index = 0;; ++index) {
-    const std::string folder = concat(cpus, "/cpu", number, "/cache/index", index, "/");
-    int level = 0;
-    int64_t kibibytes = 0;
-    std::string type;
-    std::ifstream(folder + "level") >> level;
-    std::ifstream(folder + "size") >> kibibytes;
-    std::ifstream(folder + "type") >> type;
-    if (level == 0) return;
-    if (kibibytes <= 0 || type == "Instruction") continue;
-    if (level == 1) tuning.l1_bytes = kibibytes << 10;
-    if (level == 2) tuning.l2_bytes = kibibytes << 10;
-    if (level == 3) tuning.l3_bytes = kibibytes << 10;
-  }
-}
 
 const Cpu& host_cpu() {
   const Cpu& cpu = made_once([] { return detect_cpu(); });

@@ -1,8 +1,6 @@
 // Describes a CPU to the planners, and finds the description of this machine.
 #pragma once
 
-#include <string>
-
 #include "base/target.hpp"
 #include "base/tuning.hpp"
 
@@ -28,11 +26,6 @@ bool can_run(Isa isa);
 
 // Gives the first back end that this machine can run, of `cap` and its fallbacks.
 Isa best_isa(Isa cap = Isa::amx);
-
-std::string cpu_name();
-
-// Takes the caches of the first CPU that this thread may run on. `cpus` is their folder in sysfs.
-void read_caches(Tuning& tuning, const std::string& cpus);
 
 // Gives this machine, capped by TILEFOLD_ISA, which is read once, and by a refusal of AMX.
 const Cpu& host_cpu();

@@ -1,10 +1,10 @@
-// What the environment asks the library to tell of itself.
+// The environment variables that turn on the log and the names of kernels for profilers.
 #pragma once
 
-#include <cstdlib>
 #include <string_view>
 
 #include "base/fork_safe_locks.hpp"
+#include "base/os.hpp"
 
 namespace tilefold::impl {
 
@@ -13,12 +13,12 @@ struct Environment {
   bool perf_map;
 };
 
-// Read once.
+// They are read once. A privileged process ignores them, since they make it write.
 inline const Environment& environment() {
   return made_once([] {
     const auto is_set = [](const char* name) {
-      const char* const value = secure_getenv(name);
-      return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+      const std::string_view value = os::environment_variable(name);
+      return !value.empty() && value != "0" && !os::has_raised_privileges();
     };
     return Environment{is_set("TILEFOLD_VERBOSE"), is_set("TILEFOLD_PERF_MAP")};
   });

@@ -1,15 +1,15 @@
 #include "base/fork_safe_locks.hpp"
 
-#include <pthread.h>
-
 #include <array>
 #include <chrono>
 #include <thread>
 
+#include "base/os.hpp"
+
 namespace tilefold::impl {
 namespace {
 
-constinit std::array<ForkSafeLocks, 17> all_locks;  // The global ones last.
+constinit std::array<ForkSafeLocks, 17> all_locks;  // The last pair is the global one.
 constinit std::atomic<int> fork_delays = 0;
 
 void lock_all() {
@@ -25,9 +25,9 @@ void unlock_all() {
   }
 }
 
-// Before the host's own constructors, which may use the library.
+// This runs before the host's own constructors, which may use the library.
 [[gnu::constructor(101)]] void hold_locks_across_forks() {
-  pthread_atfork(lock_all, unlock_all, unlock_all);
+  os::on_fork({lock_all, unlock_all, unlock_all});
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
 #include "base/interruption.hpp"
 
-#include <ctime>
 #include <stdexcept>
 #include <utility>
+
+#include "base/os.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -10,13 +11,6 @@ namespace {
 InterruptionCheck hosts_check = nullptr;
 std::chrono::milliseconds check_interval{};
 thread_local Interruptible* current_call = nullptr;
-
-// It takes a few nanoseconds, and is right to a few milliseconds.
-std::chrono::nanoseconds coarse_time() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
 
 }  // namespace
 
@@ -28,10 +22,10 @@ void set_interruption_check(InterruptionCheck check, std::chrono::milliseconds i
 bool is_interrupted() {
   Interruptible* const call = Interruptible::current();
   if (call == nullptr) return false;
-  if (!call->stopped_ && call->is_callers_thread() && coarse_time() >= call->next_check_) {
+  if (!call->stopped_ && call->is_callers_thread() && os::coarse_time() >= call->next_check_) {
     const Uninterrupted set_aside;  // A call that the check makes is one of its own.
     call->stopped_ = hosts_check();
-    call->next_check_ = coarse_time() + check_interval;
+    call->next_check_ = os::coarse_time() + check_interval;
   }
   return call->stopped_;
 }
@@ -43,7 +37,7 @@ void throw_if_interrupted() {
 Interruptible::Interruptible() {
   if (hosts_check == nullptr || current_call != nullptr) return;
   caller_ = std::this_thread::get_id();
-  next_check_ = coarse_time() + check_interval;
+  next_check_ = os::coarse_time() + check_interval;
   current_call = this;
 }
 
@@ -70,7 +64,8 @@ Interruptible::Work::~Work() {
     current_call = earlier_;
     --call_->helpers_;
   } else if (next_check_ != call_->next_check_) {
-    // Its work was long, so the others' last tasks may be too, and an executor's wait never checks.
+    // A check fell due during this work, so the other threads' last tasks may be long too. The
+    // caller waits for them here, because the executor's own wait never checks.
     while (call_->helpers_ > 0 && !is_interrupted()) {
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }

@@ -1,23 +1,21 @@
 #include "base/thread_pool.hpp"
 
-#include <pthread.h>
-
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "base/cpu_quota.hpp"
 #include "base/error.hpp"
+#include "base/os.hpp"
 
 namespace tilefold::impl {
 namespace {
 
-// Long enough to bridge the gap between two layers of a network.
+// A waiting thread spins for this long before it sleeps, which is enough to bridge the gap
+// between two layers of a network.
 constexpr std::chrono::microseconds kSpinTime{100};
 
 template <class Condition>
@@ -32,30 +30,10 @@ bool spin_until(const Condition& condition) {
   return true;
 }
 
-// Threads that start while it lives take none of the signals that are sent to the process: the host
-// may have blocked those in all its own threads, to wait for them in one.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (const int own : {SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP}) {
-      sigdelset(&blocked, own);
-    }
-    pthread_sigmask(SIG_BLOCK, &blocked, &saved_);
-  }
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
- private:
-  sigset_t saved_{};
-};
-
-// A thread and its mailbox.
+// One of the pool's threads, with room for the one job that has been posted to it.
 class alignas(kLineBytes) Worker {
  public:
-  explicit Worker(int index) : index_(index), thread_([this] { serve(); }) {}
+  explicit Worker(int index) : index_(index), thread_(os::start_thread([this] { serve(); })) {}
   ~Worker() {
     announce(State::dismissed);
     thread_.join();
@@ -101,7 +79,6 @@ class alignas(kLineBytes) Worker {
   }
 
   void serve() {
-    pthread_setname_np(pthread_self(), "tilefold");
     while (state_ != State::dismissed) {
       wait_until([this] { return state_ == State::posted || state_ == State::dismissed; });
       run_posted_job();
@@ -118,10 +95,11 @@ class alignas(kLineBytes) Worker {
   std::thread thread_;
 };
 
+// The workers, which serve one call at a time. That call claims the pool by setting `busy_`.
 class Pool {
  public:
-  // Stays busy from here on, so later calls run on their own threads. If a call is still running,
-  // its threads are left alone.
+  // Ends the threads, unless a call is still using them. The pool stays busy from here on, so later
+  // calls run on their own threads.
   void close() {
     if (claim()) workers_ = decltype(workers_)();
   }
@@ -146,11 +124,10 @@ class Pool {
  private:
   bool claim() { return !busy_.exchange(true); }
 
-  // Returns how many threads can help the caller with `count` jobs.
+  // Starts any missing threads, and returns how many can help the caller with `count` jobs.
   int grow(int count) {
     try {
       while (std::ssize(workers_) < count - 1) {
-        const SignalsBlocked blocked;
         workers_.push_back(std::make_unique<Worker>(static_cast<int>(workers_.size()) + 1));
       }
       return count - 1;
@@ -163,7 +140,7 @@ class Pool {
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 
-// Never destroyed, since other threads may still be calling when the program ends.
+// The one pool. It is closed at exit but never destroyed, since other threads may still be calling.
 constinit union LastingPool {
   constexpr LastingPool() : pool() {}
   ~LastingPool() { pool.close(); }
@@ -175,10 +152,11 @@ std::atomic<int> available_cpus = 0;  // 0 until it is asked for.
 
 // A child has none of its parent's threads, and may get other CPUs.
 [[gnu::constructor(101)]] void start_afresh_after_forks() {
-  pthread_atfork(nullptr, nullptr, [] {
+  const auto reset = [] {
     new (&lasting.pool) Pool;
     available_cpus = 0;
-  });
+  };
+  os::on_fork({.in_child = reset});
 }
 
 }  // namespace
@@ -186,7 +164,7 @@ std::atomic<int> available_cpus = 0;  // 0 until it is asked for.
 Executor default_executor() {
   int workers = chosen_workers;
   if (workers == 0) workers = available_cpus;
-  if (workers == 0) available_cpus = workers = std::min(usable_cpus(), kMaxWorkers);
+  if (workers == 0) available_cpus = workers = std::min(os::usable_cpus(), kMaxWorkers);
   const auto run = [](void* /*context*/, int32_t count, Job job, void* argument) {
     lasting.pool.run(count, job, argument);
   };

@@ -9,8 +9,8 @@
 #include <fstream>
 #include <thread>
 
-#include "base/cpu_quota.hpp"
 #include "base/error.hpp"
+#include "base/linux/system_files.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -53,7 +53,7 @@ class SystemFiles : public testing::Test {
   std::optional<int> cpus(const std::string& groups, const std::string& mounts) const {
     write("/self/cgroup", groups);
     write("/self/mountinfo", mounts);
-    return cgroup_cpus(root_ + "/self");
+    return os::cgroup_cpus(root_ + "/self");
   }
 
   std::string root_ = concat(testing::TempDir(), "tilefold_system_", getpid());
@@ -96,13 +96,13 @@ TEST_F(SystemFiles, GiveTheCachesOfACpuThatWeMayRunOn) {
     write(folder + "level", "2");
     write(folder + "type", "Unified");
     write(folder + "size", concat(100 + number, "K"));
-    Tuning tuning;
+    os::CacheSizes sizes{};
     std::jthread([&] {
       cpu_set_t one{};
       CPU_SET(number, &one);
-      if (sched_setaffinity(0, sizeof one, &one) == 0) read_caches(tuning, root_);
+      if (sched_setaffinity(0, sizeof one, &one) == 0) sizes = os::cache_sizes_in(root_);
     }).join();
-    EXPECT_EQ(tuning.l2_bytes, (100 + number) << 10);
+    EXPECT_EQ(sizes, (os::CacheSizes{0, (100 + number) << 10, 0}));
   }
 }
 

@@ -1,15 +1,14 @@
-#include "base/cpu_quota.hpp"
-
+// Finds the CPU quota that Linux's control groups put on a process, as in a container.
 #include <sched.h>
 
 #include <fstream>
 #include <sstream>
-#include <thread>
 #include <vector>
 
 #include "base/arithmetic.hpp"
+#include "base/linux/system_files.hpp"
 
-namespace tilefold::impl {
+namespace tilefold::impl::os {
 namespace {
 
 // A line of mountinfo.
@@ -20,7 +19,7 @@ struct Mount {
   std::string options;
 };
 
-// A space, for one, is written as \040.
+// Undoes the octal escapes of mountinfo, such as \040 for a space.
 std::string unescaped(std::string path) {
   for (size_t at = path.find('\\'); at != std::string::npos; at = path.find('\\', at + 1)) {
     path.replace(at, 4, 1, static_cast<char>(std::stoi(path.substr(at + 1, 3), nullptr, 8)));
@@ -48,7 +47,8 @@ bool lists_cpu(const std::string& names) {
   return ("," + names + ",").find(",cpu,") != std::string::npos;
 }
 
-// Where a group lies under a mount point. A container's mount often shows just its own group.
+// Gives a group's path under a mount point.
+// A container's mount often shows just its own group.
 std::optional<std::string> path_within(const Mount& mount, const std::string& group) {
   if (mount.root == "/") return group;
   if (mount.root.ends_with("/..")) return "";  // It shows an ancestor, from outside the namespace.
@@ -56,6 +56,7 @@ std::optional<std::string> path_within(const Mount& mount, const std::string& gr
   return std::nullopt;
 }
 
+// Lowers `tightest` to the quota of the group at `path`, and to those of its ancestors.
 void tighten(std::optional<int>& tightest, const std::string& mount_point, std::string path) {
   for (;; path.resize(path.rfind('/'))) {
     const std::string folder = mount_point + path;
@@ -92,12 +93,4 @@ std::optional<int> cgroup_cpus(const std::string& process) {
   return tightest;
 }
 
-int usable_cpus() {
-  cpu_set_t mask;
-  const int cpus = sched_getaffinity(0, sizeof mask, &mask) == 0
-                       ? CPU_COUNT(&mask)
-                       : static_cast<int>(std::thread::hardware_concurrency());
-  return std::max(std::min(cpus, cgroup_cpus("/proc/self").value_or(cpus)), 1);
-}
-
-}  // namespace tilefold::impl
+}  // namespace tilefold::impl::os
