@@ -1,7 +1,6 @@
 // Pooling on every back end, against PyTorch's loops in float64.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 #include <random>
 
@@ -9,6 +8,7 @@
 #include "ops/pool/layer.hpp"
 #include "reference/guarded_buffer.hpp"
 #include "tests/support/backends.hpp"
+#include "tests/support/laid_tensor.hpp"
 #include "tests/support/property.hpp"
 
 namespace tilefold::impl::pool {
@@ -16,72 +16,24 @@ namespace {
 
 using Values = std::vector<double>;  // In logical order.
 
-// A tensor in a random layout, between guard pages.
-class Laid {
- public:
-  Laid(const Shape& shape, Type type, const Values& values = {})
-      : tensor_{nullptr, shape, {}, type} {
-    std::vector<int> inner_first(shape.rank);
-    std::iota(inner_first.rbegin(), inner_first.rend(), 0);
-    const int64_t layout = draw(0, 6);
-    if (layout < 3) std::rotate(inner_first.begin(), inner_first.end() - 2, inner_first.end() - 1);
-    if (layout == 4 || layout == 6) tensor_.block = draw_from({8, 16});
-    if (layout == 5) std::swap(inner_first[0], inner_first[draw(0, shape.rank - 1)]);
-    int64_t span = tensor_.block * (layout == 5 ? draw(1, 2) : 1);
-    int64_t origin = 0;
-    for (const int axis : inner_first) {
-      const int64_t extent = axis == 1 ? ceil_div(shape[1], tensor_.block) : shape[axis];
-      const bool reversed = one_in(12);
-      tensor_.strides[axis] = reversed ? -span : span;
-      if (reversed) origin += span * (extent - 1);
-      span = span * extent + (one_in(8) ? 1 : 0);
-    }
-    using Edge = reference::GuardedBuffer::Edge;
-    memory_.emplace(span * size_of(type), one_in(2) ? Edge::start : Edge::end);
-    tensor_.data = moved(memory_->bytes().data(), origin * size_of(type));
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      type == Type::s32 ? write_bits(element(i), type, int32_t(values[i]))
-                        : write_value(element(i), type, float(values[i]));
-    }
+// A tensor in a random layout. Without values, it is poison.
+LaidTensor draw_tensor(const Shape& shape, Type type, const Values& values = {}) {
+  Tensor tensor{nullptr, shape, {}, type};
+  std::vector<int> inner_first(shape.rank);
+  std::iota(inner_first.rbegin(), inner_first.rend(), 0);
+  const int64_t layout = draw(0, 6);
+  if (layout < 3) std::rotate(inner_first.begin(), inner_first.end() - 2, inner_first.end() - 1);
+  if (layout == 4 || layout == 6) tensor.block = draw_from({8, 16});
+  if (layout == 5) std::swap(inner_first[0], inner_first[draw(0, shape.rank - 1)]);
+  int64_t span = tensor.block * (layout == 5 ? draw(1, 2) : 1);
+  for (const int axis : inner_first) {
+    tensor.strides[axis] = one_in(12) ? -span : span;
+    span = span * ceil_div(shape[axis], axis == 1 ? tensor.block : 1) + (one_in(8) ? 1 : 0);
   }
-
-  const Tensor& tensor() const { return tensor_; }
-
-  // Gives the elements and puts poison in their place. Gives nothing if any other memory was
-  // written.
-  Values harvest() const {
-    const Type type = tensor_.type;
-    Shape padded = tensor_.shape;
-    padded.extents[1] = round_up(padded[1], tensor_.block);
-    const int64_t pixels = padded.elements() / padded[0] / padded[1];
-    Values values;
-    for (int64_t i = 0; i < padded.elements(); ++i) {
-      void* const place = element(i, padded);
-      const uint32_t bits = read_bits(place, type);
-      if (i / pixels % padded[1] < tensor_.shape[1]) {
-        values.push_back(type == Type::s32 ? int32_t(bits) : double{read_value(place, type)});
-      } else if (bits != 0) {
-        return {};
-      }
-      write_bits(place, type, reference::kPoison);
-    }
-    return reference::is_poison(memory_->bytes()) && memory_->margin_intact() ? values : Values{};
-  }
-
- private:
-  void* element(int64_t index) const { return element(index, tensor_.shape); }
-  void* element(int64_t index, const Shape& shape) const {
-    int64_t offset = 0;
-    for (int axis = shape.rank - 1; axis >= 0; index /= shape[axis--]) {
-      const int64_t block = axis == 1 ? tensor_.block : 1;
-      offset += index % shape[axis] / block * tensor_.strides[axis] + index % shape[axis] % block;
-    }
-    return moved(tensor_.data, offset * size_of(tensor_.type));
-  }
-
-  Tensor tensor_;
-  std::optional<reference::GuardedBuffer> memory_;
-};
+  LaidTensor laid(tensor, one_in(2) ? LaidTensor::Edge::start : LaidTensor::Edge::end);
+  if (!values.empty()) laid.store(values, type);
+  return laid;
+}
 
 double rounded_to(Type type, double value) {
   uint32_t element = 0;
@@ -236,7 +188,7 @@ Type draw_type() { return one_in(2) ? draw_real() : draw_from({Type::s8, Type::u
 
 // Small caches and many workers make many blocks. The workers take turns, the last first.
 Values run_cut_at_random(const Example& example, std::span<const PostOpSetting> post_ops,
-                         const Target& target, Call call, const Laid& result) {
+                         const Target& target, Call call, const LaidTensor& result) {
   const Layer layer(
       example.settings, post_ops,
       {.target = target, .tuning = {.l2_bytes = draw_from({1 << 8, 1 << 14, 1 << 20})}});
@@ -248,7 +200,8 @@ Values run_cut_at_random(const Example& example, std::span<const PostOpSetting> 
   const reference::GuardedBuffer scratch(layer.scratch_bytes(call));
   call.resources.scratch = scratch.bytes();
   layer.run(call);
-  return result.harvest();
+  const Values values = result.values();
+  return result.was_written_cleanly() ? values : Values{};
 }
 
 std::string mismatch(const Example& example, const Values& got, const Values& wanted,
@@ -277,10 +230,10 @@ TEST_P(Pooling, IsExactForwardInEveryTypeAndLayout) {
     if (!is_max || to != from) {
       for (double& value : y) value = rounded_to(to, value);
     }
-    const Laid input(example.input, from, x);
+    const LaidTensor input = draw_tensor(example.input, from, x);
     const Call call{.input = input.tensor()};
     return mismatch(example,
-                    run_cut_at_random(example, {}, GetParam(), call, Laid(example.output, to)), y);
+                    run_cut_at_random(example, {}, GetParam(), call, draw_tensor(example.output, to)), y);
   });
 }
 
@@ -309,12 +262,12 @@ TEST_P(Pooling, AppliesPostOps) {
              factors[i / pixels % shape[1]];
       if (squashes) y[i] *= (1 + std::erf(y[i] / std::sqrt(2.))) / 2;
     }
-    const Laid input(example.input, type, x);
-    const Laid operand(shape, type, residual);
+    const LaidTensor input = draw_tensor(example.input, type, x);
+    const LaidTensor operand = draw_tensor(shape, type, residual);
     const Call call{.input = input.tensor(), .operands = {&operand.tensor(), 1}};
     return mismatch(
         example,
-        run_cut_at_random(example, post_ops, GetParam(), call, Laid(shape, Type::f32, before)), y,
+        run_cut_at_random(example, post_ops, GetParam(), call, draw_tensor(shape, Type::f32, before)), y,
         [](double a, double b) { return std::abs(a - b) < 1e-6 * (200 + std::abs(b)); });
   });
 }
@@ -328,12 +281,12 @@ TEST_P(Pooling, SendsGradientsWherePyTorchDoes) {
     const Values grad_y = draw_values(example.output.elements(), Type::f32, true);
     Values grad_x = example.backward(grad_y, x);
     for (double& value : grad_x) value = rounded_to(to, value);
-    const Laid input(example.input, draw_real(), x);
-    const Laid gradient(example.output, draw_real(), grad_y);
+    const LaidTensor input = draw_tensor(example.input, draw_real(), x);
+    const LaidTensor gradient = draw_tensor(example.output, draw_real(), grad_y);
     const Call call{
         .pass = Pass::backward_data, .output = gradient.tensor(), .saved_input = input.tensor()};
     return mismatch(
-        example, run_cut_at_random(example, {}, GetParam(), call, Laid(example.input, to)), grad_x,
+        example, run_cut_at_random(example, {}, GetParam(), call, draw_tensor(example.input, to)), grad_x,
         [&](double a, double b) { return a == b || (!is_max && std::abs(a - b) < 1e-5); });
   });
 }
@@ -350,14 +303,14 @@ TEST_P(Pooling, AddsInOneOrderWhateverTheLayoutsAndBlocks) {
     const Values x = fractions(example.input);
     const Values grad_y = fractions(example.output);
     const auto result = [&](const Target& target) {
-      const Laid input(example.input, Type::f32, x);
-      const Laid gradient(example.output, Type::f32, grad_y);
+      const LaidTensor input = draw_tensor(example.input, Type::f32, x);
+      const LaidTensor gradient = draw_tensor(example.output, Type::f32, grad_y);
       const Call call = is_forward ? Call{.input = input.tensor()}
                                    : Call{.pass = Pass::backward_data,
                                           .output = gradient.tensor(),
                                           .saved_input = input.tensor()};
       return run_cut_at_random(example, {}, target, call,
-                               Laid(is_forward ? example.output : example.input, Type::f32));
+                               draw_tensor(is_forward ? example.output : example.input, Type::f32));
     };
     const Values first = result(GetParam());
     return mismatch(example, first, result(can_run(Isa::avx2) ? kAvx2 : kAvx2.interpreted()));

@@ -1,13 +1,13 @@
-// Tensors between guard pages, in many layouts and in every type.
+// The tensors of a convolution's test, each both as the library and as the reference takes it.
 #pragma once
 
-#include <memory>
+#include <map>
 #include <vector>
 
 #include "base/tensor.hpp"
 #include "reference/expected.hpp"
-#include "reference/guarded_buffer.hpp"
 #include "reference/view.hpp"
+#include "tests/support/laid_tensor.hpp"
 
 namespace tilefold::impl {
 
@@ -23,40 +23,34 @@ enum class Order {
   blocked16
 };
 
-// A tensor is known by its values in f32, which are its own memory if it is f32 without blocks.
+// Each tensor is known by a view of its values in f32, which the reference reads. For f32 without
+// blocks, the view is the tensor's own memory; otherwise it is a copy.
 class Arena {
  public:
-  explicit Arena(bool guard_start) : guard_start_(guard_start) {}
+  explicit Arena(bool guard_start) : edge_(guard_start ? LaidTensor::Edge::start : LaidTensor::Edge::end) {}
 
-  // Filled with small integers, so that direct sums are exact. Bytes take all their values.
+  // Makes a tensor of small integers, so that direct sums are exact. An 8-bit one has any values.
   reference::View make_tensor(const reference::Shape& shape, Order order, Type type = Type::f32);
 
-  // For the library. The second also gives it the values as they are now.
-  Tensor tensor_of(const reference::View& values) const { return find(values).tensor; }
+  // These give the tensor as the library takes it. The second first writes the view's values to it.
+  Tensor tensor_of(const reference::View& values) const { return find(values).tensor(); }
   Tensor store(const reference::View& values) const;
 
-  void poison(const reference::View& result) const;
+  // Writes other values to a tensor, as a type of the same size.
+  void store_in(const reference::View& target, const reference::View& values, Type type) const;
 
-  // Appends a result in logical order, and poisons it. Throws if anything beside it was written,
-  // or if the rest of its last block of channels is not zero.
+  void poison(const reference::View& result) const { find(result).poison(); }
+
+  // Appends a result in logical order, and poisons it. Throws unless it was written cleanly.
   void harvest(const reference::View& result, std::vector<double>& values) const;
 
  private:
-  struct Allocation {
-    const void* key;
-    Tensor tensor;
-    std::unique_ptr<reference::GuardedBuffer> memory;
-  };
+  const LaidTensor& find(const reference::View& values) const { return tensors_[index_by_values_.at(values.data)]; }
 
-  Allocation& allocate(const reference::Shape& shape, Order order, Type type);
-  const Allocation& find(const reference::View& values) const;
-
-  bool guard_start_;
-  std::vector<Allocation> allocations_;
+  LaidTensor::Edge edge_;
+  std::vector<LaidTensor> tensors_;
+  std::map<const float*, size_t> index_by_values_;
 };
-
-// The values must be those of the tensor's type.
-void store_values(const reference::View& values, const Tensor& tensor);
 
 // Whether an f32 value that is expected can round to this result.
 bool admits(const reference::Expected& expected, Type type, double result);

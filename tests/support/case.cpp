@@ -124,11 +124,7 @@ std::vector<double> Case::run(Call arguments, int64_t scratch_bytes,
                               const std::function<void(const Call&)>& compute) const {
   arena_.store(input());
   arena_.poison(output_);
-  if (has_sum(spec_)) {
-    Tensor old = arguments.output;
-    old.type = spec_.types.sum.value_or(old.type);
-    store_values(old_output_, old);
-  }
+  if (has_sum(spec_)) arena_.store_in(output_, old_output_, spec_.types.sum.value_or(spec_.types.output));
   const reference::GuardedBuffer scratch(scratch_bytes);
   arguments.resources.scratch = scratch.bytes();
   compute(arguments);
