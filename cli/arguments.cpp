@@ -21,7 +21,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// These steer oneDNN or benchdnn's own output, or only permit what Tilefold need not do.
+// Flags that are read and ignored. They steer oneDNN or benchdnn's own output, or only permit what
+// Tilefold need not do.
 constexpr std::string_view kIgnoredFlags =
     "impl skip-impl global-impl global-skip-impl check-ref-impl cpu-isa-hints engine fast-ref "
     "mode mode-modifier canonical perf-template verbose attr-scratchpad attr-fpmath attr-acc-mode "
@@ -71,7 +72,8 @@ bool read_option(const Flag& flag, Options& options) {
   return true;
 }
 
-// No entry of an attribute starts with a digit, so one that seems to is a number's fraction.
+// Refuses a value such as relu:0,5. No entry of an attribute starts with a digit, so one that seems
+// to is the fraction of a number with a decimal comma.
 void refuse_decimal_commas(const std::string& alternatives) {
   const std::vector<std::string> values = split(alternatives, ',');
   for (size_t i = 1; i < values.size(); ++i) {
@@ -87,12 +89,13 @@ std::unique_ptr<RE2> compile_pattern(const std::string& text) {
   return pattern;
 }
 
-// Where a word stands. No file: on the command line.
+// Where a word stands. The file is null on the command line.
 struct Place {
   const fs::path* file = nullptr;
   size_t line = 0;
 };
 
+// Runs the action, and puts the word and its place before the message of any UsageError.
 template <class Action>
 void blaming(const std::string& word, Place place, const Action& action) {
   try {
@@ -112,13 +115,13 @@ struct Variant {
   Settings settings;
 };
 
-// What holds for the descriptors that follow. Each of very many may have its own, so the lists are
-// shared.
+// The driver and the flags that hold for the descriptors that follow. Each of millions of
+// descriptors may have a scope of its own, so scopes share their texts.
 struct Scope {
   using Text = std::shared_ptr<const std::string>;
 
   const Driver* driver = &kConv;
-  std::map<const ProblemFlag*, Text> alternatives{};  // Commas separate them.
+  std::map<const ProblemFlag*, Text> alternatives{};  // Each flag's values, separated by commas.
   Text pattern{};  // That of --match. A compiled one is too large to keep for each scope.
 
   void reset() {
@@ -189,7 +192,8 @@ void add_stated_problems(const Statement& statement, const std::vector<Variant>&
   }
 }
 
-// It makes no stated problem until it has counted them all, so that too many are refused at once.
+// Reads the words in two passes. The first only counts the problems, so that too many are refused
+// before any is made.
 class Reader {
  public:
   Request read_all(std::span<const std::string> arguments) {
@@ -252,11 +256,11 @@ class Reader {
     }
     if (const ProblemFlag* known = find_problem_flag(flag.name)) {
       if (is_one_of(flag.name, "attr-post-ops attr-scales")) refuse_decimal_commas(flag.value());
-      // Applied once here, so that a bad value is reported on its own line.
+      // Each value is applied once here, so that a bad one is reported on its own line.
       for (const std::string& value : split(flag.value(), ',')) scope_->choose(*known, value, {});
       own_scope().alternatives[known] = std::make_shared<std::string>(flag.value());
     } else if (flag.name == "match") {
-      compile_pattern(flag.value());  // Likewise.
+      compile_pattern(flag.value());  // This too reports a bad value early.
       own_scope().pattern = std::make_shared<std::string>(flag.value());
     } else if (flag.is_switch("reset")) {
       own_scope().reset();
@@ -270,7 +274,7 @@ class Reader {
     if (open_files_.empty()) unused_flag_ = word;
   }
 
-  // For a change that must not reach the statements so far.
+  // The scope, ready to be changed. It is copied first if earlier statements share it.
   Scope& own_scope() {
     if (scope_.use_count() > 1) scope_ = std::make_shared<Scope>(*scope_);
     return *scope_;
@@ -285,7 +289,8 @@ class Reader {
     statements_.push_back({text, place, scope_});
   }
 
-  // As given, else beside a batch file that was read before, the latest first.
+  // Finds a file as it is named, or else beside a batch file that was read before, the latest
+  // first.
   fs::path find_file(const fs::path& name) const {
     std::error_code ignored;
     if (fs::exists(name, ignored)) return name;
@@ -295,7 +300,8 @@ class Reader {
     throw UsageError("no such file");
   }
 
-  // benchdnn's suites name their driver only in their own names: test_pool_ci.
+  // Selects the driver in a name such as test_pool_ci, since benchdnn's suites state it nowhere
+  // else.
   void take_driver_from(const fs::path& path) {
     const std::vector<std::string> words = split(path.filename().string(), '_');
     if (driver_is_given_ || words.size() < 2 || !is_one_of(words[0], "test harness")) return;
@@ -332,7 +338,8 @@ class Reader {
   std::vector<fs::path> open_files_;
   std::deque<fs::path> files_read_;
   size_t problems_stated_ = 0;
-  std::string unused_flag_;  // On the command line, with no descriptor or file after it so far.
+  // The last flag on the command line, if no descriptor or file has followed it yet.
+  std::string unused_flag_;
 };
 
 }  // namespace

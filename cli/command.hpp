@@ -1,4 +1,4 @@
-// The tilefold command, apart from its process.
+// The whole tilefold command as a function, so that tests can run it in their own process.
 #pragma once
 
 #include <span>

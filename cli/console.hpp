@@ -1,4 +1,4 @@
-// Where the command writes. It lets through no control character but the line feed.
+// The command's two output streams. They let through no control character but the line feed.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@ namespace tilefold::cli {
 
 class Console {
  public:
-  /// `terminal` tells whether `notes` is one; progress is shown only then.
+  /// `terminal` tells whether `notes` is a terminal. Progress is shown only then.
   Console(std::ostream& results, std::ostream& notes, bool terminal)
       : results_(results), notes_(notes), terminal_(terminal) {}
 

@@ -6,7 +6,7 @@
 
 namespace tilefold::cli {
 
-/// For a sub-command; for any other word, the overview.
+/// The help for a sub-command, or the overview for any other word.
 std::string help(std::string_view command);
 
 }  // namespace tilefold::cli

@@ -13,7 +13,8 @@ struct Line {
   int64_t step;
 };
 
-// With so many separate totals that the compiler makes vectors of them.
+// The dot product of adjacent values. It keeps so many separate totals that the compiler makes
+// vectors of them.
 [[gnu::always_inline]] inline double adjacent_dot(const float* x, const float* y, int64_t count) {
   constexpr size_t kLanes = 16;
   std::array<double, kLanes> totals{};
@@ -32,7 +33,7 @@ struct Line {
 }
 #endif
 
-// The count is a multiple of 16.
+// The same with the best instructions that the CPU has. The count is a multiple of 16.
 double vector_dot(const float* x, const float* y, int64_t count) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2")) return avx2_dot(x, y, count);
@@ -71,11 +72,11 @@ struct Sliding {
   std::array<ConvAxis, TILEFOLD_MAX_SPATIAL_RANK> axes{};  // `input` is wide, `output` narrow.
 };
 
-// Of a tap, along the spatial axes.
+// Where a tap lies along the spatial axes, in the source and in the weights.
 struct Offsets {
   int64_t source = 0;
   int64_t weight = 0;
-  bool inside = true;  // The source.
+  bool inside = true;  // Whether it falls inside the source.
 };
 
 // Adds up term(offsets). follow(axis, position, visit) calls visit(source, tap) for the taps that
@@ -138,7 +139,8 @@ double weight_element(const Sliding& conv, const View& wide, const View& narrow,
     int64_t wide_step = 0;
     int64_t narrow_step = 0;
   };
-  // Over the batch, and the narrow positions at which this tap falls inside the wide tensor.
+  // The loops go over the batch, and the narrow positions at which this tap falls inside the wide
+  // tensor.
   std::array<Loop, 1 + TILEFOLD_MAX_SPATIAL_RANK> loops{};
   loops[0] = {narrow.shape[0], wide.strides[0], narrow.strides[0]};
   Index narrow_corner{0, at[0]};

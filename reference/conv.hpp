@@ -11,16 +11,17 @@
 
 namespace tilefold::reference {
 
-/// Without the bias. Padding is real zeros, so a NaN weight spoils an output there too; the zeros
-/// that a transposed convolution would insert are not.
+/// An output without the bias. Padding is real zeros, so a NaN weight spoils an output there too.
+/// The zeros that a transposed convolution would insert take no part.
 double conv_output(const ConvShape& shape, const View& input, const View& weights,
                    const Index& index);
 
-/// 0 for input that no output reads.
+/// An element of the input's gradient. It is 0 for input that no output reads.
 double data_gradient(const ConvShape& shape, const View& grad_output, const View& weights,
                      const Index& index);
 
-/// Padding takes no part. Quickest on channels-first tensors.
+/// An element of the weights' gradient, in which padding takes no part. It is quickest on
+/// channels-first tensors.
 double weight_gradient(const ConvShape& shape, const View& grad_output, const View& input,
                        const Index& index);
 
@@ -31,7 +32,7 @@ struct ConvReference {
   ConvShape shape{};
   View input{};
   View weights{};
-  View bias{};  // No data: no bias.
+  View bias{};  // Without data, there is no bias.
   std::vector<ReferencePostOp> post_ops{};
 
   /// An output before the post-ops.

@@ -20,9 +20,10 @@ struct ConvAxis {
   int64_t padding = 0;   // Before the input, or cropped from the start of a transposed output.
 
   int64_t window() const { return (kernel - 1) * dilation + 1; }
-  /// Negative when the end of the input is never read. If transposed, ask `swapped()`.
+  /// The padding after the input. It is negative when the end of the input is never read. For a
+  /// transposed convolution, ask `swapped()`.
   int64_t padding_after() const { return (output - 1) * stride + window() - input - padding; }
-  /// From a transposed convolution's axis, that of the convolution whose data gradient it is.
+  /// Turns a transposed convolution's axis into that of the convolution whose data gradient it is.
   ConvAxis swapped() const { return {output, input, kernel, stride, dilation, padding}; }
   bool operator==(const ConvAxis&) const = default;
 
@@ -54,9 +55,9 @@ struct ConvShape {
     if (transposed) return with_axes({input_channels, output_channels / groups}, &ConvAxis::kernel);
     return with_axes({output_channels, input_channels / groups}, &ConvAxis::kernel);
   }
-  /// The products that are summed for one output; at most, if transposed.
+  /// How many products are summed for one output. If transposed, this is the most.
   int64_t terms() const { return element_count(weights()) / output_channels; }
-  /// The places that the kernel takes, over the whole batch.
+  /// How many places the kernel takes, over the whole batch.
   int64_t windows() const {
     return element_count(with_axes({batch}, transposed ? &ConvAxis::input : &ConvAxis::output));
   }

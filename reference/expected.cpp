@@ -14,7 +14,7 @@ constexpr double kSmallestNormal = std::numeric_limits<float>::min();
 
 bool is_normal(double x) { return kSmallestNormal <= std::abs(x) && std::abs(x) <= kLargest; }
 
-// The largest f32 that is at most x. A denormal may be flushed, so it is not counted on.
+// The largest f32 that is at most x. It is never a denormal, since those may be flushed to zero.
 inline double round_down(double x) {
   if (is_normal(x)) {
     constexpr uint64_t kBitsThatF32Lacks = (1 << 29) - 1;
@@ -40,7 +40,7 @@ inline void admit(Expected& expected, double result, Accuracy accuracy = {}) {
   }
   const double slack =
       std::isinf(result) ? 0 : accuracy.relative * std::abs(result) + accuracy.absolute;
-  // An error keeps the sign: sqrt(exp(x)) is never NaN.
+  // An approximation keeps the sign, so that sqrt(exp(x)) is never NaN.
   const double low = result >= 0 ? std::max(result - slack, 0.0) : result - slack;
   const double high = result <= 0 ? std::min(result + slack, 0.0) : result + slack;
   expected.low = std::min(expected.low, round_down(low));

@@ -17,7 +17,7 @@ struct Expected {
   /// Anything within `slack` of the value.
   static Expected around(double value, double slack = 0);
 
-  /// Never 0, which has two signs.
+  /// Whether only one result is right. That is never so for 0, which has two signs.
   bool is_point() const { return low == value && high == value && value != 0; }
 
   bool admits(double result) const {

@@ -25,7 +25,8 @@ class Mappings {
     }
     void* const start = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) throw std::bad_alloc();
-    // Only a hint. Moving a guard page splits a huge one, which only a large buffer makes up for.
+    // Huge pages are only a hint. Moving a guard page splits one, so only a large buffer gains by
+    // them.
     if (bytes > kLargestKept) madvise(start, bytes, MADV_HUGEPAGE);
     return {static_cast<std::byte*>(start), bytes};
   }
@@ -33,7 +34,8 @@ class Mappings {
   void give_back(std::span<std::byte> mapping) {
     if (mapping.size() <= kLargestKept &&
         mprotect(mapping.data(), mapping.size(), PROT_NONE) == 0) {
-      // The newest goes first, and pushes the others up to the first gap, or out.
+      // The idle mappings are kept newest first. The others move up to the first gap, or the oldest
+      // drops out.
       for (size_t i = 0; i < idle_.size() && !mapping.empty(); ++i) std::swap(idle_[i], mapping);
     }
     unmap(mapping);

@@ -8,7 +8,7 @@
 
 namespace tilefold::reference {
 
-/// Every byte starts as 0xFF, so every float as this NaN.
+/// Poison marks memory that was never written. Each byte is 0xFF, which makes a float NaN.
 inline constexpr uint32_t kPoison = 0xFFFFFFFF;
 inline constexpr std::byte kPoisonByte{0xFF};
 

@@ -7,7 +7,7 @@
 namespace tilefold::reference {
 namespace {
 
-// Of term(index) over the window around `centre`, over the divisor.
+// The sum of term(index) over the window around `centre`, divided by the full window's size.
 template <class Term>
 double window_mean(const LrnReference& lrn, const Shape& shape, const Index& centre,
                    const Term& term) {

@@ -36,7 +36,8 @@ double leading_power(double value) {
   return std::bit_cast<double>(std::bit_cast<uint64_t>(value) & uint64_t{0x7FF} << 52);
 }
 
-// The nearest multiple of a power of two: adding 2^52 of them leaves no bits for the rest.
+// Rounds to the nearest multiple of `unit`, a power of two. Adding 2^52 units leaves no bits for
+// the rest.
 double nearest(double value, double unit) {
   return std::copysign(std::abs(value) + 0x1p52 * unit - 0x1p52 * unit, value);
 }

@@ -1,4 +1,4 @@
-// The number types of tilefold.h, by their definitions. Shares no code with the library.
+// The number types of tilefold.h: their ranges, their rounding and their bits.
 #pragma once
 
 #include <cstddef>
@@ -14,9 +14,9 @@ namespace tilefold::reference {
 struct NumberType {
   std::string_view name;
   size_t bytes;
-  int digits;  // Of a significand, in bits. 0 for an integer.
+  int digits;  // The bits of a significand, or 0 for an integer.
   double lowest;
-  double highest;  // That a conversion from f32 gives, short of infinity.
+  double highest;  // The highest finite value that a conversion from f32 gives.
 
   bool is_integer() const { return digits == 0; }
 };
@@ -24,7 +24,8 @@ struct NumberType {
 const NumberType& number_type(int32_t type);
 std::optional<int32_t> find_type(std::string_view name);
 
-/// What an f32 value becomes: to nearest even, with integers saturating and NaN their lowest.
+/// Converts an f32 value to the type, to nearest even. Integers saturate, and NaN becomes their
+/// lowest.
 double round_to(int32_t type, double value);
 
 double load_number(int32_t type, const std::byte* address);

@@ -10,8 +10,9 @@
 namespace tilefold::reference {
 namespace {
 
-// An approximated function gets 8 units in the last place, and may underflow early. Where its
-// definition adds it to 1 or takes 1 from it, those units are units of 1.
+// The accuracy of an approximated function is 8 units in the last place, and it may underflow
+// early. Where its definition adds it to 1 or takes 1 from it, those are units in the last place of
+// 1.
 constexpr double kApproximation = 8.0 * std::numeric_limits<float>::epsilon();
 constexpr Accuracy kRelative{.relative = kApproximation,
                              .absolute = std::numeric_limits<float>::min()};
@@ -101,7 +102,8 @@ Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y
   }
 }
 
-// Rank 1 runs along the channels; other ranks line up with the output's last axes.
+// The operand's value for an output. One of rank 1 runs along the channels, and others line up with
+// the output's last axes.
 double broadcast(const View& operand, const Index& output, size_t output_rank) {
   const size_t rank = operand.shape.size();
   const size_t first = rank == 1 ? 1 : output_rank - rank;

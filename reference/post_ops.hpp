@@ -1,4 +1,4 @@
-// A convolution with its bias and post-ops, in float64. Shares no code with the library.
+// The post-ops, scales and zero points by their definitions, with the error that each step may add.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +14,10 @@ struct ReferencePostOp {
   int32_t kind = 0;
   float alpha = 0;
   float beta = 0;
-  /// Broadcast by the library's rule. For TILEFOLD_POST_SUM, a copy of the output before the call.
+  /// The operand is broadcast by the library's rule. For TILEFOLD_POST_SUM, it is a copy of the
+  /// output before the call.
   View operand{};
-  int32_t zero_point = 0;  // Of a sum.
+  int32_t zero_point = 0;  // Only a sum has one.
 };
 
 /// Takes x, the element at `output` of a tensor of that rank, through the post-ops.

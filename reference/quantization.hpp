@@ -18,19 +18,21 @@ struct PerTensor {
   bool operator==(const PerTensor&) const = default;
 };
 
+/// How a tensor's scales, or its zero points, are to be made.
 struct Policy {
   int64_t mask = 0;  // Values vary along axis n if bit n is set, and are then drawn.
-  double value = 0;  // The common one.
+  double value = 0;  // The value, if one is common to all.
 
   bool operator==(const Policy&) const = default;
 };
 
-/// Of scales, or of zero points.
+/// The policies of the three tensors' scales, or of their zero points.
 using Policies = PerTensor<std::optional<Policy>>;
 
 inline bool varies(const std::optional<Policy>& policy) { return policy && policy->mask != 0; }
 
-/// Each list is empty, has one common value, or has one for each channel.
+/// A tensor's scales and zero points. Each list is empty, has one common value, or has one for each
+/// channel.
 struct Quantizer {
   std::vector<float> scales;
   std::vector<int32_t> zero_points;

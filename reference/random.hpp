@@ -5,7 +5,7 @@
 
 namespace tilefold::reference {
 
-/// The same sequence on every platform, unlike the standard distributions.
+/// A generator that gives the same sequence on every platform, unlike the standard distributions.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
@@ -22,16 +22,16 @@ class Random {
     state_ = state_ * 6364136223846793005U + 1442695040888963407U;
     return static_cast<uint32_t>(state_ >> 32);
   }
-  /// Never past 2^32, whatever the limit.
+  /// A whole number from 0 to below the limit, and never past 2^32.
   int64_t below(int64_t limit) {
     return static_cast<int64_t>(next() * static_cast<uint64_t>(limit) >> 32);
   }
-  /// From -4 to 4, but never 0, which would hide the other factor of a product.
+  /// A whole number from -4 to 4, but never 0, which would hide the other factor of a product.
   float small_integer() {
     const int64_t value = below(8) - 4;
     return static_cast<float>(value + static_cast<int64_t>(value >= 0));
   }
-  /// From -1 to 1.
+  /// A real number from -1 to 1.
   float real() { return static_cast<float>(next() * 0x1p-31 - 1); }
 
  private:

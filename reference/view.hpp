@@ -19,7 +19,8 @@ using Shape = std::vector<int64_t>;
 /// Coordinates in logical order; entries past the rank are 0.
 using Index = std::array<int64_t, TILEFOLD_MAX_RANK>;
 
-/// Strides count elements, and may be zero or negative.
+/// A tensor of f32 values that it does not own. Strides count elements, and may be zero or
+/// negative.
 struct View {
   float* data = nullptr;
   Shape shape{};

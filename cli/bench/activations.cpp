@@ -12,7 +12,8 @@ Step make_step(const Problem& problem, std::string plan, size_t input_bytes, siz
               run({read, written});
             }};
   }
-  // The forward pass's input follows the output's gradient, on a page of its own as if allocated.
+  // A gradient may read two tensors from the one input buffer. The forward pass's input follows the
+  // output's gradient, and starts on a new page as if it were allocated separately.
   constexpr size_t kPage = 4096;
   const size_t second = (output_bytes + kPage - 1) / kPage * kPage;
   if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {

@@ -18,17 +18,19 @@
 namespace tilefold::cli {
 namespace {
 
-// The peer runs in two layouts, and is credited with the faster for each problem.
+// The sides that take turns. The peer runs in two layouts, and is credited with the faster for each
+// problem.
 enum SideName : uint8_t { kOurs, kPeerChoice, kPeerChannelsLast, kCopy, kSideCount };
 
-// A wrong set-up of either side errs by about 1. Rounding errs by far less than this, even after a
-// post-op that magnifies it.
+// Throws unless the peer's result is close to ours. If either side was set up wrongly, the relative
+// error is about 1. Rounding gives far less than the tolerance, even after a post-op that magnifies
+// it.
 void require_agreement(const Problem& problem, const Result& result, const Array& theirs) {
   const Array& ours = result.array;
   const double tolerance = ours.format().type == TILEFOLD_F32 ? 1e-3 : 2e-2;
   double error = 0;
   double norm = 0;
-  // Reading all of a large result would take longer than timing it.
+  // Only some rows are compared, since reading all of a large result takes longer than timing it.
   constexpr int64_t kSampledElements = 1 << 16;
   const Shape& shape = ours.format().shape;
   const int64_t rows_apart =
@@ -50,7 +52,7 @@ void require_agreement(const Problem& problem, const Result& result, const Array
   }
 }
 
-// Moves as many bytes as a pass that touches each of its tensors once.
+// A memcpy that moves as many bytes as a pass that touches each of its tensors once.
 Step copy_step(const Data& data) {
   const size_t bytes =
       (data.input.bytes().size() + data.output.bytes().size() + data.saved_input.bytes().size()) /
@@ -85,13 +87,13 @@ std::string peer_name(const Options& options, int threads) {
   return options.peer == Peer::f32 ? "Tilefold in f32" : "";
 }
 
-// In a network, each occurrence of a layer has weights of its own. A log does not tell which of its
-// calls shared theirs.
+// How many layers stand for the problem with --in-sequence. In a network, each occurrence has
+// weights of its own. A log does not tell which of its calls shared theirs, so they count as one.
 int64_t copies_in_sequence(const Problem& problem) {
   return problem.logged_ms ? 1 : std::max<int64_t>(problem.repeats, 1);
 }
 
-// A few digits in a name could otherwise ask for all the memory that there is.
+// Limits the layers that the *N of names add, which could otherwise use up all memory.
 void require_few_copies(const std::vector<Problem>& problems) {
   constexpr double kMaxLayers = 10'000;
   constexpr double kMaxGiB = 4;
@@ -192,7 +194,8 @@ class Lineup {
   std::vector<const Problem*> problems_;
   std::map<const Problem*, std::optional<Footprint>> footprints_;
   std::vector<Side> sides_ = std::vector<Side>(kSideCount);
-  std::map<std::pair<size_t, const Problem*>, std::vector<size_t>> steps_of_;  // On each side.
+  // Where each problem's steps stand on each side.
+  std::map<std::pair<size_t, const Problem*>, std::vector<size_t>> steps_of_;
   std::vector<std::vector<Samples>> samples_;
   bool peer_layouts_differ_ = false;
 };

@@ -1,4 +1,4 @@
-// tilefold bench
+// `tilefold bench`: times problems, alone or beside a peer.
 #pragma once
 
 #include "cli/arguments.hpp"

@@ -1,4 +1,4 @@
-// oneDNN, for bench to compare with. Only the command ever links it, and only if it was found.
+// The peer that bench compares with: oneDNN. Only the command links it, and only if CMake found it.
 #pragma once
 
 #include <cstdint>
@@ -19,12 +19,12 @@ std::string start_peer(int threads);
 enum class PeerLayout : uint8_t { channels_last, its_choice };
 
 struct PeerLayer {
-  Step step;                   // With its weights, or their gradient, in its own layout.
-  std::vector<Array> results;  // What it makes of the data, in the order and layouts of ours.
-  bool channels_last = false;  // Whether both of its activations are.
+  Step step;                   // It keeps the weights, or their gradient, in the peer's layout.
+  std::vector<Array> results;  // Its results for the data, in the order and layouts of ours.
+  bool channels_last = false;  // Whether its input and output are both channels-last.
 };
 
-/// Empty if the peer cannot run the problem.
+/// The peer's layer for the problem, or nothing if it cannot run it.
 std::optional<PeerLayer> make_peer_layer(const Problem& problem, const Data& data,
                                          PeerLayout layout);
 

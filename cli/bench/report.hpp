@@ -19,9 +19,10 @@ struct Timing {
   size_t runs = 0;
 };
 
+/// The work and the memory of a convolution's plan.
 struct Footprint {
   double multiplications = 0;
-  size_t bytes = 0;  // Of the input, the output, and the weights as the plan reads them.
+  size_t bytes = 0;  // The input, the output, and the weights as the plan reads them.
   size_t packed_bytes = 0;
   size_t scratch_bytes = 0;
 };
@@ -30,23 +31,23 @@ struct Measurement {
   const Problem* problem = nullptr;
   Timing ours;
   std::optional<Timing> peer{};
-  std::optional<Timing> copy{};  // Of as many bytes as the problem reads and writes.
+  std::optional<Timing> copy{};  // A memcpy of as many bytes as the problem reads and writes.
   std::optional<Footprint> footprint{};
 };
 
 class BenchReport {
  public:
-  /// `peer` is its name, or empty.
+  /// `peer` is the peer's name, or empty if there is none.
   BenchReport(const Request& request, std::string peer);
 
   std::string header() const;
-  /// Also counts the measurement towards the total.
+  /// The text of one row. This also counts the measurement towards the total.
   std::string row(const Measurement& measurement);
   /// A line for each direction if there are several, one for all, and what a log would gain.
   std::string total() const;
 
  private:
-  // Of a row or a sum of rows. A sum lacks what any of its rows does.
+  // The figures of a row or of a sum of rows. A sum lacks a figure if any of its rows does.
   struct Figures {
     double operations = 0;
     double ms = 0;
@@ -70,7 +71,7 @@ class BenchReport {
   bool has_log_ = false;
   size_t label_width_ = 0;
   Figures total_;
-  Figures logged_;  // Of the problems that come from logs.
+  Figures logged_;  // The total of the problems that come from logs.
   int64_t logged_calls_ = 0;
   std::map<std::string_view, Figures> direction_totals_;
 };

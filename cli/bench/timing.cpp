@@ -30,8 +30,9 @@ int running_threads() {
   return running;
 }
 
-// An idle pool spins before it sleeps, OpenMP's for many milliseconds. Waiting that out keeps it
-// off the other side's cores, and leaves each pool the wait policy that suits it.
+// Waits until the last side's threads sleep. An idle pool spins first, OpenMP's for many
+// milliseconds, and would take cores from the next side. Waiting lets each pool keep its own wait
+// policy.
 void wait_for_idle_pools() {
   const Clock::time_point start = Clock::now();
   while (running_threads() > 1 && ms_since(start) < 500) std::this_thread::yield();
@@ -54,8 +55,8 @@ Buffers buffers_for(const std::vector<Side>& sides) {
   Buffers buffers{Array(row_of(input_bytes, TILEFOLD_U8), Memory::aligned),
                   Array(row_of(output_bytes, TILEFOLD_U8), Memory::aligned)};
   Random random(1);
-  // With this top byte in every pair, the input is ordinary numbers in any type: under 2 in size,
-  // and never denormal.
+  // Every second byte is set so that the input is ordinary numbers in any real type: under 2 in
+  // size, and never denormal.
   const std::span<std::byte> bytes = buffers.input.bytes();
   for (size_t i = 0; i < bytes.size(); ++i) {
     const uint32_t bits = random.next() >> 24;

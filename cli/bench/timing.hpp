@@ -21,7 +21,7 @@ struct Step {
 using Side = std::vector<Step>;
 
 struct Budget {
-  double ms = 0;       // For each side.
+  double ms = 0;       // The time for each side.
   int64_t passes = 0;  // If not 0, exactly so many timed passes, however long they take.
 };
 

@@ -54,7 +54,7 @@ float parse_scale(const std::string& text) {
   return scale;
 }
 
-// ARG:POLICY[:VALUE][:TYPE], where only a common policy has a value.
+// Reads ARG:POLICY[:VALUE][:TYPE], in which only a common policy has a value.
 template <class Parse>
 void add_policy(Settings& settings, Policies& policies, const std::string& entry, Parse parse,
                 const std::string& type) {

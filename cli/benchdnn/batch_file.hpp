@@ -1,4 +1,4 @@
-// The words of a batch file.
+// Splits a batch file into words, and escapes words for one.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@ namespace tilefold::cli {
 
 struct Token {
   std::string text;
-  size_t line = 0;  // Where it starts, from 1.
+  size_t line = 0;  // The line on which it starts, from 1.
   bool operator==(const Token&) const = default;
 };
 
@@ -23,7 +23,8 @@ std::vector<Token> tokenize(std::string_view text);
 void read_batch_file(const std::filesystem::path& path,
                      const std::function<void(const Token&)>& read);
 
-/// The printable word, with escapes also for what would split it or join it to the next.
+/// The word as a batch file can hold it: printable, with escapes also for what would split it or
+/// join it to the next.
 std::string batch_word(std::string_view word);
 
 }  // namespace tilefold::cli

@@ -31,7 +31,8 @@ void read_name(std::string name, Descriptor& descriptor) {
   }
 }
 
-// `letter` is d, h or w. A stride, padding or dilation that says nothing does not open the axis.
+// Reads the axis whose keys end in `letter`: d, h or w. It is absent if none of them is given, or
+// only with its default value.
 std::optional<ConvAxis> read_axis(const Descriptor& descriptor, const std::string& letter,
                                   bool transposed) {
   const auto given = [&](const char* key, int64_t fallback) {

@@ -41,7 +41,7 @@ Shape in_blocks(Shape shape, int64_t block) {
 }  // namespace
 
 std::optional<Tag> parse_tag(std::string_view written) {
-  // The capitals only repeat which axes the blocks name.
+  // Case is dropped, since a tag's capitals only repeat which axes have blocks.
   const std::string text = lower_case(written);
   if (text == "any") return Tag{"axb"};
   if (std::optional<std::string> order = plain_order(text)) return Tag{*order};

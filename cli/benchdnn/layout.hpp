@@ -18,11 +18,11 @@ struct Tag {
   /// Logical axes as letters from a, outermost first. x stands for the axes that no letter names,
   /// so "axb" is channels-last at any rank.
   std::string order;
-  int64_t block = 1;  // Of channels, which then lie innermost.
+  int64_t block = 1;  // The channels in a block, which then lie innermost.
 };
 
-/// Reads "any", "axb", "acdb", "nhwc", "goihw", "nChw8c", "aBx16b" and the like. Empty for a
-/// blocking that the library lacks. Throws UsageError.
+/// Reads "any", "axb", "acdb", "nhwc", "goihw", "nChw8c", "aBx16b" and the like. The result is
+/// empty for a blocking that the library lacks. Throws UsageError.
 std::optional<Tag> parse_tag(std::string_view written);
 
 /// A tilefold_tensor without its data. Strides are not negative.
@@ -33,25 +33,26 @@ struct Format {
   int64_t block = 1;
 
   bool is_float() const { return !number_type(type).is_integer(); }
-  /// In elements.
+  /// An element's distance from the first, in elements.
   int64_t offset(Index index) const;
-  /// With the rest of the last block of channels.
+  /// The shape with its channels rounded up to whole blocks.
   Shape padded_shape() const;
-  /// From the first element to the last, gaps and padding included.
+  /// The bytes from the first element to the last, gaps and padding included.
   size_t bytes() const;
-  /// An axis that is quick to walk: with one stride throughout, long, and otherwise innermost.
+  /// The axis that is quickest to walk along: one without blocks, preferably long, and then
+  /// innermost.
   size_t row_axis() const;
   /// Whether no two elements can share an address.
   bool is_nested() const;
 };
 
-/// Empty if the tag is for another rank.
+/// A format without gaps, or nothing if the tag is for another rank.
 std::optional<Format> dense_format(const Shape& shape, int32_t type, const Tag& tag);
 
-/// Dense and without blocks, in an order that has an x and so fits any rank from 2.
+/// A format without gaps or blocks. The order has an x, and so fits any rank from 2.
 Format plain_format(const Shape& shape, int32_t type, const std::string& order);
 
-/// Adjacent elements.
+/// The format of `count` adjacent elements.
 inline Format row_of(size_t count, int32_t type) {
   return {{static_cast<int64_t>(count)}, {1}, type};
 }

@@ -38,8 +38,9 @@ bool ends_in_split_number(const Words& fields) {
          starts_as_fraction(fields.back());
 }
 
-// A program's locale may give its numbers decimal commas, which split their fields. They stand in
-// the attributes, after which no field starts with a digit, in LRN's beta, and in the time.
+// Names a line's fields. A program's locale may give its numbers decimal commas, which split their
+// fields, so those are joined again. They stand in the attributes, after which no field starts with
+// a digit, in LRN's beta, and in the time.
 Columns columns_of(const Words& names, const Words& parts) {
   Words fields;
   for (const std::string& part : parts) {
@@ -99,7 +100,7 @@ class LogReader {
     line_ = number;
     const std::string line = lower_case(raw);
     try {
-      // The program may have left a line of its own unfinished.
+      // The mark may stand anywhere, since the program may have left a line of its own unfinished.
       if (const size_t start = line.rfind(kOwnMark); start != std::string::npos) {
         read_own(line.substr(start + kOwnMark.size()));
       } else if (const size_t mark = line.rfind("_verbose,"); mark != std::string::npos) {
@@ -124,7 +125,8 @@ class LogReader {
  private:
   static constexpr std::string_view kOwnMark = "tilefold_verbose:";
 
-  // `identity` tells apart calls that have one obstacle.
+  // Counts one call with the equal ones before it. `identity` tells apart skipped calls that have
+  // the same obstacle.
   LoggedCalls& note(const Words& words, const std::string& obstacle, double ms,
                     const std::string& identity = "") {
     const auto [place, is_new] =
@@ -151,7 +153,8 @@ class LogReader {
     note({words.begin() + 1, end}, "", parse_time(end[1]));
   }
 
-  // What comes before the operation differs between versions: v1, a timestamp, "primitive".
+  // Reads a header or a call. A call is read from "exec" on, since what comes before that differs
+  // between versions: v1, a timestamp, "primitive".
   void read_onednn(const std::string& text) {
     Words fields = split(text, ',');
     if (const size_t at = text.find(",nthr:"); at != std::string::npos) {
@@ -165,7 +168,7 @@ class LogReader {
     }
     fields.erase(fields.begin(), std::ranges::find(fields, "exec"));
     if (fields.empty()) return;
-    while (words_in(fields.back()).empty()) fields.pop_back();  // A spreadsheet's padding.
+    while (words_in(fields.back()).empty()) fields.pop_back();  // A spreadsheet adds empty fields.
     if (is_graph) {
       if (ends_in_split_number(fields)) rejoin_fraction(fields, fields.size() - 2);
       const double ms = parse_time(fields.back());
@@ -184,7 +187,7 @@ class LogReader {
   }
 
   Log log_;
-  std::vector<Samples> times_;  // Of each of the log's calls.
+  std::vector<Samples> times_;  // The times of each entry in log_.calls.
   std::map<std::string, size_t> places_;
   size_t line_ = 0;
   Words columns_ = split(

@@ -18,16 +18,17 @@ using Words = std::vector<std::string>;
 struct LoggedTensor {
   std::string type;
   std::string tag;
-  std::string strides;  // Only if it is not dense.
-  std::string flags;    // Such as f8, if there is more in it than its elements.
+  std::string strides;  // These are given only if it is not dense.
+  std::string flags;    // Flags such as f8 mean that it holds more than its elements.
 
   bool has_blocks_and_strides() const {
     return !strides.empty() && tag.find_first_of("0123456789") != std::string::npos;
   }
 };
 
-// Version 1 has name:type:properties:kind:tag:strides:flags. Version 0 has name_type in place of
-// the first two, and may lack the strides.
+// Reads a line's tensors, by name. Version 1 of the format has
+// name:type:properties:kind:tag:strides:flags. Version 0 has name_type in place of the first two,
+// and may lack the strides.
 std::map<std::string, LoggedTensor> tensors_in(const std::string& text) {
   std::map<std::string, LoggedTensor> tensors;
   for (const std::string& word : words_in(text)) {
@@ -56,8 +57,9 @@ std::map<std::string, LoggedTensor> tensors_in(const std::string& text) {
   return tensors;
 }
 
-// The first releases of oneDNN 2 write oscale:2;post_ops:'sum;eltwise_relu;'; where later ones have
-// attr-oscale:2 attr-post-ops:sum+eltwise_relu.
+// Splits the attributes, in the newer spelling. The first releases of oneDNN 2 write
+// oscale:2;post_ops:'sum;eltwise_relu;'; where later ones have attr-oscale:2
+// attr-post-ops:sum+eltwise_relu.
 Words attributes_in(const std::string& text) {
   if (text.find(';') == std::string::npos) return words_in(text);
   Words parts = split(text, '\'');
@@ -74,7 +76,8 @@ Words attributes_in(const std::string& text) {
   return attributes;
 }
 
-// oneDNN 2 has activations that version 3 spells with parameters, and a scale after each one's two.
+// Spells post-ops as oneDNN 3 does. Version 2 has activations that version 3 states with
+// parameters, and gives each a scale as its third parameter.
 std::string post_ops_in(const std::string& text) {
   static const std::map<std::string, std::string> spelled_out = {
       {"eltwise_bounded_relu", "eltwise_clip:0"},
@@ -102,7 +105,8 @@ std::string post_ops_in(const std::string& text) {
   return join(entries, "+");
 }
 
-// A log has the masks, but not the values. After a mask may come a type and groups.
+// Turns logged scales or zero points into policies. A log has the masks but not the values, so a
+// common one becomes `common`. After a mask may come a type and groups.
 std::string policies_in(const std::string& entries, const char* common, const char* usual_type) {
   Words policies;
   for (const std::string& entry : split_entries(entries)) {
@@ -118,7 +122,8 @@ std::string policies_in(const std::string& entries, const char* common, const ch
   return join(policies, "+");
 }
 
-// Empty if the attribute changes no result, and absent if it is not known.
+// The flag for an attribute. It is "" if the attribute changes no result, and absent if it is not
+// known.
 std::optional<std::string> attribute_flag(const std::string& name, const std::string& value,
                                           bool has_weights) {
   if (name == "attr-post-ops") return "--attr-post-ops=" + post_ops_in(value);

@@ -16,8 +16,8 @@ using Columns = std::map<std::string, std::string>;
 /// Whether the command can run calls of that primitive.
 bool is_replayed(const std::string& primitive);
 
-/// The call is skipped if the words could not say all that its line does. Weights get Tilefold's
-/// layout, and the algorithm is Tilefold's choice. Throws UsageError.
+/// The flags and the descriptor of a call, or a Skip if they could not say all that its line does.
+/// Weights get Tilefold's layout, and the algorithm is Tilefold's choice. Throws UsageError.
 std::variant<std::vector<std::string>, Skip> words_of_call(Columns columns);
 
 }  // namespace tilefold::cli

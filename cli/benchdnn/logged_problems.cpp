@@ -12,7 +12,8 @@
 namespace tilefold::cli {
 namespace {
 
-// A log comes from another program, so its lines may state problems, but not steer the command.
+// Makes the problem without the command line's reader. A log comes from another program, so its
+// lines may state problems but must not steer the command.
 std::variant<Problem, Skip> logged_problem(const LoggedCalls& calls) {
   std::vector<std::string> words = calls.words;
   const bool training = std::erase(words, "--training") > 0;

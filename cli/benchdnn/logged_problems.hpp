@@ -7,7 +7,8 @@
 
 namespace tilefold::cli {
 
-/// A call that cannot be run, or a line that is not understood, is counted as skipped.
+/// Adds a log's problems to the request. A call that cannot be run, or a line that is not
+/// understood, is counted as skipped.
 void add_logged_problems(const std::filesystem::path& path, Request& request);
 
 }  // namespace tilefold::cli

@@ -34,7 +34,7 @@ void set_types(Settings& settings, const std::string& value) {
   if (settings.types.size() > 3) throw UsageError("give one type, src:dst or src:wei:dst");
 }
 
-// The older spelling of --dt, without colons: u8s8f32.
+// Reads --cfg, the older spelling of --dt, which has no colons: u8s8f32.
 void set_joined_types(Settings& settings, const std::string& value) {
   std::string parted;
   for (size_t start = 0; start < value.size();) {
@@ -100,7 +100,7 @@ void set_entries(Settings& settings, const std::string& value) {
   for (const std::string& entry : split_entries(value)) add(settings, entry);
 }
 
-// ARG[:MODE[:SEED]]
+// Reads ARG[:MODE[:SEED]].
 void add_rounding(Settings& settings, const std::string& entry) {
   const std::vector<std::string> fields = split(entry, ':');
   if (fields.size() > 1 ? fields[1] != "environment" : entry == "stochastic") {
@@ -108,7 +108,7 @@ void add_rounding(Settings& settings, const std::string& entry) {
   }
 }
 
-// PROBABILITY[:SEED...]
+// Reads PROBABILITY[:SEED...].
 void set_dropout(Settings& settings, const std::string& value) {
   if (parse_float(split(value, ':')[0]) != 0) settings.lack("dropout");
 }
@@ -125,7 +125,8 @@ void set_cross_engine(Settings& settings, const std::string& value) {
   if (value != "none") settings.lack("a copy to or from a GPU");
 }
 
-// It names the axes whose sizes come only with the call, as all of Tilefold's do.
+// This flag names the axes whose sizes come only with the call. In Tilefold all do, so it is
+// ignored.
 void set_runtime_axes(Settings& /*settings*/, const std::string& value) { parse_integer(value); }
 
 void set_thread_context(Settings& settings, const std::string& value) {

@@ -16,15 +16,16 @@ namespace tilefold::cli {
 
 struct Driver;
 
+/// One entry of --attr-post-ops.
 struct PostOpSpec {
   int32_t kind = 0;
   float alpha = 0;
   float beta = 0;
   int64_t mask = 0;               // The operand varies along axis n if bit n is set.
   std::optional<Tag> tag{};       // The operand's layout, if not the output's.
-  std::optional<int32_t> type{};  // Of the operand, or as which a sum reads the output.
-  int32_t zero_point = 0;         // Of a sum.
-  Shape strides{};                // The operand's. Where given, they replace the tag.
+  std::optional<int32_t> type{};  // The operand's type, or the one as which a sum reads the output.
+  int32_t zero_point = 0;         // Only a sum has one.
+  Shape strides{};                // The operand's strides. If given, they replace the tag.
 
   bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
   /// Whether the operand is copied into the layer, as a network's scales would be, rather than
@@ -32,6 +33,7 @@ struct PostOpSpec {
   bool is_held() const { return has_operand() && (mask == 0 || mask == 2) && strides.empty(); }
 };
 
+/// A value of --dir.
 struct Direction {
   std::string_view name;
   int32_t pass = TILEFOLD_FORWARD;
@@ -42,24 +44,27 @@ struct Direction {
 /// Throws UsageError.
 Direction parse_direction(std::string_view text);
 
+/// The values of all the flags, for one combination of their alternatives.
 struct Settings {
   std::optional<Direction> direction{};  // Each driver has its own default for these four.
-  std::string algorithm{};               // In lower case.
+  std::string algorithm{};               // The name is in lower case.
   std::optional<Tag> input_tag{};
   std::optional<Tag> output_tag{};
   Tag weights_tag{"abx"};
-  Tag tag{"abx"};                            // Of all tensors, where a driver has one layout.
+  Tag tag{"abx"};                            // The layout of all tensors, if a driver has only one.
   std::vector<int32_t> types{TILEFOLD_F32};  // One for all tensors, or one for each.
   std::optional<int32_t> bias_type{};
   std::optional<int32_t> input_type{};  // --sdt and --ddt, in place of `types`.
   std::optional<int32_t> output_type{};
   Policies scales{};
   Policies zero_points{};
-  std::array<Shape, 3> strides{};  // Input, weights, output. Where given, they replace the tag.
-  int64_t batch = 0;               // 0 keeps the descriptor's.
+  /// Strides for the input, the weights and the output. If given, they replace the tag.
+  std::array<Shape, 3> strides{};
+  int64_t batch = 0;  // 0 keeps the descriptor's.
   int64_t axis = 1;
   std::vector<PostOpSpec> post_ops{};
-  std::string lacks{};  // The first thing asked for that cannot be run: why the problem is skipped.
+  /// Why the problem is skipped: the first thing that it asks for and the library lacks.
+  std::string lacks{};
 
   void lack(const std::string& reason) {
     if (lacks.empty()) lacks = reason;
@@ -70,7 +75,7 @@ struct Settings {
 int32_t require_type(Settings& settings, const std::string& type);
 Tag require_tag(Settings& settings, const std::string& text);
 
-/// Of the form 3200x1x160x16, or empty. Throws UsageError.
+/// Reads strides such as 3200x1x160x16, or none from an empty text. Throws UsageError.
 Shape parse_strides(const std::string& text);
 
 /// A flag whose value holds for the descriptors after it.
@@ -90,7 +95,7 @@ struct ProblemFlag {
   void require_taken_by(const Driver& driver) const;
 };
 
-/// Null if there is none of that name. Pointers compare in the order in which flags are applied.
+/// The flag of that name, or null. The pointers compare in the order in which flags are applied.
 const ProblemFlag* find_problem_flag(std::string_view name);
 
 }  // namespace tilefold::cli

@@ -26,7 +26,7 @@ std::string reproducer(const Problem& problem) {
   return line;
 }
 
-// Changes if anything that the library may only read does.
+// Hashes of all that the library may only read, so that a write to any of it shows.
 std::vector<size_t> fingerprint(const Data& data) {
   std::vector<size_t> hashes;
   for (const Array& array : data.sources) {
@@ -49,7 +49,7 @@ bool padding_is_zero(const Array& output) {
   return zero;
 }
 
-// Poisons the elements; all the memory around and between them should still be so.
+// Whether the gaps and the margin of a result still hold poison. This poisons its elements too.
 bool only_elements_written(const Array& output) {
   const Shape shape = output.format().padded_shape();
   const auto size = static_cast<int64_t>(number_type(output.format().type).bytes);
@@ -59,7 +59,8 @@ bool only_elements_written(const Array& output) {
   return output.margin_intact() && is_poison(output.bytes());
 }
 
-// A byte of poison is an ordinary value, so a second run starts from zeros and must end the same.
+// Whether all of an 8-bit output was written. There, poison is an ordinary value, so a second run
+// starts from zeros and must end the same.
 bool every_byte_written(const Layer& layer, const Data& data) {
   const Format& format = data.output.format();
   if (number_type(format.type).bytes > 1 || data.old_output.data() != nullptr) return true;
@@ -73,8 +74,9 @@ bool every_byte_written(const Layer& layer, const Data& data) {
   return same;
 }
 
-// The reference is the slow part of a check, and a problem's variants come one after another. Its
-// sums do not depend on layouts, and on the algorithm and the post-ops only through the data.
+// Keeps the reference's sums for the last convolution, since they are the slow part of a check and
+// a problem's variants come one after another. The sums do not depend on layouts, and depend on the
+// algorithm and the post-ops only through the data.
 class SampledSums {
  public:
   const std::vector<Point>& of(const Problem& problem, Values values, const Result& result,
@@ -138,7 +140,8 @@ Fault check_problem(const Problem& problem, SampledSums& sums, const Tamper& tam
   Fault fault = check_run(problem, sums, tamper);
   const bool narrow = number_type(problem.output.type).highest < 1e5;
   if (fault || !problem.is_int8() || !narrow || varies(problem.scales.weights)) return fault;
-  // Most sums of full-range data lay beyond that output's range. Scales bring them all into it.
+  // Most sums of full-range data lie beyond that output's range, so the problem runs again with
+  // scales that bring them into it.
   Problem scaled = problem;
   scaled.scales.weights = Policy{.mask = 1};
   fault = check_run(scaled, sums, tamper);

@@ -1,4 +1,4 @@
-// tilefold check
+// `tilefold check`: runs problems, and compares their results with the reference.
 #pragma once
 
 #include <cstddef>

@@ -14,8 +14,8 @@
 namespace tilefold::cli {
 namespace {
 
-// An element that was never written shows without the reference, so none escapes the sample. But
-// a byte of poison is an ordinary value.
+// Up to 100 elements that still hold poison. The whole result is searched, since that needs no
+// reference. An 8-bit result is not, since a byte of poison is an ordinary value.
 std::vector<Point> unwritten(const Array& array, const Truth& truth) {
   const size_t size = number_type(array.format().type).bytes;
   const std::string poison(size, static_cast<char>(kPoisonByte));
@@ -70,8 +70,9 @@ Fault compare_elements(const Truth& truth, const Result& result, const std::vect
   return fmt::format("{}; {} of {} checked are wrong", first, wrong, points.size());
 }
 
-// The error may be as large as if every sum were off by the limit times the sums' root mean square.
-// Without post-ops that is the relative L2 error; with them, it is carried through them.
+// Checks the L2 error. It may be as large as if every sum were off by the limit times the sums'
+// root mean square. Without post-ops that is the relative L2 error; with them, it is carried
+// through them.
 Fault compare_norm(const Truth& truth, const Result& result, const std::vector<Point>& points) {
   const double limit = truth.tolerance.l2;
   double squares = 0;

@@ -1,4 +1,4 @@
-// Last words for a run that hits a guard page.
+// Prints a message if the process crashes, as it does when a run hits a guard page.
 #pragma once
 
 #include <array>
@@ -7,7 +7,8 @@
 
 namespace tilefold::cli {
 
-/// While one lives, a crash first writes its text to the standard error. One at a time.
+/// While a note lives, a crash first writes its text to the standard error. Only one may live at a
+/// time.
 class CrashNote {
  public:
   explicit CrashNote(std::string text);

@@ -7,7 +7,7 @@
 namespace tilefold::cli {
 namespace {
 
-// The places, in the order of for_each_index, of the corners and the borders.
+// The corners and the borders, as sorted positions in the order of for_each_index.
 std::vector<int64_t> border_places(const Shape& shape, Random& random) {
   const size_t rank = shape.size();
   const Format dense = plain_format(shape, TILEFOLD_F32, "abx");

@@ -18,8 +18,8 @@ constexpr std::array kConvAlgorithms = {
     NamedAlgorithm{"direct", TILEFOLD_ALGORITHM_DIRECT},
     NamedAlgorithm{"wino winograd", TILEFOLD_ALGORITHM_WINOGRAD}};
 
-// In benchdnn, grouped weights have the group as an axis of its own. Here the group and the
-// channel within it are one axis, which takes a layout that keeps the two together.
+// The weights' format. In benchdnn, grouped weights have the group as an axis of its own. Here the
+// group and the channel within it are one axis, so the layout must keep the two together.
 std::optional<Format> weights_format(const ConvShape& shape, int32_t type, const Tag& tag,
                                      const Shape& strides) {
   Shape grouped = shape.weights();
@@ -145,7 +145,7 @@ class InferenceLayer : public Layer {
  private:
   Conv conv_;
   CroppedInput input_;
-  ConstTensor output_;  // No data.
+  ConstTensor output_;  // It has no data.
   CallExtras extras_;
 };
 
@@ -184,7 +184,7 @@ class TrainingLayer : public Layer {
   TrainingConv conv_;
   Pass pass_;
   CroppedInput input_;
-  ConstTensor output_;     // No data.
+  ConstTensor output_;     // It has no data.
   Parameters parameters_;  // Keeps the memory of the views below.
   Tensor weights_;
   std::optional<Tensor> bias_;
@@ -195,17 +195,17 @@ std::unique_ptr<Layer> conv_layer(const Problem& problem, const Parameters& para
   return std::make_unique<InferenceLayer>(problem, parameters);
 }
 
-// Products of small integers have random signs, so a sum of n stays near 7.5 sqrt(n): far below
-// 2^24 for any n that fits in memory. Before post-ops, sums are brought to where those functions
-// bend, by a power of two, which keeps them exact.
+// The scale of the weights. Products of small integers have random signs, so a sum of n stays near
+// 7.5 sqrt(n), which is far below 2^24 for any n that fits in memory. If there are post-ops, the
+// scale brings sums to where those functions bend. It is a power of two, which keeps them exact.
 float factor_scale(const Problem& problem, Values values) {
   const float root = std::sqrt(static_cast<float>(problem.terms));
   if (values == Values::reals) return 3 / root;
   return problem.post_ops.empty() ? 1 : std::ldexp(1.0F, -std::ilogb(root) - 2);
 }
 
-// Small integers would leave a 16-bit type's last bits 0, and its results nothing to round. So
-// while sums stay exact, one factor takes 11 bits.
+// The values of the other factor. Small integers would leave a 16-bit type's last bits 0, and its
+// results nothing to round. So these take 11 bits, as long as sums stay exact.
 Array::Draw conv_activations(const Problem& problem, Values values) {
   const bool all_f32 = problem.input.type == TILEFOLD_F32 && problem.weights.type == TILEFOLD_F32 &&
                        problem.output.type == TILEFOLD_F32;
@@ -236,11 +236,13 @@ Values conv_checked_on(const Problem& problem) {
   return may_round && explain_problem(problem).winograd ? Values::reals : Values::integers;
 }
 
-// What a convolution or its data gradient multiplies, with the channels that it sums over adjacent.
+// The two tensors that a convolution or its data gradient multiplies. They are laid out with the
+// summed channels adjacent, which makes the reference fast.
 struct Factors {
   Factors(const Problem& problem, const Array& source, const Array& given_weights)
       : activations(source), weights(given_weights) {
-    if (source.format().shape[1] / problem.shape.groups < 8) return;  // Not worth a copy.
+    // So few are not worth a copy.
+    if (source.format().shape[1] / problem.shape.groups < 8) return;
     const bool gathers = problem.is_forward() != problem.shape.transposed;
     activations = source.in_order("axb");
     weights = given_weights.in_order(gathers ? "axb" : "bxa");
@@ -271,7 +273,7 @@ Truth data_gradient_truth(const Problem& problem, const Data& data, Tolerance to
           problem.terms, tolerance};
 }
 
-// Once the zero point is taken off, padding is zeros again.
+// The input less its zero point, so that the reference can pad it with zeros.
 Array centred_input(const Problem& problem, const Data& data) {
   if (!problem.zero_points.input) return data.input;
   return {plain_format(problem.input.shape, TILEFOLD_F32, "axb"), Memory::guarded, 0,
@@ -303,7 +305,8 @@ Truth int8_truth(const Problem& problem, const Data& data) {
 }
 
 std::vector<Truth> weight_truths(const Problem& problem, const Data& data, Tolerance tolerance) {
-  // A sum takes one channel of each, which in another layout costs a cache line for each value.
+  // A sum reads one channel of each tensor. Unless channels come first, each value costs a cache
+  // line.
   const Array input = data.input.in_order("abx");
   const Array grad_output = data.output.in_order("abx");
   const auto weight = [=, &problem](const Index& index) {

@@ -232,8 +232,9 @@ TEST_P(Pooling, IsExactForwardInEveryTypeAndLayout) {
     }
     const LaidTensor input = draw_tensor(example.input, from, x);
     const Call call{.input = input.tensor()};
-    return mismatch(example,
-                    run_cut_at_random(example, {}, GetParam(), call, draw_tensor(example.output, to)), y);
+    return mismatch(
+        example, run_cut_at_random(example, {}, GetParam(), call, draw_tensor(example.output, to)),
+        y);
   });
 }
 
@@ -267,8 +268,9 @@ TEST_P(Pooling, AppliesPostOps) {
     const Call call{.input = input.tensor(), .operands = {&operand.tensor(), 1}};
     return mismatch(
         example,
-        run_cut_at_random(example, post_ops, GetParam(), call, draw_tensor(shape, Type::f32, before)), y,
-        [](double a, double b) { return std::abs(a - b) < 1e-6 * (200 + std::abs(b)); });
+        run_cut_at_random(example, post_ops, GetParam(), call,
+                          draw_tensor(shape, Type::f32, before)),
+        y, [](double a, double b) { return std::abs(a - b) < 1e-6 * (200 + std::abs(b)); });
   });
 }
 
@@ -286,8 +288,8 @@ TEST_P(Pooling, SendsGradientsWherePyTorchDoes) {
     const Call call{
         .pass = Pass::backward_data, .output = gradient.tensor(), .saved_input = input.tensor()};
     return mismatch(
-        example, run_cut_at_random(example, {}, GetParam(), call, draw_tensor(example.input, to)), grad_x,
-        [&](double a, double b) { return a == b || (!is_max && std::abs(a - b) < 1e-5); });
+        example, run_cut_at_random(example, {}, GetParam(), call, draw_tensor(example.input, to)),
+        grad_x, [&](double a, double b) { return a == b || (!is_max && std::abs(a - b) < 1e-5); });
   });
 }
 

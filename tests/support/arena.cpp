@@ -37,7 +37,8 @@ reference::View Arena::make_tensor(const reference::Shape& shape, Order order, T
     return tensors_.emplace_back(layout_in_order(shape, how, kind), edge_).tensor();
   };
   const Tensor plain = allocate(is_blocked ? Order::channels_last : order, Type::f32);
-  reference::View view{static_cast<float*>(plain.data), shape,
+  reference::View view{static_cast<float*>(plain.data),
+                       shape,
                        {plain.strides.begin(), plain.strides.begin() + std::ssize(shape)}};
   if (is_blocked || type != Type::f32) allocate(order, type);
   index_by_values_[view.data] = tensors_.size() - 1;
@@ -55,9 +56,11 @@ Tensor Arena::store(const reference::View& values) const {
   return tensor;
 }
 
-void Arena::store_in(const reference::View& target, const reference::View& values, Type type) const {
+void Arena::store_in(const reference::View& target, const reference::View& values,
+                     Type type) const {
   std::vector<double> listed;
-  reference::for_each_index(values.shape, [&](const reference::Index& i) { listed.push_back(values[i]); });
+  reference::for_each_index(values.shape,
+                            [&](const reference::Index& i) { listed.push_back(values[i]); });
   find(target).store(listed, type);
 }
 

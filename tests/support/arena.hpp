@@ -27,7 +27,8 @@ enum class Order {
 // blocks, the view is the tensor's own memory; otherwise it is a copy.
 class Arena {
  public:
-  explicit Arena(bool guard_start) : edge_(guard_start ? LaidTensor::Edge::start : LaidTensor::Edge::end) {}
+  explicit Arena(bool guard_start)
+      : edge_(guard_start ? LaidTensor::Edge::start : LaidTensor::Edge::end) {}
 
   // Makes a tensor of small integers, so that direct sums are exact. An 8-bit one has any values.
   reference::View make_tensor(const reference::Shape& shape, Order order, Type type = Type::f32);
@@ -45,7 +46,9 @@ class Arena {
   void harvest(const reference::View& result, std::vector<double>& values) const;
 
  private:
-  const LaidTensor& find(const reference::View& values) const { return tensors_[index_by_values_.at(values.data)]; }
+  const LaidTensor& find(const reference::View& values) const {
+    return tensors_[index_by_values_.at(values.data)];
+  }
 
   LaidTensor::Edge edge_;
   std::vector<LaidTensor> tensors_;

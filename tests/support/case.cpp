@@ -47,8 +47,8 @@ CaseSpec spec_3x3(int64_t batch, int64_t inputs, int64_t outputs, int64_t size) 
   return {{batch, 1, inputs, outputs, {axis, axis}}};
 }
 
-// Their products have a root mean square of 7.5, and Winograd's largest error is allowed to be five
-// times its stated 2e-5 of a sum's.
+// Products of the small integers have a root mean square of 7.5. Winograd's largest error may be
+// five times its stated 2e-5 of a sum's root mean square.
 double winograd_slack(int64_t terms) { return 1e-4 * 7.5 * std::sqrt(terms); }
 
 void add_last_digit(const reference::View& tensor, Type type) {
@@ -124,7 +124,8 @@ std::vector<double> Case::run(Call arguments, int64_t scratch_bytes,
                               const std::function<void(const Call&)>& compute) const {
   arena_.store(input());
   arena_.poison(output_);
-  if (has_sum(spec_)) arena_.store_in(output_, old_output_, spec_.types.sum.value_or(spec_.types.output));
+  if (has_sum(spec_))
+    arena_.store_in(output_, old_output_, spec_.types.sum.value_or(spec_.types.output));
   const reference::GuardedBuffer scratch(scratch_bytes);
   arguments.resources.scratch = scratch.bytes();
   compute(arguments);

@@ -20,8 +20,8 @@ struct CasePostOp {
   reference::Shape operand_shape{};
   Order order = Order::channels_last;
   bool per_call = false;
-  Type type = Type::f32;   // Of the operand.
-  int32_t zero_point = 0;  // Of a sum.
+  Type type = Type::f32;   // The operand's type.
+  int32_t zero_point = 0;  // Only a sum has one.
 };
 
 struct CaseTypes {
@@ -32,6 +32,7 @@ struct CaseTypes {
   std::optional<Type> sum{};
 };
 
+// All that states a test's convolution: its shape, layouts, types, post-ops and scales.
 struct CaseSpec {
   reference::ConvShape shape;
   bool bias = true;
@@ -64,16 +65,16 @@ CaseSpec draw_real_case(bool for_winograd);
 CaseSpec draw_int8_case(bool for_winograd = false);
 void draw_quantization(CaseSpec& spec);
 
-// Tiny caches make small problems take the paths of large ones.
+// A CPU with tiny caches, so that small problems take the paths of large ones.
 Cpu draw_small_cpu(const Target& target);
 
-// Puts NaN or an infinity somewhere in it.
+// Puts NaN or an infinity somewhere in the tensor.
 void plant_non_finite(const reference::View& tensor);
 
 // Gives small integers a last digit that a narrower type would lose. Sums stay exact in f32.
 void add_last_digit(const reference::View& tensor, Type type);
 
-// Takes NaN as equal to itself.
+// Whether the values are the same, with NaN equal to itself and the signs of zeros told apart.
 bool same_values(const std::vector<double>& a, const std::vector<double>& b);
 
 // How far off Winograd may leave a sum of this many products of the small integers.

@@ -1,3 +1,5 @@
+// Runs the tests of some back ends alone, in a program that an emulator can start.
+//
 // usage: tilefold_emulated_tests [GOOGLETEST_FLAG...] EFFORT ISA...
 #include <gtest/gtest.h>
 

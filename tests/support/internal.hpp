@@ -1,4 +1,4 @@
-// From the command's plain data to the library's private types.
+// Converts the reference's plain data to the library's private types.
 #pragma once
 
 #include <algorithm>

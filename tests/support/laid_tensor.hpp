@@ -60,7 +60,8 @@ class LaidTensor {
     tensor_.data = buffer_->bytes().data() + origin * size_of(layout.type);
   }
 
-  LaidTensor(const Shape& shape, const Form& form, Edge edge) : LaidTensor(lay_out(shape, form), edge) {}
+  LaidTensor(const Shape& shape, const Form& form, Edge edge)
+      : LaidTensor(lay_out(shape, form), edge) {}
 
   const Tensor& tensor() const { return tensor_; }
 
@@ -112,12 +113,14 @@ class LaidTensor {
   template <class Visit>
   void walk(const Visit& visit, int axis = 0, int64_t offset = 0, bool is_padding = false) const {
     if (axis == tensor_.shape.rank) {
-      return visit(static_cast<std::byte*>(tensor_.data) + offset * size_of(tensor_.type), is_padding);
+      return visit(static_cast<std::byte*>(tensor_.data) + offset * size_of(tensor_.type),
+                   is_padding);
     }
     const int64_t block = block_of(axis);
     const int64_t extent = tensor_.shape[axis];
     for (int64_t i = 0, end = round_up(extent, block); i < end; ++i) {
-      walk(visit, axis + 1, offset + i / block * tensor_.strides[axis] + i % block, is_padding || i >= extent);
+      walk(visit, axis + 1, offset + i / block * tensor_.strides[axis] + i % block,
+           is_padding || i >= extent);
     }
   }
 

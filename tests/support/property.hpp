@@ -11,10 +11,10 @@ namespace tilefold::impl {
 // Multiplies every property's number of cases. TILEFOLD_TEST_EFFORT sets it for a long sweep.
 double& test_effort();
 
-// `property` draws its own values, and returns what is wrong, or nothing.
+// Checks a property on that many cases. It draws its own values, and returns what is wrong, or "".
 void check_property(int cases, const std::function<std::string()>& property);
 
-// From low to high, both included.
+// Draws a whole number from low to high, both included.
 int64_t draw(int64_t low, int64_t high);
 
 inline bool one_in(int64_t count) { return draw(1, count) == count; }

@@ -102,7 +102,7 @@ int32_t draw_zero_point(Type type) {
   return static_cast<int32_t>(draw(values.begin, values.end - 1));
 }
 
-// The output's type is known.
+// Draws the types of the bias and the post-ops, once the output's is known.
 void draw_epilogue_types(CaseSpec& spec) {
   CaseTypes& types = spec.types;
   types.bias = draw_type();
@@ -114,7 +114,7 @@ void draw_epilogue_types(CaseSpec& spec) {
   }
 }
 
-// No values, a common one, or one for each channel.
+// How many scales or zero points there are: none, a common one, or one for each channel.
 int64_t draw_count(int64_t channels) { return draw_from<int64_t>({0, 1, channels}); }
 
 std::vector<float> draw_scales(int64_t count, float typical) {

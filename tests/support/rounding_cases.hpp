@@ -1,3 +1,4 @@
+// The inputs on which conversions between types are tested.
 #pragma once
 
 #include <bit>
@@ -6,8 +7,9 @@
 
 namespace tilefold::impl {
 
-// Every sign and exponent, denormals and NaNs among them. For each place that a conversion may
-// round at, the fraction is at a tie and beside it, below an even digit, an odd one and all ones.
+// Floats of every sign and exponent, denormals and NaNs among them. For each place that a
+// conversion may round at, the fraction is at a tie and beside it, below an even digit, an odd one
+// and all ones.
 inline std::vector<float> rounding_cases() {
   std::vector<float> values;
   for (uint32_t top = 0; top < 512; ++top) {

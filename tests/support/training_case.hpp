@@ -8,11 +8,11 @@ namespace tilefold::impl {
 
 class TrainingCase {
  public:
-  // It leaves the post-ops out. The data may be changed before a run.
+  // The spec's post-ops are left out. The data may be changed before a run.
   TrainingCase(const CaseSpec& spec, Pass pass, const Cpu& cpu,
                conv::Algorithm algorithm = conv::Algorithm::automatic);
 
-  // The two that the pass multiplies.
+  // The two tensors that the pass multiplies.
   std::array<reference::View, 2> factors() const;
   const reference::View& bias() const { return bias_; }
   std::vector<reference::View> results() const;

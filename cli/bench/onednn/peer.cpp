@@ -13,7 +13,7 @@ namespace {
 using namespace onednn;
 using Arguments = std::unordered_map<int, dnnl::memory>;
 
-// A primitive with all that it holds, in memory that is allocated as ours is.
+// A oneDNN primitive with its weights and other constants, in memory that is allocated as ours is.
 class Primitive {
  public:
   Primitive(const Problem& problem, const Parameters& parameters, const Choice& choice)
@@ -33,7 +33,7 @@ class Primitive {
   Desc input_desc() const { return input_.get_desc(); }
   Desc output_desc() const { return output_.get_desc(); }
 
-  // Through the C API, which spares the peer an allocation for each call.
+  // This goes through the C API, which spares the peer an allocation for each call.
   void run(const Activations& tensors) {
     input_.set_data_handle(tensors.input);
     output_.set_data_handle(tensors.output);
@@ -73,7 +73,7 @@ class Primitive {
     stream_.wait();
   }
 
-  // No data gives zeros.
+  // Copies a tensor into oneDNN's layout. If `data` is null, the copy is zeros.
   Array pack(const Format& format, void* data, const Desc& desc) {
     Array packed(row_of(desc.get_size(), TILEFOLD_U8), Memory::aligned);
     if (data != nullptr) {
@@ -86,7 +86,7 @@ class Primitive {
     reorder(from, {as_given(format), engine(), data});
   }
 
-  // In the layout that oneDNN chose, unless one is given.
+  // Adds an argument without memory, in the given layout or else in the one that oneDNN chose.
   dnnl::memory declare(int argument, const std::optional<Desc>& desc = {}) {
     return arguments_[argument] = {
                desc.value_or(choice_.own.query_md(dnnl::query::exec_arg_md, argument)), engine(),
@@ -132,7 +132,7 @@ class Primitive {
         });
   }
 
-  // Runs the forward pass, for what it leaves to the backward one.
+  // Runs the forward pass, which fills the workspace that the backward one reads.
   void fill_workspace(const Array& input) {
     if (!arguments_.contains(DNNL_ARG_WORKSPACE)) return;
     dnnl::primitive(choice_.forward)
@@ -156,7 +156,7 @@ class Primitive {
 }  // namespace
 
 std::string start_peer(int threads) {
-  // This fails once oneDNN has generated code, but then it was set before.
+  // Setting the cap fails once oneDNN has generated code, but by then an earlier call has set it.
   static const std::map<std::string, dnnl_cpu_isa_t> caps = {
       {"avx2", dnnl_cpu_isa_avx2},
       {"avx2_vnni", dnnl_cpu_isa_avx2_vnni},
@@ -169,7 +169,7 @@ std::string start_peer(int threads) {
     dnnl_set_max_cpu_isa(caps.at(machine.isa));
   }
 
-  // Looked up, not linked: it must be the OpenMP runtime that oneDNN brought.
+  // The function is looked up and not linked, since it must be that of oneDNN's OpenMP runtime.
   const dnnl::version_t& version = *dnnl::version();
   void* const set_threads = dlsym(RTLD_DEFAULT, "omp_set_num_threads");
   if (version.cpu_runtime == DNNL_RUNTIME_OMP && set_threads != nullptr) {

@@ -153,7 +153,8 @@ Choice choose_deconv(const Problem& problem, PeerLayout layout,
                                                      algorithm::deconvolution_direct);
 }
 
-// LRN and pooling take the layout that they are given: its choice is what a convolution's would be.
+// The layout for LRN and pooling, for which oneDNN does not choose one. In place of its choice they
+// get blocks of channels, as a convolution would choose.
 Desc given_layout(const Format& format, PeerLayout layout) {
   if (layout == PeerLayout::channels_last || format.shape.size() == 2) return channels_last(format);
   return blocked(format, inspect::machine().lanes == 16 ? 16 : 8);

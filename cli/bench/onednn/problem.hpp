@@ -14,7 +14,7 @@ const dnnl::engine& engine();
 Desc as_given(const Format& format);
 Desc channels_last(const Format& format);
 
-// oneDNN's weights are ([group,] output, input, kernel...), whether transposed or not.
+// The weights as oneDNN orders them: ([group,] output, input, kernel...), transposed or not.
 Format peer_weights(const Problem& problem);
 
 // Calls visit(argument, quantizer, mask of values that vary) for each tensor.

@@ -16,11 +16,11 @@
 namespace tilefold::cli {
 
 enum class Memory : uint8_t {
-  aligned,  // To 64 bytes, and zeroed.
-  guarded,  // Poisoned, and ending at a guard page.
+  aligned,  // It is zeroed, and aligned to 64 bytes.
+  guarded,  // It is poisoned, and ends at a guard page.
 };
 
-/// Copies share the memory.
+/// A tensor of any type and layout. Copies share the memory.
 class Array {
  public:
   using Draw = std::function<double(const Index&, Random&)>;
@@ -28,7 +28,7 @@ class Array {
   Array() = default;
   /// Throws std::bad_alloc.
   Array(const Format& format, Memory memory);
-  /// Filled with draws, each rounded to the type. They do not depend on the layout.
+  /// Fills it with draws, each rounded to the type. The values do not depend on the layout.
   Array(const Format& format, Memory memory, uint64_t seed, const Draw& draw);
 
   const Format& format() const { return format_; }
@@ -40,10 +40,12 @@ class Array {
   std::span<std::byte> element(const Index& index) const;
   double at(const Index& index) const;
 
-  /// For the reference: the memory itself if it is f32 without blocks, else the draws in f32.
+  /// The values as the reference reads them: the memory itself if it is f32 without blocks, and
+  /// otherwise a copy of the draws in f32.
   const View& view() const { return view_; }
 
-  /// That view's values in f32 and in an order such as "axb": a copy, unless they are so already.
+  /// That view's values in f32, in an order such as "axb". They are copied unless they lie so
+  /// already.
   Array in_order(const std::string& order) const;
 
  private:

@@ -18,7 +18,7 @@ struct Window {
 
 Window window_of(const ConvAxis& axis, bool transposed) {
   if (transposed) {
-    // As in PyTorch where it can be: the same crop at both ends, and the rest as output padding.
+    // Where possible, both ends are cropped alike and the rest is output padding, as in PyTorch.
     const int64_t after = axis.swapped().padding_after();
     const int64_t longer =
         std::clamp<int64_t>(axis.padding - after, 0, std::max(axis.stride, axis.dilation) - 1);

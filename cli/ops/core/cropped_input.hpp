@@ -1,5 +1,5 @@
-// The library has no negative padding. Where a descriptor has that, the input is cropped instead,
-// or a transposed output is padded.
+// Turns a descriptor's windows into the library's options. A descriptor may have negative padding,
+// which the library lacks, so the input is cropped instead, or a transposed output is padded.
 #pragma once
 
 #include <cstddef>
@@ -29,15 +29,17 @@ class CroppedInput {
  public:
   explicit CroppedInput(const Problem& problem);
 
-  /// Has no data.
+  /// The part, without data.
   const ConstTensor& layout() const { return layout_; }
+  /// The part, within the memory of the whole input.
   Tensor of(std::byte* whole) const;
+  /// Zeroes what was cropped off, as a data gradient must.
   void zero_the_rest(std::byte* whole) const;
 
  private:
   ConstTensor layout_;
-  int64_t offset_ = 0;                               // In bytes.
-  std::vector<std::pair<int64_t, Format>> margins_;  // Each with its offset.
+  int64_t offset_ = 0;                               // The bytes before the part.
+  std::vector<std::pair<int64_t, Format>> margins_;  // What was cropped off, with offsets.
 };
 
 }  // namespace tilefold::cli

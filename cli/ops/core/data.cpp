@@ -53,7 +53,7 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
   if (problem.has_weights())
     weights = Array(problem.weights, memory, 1, problem.driver->weights(problem, values));
   if (problem.has_bias) {
-    // A real bias is small, lest it make an error look smaller beside the result.
+    // A real bias is small, since a large one would hide errors in the sums.
     const float scale = values == Values::reals ? 0.25F : 1;
     bias = Array(problem.bias, memory, 2, operand_values(problem.bias.type, values, scale));
   }

@@ -38,7 +38,7 @@ struct Result {
   Array array;
 };
 
-/// All that a call reads and writes. A gradient takes the place of its tensor.
+/// All that a call reads and writes. In a backward pass, a gradient takes the place of its tensor.
 struct Data {
   Data(const Problem& problem, Values kind, Memory memory)
       : Data(problem, kind, memory, Parameters(problem, kind, memory)) {}
@@ -47,11 +47,11 @@ struct Data {
   Activations activations() const { return {input.data(), output.data(), saved_input.data()}; }
 
   Values values;
-  Parameters parameters;  // With the operands of calls too.
+  Parameters parameters;  // Here they include the operands that come with a call.
   Array input;
   Array output;
-  Array saved_input;  // No data unless the problem saves its input.
-  Array old_output;   // What a `sum` post-op finds in the output. No data if there is none.
+  Array saved_input;  // It has data only if the problem saves its input.
+  Array old_output;   // What a `sum` post-op finds in the output, if there is one.
 
   std::vector<Array> sources;  // Those of the above that a call may only read.
   std::vector<Result> results;

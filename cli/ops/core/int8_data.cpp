@@ -15,8 +15,8 @@ int64_t flattened(int64_t first, const Index& index, const Shape& shape) {
 }
 
 struct WeightPlace {
-  int64_t channel;  // Of the output.
-  int64_t term;     // Within that channel's sum.
+  int64_t channel;  // The output channel.
+  int64_t term;     // The place within that channel's sum.
 };
 
 WeightPlace place_of(const Problem& problem, const Index& index) {
@@ -40,7 +40,8 @@ std::vector<T> values_of(const std::optional<Policy>& policy, int64_t channels, 
   return values;
 }
 
-// Every other one is a power of two, with which the formula is exact and meets ties.
+// A scale of about that size. Every other channel gets a power of two, with which the formula is
+// exact and rounding meets ties.
 double scale_near(double size, int64_t channel) {
   return channel % 2 == 0 ? std::ldexp(1.0, std::ilogb(size)) : size;
 }
@@ -89,7 +90,7 @@ Array::Draw int8_weights(const Problem& problem, Values values) {
     // Without VNNI, oneDNN adds pairs of products in 16 bits, and may drop a weight's last bit.
     if (values == Values::reals) return any / 4 * 2;
     const auto [channel, term] = place_of(problem, index);
-    switch (channel % 7) {  // No vector's length is a multiple, so every lane meets every kind.
+    switch (channel % 7) {  // 7 divides no vector's length, so every lane meets every case.
       case 0: return 2 * term < terms ? lowest : any;
       case 1: return lowest;
       case 2: return random.below(terms) >= 3 ? 0 : 2 * random.below(2) - 1;

@@ -11,14 +11,16 @@ namespace tilefold::cli {
 /// The most that an output channel's s8 weights of one sign may add up to, for sums to fit 32 bits.
 inline constexpr int64_t kMaxWeightSum = INT32_MAX / 255;
 
-/// Over the whole range. The first quarter of the pixels is all 255, or all -128.
+/// Inputs over the type's whole range. The first quarter of the pixels is all 255, or all -128.
 Array::Draw int8_input(const Problem& problem);
 
-/// For Values::integers, over the whole range: some output channels are all -128, some all 127, and
-/// some so sparse that 8 bits hold their sums. For Values::reals, what oneDNN sums exactly too.
+/// With Values::integers, weights take the whole range: some output channels are all -128, some all
+/// 127, and some so sparse that 8 bits hold their sums. With Values::reals, they are small enough
+/// that oneDNN sums them exactly too.
 Array::Draw int8_weights(const Problem& problem, Values values);
 
-/// The weights' scales, if they go by channel, bring each channel's results into range.
+/// The problem's scales and zero points. If the weights' scales go by channel, they bring each
+/// channel's results into range.
 PerTensor<Quantizer> draw_quantizers(const Problem& problem, const Array& weights);
 
 }  // namespace tilefold::cli

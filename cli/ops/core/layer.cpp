@@ -9,7 +9,8 @@ std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& para
 }
 
 inspect::Explanation explain_problem(const Problem& problem) {
-  // Whole numbers would look made by hand, and so be direct.
+  // The library takes weights that are whole numbers for a handmade filter, and never gives those
+  // to Winograd. So the plan is asked for with reals.
   const Values values = problem.is_int8() ? Values::integers : Values::reals;
   return make_layer(problem, Parameters(problem, values, Memory::aligned))->explain();
 }

@@ -1,4 +1,4 @@
-// A problem as the library runs it.
+// A layer: the library's object for a problem, behind one interface for all operations.
 #pragma once
 
 #include <cstddef>
@@ -24,11 +24,11 @@ class Layer {
   virtual size_t scratch_bytes() const = 0;
   virtual void prepare() const = 0;
 
-  /// The tensors have the problem's layouts. Without scratch, the library uses its own.
+  /// Runs the problem on tensors in its layouts. If `scratch` is empty, the library uses its own.
   virtual void run(const Activations& tensors, std::span<std::byte> scratch) const = 0;
 };
 
-/// A layer shares the parameters' memory.
+/// Makes the problem's layer, which shares the parameters' memory.
 std::unique_ptr<Layer> make_layer(const Problem& problem, const Parameters& parameters);
 
 /// A driver's `layer`, for a class that is constructed from the same arguments.
@@ -37,7 +37,7 @@ std::unique_ptr<Layer> construct(const Problem& problem, const Parameters& param
   return std::make_unique<Kind>(problem, parameters);
 }
 
-/// The plan, without making the activations.
+/// Explains the problem's plan, without making its activations.
 inspect::Explanation explain_problem(const Problem& problem);
 
 inline Tensor tensor_of(const Format& format, std::byte* data = nullptr) {
@@ -51,7 +51,7 @@ inline Tensor with_data(const ConstTensor& layout, std::byte* data) {
   return {{data, layout.type()}, layout.shape(), layout.strides(), layout.c_tensor()->block};
 }
 
-/// With the operands that a layer holds.
+/// The problem's post-ops as the library takes them, with the operands that a layer holds.
 std::vector<PostOp> post_ops_of(const Problem& problem, const Parameters& parameters);
 
 /// What comes with each call: the other operands, the scales and the zero points.
@@ -59,7 +59,7 @@ class CallExtras {
  public:
   CallExtras(const Problem& problem, const Parameters& parameters);
 
-  /// Refers to this object.
+  /// The result refers to this object.
   Call call(std::span<std::byte> scratch = {}) const;
 
  private:
