@@ -1,10 +1,15 @@
 // Times the plans that the planner considers, beside their estimates: the way to check the cost
 // model. It takes the problems and flags of `tilefold bench`, and leaves post-ops out.
+//
+// With --estimate as its first argument it times nothing, and serves bench/fit.py. It prints the
+// model's constants on one line, the same plans on a line each, and an empty line. Then it answers
+// each line of constants on its input with a line of the plans' cycles.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <iostream>
 #include <map>
 
 #include "base/thread_pool.hpp"
@@ -12,14 +17,53 @@
 #include "cli/bench/timing.hpp"
 #include "cli/ops/core/data.hpp"
 #include "jit/kernel.hpp"
+#include "ops/conv/gradient/cost.hpp"
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/layer.hpp"
+#include "ops/conv/planning/cost.hpp"
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/training.hpp"
 #include "tests/support/internal.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
+
+struct Constant {
+  const char* name;
+  double Costs::*field;
+};
+
+constexpr auto kConstants = std::to_array<Constant>({
+    {"l3_bandwidth", &Costs::l3_bandwidth},
+    {"memory_bandwidth", &Costs::memory_bandwidth},
+    {"l3_share", &Costs::l3_share},
+    {"l2_miss_slope", &Costs::l2_miss_slope},
+    {"unhidden_share", &Costs::unhidden_share},
+    {"scattered_line", &Costs::scattered_line},
+    {"call", &Costs::call},
+    {"task", &Costs::task},
+    {"wake", &Costs::wake},
+    {"staging", &Costs::staging},
+    {"transposing", &Costs::transposing},
+    {"packing", &Costs::packing},
+    {"gemm_tile", &Costs::gemm_tile},
+    {"weight_stall", &Costs::weight_stall},
+    {"straddling", &Costs::straddling},
+    {"window_miss", &Costs::window_miss},
+    {"adding_lanes", &Costs::adding_lanes},
+    {"matrix_product", &Costs::matrix_product},
+    {"matrix_load", &Costs::matrix_load},
+    {"matrix_store", &Costs::matrix_store},
+    {"matrix_epilogue", &Costs::matrix_epilogue},
+    {"transform_call", &Costs::transform_call},
+    {"transform_point", &Costs::transform_point},
+    {"transform_wait", &Costs::transform_wait},
+    {"gather", &Costs::gather},
+    {"stretch", &Costs::stretch},
+    {"adding_sums", &Costs::adding_sums},
+    {"from_l1", &Costs::from_l1},
+});
+static_assert(kConstants.size() * sizeof(double) == sizeof(Costs), "a constant has no name here");
 
 struct Totals {
   double chosen_ms = 0;
@@ -35,7 +79,8 @@ double milliseconds(const Action& action) {
       .count();
 }
 
-// Of independent FMAs on registers: the limit for a direct convolution on one core.
+// Gives the rate of independent FMAs on registers, which is the limit for a direct convolution on
+// one core.
 double peak_gflops(const Target& target) {
   constexpr int64_t kTurns = 1'000'000;
   jit::Builder k(target);
@@ -55,19 +100,41 @@ Tensor layout_of(const cli::Format& format) {
   return to_tensor({nullptr, format.shape, format.strides});
 }
 
+// These two estimate a scheme again, as the planners do.
+double cycles_of(const Problem& problem, const Scheme& scheme, const Cpu& cpu) {
+  const Panels panels(problem, cpu);
+  if (const auto* direct = std::get_if<DirectScheme>(&scheme.method)) {
+    return estimate(with_long_rows(problem), panels, *direct, cpu, scheme.workers).cycles;
+  }
+  if (scheme.winograd() == nullptr) return scheme.cycles;  // A single pixel has no model.
+  return estimate(problem, panels, *scheme.winograd(), cpu, scheme.workers).cycles;
+}
+
+double cycles_of(const GradientProblem& whole, const GradientScheme& scheme, const Cpu& cpu) {
+  const GradientProblem problem = scheme.order.tile ? whole : with_long_rows(whole);
+  return estimate(problem, gradient_panels(problem, scheme.order, cpu), scheme, cpu).cycles;
+}
+
+using Estimate = std::function<double(const Cpu&)>;
+
 // A plan that is ready to be timed.
 struct Contender {
   Description description;
+  Estimate cycles;
   std::function<void(const cli::Activations&)> run;
 };
 
-// The plans that might be the best: the chosen one, and then the cheapest few of each kind.
-template <class AnyScheme, class MakeRun>
+// Gives the plans that might be the best: the chosen one, and then the cheapest few of each kind.
+template <class AnyScheme, class AnyProblem, class MakeRun>
 std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme& chosen,
-                                 const Problem& problem, const MakeRun& make_run) {
+                                 const AnyProblem& problem, const MakeRun& make_run) {
   constexpr int kMostOfAKind = 5;
   const Description choice = describe(chosen, problem, host_cpu());
-  std::vector<Contender> contenders{{choice, make_run(chosen)}};
+  const auto contender = [&](const AnyScheme& scheme, const Description& description) {
+    const auto cycles = [=](const Cpu& cpu) { return cycles_of(problem, scheme, cpu); };
+    return Contender{description, cycles, make_run(scheme)};
+  };
+  std::vector<Contender> contenders{contender(chosen, choice)};
   std::map<std::string, int> counts;
   std::ranges::stable_sort(schemes, {}, &AnyScheme::cycles);
   for (const AnyScheme& scheme : schemes) {
@@ -75,7 +142,7 @@ std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme
     const int rank = ++counts[other.name];
     if (scheme.cycles > (rank == 1 ? 1.7 : 1.3) * chosen.cycles || rank > kMostOfAKind) continue;
     if (other.name != choice.name || other.details != choice.details) {
-      contenders.push_back({other, make_run(scheme)});
+      contenders.push_back(contender(scheme, other));
     }
   }
   return contenders;
@@ -151,11 +218,18 @@ cli::Step other_layers(size_t input_bytes) {
           }};
 }
 
+// A training plan reads the parameters when it runs.
+std::vector<Contender> contenders_of(const cli::Problem& problem, const cli::Parameters& parameters,
+                                     Totals& totals) {
+  if (!problem.has_weights()) refuse("this is no convolution: ", problem.text());
+  const Settings settings = settings_of(problem.shape, static_cast<Algorithm>(problem.algorithm));
+  return (problem.training ? training_plans : layer_plans)(
+      problem, settings, to_tensor(parameters.weights.view()), totals);
+}
+
 void time_plans(const cli::Problem& problem, const cli::Options& options, Totals& totals) {
   const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
-  const Settings settings = settings_of(problem.shape, static_cast<Algorithm>(problem.algorithm));
-  const std::vector<Contender> contenders = (problem.training ? training_plans : layer_plans)(
-      problem, settings, to_tensor(parameters.weights.view()), totals);
+  const std::vector<Contender> contenders = contenders_of(problem, parameters, totals);
   std::vector<cli::Side> sides;
   sides.reserve(contenders.size());
   for (const Contender& contender : contenders) {
@@ -174,11 +248,36 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
   for (size_t i = 0; i < contenders.size(); ++i) {
     const double ms = std::ranges::min(samples[i][0]);
     const Description& scheme = contenders[i].description;
-    fmt::print("{} {:8.3f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', ms,
+    fmt::print("{} {:9.4f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', ms,
                scheme.cycles / ms / 1e6, scheme.name, scheme.details);
     best_ms = std::min(best_ms, ms);
   }
   totals.best_ms += best_ms * double(problem.repeats);
+}
+
+void serve_estimates(const std::vector<cli::Problem>& problems) {
+  Cpu cpu = host_cpu();
+  Costs& costs = cpu.tuning.costs;
+  for (const auto& [name, field] : kConstants) fmt::print("{}={} ", name, costs.*field);
+  fmt::print("\n");
+  std::vector<Estimate> estimates;
+  Totals unused;
+  for (const cli::Problem& problem : problems) {
+    const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
+    for (const auto& [scheme, cycles, run] : contenders_of(problem, parameters, unused)) {
+      if (cycles(cpu) != scheme.cycles) throw std::logic_error("the planner estimates otherwise");
+      fmt::print("{}: {}, {}\n", problem.text(), scheme.name, scheme.details);
+      estimates.push_back(cycles);
+    }
+  }
+  for (;;) {
+    fmt::print("\n");
+    std::fflush(stdout);
+    for (const Constant& constant : kConstants) {
+      if (!(std::cin >> costs.*constant.field)) return;
+    }
+    for (const Estimate& cycles : estimates) fmt::print("{} ", cycles(cpu));
+  }
 }
 
 }  // namespace
@@ -186,8 +285,14 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
 
 int main(int argc, char** argv) try {
   using namespace tilefold;
-  const cli::Request request = cli::read_arguments(std::vector<std::string>(argv + 1, argv + argc));
+  const bool estimates = argc > 1 && std::string_view(argv[1]) == "--estimate";
+  const cli::Request request =
+      cli::read_arguments(std::vector<std::string>(argv + (estimates ? 2 : 1), argv + argc));
   impl::set_default_workers(std::max(request.options.threads, 1));
+  if (estimates) {
+    impl::conv::serve_estimates(request.problems);
+    return 0;
+  }
   impl::conv::Totals totals;
   for (const cli::Problem& problem : request.problems) time_plans(problem, request.options, totals);
   if (request.problems.empty()) return 0;
