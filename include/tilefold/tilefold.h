@@ -550,6 +550,18 @@ TILEFOLD_API tilefold_status tilefold_reorder(const tilefold_tensor* input,
                                               const tilefold_tensor* output, int32_t axis,
                                               const tilefold_call* call);
 
+/* ---- Softmax ---- */
+
+/* Along `axis`, which counts from the end if it is negative, this computes in f32
+ *
+ *   output = exp(input - max(input)) / sum(exp(input - max(input)))
+ *
+ * The tensors have one shape, and each is f32, bf16 or f16. They must not overlap, unless they are
+ * the very same view. */
+TILEFOLD_API tilefold_status tilefold_softmax(const tilefold_tensor* input,
+                                              const tilefold_tensor* output, int32_t axis,
+                                              const tilefold_call* call);
+
 #ifdef __cplusplus
 }
 #endif

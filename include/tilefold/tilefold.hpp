@@ -5,3 +5,4 @@
 #include "tilefold/cpp/lrn.hpp"
 #include "tilefold/cpp/pool.hpp"
 #include "tilefold/cpp/reorder.hpp"
+#include "tilefold/cpp/softmax.hpp"

@@ -139,12 +139,20 @@ void bind_reorder(nb::module_& module) {
              "output_scale"_a.none(), "output_zero_point"_a.none());
 }
 
+nb::object softmax_along(nb::handle x, int32_t axis, nb::handle out, nb::handle dtype) {
+  Views views("softmax");
+  const ConstTensor input = views.input(x, "x");
+  return views.compute({out, dtype}, form_of(input),
+                       [&](const Tensor& output) { softmax(input, output, axis); });
+}
+
 }  // namespace
 
 void bind_functions(nb::module_& module) {
   bind_lrn(module);
   bind_pool(module);
   bind_reorder(module);
+  module.def("softmax", &softmax_along, "x"_a.none(), "axis"_a, "out"_a.none(), "dtype"_a.none());
 }
 
 }  // namespace tilefold::python

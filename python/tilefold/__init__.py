@@ -16,6 +16,7 @@ from ._native import VERSION as _VERSION
 from ._native import Blocked
 from ._pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
 from ._reorder import reorder
+from ._softmax import softmax
 
 __all__ = [
     "Blocked",
@@ -39,6 +40,7 @@ __all__ = [
     "reorder",
     "set_cache_limit",
     "set_num_threads",
+    "softmax",
 ]
 __version__: str = _VERSION
 

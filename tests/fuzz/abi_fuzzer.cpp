@@ -25,11 +25,12 @@ class Caller {
   Caller(const uint8_t* data, size_t size) : input_(data, size), rank_(int32_t(number(3, 5))) {}
 
   void call() {
-    switch (below(5)) {
+    switch (below(6)) {
       case 0: return conv();
       case 1: return training();
       case 2: return pool();
       case 3: return lrn();
+      case 4: return softmax();
       default: return reorder();
     }
   }
@@ -259,6 +260,14 @@ class Caller {
     const auto* input = tensor(both, rank, any_type(), rank > 1);
     const auto* output = tensor(both, rank, any_type(), rank > 1);
     succeeds(tilefold_reorder(input, output, int32_t(number(0, 2)), &call_));
+  }
+
+  void softmax() {
+    const Shape both = shape(number(0, 3), number(1, 40), 8);
+    const auto rank = int32_t(number(0, 5));
+    const auto* input = tensor(both, rank, any_type(), rank > 1);
+    const auto* output = tensor(both, rank, any_type(), rank > 1);
+    succeeds(tilefold_softmax(input, output, int32_t(number(-2, 2)), &call_));
   }
 
   bool may_run() const { return is_small_ && bytes_ < size_t{64} << 20; }

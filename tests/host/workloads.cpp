@@ -109,6 +109,9 @@ std::vector<Workload> workloads(int64_t batch, int64_t height, int64_t width) {
       reorder(t[0], t[1], call);
     };
   };
+  const auto over_channels = [](Tensors) -> Workload::Run {
+    return [](Tensors t, const Call& call) { softmax(t[0], t[1], 1, call); };
+  };
 
   const Type bf16 = Type::bf16;
   const Type u8 = Type::u8;
@@ -148,6 +151,7 @@ std::vector<Workload> workloads(int64_t batch, int64_t height, int64_t width) {
       {"f32_average_pool", {in(), out(in())}, pool(PoolKind::average)},
       {"f32_pool_gradient", {in(), out(in()), in()}, pool(PoolKind::max)},
       {"f32_reorder", {in(), out(in(u8))}, quantize},
+      {"f32_softmax", {in(), out(in())}, over_channels},
   };
 }
 

@@ -21,6 +21,7 @@ INPUTS = {
     "pool": (X, lambda a: tilefold.avg_pool(a, None)),
     "lrn": (X, lambda a: tilefold.lrn_backward(X, a, 3)),
     "reorder": (X, lambda a: tilefold.reorder(a)),
+    "softmax": (X, lambda a: tilefold.softmax(a)),
     "blocked": (BLOCKS, lambda a: tilefold.reorder(tilefold.Blocked(a)).array),
 }
 SCALES = {
@@ -37,6 +38,7 @@ OUTPUTS = {
     "lrn gradient": (X, lambda a: tilefold.lrn_backward(X, X, 3, out=a)),
     "pool out": (X, lambda a: tilefold.max_pool(X, 1, out=a)),
     "pool gradient": (X, lambda a: tilefold.avg_pool_backward(X, X.shape, 1, out=a)),
+    "softmax out": (X, lambda a: tilefold.softmax(X, out=a)),
     "blocked out": (
         BLOCKS,
         lambda a: tilefold.reorder(np.ones((2, 8, 8), "f"), out=tilefold.Blocked(a)).array,

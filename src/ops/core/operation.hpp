@@ -50,8 +50,11 @@ class Operation {
   // quantization, and gives 0.
   virtual int variant_of(const Call& call) const;
 
-  // Computes the result, which is known to have elements and to overlap no other tensor. The
-  // default is `run_plan` with no extras.
+  // Whether the output may be the very same view as the input.
+  virtual bool works_in_place() const { return false; }
+
+  // Computes the result, which is known to have elements, and to overlap no other tensor unless the
+  // call is in place. The default is `run_plan` with no extras.
   virtual void execute(const Plan& plan, const Call& call) const { run_plan(plan, call, {}); }
 
   // `prepare` calls this to do whatever `execute` would otherwise do in its first call.

@@ -153,6 +153,18 @@ def test_pool_autograd(rng, rank, name, options):
     torch.testing.assert_close(grad_x, x.grad)
 
 
+@pytest.mark.parametrize("length", [3, 50, 5000])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_softmax_of_extreme_values_is_pytorchs(length, dtype):
+    x = torch.zeros(6, length, dtype=dtype)
+    largest = torch.finfo(dtype).max
+    x[:5, 1] = torch.tensor([largest, -largest, -torch.inf, torch.inf, torch.nan])
+    x[0, 0], x[5] = -largest, -torch.inf
+    for rows, axis in (x, 1), (x.T.contiguous(), 0):
+        y = tilefold.softmax(rows, axis, out=torch.empty_like(rows))
+        torch.testing.assert_close(y, rows.softmax(axis), rtol=1e-6, atol=0, equal_nan=True)
+
+
 def test_scales_may_be_tensors_of_any_type(rng):
     q = torch.from_numpy(integers(rng, 3, 4)).to(torch.int8)
     scale, zero_point = torch.tensor([0.5, 2, 4], dtype=torch.float64), torch.tensor([1, -2, 3])
