@@ -4,7 +4,7 @@ namespace tilefold::cli {
 namespace {
 
 constexpr const char* kOverview =
-    R"(Checks, times and explains Tilefold's convolution, pooling, LRN and reorder.
+    R"(Checks, times and explains Tilefold's convolution, pooling, LRN, softmax and reorder.
 
 Usage:
   tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference
@@ -26,9 +26,10 @@ Examples:
 constexpr const char* kCheck = R"(Usage: tilefold check [FLAGS] PROBLEM... | --batch=FILE
 
 Compares results with a float64 reference: direct convolution exactly (int8 on full-range data),
-Winograd within 2e-5 relative L2, LRN within 2e-6, and pooling and reorder to their rounding. A
-failure prints a command that repeats it, and makes the exit status 1. A problem that needs what
-Tilefold lacks is skipped, and the summary counts those by reason; skipping all is a failure.
+Winograd within 2e-5 relative L2, LRN within 2e-6, softmax within 1e-5, and pooling and reorder to
+their rounding. A failure prints a command that repeats it, and makes the exit status 1. A problem
+that needs what Tilefold lacks is skipped, and the summary counts those by reason; skipping all is a
+failure.
 
   --threads=N             default: all that the process may use
 
@@ -100,12 +101,13 @@ A PROBLEM is a benchdnn descriptor, such as mb1ic3oc64ih224kh7sh2ph3n"conv1":
   mb batch (default 2), g groups, ic and oc channels, n a name (last), and for each of the axes
   d, h and w: i input, o output, k kernel, s stride, p padding, d dilation (0 is dense).
   With only h keys the image is square; with only w keys it is 1-D.
-  pool has the same but for g and oc. reorder has a shape, such as 2x16x3x3.
+  pool has the same but for g and oc. reorder and softmax have a shape, such as 2x16x3x3.
   lrn has mb, ic, id, ih, iw, and ls (the window, default 5), alpha, beta and k.
 
 These flags hold for the problems after them. Commas give alternatives, and all are run.
   --conv --deconv           convolution (the default) or transposed convolution
   --pool --lrn --reorder    pooling, LRN, or a copy between layouts and types
+  --softmax --axis=N        softmax along an axis (default 1); types and layouts as for reorder
   --dir=FWD_B|FWD_D|FWD_I   forward; FWD_B, a convolution's default, has a bias
   --dir=BWD_D|BWD_W|BWD_WB  the gradient of the data, of the weights, or of weights and bias
   --alg=auto|direct|wino    for pool: max|avg_np|avg_p; for lrn: across|within

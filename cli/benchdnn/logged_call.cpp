@@ -158,7 +158,7 @@ std::string direction_flag(const std::string& propagation, bool has_bias) {
 }  // namespace
 
 bool is_replayed(const std::string& primitive) {
-  return is_one_of(primitive, "convolution deconvolution pooling pooling_v2 lrn reorder");
+  return is_one_of(primitive, "convolution deconvolution pooling pooling_v2 lrn reorder softmax");
 }
 
 std::variant<Words, Skip> words_of_call(Columns columns) {
@@ -170,16 +170,27 @@ std::variant<Words, Skip> words_of_call(Columns columns) {
     if (!tensors.contains(name)) throw UsageError("the tensor " + name + " is missing");
     return tensors.at(name);
   };
+  if (kind == "softmax" && !(tensors.contains("src") && tensors.contains("dst"))) {
+    return Skip{"softmax without both src and dst"};
+  }
   const LoggedTensor& input = tensor(tensors.contains("data") ? "data" : "src");
   const LoggedTensor& output = kind == "lrn" ? input : tensor("dst");
   const std::string algorithm = split(columns["auxiliary"], ':').back();
   const bool has_bias = tensors.contains("bia");
   const bool has_weights = kind.ends_with("convolution");
-  const bool has_two_layouts = has_weights || kind == "reorder";
+  const bool has_two_layouts = has_weights || is_one_of(kind, "reorder softmax");
   Words words;
   if (kind == "reorder") {
     words = {"--reorder", "--sdt=" + input.type, "--ddt=" + output.type};
     if (!output.flags.empty()) words.push_back("--oflag=" + output.flags);
+  } else if (kind == "softmax") {
+    words = {"--softmax", direction_flag(columns["prop_kind"], false), "--sdt=" + input.type,
+             "--ddt=" + output.type};
+    for (std::string setting : words_in(columns["auxiliary"])) {  // They are alg:NAME and axis:N.
+      std::ranges::replace(setting, ':', '=');
+      if (!setting.starts_with("alg=") && !setting.starts_with("axis=")) return Skip{kind};
+      words.push_back("--" + setting);
+    }
   } else if (has_weights) {
     words = {kind == "convolution" ? "--conv" : "--deconv",
              direction_flag(columns["prop_kind"], has_bias),

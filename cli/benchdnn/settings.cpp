@@ -95,6 +95,11 @@ void set_axis(Settings& settings, const std::string& value) {
   settings.axis = parse_integer(value);
 }
 
+void set_in_place(Settings& settings, const std::string& value) {
+  if (!is_one_of(value, "true 1 false 0")) throw UsageError("give true or false");
+  if (is_one_of(value, "true 1")) settings.lack("--inplace (the command keeps tensors apart)");
+}
+
 template <void (*add)(Settings&, const std::string&)>
 void set_entries(Settings& settings, const std::string& value) {
   for (const std::string& entry : split_entries(value)) add(settings, entry);
@@ -159,6 +164,7 @@ constexpr std::array kFlags = {
     ProblemFlag{"strides", set_strides},
     ProblemFlag{"mb", set_batch},
     ProblemFlag{"axis", set_axis},
+    ProblemFlag{"inplace", set_in_place},
     ProblemFlag{"attr-scales", set_entries<add_scale>, Reach::every_driver},
     ProblemFlag{"attr-zero-points", set_entries<add_zero_point>, Reach::every_driver},
     ProblemFlag{"attr-rounding-mode", set_entries<add_rounding>, Reach::every_driver},

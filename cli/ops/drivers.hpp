@@ -13,11 +13,13 @@ extern const Driver kDeconv;
 extern const Driver kLrn;
 extern const Driver kPool;
 extern const Driver kReorder;
+extern const Driver kSoftmax;
 
 /// The library has no inner product, but some of benchdnn's suites for convolution include them.
 inline constexpr Driver kInnerProduct{.name = "ip", .keys = "mb ic id ih iw oc"};
 
-inline constexpr std::array kDrivers = {&kConv, &kDeconv, &kLrn, &kPool, &kReorder, &kInnerProduct};
+inline constexpr std::array kDrivers = {&kConv,    &kDeconv,  &kLrn,         &kPool,
+                                        &kReorder, &kSoftmax, &kInnerProduct};
 
 /// The driver of that name, or null.
 inline const Driver* find_driver(std::string_view name) {

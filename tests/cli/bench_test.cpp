@@ -128,9 +128,10 @@ TEST(Bench, ThePeerAgreesWithUs) {
       "--lrn --dir=FWD_I,BWD_D --alg=across,within ic32ih6 "
       "--reset --pool --dir=FWD_I,BWD_D --alg=max,avg_np ic9ih6kh3sh2ph1 "
       "--reset --reorder --ddt=u8 --dtag=aBx8b --attr-scales=dst:common:2 2x9x5 "
+      "--reset --softmax --axis=1,2 2x9x5 "
       "--reset --conv --dt=u8:s8:u8,s8:s8:f32 --attr-scales=src:common:0.5+wei:per_oc "
       "--attr-zero-points=src:common:3 ic8oc9ih6kh3ph1");
-  ASSERT_EQ(lines.size(), 21);
+  ASSERT_EQ(lines.size(), 23);
   for (const nlohmann::json& line : lines) EXPECT_GT(line.value("peer_ms", 0.0), 0);
 }
 

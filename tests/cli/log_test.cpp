@@ -79,7 +79,9 @@ TEST_F(Logs, OfOlderVersionsAndWithTimestampsAreRead) {
       "src:f32::blocked:acb::f0 dst:f32::blocked:acb::f0 ws:u8::blocked:acb::f0,,alg:pooling_max,"
       "mb2ic4_iw4ow2kw2sw2dw0pw0,4\n"
       "onednn_verbose,v1,primitive,exec,cpu,reorder,jit,undef,src:f32::blocked:ab::f0 "
-      "dst:s8::blocked:ba::f0,attr-scales:src0:0:f32+dst:2:f32,,3x4,5\n";
+      "dst:s8::blocked:ba::f0,attr-scales:src0:0:f32+dst:2:f32,,3x4,5\n"
+      "onednn_verbose,v1,primitive,exec,cpu,softmax,jit:avx2,forward_inference,"
+      "src:f32::blocked:ab::f0 dst:f32::blocked:ab::f0,,alg:softmax_accurate axis:0,5x10,6\n";
   EXPECT_EQ(summary(log),
             "1 x 1: --deconv --dir=BWD_WB --dt=bf16:f32:bf16 --bia-dt=bf16 --stag=abcd16b "
             "--dtag=abcd mb2_ic4oc4_ih4oh6kh3sh1dh0ph0_iw4ow6kw3sw1dw0pw0\n"
@@ -89,8 +91,10 @@ TEST_F(Logs, OfOlderVersionsAndWithTimestampsAreRead) {
             "1 x 4: --pool --dir=FWD_D --dt=f32:f32 --alg=pooling_max --tag=acb "
             "mb2ic4_iw4ow2kw2sw2dw0pw0\n"
             "1 x 5: --reorder --sdt=f32 --ddt=s8 --stag=ab --dtag=ba "
-            "--attr-scales=src:common:0.5+dst:2 3x4\n");
-  expect_passes(flag_for(log), 5);
+            "--attr-scales=src:common:0.5+dst:2 3x4\n"
+            "1 x 6: --softmax --dir=FWD_I --sdt=f32 --ddt=f32 --alg=softmax_accurate --axis=0 "
+            "--stag=ab --dtag=ab 5x10\n");
+  expect_passes(flag_for(log), 6);
 }
 
 std::string line_of(const std::string& primitive, const std::string& attributes,
@@ -229,6 +233,7 @@ TEST_F(Logs, OfOurOwnStateTheCallsThatWereMade) {
         "--training --alg=wino ic8oc8ih6kh3",
         "--pool --dir=BWD_D --alg=avg_p --tag=axb ic4ih8oh4kh3sh2ph0",
         "--lrn --alg=within --dt=f16 ic4ih5iw6ls3alpha0.5beta2k3",
+        "--softmax --sdt=bf16 --stag=axb --dtag=abx --axis=2 2x3x4",
         "--reorder --ddt=u8 --dtag=bac --attr-scales=dst:4 2x3x4"}) {
     const std::string log = own_log(line);
     SCOPED_TRACE(log);

@@ -203,6 +203,14 @@ Choice choose_reorder(const Problem& problem, PeerLayout /*layout*/,
           .layouts_are_given = true};
 }
 
+Choice choose_softmax(const Problem& problem, PeerLayout /*layout*/,
+                      const dnnl::primitive_attr& /*attributes*/) {
+  return {.own = dnnl::softmax_forward::primitive_desc(
+              engine(), forward_kind(problem), dnnl::algorithm::softmax_accurate,
+              as_given(problem.input), as_given(problem.output), static_cast<int>(problem.axis)),
+          .layouts_are_given = true};
+}
+
 }  // namespace
 
 const dnnl::engine& engine() {
@@ -239,7 +247,7 @@ Choice choose_implementation(const Problem& problem, const Parameters& parameter
                              PeerLayout layout) {
   static const std::map<const Driver*, decltype(&choose_conv)> peers = {
       {&kConv, choose_conv}, {&kDeconv, choose_deconv},   {&kLrn, choose_lrn},
-      {&kPool, choose_pool}, {&kReorder, choose_reorder},
+      {&kPool, choose_pool}, {&kReorder, choose_reorder}, {&kSoftmax, choose_softmax},
   };
   if (!peers.contains(problem.driver)) return {};
   return peers.at(problem.driver)(problem, layout, attributes_of(problem, parameters));
