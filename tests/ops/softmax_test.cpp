@@ -13,7 +13,7 @@
 namespace tilefold::impl::softmax {
 namespace {
 
-using Edge = reference::GuardedBuffer::Edge;
+using Edge = LaidTensor::Edge;
 
 constexpr float kEndless = std::numeric_limits<float>::infinity();
 
@@ -92,7 +92,8 @@ struct Trial {
     for (int64_t i = 0; i < count; ++i) write_value(input.elements()[i], from.type, x[i]);
     for (int64_t i = 0; i < count; ++i) x[i] = read_value(input.elements()[i], from.type);
 
-    const Softmax operation({.target = target, .l2_bytes = 4096});  // Small ones prefetch too.
+    const Softmax operation(
+        {.target = target, .tuning = {.l2_bytes = 4096}});  // Small ones prefetch too.
     operation.run(call(input.tensor(), output.tensor()));
     if (plan != nullptr) *plan = operation.explain(call(input.tensor(), output.tensor())).plan.name;
     std::vector<float> dense(count);
@@ -151,10 +152,10 @@ TEST_P(Softmaxes, MatchTheFormulaWithTheSameBitsInEveryLayout) {
   check_property(is_native() ? 300 : 50, [] { return draw_trial(5000).fault(GetParam()); });
 }
 
-// The plan must serve the norms too. This is the example of reduce_map/stage.hpp.
+// The plan must serve the norms too. This is the example of reduce_map/round.hpp.
 TEST_P(Softmaxes, ShareTheirPlanWithStandardisation) {
   constexpr int64_t kLength = 70;
-  const std::array<reduce_map::Stage, 2> standardise{
+  const std::array<reduce_map::Round, 2> standardise{
       {{.fold = reduce_map::Fold::sum,
         .statistic = [](jit::Vec sum) { return sum / float{kLength}; },
         .map = [](jit::Vec x, jit::Vec mean) { return x - mean; }},
@@ -198,8 +199,9 @@ TEST_P(LargeSoftmaxes, TakeEachKindOfPlan) {
            {"across rows staged", {{3, {1, 3, 12001}}, 1, last, last}},
            {"along rows shared", {{1, {300001}}, 0, {}, {}, Logits::one_peak}},
            {"along rows staged shared", {{1, {270001}}, 0, spaced, spaced}},
+           {"along rows staged shared", {{1, {270001}}, 0, spaced}},
            {"across rows shared", {{2, {15001, 19}}, 0}},
-           {"across rows reread", {{2, {6001, 131}}, 0}}}) {
+           {"across rows large", {{2, {6001, 131}}, 0}}}) {
     Trial threaded = trial;
     threaded.workers = 3;
     std::string plan;

@@ -30,7 +30,7 @@ Vec exp_of_difference(Vec x) {
 }
 
 // A NaN, or an infinite maximum, makes some difference NaN. The sum then spreads it over the row.
-std::array<reduce_map::Stage, 2> stages() {
+std::array<reduce_map::Round, 2> rounds() {
   return {{{.fold = reduce_map::Fold::max,
             .map = [](Vec x, Vec highest) { return exp_of_difference(x - highest); }},
            {.fold = reduce_map::Fold::sum,
@@ -58,7 +58,7 @@ int Softmax::variant_of(const Call& call) const {
 
 std::unique_ptr<Plan> Softmax::make_plan(const Call& call, int variant, const Cpu& cpu) const {
   Roles(call).require_real_and_alike(call.input.shape);
-  return reduce_map::make_plan(call, variant, stages(), cpu);
+  return reduce_map::make_plan(call, variant, rounds(), cpu);
 }
 
 std::string Softmax::words(const Call& call) const {

@@ -1,6 +1,6 @@
 // How the reduce-then-map plan sees its two tensors. The reduced axis gives the columns, one of the
 // other axes gives the rows, and the rest are loops around those. The rows are cut into bands, each
-// of which goes through all the stages before the next begins.
+// of which goes through all the rounds before the next begins.
 #pragma once
 
 #include <vector>
@@ -59,7 +59,7 @@ class Bands {
   LaneAxis lane_axis{};
   int strands = 1;
 
-  // Whether a band is small enough for one worker to keep its values from each pass to the next.
+  // Whether a band is small enough for one worker to keep all its values in a buffer.
   bool fits_cache = true;
 
  private:

@@ -54,23 +54,23 @@ Vec with_neutral_lanes_from(int count, Fold fold, Vec value) {
                 k.constant_lanes(filled));
 }
 
-class PassWriter {
+class ScanWriter {
  public:
-  PassWriter(const Target& target, const PassSpec& spec) : k_(target), spec_(spec) {
-    from_ = open(offsetof(PassArguments, from), spec.from);
-    if (spec.to) to_ = open(offsetof(PassArguments, to), *spec.to);
+  ScanWriter(const Target& target, const ScanSpec& spec) : k_(target), spec_(spec) {
+    from_ = open(offsetof(ScanArguments, from), spec.from);
+    if (spec.to) to_ = open(offsetof(ScanArguments, to), *spec.to);
     for (size_t i = 0; i < spec.prefetched.size(); ++i) {
       if (const std::optional<Grid>& grid = spec.prefetched[i]) {
-        prefetched_.push_back(open(offsetof(PassArguments, prefetched) + i * sizeof(void*), *grid));
+        prefetched_.push_back(open(offsetof(ScanArguments, prefetched) + i * sizeof(void*), *grid));
       }
     }
-    statistics_ = open(offsetof(PassArguments, statistics), {.row = 1});
-    totals_ = open(offsetof(PassArguments, totals), {.row = 1});
+    statistics_ = open(offsetof(ScanArguments, statistics), {.row = 1});
+    totals_ = open(offsetof(ScanArguments, totals), {.row = 1});
   }
 
-  PassKernel write() {
+  ScanKernel write() {
     spec_.lane_axis == LaneAxis::columns ? write_along_rows() : write_across_rows();
-    return PassKernel(k_);
+    return ScanKernel(k_);
   }
 
  private:
@@ -163,7 +163,7 @@ class PassWriter {
     const int strands = spec_.reduces != nullptr ? spec_.strands : 1;
     const int64_t strand_bytes = strands > 1 ? spec_.pitch * kFloatBytes : 0;
     const Cursor strand =
-        strands > 1 ? open(offsetof(PassArguments, strand_totals), {.row = 1}) : totals_;
+        strands > 1 ? open(offsetof(ScanArguments, strand_totals), {.row = 1}) : totals_;
 
     // Each strand takes one step, or none if the columns do not reach it.
     const auto take = [&](int64_t columns, bool is_first) {
@@ -213,7 +213,7 @@ class PassWriter {
   Fold fold() const { return spec_.reduces->fold; }
 
   Builder k_;
-  const PassSpec& spec_;
+  const ScanSpec& spec_;
   std::vector<Cursor> cursors_;  // All of them, which move together.
   Cursor from_;
   Cursor to_;
@@ -224,11 +224,11 @@ class PassWriter {
 
 }  // namespace
 
-PassKernel generate_pass(const Target& target, const PassSpec& spec) {
-  return PassWriter(target, spec).write();
+ScanKernel generate_scan(const Target& target, const ScanSpec& spec) {
+  return ScanWriter(target, spec).write();
 }
 
-StatisticKernel generate_statistic(const Target& target, const Stage& stage, int64_t rows,
+StatisticKernel generate_statistic(const Target& target, const Round& round, int64_t rows,
                                    int64_t segments, int64_t pitch) {
   Builder k(target);
   const Int totals = k.argument(offsetof(StatisticArguments, totals));
@@ -237,22 +237,22 @@ StatisticKernel generate_statistic(const Target& target, const Stage& stage, int
   const Address excess = k.reserve_local(k.vector_bytes());
   const auto fold_segments = [&](int count) {
     if (segments == 1) return k.load(totals + 0, count);
-    k.store(total, k.variable(neutral(stage.fold)));
+    k.store(total, k.variable(neutral(round.fold)));
     k.store(excess, k.variable(0.F));
     const Int segment = k.pointer(totals + 0);
     k.repeat(segments, [&] {
       const Vec next = k.load(segment + 0, count);
-      if (stage.fold == Fold::sum) {
+      if (round.fold == Fold::sum) {
         add_compensated(k, total, excess, next);
       } else {
-        k.store(total, fold_two(stage.fold, k.load(total), next));
+        k.store(total, fold_two(round.fold, k.load(total), next));
       }
       k.advance(segment, pitch * kFloatBytes);
     });
     return k.load(total);
   };
   k.for_each_vector(rows, [&](int count) {
-    k.store(statistics + 0, stage.statistic(fold_segments(count)), count);
+    k.store(statistics + 0, round.statistic(fold_segments(count)), count);
     for (const Int pointer : {totals, statistics}) k.advance(pointer, k.vector_bytes());
   });
   return StatisticKernel(k);

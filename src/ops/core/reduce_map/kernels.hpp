@@ -1,5 +1,5 @@
-// The kernels of the reduce-then-map plan. A pass goes once over a box of rows and columns: it
-// maps the values by some stages, may store them, and may fold each row for the next stage.
+// The kernels of the reduce-then-map plan. A scan goes once over a box of rows and columns: it
+// maps the values by some rounds, may store them, and may fold each row for the next round.
 //
 // A vector holds either neighbouring columns of one row, or one column of neighbouring rows. Both
 // kinds of kernel fold in the same order, so the layout does not change the bits:
@@ -15,7 +15,7 @@
 #include <span>
 
 #include "jit/kernel.hpp"
-#include "ops/core/reduce_map/stage.hpp"
+#include "ops/core/reduce_map/round.hpp"
 
 namespace tilefold::impl::reduce_map {
 
@@ -26,24 +26,24 @@ struct Grid {
   Type type = Type::f32;
 };
 
-// What the lanes of a vector hold. That axis must be contiguous wherever a pass reads or writes.
+// What the lanes of a vector hold. That axis must be contiguous wherever a scan reads or writes.
 enum class LaneAxis { columns, rows };
 
-struct PassSpec {
+struct ScanSpec {
   LaneAxis lane_axis{};
   int64_t rows = 1;
   int64_t columns = 1;
   int strands = 1;    // With columns in the lanes, there must be one for each lane.
-  int64_t pitch = 1;  // The floats from one stage's statistics, or strand's totals, to the next.
+  int64_t pitch = 1;  // The floats from one round's statistics, or strand's totals, to the next.
 
-  std::span<const Stage> maps{};
-  const Stage* reduces = nullptr;
+  std::span<const Round> maps{};
+  const Round* reduces = nullptr;
   Grid from{};
   std::optional<Grid> to{};
-  std::array<std::optional<Grid>, 2> prefetched{};  // Boxes that later passes will need.
+  std::array<std::optional<Grid>, 2> prefetched{};  // Boxes that later scans will need.
 };
 
-struct PassArguments {
+struct ScanArguments {
   const void* from;
   void* to;
   std::array<const void*, 2> prefetched;
@@ -52,9 +52,9 @@ struct PassArguments {
   float* strand_totals;     // Room for the kernel's own use.
 };
 
-using PassKernel = jit::Kernel<PassArguments>;
+using ScanKernel = jit::Kernel<ScanArguments>;
 
-PassKernel generate_pass(const Target& target, const PassSpec& spec);
+ScanKernel generate_scan(const Target& target, const ScanSpec& spec);
 
 struct StatisticArguments {
   const float* totals;
@@ -65,7 +65,7 @@ using StatisticKernel = jit::Kernel<StatisticArguments>;
 
 // The kernel turns the totals of each row's segments, which lie `pitch` floats apart, into its
 // statistic.
-StatisticKernel generate_statistic(const Target& target, const Stage& stage, int64_t rows,
+StatisticKernel generate_statistic(const Target& target, const Round& round, int64_t rows,
                                    int64_t segments, int64_t pitch);
 
 }  // namespace tilefold::impl::reduce_map

@@ -1,6 +1,6 @@
 // The plan of every operation that reduces along an axis and then maps each value, as softmax and
 // the norms do. It takes care of layouts, types, staging, threads and long sums, and the operation
-// gives only its stages. The bits depend on neither the layouts nor the number of workers.
+// gives only its rounds. The bits depend on neither the layouts nor the number of workers.
 #pragma once
 
 #include <memory>
@@ -8,13 +8,13 @@
 
 #include "base/cpu.hpp"
 #include "ops/core/plan.hpp"
-#include "ops/core/reduce_map/stage.hpp"
+#include "ops/core/reduce_map/round.hpp"
 
 namespace tilefold::impl::reduce_map {
 
 // The call's input and output have one shape, and may be the very same view. `axis` is not
 // negative.
-std::unique_ptr<Plan> make_plan(const Call& call, int axis, std::span<const Stage> stages,
+std::unique_ptr<Plan> make_plan(const Call& call, int axis, std::span<const Round> rounds,
                                 const Cpu& cpu);
 
 }  // namespace tilefold::impl::reduce_map

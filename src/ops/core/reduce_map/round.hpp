@@ -1,8 +1,8 @@
-// What an operation tells the reduce-then-map plan: its arithmetic, as a list of stages.
+// What an operation tells the reduce-then-map plan: its arithmetic, as a list of rounds.
 //
-// A row is all the values along the reduced axis. A stage reduces a row to one statistic, and then
-// maps each of its values with that. The next stage takes the mapped values, and those of the last
-// stage are the result. For example, these two stages standardise a row of n values:
+// A row is all the values along the reduced axis. A round reduces a row to one statistic, and then
+// maps each of its values with that. The next round takes the mapped values, and those of the last
+// round are the result. For example, these two rounds standardise a row of n values:
 //
 //   mean = sum(x) / n                 d = x - mean
 //   scale = 1 / sqrt(sum(d^2) / n)    y = d * scale
@@ -19,7 +19,7 @@ enum class Fold { sum, max };
 
 // The functions record their arithmetic in the kernel language. They work lane by lane, and may
 // keep three vectors alive at once, counting the value but not the statistic.
-struct Stage {
+struct Round {
   Fold fold{};
   std::function<jit::Vec(jit::Vec value)> measure = std::identity();  // Gives what is folded.
   std::function<jit::Vec(jit::Vec total)> statistic = std::identity();
