@@ -22,7 +22,7 @@ Mask = NDArray[np.bool_]
 SHARED_ERROR_WEIGHT = 0.3
 # To move a constant by a factor of e costs as much as this error in one plan's time. So a constant
 # of which the timings say little stays near its value.
-PULL = 0.05
+PULL = 0.3
 # Errors beyond this count for less, since a noisy machine has outliers.
 USUAL_ERROR = 0.1
 LARGEST_FACTOR = 8
@@ -115,12 +115,15 @@ def report(model: Model, timings: Timings) -> str:
         raise ValueError("the timings are of other plans: use the same build, CPU and arguments")
     everything = np.ones(len(timings.plans), dtype=np.bool_)
     fitted = np.array([float(f"{value:.3g}") for value in fit(model, timings, everything)])
-    odd = timings.problems % 2 == 1
-    from_even, from_odd = (model.cycles(fit(model, timings, half)) for half in (~odd, odd))
+    # The halves are random, since every other problem may be of another pass.
+    first = (
+        np.random.default_rng(0).permutation(timings.problems[-1] + 1)[timings.problems] % 2 == 0
+    )
+    from_first, from_second = (model.cycles(fit(model, timings, half)) for half in (first, ~first))
     rows = {
         "present constants": model.cycles(model.present),
         "fitted": model.cycles(fitted),
-        "fitted to the other half": np.where(odd, from_even, from_odd),
+        "fitted to the other half": np.where(first, from_second, from_first),
     }
     lines = [f"{len(timings.plans)} plans of {timings.problems[-1] + 1} problems", ""]
     lines.append(f"{'':24} {'error':>7} {'regret':>7}")
