@@ -10,9 +10,12 @@
 #include <deque>
 #include <vector>
 
+#include "tilefold/cpp/post_op_table.hpp"
 #include "tilefold/tilefold.h"
 
 namespace {
+
+using tilefold::detail::kPostOpTable;
 
 bool succeeds(tilefold_status status) {
   if (status != TILEFOLD_INTERNAL_ERROR) return status == TILEFOLD_OK;
@@ -104,10 +107,10 @@ class Caller {
   template <class Options>
   void fill_post_ops(Options& options, int64_t channels) {
     for (int64_t count = below(4); count > 0; --count) {
-      const bool binary = below(2) == 1;
+      const auto kind = kPostOpTable.at(below(std::ssize(kPostOpTable))).kind;
+      const bool binary = takes_operand(kind);
       tilefold_post_op& op = post_ops_.emplace_back(tilefold_post_op_init(0, real(1), real(2)));
-      op.kind =
-          binary ? number(TILEFOLD_POST_ADD, TILEFOLD_POST_PRELU) : number(1, TILEFOLD_POST_ROUND);
+      op.kind = number(int64_t(kind), int64_t(kind));
       op.sum_type = int32_t(number(0, 0));
       op.sum_zero_point = int32_t(number(0, 0));
       if (binary && below(2) == 1) {

@@ -10,6 +10,7 @@
 #include "tests/support/backends.hpp"
 #include "tests/support/laid_tensor.hpp"
 #include "tests/support/property.hpp"
+#include "tests/support/random_post_op.hpp"
 
 namespace tilefold::impl::pool {
 namespace {
@@ -339,7 +340,8 @@ TEST_P(PoolKernels, HaveRegistersForEveryWindow) {
     Epilogue epilogue{{},
                       {{kHuge, kHuge, 1, fold == Fold::place_of_max ? Type::f32 : draw_type()}}};
     if ((fold == Fold::max || fold == Fold::mean) && one_in(2)) {
-      epilogue.post_ops = {{PostOpKind::sum}, {static_cast<PostOpKind>(draw(1, 17)), 1}};
+      epilogue.post_ops = {{PostOpKind::sum},
+                           {draw_post_op_kind(/*with_operand=*/false), 1, 0.25F}};
     }
     if (!can_share_rows(GetParam(), window, epilogue)) window.axes[1].shared_taps = 0;
     generate_pool(GetParam(), window, epilogue);

@@ -6,6 +6,7 @@
 #include "reference/random.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
+#include "tests/support/random_post_op.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -60,10 +61,7 @@ void draw_channels(reference::ConvShape& shape, bool for_winograd) {
 }
 
 CasePostOp draw_post_op(const reference::Shape& output) {
-  const bool binary = one_in(2);
-  const auto kind =
-      static_cast<PostOpKind>(binary ? draw(int(PostOpKind::add), int(PostOpKind::prelu))
-                                     : draw(int(PostOpKind::relu), int(PostOpKind::sum)));
+  const PostOpKind kind = draw_post_op_kind(/*with_operand=*/one_in(2));
   CasePostOp op{one_in(8) ? PostOpKind::sum : kind, draw_from({0.F, 1.F, 0.25F, -2.F}),
                 draw_from({0.5F, 6.F})};
   if (!takes_operand(op.kind)) return op;
