@@ -89,8 +89,9 @@ void run_and_log(const Operation& operation, const Call& call) {
   operation.run(call);
   const std::chrono::duration<float, std::milli> time = std::chrono::steady_clock::now() - start;
   try {
-    const std::string line = concat("tilefold_verbose: --threads=", call.resources.executor.workers,
-                                    " ", operation.words(call), " # ", time.count(), " ms\n");
+    const std::string line =
+        concat("tilefold_verbose: --threads=", call.resources.executor.workers, " ",
+               operation.command_line(call), " # ", time.count(), " ms\n");
     os::write_log(line);
   } catch (const std::bad_alloc&) {  // The result is written, so the call must not fail now.
   }

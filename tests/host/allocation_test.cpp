@@ -107,6 +107,18 @@ TEST(PreparedCall, OfPoolingAllocatesNothing) {
   }
 }
 
+TEST(RepeatedCall, OfSoftmaxAllocatesNothing) {
+  set_num_threads(3);
+  Filled input({2, 40, 30, 30});
+  Filled output(input.shape);
+  for (const int axis : {1, -1}) {
+    softmax(input.view(), output.view(), axis);
+    const int64_t before = allocations();
+    softmax(input.view(), output.view(), axis);
+    EXPECT_EQ(allocations(), before);
+  }
+}
+
 TEST(PreparedCall, OfLrnAllocatesNothing) {
   set_num_threads(3);
   Filled input({2, 40, 30, 30});

@@ -48,7 +48,7 @@ Int locate(Builder& k, const Epilogue& epilogue, int index, const TilePlace& pla
     if (!coordinate || stride == 0) return;
     k.advance(origin, k.scaled(*coordinate, stride * size_of(tensor.type)));
   };
-  move(place.slice, tensor.slice);
+  move(place.sheet, tensor.sheet);
   move(place.row, tensor.row);
   move(place.column, tensor.column);
   move(place.channel, tensor.channel);
@@ -168,7 +168,7 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
       }
       finish_in_registers(
           k, epilogue, {1, 1, shape.channels},
-          {place.tensors_field, row, column, place.channel, place.slice, place.first_channel},
+          {place.tensors_field, row, column, place.channel, place.sheet, place.first_channel},
           pixel);
       k.advance(parked, std::ssize(pixel) * k.vector_bytes());
       k.advance(column, 1);

@@ -19,7 +19,7 @@ struct Epilogue {
     int64_t column = 0;
     int64_t channel = 1;
     Type type = Type::f32;
-    int64_t slice = 0;
+    int64_t sheet = 0;
   };
 
   std::vector<PostOp> post_ops;
@@ -43,7 +43,7 @@ struct TilePlace {
   std::optional<jit::Int> row{};
   std::optional<jit::Int> column{};
   std::optional<jit::Int> channel{};
-  std::optional<jit::Int> slice{};
+  std::optional<jit::Int> sheet{};
   int first_channel = 0;  // Added to `channel`.
 };
 

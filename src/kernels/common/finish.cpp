@@ -29,18 +29,18 @@ Finish generate_finish(const Target& target, const FinishShape& shape, const Epi
       k.advance(column, 1);
     });
   };
-  const jit::Int slice = k.integer(0);
-  k.repeat(k.argument(offsetof(FinishArguments, slices)), [&] {
+  const jit::Int sheet = k.integer(0);
+  k.repeat(k.argument(offsetof(FinishArguments, sheets)), [&] {
     const jit::Int sums = k.argument(offsetof(FinishArguments, sums));
-    k.advance(sums, k.scaled(slice, shape.slice_rows * shape.row_pixels * pixel_bytes));
+    k.advance(sums, k.scaled(sheet, shape.sheet_rows * shape.row_pixels * pixel_bytes));
     const jit::Int row = k.integer(0);
     k.repeat(k.argument(offsetof(FinishArguments, rows)), [&] {
       finish_row(sums,
-                 {.tensors_field = offsetof(FinishArguments, tensors), .row = row, .slice = slice});
+                 {.tensors_field = offsetof(FinishArguments, tensors), .row = row, .sheet = sheet});
       k.advance(sums, (shape.row_pixels - shape.columns) * pixel_bytes);
       k.advance(row, 1);
     });
-    k.advance(slice, 1);
+    k.advance(sheet, 1);
   });
   return Finish(k);
 }

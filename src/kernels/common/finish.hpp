@@ -9,16 +9,16 @@ namespace tilefold::impl {
 struct FinishArguments {
   const float* sums;
   void* const* tensors;  // A pointer for each of the epilogue's tensors.
-  int64_t slices;
+  int64_t sheets;
   int64_t rows;
 };
 
-// The sums are in the order [slice][row][column][vector].
+// The sums are in the order [sheet][row][column][vector].
 struct FinishShape {
   int64_t channels = 1;
   int64_t columns = 1;
   int64_t row_pixels = 1;  // The pixels from one row of sums to the next.
-  int64_t slice_rows = 1;  // The rows from one slice to the next.
+  int64_t sheet_rows = 1;  // The rows from one sheet to the next.
 };
 
 using Finish = jit::Kernel<FinishArguments>;

@@ -175,11 +175,11 @@ class InverseWriter {
   void transform_rows(Int channel, int lanes) {
     const Vec total = k_.variable(0.F);
     const Vec least = k_.variable(std::numeric_limits<float>::infinity());
-    const Int slice = k_.integer(0);
-    k_.repeat(k_.argument(offsetof(InverseArguments, slices)), [&] {
+    const Int sheet = k_.integer(0);
+    k_.repeat(k_.argument(offsetof(InverseArguments, sheets)), [&] {
       const auto locate = [&](Int first, int64_t row_bytes) {
         k_.advance(first, k_.scaled(channel, kFloatBytes));
-        k_.advance(first, k_.scaled(slice, outer_.rows() * row_bytes));
+        k_.advance(first, k_.scaled(sheet, outer_.rows() * row_bytes));
         return first;
       };
       const Int from = locate(k_.pointer(half_done_), row_bytes_);
@@ -188,13 +188,13 @@ class InverseWriter {
       k_.repeat(k_.argument(offsetof(InverseArguments, rows)), [&] {
         transform_row(from, to, total, least);
         prefetch_tile(k_, epilogue_, {1, columns_, lanes},
-                      {offsetof(InverseArguments, tensors), row, {}, channel, slice},
+                      {offsetof(InverseArguments, tensors), row, {}, channel, sheet},
                       std::ssize(horizontal_));
         k_.advance(from, row_bytes_);
         k_.advance(to, sum_row_bytes_);
         k_.advance(row, 1);
       });
-      k_.advance(slice, 1);
+      k_.advance(sheet, 1);
     });
     add_energy(kSums, total);
     add_energy(kLeastSum, least);
@@ -214,9 +214,9 @@ class InverseWriter {
     k_.store(locate(offsetof(InverseArguments, bias)) + 0, bias);
     const Vec total = k_.variable(0.F);
     const Vec least = k_.variable(std::numeric_limits<float>::infinity());
-    const Int slice = locate(offsetof(InverseArguments, sums));
-    k_.repeat(k_.argument(offsetof(InverseArguments, slices)), [&] {
-      const Int row = k_.pointer(slice + 0);
+    const Int sheet = locate(offsetof(InverseArguments, sums));
+    k_.repeat(k_.argument(offsetof(InverseArguments, sheets)), [&] {
+      const Int row = k_.pointer(sheet + 0);
       k_.repeat(k_.argument(offsetof(InverseArguments, rows)), [&] {
         RowEnergies energies;
         for (int column = 0; column < columns_; ++column) {
@@ -225,7 +225,7 @@ class InverseWriter {
         energies.merge_into(k_, total, least);
         k_.advance(row, sum_row_bytes_);
       });
-      k_.advance(slice, outer_.rows() * sum_row_bytes_);
+      k_.advance(sheet, outer_.rows() * sum_row_bytes_);
     });
     add_energy(kResults, total);
     add_energy(kLeastResult, least);

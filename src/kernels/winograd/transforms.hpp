@@ -72,10 +72,10 @@ struct TileEnergies {
 
 struct InverseArguments {
   const Word* planes;
-  float* sums;  // In the order [slice][row][column][vector], with room for a whole tile.
+  float* sums;  // In the order [sheet][row][column][vector], with room for a whole tile.
   float* bias;  // If it measures with one, it leaves it here, laid out as one pixel's sums.
   void* const* tensors;  // The epilogue's, from which it reads the bias and prefetches.
-  int64_t slices;        // Fewer than the tile has, at the image's edges.
+  int64_t sheets;        // Fewer than the tile has, at the image's edges.
   int64_t rows;
   TileEnergies energies{};  // It writes them, unless the sums are integers.
 };

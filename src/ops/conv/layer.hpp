@@ -18,7 +18,7 @@ class Layer : public Operation {
         const Cpu& cpu);
 
   Shape output_shape(const Shape& input) const override { return geometry_.output_shape(input); }
-  std::string words(const Call& call) const override;
+  std::string command_line(const Call& call) const override;
   void set_weights(const Tensor& weights, const std::optional<Tensor>& bias,
                    const Resources& resources);
 

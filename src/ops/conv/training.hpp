@@ -13,7 +13,7 @@ class TrainingLayer : public Operation {
   TrainingLayer(const Shape& weights, const Settings& settings, const Cpu& cpu);
 
   Shape output_shape(const Shape& input) const override { return geometry_.output_shape(input); }
-  std::string words(const Call& call) const override;
+  std::string command_line(const Call& call) const override;
 
   // With these, tests and benchmarks try other plans than the chosen one. `run_with` gives false if
   // the plan could not compute the right result from this data.

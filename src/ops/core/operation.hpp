@@ -3,7 +3,8 @@
 // share: finding the plan, checking the caller's memory, and running. Many threads may call it at
 // once.
 //
-// A new operation defines `make_plan` and `words`. The other virtual functions have defaults.
+// A new operation defines `make_plan` and `command_line`. The other virtual functions have
+// defaults.
 #pragma once
 
 #include <memory>
@@ -34,7 +35,7 @@ class Operation {
   virtual Shape output_shape(const Shape& input) const { return input; }
 
   // Gives the arguments with which the `tilefold` command repeats the call.
-  virtual std::string words(const Call& call) const = 0;
+  virtual std::string command_line(const Call& call) const = 0;
 
   const Cpu& cpu() const { return cpu_; }
 

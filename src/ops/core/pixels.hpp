@@ -75,7 +75,7 @@ void for_each_row(const Box& box, const Point& step, const Visit& visit) {
 
 // With these steps, for_each_row visits every row, or only the first row of each 2-D image.
 constexpr Point kEveryRow{1, 1, 1, 1};
-constexpr Point kEveryPlane{1, 1, kHuge, 1};
+constexpr Point kEverySheet{1, 1, kHuge, 1};
 
 // A grid is some extents cut into blocks, which are numbered in row-major order.
 class Grid {

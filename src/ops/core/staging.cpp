@@ -23,9 +23,9 @@ void Staging::copy(const void* from, void* to, const Point& extents, Range chann
   };
   if (continues(from_) && continues(to_)) pixels *= std::exchange(rows, 1);
   const Copier& copier = by_channels_[channels.size()];
-  for (Point plane{}; plane[kBatch] < extents[kBatch]; ++plane[kBatch]) {
-    for (plane[kDepth] = 0; plane[kDepth] < extents[kDepth]; ++plane[kDepth]) {
-      copier(from_.at(from, plane), to_.at(to, plane), pixels, rows, channels.begin, offsets);
+  for (Point sheet{}; sheet[kBatch] < extents[kBatch]; ++sheet[kBatch]) {
+    for (sheet[kDepth] = 0; sheet[kDepth] < extents[kDepth]; ++sheet[kDepth]) {
+      copier(from_.at(from, sheet), to_.at(to, sheet), pixels, rows, channels.begin, offsets);
     }
   }
 }

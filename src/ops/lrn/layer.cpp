@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/core/words.hpp"
+#include "ops/core/command_line.hpp"
 #include "ops/lrn/plan.hpp"
 
 namespace tilefold::impl::lrn {
@@ -54,7 +54,7 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   return plan;
 }
 
-std::string Layer::words(const Call& call) const {
+std::string Layer::command_line(const Call& call) const {
   const Shape& shape = call.input.shape;
   std::string text =
       concat("--lrn --dir=", direction_of(call.pass, false), " --dt=", call.input_values().type,

@@ -12,7 +12,7 @@ using jit::Builder;
 using jit::Int;
 using jit::Vec;
 
-enum : int { kPlanes, kRows, kColumns, kPoolAxes };
+enum : int { kSheets, kRows, kColumns, kPoolAxes };
 
 // A sum of more taps than this along one axis is made in blocks of this many. Its error is then
 // about 3e-7 in the worst case, which is that all the values are equal.
@@ -29,9 +29,9 @@ int64_t open_windows(const PoolAxis& rows) {
 int64_t pool_vectors(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
   constexpr int64_t kMostVectors = 16;
   const int64_t open = open_windows(window.axes[kRows]);
-  // A row is folded on its own, and so is a plane, before it joins those before it.
+  // A row is folded on its own, and so is a sheet, before it joins those before it.
   const int64_t folds =
-      1 + (window.axes[kRows].taps != 1 ? 1 : 0) + (window.axes[kPlanes].taps != 1 ? 1 : 0);
+      1 + (window.axes[kRows].taps != 1 ? 1 : 0) + (window.axes[kSheets].taps != 1 ? 1 : 0);
   const int64_t loops = std::ranges::count(window.axes, PoolAxis::kAnyTaps, &PoolAxis::taps);
   int64_t each = open + folds;
   int64_t fixed = epilogue.post_ops.empty() ? kEpilogueRegisters : math::kMathRegisters;
@@ -152,10 +152,10 @@ class PoolWriter {
   }
 
   Partial whole_window(const Cursor& top) {
-    if (window_.axes[kPlanes].taps == 0) return filled(empty_window_bits(window_));
-    if (!routes()) return fold(kPlanes, top);
+    if (window_.axes[kSheets].taps == 0) return filled(empty_window_bits(window_));
+    if (!routes()) return fold(kSheets, top);
     Partial sum = filled(0);
-    route(kPlanes, top, {sum}, {top.place});
+    route(kSheets, top, {sum}, {top.place});
     return sum;
   }
 
@@ -348,7 +348,7 @@ class PoolWriter {
 }  // namespace
 
 bool can_share_rows(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {
-  return window.axes[kPlanes].taps == 1 && pool_vectors(target, window, epilogue) >= 1;
+  return window.axes[kSheets].taps == 1 && pool_vectors(target, window, epilogue) >= 1;
 }
 
 PoolKernel generate_pool(const Target& target, const PoolWindow& window, const Epilogue& epilogue) {

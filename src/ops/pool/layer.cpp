@@ -1,6 +1,6 @@
 #include "ops/pool/layer.hpp"
 
-#include "ops/core/words.hpp"
+#include "ops/core/command_line.hpp"
 #include "ops/pool/plan.hpp"
 
 namespace tilefold::impl::pool {
@@ -70,7 +70,7 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   return std::make_unique<PoolPlan>(problem, narrowed, call.resources.executor.workers);
 }
 
-std::string Layer::words(const Call& call) const {
+std::string Layer::command_line(const Call& call) const {
   static constexpr std::array kKinds{"max", "avg_np", "avg_p"};
   const Shape& input = call.input.shape;
   std::string text = concat(
@@ -79,10 +79,10 @@ std::string Layer::words(const Call& call) const {
       post_op_flag(post_op_settings_, call.operands, input.rank), " mb", input[0], "ic", input[1]);
   for (int axis = 0; axis < input.rank - 2; ++axis) {
     const bool whole = settings_.window[axis] == kWholeAxis;
-    text +=
-        axis_words(input, call.output.shape, axis, whole ? input[axis + 2] : settings_.window[axis],
-                   whole ? 1 : settings_.stride[axis], settings_.dilation[axis],
-                   settings_.padding_before[axis]);
+    text += axis_descriptor(input, call.output.shape, axis,
+                            whole ? input[axis + 2] : settings_.window[axis],
+                            whole ? 1 : settings_.stride[axis], settings_.dilation[axis],
+                            settings_.padding_before[axis]);
   }
   return text;
 }

@@ -13,7 +13,7 @@ class Layer : public Operation {
   Shape output_shape(const Shape& input) const override {
     return pool::output_shape(settings_, input);
   }
-  std::string words(const Call& call) const override;
+  std::string command_line(const Call& call) const override;
 
   // An average's gradient needs only the shape of the input.
   bool gradient_reads_input() const { return settings_.kind == Kind::max; }

@@ -85,7 +85,7 @@ Sweep::Sweep(Fold fold, const Walks& walks, const Layout& layout, ChannelCut pan
 
 Sweep::Kernels Sweep::generate(PoolWindow window, const Epilogue& epilogue,
                                const Target& target) const {
-  auto& [planes, rows, columns] = window.axes;
+  auto& [sheets, rows, columns] = window.axes;
   Kernels kernels;
   for (int64_t i = 0; i <= row_taps_.size(); ++i) {
     for (int64_t j = 0; j <= column_taps_.size(); ++j) {
@@ -97,21 +97,21 @@ Sweep::Kernels Sweep::generate(PoolWindow window, const Epilogue& epilogue,
       kernels.push_back(generate_pool(target, window, epilogue));
     }
   }
-  planes.taps = rows.shared_taps = 0;
+  sheets.taps = rows.shared_taps = 0;
   kernels.push_back(generate_pool(target, window, epilogue));
   return kernels;
 }
 
 void Sweep::fold(const Kernels& kernels, const Runs& runs, const Patch& source, const Patch& places,
                  void* const* tensors) const {
-  const auto& [batch, planes, rows, columns] = runs;
+  const auto& [batch, sheets, rows, columns] = runs;
   PoolArguments arguments{.tensors = tensors,
                           .rows = rows.count,
                           .columns = columns.count,
-                          .later_taps = {planes.taps - 1, rows.taps - 1, columns.taps - 1}};
-  if (planes.taps == 0 || rows.taps == 0 || columns.taps == 0) return kernels.back()(arguments);
+                          .later_taps = {sheets.taps - 1, rows.taps - 1, columns.taps - 1}};
+  if (sheets.taps == 0 || rows.taps == 0 || columns.taps == 0) return kernels.back()(arguments);
 
-  const Point first{batch.source, planes.source, rows.source, columns.source};
+  const Point first{batch.source, sheets.source, rows.source, columns.source};
   arguments.source = source.at(source_, first);
   if (fold_ == Fold::mean) {
     double divisor = 1;
@@ -124,7 +124,7 @@ void Sweep::fold(const Kernels& kernels, const Runs& runs, const Patch& source, 
   } else if (fold_ == Fold::routed_sum) {
     arguments.places = places.at(places_, first);
     arguments.place =
-        static_cast<uint32_t>(image_.offset({0, planes.first, rows.first, columns.first}, 0));
+        static_cast<uint32_t>(image_.offset({0, sheets.first, rows.first, columns.first}, 0));
   }
   kernels[variant_of(rows.taps, row_taps_) * (column_taps_.size() + 1) +
           variant_of(columns.taps, column_taps_)](arguments);

@@ -47,14 +47,14 @@ class Sweep {
   void fold_piece(const Kernels& kernels, const Box& box, const Patch& source, const Patch& places,
                   const Locate& locate) const {
     Runs runs{Run{.first = box[kBatch].begin, .source = box[kBatch].begin}};
-    for (int64_t plane = box[kDepth].begin; plane < box[kDepth].end; ++plane) {
-      if (plane > box[kDepth].begin && is_interrupted()) return;
-      walks_[kDepth].for_each_run({plane, plane + 1}, [&](const Run& run) { runs[kDepth] = run; });
+    for (int64_t sheet = box[kDepth].begin; sheet < box[kDepth].end; ++sheet) {
+      if (sheet > box[kDepth].begin && is_interrupted()) return;
+      walks_[kDepth].for_each_run({sheet, sheet + 1}, [&](const Run& run) { runs[kDepth] = run; });
       walks_[kHeight].for_each_run(box[kHeight], [&](const Run& rows) {
         runs[kHeight] = rows;
         walks_[kWidth].for_each_run(box[kWidth], [&](const Run& columns) {
           runs[kWidth] = columns;
-          const Point first{box[kBatch].begin, plane, rows.first, columns.first};
+          const Point first{box[kBatch].begin, sheet, rows.first, columns.first};
           fold(kernels, runs, source, places, locate(first));
         });
       });

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/core/words.hpp"
+#include "ops/core/command_line.hpp"
 #include "ops/reorder/part.hpp"
 
 namespace tilefold::impl::reorder {
@@ -175,7 +175,7 @@ int Reorderer::variant_of(const Call& call) const {
   return variant;
 }
 
-std::string Reorderer::words(const Call& call) const {
+std::string Reorderer::command_line(const Call& call) const {
   const Shape& shape = call.input.shape;
   return concat("--reorder --sdt=", call.input.type, " --ddt=", call.output.type,
                 layout_flags(call.input, nullptr, call.output),

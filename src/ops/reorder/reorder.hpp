@@ -10,7 +10,7 @@ class Reorderer : public Operation {
  public:
   explicit Reorderer(const Cpu& cpu) : Operation(cpu) {}
 
-  std::string words(const Call& call) const override;
+  std::string command_line(const Call& call) const override;
 
  private:
   std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;

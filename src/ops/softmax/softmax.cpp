@@ -2,8 +2,8 @@
 
 #include <numbers>
 
+#include "ops/core/command_line.hpp"
 #include "ops/core/reduce_map/plan.hpp"
-#include "ops/core/words.hpp"
 
 namespace tilefold::impl::softmax {
 namespace {
@@ -61,7 +61,7 @@ std::unique_ptr<Plan> Softmax::make_plan(const Call& call, int variant, const Cp
   return reduce_map::make_plan(call, variant, rounds(), cpu);
 }
 
-std::string Softmax::words(const Call& call) const {
+std::string Softmax::command_line(const Call& call) const {
   const Shape& shape = call.input.shape;
   return concat("--softmax --sdt=", call.input.type, " --ddt=", call.output.type,
                 layout_flags(call.input, nullptr, call.output),

@@ -9,7 +9,7 @@ class Softmax : public Operation {
  public:
   explicit Softmax(const Cpu& cpu) : Operation(cpu) {}
 
-  std::string words(const Call& call) const override;
+  std::string command_line(const Call& call) const override;
 
  private:
   std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;

@@ -163,7 +163,8 @@ TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
     const int64_t bright_rows = draw_from({1000, 5});
     const std::string fault =
         broken_promise(spec, Pass::forward, {GetParam()}, [&](const TrainingCase& data) {
-          const auto [input, weights] = data.factors();
+          const auto input = data.factors()[0];
+          const auto weights = data.factors()[1];
           fill_normally(input, 1, [&](const reference::Index& i, float normal) {
             return normal + (i[2] < bright_rows ? mean : 0);
           });

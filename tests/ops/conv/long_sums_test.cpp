@@ -43,7 +43,7 @@ TEST_P(LongSums, AreExactOnIntegersAndHaveTheSameBitsUnderEveryPlan) {
   check_property(is_native() ? 24 : 2, [] {
     const Case data(draw_long_case(GetParam()));
     const Cpu cpu = draw_small_cpu(GetParam());
-    const std::string fault = data.fault_of_plans(cpu, false, 2);
+    std::string fault = data.fault_of_plans(cpu, false, 2);
     if (!fault.empty()) return fault;
     reference::for_each_index(data.input().shape, [&](const reference::Index& i) {
       data.input()[i] = std::ldexp(data.input()[i], int(i[1] + i[2]) % 13 - 12);

@@ -55,10 +55,10 @@ std::vector<std::vector<int64_t>> rounds_of(const Problem& problem, const Panels
       continue;
     }
     const int64_t positions = winograd.schedule == Schedule::spread ? winograd.tile.positions() : 1;
-    const int64_t slices = ceil_div(size, winograd.slice);
-    std::vector<int64_t>& tasks = rounds.emplace_back(positions * panels.count() * slices);
+    const int64_t portions = ceil_div(size, winograd.portion);
+    std::vector<int64_t>& tasks = rounds.emplace_back(positions * panels.count() * portions);
     for (int64_t i = 0; i < std::ssize(tasks); ++i)
-      tasks[i] = nth_block(size, winograd.slice, i % slices).size();
+      tasks[i] = nth_block(size, winograd.portion, i % portions).size();
   }
   return rounds;
 }

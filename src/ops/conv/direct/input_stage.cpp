@@ -156,17 +156,17 @@ void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, 
   const Point counts{1, strips(kDepth), strips(kHeight), strips(kWidth)};
   for (int64_t i = 0; i < volume(counts); ++i) {
     const Point index = unravel(i, counts);
-    const Strip slices = strip(kDepth, box[kDepth], index[kDepth]);
+    const Strip sheets = strip(kDepth, box[kDepth], index[kDepth]);
     const Strip rows = strip(kHeight, box[kHeight], index[kHeight]);
     const Strip columns = strip(kWidth, box[kWidth], index[kWidth]);
     const Strip samples = strip(kBatch, box[kBatch], 0);
-    Word* const corner = staged_.in(scratch) + slices.offset + rows.offset + columns.offset;
+    Word* const corner = staged_.in(scratch) + sheets.offset + rows.offset + columns.offset;
     for_each_row(
-        {{{0, samples.count}, {0, slices.count}, {0, 1}}}, kEveryRow, [&](const Point& place) {
+        {{{0, samples.count}, {0, sheets.count}, {0, 1}}}, kEveryRow, [&](const Point& place) {
           Word* const to = corner + layout_.strides.offset(place, 0);
-          if (samples.inside.contains(place[kBatch]) && slices.inside.contains(place[kDepth])) {
+          if (samples.inside.contains(place[kBatch]) && sheets.inside.contains(place[kDepth])) {
             const Point from{samples.first + place[kBatch] * steps_[kBatch],
-                             slices.first + place[kDepth] * steps_[kDepth]};
+                             sheets.first + place[kDepth] * steps_[kDepth]};
             fill_patch(pointers, caller_.at(pointers.input, from), rows, columns, channels,
                        !unread[kHeight], to);
           } else if (!unread[kDepth]) {
@@ -176,7 +176,7 @@ void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, 
   }
 }
 
-void InputStage::fill_patch(const Pointers& pointers, const void* plane, const Strip& rows,
+void InputStage::fill_patch(const Pointers& pointers, const void* sheet, const Strip& rows,
                             const Strip& columns, Range channels, bool pads_rows, Word* to) const {
   const int64_t pixel = layout_.strides.pixel[kWidth];
   const int64_t row = layout_.strides.pixel[kHeight];
@@ -200,7 +200,7 @@ void InputStage::fill_patch(const Pointers& pointers, const void* plane, const S
   if (rows.inside.size() == 0 || columns.inside.size() == 0) return;
   const Point from{0, 0, rows.first + rows.inside.begin * steps_[kHeight],
                    columns.first + columns.inside.begin * steps_[kWidth]};
-  staging_.copy(caller_.at(plane, from, channels.begin),
+  staging_.copy(caller_.at(sheet, from, channels.begin),
                 to + rows.inside.begin * row + columns.inside.begin * pixel,
                 {1, 1, rows.inside.size(), columns.inside.size()}, channels,
                 pointers.input_offsets);

@@ -94,7 +94,7 @@ class InputStage {
 
   int64_t strips(int axis) const { return layout_.unfolded[axis] ? layout_.axes[axis].taps : 1; }
   Strip strip(int axis, Range outputs, int64_t index) const;
-  void fill_patch(const Pointers& pointers, const void* plane, const Strip& rows,
+  void fill_patch(const Pointers& pointers, const void* sheet, const Strip& rows,
                   const Strip& columns, Range channels, bool pads_rows, Word* to) const;
   void pad(const Pointers& pointers, Range channels, Word* to, int64_t pixels) const;
 

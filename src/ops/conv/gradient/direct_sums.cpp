@@ -25,7 +25,7 @@ int64_t input_offset(const InputLayout& input, const Point& tap, int64_t column)
 int64_t list_rows_of(const Box& rows, const Strides& first, const Strides& second, Tap* table) {
   Tap* end = table;
   const Tap step{first.pixel[kHeight] * kFloatBytes, second.pixel[kHeight] * kFloatBytes};
-  for_each_row(rows, kEveryPlane, [&](const Point& corner) {
+  for_each_row(rows, kEverySheet, [&](const Point& corner) {
     Tap row{first.offset(corner, 0) * kFloatBytes, second.offset(corner, 0) * kFloatBytes};
     for (int64_t left = rows[kHeight].size(); left > 0; --left) {
       *end++ = row;

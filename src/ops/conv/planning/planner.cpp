@@ -141,8 +141,8 @@ class Candidates {
   void add_spread(const Tile& tile) {
     if (workers_ == 1 || weight_depths(tile, Schedule::spread).empty()) return;
     const int64_t block = even_block(Tiling(problem_, tile).count(), kMostSpreadTiles);
-    for (int64_t slices = 1; slices <= std::min<int64_t>(8, block); ++slices) {
-      add(problem_, WinogradScheme{tile, Schedule::spread, block, kHuge, ceil_div(block, slices)},
+    for (int64_t portions = 1; portions <= std::min<int64_t>(8, block); ++portions) {
+      add(problem_, WinogradScheme{tile, Schedule::spread, block, kHuge, ceil_div(block, portions)},
           kMostBlockBytes);
     }
   }

@@ -83,7 +83,7 @@ struct WinogradScheme {
   // stream them: transform this many inputs of a panel just before it needs them.
   int64_t depth = kHuge;
 
-  int64_t slice = kHuge;  // The most tiles in one multiplication, if the schedule is spread.
+  int64_t portion = kHuge;  // The most tiles in one multiplication, if the schedule is spread.
 
   bool streams_weights() const { return depth < kHuge; }
   bool operator==(const WinogradScheme&) const = default;

@@ -30,29 +30,29 @@ bool all_zero(const void* first, int64_t count, int64_t step) {
 
 TileMask TileMask::read_by(const Point& taps) const {
   TileMask inputs;
-  for (int64_t slice = 0; slice + taps[kDepth] <= kSide; ++slice) {
+  for (int64_t sheet = 0; sheet + taps[kDepth] <= kSide; ++sheet) {
     uint64_t wide = 0;
-    for (int64_t tap = 0; tap < taps[kWidth]; ++tap) wide |= slices_[slice] << tap;
+    for (int64_t tap = 0; tap < taps[kWidth]; ++tap) wide |= sheets_[sheet] << tap;
     uint64_t tall = 0;
     for (int64_t tap = 0; tap < taps[kHeight]; ++tap) tall |= wide << kSide * tap;
-    for (int64_t tap = 0; tap < taps[kDepth]; ++tap) inputs.slices_[slice + tap] |= tall;
+    for (int64_t tap = 0; tap < taps[kDepth]; ++tap) inputs.sheets_[sheet + tap] |= tall;
   }
   return inputs;
 }
 
 bool TileMask::includes(const TileMask& other) {
-  for (size_t i = 0; i < slices_.size(); ++i) {
-    const uint64_t own = std::atomic_ref(slices_[i]).load(std::memory_order_relaxed);
-    if ((other.slices_[i] & ~own) != 0) return false;
+  for (size_t i = 0; i < sheets_.size(); ++i) {
+    const uint64_t own = std::atomic_ref(sheets_[i]).load(std::memory_order_relaxed);
+    if ((other.sheets_[i] & ~own) != 0) return false;
   }
   return true;
 }
 
 // A bit that another worker sets meanwhile may be lost, which only costs time.
 void TileMask::add(const TileMask& other) {
-  for (size_t i = 0; i < slices_.size(); ++i) {
-    const std::atomic_ref own(slices_[i]);
-    own.store(own.load(std::memory_order_relaxed) | other.slices_[i], std::memory_order_relaxed);
+  for (size_t i = 0; i < sheets_.size(); ++i) {
+    const std::atomic_ref own(sheets_[i]);
+    own.store(own.load(std::memory_order_relaxed) | other.sheets_[i], std::memory_order_relaxed);
   }
 }
 

@@ -10,8 +10,8 @@ namespace tilefold::impl::conv {
 // Some of a tile's outputs or inputs, of which it has eight at most along each axis.
 class TileMask {
  public:
-  void set(const Point& place) { slices_[place[kDepth]] |= bit(place[kHeight], place[kWidth]); }
-  unsigned row(int64_t slice, int64_t row) const { return slices_[slice] >> kSide * row & 0xff; }
+  void set(const Point& place) { sheets_[place[kDepth]] |= bit(place[kHeight], place[kWidth]); }
+  unsigned row(int64_t sheet, int64_t row) const { return sheets_[sheet] >> kSide * row & 0xff; }
 
   // Gives the inputs that these outputs read with this many taps.
   TileMask read_by(const Point& taps) const;
@@ -24,7 +24,7 @@ class TileMask {
   static constexpr int64_t kSide = 8;
   static uint64_t bit(int64_t row, int64_t column) { return uint64_t{1} << (kSide * row + column); }
 
-  std::array<uint64_t, kSide> slices_{};
+  std::array<uint64_t, kSide> sheets_{};
 };
 
 class BlankWindows {

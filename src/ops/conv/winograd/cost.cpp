@@ -42,9 +42,9 @@ class WinogradEstimate {
     }
     // The products, too, pass from core to core.
     const double passing = real(blocks_) * block_products_ / cpu_.costs().l3_bandwidth;
-    const int64_t slices = ceil_div(scheme_.block, scheme_.slice);
+    const int64_t portions = ceil_div(scheme_.block, scheme_.portion);
     return stage(forward, scheme_.block) +
-           stage(products, panels_.per_run * scheme_.tile.positions() * slices) +
+           stage(products, panels_.per_run * scheme_.tile.positions() * portions) +
            stage(inverse + passing, panels_.per_run * scheme_.block);
   }
 
@@ -60,7 +60,7 @@ class WinogradEstimate {
       });
     };
     return positions_ / real(problem_.groups) *
-           over_blocks(tiling_.count(), std::min(scheme_.block, scheme_.slice), of_tiles);
+           over_blocks(tiling_.count(), std::min(scheme_.block, scheme_.portion), of_tiles);
   }
 
   double plane_traffic() const {

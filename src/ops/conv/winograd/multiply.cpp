@@ -68,7 +68,7 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
     });
   };
   for (const int64_t block : {std::min(all_tiles, scheme.block), all_tiles % scheme.block}) {
-    by_tiles_depth_and_width_.cover(block, scheme.slice, by_depth);
+    by_tiles_depth_and_width_.cover(block, scheme.portion, by_depth);
   }
 }
 

@@ -141,13 +141,13 @@ class WinogradPlan final : public ConvPlan {
   void run_spread(const Context& call, const Block& block) const {
     const int64_t tiles = block.tiles.size();
     share_inputs(call, block);
-    const Point products{1, panels_.per_run, planes_.positions, ceil_div(tiles, scheme_.slice)};
+    const Point products{1, panels_.per_run, planes_.positions, ceil_div(tiles, scheme_.portion)};
     run_stage(call, volume(products), [&](const Memory& memory, int64_t task) {
       const auto [unused, panel, position, index] = unravel(task, products);
-      const Range slice = nth_block(tiles, scheme_.slice, index);
-      multiply_(memory.inputs + slice.begin * planes_.input_row, memory.weights, slice.size(),
+      const Range portion = nth_block(tiles, scheme_.portion, index);
+      multiply_(memory.inputs + portion.begin * planes_.input_row, memory.weights, portion.size(),
                 block.phase, only(position), only(block.first_panel + panel),
-                memory.products + slice.begin * planes_.product_row() + panel * panels_.widest());
+                memory.products + portion.begin * planes_.product_row() + panel * panels_.widest());
     });
     const int64_t share = share_of(tiles);
     run_stage(call, ceil_div(tiles, share) * panels_.per_run,

@@ -1,4 +1,4 @@
-#include "ops/core/words.hpp"
+#include "ops/core/command_line.hpp"
 
 #include <algorithm>
 
@@ -104,8 +104,8 @@ std::string axis_letter(const Shape& shape, int axis) {
   return {"dhw"[kMaxRank - shape.rank + axis]};
 }
 
-std::string axis_words(const Shape& input, const Shape& output, int axis, int64_t taps,
-                       int64_t stride, int64_t dilation, int64_t padding) {
+std::string axis_descriptor(const Shape& input, const Shape& output, int axis, int64_t taps,
+                            int64_t stride, int64_t dilation, int64_t padding) {
   const std::string x = axis_letter(input, axis);
   return concat("_i", x, input[axis + 2], "o", x, output[axis + 2], "k", x, taps, "s", x, stride,
                 "d", x, dilation - 1, "p", x, padding);

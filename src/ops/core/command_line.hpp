@@ -29,7 +29,7 @@ std::string quantization_flags(const Quantizations& all, int axis);
 
 // These two spell an axis's letter (d, h or w) and its sizes. Axis 0 is the first spatial one.
 std::string axis_letter(const Shape& shape, int axis);
-std::string axis_words(const Shape& input, const Shape& output, int axis, int64_t taps,
-                       int64_t stride, int64_t dilation, int64_t padding);
+std::string axis_descriptor(const Shape& input, const Shape& output, int axis, int64_t taps,
+                            int64_t stride, int64_t dilation, int64_t padding);
 
 }  // namespace tilefold::impl

@@ -1,5 +1,5 @@
 // This file spells a convolution's calls as arguments of the `tilefold` command, for the log.
-#include "ops/core/words.hpp"
+#include "ops/core/command_line.hpp"
 
 #include "ops/conv/layer.hpp"
 #include "ops/conv/training.hpp"
@@ -29,14 +29,14 @@ std::string conv_descriptor(const Settings& settings, const Shape& input, const 
       const int64_t last = (output[axis + 2] - 1) * stride + (taps - 1) * settings.dilation[axis];
       padding = std::max<int64_t>(last + 1 - input[axis + 2], 0) / 2;
     }
-    text += axis_words(input, output, axis, taps, stride, settings.dilation[axis], padding);
+    text += axis_descriptor(input, output, axis, taps, stride, settings.dilation[axis], padding);
   }
   return text;
 }
 
 }  // namespace
 
-std::string Layer::words(const Call& call) const {
+std::string Layer::command_line(const Call& call) const {
   const auto& [weights, bias, settings] = arguments_;
   return conv_flags(settings, direction_of(Pass::forward, bias.has_value()), call.input, weights,
                     bias, call.output) +
@@ -45,7 +45,7 @@ std::string Layer::words(const Call& call) const {
          conv_descriptor(settings, call.input.shape, weights.shape, call.output.shape);
 }
 
-std::string TrainingLayer::words(const Call& call) const {
+std::string TrainingLayer::command_line(const Call& call) const {
   const Settings& settings = geometry_.settings();
   const Tensor& weights = call.given_weights();
   return conv_flags(settings, direction_of(call.pass, call.bias.has_value()), call.input, weights,
