@@ -11,6 +11,7 @@ from ._stock import is_literal
 _CHILD = re.compile(r"\._modules\['([^'\\]+)'\]")
 _PLACE = re.compile(rf"L\['module'\](?P<path>(?:{_CHILD.pattern})+)(?P<rest>.*)")
 _WEIGHT = re.compile(r"\._(parameters|buffers)\['\w+'\]")
+_KEY = re.compile(r"list\((?:dict\.keys\((.*)\)|(.*)\.keys\(\))\)\[\d+\]")  # Releases differ.
 _TABLES = ("_modules", "_parameters", "_buffers")
 
 # These ask only which object is in a place, or what its class or its constant value is.
@@ -18,6 +19,8 @@ _KINDS = {
     *["TYPE_MATCH", "ID_MATCH", "CONSTANT_MATCH", "EQUALS_MATCH", "BOOL_MATCH", "NONE_MATCH"],
     *["NOT_PRESENT_IN_GENERIC_DICT", "DICT_CONTAINS", "DICT_NOT_CONTAINS"],
 }
+# These ask only which keys a dict has, and in what order.
+_KEY_KINDS = {"DICT_KEYS_MATCH", "DICT_CONST_KEYS", "DICT_KEYS", "SEQUENCE_LENGTH"}
 
 
 def move_guards(root: nn.Module, facts: Facts, weights: set[str]) -> None:
@@ -26,7 +29,8 @@ def move_guards(root: nn.Module, facts: Facts, weights: set[str]) -> None:
     facts.keep_entries(vars(root), "_modules")
     facts.keep_dicts(root._modules)
     for guard in list(guards):
-        if not (place := _PLACE.fullmatch(guard.name)):
+        key = _KEY.fullmatch(guard.name)
+        if not (place := _PLACE.fullmatch(key[1] or key[2] if key else guard.name)):
             continue
         module, rest, kind = root, place["rest"], guard.inner_create_fn().__name__
         for name in _CHILD.findall(place["path"]):
@@ -34,7 +38,9 @@ def move_guards(root: nn.Module, facts: Facts, weights: set[str]) -> None:
             if module is not None:
                 facts.keep_class(module)
                 facts.keep_dicts(vars(module), *(getattr(module, each) for each in _TABLES))
-        if kind == "TENSOR_MATCH":
+        if key or kind in _KEY_KINDS:
+            is_implied = rest[1:] in _TABLES and type(getattr(module, rest[1:])) is dict
+        elif kind == "TENSOR_MATCH":
             is_implied = guard.name in weights and bool(_WEIGHT.fullmatch(rest))
         else:
             is_implied = kind in _KINDS and _is_kept(module, rest)

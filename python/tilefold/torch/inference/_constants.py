@@ -13,9 +13,9 @@ from ._effects import Effects
 
 class Constants:
     def __init__(self, graph: Graph, effects: Effects, read: Callable[[int], Tensor]) -> None:
-        """`read` gives the weight that is that input of the graph."""
+        """`read` gives a weight by its place among the graph's weights."""
         self._read = read
-        self._indices = {graph.inputs[index]: index for index in graph.weights}
+        self._indices = {graph.inputs[each]: index for index, each in enumerate(graph.weights)}
         self._values: dict[Node, Any] = {}
         self._places = dict.fromkeys(self._indices, -1)
         for place, call in enumerate(graph.calls):

@@ -15,6 +15,7 @@ from ..capture._graph import Graph, Unfit
 from ..capture._translation import example_of
 from ..training._functional import STAND_INS
 from ._effects import Effects
+from ._farewell import Farewell
 from ._packing import Budget
 from ._plan import Plan
 from ._report import Entry, Report
@@ -38,7 +39,7 @@ class _Binding:
 
     watch: Watch
     plan: Plan | None
-    owners: list[Any]  # Weak references, which remove this when a weight goes.
+    farewells: list[Farewell]  # They remove this when a weight goes.
 
 
 class Program:
@@ -59,6 +60,7 @@ class Program:
         shared = {kind: kind for kind in kinds}  # Or each would miss the cache at each call.
         self._kinds = [shared[kind] for kind in kinds]
         self._bindings: dict[int, _Binding] = {}
+        self._last_key = 0
         self._changes_in_a_row = 0
         self.entries: list[Entry] = []  # Of the last call.
 
@@ -67,24 +69,23 @@ class Program:
         weights = [*map(inputs.__getitem__, self._graph.weights)]
         if [*map(_kind, weights)] != self._kinds:
             raise Outdated
-        binding = self._bindings.get(_key(weights))
-        if binding is not None and binding.plan is not None and binding.watch.holds(inputs):
+        binding = self._bindings.get(_key(weights) if len(self._bindings) > 1 else self._last_key)
+        if binding is not None and binding.plan is not None and binding.watch.holds(weights):
             self._changes_in_a_row = 0
         else:
             with LOCK:
-                binding = self._bind(inputs)
+                binding = self._bind(weights)
         if binding.plan is None or (self.writes_inputs and self._may_write(binding, inputs)):
             self.entries = [Entry("", "forward", "its weights change at each call")]
             return self._unpacked(*inputs)
         self.entries = binding.plan.entries
         return binding.plan.run(*inputs)
 
-    def _bind(self, inputs: Sequence[Any]) -> _Binding:
+    def _bind(self, weights: list[Tensor]) -> _Binding:
         """For a holder of `LOCK`."""
-        weights = [inputs[index] for index in self._graph.weights]
-        key = _key(weights)
+        key = self._last_key = _key(weights)
         known = self._bindings.get(key)  # It keeps its packings alive for the next plan.
-        is_unchanged = known is not None and known.watch.holds(inputs)
+        is_unchanged = known is not None and known.watch.holds(weights)
         if known is not None and is_unchanged and known.plan is not None:
             return known
         examples = [self._graph.inputs[index].example for index in self._graph.weights]
@@ -92,17 +93,15 @@ class Program:
             raise Outdated
         self._changes_in_a_row += known is not None and not is_unchanged
 
-        watch, plan = Watch(), None
-        for index in self._graph.weights:
-            watch.place(inputs, index)
+        watch, plan = Watch(weights), None
         if is_unchanged or self._changes_in_a_row <= _MOST_CHANGES_IN_A_ROW:
-            plan = Plan(self._graph, functools.partial(watch.read, inputs), self._budget)
+            plan = Plan(self._graph, functools.partial(watch.read, weights), self._budget)
             log.info("%s", Report(plan.entries))
         elif known is not None:
-            watch = known.watch.renewed(inputs)
+            watch = known.watch.renewed(weights)
         forget = functools.partial(_forget, weakref.ref(self), key)
-        owners = [weakref.ref(weight, forget) for weight in weights]
-        binding = self._bindings[key] = _Binding(watch, plan, owners)
+        farewells = [Farewell(weight, forget) for weight in weights]
+        binding = self._bindings[key] = _Binding(watch, plan, farewells)
         return binding
 
     def _may_write(self, binding: _Binding, inputs: Sequence[Any]) -> bool:

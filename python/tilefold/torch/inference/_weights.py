@@ -107,46 +107,38 @@ def _weight_of(tensor: Tensor) -> _Weight:
 
 
 class Watch:
-    """Of some of a graph's inputs: where each lies, and the contents of those that were read."""
+    """Of a graph's weights: where each lies, and the contents of those that were read.
 
-    def __init__(self) -> None:
-        self._indices: list[int] = []
-        self._aliases: list[Tensor] = []
-        self._weights: dict[int, _Weight] = {}
-        self._read: dict[int, _Weight] = {}
+    It is made and read by a holder of `LOCK`.
+    """
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self._weights = [*map(_weight_of, weights)]
+        self._aliases = [weight.alias for weight in self._weights]
+        self._digests: dict[int, int] = {}
         self._read_aliases: list[Tensor] = []
-        self._digests: list[int] = []
         self._era = -1  # In which the digests last matched.
 
-    def place(self, inputs: Sequence[Any], index: int) -> None:
-        """For a holder of `LOCK`, as is `read`."""
-        if index not in self._weights:
-            self._weights[index] = weight = _weight_of(inputs[index])
-            self._indices.append(index)
-            self._aliases.append(weight.alias)
+    def read(self, weights: Sequence[Tensor], index: int) -> Tensor:
+        if index not in self._digests:
+            self._read_aliases.append(self._aliases[index])
+            self._digests[index] = self._weights[index].digest(weights[index])
+        return weights[index]
 
-    def read(self, inputs: Sequence[Any], index: int) -> Tensor:
-        self.place(inputs, index)
-        if index not in self._read:
-            self._read[index] = weight = self._weights[index]
-            self._read_aliases.append(weight.alias)
-            self._digests.append(weight.digest(inputs[index]))
-        return inputs[index]
-
-    def renewed(self, inputs: Sequence[Any]) -> "Watch":
-        """Of the same inputs, as they are now."""
-        watch = Watch()
-        for index in self._indices:
-            (watch.read if index in self._read else watch.place)(inputs, index)
+    def renewed(self, weights: Sequence[Tensor]) -> "Watch":
+        """Of the same weights, as they are now."""
+        watch = Watch(weights)
+        for index in self._digests:
+            watch.read(weights, index)
         return watch
 
-    def holds(self, inputs: Sequence[Any]) -> bool:
-        if not all(map(Tensor.is_set_to, map(inputs.__getitem__, self._indices), self._aliases)):
+    def holds(self, weights: Sequence[Tensor]) -> bool:
+        if not all(map(Tensor.is_set_to, weights, self._aliases)):
             return False
         if all(map(_is_marked, self._read_aliases)) and self._era == _Weight.era:
             return True
         era = _Weight.era
-        if [weight.digest(inputs[i]) for i, weight in self._read.items()] != self._digests:
+        if {i: self._weights[i].digest(weights[i]) for i in self._digests} != self._digests:
             return False
         self._era = era
         return True
