@@ -8,7 +8,13 @@ from torch import fx
 
 from .. import _options
 from ._host import is_observed
-from .capture._amendments import fix_settings, guard_containers, guard_hooks, past_traced_modes
+from .capture._amendments import (
+    fix_settings,
+    guard_containers,
+    guard_hooks,
+    guard_keys,
+    past_traced_modes,
+)
 from .capture._graph import Unfit
 from .capture._translation import records_gradients, translate
 from .inference._chain import Refusal
@@ -25,6 +31,7 @@ def backend(
         raise ValueError(f"compile: the only option is 'max_packed_bytes', but got {list(options)}")
     guard_hooks()
     guard_containers()
+    guard_keys()
     fix_settings(module.graph)
     return past_traced_modes(_accelerated(module, examples, limit))
 

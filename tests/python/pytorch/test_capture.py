@@ -52,13 +52,15 @@ def test_one_graph_serves_every_size(captures):
     assert len(captures) == 2  # Dynamo keeps a batch of 1 apart.
 
 
-def test_many_models_of_one_class_and_a_reset(captures):
-    models = [optimize(nn.Sequential(conv(), nn.ReLU()).eval()) for _ in range(10)]
+@torch._dynamo.config.patch(cache_size_limit=2)
+def test_many_models_of_one_class_and_a_reset(captures, monkeypatch):
+    monkeypatch.setattr("tilefold.torch.inference._runners._FREE_CAPTURES", 2)
+    models = [optimize(nn.Sequential(conv(), nn.ReLU()).eval()) for _ in range(4)]
     for fast in [*models, *models]:
         fast(torch.ones(1, 8, 1, 1))
         assert taken(fast) == ["conv2d + relu"]
-    assert len(captures) == 10
-    for _ in range(9):
+    assert len(captures) == 4
+    for _ in range(3):
         torch.compiler.reset()
         fast(torch.ones(1, 8, 1, 1))
         assert taken(fast) == ["conv2d + relu"]
@@ -162,6 +164,26 @@ def test_random_numbers_are_the_same_ones(draw):
         random.seed(1), np.random.seed(1)  # noqa: NPY002
         results.append([each(x) for _ in range(3)])
     assert_agree(*results)
+
+
+def test_a_random_number_is_no_operand_for_the_backend():
+    model, x = Net(lambda self, x: self.a(x) * random.uniform(1, 2)).eval(), torch.ones(1, 8, 1, 1)
+    results = []
+    for each in (accelerate(model, "compile")[0], model):
+        random.seed(1)
+        with torch.no_grad():
+            results.append([each(x) for _ in range(2)])
+    assert_agree(*results)
+
+
+def test_a_capture_ends_where_a_module_is_changed():
+    def function(self, x):
+        self.last = x
+        return self.a(x) if x.sum() > 0 else x
+
+    fast = optimize(Net(function).eval())
+    fast(torch.ones(1, 8, 1, 1))
+    assert "it changes an object" in reasons(fast)
 
 
 def test_a_capture_changes_nothing_else(monkeypatch):

@@ -1,10 +1,12 @@
 """Whatever changes in a model, or in what it reads, shows in the very next call."""
 
 import copy
+import enum
 import gc
+import os
 import weakref
 from collections import OrderedDict
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 import torch
@@ -192,7 +194,8 @@ CODE = [
     ],
 )
 def test_changes_to_settings_and_code(way, changes, monkeypatch):
-    (fast, held), x = accelerate(Settings().eval(), way), torch.randn(1, 8, 1, 4)
+    width = 4 if changes is SETTINGS else 1  # A norm needs it to train, but it slows a capture.
+    (fast, held), x = accelerate(Settings().eval(), way), torch.randn(1, 8, 1, width)
     before = fast(x)
     for change in changes:
         assert way == "compile" or "differs from call to call" not in reasons(fast)
@@ -201,6 +204,49 @@ def test_changes_to_settings_and_code(way, changes, monkeypatch):
         after = fast(x)
         assert not torch.equal(after, before)
         before = after
+
+
+@BOTH_WAYS
+def test_keys_that_were_missing(way, monkeypatch):
+    def function(self, x):
+        try:
+            gain = self.gains["first"]
+        except KeyError:
+            gain = 1.0
+        return self.a(x) * gain * float(os.getenv("GAIN_OF_A_TEST", "1"))
+
+    model, x = Net(function, a=conv(), gains={"other": 2.0}).eval(), torch.randn(1, 8, 1, 1)
+    fast, held = accelerate(model, way)
+    y = fast(x)
+    held.gains["first"] = held.gains.pop("other")
+    assert_agree(fast(x), y * 2)
+    for gain in (3, 4):
+        monkeypatch.setenv("GAIN_OF_A_TEST", str(gain))
+        assert_agree(fast(x), y * 2 * gain)
+
+
+def test_attributes_that_were_missing_or_seemed_constant():
+    options, config = ModuleType("options"), SimpleNamespace()
+    kind = enum.Enum("Kind", "ONLY").ONLY
+    kind.gain = 1
+
+    def function(self, x):
+        gain = getattr(options, "gain", 1) * getattr(function, "gain", 1) * kind.gain
+        gain *= getattr(self.a.weight, "gain", 1) * (1 if self.a.bias.grad is None else 2)
+        try:
+            gain *= config.gain
+        except AttributeError:
+            return self.a(x) * gain
+        return self.a(x) * gain
+
+    fast, x = optimize(Net(function, a=conv()).eval()), torch.randn(1, 8, 1, 1)
+    y = fast(x)
+    for owner in (options, function, kind, fast.a.weight, config):
+        owner.gain, y = 2, y * 2
+        assert_agree(fast(x), y)
+    fast.a.bias.grad = torch.ones(8)
+    assert_agree(fast(x), y * 2)
+    assert taken(fast) == ["conv2d + mul"]
 
 
 def test_changes_in_a_submodule_that_is_traced():
@@ -218,6 +264,29 @@ def test_changes_in_a_submodule_that_is_traced():
         fast(x)
         assert taken(fast)[0].startswith("conv2d + mul + mul")
         assert_follows(fast, fast, x)
+
+
+def test_children_that_change_places():
+    fast, x = optimize(nn.Sequential(block()).eval()), torch.randn(1, 8, 1, 1)
+    fast(x)
+    fast[0]._modules["1"] = fast[0]._modules.pop("1")
+    assert_follows(fast, fast, x)
+    assert taken(fast) == ["conv2d + relu + batch_norm"]
+
+
+@BOTH_WAYS
+def test_weights_that_are_swapped(way, monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    (fast, held), other, x = accelerate(block(), way), block(), torch.randn(1, 8, 1, 1)
+    if way == "compile" and not hasattr(
+        torch._dynamo.config, "invalidate_compile_context_weakrefs"
+    ):
+        fast = held = optimize(held)  # There Dynamo itself keeps a weight from being swapped.
+    fast(x)
+    held.load_state_dict(other.state_dict())
+    assert_agree(run_fast(fast, x), other(x))
+    held.bfloat16().float()
+    assert_agree(run_fast(fast, x), other.bfloat16().float()(x))
 
 
 def test_a_change_of_dtype():

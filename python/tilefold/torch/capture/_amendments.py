@@ -1,6 +1,9 @@
-"""What the backend adds to `torch.compile`'s own capture, whose settings it cannot choose."""
+"""What a backend can add to Dynamo's capture. It cannot choose the settings of `torch.compile`."""
 
 import contextlib
+import os
+import re
+import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +11,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._dynamo.source import AttrSource
+from torch._dynamo.source import AttrSource, GlobalStateSource
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._guards import TracingContext
 from torch.fx.experimental.symbolic_shapes import guard_scalar
@@ -16,6 +19,9 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from ._dynamo import name_of
 from ._stock import is_literal
 
+_KEYS = (str, bytes, int)
+_EXPRESSION = re.compile(r"[LG]\[[^(]*")  # A place that needs only a frame's locals and globals.
+_TABLE = re.compile(r"(\._modules|\._parameters|\._buffers|_hooks\w*('])?|__dict__|'kwargs'])$")
 _SETTABLE = {"batch_norm", "local_response_norm", "leaky_relu", "hardtanh", "elu", "dropout"}
 
 
@@ -55,6 +61,32 @@ def guard_containers() -> None:
         source = getattr(output.side_effects.id_to_variable.get(id(value)), "source", None)
         if type(value) is OrderedDict and source is not None and "(" not in name_of(source):
             install_guard(source.make_guard(_guard_entries))
+
+
+def guard_keys() -> None:
+    """Dynamo may forget that a key was missing, as before a `KeyError` or in a `ChainMap`."""
+    effects = InstructionTranslator.current_tx().output.side_effects
+    for value in effects.keepalive:
+        source = getattr(effects.id_to_variable.get(id(value)), "source", None)
+        if value is os.environ:
+            install_guard(GlobalStateSource().make_guard(_guard_environment))
+        if type(value) not in (dict, OrderedDict) or source is None or value is sys.modules:
+            continue
+        is_setting = _EXPRESSION.fullmatch(name := name_of(source)) and not _TABLE.search(name)
+        if is_setting and all(type(key) in _KEYS for key in value):
+            install_guard(source.make_guard(_guard_keys))
+
+
+def _guard_environment(builder: Any, guard: Any) -> None:
+    """Dynamo takes all that `os.getenv` reads for constant, since that is the standard library."""
+    table, conditions = vars(os.environ)["_data"], ["___environment == ___traced_environment"]
+    names = {"___environment": table, "___traced_environment": dict(table)}
+    builder.add_python_lambda_leaf_guard_to_root(conditions, conditions, closure_vars=names)
+
+
+def _guard_keys(builder: Any, guard: Any) -> None:
+    conditions = [f"[*{guard.name}] == {[*eval(guard.name, dict(builder.scope))]!r}"]
+    builder.add_python_lambda_leaf_guard_to_root(conditions, conditions)
 
 
 def _guard_entries(builder: Any, guard: Any) -> None:

@@ -11,7 +11,7 @@ from torch._dynamo.variables import TensorVariable, UnspecializedNNModuleVariabl
 from torch._dynamo.variables.builder import VariableBuilder, wrap_fx_proxy
 from torch.nn.modules import module as registry
 
-from ._dynamo import name_of
+from ._dynamo import ARGUMENTS, name_of
 from ._facts import Facts
 from ._fakes import fake_result
 from ._graph import Unfit
@@ -21,7 +21,6 @@ from ._translation import MODULE, STEP
 _dynamos_call = UnspecializedNNModuleVariable.call_function
 _CALL_METHODS = {name: getattr(nn.Module, name) for name in ("__call__", "_call_impl")}
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks")
-_ARGUMENTS = ("L['args']", "L['kwargs']")  # How Dynamo's names for them start.
 _current_step: list[Step] = []
 
 
@@ -75,6 +74,10 @@ class Calls:
         self.is_too_intricate = True
         self._refuse("its sizes are too intricate")
 
+    def refuse_side_effect(self) -> None:
+        """It need not wait for the end, which may be a minute away."""
+        self._refuse("it changes an object that it did not make")
+
     def _refuse(self, reason: str) -> NoReturn:
         self.refusal = self.refusal or reason
         raise Unfit(reason)
@@ -96,8 +99,8 @@ class Calls:
             if known is None or known.source is None:
                 continue
             if effects.is_modified(known):
-                raise Unfit("it changes an object that it did not make")
-            if not name_of(known.source).startswith(_ARGUMENTS):
+                self.refuse_side_effect()
+            if not name_of(known.source).startswith(ARGUMENTS):
                 self._facts.keep_unguarded_parts(value)
         methods = {node.target for node in tx.output.graph.nodes if node.op == "call_method"}
         self._facts.keep_attributes(Tensor, *methods)

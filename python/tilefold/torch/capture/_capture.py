@@ -12,11 +12,21 @@ from torch._dynamo.eval_frame import _debug_get_cache_entry_list, reset_code
 from torch._dynamo.variables import UnspecializedNNModuleVariable
 from torch.utils._pytree import tree_leaves
 
+from ._amendments import guard_keys
 from ._calls import Calls
-from ._dynamo import GUARDS_LOCK, limiting_sizes, name_of, replaced, strictly, traced_as
+from ._dynamo import (
+    GUARDS_LOCK,
+    limiting_sizes,
+    name_of,
+    noting_stores,
+    replaced,
+    strictly,
+    traced_as,
+)
 from ._facts import Facts
 from ._graph import Graph, Unfit
 from ._guards import move_guards
+from ._lookups import keeping_lookups
 from ._translation import STEP, records_gradients, translate
 
 MISS = object()  # The result of a call that the guards do not vouch for.
@@ -119,6 +129,8 @@ class Capture:
             strictly(has_whole_numbers, calls.has_drawn),
             limiting_sizes(calls.give_up_on_sizes),
             replaced(UnspecializedNNModuleVariable, "call_function", lambda *a: calls.call(*a)),
+            keeping_lookups(self.facts),
+            noting_stores(calls.refuse_side_effect),
         ):
             compiled = torch.compile(
                 frame, backend=backend, fullgraph=True, dynamic=self._is_symbolic
@@ -142,6 +154,7 @@ class Capture:
         sources = (node.meta["grapharg"].source for node in placeholders)
         names = {name_of(source) for index, source in enumerate(sources) if index in weights}
         move_guards(self._module, self.facts, names)
+        guard_keys()
         self.fixed_sizes = tuple(
             int(size)
             for index, node in enumerate(placeholders)

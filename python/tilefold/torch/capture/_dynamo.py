@@ -19,11 +19,14 @@ from torch import Tensor
 from torch._dynamo import mutation_guard, output_graph, variables
 from torch._dynamo.convert_frame import compile_lock
 from torch._dynamo.guards import GuardBuilder
+from torch._dynamo.side_effects import SideEffects
 from torch._guards import Source
 from torch._subclasses import FakeTensor
 
 from ._graph import Unfit
 from ._translation import example_of
+
+ARGUMENTS = ("L['args']", "L['kwargs']")  # How Dynamo's names for those of a capture start.
 
 LOCK = compile_lock
 GUARDS_LOCK = threading.RLock()  # It covers a mutex that Dynamo holds while it checks guards.
@@ -46,6 +49,7 @@ _SETTINGS = {
     "optimize_ddp": False,
     "suppress_errors": False,
     "run_gc_after_compile": False,
+    "invalidate_compile_context_weakrefs": True,  # PyTorch could not swap the weights.
 }
 _MOST_TERMS = 150
 _SESSION = "_compile_session_context"
@@ -109,6 +113,18 @@ def limiting_sizes(give_up: Callable[[], None]) -> contextlib.AbstractContextMan
         return original(output, *args, **kwargs)
 
     return replaced(output_graph.OutputGraph, "create_proxy", create_proxy)
+
+
+def noting_stores(note: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
+    """Calls that when the code sets an attribute of a module that it did not make."""
+    original = SideEffects.store_attr
+
+    def store_attr(effects: Any, owner: Any, *args: Any, **kwargs: Any) -> None:
+        if isinstance(owner, variables.UnspecializedNNModuleVariable) and owner.source is not None:
+            note()
+        original(effects, owner, *args, **kwargs)
+
+    return replaced(SideEffects, "store_attr", store_attr)
 
 
 def _terms(expression: Any) -> int:

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import Any
 
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ class Facts:
         self._known: set[Any] = set()  # Each fact is kept once, since each call checks them all.
         self._attributes: dict[tuple[int, str], tuple[Any, str, Any]] = {}
         self._entries: list[tuple[dict[str, Any], str, Any]] = []
+        self._missing: list[tuple[Container[str], str]] = []
         self._sequences: list[tuple[Collection[Any], list[Any]]] = []
 
     def _is_new(self, *key: Any) -> bool:
@@ -42,6 +43,9 @@ class Facts:
         for key in keys:
             if self._is_new(id(table), key):
                 self._entries.append((table, key, table.get(key)))
+
+    def keep_missing(self, name: str, *tables: Container[str]) -> None:
+        self._missing += [(table, name) for table in tables if self._is_new(id(table), name, None)]
 
     def keep_attributes(self, owner: Any, *names: str) -> None:
         for name in names:
@@ -99,6 +103,8 @@ class Facts:
         for owner, name, value in self._attributes.values():
             if getattr(owner, name, None) is not value:
                 return False
+        if any(itertools.starmap(operator.contains, self._missing)):
+            return False
         for sequence, entries in self._sequences:
             if len(sequence) != len(entries) or not all(map(operator.is_, sequence, entries)):
                 return False

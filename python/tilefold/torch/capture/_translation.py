@@ -35,6 +35,8 @@ def translate(module: fx.GraphModule, examples: Sequence[Any]) -> tuple[Graph, l
         if source.op == "placeholder":
             real = examples[len(graph.inputs)]
             graph.weights += [len(graph.inputs)] * _is_weight(real)
+            if _is_wrapped_float(source, real):
+                real = real.double()
             nodes[source] = input_like(real)
             graph.inputs.append(nodes[source])
         elif source.op == "get_attr":
@@ -103,6 +105,12 @@ def _is_weight(example: Any) -> bool:
     """A parameter, or another tensor that a module holds."""
     is_static = getattr(example, "_dynamo_static_input_type", None) is not None
     return isinstance(example, torch.nn.Parameter) or is_static
+
+
+def _is_wrapped_float(placeholder: fx.Node, example: Any) -> bool:
+    """Dynamo passes such a number in float64, though its example of a random one is float32."""
+    is_wrapped = getattr(placeholder.meta.get("grapharg"), "pass_arg_as_tensor", False)
+    return is_wrapped and isinstance(example, Tensor) and example.is_floating_point()
 
 
 def _translated(value: Any, nodes: dict[fx.Node, Any]) -> Any:
