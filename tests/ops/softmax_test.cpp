@@ -108,8 +108,8 @@ struct Trial {
       write_value(&rounded, type, dense[i]);
       if (!is_close(got, want[i], type) || (got != read_value(&rounded, type) && got == got) ||
           std::isnan(got) != std::isnan(dense[i])) {
-        return concat(operation.words(call(input.tensor(), output.tensor())), ": element ", i,
-                      " is ", got, ", but ", dense[i], " when dense, and truly ", want[i]);
+        return concat(operation.command_line(call(input.tensor(), output.tensor())), ": element ",
+                      i, " is ", got, ", but ", dense[i], " when dense, and truly ", want[i]);
       }
     }
     return output.was_written_cleanly() ? "" : "stray writes, or no zeros in the last block";
