@@ -11,8 +11,9 @@
 namespace tilefold::impl::api {
 namespace {
 
-// While inspect::explain has set this, a call only says what its plan is.
-thread_local Explanation* wanted_explanation = nullptr;
+// While inspect::explain has set this, a call only says what its plan is. It is not
+// thread-local, since a thread's first use of such a variable may allocate.
+Explanation* wanted_explanation = nullptr;
 
 Call to_call(const Forward& given, Data data) {
   return {.input = to_tensor(given.input, "the input", data),

@@ -28,6 +28,7 @@ using impl::Explanation;
 
 // Explains the plan of a call. `call` must make one call of the public API that takes an
 // operation's tensors. That call then only finds the plan that it would run, and uses no data.
+// No other thread may use the library meanwhile.
 Explanation explain(const std::function<void()>& call);
 
 }  // namespace tilefold::inspect

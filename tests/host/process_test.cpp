@@ -249,6 +249,31 @@ TEST_F(Host, UnloadsTheLibraryWithItsThreads) {
   EXPECT_TRUE(succeeded(child));
 }
 
+// In a library that was loaded by dlopen, a thread's first use of such a variable allocates.
+TEST_F(Host, ACallWhosePlanExistsUsesNoThreadLocalVariable) {
+  const std::unique_ptr<void, int (*)(void*)> library(dlopen(TILEFOLD_SHARED_LIBRARY, RTLD_NOW),
+                                                      dlclose);
+  ASSERT_NE(library, nullptr) << dlerror();
+  const auto copy =
+      reinterpret_cast<decltype(&tilefold_reorder)>(dlsym(library.get(), "tilefold_reorder"));
+  const auto has_variables = [&] {
+    void* variables = nullptr;
+    EXPECT_EQ(dlinfo(library.get(), RTLD_DI_TLS_DATA, static_cast<void*>(&variables)), 0);
+    return variables != nullptr;
+  };
+  std::array<float, 2> values{};
+  const Tensor from(values.data(), {1});
+  const Tensor to(values.data() + 1, {1});
+  ASSERT_EQ(copy(from.c_tensor(), to.c_tensor(), 0, nullptr), TILEFOLD_OK);
+  std::thread([&] {
+    if (has_variables()) GTEST_SKIP() << "This system allocates them when a thread starts.";
+    EXPECT_EQ(copy(from.c_tensor(), to.c_tensor(), 0, nullptr), TILEFOLD_OK);
+    EXPECT_FALSE(has_variables());
+    EXPECT_EQ(copy(nullptr, nullptr, 0, nullptr), TILEFOLD_INVALID_ARGUMENT);
+    EXPECT_TRUE(has_variables()) << "The error's message is one.";
+  }).join();
+}
+
 TEST_F(Host, AnIdlePoolNeverWakes) {
   set_num_threads(3);
   Example().run();
