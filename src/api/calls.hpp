@@ -1,6 +1,6 @@
 // The steps that the C functions of all operations share: checking a call's arguments, and then
-// running it, preparing it or measuring its scratch. These functions throw, so each belongs inside
-// `guarded`.
+// running it, preparing it or measuring its scratch. Each is a C function's whole body, and
+// `subject` starts its error messages.
 #pragma once
 
 #include <variant>
@@ -31,19 +31,20 @@ struct WithGradient {
   const tilefold_tensor* input;
   const tilefold_tensor* grad_output;
   const tilefold_tensor* result;
-  bool gradient_reads_input = true;
 };
 
 using Tensors = std::variant<Forward, WithWeights, WithGradient>;
 
 // Runs a call. With TILEFOLD_VERBOSE, it also writes a line to the log.
-void run(const Operation* operation, const Tensors& tensors, const tilefold_call* call);
+tilefold_status run(const char* subject, const Operation* operation, const Tensors& tensors,
+                    const tilefold_call* call);
 
-void prepare(const Operation* operation, const Tensors& tensors, const tilefold_call* call);
-void measure_scratch(const Operation* operation, const Tensors& tensors, const tilefold_call* call,
-                     size_t* bytes);
-void write_output_shape(const Operation* operation, int32_t rank, const int64_t* input_shape,
-                        int64_t* output_shape);
+tilefold_status prepare(const char* subject, const Operation* operation, const Tensors& tensors,
+                        const tilefold_call* call);
+tilefold_status measure_scratch(const char* subject, const Operation* operation,
+                                const Tensors& tensors, const tilefold_call* call, size_t* bytes);
+tilefold_status write_output_shape(const char* subject, const Operation* operation, int32_t rank,
+                                   const int64_t* input_shape, int64_t* output_shape);
 
 // Stores the layer that make() gives in *place. It checks `place` first, so that no layer can leak.
 template <class Layer, class Make>
@@ -54,11 +55,16 @@ tilefold_status create(const char* subject, Layer** place, const Make& make) {
   });
 }
 
-// Gives the process's one object of an operation that has no options.
+// Runs an operation that has no options, and so has one object for the whole process.
 template <class AnyOperation>
-const Operation* the_only() {
-  const Cpu& cpu = host_cpu();
-  return &made_once([&] { return AnyOperation(cpu); });
+tilefold_status run_the_only(const char* subject, const Tensors& tensors,
+                             const tilefold_call* call) {
+  const Operation* operation = nullptr;
+  const tilefold_status status = guarded(subject, [&] {
+    const Cpu& cpu = host_cpu();
+    operation = &made_once([&] { return AnyOperation(cpu); });
+  });
+  return status == TILEFOLD_OK ? run(subject, operation, tensors, call) : status;
 }
 
 }  // namespace tilefold::impl::api

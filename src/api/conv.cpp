@@ -52,7 +52,6 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
 }  // namespace tilefold::impl::api
 
 using namespace tilefold::impl;
-using api::guarded;
 
 tilefold_status tilefold_conv_create(const tilefold_tensor* weights, const tilefold_tensor* bias,
                                      const tilefold_conv_options* options, tilefold_conv** conv) {
@@ -67,30 +66,28 @@ void tilefold_conv_destroy(tilefold_conv* conv) { delete conv; }
 
 tilefold_status tilefold_conv_output_shape(const tilefold_conv* conv, int32_t rank,
                                            const int64_t* input_shape, int64_t* output_shape) {
-  return guarded("conv", [&] { api::write_output_shape(conv, rank, input_shape, output_shape); });
+  return api::write_output_shape("conv", conv, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_conv_run(const tilefold_conv* conv, const tilefold_tensor* input,
                                   const tilefold_tensor* output, const tilefold_call* call) {
-  return guarded("conv", [&] { api::run(conv, api::Forward{input, output}, call); });
+  return api::run("conv", conv, api::Forward{input, output}, call);
 }
 
 tilefold_status tilefold_conv_prepare(const tilefold_conv* conv, const tilefold_tensor* input,
                                       const tilefold_tensor* output, const tilefold_call* call) {
-  return guarded("conv", [&] { api::prepare(conv, api::Forward{input, output}, call); });
+  return api::prepare("conv", conv, api::Forward{input, output}, call);
 }
 
 tilefold_status tilefold_conv_scratch_bytes(const tilefold_conv* conv, const tilefold_tensor* input,
                                             const tilefold_tensor* output,
                                             const tilefold_call* call, size_t* bytes) {
-  return guarded("conv", [&] {
-    api::measure_scratch(conv, api::Forward{input, output}, call, bytes);
-  });
+  return api::measure_scratch("conv", conv, api::Forward{input, output}, call, bytes);
 }
 
 tilefold_status tilefold_conv_set_weights(tilefold_conv* conv, const tilefold_tensor* weights,
                                           const tilefold_tensor* bias, const tilefold_call* call) {
-  return guarded("conv", [&] {
+  return api::guarded("conv", [&] {
     tilefold_conv& layer = api::required(conv, "the layer");
     const tilefold_call given = api::call_or_default(call);
     require_no_operands(given.operand_count);
@@ -116,7 +113,7 @@ void tilefold_training_conv_destroy(tilefold_training_conv* conv) { delete conv;
 tilefold_status tilefold_training_conv_output_shape(const tilefold_training_conv* conv,
                                                     int32_t rank, const int64_t* input_shape,
                                                     int64_t* output_shape) {
-  return guarded("conv", [&] { api::write_output_shape(conv, rank, input_shape, output_shape); });
+  return api::write_output_shape("conv", conv, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv, int32_t pass,
@@ -125,9 +122,7 @@ tilefold_status tilefold_training_conv_run(const tilefold_training_conv* conv, i
                                            const tilefold_tensor* bias,
                                            const tilefold_tensor* output,
                                            const tilefold_call* call) {
-  return guarded("conv", [&] {
-    api::run(conv, api::WithWeights{pass, input, weights, bias, output}, call);
-  });
+  return api::run("conv", conv, api::WithWeights{pass, input, weights, bias, output}, call);
 }
 
 tilefold_status tilefold_training_conv_prepare(const tilefold_training_conv* conv, int32_t pass,
@@ -136,9 +131,7 @@ tilefold_status tilefold_training_conv_prepare(const tilefold_training_conv* con
                                                const tilefold_tensor* bias,
                                                const tilefold_tensor* output,
                                                const tilefold_call* call) {
-  return guarded("conv", [&] {
-    api::prepare(conv, api::WithWeights{pass, input, weights, bias, output}, call);
-  });
+  return api::prepare("conv", conv, api::WithWeights{pass, input, weights, bias, output}, call);
 }
 
 tilefold_status tilefold_training_conv_scratch_bytes(const tilefold_training_conv* conv,
@@ -147,7 +140,6 @@ tilefold_status tilefold_training_conv_scratch_bytes(const tilefold_training_con
                                                      const tilefold_tensor* bias,
                                                      const tilefold_tensor* output,
                                                      const tilefold_call* call, size_t* bytes) {
-  return guarded("conv", [&] {
-    api::measure_scratch(conv, api::WithWeights{pass, input, weights, bias, output}, call, bytes);
-  });
+  return api::measure_scratch("conv", conv, api::WithWeights{pass, input, weights, bias, output},
+                              call, bytes);
 }

@@ -38,7 +38,6 @@ lrn::Settings to_lrn_settings(const tilefold_lrn_options* pointer) {
 }  // namespace tilefold::impl::api
 
 using namespace tilefold::impl;
-using api::guarded;
 
 tilefold_status tilefold_lrn_create(const tilefold_lrn_options* options, tilefold_lrn** lrn) {
   return api::create("lrn", lrn,
@@ -50,18 +49,14 @@ void tilefold_lrn_destroy(tilefold_lrn* lrn) { delete lrn; }
 tilefold_status tilefold_lrn_run(const tilefold_lrn* lrn, int32_t pass,
                                  const tilefold_tensor* input, const tilefold_tensor* grad_output,
                                  const tilefold_tensor* result, const tilefold_call* call) {
-  return guarded("lrn", [&] {
-    api::run(lrn, api::WithGradient{pass, input, grad_output, result}, call);
-  });
+  return api::run("lrn", lrn, api::WithGradient{pass, input, grad_output, result}, call);
 }
 
 tilefold_status tilefold_lrn_prepare(const tilefold_lrn* lrn, int32_t pass,
                                      const tilefold_tensor* input,
                                      const tilefold_tensor* grad_output,
                                      const tilefold_tensor* result, const tilefold_call* call) {
-  return guarded("lrn", [&] {
-    api::prepare(lrn, api::WithGradient{pass, input, grad_output, result}, call);
-  });
+  return api::prepare("lrn", lrn, api::WithGradient{pass, input, grad_output, result}, call);
 }
 
 tilefold_status tilefold_lrn_scratch_bytes(const tilefold_lrn* lrn, int32_t pass,
@@ -69,7 +64,6 @@ tilefold_status tilefold_lrn_scratch_bytes(const tilefold_lrn* lrn, int32_t pass
                                            const tilefold_tensor* grad_output,
                                            const tilefold_tensor* result, const tilefold_call* call,
                                            size_t* bytes) {
-  return guarded("lrn", [&] {
-    api::measure_scratch(lrn, api::WithGradient{pass, input, grad_output, result}, call, bytes);
-  });
+  return api::measure_scratch("lrn", lrn, api::WithGradient{pass, input, grad_output, result}, call,
+                              bytes);
 }

@@ -31,15 +31,10 @@ pool::Settings to_pool_settings(const tilefold_pool_options& options) {
           .ceil_mode = options.ceil_mode == 1};
 }
 
-bool gradient_reads_input(const tilefold_pool* pool) {
-  return required(pool, "the layer").gradient_reads_input();
-}
-
 }  // namespace
 }  // namespace tilefold::impl::api
 
 using namespace tilefold::impl;
-using api::guarded;
 
 tilefold_status tilefold_pool_create(const tilefold_pool_options* options, tilefold_pool** pool) {
   return api::create("pool", pool, [&] {
@@ -53,28 +48,20 @@ void tilefold_pool_destroy(tilefold_pool* pool) { delete pool; }
 
 tilefold_status tilefold_pool_output_shape(const tilefold_pool* pool, int32_t rank,
                                            const int64_t* input_shape, int64_t* output_shape) {
-  return guarded("pool", [&] { api::write_output_shape(pool, rank, input_shape, output_shape); });
+  return api::write_output_shape("pool", pool, rank, input_shape, output_shape);
 }
 
 tilefold_status tilefold_pool_run(const tilefold_pool* pool, int32_t pass,
                                   const tilefold_tensor* input, const tilefold_tensor* grad_output,
                                   const tilefold_tensor* result, const tilefold_call* call) {
-  return guarded("pool", [&] {
-    api::run(pool,
-             api::WithGradient{pass, input, grad_output, result, api::gradient_reads_input(pool)},
-             call);
-  });
+  return api::run("pool", pool, api::WithGradient{pass, input, grad_output, result}, call);
 }
 
 tilefold_status tilefold_pool_prepare(const tilefold_pool* pool, int32_t pass,
                                       const tilefold_tensor* input,
                                       const tilefold_tensor* grad_output,
                                       const tilefold_tensor* result, const tilefold_call* call) {
-  return guarded("pool", [&] {
-    api::prepare(
-        pool, api::WithGradient{pass, input, grad_output, result, api::gradient_reads_input(pool)},
-        call);
-  });
+  return api::prepare("pool", pool, api::WithGradient{pass, input, grad_output, result}, call);
 }
 
 tilefold_status tilefold_pool_scratch_bytes(const tilefold_pool* pool, int32_t pass,
@@ -82,9 +69,6 @@ tilefold_status tilefold_pool_scratch_bytes(const tilefold_pool* pool, int32_t p
                                             const tilefold_tensor* grad_output,
                                             const tilefold_tensor* result,
                                             const tilefold_call* call, size_t* bytes) {
-  return guarded("pool", [&] {
-    api::measure_scratch(
-        pool, api::WithGradient{pass, input, grad_output, result, api::gradient_reads_input(pool)},
-        call, bytes);
-  });
+  return api::measure_scratch("pool", pool, api::WithGradient{pass, input, grad_output, result},
+                              call, bytes);
 }

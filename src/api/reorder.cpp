@@ -4,11 +4,8 @@
 #include "api/calls.hpp"
 
 using namespace tilefold::impl;
-using api::guarded;
 
 tilefold_status tilefold_reorder(const tilefold_tensor* input, const tilefold_tensor* output,
                                  int32_t axis, const tilefold_call* call) {
-  return guarded("reorder", [&] {
-    api::run(api::the_only<reorder::Reorderer>(), api::Forward{input, output, axis}, call);
-  });
+  return api::run_the_only<reorder::Reorderer>("reorder", api::Forward{input, output, axis}, call);
 }

@@ -1,14 +1,11 @@
-// Softmax in the C ABI.
+// This file defines the C function for softmax.
 #include "ops/softmax/softmax.hpp"
 
 #include "api/calls.hpp"
 
 using namespace tilefold::impl;
-using api::guarded;
 
 tilefold_status tilefold_softmax(const tilefold_tensor* input, const tilefold_tensor* output,
                                  int32_t axis, const tilefold_call* call) {
-  return guarded("softmax", [&] {
-    api::run(api::the_only<softmax::Softmax>(), api::Forward{input, output, axis}, call);
-  });
+  return api::run_the_only<softmax::Softmax>("softmax", api::Forward{input, output, axis}, call);
 }

@@ -34,6 +34,9 @@ class Operation {
   // Gives the output's shape, or refuses an input that does not suit the operation.
   virtual Shape output_shape(const Shape& input) const { return input; }
 
+  // Whether the gradient needs the input's values, and not only its shape.
+  virtual bool gradient_reads_input() const { return true; }
+
   // Gives the arguments with which the `tilefold` command repeats the call.
   virtual std::string command_line(const Call& call) const = 0;
 

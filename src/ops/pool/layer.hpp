@@ -14,9 +14,7 @@ class Layer : public Operation {
     return pool::output_shape(settings_, input);
   }
   std::string command_line(const Call& call) const override;
-
-  // An average's gradient needs only the shape of the input.
-  bool gradient_reads_input() const { return settings_.kind == Kind::max; }
+  bool gradient_reads_input() const override { return settings_.kind == Kind::max; }
 
  private:
   std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
