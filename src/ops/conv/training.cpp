@@ -119,9 +119,8 @@ std::unique_ptr<Plan> TrainingLayer::make_plan(const Call& call, int variant,
   problem.finite_weights = variant != kAnyWeights;
   const int64_t allowance = scratch_allowance(problem, offered, cpu, workers);
   if (call.input.shape[0] == 0) return make_idle_plan(allowance);
-  auto plan = conv::make_plan(problem, choose_scheme(problem, offered, cpu, workers), cpu);
-  plan->allow_scratch(allowance);
-  return plan;
+  return with_scratch_demand(
+      conv::make_plan(problem, choose_scheme(problem, offered, cpu, workers), cpu), allowance);
 }
 
 std::unique_ptr<Plan> TrainingLayer::make_gradient_plan(const Call& call, int variant,
@@ -136,9 +135,9 @@ std::unique_ptr<Plan> TrainingLayer::make_gradient_plan(const Call& call, int va
     if (variant == kOnlyBias) problem = only_bias;
   }
   if (call.input.shape[0] == 0) return make_idle_plan(allowance);
-  auto plan = conv::make_plan(problem, choose_gradient_scheme(problem, offered, cpu, workers), cpu);
-  plan->allow_scratch(allowance);
-  return plan;
+  return with_scratch_demand(
+      conv::make_plan(problem, choose_gradient_scheme(problem, offered, cpu, workers), cpu),
+      allowance);
 }
 
 void TrainingLayer::make_ready(const Plan& plan, const Call& call) const {

@@ -5,18 +5,20 @@ namespace {
 
 class IdlePlan final : public Plan {
  public:
-  explicit IdlePlan(int64_t allowance) : Plan(1), allowance_(allowance) {}
+  explicit IdlePlan(int64_t allowance) : Plan(1) { scratch_demand_ = allowance; }
 
   Explanation explain() const override { return {{"nothing"}, "The tensors are empty."}; }
-  int64_t scratch_bytes() const override { return allowance_; }
 
  private:
   void compute(const Run& /*run*/) const override {}
-
-  int64_t allowance_;
 };
 
 }  // namespace
+
+std::unique_ptr<Plan> with_scratch_demand(std::unique_ptr<Plan> plan, int64_t allowance) {
+  plan->scratch_demand_ = std::max(plan->scratch_.bytes(), allowance);
+  return plan;
+}
 
 std::unique_ptr<Plan> make_idle_plan(int64_t allowance) {
   return std::make_unique<IdlePlan>(allowance);

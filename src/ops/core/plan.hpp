@@ -49,12 +49,9 @@ class Plan {
 
   const Scratch& scratch() const { return scratch_; }
 
-  // Gives the bytes of scratch that a caller must bring, if it brings any.
-  virtual int64_t scratch_bytes() const { return std::max(scratch_.bytes(), allowance_); }
-
-  // Raises `scratch_bytes` to a bound on the plans for all batch sizes, so that a caller can use
-  // one buffer for them all.
-  void allow_scratch(int64_t bytes) { allowance_ = std::max(allowance_, bytes); }
+  // Gives the bytes of scratch that a caller must bring, if it brings any. It is 0 unless the plan
+  // came from `with_scratch_demand`.
+  int64_t scratch_bytes() const { return scratch_demand_; }
 
  protected:
   // One call, with its workers and the start of its scratch.
@@ -70,10 +67,16 @@ class Plan {
   virtual void compute(const Run& run) const = 0;
 
   Scratch scratch_;
+  int64_t scratch_demand_ = 0;
 
  private:
-  int64_t allowance_ = 0;
+  friend std::unique_ptr<Plan> with_scratch_demand(std::unique_ptr<Plan>, int64_t);
 };
+
+// Makes a plan demand its scratch, as it must if the API lets callers ask how much to bring. Other
+// plans borrow what the caller's lacks. `allowance` is a bound on the plans for all batch sizes, so
+// that a caller can use one buffer for them all.
+std::unique_ptr<Plan> with_scratch_demand(std::unique_ptr<Plan> plan, int64_t allowance);
 
 // Makes the plan for empty tensors. It does nothing, but reports the scratch of other batch sizes.
 std::unique_ptr<Plan> make_idle_plan(int64_t allowance = 0);

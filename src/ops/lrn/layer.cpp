@@ -49,9 +49,7 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   Scratch most(workers);  // Another batch size may take another kind of plan.
   most.each.add<float>(std::max(sweep_scratch(problem), tiles_scratch(problem)));
   if (call.input.shape.elements() == 0) return make_idle_plan(most.bytes());
-  auto plan = choose_plan(problem, cpu.target, workers);
-  plan->allow_scratch(most.bytes());
-  return plan;
+  return with_scratch_demand(choose_plan(problem, cpu.target, workers), most.bytes());
 }
 
 std::string Layer::command_line(const Call& call) const {

@@ -67,7 +67,8 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   Cpu narrowed = cpu;  // A vector must lie within one block of channels.
   narrowed.target =
       cpu.target.narrowed_to(std::max(call.input_values().block, call.result().block));
-  return std::make_unique<PoolPlan>(problem, narrowed, call.resources.executor.workers);
+  const int workers = call.resources.executor.workers;
+  return with_scratch_demand(std::make_unique<PoolPlan>(problem, narrowed, workers), 0);
 }
 
 std::string Layer::command_line(const Call& call) const {

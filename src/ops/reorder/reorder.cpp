@@ -136,10 +136,6 @@ class ReorderPlan final : public Plan {
             "A reorder has no rival plans."};
   }
 
-  // The API has no way to ask for a reorder's scratch. So the plan demands none, and borrows memory
-  // if the caller's is not enough.
-  int64_t scratch_bytes() const override { return 0; }
-
  private:
   void compute(const Run& run) const override {
     float* const table = table_.in(run.shared);

@@ -96,9 +96,6 @@ class ReduceMapPlan final : public Plan {
             "The layouts and the length of a row decide."};
   }
 
-  // A caller cannot ask how much it needs, so it borrows if the caller's is not enough.
-  int64_t scratch_bytes() const override { return 0; }
-
  private:
   void lay_out_scratch(int64_t rounds) {
     const int64_t rows = bands_.band_rows;
