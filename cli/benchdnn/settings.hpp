@@ -10,6 +10,7 @@
 
 #include "cli/benchdnn/layout.hpp"
 #include "reference/quantization.hpp"
+#include "tilefold/cpp/post_op_table.hpp"
 #include "tilefold/tilefold.h"
 
 namespace tilefold::cli {
@@ -27,7 +28,7 @@ struct PostOpSpec {
   int32_t zero_point = 0;         // Only a sum has one.
   Shape strides{};                // The operand's strides. If given, they replace the tag.
 
-  bool has_operand() const { return kind >= TILEFOLD_POST_ADD; }
+  bool has_operand() const { return takes_operand(detail::PostOpKind{kind}); }
   /// Whether the operand is copied into the layer, as a network's scales would be, rather than
   /// passed with each call, as a residual would be.
   bool is_held() const { return has_operand() && (mask == 0 || mask == 2) && strides.empty(); }

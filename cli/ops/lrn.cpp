@@ -1,8 +1,8 @@
 // The driver of local response normalisation.
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
+#include "cli/ops/core/common_layers.hpp"
 #include "cli/ops/drivers.hpp"
 #include "reference/lrn.hpp"
 
@@ -40,42 +40,11 @@ void read_lrn(ProblemReader& reader) {
   }
 }
 
-class LrnLayer : public Layer {
- public:
-  LrnLayer(const Problem& problem, const Parameters& /*parameters*/)
-      : lrn_(problem.lrn.size,
-             {.alpha = problem.lrn.alpha,
-              .beta = problem.lrn.beta,
-              .k = problem.lrn.k,
-              .region = problem.lrn.within ? LrnRegion::within_channel : LrnRegion::across_channels,
-              .convention = LrnConvention::onednn}),
-        pass_(static_cast<Pass>(problem.direction.pass)),
-        layout_(tensor_of(problem.input)) {
-    if (pass_ != Pass::forward) grad_output_ = layout_;
-  }
-
-  size_t scratch_bytes() const override {
-    return lrn_.scratch_bytes(pass_, layout_, grad_output_, layout_);
-  }
-
-  void prepare() const override { lrn_.prepare(pass_, layout_, grad_output_, layout_); }
-
-  void run(const Activations& tensors, std::span<std::byte> scratch) const override {
-    const Tensor input = with_data(layout_, tensors.input);
-    const Tensor output = with_data(layout_, tensors.output);
-    if (pass_ == Pass::forward) {
-      lrn_(input, output, {.scratch = scratch});
-    } else {
-      lrn_.backward(output, with_data(layout_, tensors.saved_input), input, {.scratch = scratch});
-    }
-  }
-
- private:
-  Lrn lrn_;
-  Pass pass_;
-  ConstTensor layout_;  // Every tensor has this layout. These two have no data.
-  std::optional<ConstTensor> grad_output_;
-};
+Lrn lrn_of(const Problem& problem, const Parameters& /*parameters*/) {
+  const LrnReference& lrn = problem.lrn;
+  const LrnRegion region = lrn.within ? LrnRegion::within_channel : LrnRegion::across_channels;
+  return Lrn(lrn.size, {lrn.alpha, lrn.beta, lrn.k, region, LrnConvention::onednn});
+}
 
 // Inputs lie within this of 0, which is far enough out that the window outweighs k.
 float lrn_input_limit(const LrnReference& lrn) {
@@ -114,7 +83,7 @@ const Driver kLrn = {
     .flags = "dir cfg alg tag mb",
     .algorithms = kLrnRegions,
     .read = read_lrn,
-    .layer = construct<LrnLayer>,
+    .layer = construct<LayerWithGradient<Lrn, lrn_of>>,
     .input = lrn_input,
     .grad_output = [](const Problem&, Values values) { return nonzero_values(values); },
     .checked_on = [](const Problem&) { return Values::reals; },

@@ -1,8 +1,8 @@
 // The driver of pooling.
 #include <algorithm>
 #include <map>
-#include <optional>
 
+#include "cli/ops/core/common_layers.hpp"
 #include "cli/ops/core/cropped_input.hpp"
 #include "cli/ops/drivers.hpp"
 #include "reference/pool.hpp"
@@ -55,47 +55,6 @@ Pool pool_of(const Problem& problem, const Parameters& parameters) {
            .post_ops = post_ops_of(problem, parameters)}};
 }
 
-class PoolLayer : public Layer {
- public:
-  PoolLayer(const Problem& problem, const Parameters& parameters)
-      : pool_(pool_of(problem, parameters)),
-        pass_(static_cast<Pass>(problem.direction.pass)),
-        saves_input_(problem.saves_input),
-        input_(problem),
-        output_(tensor_of(problem.output)),
-        result_(pass_ == Pass::forward ? output_ : input_.layout()),
-        extras_(problem, parameters) {
-    if (pass_ != Pass::forward) grad_output_ = output_;
-  }
-
-  size_t scratch_bytes() const override {
-    return pool_.scratch_bytes(pass_, input_.layout(), grad_output_, result_, extras_.call());
-  }
-
-  void prepare() const override {
-    pool_.prepare(pass_, input_.layout(), grad_output_, result_, extras_.call());
-  }
-
-  void run(const Activations& tensors, std::span<std::byte> scratch) const override {
-    const Tensor input = input_.of(tensors.input);
-    const Tensor output = with_data(output_, tensors.output);
-    if (pass_ == Pass::forward) return pool_(input, output, extras_.call(scratch));
-    pool_.backward(output, saves_input_ ? input_.of(tensors.saved_input) : input_.layout(), input,
-                   extras_.call(scratch));
-    input_.zero_the_rest(tensors.input);
-  }
-
- private:
-  Pool pool_;
-  Pass pass_;
-  bool saves_input_;
-  CroppedInput input_;
-  ConstTensor output_;  // These three have no data.
-  ConstTensor result_;
-  std::optional<ConstTensor> grad_output_;
-  CallExtras extras_;
-};
-
 // Going forward, these values sum exactly, and results pass both ends of the 8-bit types. A
 // gradient gets few distinct values, so that many maxima tie.
 Array::Draw pool_input(const Problem& problem, Values /*values*/) {
@@ -147,7 +106,7 @@ const Driver kPool = {
     .flags = "dir cfg alg tag mb",
     .algorithms = kPoolKinds,
     .read = read_pool,
-    .layer = construct<PoolLayer>,
+    .layer = construct<LayerWithGradient<Pool, pool_of>>,
     .input = pool_input,
     .grad_output = pool_grad_output,
     .truths = pool_truths,

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "cli/ops/core/common_layers.hpp"
 #include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
 
@@ -29,32 +30,9 @@ void read_reorder(ProblemReader& reader) {
   reader.skip_zero_points_out_of_range();
 }
 
-// The library has no object for a reorder, so there is nothing to prepare.
-class ReorderLayer : public Layer {
- public:
-  ReorderLayer(const Problem& problem, const Parameters& parameters)
-      : input_(tensor_of(problem.input)),
-        output_(tensor_of(problem.output)),
-        axis_(static_cast<int32_t>(problem.axis)),
-        extras_(problem, parameters) {}
-
-  inspect::Explanation explain() const override {
-    return inspect::explain([this] { run({}, {}); });
-  }
-  size_t scratch_bytes() const override { return 0; }
-  void prepare() const override {}
-
-  void run(const Activations& tensors, std::span<std::byte> /*scratch*/) const override {
-    reorder(with_data(input_, tensors.input), with_data(output_, tensors.output), extras_.call(),
-            axis_);
-  }
-
- private:
-  ConstTensor input_;  // These two have no data.
-  ConstTensor output_;
-  int32_t axis_;
-  CallExtras extras_;
-};
+void run_reorder(const ConstTensor& input, const Tensor& output, int32_t axis, const Call& call) {
+  reorder(input, output, call, axis);
+}
 
 // Most values are in or near the range of 8 bits, and some of those tie in rounding. A check also
 // gets values of any size, infinities and NaN.
@@ -91,7 +69,7 @@ const Driver kReorder = {
     .name = "reorder",
     .flags = "sdt ddt stag dtag strides oflag cross-engine runtime-dim-mask",
     .read = read_reorder,
-    .layer = construct<ReorderLayer>,
+    .layer = construct<FunctionLayer<run_reorder>>,
     .input = reorder_input,
     .truths = reorder_truths,
 };

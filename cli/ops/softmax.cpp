@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "cli/ops/core/common_layers.hpp"
 #include "cli/ops/drivers.hpp"
 
 namespace tilefold::cli {
@@ -33,30 +34,6 @@ void read_softmax(ProblemReader& reader) {
   problem.terms = shape[problem.axis];
 }
 
-// The library has no object for softmax, so there is nothing to prepare.
-class SoftmaxLayer : public Layer {
- public:
-  SoftmaxLayer(const Problem& problem, const Parameters& /*parameters*/)
-      : input_(tensor_of(problem.input)),
-        output_(tensor_of(problem.output)),
-        axis_(static_cast<int32_t>(problem.axis)) {}
-
-  inspect::Explanation explain() const override {
-    return inspect::explain([this] { run({}, {}); });
-  }
-  size_t scratch_bytes() const override { return 0; }
-  void prepare() const override {}
-
-  void run(const Activations& tensors, std::span<std::byte> /*scratch*/) const override {
-    softmax(with_data(input_, tensors.input), with_data(output_, tensors.output), axis_);
-  }
-
- private:
-  ConstTensor input_;  // These two have no data.
-  ConstTensor output_;
-  int32_t axis_;
-};
-
 // Values lie within 8 of 0. In a check they lie around 100, where exp itself overflows, and some
 // are masked.
 Array::Draw softmax_input(const Problem& problem, Values values) {
@@ -79,7 +56,7 @@ const Driver kSoftmax = {
     .flags = "dir sdt ddt stag dtag strides alg axis mb inplace",
     .algorithms = kSoftmaxKinds,
     .read = read_softmax,
-    .layer = construct<SoftmaxLayer>,
+    .layer = construct<FunctionLayer<softmax>>,
     .input = softmax_input,
     .truths = softmax_truths,
 };

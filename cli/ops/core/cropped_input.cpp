@@ -47,7 +47,7 @@ WindowOptions::WindowOptions(const ConvShape& shape) {
 
 CroppedInput::CroppedInput(const Problem& problem) : layout_(tensor_of(problem.input)) {
   Format part = problem.input;
-  for (size_t axis = 2; axis < part.shape.size(); ++axis) {
+  for (size_t axis = 2; axis < 2 + problem.shape.axes.size(); ++axis) {
     const Window window = window_of(problem.shape.axes[axis - 2], problem.shape.transposed);
     const int64_t step = part.strides[axis] * static_cast<int64_t>(number_type(part.type).bytes);
     const auto cut = [&](int64_t first, int64_t end) {
