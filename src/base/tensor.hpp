@@ -40,6 +40,7 @@ struct Tensor {
     return shape == other.shape && strides == other.strides && type == other.type &&
            block == other.block;
   }
+  bool is_same_view(const Tensor& other) const { return data == other.data && is_like(other); }
 };
 
 // Refuses negative extents, and sizes or strides so large that offsets could overflow.

@@ -312,6 +312,13 @@ Vec bit_sub(Vec a, Vec b) { return apply(Op::bit_sub, {a, b}); }
 Vec bit_mul(Vec a, uint32_t bits) {
   return apply(Op::bit_mul, {a, a.builder->constant_bits(bits)});
 }
+
+Vec keep_lanes(Vec a, int count) {
+  Lanes mask{};
+  std::fill_n(mask.begin(), count, ~0U);
+  return apply(Op::bit_and, {a, a.builder->constant_lanes(mask)});
+}
+
 Vec to_float(Vec a) { return apply(Op::to_float, {a}); }
 Vec shift_left(Vec a, int bits) { return apply(Op::shift_left, {a}, bits); }
 Vec shift_signed(Vec a, int bits) { return apply(Op::shift_signed, {a}, bits); }

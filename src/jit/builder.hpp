@@ -182,6 +182,7 @@ Vec bit_or(Vec a, Vec b);
 Vec bit_add(Vec a, Vec b);
 Vec bit_sub(Vec a, Vec b);
 Vec bit_mul(Vec a, uint32_t bits);
+Vec keep_lanes(Vec a, int count);  // Clears the lanes from `count` on.
 Vec to_float(Vec a);
 Vec shift_left(Vec a, int bits);
 Vec shift_signed(Vec a, int bits);

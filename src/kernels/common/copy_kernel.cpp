@@ -11,18 +11,11 @@ namespace {
 using jit::Address;
 using jit::Builder;
 using jit::Int;
-using jit::Lanes;
 using jit::Vec;
 
 RunStrides in_bytes(RunStrides strides) {
   const int64_t size = size_of(strides.type);
   return {strides.pixel * size, strides.channel * size, strides.row * size, strides.type};
-}
-
-Vec first_lanes(Builder& k, Vec value, int count) {
-  Lanes mask{};
-  std::fill_n(mask.begin(), count, ~0U);
-  return k.compute(jit::Op::bit_and, {value, k.constant_lanes(mask)});
 }
 
 class CopyWriter {
@@ -120,7 +113,7 @@ class CopyWriter {
   // The padding follows a pixel's last channels, and as much as fits goes in the same store.
   void store(Address address, Vec value, int count, bool is_last = false) {
     const int64_t total = count + (is_last ? spec_.padding : 0);
-    if (total > count) value = first_lanes(k_, value, count);
+    if (total > count) value = keep_lanes(value, count);
     for (int64_t i = 0; i < total; i += k_.lanes(), value = k_.constant(0)) {
       const Address at = address + i * channel_.to;
       const int lanes = int(std::min<int64_t>(total - i, k_.lanes()));

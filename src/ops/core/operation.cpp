@@ -8,8 +8,7 @@ void Operation::run(const Call& call) const {
   const auto plan = find_plan(call, variant_of(call), Keep::while_recent);
   call.resources.require_scratch(plan->scratch_bytes());
   if (call.result().shape.elements() == 0) return;
-  const bool in_place =
-      works_in_place() && call.output.data == call.input.data && call.output.is_like(call.input);
+  const bool in_place = works_in_place() && call.output.is_same_view(call.input);
   if (!in_place) Roles(call).require_no_overlap();
   execute(*plan, call);
 }

@@ -30,8 +30,6 @@ void validate_sum(const PostOp& sum, Type output) {
   if (size_of(type) == 1) require_zero_point(static_cast<int64_t>(sum.beta), type, "a sum");
 }
 
-bool same_elements(const Tensor& a, const Tensor& b) { return a.data == b.data && a.is_like(b); }
-
 }  // namespace
 
 std::span<float> PostOpChain::add(const PostOpSetting& setting, const std::string& name, int rank) {
@@ -74,7 +72,7 @@ void PostOpChain::append_to(Destination& destination, const Tensor& output,
 void PostOpChain::locate(const Tensor& output, std::span<const Tensor> given,
                          TensorPointers& pointers) const {
   for (size_t i = 0; i < given.size(); ++i) {
-    if (overlap(given[i], output) && !same_elements(given[i], output)) {
+    if (overlap(given[i], output) && !given[i].is_same_view(output)) {
       refuse("the output overlaps operand ", i, ", but it must be apart from it or the same view");
     }
   }

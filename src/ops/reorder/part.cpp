@@ -113,16 +113,14 @@ Part::Part(const Target& target, const Box& box, Type from, Type to, Rescaling r
                       axes_[kRows].stride.*tensor, type};
   };
   rescaling.strides = strides(&Offsets::table, Type::f32);
-  const auto add_copier = [&](int64_t channels) {
+  const auto make_copier = [&](int64_t channels) {
     RunStrides source = strides(&Offsets::from, from);
     RunStrides result = strides(&Offsets::to, to);
     if (axes_[kPixels].extent == 1) source.pixel = result.pixel = channels;  // As if dense.
-    copiers_.emplace_back(target, channels, source, result, axes_[kPixels].tile, Conversion::value,
-                          rescaling, box.padding);
+    return Copier(target, channels, source, result, axes_[kPixels].tile, Conversion::value,
+                  rescaling, box.padding);
   };
-  const Axis& channels = axes_[kChannels];
-  add_copier(channels.tile);
-  if (channels.extent % channels.tile != 0) add_copier(channels.extent % channels.tile);
+  copiers_.cover(axes_[kChannels].extent, axes_[kChannels].tile, make_copier);
 }
 
 void Part::copy(int64_t tile, const void* from, void* to, const float* table) const {
@@ -137,7 +135,7 @@ void Part::copy(int64_t tile, const void* from, void* to, const float* table) co
     if (i < size.size()) size[i] = range.size();
     tile = outer;
   }
-  const Copier& copier = size[kChannels] == axes_[kChannels].tile ? copiers_[0] : copiers_.back();
+  const Copier& copier = copiers_[size[kChannels]];
   copier(moved(from, at.from * from_size_), moved(to, at.to * to_size_), size[kPixels], size[kRows],
          0, table + at.table);
 }

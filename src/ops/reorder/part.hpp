@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/common/copy.hpp"
+#include "ops/core/by_size.hpp"
 
 namespace tilefold::impl::reorder {
 
@@ -51,7 +52,7 @@ class Part {
   int64_t from_size_;
   int64_t to_size_;
   int64_t tiles_ = 1;
-  std::vector<Copier> copiers_;  // For whole tiles of channels, and last for the last.
+  BySize<Copier> copiers_;  // By the channels in a tile.
 };
 
 }  // namespace tilefold::impl::reorder

@@ -67,9 +67,7 @@ Upcoming Upcoming::of(const Problem& problem, const Pointers& pointers, const Bo
   Box inputs;
   int64_t read = 1;
   int64_t written = 1;
-  Point sizes;
-  std::ranges::transform(box, sizes.begin(), &Range::size);
-  const int cut = innermost_cut(problem, sizes);
+  const int cut = innermost_cut(problem, extents_of(box));
   for (int i = 0; i < kAxes; ++i) {
     const Axis& axis = problem.axes[i];
     inputs[i] = {std::max<int64_t>(axis.source(box[i].begin, 0), 0),

@@ -83,8 +83,7 @@ class PairedSums final : public DirectSums {
     for (int i = 0; i < kAxes; ++i) strides[i] = input_.output_stride(i) * size;
     for (int64_t index = 0; index < volume(taps_); index += joined_) {
       const Point tap = unravel(index, taps_);
-      int64_t offset = 0;
-      for (int i = 0; i < kAxes; ++i) offset += input_.tap_offset(i, tap[i]);
+      const int64_t offset = input_offset(input_, tap, 0);
       const std::span pixels = list_pixels(block, moved(block.input, offset * size), strides,
                                            rows_inside(input_, block.box, tap));
       Word* const rows = inputs_.in(block.scratch) + index * depth_ * input_row_;
@@ -164,9 +163,7 @@ class PairedSums final : public DirectSums {
   // in bytes.
   std::span<const void*> list_pixels(const Block& block, const void* first, const Point& strides,
                                      const Box& inside) const {
-    const Box box = at_origin(block.box);
-    Point extents;
-    std::ranges::transform(box, extents.begin(), &Range::size);
+    const Point extents = extents_of(block.box);
     const Strides places = Strides::dense(extents, 1);
     const std::span pixels(pixels_.in(block.scratch), 2 * steps_.words_for(volume(extents)));
     std::ranges::fill(pixels, zeros_.data());

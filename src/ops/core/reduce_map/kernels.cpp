@@ -45,13 +45,9 @@ Vec fold_lanes(Builder& k, Fold fold, Vec value) {
 }
 
 Vec with_neutral_lanes_from(int count, Fold fold, Vec value) {
-  Builder& k = *value.builder;
-  jit::Lanes kept{};
   jit::Lanes filled{};
-  std::fill_n(kept.begin(), count, ~0U);
   std::fill(filled.begin() + count, filled.end(), std::bit_cast<uint32_t>(neutral(fold)));
-  return bit_or(k.compute(jit::Op::bit_and, {value, k.constant_lanes(kept)}),
-                k.constant_lanes(filled));
+  return bit_or(keep_lanes(value, count), value.builder->constant_lanes(filled));
 }
 
 class ScanWriter {

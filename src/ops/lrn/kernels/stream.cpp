@@ -240,9 +240,7 @@ class StreamWriter {
   // Clears the lanes past the line's end. They hold 0 times a power, which need not be finite.
   Vec inside(Vec value, int64_t i) {
     if (!spec_.window_in_lanes || lanes(i) == k_.lanes()) return value;
-    jit::Lanes mask{};
-    std::fill_n(mask.begin(), lanes(i), ~0U);
-    return k_.compute(jit::Op::bit_and, {value, k_.constant_lanes(mask)});
+    return keep_lanes(value, lanes(i));
   }
 
   void for_each_tap(const DelayLine& values, int64_t i, int64_t before, int64_t after,
