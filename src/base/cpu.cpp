@@ -4,10 +4,8 @@
 #include <cpuid.h>
 #endif
 
-#include <algorithm>
 #include <array>
 
-#include "base/error.hpp"
 #include "base/fork_safe_locks.hpp"
 #include "base/matrix_permission.hpp"
 #include "base/os.hpp"

@@ -2,8 +2,6 @@
 // the native back ends are tested against it, and it is the slow path on a CPU that has none.
 #pragma once
 
-#include <vector>
-
 #include "jit/program.hpp"
 
 namespace tilefold::impl::jit {

@@ -1,5 +1,4 @@
 // Emits the vector operations.
-#include <algorithm>
 #include <optional>
 #include <stdexcept>
 

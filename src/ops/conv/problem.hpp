@@ -3,12 +3,9 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <optional>
-#include <vector>
 
-#include "base/float_mode.hpp"
 #include "base/quantization.hpp"
 #include "ops/core/axis.hpp"
 #include "ops/core/plan.hpp"

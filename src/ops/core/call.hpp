@@ -1,7 +1,6 @@
 // A call is one use of any operation: its pass, its tensors, and the caller's threads and memory.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <span>
 

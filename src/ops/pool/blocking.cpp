@@ -1,7 +1,5 @@
 #include "ops/pool/blocking.hpp"
 
-#include "ops/core/output_stage.hpp"
-
 namespace tilefold::impl::pool {
 namespace {
 

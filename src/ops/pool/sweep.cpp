@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "ops/core/output_stage.hpp"
-
 namespace tilefold::impl::pool {
 namespace {
 

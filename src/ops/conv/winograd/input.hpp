@@ -1,7 +1,6 @@
 // Winograd's first stage, B^T d B. The weight gradient takes the outputs' gradient through it too.
 #pragma once
 
-#include "kernels/common/copy.hpp"
 #include "ops/conv/winograd/tile_notes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/core/scratch.hpp"
