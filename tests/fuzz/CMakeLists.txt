@@ -2,6 +2,7 @@ add_executable(abi_fuzzer abi_fuzzer.cpp)
 add_executable(text_fuzzer text_fuzzer.cpp)
 target_link_libraries(abi_fuzzer PRIVATE tilefold::static)
 target_link_libraries(text_fuzzer PRIVATE tilefold_cli)
+target_include_directories(text_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang) # The `fuzz` preset instruments all that they link.
   target_link_options(abi_fuzzer PRIVATE -fsanitize=fuzzer)
