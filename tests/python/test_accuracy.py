@@ -92,6 +92,15 @@ def test_values_that_cancel_across_channels_spoil_nothing(rng, channels, taps, s
         assert relative_errors(y, expected, 1)[direct < 1e-5].max() < 1e-4
 
 
+def test_a_masked_fill_of_any_size_stays_out_of_a_weight_gradient(rng):
+    for fill in np.geomspace(30, 10_000, 200):
+        x, grad_out, end = normal(rng, 2, 32, 97), normal(rng, 2, 9, 95), rng.integers(40, 60)
+        x[..., 30:end], grad_out[..., 28:end] = -fill, 0
+        expected = reference.conv_backward_weights(grad_out, x, (9, 32, 3))
+        gradient = tilefold.conv_backward_weights(grad_out, x, (9, 32, 3), algorithm="winograd")
+        assert relative_errors(gradient, expected) < 2e-5
+
+
 def test_a_weight_gradient_whose_terms_cancel(rng):
     x = np.broadcast_to(normal(rng, 2, 32, 1, 1), (2, 32, 50, 50))
     stripes = (-1) ** np.arange(48) + normal(rng, 2, 32, 48, 48) / 100

@@ -81,6 +81,14 @@ GradientErrorBound::GradientErrorBound(const GradientProblem& problem, const Pan
   error_of_peak_ = kErrorOfOne / kPeakExcess *
                    std::sqrt(double(additions * std::ssize(planes_)) / double(taps_));
 
+  // Sums that are larger than usual may be so for all inputs alike, as beside a fill value. Their
+  // peak then understates them, so the part of an estimate that is over the usual error counts
+  // more.
+  constexpr double kUnderstatement = 4;
+  const double usual = kErrorOfOne * tile.rounding_gain() * std::sqrt(double(additions));
+  most_estimate_ =
+      std::lerp(std::min(usual, kMostWholeError), kMostWholeError, 1 / kUnderstatement);
+
   // A median is under the root mean square, and a peak is over it.
   constexpr double kPeakOfMedians = 4;
   const double pixels =
@@ -142,7 +150,7 @@ bool GradientErrorBound::holds(const Pointers& pointers, std::byte* shared) cons
   };
   const int64_t results = taps_ * channels_;
   const double all_sums = energy(results, 1, channels_);
-  bool holds = is_within(kMostWholeError, energy(0, 1, results), double(taps_) * all_sums);
+  bool holds = is_within(most_estimate_, energy(0, 1, results), double(taps_) * all_sums);
   const double term =
       double{typical_value(pointers.input, problem_.input, problem_.along_axes(&Axis::input),
                            problem_.input_channels())} *

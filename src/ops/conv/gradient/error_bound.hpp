@@ -43,6 +43,7 @@ class GradientErrorBound {
   int64_t channels_;
   int64_t piece_inputs_;
   double error_of_peak_;
+  double most_estimate_;  // Of the whole result's error.
   double error_of_term_;
   std::vector<Plane> planes_;
   BySize<RowPeak> by_width_;
