@@ -43,9 +43,7 @@ ErrorBound::ErrorBound(const Problem& problem, const Terms& terms) {
   const auto additions = double(terms.count() * problem.group_inputs + kTransformAdditions);
   const double least = additions * std::pow(kErrorOfOne / kMostPixelError, 2);
   pixel_by_products_ = float(least * std::pow(tile.rounding_gain(), 2) / usual_products);
-  constexpr double kSlack =
-      2;  // The inputs give a rougher estimate, which should not decide alone.
-  pixel_by_inputs_ = float(least * std::pow(tile.rounding_gain(), 2) / usual_inputs / kSlack);
+  pixel_by_inputs_ = float(least * std::pow(tile.rounding_gain(), 2) / usual_inputs);
   pixel_by_sums_ = float(least / double(volume(tile.outputs)));
 }
 

@@ -20,7 +20,7 @@ namespace tilefold::impl::conv {
 
 // The promises, as relative L2 errors, less a margin for what an estimate of the error may miss.
 constexpr double kMostWholeError = 2e-5 / 1.25;
-constexpr double kMostPixelError = 1e-3 / 5;
+constexpr double kMostPixelError = 1e-3 / 10;
 
 // The rounding of the transforms weighs as much as this many more additions in the sum.
 constexpr int64_t kTransformAdditions = 8;
