@@ -125,8 +125,11 @@ bool OutputTransform::mend(const Sums& sums, const Guard& guard, const void* inp
   const TileEnergies& energies = sums.energies;
   const float least = guard.bound.least_pixel(energies, *sums.notes, sums.panel.outputs.size());
   int64_t pixels = sums.counts[kDepth] * sums.counts[kHeight] * sums.counts[kWidth];
-  const bool may_be_small = !(energies.sums.least >= least);
-  const bool may_cancel = has_bias_ && !(energies.results.least >= least);
+  // With many channels, their least squares seldom come from one pixel, so they add up to much less
+  // than any pixel has.
+  const float screen = sums.panel.outputs.size() >= kLineFloats ? least / 4 : least;
+  const bool may_be_small = !(energies.sums.least >= screen);
+  const bool may_cancel = has_bias_ && !(energies.results.least >= screen);
   if (!may_be_small && !may_cancel) return ErrorBound::admits_whole(energies, least, pixels);
   if (!std::isfinite(least)) return false;
 
