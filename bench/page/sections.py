@@ -102,6 +102,7 @@ SECTIONS: dict[str, Callable[[Command], Table]] = {
     "lrn-types": Lines(LRN_TYPES, by_width),
     "reorder": Lines(REORDER, by_width),
     "reorder-copy": Lines(at_each_width("Reorder", "", "reorder", peer=""), by_conversion),
+    "softmax": Lines([Line("f32", suites=["softmax"])], by_width),
     "limits": limits.measure,
     "scaling": scaling.measure,
     "regret": regret.measure,
