@@ -9,6 +9,8 @@
 namespace tilefold::impl::conv {
 namespace {
 
+constexpr float kTinyProduct = 1e-28F;
+
 // Magnitudes are compared by their bits, which the caller's floating-point mode cannot change.
 using Magnitude = uint32_t;
 
@@ -49,10 +51,8 @@ float size_of_factor(const Tensor& tensor) {
 }
 
 Denormals denormals_for(const Tensor& data, float factor) {
-  constexpr float kTinyProduct = 1e-28F;
-  const Magnitude tiny =
-      // A float's bits are nearly its logarithm, so this is roughly kTinyProduct / factor.
-      magnitude_of(kTinyProduct) + magnitude_of(1) - magnitude_of(factor);
+  // A float's bits are nearly its logarithm, so this is roughly kTinyProduct / factor.
+  const Magnitude tiny = magnitude_of(kTinyProduct) + magnitude_of(1) - magnitude_of(factor);
   int ordinary_left = 12;
   bool is_found = false;
   sample_pixels(data, tiny, [&](Magnitude peak) {
@@ -60,6 +60,11 @@ Denormals denormals_for(const Tensor& data, float factor) {
     return !is_found && (peak == 0 || --ordinary_left > 0);
   });
   return is_found ? Denormals::kept : Denormals::flushed;
+}
+
+Denormals denormals_for_gradient(const Tensor& input, const Tensor& grad_output) {
+  const double size = double{size_of_factor(input)} * size_of_factor(grad_output);
+  return size < kTinyProduct ? Denormals::kept : Denormals::flushed;
 }
 
 }  // namespace tilefold::impl::conv

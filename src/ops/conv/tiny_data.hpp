@@ -18,4 +18,8 @@ float size_of_factor(const Tensor& tensor);
 // all tiny.
 Denormals denormals_for(const Tensor& data, float factor = 1);
 
+// A weight gradient sums over all pixels, so a few tiny pixels do not matter to it. This keeps
+// denormals only if the largest products are tiny.
+Denormals denormals_for_gradient(const Tensor& input, const Tensor& grad_output);
+
 }  // namespace tilefold::impl::conv

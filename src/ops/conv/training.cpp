@@ -10,13 +10,9 @@ namespace tilefold::impl::conv {
 namespace {
 
 Denormals denormals_of(const Call& call) {
+  if (call.pass == Pass::backward_weights) return denormals_for_gradient(call.input, call.output);
   const Tensor& data = call.pass == Pass::backward_data ? call.output : call.input;
-  if (call.pass != Pass::backward_weights)
-    return denormals_for(data, size_of_factor(call.given_weights()));
-  // A weight gradient sums over all pixels, so a few tiny pixels do not matter to it.
-  constexpr double kTinyProduct = 1e-28;
-  const double size = double{size_of_factor(data)} * size_of_factor(call.output);
-  return size < kTinyProduct ? Denormals::kept : Denormals::flushed;
+  return denormals_for(data, size_of_factor(call.given_weights()));
 }
 
 // Writes the weights' and the bias's gradients for an empty batch, which are 0.
