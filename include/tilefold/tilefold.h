@@ -1,4 +1,4 @@
-/* Tilefold's C ABI: convolution, pooling and LRN on kernels that are generated at run time.
+/* Tilefold's C ABI: layers on kernels that are generated at run time. network.h joins them.
  *
  * Every struct starts with its own size, which is also the step in an array of them, so later
  * releases can append fields. Start from the tilefold_*_init functions, which set the size and the
@@ -566,5 +566,7 @@ TILEFOLD_API tilefold_status tilefold_softmax(const tilefold_tensor* input,
 }
 #endif
 /* NOLINTEND(modernize-*) */
+
+#include "tilefold/network.h"
 
 #endif

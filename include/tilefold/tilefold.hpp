@@ -3,6 +3,7 @@
 
 #include "tilefold/cpp/conv.hpp"
 #include "tilefold/cpp/lrn.hpp"
+#include "tilefold/cpp/network.hpp"
 #include "tilefold/cpp/pool.hpp"
 #include "tilefold/cpp/reorder.hpp"
 #include "tilefold/cpp/softmax.hpp"

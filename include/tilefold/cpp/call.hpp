@@ -110,6 +110,7 @@ class CCall {
   CCall& operator=(const CCall&) = delete;
 
   operator const tilefold_call*() const { return &call_; }
+  const tilefold_call* operator->() const { return &call_; }
 
  private:
   static tilefold_quantization of(const Quantization& quantization) {

@@ -17,7 +17,10 @@ T* to_c(T* pointer) {
   return pointer;
 }
 inline std::nullptr_t to_c(std::nullptr_t) { return nullptr; }
-inline int32_t to_c(int32_t number) { return number; }
+template <std::integral Number>
+Number to_c(Number number) {
+  return number;
+}
 inline int32_t to_c(Pass pass) { return static_cast<int32_t>(pass); }
 inline CCall to_c(const Call& call) { return CCall(call); }
 inline const tilefold_tensor* to_c(const ConstTensor& tensor) { return tensor.c_tensor(); }

@@ -26,25 +26,28 @@ struct LrnOptions {
   LrnConvention convention = LrnConvention::pytorch;
 };
 
+namespace detail {
+
+inline tilefold_lrn_options c_lrn_options(int64_t window, const LrnOptions& options) {
+  tilefold_lrn_options result = tilefold_lrn_options_init(window);
+  result.alpha = options.alpha;
+  result.beta = options.beta;
+  result.k = options.k;
+  result.region = static_cast<int32_t>(options.region);
+  result.convention = static_cast<int64_t>(options.convention);
+  return result;
+}
+
+}  // namespace detail
+
 /// Local response normalisation and its gradient. Many threads may use one at once.
 class Lrn : public detail::LayerWithGradient<tilefold_lrn, tilefold_lrn_destroy, tilefold_lrn_run,
                                              tilefold_lrn_prepare, tilefold_lrn_scratch_bytes> {
  public:
   explicit Lrn(int64_t window, const LrnOptions& options = {})
-      : LayerWithGradient(tilefold_lrn_create, c_options(window, options)) {}
+      : LayerWithGradient(tilefold_lrn_create, detail::c_lrn_options(window, options)) {}
 
   const tilefold_lrn* c_lrn() const { return c_layer(); }
-
- private:
-  static tilefold_lrn_options c_options(int64_t window, const LrnOptions& options) {
-    tilefold_lrn_options result = tilefold_lrn_options_init(window);
-    result.alpha = options.alpha;
-    result.beta = options.beta;
-    result.k = options.k;
-    result.region = static_cast<int32_t>(options.region);
-    result.convention = static_cast<int64_t>(options.convention);
-    return result;
-  }
 };
 
 }  // namespace tilefold

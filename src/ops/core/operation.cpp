@@ -45,13 +45,30 @@ std::shared_ptr<const Plan> Operation::find_plan(const Call& call, int variant, 
   Roles(call).for_each([&](const Role& role) { tensors[count++] = *role.tensor; });
   const PlanKey key{std::span(tensors).first(count), call.operands, call.resources.executor.workers,
                     variant * kPasses + static_cast<int>(call.pass)};
-  return plans_.find(key, keep, [&] {
-    try {
-      return make_plan(call, variant, cpu_);
-    } catch (const MatricesRefused&) {
-      return make_plan(call, variant, without_matrices(cpu_));
-    }
-  });
+  return plans_.find(key, keep, [&] { return plan_for(call, variant); });
+}
+
+std::unique_ptr<Plan> Operation::plan_for(const Call& call, int variant) const {
+  try {
+    return make_plan(call, variant, cpu_);
+  } catch (const MatricesRefused&) {
+    return make_plan(call, variant, without_matrices(cpu_));
+  }
+}
+
+std::unique_ptr<Plan> Operation::plan_for(const Call& call) const {
+  return plan_for(call, variant_of(call));
+}
+
+std::string Operation::plan_key(const Call& call) const {
+  Signature key(plans_.identity(), variant_of(call), call.pass, call.resources.executor.workers,
+                call.weights.has_value(), call.bias.has_value());
+  const auto add = [&](const Tensor& tensor) {
+    key.add(tensor.shape, tensor.strides, tensor.type, tensor.block);
+  };
+  Roles(call).for_each([&](const Role& role) { add(*role.tensor); });
+  std::ranges::for_each(call.operands, add);
+  return key.bytes();
 }
 
 void Operation::run_plan(const Plan& plan, const Call& call, Extras extras) const {

@@ -3,8 +3,7 @@
 // share: finding the plan, checking the caller's memory, and running. Many threads may call it at
 // once.
 //
-// A new operation defines `make_plan` and `command_line`. The other virtual functions have
-// defaults.
+// A new operation defines `make_plan`. The other virtual functions have defaults.
 #pragma once
 
 #include <memory>
@@ -37,8 +36,17 @@ class Operation {
   // Whether the gradient needs the input's values, and not only its shape.
   virtual bool gradient_reads_input() const { return true; }
 
-  // Gives the arguments with which the `tilefold` command repeats the call.
-  virtual std::string command_line(const Call& call) const = 0;
+  // Gives the arguments with which the `tilefold` command repeats the call, for the log. An
+  // operation that gives none is not logged.
+  virtual std::string command_line(const Call& /*call*/) const { return {}; }
+
+  // A network keeps its steps' plans itself, and has checked their memory. So it plans with the
+  // first of these, which bypasses the cache, and runs with the second.
+  std::unique_ptr<Plan> plan_for(const Call& call) const;
+  void run_planned(const Plan& plan, const Call& call) const { execute(plan, call); }
+
+  // Gives a text that is equal for all calls, of this or another operation, that one plan serves.
+  std::string plan_key(const Call& call) const;
 
   const Cpu& cpu() const { return cpu_; }
 
@@ -83,6 +91,8 @@ class Operation {
   PostOpChain post_ops_;
 
  private:
+  std::unique_ptr<Plan> plan_for(const Call& call, int variant) const;
+
   PlanCache<Plan> plans_;
 };
 

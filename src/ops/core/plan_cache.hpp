@@ -43,10 +43,9 @@ class PlanOwner {
   void join(const Signature& signature);
   Entry look_up(const PlanKey& key, Keep keep) const;
   Entry make_once(const PlanKey& key, Keep keep, const std::function<Entry()>& make) const;
+  uintptr_t identity() const;  // It is equal among the layers that share their plans.
 
  private:
-  uintptr_t identity() const;
-
   PlanFamily* family_ = nullptr;  // Null if the layer shares its plans with no other.
   ForkSafeLocks* locks_ = &ForkSafeLocks::next();
 };
@@ -71,6 +70,8 @@ class PlanCache {
     if (!entry) entry = owner_.make_once(key, keep, [&]() -> PlanOwner::Entry { return make(); });
     return std::static_pointer_cast<const Entry>(std::move(entry));
   }
+
+  uintptr_t identity() const { return owner_.identity(); }
 
  private:
   PlanOwner owner_;

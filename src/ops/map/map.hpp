@@ -1,0 +1,16 @@
+// A map takes each element through a chain of post-ops.
+#pragma once
+
+#include "ops/core/operation.hpp"
+
+namespace tilefold::impl::map {
+
+// The call's input, operands and output all have one shape, of any rank, so a tensor that is
+// broadcast comes with strides of 0. The output may be the very same view as any of the others.
+class Map : public Operation {
+ public:
+  // All operands come with the call. There are no sums.
+  Map(std::span<const PostOpSetting> post_ops, const Cpu& cpu);
+};
+
+}  // namespace tilefold::impl::map
