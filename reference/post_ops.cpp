@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "reference/number_type.hpp"
+
 namespace tilefold::reference {
 namespace {
 
@@ -116,11 +118,22 @@ double broadcast(const View& operand, const Index& output, size_t output_rank) {
 
 }  // namespace
 
+Expected apply_post_op(const ReferencePostOp& op, const Expected& x, double y) {
+  return post_op(op, x, Expected::around(y));
+}
+
+Expected perhaps_rounded(int32_t type, Expected x) {
+  if (x.low > x.high) return x;
+  x.low = std::min(x.low, round_to(type, x.low));
+  x.high = std::max(x.high, round_to(type, x.high));
+  return x;
+}
+
 Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t rank,
                         const Index& output, Expected x) {
   for (const ReferencePostOp& op : post_ops) {
     const double y = op.operand.data != nullptr ? broadcast(op.operand, output, rank) : 0;
-    x = post_op(op, x, Expected::around(y));
+    x = apply_post_op(op, x, y);
   }
   return x;
 }

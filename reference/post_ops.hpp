@@ -20,6 +20,12 @@ struct ReferencePostOp {
   int32_t zero_point = 0;  // Only a sum has one.
 };
 
+/// One post-op on x, with y as its operand's value. The view in `op` is not used.
+Expected apply_post_op(const ReferencePostOp& op, const Expected& x, double y);
+
+/// A value between two nodes of a network, which is rounded to its type unless they are fused.
+Expected perhaps_rounded(int32_t type, Expected x);
+
 /// Takes x, the element at `output` of a tensor of that rank, through the post-ops.
 Expected apply_post_ops(const std::vector<ReferencePostOp>& post_ops, size_t rank,
                         const Index& output, Expected x);
