@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "ops/core/merge_axes.hpp"
+
 namespace tilefold::impl::lrn {
 namespace {
 
@@ -53,14 +55,8 @@ Problem make_problem(const Settings& settings, Pass pass, const PerTensor<Tensor
                   .formula = {static_cast<float>(scale), settings.beta, settings.k},
                   .backward = pass == Pass::backward_data};
   std::ranges::transform(tensors, problem.types.begin(), &Tensor::type);
-  int count = 0;
-  for (const Axis& axis : axes) {
-    if (count > 0 && shape.elements() > 0 && continues(problem.axes[count - 1], axis)) {
-      problem.axes[count - 1].extent *= axis.extent;
-    } else {
-      problem.axes[count++] = axis;
-    }
-  }
+  std::ranges::copy(shape.elements() > 0 ? merge_axes(axes, continues) : axes,
+                    problem.axes.begin());
   return problem;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ops/core/merge_axes.hpp"
+
 namespace tilefold::impl::reorder {
 namespace {
 
@@ -18,16 +20,9 @@ int64_t distance_written(const Axis& axis) { return std::abs(axis.stride.to); }
 // Sorts the axes with the output's innermost first, and merges neighbours that can act as one.
 std::vector<Axis> merged(std::vector<Axis> axes) {
   std::ranges::sort(axes, {}, distance_written);
-  std::vector<Axis> result;
-  for (const Axis& axis : axes) {
-    if (axis.extent == 1) continue;
-    if (!result.empty() && result.back().stride * result.back().extent == axis.stride) {
-      result.back().extent *= axis.extent;
-    } else {
-      result.push_back(axis);
-    }
-  }
-  return result;
+  return merge_axes(axes, [](const Axis& inner, const Axis& outer) {
+    return inner.stride * inner.extent == outer.stride;
+  });
 }
 
 // Whether a transposition's inner loop should run along the output's contiguous axis. It usually
