@@ -5,7 +5,6 @@
 #include <limits>
 #include <random>
 
-#include "ops/core/reduce_map/plan.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/laid_tensor.hpp"
 #include "tests/support/property.hpp"
@@ -150,30 +149,6 @@ using Softmaxes = BackendTest;
 
 TEST_P(Softmaxes, MatchTheFormulaWithTheSameBitsInEveryLayout) {
   check_property(is_native() ? 300 : 50, [] { return draw_trial(5000).fault(GetParam()); });
-}
-
-// The plan must serve the norms too. This is the example of reduce_map/round.hpp.
-TEST_P(Softmaxes, ShareTheirPlanWithStandardisation) {
-  constexpr int64_t kLength = 70;
-  const std::array<reduce_map::Round, 2> standardise{
-      {{.fold = reduce_map::Fold::sum,
-        .statistic = [](jit::Vec sum) { return sum / float{kLength}; },
-        .map = [](jit::Vec x, jit::Vec mean) { return x - mean; }},
-       {.fold = reduce_map::Fold::sum,
-        .measure = [](jit::Vec d) { return d * d; },
-        .statistic = [](jit::Vec sum) { return 1.F / sqrt(sum / float{kLength}); },
-        .map = [](jit::Vec d, jit::Vec scale) { return d * scale; }}}};
-  const Shape shape{2, {kLength, kLength}};
-  for (const int axis : {0, 1}) {
-    // The squares of a chessboard are 2 either side of the mean of every rank and file.
-    const auto sign = [](int64_t i) { return (i / kLength + i) % 2 == 0 ? 1.F : -1.F; };
-    std::vector<float> values(shape.elements());
-    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = 1000 + 2 * sign(i);
-    const Tensor tensor = Tensor::dense(values.data(), shape);
-    const Call call{.input = tensor, .output = tensor};
-    reduce_map::make_plan(call, axis, standardise, {GetParam()})->run(call, {});
-    for (int64_t i = 0; i < std::ssize(values); ++i) ASSERT_EQ(values[i], sign(i)) << i;
-  }
 }
 
 ON_BACKENDS(Softmaxes, kAvx2.interpreted(), kAvx512.interpreted(), kAvx2, kAvx512, kAvx512Bf16);

@@ -17,6 +17,14 @@ class Coefficients : public Operation {
  public:
   // With 0 groups, each channel is one.
   Coefficients(int64_t groups, float epsilon, const Cpu& cpu);
+
+  Shape output_shape(const Shape& input) const override;
+
+ private:
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+
+  int64_t groups_;
+  float epsilon_;
 };
 
 }  // namespace tilefold::impl::norm

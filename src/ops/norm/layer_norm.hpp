@@ -11,6 +11,14 @@ class LayerNorm : public Operation {
  public:
   // An RMS norm does not subtract the mean.
   LayerNorm(Range axes, bool subtracts_mean, float epsilon, const Cpu& cpu);
+
+ private:
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  bool works_in_place() const override { return true; }
+
+  Range axes_;
+  bool subtracts_mean_;
+  float epsilon_;
 };
 
 }  // namespace tilefold::impl::norm

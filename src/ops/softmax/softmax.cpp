@@ -9,6 +9,7 @@ namespace tilefold::impl::softmax {
 namespace {
 
 using jit::Vec;
+using reduce_map::Vecs;
 
 // Gives exp(x) for x <= 0, and NaN for NaN. It takes half the arithmetic of math::exp: nothing can
 // overflow, and ln 2 need not be more exact than x, which is a rounded difference.
@@ -31,11 +32,11 @@ Vec exp_of_difference(Vec x) {
 
 // A NaN, or an infinite maximum, makes some difference NaN. The sum then spreads it over the row.
 std::array<reduce_map::Round, 2> rounds() {
-  return {{{.fold = reduce_map::Fold::max,
-            .map = [](Vec x, Vec highest) { return exp_of_difference(x - highest); }},
-           {.fold = reduce_map::Fold::sum,
-            .statistic = [](Vec sum) { return 1.F / sum; },
-            .map = [](Vec power, Vec scale) { return power * scale; }}}};
+  return {{{.reductions = {{reduce_map::Fold::max}},
+            .map = [](Vec x, const Vecs& highest) { return exp_of_difference(x - highest[0]); }},
+           {.reductions = {{reduce_map::Fold::sum}},
+            .statistics = [](const Vecs& sum, const Vecs&) { return Vecs{1.F / sum[0]}; },
+            .map = [](Vec power, const Vecs& scale) { return power * scale[0]; }}}};
 }
 
 int counted_from_first(const Call& call) {
@@ -58,7 +59,7 @@ int Softmax::variant_of(const Call& call) const {
 
 std::unique_ptr<Plan> Softmax::make_plan(const Call& call, int variant, const Cpu& cpu) const {
   Roles(call).require_real_and_alike(call.input.shape);
-  return reduce_map::make_plan(call, variant, rounds(), cpu);
+  return reduce_map::make_plan(call, AxisSet().set(variant), rounds(), cpu);
 }
 
 std::string Softmax::command_line(const Call& call) const {

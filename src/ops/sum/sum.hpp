@@ -10,6 +10,11 @@ namespace tilefold::impl::sum {
 class Sum : public Operation {
  public:
   Sum(bool is_mean, const Cpu& cpu);
+
+ private:
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+
+  bool is_mean_;
 };
 
 }  // namespace tilefold::impl::sum

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ops/core/merge_axes.hpp"
+
 namespace tilefold::impl::reduce_map {
 
 Strides Side::strides_for(const Grid& other, int64_t its_block) const {
@@ -13,41 +15,45 @@ Strides Side::strides_for(const Grid& other, int64_t its_block) const {
 }
 
 int64_t Side::bytes_to(int64_t row, int64_t column) const {
-  const int64_t elements = block == 1          ? row * grid.row + column * grid.column
-                           : rows_are_channels ? strides().offset({0, 0, 0, column}, row)
-                                               : strides().offset({0, 0, 0, row}, column);
-  return elements * size_of(grid.type);
+  const int64_t to_row = rows_are_channels ? strides().offset({}, row) : row * grid.row;
+  return (to_row + columns.offset(column)) * size_of(grid.type);
 }
 
-Bands::Bands(const Tensor& input_tensor, const Tensor& output_tensor, int axis,
-             const Target& target)
-    : columns(input_tensor.shape[axis]) {
+Bands::Bands(const Tensor& input_tensor, const Tensor& output_tensor, AxisSet axes,
+             bool only_reduces, const Target& target)
+    : only_reduces_(only_reduces) {
   const auto loop_of = [&](int i) {
     return Loop{input_tensor.shape[i], input_tensor.strides[i], output_tensor.strides[i]};
   };
   // Only staging can step through blocks, so blocked channels must be the columns or the rows.
-  const bool has_blocked_rows = axis != 1 && (input_tensor.block > 1 || output_tensor.block > 1);
+  const bool has_blocked_rows = !axes[1] && (input_tensor.block > 1 || output_tensor.block > 1);
   for (int i = 0; i < input_tensor.shape.rank; ++i) {
-    if (i != axis && !(i == 1 && has_blocked_rows)) loops_.push_back(loop_of(i));
+    if (!axes[i] && !(i == 1 && has_blocked_rows)) loops_.push_back(loop_of(i));
   }
   loops_ = merged(loops_);
   const Loop row_loop = has_blocked_rows ? loop_of(1) : take_rows(loops_);
   rows = row_loop.extent;
 
   const auto side_of = [&](const Tensor& tensor, int64_t row_stride) {
-    Side side{{row_stride, tensor.strides[axis], tensor.type}, tensor.block};
+    const FlatAxes flat(tensor, axes);
+    Side side{
+        flat, {row_stride, flat.stride(), tensor.type}, axes[1] ? flat.block() : tensor.block};
+    // Staging takes any number of pixels, as the parts of runs need.
     side.rows_are_channels =
-        tensor.block > 1 ? has_blocked_rows : side.grid.row == 1 && side.grid.column != 1;
+        side.block > 1 ? has_blocked_rows
+                       : !flat.is_one_run() || (side.grid.row == 1 && side.grid.column != 1);
     return side;
   };
   input = side_of(input_tensor, row_loop.input);
   output = side_of(output_tensor, row_loop.output);
+  if (only_reduces) output.rows_are_channels = true;
+  columns = input.columns.count();
   choose_lanes(target);
   choose_band_rows(target);
 
   loops_.push_back(
       {ceil_div(rows, band_rows), row_loop.input * band_rows, row_loop.output * band_rows, true});
-  std::ranges::stable_sort(loops_, {}, distance);
+  std::ranges::stable_sort(loops_, {}, [&](const Loop& loop) { return distance(loop); });
   for (const Loop& loop : loops_) count_ *= loop.extent;
 }
 
@@ -67,25 +73,18 @@ Band Bands::operator[](int64_t index) const {
   return band;
 }
 
-// This is the shorter of the loop's steps. An input that is repeated along it does not count.
-int64_t Bands::distance(const Loop& loop) {
-  return std::min(loop.input == 0 ? kHuge : std::abs(loop.input), std::abs(loop.output));
+// This is the shorter of the loop's steps. An input that is repeated along it does not count, and
+// neither does an output of statistics.
+int64_t Bands::distance(const Loop& loop) const {
+  return std::min(loop.input == 0 ? kHuge : std::abs(loop.input),
+                  only_reduces_ ? kHuge : std::abs(loop.output));
 }
 
 std::vector<Bands::Loop> Bands::merged(std::vector<Loop> loops) {
-  std::erase_if(loops, [](const Loop& loop) { return loop.extent == 1; });
   std::ranges::stable_sort(loops, {}, [](const Loop& loop) { return std::abs(loop.output); });
-  std::vector<Loop> result;
-  for (const Loop& loop : loops) {
-    Loop* const inner = result.empty() ? nullptr : &result.back();
-    if (inner != nullptr && inner->input * inner->extent == loop.input &&
-        inner->output * inner->extent == loop.output) {
-      inner->extent *= loop.extent;
-    } else {
-      result.push_back(loop);
-    }
-  }
-  return result;
+  return merge_axes(loops, [](const Loop& inner, const Loop& outer) {
+    return inner.input * inner.extent == outer.input && inner.output * inner.extent == outer.output;
+  });
 }
 
 // The rows should be neighbours in memory. But tiny bands would spend their time on calls, and then
@@ -93,7 +92,8 @@ std::vector<Bands::Loop> Bands::merged(std::vector<Loop> loops) {
 Bands::Loop Bands::take_rows(std::vector<Loop>& loops) const {
   constexpr int64_t kTinyBand = 64;
   if (loops.empty()) return {};
-  auto chosen = std::ranges::min_element(loops, {}, distance);
+  auto chosen =
+      std::ranges::min_element(loops, {}, [&](const Loop& loop) { return distance(loop); });
   if (chosen->extent * columns < kTinyBand) {
     chosen = std::ranges::max_element(loops, {}, &Loop::extent);
   }
@@ -107,7 +107,8 @@ Bands::Loop Bands::take_rows(std::vector<Loop>& loops) const {
 void Bands::choose_lanes(const Target& target) {
   constexpr int64_t kLeastLongRow = 24;
   const auto suited = [&](LaneAxis lanes) {
-    return int{input.suits(lanes)} + int{output.suits(lanes)};
+    return int{input.is_contiguous_along(lanes)} +
+           int{!only_reduces_ && output.is_contiguous_along(lanes)};
   };
   const bool is_short = columns < kLeastLongRow;
   const bool rows_suit = rows >= target.lanes && suited(LaneAxis::rows) > suited(LaneAxis::columns);
@@ -116,16 +117,16 @@ void Bands::choose_lanes(const Target& target) {
 }
 
 // A band should fit in L1. But where a tensor's rows are neighbours, it needs enough of them to use
-// whole cache lines.
+// whole cache lines. A band that is read once and in place needs no cache, and takes longer runs.
 void Bands::choose_band_rows(const Target& target) {
   constexpr int64_t kBandValues = 4096;
   constexpr int64_t kMostKeptValues = 1 << 18;
-  constexpr int64_t kLeastRun = 64;
+  const int64_t run = only_reduces_ && input.suits(lane_axis) ? 512 : 64;
   const auto is_across = [](const Side& side) {
     return side.block > 1 ? side.rows_are_channels
                           : std::abs(side.grid.row) < std::abs(side.grid.column);
   };
-  const int64_t least = is_across(input) || is_across(output) ? kLeastRun : 1;
+  const int64_t least = is_across(input) || (!only_reduces_ && is_across(output)) ? run : 1;
   band_rows = even_block(rows, std::max(least, kBandValues / columns));
   if (band_rows > target.lanes) band_rows = std::min(rows, round_up(band_rows, kLineFloats));
   fits_cache = band_rows * columns <= kMostKeptValues;

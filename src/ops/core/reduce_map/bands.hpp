@@ -1,10 +1,11 @@
-// How the reduce-then-map plan sees its two tensors. The reduced axis gives the columns, one of the
+// How the reduce-then-map plan sees its two tensors. The reduced axes give the columns, one of the
 // other axes gives the rows, and the rest are loops around those. The rows are cut into bands, each
 // of which goes through all the rounds before the next begins.
 #pragma once
 
 #include <vector>
 
+#include "ops/core/flat_axes.hpp"
 #include "ops/core/reduce_map/kernels.hpp"
 #include "ops/core/strides.hpp"
 
@@ -15,7 +16,8 @@ constexpr int64_t kSegment = 2048;
 
 // Where the rows and the columns of the input or the output lie.
 struct Side {
-  Grid grid;
+  FlatAxes columns;
+  Grid grid;  // It holds within a run of the columns.
   int64_t block = 1;
 
   // To staging, one of the two axes is the channels and the other a row of pixels. In a tensor with
@@ -29,10 +31,12 @@ struct Side {
   // Gives the bytes from the first element to this one.
   int64_t bytes_to(int64_t row, int64_t column) const;
 
-  // Whether kernels can read or write it in place.
-  bool suits(LaneAxis lanes) const {
+  bool is_contiguous_along(LaneAxis lanes) const {
     return block == 1 && (lanes == LaneAxis::columns ? grid.column : grid.row) == 1;
   }
+
+  // Whether kernels can read or write it in place.
+  bool suits(LaneAxis lanes) const { return is_contiguous_along(lanes) && columns.is_one_run(); }
 };
 
 struct Band {
@@ -43,8 +47,9 @@ struct Band {
 
 class Bands {
  public:
-  // The tensors have elements, and the same shape.
-  Bands(const Tensor& input_tensor, const Tensor& output_tensor, int axis, const Target& target);
+  // The tensors have elements. The output has the input's shape, or one value for each row.
+  Bands(const Tensor& input_tensor, const Tensor& output_tensor, AxisSet axes, bool only_reduces,
+        const Target& target);
 
   int64_t count() const { return count_; }
   Band operator[](int64_t index) const;
@@ -71,12 +76,13 @@ class Bands {
     bool is_over_bands = false;
   };
 
-  static int64_t distance(const Loop& loop);
+  int64_t distance(const Loop& loop) const;
   static std::vector<Loop> merged(std::vector<Loop> loops);
   Loop take_rows(std::vector<Loop>& loops) const;
   void choose_lanes(const Target& target);
   void choose_band_rows(const Target& target);
 
+  bool only_reduces_;
   std::vector<Loop> loops_;  // The innermost comes first.
   int64_t count_ = 1;
 };

@@ -33,11 +33,16 @@ struct ScanSpec {
   LaneAxis lane_axis{};
   int64_t rows = 1;
   int64_t columns = 1;
-  int strands = 1;    // With columns in the lanes, there must be one for each lane.
-  int64_t pitch = 1;  // The floats from one round's statistics, or strand's totals, to the next.
+  int strands = 1;  // With columns in the lanes, there must be one for each lane.
+
+  // The floats from one statistic or total of the rows to the next. Each round, segment and strand
+  // has room for kMostReductions of them.
+  int64_t pitch = 1;
 
   std::span<const Round> maps{};
   const Round* reduces = nullptr;
+  bool scales = false;  // These two follow the maps, with a value for each column.
+  bool shifts = false;
   Grid from{};
   std::optional<Grid> to{};
   std::array<std::optional<Grid>, 2> prefetched{};  // Boxes that later scans will need.
@@ -47,9 +52,11 @@ struct ScanArguments {
   const void* from;
   void* to;
   std::array<const void*, 2> prefetched;
-  const float* statistics;  // Those of the first map, one for each row.
-  float* totals;            // Receives one for each row.
-  float* strand_totals;     // Room for the kernel's own use.
+  const float* statistics;  // Those of the first map.
+  float* totals;
+  float* strand_totals;  // Room for the kernel's own use.
+  const void* scales;
+  const void* shifts;
 };
 
 using ScanKernel = jit::Kernel<ScanArguments>;
@@ -63,9 +70,9 @@ struct StatisticArguments {
 
 using StatisticKernel = jit::Kernel<StatisticArguments>;
 
-// The kernel turns the totals of each row's segments, which lie `pitch` floats apart, into its
-// statistic.
-StatisticKernel generate_statistic(const Target& target, const Round& round, int64_t rows,
-                                   int64_t segments, int64_t pitch);
+// The kernel turns the totals of each row's segments into the statistics of the last of `rounds`.
+// Those of the other rounds lie before them.
+StatisticKernel generate_statistic(const Target& target, std::span<const Round> rounds,
+                                   int64_t rows, int64_t segments, int64_t pitch);
 
 }  // namespace tilefold::impl::reduce_map
