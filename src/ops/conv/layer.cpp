@@ -6,9 +6,9 @@
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
-#include "ops/conv/tiny_data.hpp"
 #include "ops/conv/weights/handmade.hpp"
 #include "ops/conv/winograd/error_bound.hpp"
+#include "ops/core/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

@@ -3,8 +3,8 @@
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/signatures.hpp"
-#include "ops/conv/tiny_data.hpp"
 #include "ops/conv/weights/handmade.hpp"
+#include "ops/core/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
 namespace {

@@ -8,7 +8,7 @@
 #include "base/float_mode.hpp"
 #include "base/tensor.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 
 // Gives the largest magnitude in the sample. Gives 1 if the sample has a value of ordinary size, or
 // only zeros.
@@ -22,4 +22,4 @@ Denormals denormals_for(const Tensor& data, float factor = 1);
 // denormals only if the largest products are tiny.
 Denormals denormals_for_gradient(const Tensor& input, const Tensor& grad_output);
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl

@@ -1,4 +1,4 @@
-#include "ops/conv/tiny_data.hpp"
+#include "ops/core/tiny_data.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -6,7 +6,7 @@
 
 #include "ops/core/strides.hpp"
 
-namespace tilefold::impl::conv {
+namespace tilefold::impl {
 namespace {
 
 constexpr float kTinyProduct = 1e-28F;
@@ -67,4 +67,4 @@ Denormals denormals_for_gradient(const Tensor& input, const Tensor& grad_output)
   return size < kTinyProduct ? Denormals::kept : Denormals::flushed;
 }
 
-}  // namespace tilefold::impl::conv
+}  // namespace tilefold::impl
