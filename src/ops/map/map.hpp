@@ -11,6 +11,11 @@ class Map : public Operation {
  public:
   // All operands come with the call. There are no sums.
   Map(std::span<const PostOpSetting> post_ops, const Cpu& cpu);
+
+ private:
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  int variant_of(const Call& call) const override;
+  bool works_in_place() const override { return true; }
 };
 
 }  // namespace tilefold::impl::map
