@@ -37,6 +37,12 @@ bool repeats_when_doubling(const Settings& settings, int axes);
 class Resize : public Operation {
  public:
   Resize(const Settings& settings, const Cpu& cpu);
+
+ private:
+  std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  void execute(const Plan& plan, const Call& call) const override;
+
+  Settings settings_;
 };
 
 }  // namespace tilefold::impl::resize
