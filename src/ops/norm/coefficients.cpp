@@ -5,100 +5,37 @@
 #include <cmath>
 #include <memory>
 
-#include "kernels/common/moments.hpp"
-#include "ops/core/flat_axes.hpp"
-#include "ops/core/staging.hpp"
+#include "ops/core/pieces.hpp"
 #include "ops/norm/moments.hpp"
 #include "ops/norm/parameters.hpp"
 
 namespace tilefold::impl::norm {
 namespace {
 
-// The pieces of a tensor. One whose channels are not contiguous, or whose pixels are not evenly
-// spaced, passes through scratch.
-class TensorPieces {
- public:
-  static constexpr int64_t kPixels = 128;
-
-  TensorPieces(const Tensor& input, int64_t band, const Cpu& cpu, ScratchLayout& layout)
-      : pixels_(input, axes_in({2, input.shape.rank})),
-        strides_(strides_of(input)),
-        band_(band),
-        moments_(layout.add<float>(kMomentPlanes * band)) {
-    const int64_t channels = input.shape[1];
-    MomentsShape shape{.strides = {0, 0, pixels_.stride()}, .type = input.type, .plane = band};
-    if (strides_.has_contiguous_channels() && pixels_.is_one_run()) {
-      shape.prefetches = input.shape.elements() * size_of(input.type) > cpu.tuning.l2_bytes;
-    } else {
-      pitch_ = spread_stride(band);
-      buffer_ = layout.add<float>(std::min(kPixels, pixels_.count()) * pitch_);
-      Strides from = strides_;
-      from.pixel = {0, 0, 0, pixels_.stride()};
-      staging_ = Staging(from, {.pixel = {0, 0, 0, pitch_}}, {{channels, band}},
-                         std::clamp<int64_t>(pixels_.run_length(), 1, kPixels), cpu.target);
-      shape = {.strides = {0, 0, pitch_}, .plane = band};
-    }
-    kernels_.cover(channels, band, [&](int64_t count) {
-      shape.channels = count;
-      return MomentsKernel(cpu.target, shape);
-    });
-  }
-
-  int64_t count() const { return ceil_div(pixels_.count(), kPixels); }
-  int64_t plane() const { return band_; }
-  const char* name() const { return staging_ ? "moments staged" : "moments"; }
-
-  const float* moments(const void* input, int64_t sample, int64_t piece, Range channels,
-                       std::byte* own) const {
-    const void* const start = strides_.at(input, {sample}, channels.begin);
-    const auto at = [&](int64_t pixel) {
-      return moved(start, pixels_.offset(pixel) * size_of(strides_.type));
-    };
-    const Range pixels = nth_block(pixels_.count(), kPixels, piece);
-    float* const buffer = buffer_.in(own);
-    if (staging_) {
-      pixels_.for_each_run(pixels, [&](Range run) {
-        staging_->copy(at(run.begin), buffer + (run.begin - pixels.begin) * pitch_,
-                       {1, 1, 1, run.size()}, channels);
-      });
-    }
-    kernels_[channels.size()](staging_ ? buffer : at(pixels.begin), {1, 1, pixels.size()},
-                              moments_.in(own), at(std::min(pixels.end, pixels_.count() - 1)));
-    return moments_.in(own);
-  }
-
- private:
-  FlatAxes pixels_;
-  Strides strides_;
-  int64_t band_;
-  Slot<float> moments_;
-  int64_t pitch_ = 0;
-  Slot<float> buffer_;
-  std::optional<Staging> staging_;
-  BySize<MomentsKernel> kernels_;
-};
-
 // Fewer values than this are not worth waking a thread for, or making a task of.
 constexpr int64_t kValuesOfTask = 32 << 10;
 
-template <class Pieces>
 class CoefficientsPlan final : public Plan {
  public:
   CoefficientsPlan(const Call& call, int64_t groups, float epsilon, const Cpu& cpu)
-      : Plan(static_cast<int>(std::clamp<int64_t>(call.input.shape.elements() / kValuesOfTask, 1,
+      : Plan(static_cast<int>(std::clamp<int64_t>(values_read(call) / kValuesOfTask, 1,
                                                   call.resources.executor.workers))),
-        samples_(call.output.shape[1]),
-        channels_(call.output.shape[2]),
-        group_channels_(groups == 0 ? 1 : channels_ / groups),
+        cut_(call.input.shape),
+        group_channels_(groups == 0 ? 1 : cut_.channels / groups),
         epsilon_(epsilon),
-        band_(round_up(even_block(channels_, MomentsKernel::kMostChannels), kLineFloats)),
-        pieces_(call.input, band_, cpu, scratch_.each),
-        slices_(std::min(kMostSlices, ceil_div(pieces_.count(), kPiecesOfSlice))),
-        moments_(scratch_.shared.add<Moments>(samples_ * slices_ * channels_)),
-        counts_(scratch_.shared.add<double>(slices_)) {}
+        slices_(std::min(kMostSlices, ceil_div(cut_.pieces, kPiecesOfSlice))),
+        moments_(scratch_.shared.add<Moments>(cut_.samples * slices_ * cut_.channels)) {
+    if (!call.operands.empty()) return;
+    const bool prefetches = values_read(call) * size_of(call.input.type) > cpu.tuning.l2_bytes;
+    meter_.emplace(call.input, cut_.band, prefetches, cpu.target, scratch_.each);
+    measured_ = scratch_.each.add<float>(kMomentPlanes * cut_.band);
+  }
 
   Explanation explain() const override {
-    return {{pieces_.name(), concat(pieces_.count(), " pieces in ", slices_, " slices")},
+    return {{!meter_            ? "given moments"
+             : meter_->stages() ? "moments staged"
+                                : "moments",
+             concat(cut_.pieces, " pieces in ", slices_, " slices")},
             "The shape and the layout decide."};
   }
 
@@ -106,16 +43,20 @@ class CoefficientsPlan final : public Plan {
   static constexpr int64_t kPiecesOfSlice = 8;
   static constexpr int64_t kMostSlices = 64;
 
+  static int64_t values_read(const Call& call) {
+    return (call.operands.empty() ? call.input : call.operands[0]).shape.elements();
+  }
+
   void compute(const Run& run) const override {
-    const Point slices{1, samples_, slices_, ceil_div(channels_, band_)};
-    share_out(run, volume(slices), run.call.input.shape.elements(), [&](std::byte* own, int64_t i) {
+    const Point slices{1, cut_.samples, slices_, cut_.bands()};
+    share_out(run, volume(slices), values_read(run.call), [&](std::byte* own, int64_t i) {
       const auto [unused, sample, slice, band] = unravel(i, slices);
-      measure(run, sample, slice, nth_block(channels_, band_, band), own);
+      combine_pieces(run, sample, slice, cut_.channels_of(band), own);
     });
-    const int64_t groups = channels_ / group_channels_;
-    share_out(run, samples_ * groups, samples_ * channels_ * (slices_ + 1),
+    const int64_t groups = cut_.channels / group_channels_;
+    share_out(run, cut_.samples * groups, cut_.samples * cut_.channels * (slices_ + 1),
               [&](std::byte* /*own*/, int64_t i) {
-                finish(run, i / groups, nth_block(channels_, group_channels_, i % groups));
+                finish(run, i / groups, nth_block(cut_.channels, group_channels_, i % groups));
               });
   }
 
@@ -132,21 +73,28 @@ class CoefficientsPlan final : public Plan {
   }
 
   Moments* moments_of(const Run& run, int64_t sample, int64_t slice) const {
-    return moments_.in(run.shared) + (sample * slices_ + slice) * channels_;
+    return moments_.in(run.shared) + (sample * slices_ + slice) * cut_.channels;
   }
 
-  void measure(const Run& run, int64_t sample, int64_t slice, Range channels,
-               std::byte* own) const {
+  // Gives the pixels of some pieces.
+  double count_of(Range pieces) const {
+    return static_cast<double>(cut_.pixels_of(pieces.end - 1).end -
+                               cut_.pixels_of(pieces.begin).begin);
+  }
+
+  void combine_pieces(const Run& run, int64_t sample, int64_t slice, Range channels,
+                      std::byte* own) const {
     Moments* const totals = moments_of(run, sample, slice) + channels.begin;
     std::uninitialized_fill_n(totals, channels.size(), Moments{});
-    const Range range = nth_share(pieces_.count(), slices_, slice);
-    const int64_t plane = pieces_.plane();
-    double count = 0;
-    for (int64_t piece = range.begin; piece < range.end; ++piece) {
+    const Range pieces = nth_share(cut_.pieces, slices_, slice);
+    const int64_t plane = meter_ ? cut_.band : cut_.channels;
+    for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
       if (piece % 64 == 63 && is_interrupted()) return;
-      const float* const found = pieces_.moments(run.call.input.data, sample, piece, channels, own);
-      count += found[kCountPlane * plane];
-      const double share = found[kCountPlane * plane] / count;
+      float* const found = meter_ ? measured_.in(own)
+                                  : static_cast<float*>(run.call.operands[0].data) +
+                                        cut_.table_offset(sample, piece) + channels.begin;
+      if (meter_) meter_->measure(run.call.input.data, sample, piece, channels, found, own);
+      const double share = count_of({piece, piece + 1}) / count_of({pieces.begin, piece + 1});
       for (int64_t i = 0; i < channels.size(); ++i) {
         const double mean =
             double{found[kPivotPlane * plane + i]} + found[kOffsetPlane * plane + i];
@@ -154,14 +102,13 @@ class CoefficientsPlan final : public Plan {
         totals[i].add({mean, deviation * deviation}, share);
       }
     }
-    if (sample == 0 && channels.begin == 0) counts_.in(run.shared)[slice] = count;
   }
 
   void finish(const Run& run, int64_t sample, Range group) const {
     Moments total;
     double count = 0;
     for (int64_t slice = 0; slice < slices_; ++slice) {
-      const double pixels = counts_.in(run.shared)[slice];
+      const double pixels = count_of(nth_share(cut_.pieces, slices_, slice));
       for (int64_t channel = group.begin; channel < group.end; ++channel) {
         count += pixels;
         total.add(moments_of(run, sample, slice)[channel], pixels / count);
@@ -175,24 +122,22 @@ class CoefficientsPlan final : public Plan {
       };
       const double scale = read(run.call.weights, 1) * inverse_deviation;
       const double shift = read(run.call.bias, 0) - (total.mean - center) * scale;
-      int64_t index = sample * channels_ + channel;
+      int64_t index = sample * cut_.channels + channel;
       for (const double value : {double{center}, scale, shift}) {
         write_value(moved(run.call.output.data, index * kFloatBytes), Type::f32,
                     static_cast<float>(value));
-        index += samples_ * channels_;
+        index += cut_.samples * cut_.channels;
       }
     }
   }
 
-  int64_t samples_;
-  int64_t channels_;
+  PieceCut cut_;
   int64_t group_channels_;
   float epsilon_;
-  int64_t band_;  // The channels that are measured together.
-  Pieces pieces_;
   int64_t slices_;
   Slot<Moments> moments_;  // In the order [sample][slice][channel].
-  Slot<double> counts_;    // The pixels of each slice.
+  std::optional<PieceMeter> meter_;
+  Slot<float> measured_;
 };
 
 }  // namespace
@@ -214,14 +159,24 @@ Shape Coefficients::output_shape(const Shape& input) const {
   return {3, {3, input[0], input[1]}};
 }
 
+int Coefficients::variant_of(const Call& call) const {
+  call.quantization.require_none();
+  if (call.operands.size() > 1)
+    refuse("the call has ", call.operands.size(), " operands, but it takes one at most");
+  return 0;
+}
+
 std::unique_ptr<Plan> Coefficients::make_plan(const Call& call, int /*variant*/,
                                               const Cpu& cpu) const {
   const Shape shape = output_shape(call.input.shape);
   require_real(call.input, "the input");
   require_dense_floats(call.output, shape, "the output");
   require_scale_and_shift(call, {1, {shape[2]}});
+  for (const Tensor& table : call.operands) {
+    require_dense_floats(table, PieceCut(call.input.shape).table_shape(), "the table of moments");
+  }
   if (shape.elements() == 0) return make_idle_plan();
-  return std::make_unique<CoefficientsPlan<TensorPieces>>(call, groups_, epsilon_, cpu);
+  return std::make_unique<CoefficientsPlan>(call, groups_, epsilon_, cpu);
 }
 
 }  // namespace tilefold::impl::norm

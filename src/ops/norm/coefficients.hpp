@@ -13,6 +13,9 @@ namespace tilefold::impl::norm {
 
 // The call's output is dense f32 of shape (3, N, C), in the order center, scale and shift. Its
 // weights and its bias, if it has them, are the norm's own scale and shift: dense f32 of shape (C).
+//
+// If whoever wrote the input has measured its pieces, their table (ops/core/pieces.hpp) may be the
+// call's operand. The input is then not read, and the bits are the same.
 class Coefficients : public Operation {
  public:
   // With 0 groups, each channel is one.
@@ -22,6 +25,7 @@ class Coefficients : public Operation {
 
  private:
   std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
+  int variant_of(const Call& call) const override;
 
   int64_t groups_;
   float epsilon_;
