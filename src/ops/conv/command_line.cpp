@@ -37,7 +37,8 @@ std::string conv_descriptor(const Settings& settings, const Shape& input, const 
 }  // namespace
 
 std::string Layer::command_line(const Call& call) const {
-  const auto& [weights, bias, settings] = arguments_;
+  const auto& [bias, settings] = arguments_;
+  const Tensor weights{.shape = weights_->shape(), .type = weights_->type()};
   return conv_flags(settings, direction_of(Pass::forward, bias.has_value()), call.input, weights,
                     bias, call.output) +
          layout_flags(call.input, nullptr, call.output) + quantization_flags(call.quantization, 1) +

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "base/matrix_permission.hpp"
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
-#include "ops/conv/weights/handmade.hpp"
-#include "ops/conv/winograd/error_bound.hpp"
+#include "ops/conv/winograd/weights.hpp"
 #include "ops/core/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
@@ -19,33 +17,23 @@ bool may_be_padded(const Settings& settings) {
          settings.padding_after != none;
 }
 
-Type checked_type(const Tensor& weights) {
-  require_unblocked(weights, "the weight tensor");
-  if (is_integer(weights.type) && weights.type != Type::s8) {
-    refuse("the weights are ", weights.type, ", but they must be f32, bf16, f16 or s8");
-  }
-  return weights.type;
-}
-
-// Gives the CPU to plan for. int8 weights are kept only in the form that their kernels read, so
-// whether the system permits matrix instructions must be settled before they are packed.
-Cpu cpu_for_weights(const Tensor& weights, const Settings& settings, const Cpu& cpu) {
-  if (weights.type != Type::s8) return cpu;
-  const Problem base = Geometry(weights.shape, settings).base_problem(Pass::forward, Type::s8);
-  const bool is_refused =
-      choose_kind(base, cpu.target).uses_matrices && !may_use_matrices(cpu.target);
-  return is_refused ? without_matrices(cpu) : cpu;
-}
-
 }  // namespace
 
 Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Settings& settings,
              const Cpu& cpu)
-    : Operation(cpu_for_weights(weights, settings, cpu)),
-      arguments_{weights, bias, settings},
-      geometry_(weights.shape, settings),
-      base_(geometry_.base_problem(Pass::forward, checked_type(weights))),
-      weights_(weights, geometry_, base_, cpu_) {
+    : Layer(std::make_shared<LayerWeights>(weights, settings, cpu), bias, settings, true) {}
+
+Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
+             const Settings& settings)
+    : Layer(std::move(weights), bias, settings, false) {}
+
+Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
+             const Settings& settings, bool may_store_tiles)
+    : Operation(weights->cpu()),
+      arguments_{bias, settings},
+      geometry_(weights->shape(), settings),
+      base_(geometry_.base_problem(Pass::forward, weights->type())),
+      weights_(std::move(weights)) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   if (bias) {
     geometry_.require_bias(bias->shape, "bias");
@@ -55,13 +43,13 @@ Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Set
     post_ops_.add({kUnsignZeros.kind, kUnsignZeros.alpha}, "", 0);
   }
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
-    post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights.shape.rank);
+    post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights_->shape().rank);
   }
-  base_.largest_sum = weights_.largest_sum();
-  menu_ = choose_menu();
-  if (!menu_.tiles.empty() && !base_.is_int8()) input_weights_.resize(base_.input_channels());
-  study(weights);
-  share_plans(weights.shape, weights.type, bias.has_value(), settings, menu_);
+  base_.largest_sum = weights_->packed().largest_sum();
+  base_.stores_tiles = may_store_tiles || base_.is_int8();
+  if (base_.stores_tiles) menu_ = choose_menu();
+  share_plans(weights_->shape(), weights_->type(), bias.has_value(), settings, menu_,
+              base_.stores_tiles);
 }
 
 // Copies the bias and turns each -0 in it into +0, so that adding it does the work of kUnsignZeros.
@@ -83,26 +71,16 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
     geometry_.require_bias(bias->shape, "the new bias");
   }
   const auto finish = [&] {
-    study(weights);
-    base_.largest_sum = weights_.largest_sum();
+    base_.largest_sum = weights_->packed().largest_sum();
     if (bias) store_bias(*bias);
   };
-  weights_.replace(weights, resources, std::cref(finish));  // A copy would be allocated.
-}
-
-// Notes what calls need to know of the weights: their size, and what choosing and checking Winograd
-// takes. int8 needs none of the latter, since it is exact by any algorithm.
-void Layer::study(const Tensor& weights) {
-  weight_size_ = size_of_factor(weights);
-  if (input_weights_.empty()) return;
-  const WeightLayout layout = geometry_.layout_of(weights, Pass::forward);
-  is_handmade_ = menu_.direct && are_handmade(weights.data, layout, base_);
-  weigh_inputs(weights.data, layout, base_, input_weights_.data());
+  weights_->replace(weights, resources, std::cref(finish));  // A copy would be allocated.
 }
 
 std::string Layer::reason_to_stay_direct() const {
-  if (!weights_.finite()) return "Winograd needs finite weights.";
-  if (is_handmade_) return "The weights look made by hand, so exact results are expected.";
+  if (!weights_->packed().finite()) return "Winograd needs finite weights.";
+  if (weights_->look_handmade() && !menu_.tiles.empty())
+    return "The weights look made by hand, so exact results are expected.";
   if (auto reason = lasting_reason_to_stay_direct()) return *reason;
   const bool has_some =
       menu_.tiles.empty() ? !legal_tiles(base_).empty() : usable_tiles(base_).any();
@@ -112,16 +90,22 @@ std::string Layer::reason_to_stay_direct() const {
                              : "The image is too small for the layer's tiles.";
 }
 
+bool Layer::may_use_winograd(const Problem& problem) const {
+  return weights_->packed().finite() && !weights_->look_handmade() &&
+         geometry_.has_usual_phases(problem);
+}
+
 std::bitset<kMostTiles> Layer::usable_tiles(const Problem& problem) const {
   std::bitset<kMostTiles> usable;
   for (size_t i = 0; i < menu_.tiles.size(); ++i) {
-    usable[i] = weights_.finite() && !is_handmade_ && geometry_.has_usual_phases(problem) &&
-                is_accurate(problem, menu_.tiles[i]);
+    usable[i] = may_use_winograd(problem) && is_accurate(problem, menu_.tiles[i]);
   }
   return usable;
 }
 
 Menu Layer::menu(const Problem& problem) const {
+  if (!problem.stores_tiles)
+    return may_use_winograd(problem) ? full_menu(geometry_, problem, cpu_) : Menu{};
   const std::bitset usable = usable_tiles(problem);
   Menu menu{.direct = menu_.direct || usable.none(), .tiles = {}};
   for (size_t i = 0; i < usable.size(); ++i) {
@@ -157,7 +141,7 @@ Problem Layer::problem_of(const Call& call) const {
   require_distinct_elements(call.output, "the output");
   Geometry::require_types(call.input.type, base_.weight_type, call.output.type);
   Problem problem = geometry_.with_tensors(base_, Pass::forward, call.input, call.output);
-  problem.finite_weights = weights_.finite();
+  problem.finite_weights = weights_->packed().finite();
   problem.has_bias = !bias_.empty();
   post_ops_.append_to(problem, call.output, call.operands);
   if (problem.is_int8()) Quantizer::add_steps(problem, call.quantization);
@@ -180,7 +164,7 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
 int Layer::variant_of(const Call& call) const {
   if (!base_.is_int8()) {
     call.quantization.require_none();
-    return int{is_handmade_} << 1 | int{!weights_.finite()};
+    return int{weights_->look_handmade()} << 1 | int{!weights_->packed().finite()};
   }
   Quantizer::require_counts(base_, call.quantization);
   return Quantizer::variant(call.quantization) << kMostTiles |
@@ -189,7 +173,7 @@ int Layer::variant_of(const Call& call) const {
 
 const Word* Layer::transformed_weights(const ConvPlan& plan) const {
   const std::optional<Tile>& tile = plan.tile();
-  return tile ? weights_.transformed(*tile) : nullptr;
+  return tile && base_.stores_tiles ? weights_->packed().transformed(*tile) : nullptr;
 }
 
 void Layer::make_ready(const Plan& plan, const Call& /*call*/) const {
@@ -205,11 +189,12 @@ void Layer::run_with(const ConvPlan& plan, const Call& call) const {
   call.quantization.weights.require_values(Type::s8, "the weight tensor");
   call.quantization.output.require_values(call.output.type, "the output");
   run_plan(plan, call,
-           {.weights = weights_.packed(call.input.type),
+           {.weights = weights_->packed().words_for(call.input.type),
             .transformed_weights = transformed_weights(plan),
-            .tap_sums = weights_.tap_sums(),
-            .input_weights = input_weights_.data(),
-            .denormals = denormals_for(call.input, weight_size_)});
+            .float_weights = weights_->packed().floats(),
+            .tap_sums = weights_->packed().tap_sums(),
+            .input_weights = weights_->input_weights(),
+            .denormals = denormals_for(call.input, weights_->size())});
 }
 
 void Layer::add_rivals(const Call& call, Explanation& explanation) const {

@@ -7,7 +7,7 @@
 
 #include "ops/conv/plan.hpp"
 #include "ops/conv/planning/planner.hpp"
-#include "ops/conv/weights/own_weights.hpp"
+#include "ops/conv/weights/layer_weights.hpp"
 #include "ops/core/operation.hpp"
 
 namespace tilefold::impl::conv {
@@ -17,8 +17,14 @@ class Layer : public Operation {
   Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Settings& settings,
         const Cpu& cpu);
 
+  // A network's layer meets only one shape. So it takes whichever tile suits that, and transforms
+  // floating-point weights in each call, which costs about as much as fetching them would.
+  Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
+        const Settings& settings);
+
   Shape output_shape(const Shape& input) const override { return geometry_.output_shape(input); }
   std::string command_line(const Call& call) const override;
+  void make_ready(const Plan& plan, const Call& call) const override;
   void set_weights(const Tensor& weights, const std::optional<Tensor>& bias,
                    const Resources& resources);
 
@@ -30,36 +36,32 @@ class Layer : public Operation {
  private:
   // The constructor's arguments, kept for the log. The tensors' data pointers are no longer valid.
   struct Arguments {
-    Tensor weights;
     std::optional<Tensor> bias;
     Settings settings;
   };
 
+  Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
+        const Settings& settings, bool may_store_tiles);
+
   std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
   int variant_of(const Call& call) const override;
   void execute(const Plan& plan, const Call& call) const override;
-  void make_ready(const Plan& plan, const Call& call) const override;
   void add_rivals(const Call& call, Explanation& explanation) const override;
 
   void store_bias(const Tensor& bias) const;
   Menu choose_menu() const;
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // It holds for any weights.
   std::string reason_to_stay_direct() const;
-  void study(const Tensor& weights);
+  bool may_use_winograd(const Problem& problem) const;                 // With the present weights.
   std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the present weights.
   const Word* transformed_weights(const ConvPlan& plan) const;
 
   Arguments arguments_;
   Geometry geometry_;
   Problem base_;
-  OwnWeights weights_;
+  std::shared_ptr<LayerWeights> weights_;
   std::span<float> bias_;  // It lies in post_ops_, if there is one.
-  Menu menu_;
-
-  // These describe the present weights.
-  bool is_handmade_ = false;  // Weights that look made by hand never use Winograd.
-  float weight_size_ = 1;
-  std::vector<float> input_weights_;  // Only if the menu has tiles for floating-point numbers.
+  Menu menu_;              // Its tiles are those that it stores.
 };
 
 }  // namespace tilefold::impl::conv

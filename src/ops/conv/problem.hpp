@@ -52,12 +52,14 @@ struct Problem : Destination {
   bool transposed = false;
 
   std::optional<WeightLayout> given_weights;  // If they come with each call.
+  bool stores_tiles = true;  // A layer that holds its weights also keeps them transformed.
   Strides input;
   bool has_bias = false;  // It is the first operand, and one of the post-ops adds it.
 
   int64_t input_channels() const { return groups * group_inputs; }
   int64_t output_channels() const { return groups * group_outputs; }
   int64_t depth() const { return volume(along_axes(&Axis::taps)) * group_inputs; }
+  bool transforms_weights() const { return given_weights || !stores_tiles; }  // In each call.
   bool is_int8() const { return weight_type == Type::s8; }
   bool is_bf16() const { return input.type == Type::bf16 && weight_type == Type::bf16; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }

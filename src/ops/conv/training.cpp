@@ -98,14 +98,6 @@ GradientProblem TrainingLayer::gradient_problem_of(const Call& call, const Cpu& 
   return call.pass == Pass::backward_weights ? in_faster_form(problem, cpu.target) : problem;
 }
 
-Menu TrainingLayer::menu(const Problem& problem) const {
-  if (reason_to_stay_direct(geometry_, problem, cpu_) || !geometry_.has_usual_phases(problem)) {
-    return {};
-  }
-  std::vector<Tile> tiles = legal_tiles(problem);
-  return {geometry_.settings().algorithm != Algorithm::winograd || tiles.empty(), tiles};
-}
-
 std::unique_ptr<Plan> TrainingLayer::make_plan(const Call& call, int variant,
                                                const Cpu& cpu) const {
   if (call.pass == Pass::backward_weights) return make_gradient_plan(call, variant, cpu);

@@ -20,7 +20,7 @@ class TrainingLayer : public Operation {
   const Shape& weight_shape() const { return geometry_.weights(); }
   Problem problem_of(const Call& call) const;
   GradientProblem gradient_problem_of(const Call& call, const Cpu& cpu) const;
-  Menu menu(const Problem& problem) const;
+  Menu menu(const Problem& problem) const { return full_menu(geometry_, problem, cpu_); }
   bool run_with(const Plan& plan, const Call& call) const;
 
  private:

@@ -45,6 +45,9 @@ class Operation {
   std::unique_ptr<Plan> plan_for(const Call& call) const;
   void run_planned(const Plan& plan, const Call& call) const { execute(plan, call); }
 
+  // Does whatever the first run of a plan would otherwise do. `prepare` calls it.
+  virtual void make_ready(const Plan& /*plan*/, const Call& /*call*/) const {}
+
   // Gives a text that is equal for all calls, of this or another operation, that one plan serves.
   std::string plan_key(const Call& call) const;
 
@@ -68,9 +71,6 @@ class Operation {
   // Computes the result, which is known to have elements, and to overlap no other tensor unless the
   // call is in place. The default is `run_plan` with no extras.
   virtual void execute(const Plan& plan, const Call& call) const { run_plan(plan, call, {}); }
-
-  // `prepare` calls this to do whatever `execute` would otherwise do in its first call.
-  virtual void make_ready(const Plan& /*plan*/, const Call& /*call*/) const {}
 
   // Adds to an explanation the other schemes that the planner considered.
   virtual void add_rivals(const Call& /*call*/, Explanation& /*explanation*/) const {}

@@ -6,6 +6,7 @@ namespace tilefold::impl {
 namespace {
 
 bool needs_staging(const Strides& tensor) {
+  if (tensor.has_wide_blocks()) return false;
   return tensor.block > 1 || (tensor.channel != 1 && tensor.channel != 0);
 }
 
@@ -48,8 +49,8 @@ Epilogue OutputStage::epilogue(int row_axis) const {
     const Strides strides = (route.slot ? staged_ : route.caller.of_every(blocks_.every))
                                 .of_every(blocks_.kernel_steps);
     epilogue.tensors.push_back({strides.pixel[row_axis], strides.pixel[kWidth],
-                                strides.channel / strides.block, route.caller.type,
-                                strides.pixel[kDepth]});
+                                strides.has_wide_blocks() ? 1 : strides.channel / strides.block,
+                                route.caller.type, strides.pixel[kDepth]});
   }
   return epilogue;
 }

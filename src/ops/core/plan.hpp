@@ -21,6 +21,7 @@ struct Extras {
   // An operation that holds its weights has them in the forms that kernels read.
   const Word* weights = nullptr;
   const Word* transformed_weights = nullptr;
+  const Word* float_weights = nullptr;  // For a plan that transforms them as it goes.
   const int32_t* tap_sums = nullptr;
   const float* input_weights = nullptr;  // How much each input channel counts in an error.
 

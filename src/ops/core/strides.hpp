@@ -18,6 +18,10 @@ struct Strides {
 
   bool has_contiguous_channels() const { return channel == 1 && block == 1; }
 
+  // Only a network makes blocks wider than any vector, to shuffle a convolution's output. It sees
+  // to it that each panel lies within one.
+  bool has_wide_blocks() const { return block > kLineFloats; }
+
   int64_t offset(const Point& point, int64_t channel_index) const {
     const int64_t blocks = quotient(channel_index, block);
     return point[kBatch] * pixel[kBatch] + point[kDepth] * pixel[kDepth] +

@@ -122,6 +122,13 @@ std::vector<Tile> legal_tiles(const Problem& problem) {
   return tiles;
 }
 
+Menu full_menu(const Geometry& geometry, const Problem& problem, const Cpu& cpu) {
+  if (reason_to_stay_direct(geometry, problem, cpu) || !geometry.has_usual_phases(problem))
+    return {};
+  std::vector<Tile> tiles = legal_tiles(problem);
+  return {geometry.settings().algorithm != Algorithm::winograd || tiles.empty(), tiles};
+}
+
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
                                bool direct_too) {
   constexpr double kPriceOfMemory = 0.03;  // Twice the bytes must buy 2% of time.

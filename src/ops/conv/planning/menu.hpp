@@ -35,6 +35,9 @@ bool is_affordable(const Problem& problem, const Tile& tile);
 
 std::vector<Tile> legal_tiles(const Problem& problem);  // They are accurate and affordable.
 
+// Gives the menu of a plan that transforms its weights in each call, and so may take any tile.
+Menu full_menu(const Geometry& geometry, const Problem& problem, const Cpu& cpu);
+
 // Gives the one or two tiles whose transformed weights serve a range of image sizes best and
 // together fit in `max_bytes`. Fixing them once means that nothing is ever evicted, and that no
 // result depends on which shapes came before. The problem is a layer's base problem.

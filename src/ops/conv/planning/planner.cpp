@@ -165,7 +165,7 @@ class Candidates {
   }
 
   std::vector<int64_t> weight_depths(const Tile& tile, Schedule schedule) const {
-    if (!problem_.given_weights) return {kHuge};
+    if (!problem_.transforms_weights()) return {kHuge};
     const Terms terms(problem_, tile);
     const bool fits = transformed_weight_bytes(panels_, terms) <= kMostGivenWeightBytes;
     std::vector<int64_t> depths;
@@ -250,7 +250,7 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
       points[kDepth] * points[kHeight] * (columns + points[kWidth]) * channels * kFloatBytes;
   const int64_t each = with_margin(direct_budget(cpu)) + std::min(planes, kMostBlockBytes) +
                        (1 + OutputStage::staged_tensors(problem)) * strip;
-  if (!problem.given_weights) return workers * each;
+  if (!problem.transforms_weights()) return workers * each;
 
   const int64_t rows = tile.positions() * terms.count() + volume(problem.along_axes(&Axis::taps));
   const int64_t inputs = std::min(problem.group_inputs, kMostStreamedInputs) + 1;

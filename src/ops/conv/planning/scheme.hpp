@@ -79,8 +79,8 @@ struct WinogradScheme {
   Schedule schedule = Schedule::fused;
   int64_t block = 1;  // The tiles in a block.
 
-  // Weights that come with the call are transformed at its start. But the staged schedule can
-  // stream them: transform this many inputs of a panel just before it needs them.
+  // Weights that are not kept transformed are transformed as a call starts. But the staged schedule
+  // can stream them: transform this many inputs of a panel just before it needs them.
   int64_t depth = kHuge;
 
   int64_t portion = kHuge;  // The most tiles in one multiplication, if the schedule is spread.

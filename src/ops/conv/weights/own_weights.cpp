@@ -57,10 +57,15 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
   repackings_.share_among_equal(weights.shape, weights.type, geometry.settings(), cpu);
 }
 
-const Word* OwnWeights::packed(Type input) const {
+const Word* OwnWeights::words_for(Type input) const {
   const bool takes_pairs = pack_words_ && input == Type::bf16 &&
                            !(panels_.kind->uses_matrices && were_matrices_refused());
   return words_in(is_int8() || takes_pairs ? words_ : floats_);
+}
+
+std::string_view OwnWeights::bytes() const {
+  const Buffer& buffer = is_int8() ? words_ : floats_;
+  return {reinterpret_cast<const char*>(buffer.bytes()), static_cast<size_t>(buffer.size())};
 }
 
 // An input less its zero point is from -255 to 255.
@@ -150,7 +155,7 @@ const OwnWeights::Form& OwnWeights::form_for(const Tile& tile) const {
   const int64_t words = panels_.for_winograd().group_words;
   const Terms terms(geometry_.base_problem(Pass::forward, Type::f32), tile);
   Form form{terms,
-            {panels_, terms, words, words, target_},
+            {panels_, terms, words, words, words, target_},
             Buffer(transformed_weight_bytes(panels_, terms))};
   const std::lock_guard lock(locks_.quick);
   return forms_.emplace_back(std::move(form));

@@ -19,7 +19,10 @@ class OwnWeights {
   OwnWeights(const Tensor& weights, const Geometry& geometry, const Problem& problem,
              const Cpu& cpu);
 
-  const Word* packed(Type input) const;
+  const Word* words_for(Type input) const;
+  const Word* floats() const { return as_words(floats_.floats()); }  // None for int8.
+  std::string_view bytes() const;  // Those from which all its forms follow.
+  int64_t panel_size() const { return panels_.size; }
   const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
   bool finite() const { return finite_; }
   int64_t largest_sum() const { return largest_sum_; }

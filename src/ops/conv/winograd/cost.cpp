@@ -120,7 +120,11 @@ class WinogradEstimate {
   }
 
   double weight_transform(double phases, double misses, double far) const {
-    return packing_cycles(real(problem_.depth()) * outputs_, cpu_) / phases +
+    const double plain = real(problem_.depth()) * outputs_;
+    const double fetching = problem_.given_weights
+                                ? packing_cycles(plain, cpu_)
+                                : bytes(plain) * weight_cycles(bytes(plain), cpu_);
+    return fetching / phases +
            weights_ / kFloatBytes * transform_cycles(scheme_.tile, 2 * misses, far, cpu_) * 0.5;
   }
 
@@ -132,9 +136,9 @@ class WinogradEstimate {
     return real(blocks_) * weight_transform(1, streaming_misses(), 1 / cpu_.costs().l3_bandwidth);
   }
 
-  // Weights that come with the call and are not streamed are transformed first, for all parts.
+  // Weights that are neither stored nor streamed are transformed first, for all parts.
   double before_the_blocks() const {
-    if (!problem_.given_weights || scheme_.streams_weights()) return 0;
+    if (!problem_.transforms_weights() || scheme_.streams_weights()) return 0;
     const double all = real(parts_) * weights_;
     const double each =
         weight_transform(real(terms_.phases()), 1.5 * l2_misses(all, cpu_), far_cycles(all, cpu_));

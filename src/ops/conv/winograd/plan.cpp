@@ -42,13 +42,14 @@ class WinogradPlan final : public ConvPlan {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, scratch_.shared);
     }
-    if (!problem.given_weights) return;
-    input_weights_ = scratch_.shared.add<float>(problem.input_channels());
+    if (!problem.transforms_weights()) return;
+    if (problem.given_weights)
+      input_weights_ = scratch_.shared.add<float>(problem.input_channels());
     // A piece with so few inputs stays near L1 between its two steps.
     constexpr int64_t kSmallPiece = 32;
     piece_depth_ = scheme.streams_weights() ? planes_.depth : std::min(kSmallPiece, planes_.depth);
-    transform_weights_.emplace(*problem.given_weights, panels_, terms_, piece_depth_, planes_.depth,
-                               cpu.target, scratch_.each);
+    transform_weights_.emplace(problem, panels_, terms_, piece_depth_, planes_.depth, cpu.target,
+                               scratch_.each);
     weights_ =
         scheme.streams_weights()
             ? scratch_.each.add<Word>(scheme.tile.positions() *
@@ -192,11 +193,12 @@ class WinogradPlan final : public ConvPlan {
   void transform_piece(const Memory& memory, int64_t index, int64_t piece, Word* weights) const {
     const Range inputs = nth_block(panels_.group_inputs, piece_depth_, piece);
     const Panel panel = panels_[index];
-    transform_weights_->pack(memory.pointers.given_weights, panel, inputs, memory.scratch);
+    const Word* const plain =
+        transform_weights_->fetch(memory.pointers, panel, inputs, memory.scratch);
     for (int64_t phase = 0; phase < terms_.phases(); ++phase) {
       const int64_t offset =
           transformed_offset(panels_, terms_, phase, index) + inputs.begin * panel.width;
-      transform_weights_->transform(phase, panel, inputs, weights + offset, memory.scratch);
+      transform_weights_->transform(plain, phase, panel, inputs, weights + offset);
     }
   }
 
@@ -229,8 +231,9 @@ class WinogradPlan final : public ConvPlan {
     const Panel panel = panels_[index];
     for (int64_t piece = 0; piece < pieces(); ++piece) {
       const Range inputs = nth_block(panels_.group_inputs, piece_depth_, piece);
-      transform_weights_->pack(memory.pointers.given_weights, panel, inputs, memory.scratch);
-      transform_weights_->transform(block.phase, panel, inputs, weights, memory.scratch);
+      const Word* const plain =
+          transform_weights_->fetch(memory.pointers, panel, inputs, memory.scratch);
+      transform_weights_->transform(plain, block.phase, panel, inputs, weights);
       multiply_.add_channels(memory.inputs, weights, block.tiles.size(), block.phase, index, inputs,
                              memory.products);
     }
@@ -280,8 +283,8 @@ class WinogradPlan final : public ConvPlan {
   OutputTransform transform_output_;
   std::optional<Quantizer> quantizer_;
 
-  // For weights that come with the call.
-  std::optional<GivenWeightTransform> transform_weights_;
+  // For weights that are transformed in each call.
+  std::optional<PieceTransform> transform_weights_;
   Slot<float> input_weights_;
   int64_t piece_depth_ = 1;
   Slot<Word> weights_;  // Each worker's own if they are streamed.

@@ -19,40 +19,40 @@ int64_t transformed_weight_bytes(const Panels& panels, const Terms& terms);
 
 class WeightTransform {
  public:
-  // It transforms pieces of `piece_depth` inputs, or what is left of them, to planes of
-  // `plane_depth`.
+  // It transforms `piece_depth` inputs at a time, or what is left of them, from a piece with room
+  // for `stored_depth` to planes with room for `plane_depth`.
   WeightTransform(const Panels& panels, const Terms& terms, int64_t piece_depth,
-                  int64_t plane_depth, const Target& target);
+                  int64_t stored_depth, int64_t plane_depth, const Target& target);
 
   void operator()(const Word* piece, int64_t phase, const Panel& panel, int64_t inputs,
                   Word* planes) const;
 
  private:
   Terms terms_;
-  int64_t piece_depth_;
+  int64_t stored_depth_;
   int64_t plane_depth_;
   BySize<BySize<std::map<Point, PlaneTransform>>> by_outputs_inputs_and_taps_;
 };
 
-// It packs a piece of the weights that come with the call in the worker's scratch, and transforms
-// it.
-class GivenWeightTransform {
+// Transforms weights in each call, a piece at a time. It reads a layer's own in place, and packs
+// those that come with the call in the worker's scratch.
+class PieceTransform {
  public:
-  GivenWeightTransform(const WeightLayout& weights, const Panels& panels, const Terms& terms,
-                       int64_t piece_depth, int64_t plane_depth, const Target& target,
-                       ScratchLayout& layout);
+  PieceTransform(const Problem& problem, const Panels& panels, const Terms& terms,
+                 int64_t piece_depth, int64_t plane_depth, const Target& target,
+                 ScratchLayout& layout);
 
-  void pack(void* weights, const Panel& panel, Range inputs, std::byte* scratch) const {
-    pack_(weights, panel, inputs, piece_.in(scratch));
-  }
-  void transform(int64_t phase, const Panel& panel, Range inputs, Word* planes,
-                 std::byte* scratch) const {
-    transform_(piece_.in(scratch), phase, panel, inputs.size(), planes);
+  const Word* fetch(const Pointers& pointers, const Panel& panel, Range inputs,
+                    std::byte* scratch) const;
+  void transform(const Word* piece, int64_t phase, const Panel& panel, Range inputs,
+                 Word* planes) const {
+    transform_(piece, phase, panel, inputs.size(), planes);
   }
 
  private:
-  Packer pack_;
+  int64_t depth_;  // The weights in one filter.
   WeightTransform transform_;
+  std::optional<Packer> pack_;
   Slot<Word> piece_;
 };
 
