@@ -46,6 +46,12 @@ double doubt_at(double x) { return 8 * kRounding * (std::abs(x) + 1); }
 
 bool is_pytorchs(int32_t rule) { return rule <= TILEFOLD_COORDINATES_PYTORCH_CORNERS; }
 
+// ONNX Runtime rounds the product to f32 before it rounds it down.
+int64_t scaled(int32_t rule, int64_t extent, double scale) {
+  const double exact = static_cast<double>(extent) * scale;
+  return static_cast<int64_t>(is_pytorchs(rule) || exact >= 0x1p24 ? exact : float(exact));
+}
+
 Neighbours linear_neighbours(int32_t rule, const ResizedAxis& axis, int64_t place) {
   // PyTorch copies an axis that keeps its extent, whatever the scale.
   if (is_pytorchs(rule) && axis.output == axis.input) return {{place, place}};
@@ -87,6 +93,10 @@ Neighbours onnx_nearest(int32_t mode, int32_t rule, const ResizedAxis& axis, int
 
 Neighbours neighbours_of(const ResizeReference& resize, const ResizedAxis& axis, int64_t place) {
   const int32_t rule = resize.coordinates;
+  // ONNX Runtime takes no coordinates on an axis whose scale is 1.
+  if (!is_pytorchs(rule) && axis.output == axis.input && (axis.scale == 0 || axis.scale == 1)) {
+    return {{place, resize.mode == TILEFOLD_RESIZE_LINEAR ? place + 1 : place}, 0};
+  }
   if (resize.mode == TILEFOLD_RESIZE_LINEAR) return linear_neighbours(rule, axis, place);
   return is_pytorchs(rule) ? pytorch_nearest(rule, axis, place)
                            : onnx_nearest(resize.mode, rule, axis, place);
@@ -139,8 +149,11 @@ Formula ResizeReference::of(const View& input) const {
   for (size_t i = 0; i + 2 < shape.size(); ++i) {
     const int64_t extent = shape[i + 2];
     const double scale = scales.empty() ? 0 : scales[i];
-    shape[i + 2] = scale > 0 ? static_cast<int64_t>(static_cast<double>(extent) * scale) : sizes[i];
+    shape[i + 2] = scale > 0 ? scaled(coordinates, extent, scale) : sizes[i];
     axes.push_back({extent, shape[i + 2], scale});
+  }
+  if (!is_pytorchs(coordinates) && shape == input.shape) {  // ONNX Runtime then copies the input.
+    return {shape, [input](const Index& index) { return Estimate{input[index]}; }};
   }
   return {shape, [resize = *this, axes, input](const Index& index) {
             return resized(resize, axes, input, index);

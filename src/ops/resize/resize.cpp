@@ -60,8 +60,10 @@ void validate(const Settings& settings, int axes) {
 
 int64_t scaled_extent(const Settings& settings, int axis, int64_t extent) {
   const KernelFloatMode mode;
-  return static_cast<int64_t>(
-      std::min(static_cast<double>(extent) * settings.scales[axis], static_cast<double>(kHuge)));
+  double product = static_cast<double>(extent) * settings.scales[axis];
+  // ONNX Runtime rounds it to f32, in which 30 times 0.7 is 21 and not just under that.
+  if (!is_pytorchs(settings.coordinates) && product < 0x1p24) product = static_cast<float>(product);
+  return static_cast<int64_t>(std::min(product, static_cast<double>(kHuge)));
 }
 
 bool repeats_when_doubling(const Settings& settings, int axes) {

@@ -51,11 +51,15 @@ int64_t Ruler::pytorch_nearest(int64_t output) const {
   return index_at(single(output) * scale_);
 }
 
+float Ruler::pytorch_coordinate(int64_t output) const {
+  if (coordinates_ == Coordinates::pytorch_corners) return single(output) * scale_;
+  const float centre = single(output) + 0.5F;
+  return is_small_image_ ? std::fma(centre, scale_, -0.5F) : centre * scale_ - 0.5F;
+}
+
 Sources Ruler::pytorch_linear(int64_t output) const {
   if (outputs_ == inputs_) return {{output, output}};
-  const float coordinate = coordinates_ == Coordinates::pytorch_corners
-                               ? single(output) * scale_
-                               : std::fma(single(output) + 0.5F, scale_, -0.5F);
+  const float coordinate = pytorch_coordinate(output);
   const int64_t first = index_at(coordinate);
   const float fraction = std::clamp(coordinate - single(first), 0.F, 1.F);
   return {{first, std::min(first + 1, inputs_ - 1)}, {1 - fraction, fraction}};

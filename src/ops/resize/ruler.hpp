@@ -27,6 +27,7 @@ class Ruler {
 
  private:
   int64_t pytorch_nearest(int64_t output) const;
+  float pytorch_coordinate(int64_t output) const;
   Sources pytorch_linear(int64_t output) const;
   float onnx_coordinate(int64_t output) const;
   int64_t onnx_nearest(int64_t output) const;
@@ -41,7 +42,8 @@ class Ruler {
   int64_t outputs_ = 1;
   float scale_ = 1;  // Inputs for each output in PyTorch, and the reverse in ONNX.
 
-  // PyTorch has a second kernel, with its own arithmetic, for small 2-D results.
+  // PyTorch has a second kernel, with its own arithmetic, for small 2-D results. It also uses that
+  // for channels-last tensors, but here the layout must not change a result.
   bool is_small_image_ = false;
 };
 
