@@ -57,14 +57,27 @@ Expected elu(const Expected& x, const Expected& alpha) {
 }
 
 Expected power(const Expected& x, double exponent) {
-  const auto raise = [=](double v) {
-    const bool undefined = std::isnan(v) || (v < 0 && exponent != std::trunc(exponent));
-    return undefined ? NAN : std::pow(v, exponent);
-  };
+  const auto raise = [=](double v) { return std::isnan(v) ? v : std::pow(v, exponent); };
   // The exponent multiplies the error of a logarithm.
-  return evaluate(raise, x,
-                  {kRelative.relative * std::max(std::abs(exponent), 1.0), kRelative.absolute});
+  Expected result = evaluate(
+      raise, x, {kRelative.relative * std::max(std::abs(exponent), 1.0), kRelative.absolute});
+  // Minus infinity has fractional powers, though the numbers just above it have none.
+  if (x.low < 0 && x.low < x.high && exponent != std::trunc(exponent)) result.may_be_nan = true;
+  return result;
 }
+
+// A sine or a cosine, which is monotonic between the places where its slope changes sign.
+Expected wave(const Expected& x, double (*f)(double), double (*slope)(double)) {
+  Expected result = evaluate(f, x, kRelative);
+  if (x.low >= x.high) return result;
+  const bool is_wide = x.high - x.low >= std::numbers::pi;
+  if (is_wide || (slope(x.low) >= 0 && slope(x.high) <= 0)) result.high = 1;
+  if (is_wide || (slope(x.low) <= 0 && slope(x.high) >= 0)) result.low = -1;
+  return result;
+}
+
+double sine(double x) { return std::sin(x); }
+double cosine(double x) { return std::cos(x); }
 
 Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y) {
   const Expected alpha = Expected::around(op.alpha);
@@ -92,6 +105,9 @@ Expected post_op(const ReferencePostOp& op, const Expected& x, const Expected& y
       return evaluate(std::divides<>(), evaluate(softplus, alpha * x, kRelative), alpha);
     case TILEFOLD_POST_POW: return alpha * power(x, op.beta);
     case TILEFOLD_POST_ROUND: return evaluate([](double v) { return std::nearbyint(v); }, x);
+    case TILEFOLD_POST_ERF: return evaluate([](double v) { return std::erf(v); }, x, kRelative);
+    case TILEFOLD_POST_SIN: return wave(x, sine, cosine);
+    case TILEFOLD_POST_COS: return wave(x, cosine, [](double v) { return -std::sin(v); });
     case TILEFOLD_POST_SUM: return x + alpha * plus(y, -double(op.zero_point));
     case TILEFOLD_POST_ADD: return x + y;
     case TILEFOLD_POST_SUB: return evaluate(std::minus<>(), x, y);

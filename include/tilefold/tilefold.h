@@ -177,8 +177,11 @@ enum {
   TILEFOLD_POST_LOG = 17,
   TILEFOLD_POST_SUM = 18, /* x + alpha * (what the output held before the call - sum_zero_point) */
   TILEFOLD_POST_SOFT_RELU = 19, /* log(1 + exp(alpha * x)) / alpha, which is softplus */
-  TILEFOLD_POST_POW = 20,   /* alpha * x to the power beta; NaN if x < 0 and beta is a fraction */
-  TILEFOLD_POST_ROUND = 21, /* to the nearest integer, and ties to the even one */
+  TILEFOLD_POST_POW = 20,       /* alpha * pow(x, beta), as in C, but NaN always gives NaN */
+  TILEFOLD_POST_ROUND = 21,     /* to the nearest integer, and ties to the even one */
+  TILEFOLD_POST_ERF = 22,
+  TILEFOLD_POST_SIN = 23, /* of any finite x, in radians */
+  TILEFOLD_POST_COS = 24,
 
   /* Those from 64 on take an operand y. */
   TILEFOLD_POST_ADD = 64,

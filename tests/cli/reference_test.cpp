@@ -43,6 +43,9 @@ TEST(Reference, PostOpsHaveTheirKnownValues) {
            {{TILEFOLD_POST_MISH}, -0.3034015},
            {{TILEFOLD_POST_SOFT_RELU, 2}, 0.0634640},
            {{TILEFOLD_POST_POW, 2, 3}, -2},
+           {{TILEFOLD_POST_ERF}, -0.8427008},
+           {{TILEFOLD_POST_SIN}, -0.8414710},
+           {{TILEFOLD_POST_COS}, 0.5403023},
        }) {
     EXPECT_NEAR(after({op}, -1).value, value, 1e-7) << op.kind;
   }

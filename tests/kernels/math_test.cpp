@@ -1,6 +1,7 @@
 // Tests the generated maths functions against their definitions in float64.
 #include "kernels/common/math.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -15,6 +16,22 @@ namespace {
 
 class Math : public BackendTest {
  protected:
+  static std::vector<float> results_of(const std::function<math::Vec(math::Vec)>& function,
+                                       std::vector<float> numbers) {
+    jit::Builder k(GetParam());
+    const jit::Int values = k.argument(0);
+    k.for_each_vector(std::ssize(numbers), [&](int lanes) {
+      k.store(values + 0, function(k.load(values + 0, lanes)), lanes);
+      k.advance(values, k.vector_bytes());
+    });
+    const KernelFloatMode mode;
+    const jit::Kernel<float*> kernel(k);
+    kernel(numbers.data());
+    return numbers;
+  }
+
+  static bool is_same(float a, float b) { return a == b && std::signbit(a) == std::signbit(b); }
+
   // `growth` allows for the rounding of an exponent that is about growth * x^2.
   static void expect_close(math::Vec (*function)(math::Vec), double (*reference)(double),
                            double growth = 0) {
@@ -26,20 +43,7 @@ class Math : public BackendTest {
       inputs.push_back(12.F * float(i) / float(steps));
       inputs.push_back(std::exp(85.F * float(i) / float(steps)) * (i % 2 == 0 ? 1.F : -1.F));
     }
-    inputs.resize((inputs.size() + 15) / 16 * 16);
-    std::vector<float> outputs = inputs;
-
-    jit::Builder k(GetParam());
-    const jit::Int values = k.argument(0);
-    k.repeat(std::ssize(inputs) / k.lanes(), [&] {
-      k.store(values + 0, function(k.load(values + 0)));
-      k.advance(values, k.vector_bytes());
-    });
-    {
-      const KernelFloatMode mode;
-      const jit::Kernel<float*> kernel(k);
-      kernel(outputs.data());
-    }
+    const std::vector<float> outputs = results_of(function, inputs);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const double x = inputs[i];
       const double wanted = reference(x);
@@ -64,11 +68,64 @@ TEST_P(Math, Log) {
   expect_close(math::log, [](double x) { return std::log(x); });
 }
 TEST_P(Math, Pow) {
-  // Unlike std::pow, it takes minus infinity to a fractional power as it does any negative number.
   expect_close([](math::Vec x) { return math::pow(x, -0.6F); },
-               [](double x) { return x < 0 ? std::nan("") : std::pow(x, double{-0.6F}); });
-  expect_close([](math::Vec x) { return math::pow(x, 3); }, [](double x) { return x * x * x; });
+               [](double x) { return std::pow(x, double{-0.6F}); });
+  expect_close([](math::Vec x) { return math::pow(x, 5); },
+               [](double x) { return std::pow(x, 5); });
 }
+
+TEST_P(Math, CommonPowersAreExactAndFollowC) {
+  const std::vector<float> bases{0,     -0.F, INFINITY, -INFINITY, NAN, 1,      -1,
+                                 0.25F, -4,   16,       -0.5F,     64,  0x1p40F};
+  for (const float exponent : {1.F, 2.F, 3.F, -1.F, 0.5F, -0.5F}) {
+    EXPECT_TRUE(math::is_quick_power(exponent));
+    const auto power = [=](math::Vec x) { return math::pow(x, exponent); };
+    const std::vector<float> powers = results_of(power, bases);
+    for (size_t i = 0; i < bases.size(); ++i) {
+      const float wanted = std::pow(bases[i], exponent);
+      EXPECT_TRUE(std::isnan(wanted) ? std::isnan(powers[i]) : is_same(powers[i], wanted))
+          << bases[i] << " to the " << exponent << " is " << powers[i];
+    }
+    EXPECT_EQ(results_of(power, {2401})[0], float(std::pow(2401., exponent)));
+  }
+}
+
+TEST_P(Math, Erf) {
+  expect_close(math::erf, [](double x) { return std::erf(x); });
+  EXPECT_EQ(results_of(math::erf, {4, -1e30F}), (std::vector<float>{1, -1}));
+}
+
+TEST_P(Math, SinAndCos) {
+  expect_close(math::sin, [](double x) { return std::sin(x); });
+  expect_close(math::cos, [](double x) { return std::cos(x); });
+  EXPECT_TRUE(is_same(results_of(math::sin, {-0.F})[0], -0.F));
+  EXPECT_EQ(results_of(math::cos, {0})[0], 1);
+}
+
+TEST_P(Math, SinAndCosKeepTheirDigitsNearTheirZeros) {
+  // These floats are unusually near to multiples of a quarter turn.
+  for (const float near : {0x1.921fb6p0F, 0x1.f9cbe2p7F, 0x1.47d0fep34F, 0x1.f37c8ap95F}) {
+    const double cosine = std::cos(double{near});
+    const double sine = std::sin(2. * near);
+    EXPECT_LT(std::abs(cosine), 1e-7);
+    EXPECT_NEAR(results_of(math::cos, {near})[0], cosine, 6e-7 * std::abs(cosine));
+    EXPECT_NEAR(results_of(math::sin, {2 * near})[0], sine, 6e-7 * std::abs(sine));
+  }
+}
+
+TEST_P(Math, SinAndCosStayWithinOne) {
+  std::vector<float> angles;
+  for (int i = -4000; i < 4000; ++i) angles.push_back(1.5707964F + float(i) * 0x1p-23F);
+  EXPECT_EQ(std::ranges::max(results_of(math::sin, angles)), 1);
+}
+
+TEST_P(Math, AHugeAngleLeavesItsNeighboursBitsAlone) {
+  for (int i = 1; i < 20; ++i) {
+    const float angle = 1234.567F * float(i);
+    EXPECT_EQ(results_of(math::sin, {angle, 1e30F})[0], results_of(math::sin, {angle})[0]);
+  }
+}
+
 TEST_P(Math, Tanh) {
   expect_close(math::tanh, [](double x) { return std::tanh(x); });
 }

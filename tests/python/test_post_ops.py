@@ -66,6 +66,9 @@ UNARY = {
     ("pow", 3): lambda x: x**3,
     ("pow", 1.5): lambda x: x**1.5,
     "round": np.rint,
+    "erf": np.vectorize(math.erf),
+    "sin": np.sin,
+    "cos": np.cos,
 }
 BINARY = {
     "add": np.add,

@@ -74,6 +74,9 @@ struct PostOp {
   }
   static PostOp pow(float exponent) { return {TILEFOLD_POST_POW, 1, exponent}; }
   static PostOp round() { return {TILEFOLD_POST_ROUND}; }
+  static PostOp erf() { return {TILEFOLD_POST_ERF}; }
+  static PostOp sin() { return {TILEFOLD_POST_SIN}; }
+  static PostOp cos() { return {TILEFOLD_POST_COS}; }
   static PostOp sum(float scale = detail::kDefaultAlpha<TILEFOLD_POST_SUM>, int32_t zero_point = 0,
                     std::optional<Type> type = {}) {
     return {TILEFOLD_POST_SUM, scale, 0, {}, type, zero_point};

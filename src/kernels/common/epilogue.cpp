@@ -81,9 +81,14 @@ Vec formula(const PostOp& op, Vec x, Vec y) {
     case Kind::log: return math::log(x);
     case Kind::soft_relu:
       return op.alpha == 1 ? math::softplus(x) : math::softplus(x * op.alpha) / op.alpha;
-    case Kind::pow:
-      return (op.beta == 0 ? select_equal(x, x, 1.F, x) : math::pow(x, op.beta)) * op.alpha;
+    case Kind::pow: {
+      const Vec power = op.beta == 0 ? select_equal(x, x, 1.F, x) : math::pow(x, op.beta);
+      return op.alpha == 1 ? power : power * op.alpha;
+    }
     case Kind::round: return math::round(x);
+    case Kind::erf: return math::erf(x);
+    case Kind::sin: return math::sin(x);
+    case Kind::cos: return math::cos(x);
     case Kind::sum: return fma(op.beta == 0 ? y : y - op.beta, op.alpha, x);
     case Kind::add: return x + y;
     case Kind::sub: return x - y;
@@ -103,7 +108,8 @@ bool is_simple(const PostOp& op) {
       Kind::relu,   Kind::clip, Kind::hardswish, Kind::hardsigmoid, Kind::linear, Kind::abs,
       Kind::square, Kind::sqrt, Kind::round,     Kind::sum,         Kind::add,    Kind::sub,
       Kind::mul,    Kind::div,  Kind::min,       Kind::max,         Kind::prelu};
-  return std::ranges::count(kKinds, op.kind) > 0;
+  return std::ranges::count(kKinds, op.kind) > 0 ||
+         (op.kind == Kind::pow && math::is_quick_power(op.beta));
 }
 
 void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const TilePlace& place,

@@ -129,13 +129,35 @@ Vec log(Vec x) {
 
 Vec pow(Vec x, float exponent) {
   if (exponent == 0) return x.builder->variable(1.F);
+  if (exponent == 1) return x;
+  if (exponent == 2) return x * x;
+  if (exponent == 3) return x * x * x;
+  if (exponent == -1) return 1.F / x;
   const bool whole = exponent == std::trunc(exponent);
-  const Vec base = whole ? abs(x) : x;
+  const Vec base = whole ? abs(x) : select_equal(x, -kInfinity, kInfinity, x);
+  // Adding 0 takes the sign off -0.
+  if (exponent == 0.5F) return sqrt(base + 0.F);
+  if (exponent == -0.5F) return 1.F / sqrt(base + 0.F);
   Vec result = positive_pow(base, exponent);
   result = select_less(0.F, base, result, std::numeric_limits<float>::quiet_NaN());
   result = select_equal(base, 0.F, exponent < 0 ? kInfinity : 0.F, result);
   result = select_equal(base, kInfinity, exponent < 0 ? 0.F : kInfinity, result);
   return whole && std::fmod(exponent, 2.F) != 0 ? bit_xor(result, bit_and(x, kSignBit)) : result;
+}
+
+bool is_quick_power(float exponent) {
+  return exponent == 1 || exponent == 2 || exponent == 3 || exponent == -1 ||
+         std::abs(exponent) == 0.5F;
+}
+
+Vec erf(Vec x) {
+  // erf(a) = 1 - exp(a P(a)), where P is a minimax fit that leaves a relative error of 5e-8. The
+  // result rounds to 1 before a is 4.
+  const Vec size = min(4.F, abs(x));
+  const Vec rate =
+      polynomial(size, {-3.5837784e-05F, 0.00035002877F, -0.0011771412F, -0.00029139317F,
+                        0.01937014F, -0.102826886F, -0.63661534F, -1.1283792F});
+  return bit_xor(abs(bounded_expm1(size * rate)), bit_and(x, kSignBit));
 }
 
 Vec logistic(Vec x) {
