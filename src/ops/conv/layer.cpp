@@ -155,9 +155,9 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   const int64_t allowance = scratch_allowance(
       problem, geometry_.has_usual_phases(problem) ? menu_ : Menu{}, cpu, workers);
   if (call.output.shape.elements() == 0) return make_idle_plan(allowance);
-  return with_scratch_demand(
-      conv::make_plan(problem, choose_scheme(problem, menu(problem), cpu, workers), cpu),
-      allowance);
+  auto plan = conv::make_plan(problem, choose_scheme(problem, menu(problem), cpu, workers), cpu);
+  if (call.moments) plan->measure_output(call, cpu.target);
+  return with_scratch_demand(std::move(plan), allowance);
 }
 
 // Plans depend on the kind of the present weights, and for int8 on which scales a call has.

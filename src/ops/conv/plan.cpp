@@ -9,9 +9,16 @@ void ConvPlan::compute(const Run& run) const {
   const auto data_of = [](const std::optional<Tensor>& tensor) {
     return tensor ? tensor->data : nullptr;
   };
-  convolve(
-      {run.extras, call.input.data, data_of(call.weights), data_of(call.bias), &call.quantization},
-      run.team, run.shared);
+  Pointers pointers{run.extras, call.input.data, data_of(call.weights), data_of(call.bias),
+                    &call.quantization};
+  std::optional<OutputTally> tally;
+  if (meter_) pointers.tally = &tally.emplace(*meter_, call, run.shared);
+  convolve(pointers, run.team, run.shared);
+}
+
+void ConvPlan::measure_output(const Call& call, const Target& target) {
+  meter_.emplace(call, target, scratch_);
+  explanation_.plan.name += " with moments";
 }
 
 std::unique_ptr<ConvPlan> make_plan(const Problem& problem, const Scheme& scheme, const Cpu& cpu) {

@@ -7,6 +7,7 @@
 #include "base/cpu.hpp"
 #include "ops/conv/gradient/scheme.hpp"
 #include "ops/conv/planning/scheme.hpp"
+#include "ops/core/output_meter.hpp"
 #include "ops/core/plan.hpp"
 
 namespace tilefold::impl::conv {
@@ -19,6 +20,9 @@ class ConvPlan : public Plan {
 
   // Winograd's tile, or none if the plan is direct.
   const std::optional<Tile>& tile() const { return tile_; }
+
+  // Makes a forward plan also fill the table of moments, for calls like this one.
+  void measure_output(const Call& call, const Target& target);
 
  protected:
   explicit ConvPlan(int workers) : Plan(workers) {}
@@ -33,6 +37,7 @@ class ConvPlan : public Plan {
   void compute(const Run& run) const final;
 
   std::optional<Tile> tile_;
+  std::optional<OutputMeter> meter_;
   Explanation explanation_;
 };
 

@@ -11,6 +11,10 @@
 #include "ops/core/plan.hpp"
 #include "ops/core/post_op_chain.hpp"
 
+namespace tilefold::impl {
+class OutputTally;
+}
+
 namespace tilefold::impl::conv {
 
 // The strides of the caller's weights, in elements.
@@ -109,6 +113,8 @@ struct Pointers : Extras {
   const int32_t* input_offsets = nullptr;
   const uint8_t* padding = nullptr;
   const int32_t* starts = nullptr;
+
+  const OutputTally* tally = nullptr;  // If there is one, it must hear of each finished block.
 };
 
 }  // namespace tilefold::impl::conv

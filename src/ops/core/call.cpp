@@ -25,7 +25,8 @@ Roles::Roles(const Call& call)
                    call.pass == Pass::backward_weights)),
       bias(role(if_present(call.bias), "bias", "the bias's gradient", weights.is_written)),
       output{&call.output, call.pass == Pass::forward ? "the output" : "the output's gradient",
-             call.pass == Pass::forward} {}
+             call.pass == Pass::forward},
+      moments{if_present(call.moments), "the table of moments", true} {}
 
 void Roles::require_writable_results() const {
   for_each([](const Role& role) {

@@ -23,6 +23,9 @@ struct Call {
   std::optional<Tensor> bias{};
   std::optional<Tensor> saved_input{};  // The input, if `input` receives its gradient.
 
+  // A convolution layer measures its output for a norm, if it gets a table (ops/core/pieces.hpp).
+  std::optional<Tensor> moments{};
+
   std::span<const Tensor> operands{};  // For post-ops.
   Quantizations quantization{};
   int axis = 0;  // For an operation that works along one.
@@ -57,7 +60,7 @@ struct Roles {
   // Calls visit(role) for each tensor that the call has.
   template <class Visit>
   void for_each(const Visit& visit) const {
-    for (const Role& role : {input, saved_input, weights, bias, output}) {
+    for (const Role& role : {input, saved_input, weights, bias, output, moments}) {
       if (role.tensor != nullptr) visit(role);
     }
   }
@@ -76,6 +79,7 @@ struct Roles {
   Role weights;
   Role bias;
   Role output;
+  Role moments;
 };
 
 }  // namespace tilefold::impl

@@ -40,7 +40,7 @@ int Operation::variant_of(const Call& call) const {
 
 std::shared_ptr<const Plan> Operation::find_plan(const Call& call, int variant, Keep keep) const {
   constexpr int kPasses = 3;
-  std::array<Tensor, 5> tensors;
+  std::array<Tensor, 6> tensors;
   size_t count = 0;
   Roles(call).for_each([&](const Role& role) { tensors[count++] = *role.tensor; });
   const PlanKey key{std::span(tensors).first(count), call.operands, call.resources.executor.workers,

@@ -31,6 +31,7 @@ class DirectPlan final : public ConvPlan {
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
     const int64_t blocks = grid_.count();
+    const Point pixels = problem_.elements_of(problem_.along_axes(&Axis::output));
     team.run(blocks * panels_.count(), [&](int worker, Team::Tasks tasks) {
       ConvBlock output{{}, {}, pointers, scratch_.of_worker(worker, shared)};
       Range sweep;
@@ -64,6 +65,7 @@ class DirectPlan final : public ConvPlan {
         blocks_.compute(box, panel, weights, (panel.column - first_column) * depth_, output,
                         next.share(sweep.size(), index));
         output_.close(output);
+        if (pointers.tally != nullptr) pointers.tally->add(output, pixels);
       }
     });
   }

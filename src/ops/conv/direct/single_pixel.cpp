@@ -60,6 +60,7 @@ class SinglePixelPlan final : public ConvPlan {
         output_.locate(block, {}, tensors);
         by_channels_[panel.outputs.size()].finish({sums, tensors.data(), 1, 1});
         output_.close(block);
+        if (pointers.tally != nullptr) pointers.tally->add(block, kEveryRow);
       }
     });
   }

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "ops/core/output_meter.hpp"
+
 namespace tilefold::impl::conv {
 namespace {
 
@@ -107,6 +109,14 @@ void OutputTransform::operator()(const Word* products, TileNotes* notes, const T
     products += planes_.product_row(sums.panel.width);
   }
   output_.close(block);
+  if (pointers.tally == nullptr) return;
+  Point pixels;
+  Point every;
+  for (int i = 0; i < kAxes; ++i) {
+    pixels[i] = axes_[i].elements();
+    every[i] = steps_[i] * axes_[i].phases;
+  }
+  pointers.tally->add(block, pixels, every);
 }
 
 // Calls visit(the place of the row's first pixel in the tile, the row's sums).
