@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/core/mapper.hpp"
+#include "ops/core/merge_axes.hpp"
 
 namespace tilefold::impl::map {
 namespace {
@@ -30,22 +31,14 @@ std::vector<Span> spans_of(const std::vector<Tensor>& tensors) {
   const Shape& shape = tensors[0].shape;
   std::vector<Span> axes;
   for (int axis = 0; axis < shape.rank; ++axis) {
-    if (shape[axis] == 1) continue;
     Span& span = axes.emplace_back(Span{shape[axis], {}});
     for (const Tensor& tensor : tensors) span.strides.push_back(tensor.strides[axis]);
   }
   std::ranges::sort(axes, {}, [](const Span& span) { return std::abs(span.strides[0]); });
-  std::vector<Span> spans;
-  for (const Span& axis : axes) {
-    const auto follows = [&](int64_t inner, int64_t outer) {
-      return inner * spans.back().extent == outer;
-    };
-    if (!spans.empty() && std::ranges::equal(spans.back().strides, axis.strides, follows)) {
-      spans.back().extent *= axis.extent;
-    } else {
-      spans.push_back(axis);
-    }
-  }
+  std::vector<Span> spans = merge_axes(axes, [](const Span& inner, const Span& outer) {
+    return std::ranges::equal(inner.strides, outer.strides,
+                              [&](int64_t a, int64_t b) { return a * inner.extent == b; });
+  });
   spans.resize(std::max<size_t>(spans.size(), kTileAxes),
                {1, std::vector<int64_t>(tensors.size())});
   return spans;
