@@ -89,9 +89,11 @@ std::optional<Tensor> Case::stored_bias() const {
   return spec_.bias ? std::optional(arena_.store(reference_.bias)) : std::nullopt;
 }
 
-std::unique_ptr<conv::Layer> Case::make_layer(const Cpu& cpu, bool winograd) const {
+std::unique_ptr<conv::Layer> Case::make_layer(const Cpu& cpu, bool winograd,
+                                              const std::vector<PostOpSetting>& prologue) const {
   conv::Settings settings =
       settings_of(spec_.shape, winograd ? conv::Algorithm::winograd : conv::Algorithm::automatic);
+  settings.prologue = prologue;
   for (size_t i = 0; i < spec_.post_ops.size(); ++i) {
     const CasePostOp& op = spec_.post_ops[i];
     PostOpSetting& setting =

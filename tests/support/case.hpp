@@ -88,13 +88,16 @@ class Case {
   const reference::View& input() const { return reference_.input; }
   const reference::View& weights() const { return reference_.weights; }
 
-  std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu, bool winograd = false) const;
+  std::unique_ptr<conv::Layer> make_layer(const Cpu& cpu, bool winograd = false,
+                                          const std::vector<PostOpSetting>& prologue = {}) const;
   void set_weights_of(conv::Layer& layer, int workers) const;
   Call call(int workers) const;
 
   // These give the outputs in logical order, and throw if anything else was written.
   std::vector<double> run(const conv::Layer& layer, const conv::Scheme& scheme) const;
   std::vector<double> run(const conv::Layer& layer, int workers) const;
+  std::vector<double> run(Call arguments, int64_t scratch_bytes,
+                          const std::function<void(const Call&)>& compute) const;
 
   // Checks the outputs of each plan, or of `most` that are drawn, until one has a fault.
   using Check = std::function<std::string(const std::vector<double>&, const conv::Scheme&)>;
@@ -109,8 +112,6 @@ class Case {
 
  private:
   std::optional<Tensor> stored_bias() const;
-  std::vector<double> run(Call arguments, int64_t scratch_bytes,
-                          const std::function<void(const Call&)>& compute) const;
   std::vector<reference::Expected> expected_reals(bool is_winograd) const;
   std::vector<reference::Expected> expected_of_int8() const;
 

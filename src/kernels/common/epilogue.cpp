@@ -101,17 +101,6 @@ Vec formula(const PostOp& op, Vec x, Vec y) {
   throw std::logic_error("a post-op has no formula");
 }
 
-// Whether a formula needs so few registers that it can be applied to a whole tile of sums at once.
-// Any that is not listed gets the room that the transcendental functions need.
-bool is_simple(const PostOp& op) {
-  constexpr std::array kKinds{
-      Kind::relu,   Kind::clip, Kind::hardswish, Kind::hardsigmoid, Kind::linear, Kind::abs,
-      Kind::square, Kind::sqrt, Kind::round,     Kind::sum,         Kind::add,    Kind::sub,
-      Kind::mul,    Kind::div,  Kind::min,       Kind::max,         Kind::prelu};
-  return std::ranges::count(kKinds, op.kind) > 0 ||
-         (op.kind == Kind::pow && math::is_quick_power(op.beta));
-}
-
 void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const TilePlace& place,
                   const std::vector<Cell>& cells, std::vector<Vec>& values) {
   const Epilogue::Access& tensor = epilogue.tensors[op.tensor];
@@ -184,6 +173,15 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
 }
 
 }  // namespace
+
+bool is_simple(const PostOp& op) {
+  constexpr std::array kKinds{
+      Kind::relu,   Kind::clip, Kind::hardswish, Kind::hardsigmoid, Kind::linear, Kind::abs,
+      Kind::square, Kind::sqrt, Kind::round,     Kind::sum,         Kind::add,    Kind::sub,
+      Kind::mul,    Kind::div,  Kind::min,       Kind::max,         Kind::prelu};
+  return std::ranges::count(kKinds, op.kind) > 0 ||
+         (op.kind == Kind::pow && math::is_quick_power(op.beta));
+}
 
 void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<Vec> sums) {

@@ -5,7 +5,7 @@
 namespace tilefold::impl {
 
 MapKernel::MapKernel(const Target& target, int64_t channels, const Epilogue::Access& input,
-                     const Epilogue& epilogue) {
+                     const Epilogue& epilogue, int64_t columns_ahead) {
   constexpr int64_t kTileVectors = 4;
   const int64_t vectors = even_block(ceil_div(channels, target.lanes), kTileVectors);
   const int64_t width = vectors * target.lanes;
@@ -21,6 +21,9 @@ MapKernel::MapKernel(const Target& target, int64_t channels, const Epilogue::Acc
         values.push_back(input.channel == 0
                              ? k.broadcast(at, input.type)
                              : k.load(at, std::min(k.lanes(), count - first), input.type));
+        if (columns_ahead > 0 && first * size % kLineBytes == 0) {
+          k.prefetch_l2(at + columns_ahead * input.column * size);
+        }
       }
     }
     finish_tile(k, epilogue, {1, columns, count}, place, values);

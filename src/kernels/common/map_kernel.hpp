@@ -9,9 +9,10 @@ namespace tilefold::impl {
 
 class MapKernel {
  public:
-  // The channels of every tensor must have a stride of 1, or 0 if it is only read.
+  // The channels of every tensor must have a stride of 1, or 0 if it is only read. Each load
+  // asks for the input that lies `columns_ahead` further on, unless that is 0.
   MapKernel(const Target& target, int64_t channels, const Epilogue::Access& input,
-            const Epilogue& epilogue);
+            const Epilogue& epilogue, int64_t columns_ahead = 0);
 
   // `tensors` has a pointer for each of the epilogue's tensors.
   void operator()(const void* input, void* const* tensors, int64_t columns, int64_t rows) const {

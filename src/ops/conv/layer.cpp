@@ -33,6 +33,7 @@ Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>&
       arguments_{bias, settings},
       geometry_(weights->shape(), settings),
       base_(geometry_.base_problem(Pass::forward, weights->type())),
+      prologue_(checked_prologue(settings.prologue, weights->type())),
       weights_(std::move(weights)) {
   const KernelFloatMode mode;  // The caller's rounding must not sway the choice of tiles.
   if (bias) {
@@ -143,6 +144,7 @@ Problem Layer::problem_of(const Call& call) const {
   Problem problem = geometry_.with_tensors(base_, Pass::forward, call.input, call.output);
   problem.finite_weights = weights_->packed().finite();
   problem.has_bias = !bias_.empty();
+  problem.prologue = prologue_of(prologue_, call);
   post_ops_.append_to(problem, call.output, call.operands);
   if (problem.is_int8()) Quantizer::add_steps(problem, call.quantization);
   return problem;
@@ -184,17 +186,32 @@ void Layer::execute(const Plan& plan, const Call& call) const {
   run_with(static_cast<const ConvPlan&>(plan), call);
 }
 
+Denormals Layer::denormals_of(const ConvPlan& plan, const Call& call) const {
+  const std::optional<InputProbe>& probe = plan.probe();
+  if (!probe) return denormals_for(call.input, weights_->size());
+  const KernelFloatMode mode;
+  InputProbe::Room room;
+  const auto read = [&](const Point& pixel, Range left) {
+    return (*probe)({call.input.data, call.prologue_operands}, pixel, left, room);
+  };
+  return denormals_for(call.input.shape, std::cref(read), weights_->size());
+}
+
 void Layer::run_with(const ConvPlan& plan, const Call& call) const {
+  for (const Tensor& operand : call.prologue_operands) {
+    if (overlap(operand, call.output)) refuse("the output overlaps an operand of the prologue");
+  }
   call.quantization.input.require_values(call.input.type, "the input");
   call.quantization.weights.require_values(Type::s8, "the weight tensor");
   call.quantization.output.require_values(call.output.type, "the output");
-  run_plan(plan, call,
-           {.weights = weights_->packed().words_for(call.input.type),
-            .transformed_weights = transformed_weights(plan),
-            .float_weights = weights_->packed().floats(),
-            .tap_sums = weights_->packed().tap_sums(),
-            .input_weights = weights_->input_weights(),
-            .denormals = denormals_for(call.input, weights_->size())});
+  run_plan(
+      plan, call,
+      {.weights = weights_->packed().words_for(prologue_.empty() ? call.input.type : Type::f32),
+       .transformed_weights = transformed_weights(plan),
+       .float_weights = weights_->packed().floats(),
+       .tap_sums = weights_->packed().tap_sums(),
+       .input_weights = weights_->input_weights(),
+       .denormals = denormals_of(plan, call)});
 }
 
 void Layer::add_rivals(const Call& call, Explanation& explanation) const {

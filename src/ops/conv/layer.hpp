@@ -55,10 +55,12 @@ class Layer : public Operation {
   bool may_use_winograd(const Problem& problem) const;                 // With the present weights.
   std::bitset<kMostTiles> usable_tiles(const Problem& problem) const;  // With the present weights.
   const Word* transformed_weights(const ConvPlan& plan) const;
+  Denormals denormals_of(const ConvPlan& plan, const Call& call) const;
 
   Arguments arguments_;
   Geometry geometry_;
   Problem base_;
+  std::vector<PostOp> prologue_;
   std::shared_ptr<LayerWeights> weights_;
   std::span<float> bias_;  // It lies in post_ops_, if there is one.
   Menu menu_;              // Its tiles are those that it stores.

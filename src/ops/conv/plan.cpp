@@ -9,8 +9,8 @@ void ConvPlan::compute(const Run& run) const {
   const auto data_of = [](const std::optional<Tensor>& tensor) {
     return tensor ? tensor->data : nullptr;
   };
-  Pointers pointers{run.extras, call.input.data, data_of(call.weights), data_of(call.bias),
-                    &call.quantization};
+  Pointers pointers{run.extras,         call.input.data,        data_of(call.weights),
+                    data_of(call.bias), call.prologue_operands, &call.quantization};
   std::optional<OutputTally> tally;
   if (meter_) pointers.tally = &tally.emplace(*meter_, call, run.shared);
   convolve(pointers, run.team, run.shared);
@@ -30,6 +30,9 @@ std::unique_ptr<ConvPlan> make_plan(const Problem& problem, const Scheme& scheme
     plan = make_direct_plan(with_long_rows(problem), *direct, scheme.workers, cpu);
   } else {
     plan = make_single_pixel_plan(problem, scheme.workers, cpu);
+  }
+  if (!problem.prologue.empty()) {
+    plan->probe_.emplace(problem.input, problem.prologue, problem.input_channels(), cpu.target);
   }
   plan->explanation_ = explain(scheme, problem, cpu);
   return plan;

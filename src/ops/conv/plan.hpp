@@ -6,6 +6,7 @@
 
 #include "base/cpu.hpp"
 #include "ops/conv/gradient/scheme.hpp"
+#include "ops/conv/input_copy.hpp"
 #include "ops/conv/planning/scheme.hpp"
 #include "ops/core/output_meter.hpp"
 #include "ops/core/plan.hpp"
@@ -24,6 +25,9 @@ class ConvPlan : public Plan {
   // Makes a forward plan also fill the table of moments, for calls like this one.
   void measure_output(const Call& call, const Target& target);
 
+  // It reads all of a pixel's channels. There is none without a prologue.
+  const std::optional<InputProbe>& probe() const { return probe_; }
+
  protected:
   explicit ConvPlan(int workers) : Plan(workers) {}
 
@@ -38,6 +42,7 @@ class ConvPlan : public Plan {
 
   std::optional<Tile> tile_;
   std::optional<OutputMeter> meter_;
+  std::optional<InputProbe> probe_;
   Explanation explanation_;
 };
 

@@ -20,7 +20,8 @@ bool can_merge(const Problem& problem, int outer, int inner) {
            axis.input == axis.output;
   };
   return is_pointwise(a) && is_pointwise(b) && continues(problem.input) &&
-         std::ranges::all_of(problem.tensors, continues);
+         std::ranges::all_of(problem.tensors, continues) &&
+         std::ranges::all_of(problem.prologue.operands, continues);
 }
 
 // Removes the axis `gone`, and moves the axes outside it inwards by one.
@@ -32,6 +33,7 @@ void drop_axis(Problem& problem, int gone) {
   drop(problem.axes);
   drop(problem.input.pixel);
   for (Strides& tensor : problem.tensors) drop(tensor.pixel);
+  for (Strides& operand : problem.prologue.operands) drop(operand.pixel);
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ void drop_axis(Problem& problem, int gone) {
 Problem in_plain_form(Problem problem) {
   const Point elements = problem.elements_of(problem.along_axes(&Axis::output));
   problem.input = Strides::dense(problem.along_axes(&Axis::input), problem.input_channels(),
-                                 problem.input.type);
+                                 problem.value_type());
+  problem.prologue = {};
   problem.tensors = {Strides::dense(elements, problem.output_channels())};
   problem.post_ops.clear();
   problem.has_bias = false;

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/quantization.hpp"
+#include "ops/conv/prologue.hpp"
 #include "ops/core/axis.hpp"
 #include "ops/core/plan.hpp"
 #include "ops/core/post_op_chain.hpp"
@@ -58,6 +59,7 @@ struct Problem : Destination {
   std::optional<WeightLayout> given_weights;  // If they come with each call.
   bool stores_tiles = true;  // A layer that holds its weights also keeps them transformed.
   Strides input;
+  Prologue prologue;
   bool has_bias = false;  // It is the first operand, and one of the post-ops adds it.
 
   int64_t input_channels() const { return groups * group_inputs; }
@@ -65,7 +67,9 @@ struct Problem : Destination {
   int64_t depth() const { return volume(along_axes(&Axis::taps)) * group_inputs; }
   bool transforms_weights() const { return given_weights || !stores_tiles; }  // In each call.
   bool is_int8() const { return weight_type == Type::s8; }
-  bool is_bf16() const { return input.type == Type::bf16 && weight_type == Type::bf16; }
+  // Gives the type of the input once it has been through the prologue.
+  Type value_type() const { return prologue.empty() ? input.type : Type::f32; }
+  bool is_bf16() const { return value_type() == Type::bf16 && weight_type == Type::bf16; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
   bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
   // These give the output pixels that a box or a block of positions covers with all its phases.
@@ -99,7 +103,7 @@ AnyProblem with_a_sample(AnyProblem problem) {
   return problem;
 }
 
-// Gives the same problem with dense channels-last tensors and no post-ops.
+// Gives the same problem with dense channels-last tensors, no prologue and no post-ops.
 Problem in_plain_form(Problem problem);
 
 // The pointers to all the data that a convolution's plan reads and writes in one call.
@@ -107,6 +111,7 @@ struct Pointers : Extras {
   const void* input = nullptr;
   void* given_weights = nullptr;  // Or their gradient.
   void* bias_gradient = nullptr;
+  std::span<const Tensor> prologue_operands{};
 
   // For int8: the call's scales and zero points, and what a Quantizer makes of them.
   const Quantizations* quantization = nullptr;
@@ -115,6 +120,8 @@ struct Pointers : Extras {
   const int32_t* starts = nullptr;
 
   const OutputTally* tally = nullptr;  // If there is one, it must hear of each finished block.
+
+  InputData input_data() const { return {input, prologue_operands, denormals}; }
 };
 
 }  // namespace tilefold::impl::conv

@@ -27,6 +27,9 @@ struct Settings {
   Algorithm algorithm = Algorithm::automatic;
   std::vector<PostOpSetting> post_ops{};
   int64_t max_packed_bytes = std::numeric_limits<int64_t>::max();
+
+  // These apply to the input, but not to its padding. Their operands come with the call.
+  std::vector<PostOpSetting> prologue{};
 };
 
 void validate_layer(const Shape& weights, const Settings& settings);

@@ -30,6 +30,7 @@ struct Call {
   Quantizations quantization{};
   int axis = 0;  // For an operation that works along one.
   Resources resources{};
+  std::span<const Tensor> prologue_operands{};  // For a convolution's prologue.
 
   // The C ABI requires the weights wherever it takes them.
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access)

@@ -44,7 +44,7 @@ std::shared_ptr<const Plan> Operation::find_plan(const Call& call, int variant, 
   size_t count = 0;
   Roles(call).for_each([&](const Role& role) { tensors[count++] = *role.tensor; });
   const PlanKey key{std::span(tensors).first(count), call.operands, call.resources.executor.workers,
-                    variant * kPasses + static_cast<int>(call.pass)};
+                    variant * kPasses + static_cast<int>(call.pass), call.prologue_operands};
   return plans_.find(key, keep, [&] { return plan_for(call, variant); });
 }
 
@@ -68,6 +68,7 @@ std::string Operation::plan_key(const Call& call) const {
   };
   Roles(call).for_each([&](const Role& role) { add(*role.tensor); });
   std::ranges::for_each(call.operands, add);
+  std::ranges::for_each(call.prologue_operands, add);
   return key.bytes();
 }
 

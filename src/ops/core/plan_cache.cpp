@@ -36,6 +36,7 @@ constexpr size_t kRecordBytes = 192;
 struct StoredPlan {
   std::vector<Tensor> tensors;
   std::vector<Tensor> operands;
+  std::vector<Tensor> prologue_operands;
   int workers;
   int variant;
   PlanOwner::Entry entry;
@@ -45,7 +46,8 @@ struct StoredPlan {
   bool serves(const PlanKey& key) const {
     return workers == key.workers && variant == key.variant &&
            std::ranges::equal(tensors, key.tensors, &Tensor::is_like) &&
-           std::ranges::equal(operands, key.operands, &Tensor::is_like);
+           std::ranges::equal(operands, key.operands, &Tensor::is_like) &&
+           std::ranges::equal(prologue_operands, key.prologue_operands, &Tensor::is_like);
   }
 };
 
@@ -262,11 +264,12 @@ PlanOwner::Entry PlanOwner::make_once(const PlanKey& key, Keep keep,
   const CodeCollector collector(code);
   const int64_t before = plan_bytes_made();
   Entry entry = make();
-  const size_t bytes =
-      plan_bytes_made() - before + bytes_of(code) + kPlanOverheadBytes + key.operands.size_bytes();
+  const size_t bytes = plan_bytes_made() - before + bytes_of(code) + kPlanOverheadBytes +
+                       key.operands.size_bytes() + key.prologue_operands.size_bytes();
   std::list<StoredPlan> plan;
   plan.push_back({{key.tensors.begin(), key.tensors.end()},
                   {key.operands.begin(), key.operands.end()},
+                  {key.prologue_operands.begin(), key.prologue_operands.end()},
                   key.workers,
                   key.variant,
                   entry,

@@ -21,6 +21,7 @@ struct PlanKey {
   std::span<const Tensor> operands{};
   int workers = 1;
   int variant = 0;  // Whatever else sways the plan, such as the pass.
+  std::span<const Tensor> prologue_operands{};
 };
 
 enum class Keep { while_recent, for_good };

@@ -70,6 +70,8 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
     serial += visits(blocks * stagings) *
               staging_cycles(block_input, real(volume(input.extents) / input.extents[kWidth]),
                              !problem.input.has_contiguous_channels(), cpu);
+    serial += visits(blocks * stagings) *
+              prologue_cycles(problem, real(input.pixels_read() * panels[0].inputs.size()), cpu);
   }
   serial +=
       real(OutputStage::staged_tensors(problem) * tasks) *

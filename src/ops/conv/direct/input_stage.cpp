@@ -45,7 +45,7 @@ bool has_adjoining_rows(const Problem& problem, int row_axis) {
 // Whether kernels can read the input in place. Padding on the outer axes is left out of the tap
 // table, unless the rows of a tile differ in it.
 bool is_usable(const Problem& problem, const Panels& panels, const DirectScheme& scheme) {
-  if (scheme.always_stages) return false;
+  if (scheme.always_stages || !problem.prologue.empty()) return false;
   for (int axis = 0; axis < kAxes; ++axis) {
     if (!problem.axes[axis].is_padded()) continue;
     const bool skipped = axis == kWidth ? scheme.skips_columns : scheme.tile()[axis] == 1;
@@ -130,8 +130,10 @@ InputStage::InputStage(const Problem& problem, const Panels& panels, const Direc
   staged.type = staged_type(panels);
   const int64_t columns = std::min(layout_.extents[kWidth], layout_.axes[kWidth].input);
   const int64_t all = panels.kind->spans_groups ? problem.input_channels() : problem.group_inputs;
-  staging_ = Staging(caller_.of_every(steps_), staged, {{all, channels}}, columns, target,
-                     staging_conversion(problem, panels));
+  constexpr int64_t kColumnsAhead = 8;  // Kernels prefetch no input that has gaps.
+  copy_ = InputCopy(caller_, problem.prologue,
+                    {steps_, staged, columns, staging_conversion(problem, panels), kColumnsAhead},
+                    {{all, channels}}, target);
 }
 
 const void* InputStage::origin(const void* input, const Box& box, Range channels,
@@ -167,16 +169,15 @@ void InputStage::fill(const Pointers& pointers, const Box& box, Range channels, 
           if (samples.inside.contains(place[kBatch]) && sheets.inside.contains(place[kDepth])) {
             const Point from{samples.first + place[kBatch] * steps_[kBatch],
                              sheets.first + place[kDepth] * steps_[kDepth]};
-            fill_patch(pointers, caller_.at(pointers.input, from), rows, columns, channels,
-                       !unread[kHeight], to);
+            fill_patch(pointers, from, rows, columns, channels, !unread[kHeight], to);
           } else if (!unread[kDepth]) {
-            fill_patch(pointers, nullptr, {0, rows.count, {}, 0}, columns, channels, true, to);
+            fill_patch(pointers, {}, {0, rows.count, {}, 0}, columns, channels, true, to);
           }
         });
   }
 }
 
-void InputStage::fill_patch(const Pointers& pointers, const void* sheet, const Strip& rows,
+void InputStage::fill_patch(const Pointers& pointers, const Point& sheet, const Strip& rows,
                             const Strip& columns, Range channels, bool pads_rows, Word* to) const {
   const int64_t pixel = layout_.strides.pixel[kWidth];
   const int64_t row = layout_.strides.pixel[kHeight];
@@ -198,12 +199,10 @@ void InputStage::fill_patch(const Pointers& pointers, const void* sheet, const S
     }
   }
   if (rows.inside.size() == 0 || columns.inside.size() == 0) return;
-  const Point from{0, 0, rows.first + rows.inside.begin * steps_[kHeight],
+  const Point from{sheet[kBatch], sheet[kDepth], rows.first + rows.inside.begin * steps_[kHeight],
                    columns.first + columns.inside.begin * steps_[kWidth]};
-  staging_.copy(caller_.at(sheet, from, channels.begin),
-                to + rows.inside.begin * row + columns.inside.begin * pixel,
-                {1, 1, rows.inside.size(), columns.inside.size()}, channels,
-                pointers.input_offsets);
+  copy_(pointers.input_data(), from, {1, 1, rows.inside.size(), columns.inside.size()}, channels,
+        to + rows.inside.begin * row + columns.inside.begin * pixel, pointers.input_offsets);
 }
 
 void InputStage::pad(const Pointers& pointers, Range channels, Word* to, int64_t pixels) const {

@@ -1,13 +1,13 @@
 // Shows a direct kernel the input of a block with contiguous channels, in the words that it
-// multiplies, and with its padding written out. That takes one copy into scratch, which is skipped
-// where the input is usable as it is.
+// multiplies, and with its padding written out. That takes one copy into scratch, which also
+// applies the prologue. It is skipped where the input is usable as it is.
 #pragma once
 
 #include "kernels/reduce/tap_row.hpp"
+#include "ops/conv/input_copy.hpp"
 #include "ops/conv/planning/scheme.hpp"
 #include "ops/conv/weights/panels.hpp"
 #include "ops/core/scratch.hpp"
-#include "ops/core/staging.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -94,7 +94,7 @@ class InputStage {
 
   int64_t strips(int axis) const { return layout_.unfolded[axis] ? layout_.axes[axis].taps : 1; }
   Strip strip(int axis, Range outputs, int64_t index) const;
-  void fill_patch(const Pointers& pointers, const void* sheet, const Strip& rows,
+  void fill_patch(const Pointers& pointers, const Point& sheet, const Strip& rows,
                   const Strip& columns, Range channels, bool pads_rows, Word* to) const;
   void pad(const Pointers& pointers, Range channels, Word* to, int64_t pixels) const;
 
@@ -103,7 +103,7 @@ class InputStage {
   Point steps_{};  // The distance between the inputs of one strip.
   bool has_gaps_;  // A bf16 word with no input in it must still be finite.
   Slot<Word> staged_;
-  Staging staging_;
+  InputCopy copy_;
 };
 
 }  // namespace tilefold::impl::conv

@@ -202,7 +202,7 @@ class WinogradGradient final : public ConvPlan {
                         Word* row) const {
     const int64_t first = group * panels_.group_inputs;
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
-      transform_input_(memory.pointers.input, run, first_taps_,
+      transform_input_(memory.pointers.input_data(), run, first_taps_,
                        {first + inputs.begin, first + inputs.end}, row, memory.scratch);
       row += run.tiles * planes_.input_row;
     });
@@ -210,7 +210,7 @@ class WinogradGradient final : public ConvPlan {
 
   void transform_gradients(const Memory& memory, Range tiles, const Panel& panel, Word* row) const {
     tiling_.for_each_run(tiles, [&](const TileRun& run) {
-      transform_gradient_(memory.pointers.tensors[0], run, std::array<Point, 1>{}, panel.outputs,
+      transform_gradient_({memory.pointers.tensors[0]}, run, std::array<Point, 1>{}, panel.outputs,
                           row, memory.scratch);
       row += run.tiles * panels_.widest();
     });

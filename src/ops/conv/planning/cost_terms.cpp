@@ -21,4 +21,14 @@ double reduction_cycles(const Panels& panels, int64_t rows, int64_t columns, dou
   return one_run * real(panels.channels / panels.run) + cpu.costs().call * real(panels.count());
 }
 
+double prologue_cycles(const Problem& problem, double values, const Cpu& cpu) {
+  constexpr double kSimpleInstructions = 1;
+  constexpr double kMathInstructions = 16;
+  double instructions = 0;
+  for (const PostOp& op : problem.prologue.post_ops) {
+    instructions += is_simple(op) ? kSimpleInstructions : kMathInstructions;
+  }
+  return cpu.cycles_for(values) * instructions / kIssueRate;
+}
+
 }  // namespace tilefold::impl::conv

@@ -100,6 +100,9 @@ inline double staging_cycles(double floats, double runs, bool transposes, const 
          runs * cpu.costs().call;
 }
 
+// Gives the cycles that the problem's prologue adds to a copy of so many values.
+double prologue_cycles(const Problem& problem, double values, const Cpu& cpu);
+
 // Gives the cycles of a copy between the caller's weights and their pieces, with the wait for the
 // former.
 inline double packing_cycles(double floats, const Cpu& cpu) {

@@ -119,6 +119,7 @@ Description describe(const GradientScheme& scheme, const Problem& problem, const
 Explanation explain(const Scheme& scheme, const Problem& problem, const Cpu& cpu) {
   Explanation explanation{.plan = describe(scheme, problem, cpu),
                           .winograd = scheme.winograd() != nullptr};
+  if (!problem.prologue.empty()) explanation.plan.details += ", with a prologue";
   if (explanation.winograd && !problem.transforms_weights()) {
     const Tile& tile = scheme.winograd()->tile;
     explanation.packed_bytes = transformed_weight_bytes(Panels(problem, cpu), {problem, tile});

@@ -7,6 +7,7 @@
 #include "ops/conv/outputs.hpp"
 #include "ops/conv/planning/cost.hpp"
 #include "ops/conv/quantizer.hpp"
+#include "ops/conv/winograd/input.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
@@ -248,7 +249,10 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
       std::max(kWidestPanel, has_narrow_terms(panels) ? terms.count() * problem.group_inputs : 0);
   const int64_t strip =
       points[kDepth] * points[kHeight] * (columns + points[kWidth]) * channels * kFloatBytes;
-  const int64_t each = with_margin(direct_budget(cpu)) + std::min(planes, kMostBlockBytes) +
+  // A prologue stages two pieces, each less than two tiles wide if it is that large.
+  const int64_t pieces = problem.prologue.empty() ? 0 : 4 * kMostStagedTileFloats * kFloatBytes;
+  const int64_t each = with_margin(direct_budget(cpu)) + pieces +
+                       std::min(planes, kMostBlockBytes) +
                        (1 + OutputStage::staged_tensors(problem)) * strip;
   if (!problem.transforms_weights()) return workers * each;
 

@@ -56,7 +56,7 @@ void TileMask::add(const TileMask& other) {
   }
 }
 
-BlankWindows::BlankWindows(const Problem& problem, const Terms& terms)
+BlankWindows::BlankWindows(const Problem& problem, const Terms& terms, const Target& target)
     : axes_(problem.axes),
       input_(problem.input),
       points_(terms.tile().points()),
@@ -66,10 +66,12 @@ BlankWindows::BlankWindows(const Problem& problem, const Terms& terms)
     terms_.push_back(terms(i / count_, i % count_));
   }
   plan_bytes_made() += bytes_of(terms_);
+  if (!problem.prologue.empty())
+    probe_.emplace(input_, problem.prologue, problem.group_inputs, target);
 }
 
 bool BlankWindows::are_blank(const TileMask& outputs, TileMask& known, const Point& first,
-                             int64_t phase, const void* input, Range channels) const {
+                             int64_t phase, const InputData& input, Range channels) const {
   if (known.includes(outputs)) return true;
   bool blank = true;
   for (const Term& term : std::span(terms_).subspan(phase * count_, count_)) {
@@ -89,7 +91,8 @@ bool BlankWindows::are_blank(const TileMask& outputs, TileMask& known, const Poi
         const int column = std::countr_zero(left);
         const int pixels = std::countr_one(left >> column);
         place[kWidth] = corner[kWidth] + column * steps_[kWidth];
-        blank = is_zero(input_.at(input, place), pixels, channels);
+        blank = probe_ ? becomes_zero(*probe_, input, place, pixels, channels)
+                       : is_zero(input_.at(input.values, place), pixels, channels);
         left &= ~0U << (column + pixels);
       }
     });
@@ -117,6 +120,20 @@ bool BlankWindows::is_zero(const void* first, int64_t pixels, Range channels) co
   }
   for (int64_t channel = channels.begin; channel < channels.end; ++channel) {
     if (!zero(at(0, channel), pixels, pixel_step)) return false;
+  }
+  return true;
+}
+
+// The same, after the prologue.
+bool BlankWindows::becomes_zero(const InputProbe& probe, const InputData& input, Point pixel,
+                                int64_t pixels, Range channels) const {
+  InputProbe::Room room;
+  for (; pixels > 0; --pixels, pixel[kWidth] += steps_[kWidth]) {
+    for (Range left = channels; left.size() > 0;) {
+      const std::span values = probe(input, pixel, left, room);
+      if (!all_zero<uint32_t>(values.data(), std::ssize(values), 1)) return false;
+      left.begin += std::ssize(values);
+    }
   }
   return true;
 }

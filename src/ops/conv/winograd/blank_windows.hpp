@@ -2,6 +2,7 @@
 // takes far less time to find out than to compute.
 #pragma once
 
+#include "ops/conv/input_copy.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 
@@ -29,19 +30,22 @@ class TileMask {
 
 class BlankWindows {
  public:
-  BlankWindows(const Problem& problem, const Terms& terms);
+  BlankWindows(const Problem& problem, const Terms& terms, const Target& target);
 
   // Whether these outputs are blank, in the tile whose first output is at `first`, in a phase as
   // Terms numbers them. `known` keeps the outputs that were found blank, so that the tile's other
   // panels need not read them again.
   bool are_blank(const TileMask& outputs, TileMask& known, const Point& first, int64_t phase,
-                 const void* input, Range channels) const;
+                 const InputData& input, Range channels) const;
 
  private:
   bool is_zero(const void* first, int64_t pixels, Range channels) const;
+  bool becomes_zero(const InputProbe& probe, const InputData& input, Point pixel, int64_t pixels,
+                    Range channels) const;
 
   std::array<Axis, kAxes> axes_;
   Strides input_;
+  std::optional<InputProbe> probe_;  // Only if there is a prologue.
   Point points_;
   Point steps_{};  // The distance between a tile's inputs.
   int64_t count_;  // The terms in each phase.

@@ -89,24 +89,37 @@ class WinogradEstimate {
 
   double input_transform() const {
     const double gathered = gathers_ ? real(tiling_.count() * terms_.count()) * positions_ : 0;
-    return gathered * cpu_.costs().gather +
+    return gathered * cpu_.costs().gather + prologue() +
            transform(inputs_, input_calls_,
                      l2_misses(is_fused_ ? block_products_ : block_inputs_, cpu_));
+  }
+
+  int64_t runs() const {
+    const int64_t last = tiling_.count() - 1;
+    return 1 + last / scheme_.block + last / tiling_.columns() -
+           last / std::lcm(scheme_.block, tiling_.columns());
+  }
+
+  // Only the tiles of one run share the prologue's work on the pixels in which they overlap.
+  double prologue() const {
+    if (problem_.prologue.empty()) return 0;
+    const Point points = scheme_.tile.points();
+    const int64_t width = scheme_.tile.outputs[kWidth];
+    const double columns = real(tiling_.count() * width + runs() * (points[kWidth] - width));
+    const double values = columns * real(points[kDepth] * points[kHeight]) * inputs_;
+    return staging_cycles(values, 0, false, cpu_) + prologue_cycles(problem_, values, cpu_);
   }
 
   // Gives the cycles to read and write the tensors, a run of tiles at a time. Planar ones are
   // staged, and like their runs long.
   double at_the_edges() const {
-    const int64_t last = tiling_.count() - 1;
-    const int64_t runs = 1 + last / scheme_.block + last / tiling_.columns() -
-                         last / std::lcm(scheme_.block, tiling_.columns());
     const auto rows = [](const Point& extents) { return real(extents[kDepth] * extents[kHeight]); };
     const double stretches =
         (problem_.input.has_contiguous_channels() ? 0 : inputs_ * rows(scheme_.tile.points())) +
         real(OutputStage::staged_tensors(problem_)) * outputs_ * rows(scheme_.tile.outputs);
     const double calls = 2 * (real(terms_.count()) + panel_count_);
     const Activations all(problem_, cpu_);
-    return real(runs) * (stretches * cpu_.costs().stretch + calls * cpu_.costs().call) +
+    return real(runs()) * (stretches * cpu_.costs().stretch + calls * cpu_.costs().call) +
            (all.input + all.output / real(terms_.phases())) * all.byte_cycles * scattering() /
                real(problem_.groups);
   }

@@ -1,10 +1,10 @@
 // Winograd's first stage, B^T d B. The weight gradient takes the outputs' gradient through it too.
 #pragma once
 
+#include "ops/conv/input_copy.hpp"
 #include "ops/conv/winograd/tile_notes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/core/scratch.hpp"
-#include "ops/core/staging.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -17,13 +17,17 @@ struct TiledTensor {
   int64_t chunk;
   int64_t terms = 1;
   int64_t term_words = 0;  // The words from one term to the next in a plane.
+  Prologue prologue{};
 
   static TiledTensor input_of(const Problem& problem, int64_t chunk, int64_t terms,
                               int64_t term_words) {
     return {problem.axes, problem.input, problem.groups, problem.group_inputs,
-            chunk,        terms,         term_words};
+            chunk,        terms,         term_words,     problem.prologue};
   }
 };
+
+// A prologue stages so few channels at a time that one tile has no more values than this.
+constexpr int64_t kMostStagedTileFloats = 32 << 10;
 
 // Terms too narrow to fill vectors are staged side by side, and transformed as one.
 inline bool gathers_terms(int64_t channels, int64_t terms, Type type) {
@@ -50,21 +54,27 @@ class InputTransform {
                  ScratchLayout& layout);
 
   // `taps` are the terms' first. `planes` points to the row of the run's first tile.
-  void operator()(const void* input, const TileRun& run, std::span<const Point> taps,
+  void operator()(const InputData& input, const TileRun& run, std::span<const Point> taps,
                   Range channels, Word* planes, std::byte* scratch,
                   const InputExtras& extras = {}) const;
 
  private:
-  // What a run reads for one term, counted in steps from its corner.
+  // What some tiles of a run newly read for one term, counted in steps from its corner.
   struct Patch {
     Point corner;
     Box inside;
   };
 
   int64_t columns_of(int64_t tiles) const { return (tiles - 1) * tile_width_ + spans_[kWidth]; }
-  Patch patch_of(const TileRun& run, const Point& tap) const;
-  void stage(const void* input, const Patch& patch, Range channels, std::byte* staged) const;
-  void transform(const void* origin, const Box& inside, int64_t tiles, int64_t channels,
+  // Gives the columns that these tiles of a run read, and no tile before them does.
+  Range new_columns(Range tiles) const {
+    return {tiles.begin == 0 ? 0 : columns_of(tiles.begin), columns_of(tiles.end)};
+  }
+  Patch patch_of(const TileRun& run, const Point& tap, Range tiles) const;
+  void plan_staging(const TiledTensor& tensor, int64_t longest_run, const Target& target,
+                    ScratchLayout& layout);
+  void stage(const InputData& input, const Patch& patch, Range channels, std::byte* staged) const;
+  void transform(const void* origin, const Box& inside, Range tiles, int64_t channels,
                  const InputExtras& extras, void* planes, std::byte* scratch) const;
   void list_pixels(const void* origin, const Box& inside, int64_t columns, const void* padding,
                    const void** pixels) const;
@@ -87,9 +97,11 @@ class InputTransform {
   Slot<float> gathered_weights_;
   BySize<ForwardTransform> transform_;
 
-  // These stage an input whose channels are not contiguous.
-  Staging staging_;
-  Slot<std::byte> staged_;
+  // These stage an input that has a prologue, or whose channels are not contiguous. A run is staged
+  // in pieces, which take turns in two places, since each overlaps the one before.
+  InputCopy copy_;
+  int64_t piece_tiles_;
+  std::array<Slot<std::byte>, 2> staged_;
   int64_t copied_columns_ = 1;  // So many columns are copied for each that is read.
 };
 

@@ -45,8 +45,9 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
       sums_(layout.add<float>(volume(outputs_) * panels.widest())),
       bias_(layout.add<float>(problem.has_bias ? panels.widest() : 0)) {
   if (!problem.is_int8()) {
-    guard_.emplace(Guard{
-        {problem, terms}, {problem, terms}, {problem, panels, terms.tile(), output_, cpu, layout}});
+    guard_.emplace(Guard{{problem, terms},
+                         {problem, terms, cpu.target},
+                         {problem, panels, terms.tile(), output_, cpu, layout}});
   }
   TransformShape shape = terms.tile().transform(&WinogradMatrices::output, problem.is_int8());
   shape.plane_stride = planes.product_plane;
@@ -98,7 +99,7 @@ void OutputTransform::operator()(const Word* products, TileNotes* notes, const T
                           tensors.data(), counts[kDepth], counts[kHeight]};
     kernels.inverse(call);
     sums.energies = call.energies;
-    if (!guard_ || mend(sums, *guard_, pointers.input)) {
+    if (!guard_ || mend(sums, *guard_, pointers.input_data())) {
       kernels.finish({sums.values, tensors.data(), counts[kDepth], counts[kHeight]});
     } else {
       if (direct_weights.empty()) direct_weights = guard_->direct.weights_of(panel_index, block);
@@ -131,7 +132,7 @@ void OutputTransform::for_each_sum_row(const Sums& sums, const Visit& visit) con
 }
 
 // Gives whether the sums are accurate, after it has set those of blank windows to 0.
-bool OutputTransform::mend(const Sums& sums, const Guard& guard, const void* input) const {
+bool OutputTransform::mend(const Sums& sums, const Guard& guard, const InputData& input) const {
   const TileEnergies& energies = sums.energies;
   const float least = guard.bound.least_pixel(energies, *sums.notes, sums.panel.outputs.size());
   int64_t pixels = sums.counts[kDepth] * sums.counts[kHeight] * sums.counts[kWidth];

@@ -49,7 +49,7 @@ class OutputTransform {
     DirectTiles direct;
   };
 
-  bool mend(const Sums& sums, const Guard& guard, const void* input) const;
+  bool mend(const Sums& sums, const Guard& guard, const InputData& input) const;
 
   template <class Visit>
   void for_each_sum_row(const Sums& sums, const Visit& visit) const;

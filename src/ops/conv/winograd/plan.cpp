@@ -217,7 +217,7 @@ class WinogradPlan final : public ConvPlan {
             quantizer_
                 ? InputExtras{zero_points}
                 : InputExtras{nullptr, memory.pointers.input_weights + first + inputs.begin, notes};
-        transform_input_(memory.pointers.input, run, taps,
+        transform_input_(memory.pointers.input_data(), run, taps,
                          {first + inputs.begin, first + inputs.end},
                          row + planes_.input_offset(inputs.begin), memory.scratch, extras);
       }
