@@ -55,6 +55,11 @@ Int locate(Builder& k, const Epilogue& epilogue, int index, const TilePlace& pla
   return origin;
 }
 
+Vec relu(Vec x, float slope) {
+  if (slope == 0) return max(0.F, x);
+  return slope > 0 && slope < 1 ? max(x, x * slope) : select_less(0.F, x, x, x * slope);
+}
+
 Vec hardsigmoid(const PostOp& op, Vec x) { return min(1.F, max(0.F, fma(x, op.alpha, op.beta))); }
 
 // Applies a post-op to x. Only a sum and those that take an operand use y.
@@ -62,12 +67,12 @@ Vec hardsigmoid(const PostOp& op, Vec x) { return min(1.F, max(0.F, fma(x, op.al
 // There is no default case, so that the compiler names a post-op whose formula is missing.
 Vec formula(const PostOp& op, Vec x, Vec y) {
   switch (op.kind) {
-    case Kind::relu: return op.alpha == 0 ? max(0.F, x) : select_less(0.F, x, x, x * op.alpha);
+    case Kind::relu: return relu(x, op.alpha);
     case Kind::clip: return min(op.beta, max(op.alpha, x));
     case Kind::elu: return math::elu(x, op.alpha);
     case Kind::gelu_erf: return math::gelu_erf(x);
     case Kind::gelu_tanh: return math::gelu_tanh(x);
-    case Kind::swish: return x * math::logistic(op.alpha == 1 ? x : x * op.alpha);
+    case Kind::swish: return math::times_logistic(x, op.alpha == 1 ? x : x * op.alpha);
     case Kind::hardswish: return x * hardsigmoid(op, x);
     case Kind::hardsigmoid: return hardsigmoid(op, x);
     case Kind::logistic: return math::logistic(x);

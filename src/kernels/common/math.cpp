@@ -73,6 +73,19 @@ Vec bounded_expm1(Vec x) {
   return fma(excess, scale, scale - 1.F);
 }
 
+// 1 + exp(-x), which overflows only where its reciprocal would be denormal. A core holds too few
+// waiting instructions to hide a long chain of them, so this takes as few steps as it can.
+Vec logistic_divisor(Vec x) {
+  const Vec bounded = min(-kExpUnderflow, max(-89.F, x));
+  const Vec rounded = fma(bounded, -std::numbers::log2e_v<float>, kRounder);
+  const Vec n = rounded - kRounder;
+  const Vec r = fma(n, kLn2Low, fma(n, kLn2High, bounded));
+  // This is a minimax fit to exp(-r), with a relative error of 1e-7.
+  const Vec fraction =
+      polynomial(r, {-0.008290229F, 0.041898392F, -0.1666764F, 0.49999145F, -0.9999997F, 1.F});
+  return fma(fraction, power_of_two(rounded), 1.F);
+}
+
 // log(x) = e ln 2 + log_m.
 struct LogParts {
   Vec e;
@@ -160,11 +173,9 @@ Vec erf(Vec x) {
   return bit_xor(abs(bounded_expm1(size * rate)), bit_and(x, kSignBit));
 }
 
-Vec logistic(Vec x) {
-  const Vec small = bounded_exp(negative_abs(x));
-  const Vec numerator = select_less(x, 0.F, small, 1.F);
-  return numerator / (small + 1.F);
-}
+Vec logistic(Vec x) { return 1.F / logistic_divisor(x); }
+
+Vec times_logistic(Vec factor, Vec x) { return factor / logistic_divisor(x); }
 
 Vec tanh(Vec x) {
   const Vec m = bounded_expm1(negative_abs(x + x));
@@ -187,7 +198,7 @@ Vec gelu_erf(Vec x) {
 Vec gelu_tanh(Vec x) {
   // (1 + tanh(u)) / 2 = logistic(2u), which does not cancel for negative u.
   constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * logistic(x * fma(x * x, float(kScale * 0.044715), float(kScale)));
+  return times_logistic(x, x * fma(x * x, float(kScale * 0.044715), float(kScale)));
 }
 
 Vec mish(Vec x) {

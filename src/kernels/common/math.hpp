@@ -18,6 +18,7 @@ Vec pow(Vec x, float exponent);       // Its error grows in step with a large ex
 bool is_quick_power(float exponent);  // Whether `pow` needs only a few plain operations for it.
 Vec erf(Vec x);
 Vec logistic(Vec x);
+Vec times_logistic(Vec factor, Vec x);
 Vec tanh(Vec x);
 Vec elu(Vec x, float alpha);
 Vec gelu_erf(Vec x);

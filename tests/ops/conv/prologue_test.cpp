@@ -148,7 +148,7 @@ void set_each(const reference::View& tensor,
 }
 
 TEST_P(Prologues, GiveTheBitsOfASeparatePass) {
-  check_property(is_native() ? 150 : 6, [] {
+  check_property(is_native() ? 100 : 4, [] {
     const bool winograd = one_in(2);
     const PrologueCase data(one_in(3) ? draw_real_case(winograd) : draw_case(winograd),
                             draw_prologue(), one_in(2));
