@@ -29,14 +29,6 @@ Executor to_executor(const tilefold_executor* pointer) {
   return {executor.run, executor.context, static_cast<int>(executor.workers)};
 }
 
-Type to_type(int32_t type, const char* name) {
-  if (type < TILEFOLD_F32 || type > TILEFOLD_S32) {
-    refuse(name, " has type ", type,
-           ", but it must be TILEFOLD_F32, _BF16, _F16, _S8, _U8 or _S32");
-  }
-  return static_cast<Type>(type);
-}
-
 Quantization to_quantization(const tilefold_quantization* pointer, const char* name, Data data) {
   if (pointer == nullptr) return {};
   const tilefold_quantization& given = sized(pointer, name);
@@ -70,6 +62,19 @@ Resources to_resources(const tilefold_call& call) {
                               std::min<size_t>(call.scratch_bytes, kHuge));
   }
   return resources;
+}
+
+Type to_type(int32_t type, const char* name) {
+  if (type < TILEFOLD_F32 || type > TILEFOLD_S32) {
+    refuse(name, " has type ", type,
+           ", but it must be TILEFOLD_F32, _BF16, _F16, _S8, _U8 or _S32");
+  }
+  return static_cast<Type>(type);
+}
+
+bool to_flag(int64_t flag, const char* name) {
+  if (flag != 0 && flag != 1) refuse(name, " is ", flag, ", but it must be 0 or 1");
+  return flag == 1;
 }
 
 Pass to_pass(int32_t pass) {

@@ -33,6 +33,8 @@ const Struct& sized(const Struct* pointer, const char* name) {
   return value;
 }
 
+bool to_flag(int64_t flag, const char* name);
+Type to_type(int32_t type, const char* name);
 Pass to_pass(int32_t pass);
 Shape to_shape(int32_t rank, const int64_t* extents, const char* name);
 Tensor to_tensor(const tilefold_tensor* pointer, const char* name, Data data);

@@ -1,12 +1,10 @@
 #include "api/calls.hpp"
 
 #include <algorithm>
-#include <chrono>
 
 #include "api/inspect.hpp"
-#include "base/environment.hpp"
-#include "base/os.hpp"
 #include "base/thread_pool.hpp"
+#include "ops/core/log.hpp"
 
 namespace tilefold::impl::api {
 namespace {
@@ -83,19 +81,8 @@ void with_call(const Operation* pointer, const Tensors& tensors, const tilefold_
   }
 }
 
-// The log's line goes out in one write, so that the lines of different threads do not mix.
 void run_and_log(const Operation& operation, const Call& call) {
-  if (!environment().verbose) return operation.run(call);
-  const auto start = std::chrono::steady_clock::now();
-  operation.run(call);
-  const std::chrono::duration<float, std::milli> time = std::chrono::steady_clock::now() - start;
-  try {
-    const std::string line =
-        concat("tilefold_verbose: --threads=", call.resources.executor.workers, " ",
-               operation.command_line(call), " # ", time.count(), " ms\n");
-    os::write_log(line);
-  } catch (const std::bad_alloc&) {  // The result is written, so the call must not fail now.
-  }
+  run_logged(operation, call, [&] { operation.run(call); });
 }
 
 }  // namespace

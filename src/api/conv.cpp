@@ -1,6 +1,7 @@
 // This file defines the C functions for convolution, in inference and in training, and converts
 // their options.
 #include "api/calls.hpp"
+#include "api/settings.hpp"
 #include "ops/conv/layer.hpp"
 #include "ops/conv/training.hpp"
 
@@ -13,12 +14,11 @@ struct tilefold_training_conv final : tilefold::impl::conv::TrainingLayer {
 };
 
 namespace tilefold::impl::api {
-namespace {
 
 static_assert(TILEFOLD_ALGORITHM_WINOGRAD == int(conv::Algorithm::winograd));
 static_assert(std::has_unique_object_representations_v<tilefold_conv_options>);
 
-conv::Settings to_settings(const tilefold_conv_options* pointer) {
+conv::Settings to_conv_settings(const tilefold_conv_options* pointer) {
   conv::Settings settings;
   if (pointer == nullptr) return settings;
   const tilefold_conv_options& options = sized(pointer, "the options struct");
@@ -30,16 +30,13 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
       options.algorithm > TILEFOLD_ALGORITHM_WINOGRAD) {
     refuse("algorithm is ", options.algorithm, ", but it must be a TILEFOLD_ALGORITHM_ value");
   }
-  if (options.transposed != 0 && options.transposed != 1) {
-    refuse("transposed is ", options.transposed, ", but it must be 0 or 1");
-  }
   settings.stride = std::to_array(options.stride);
   settings.dilation = std::to_array(options.dilation);
   settings.padding_before = std::to_array(options.padding_before);
   settings.padding_after = std::to_array(options.padding_after);
   settings.same_padding = options.padding_mode == TILEFOLD_PADDING_SAME;
   settings.output_padding = std::to_array(options.output_padding);
-  settings.transposed = options.transposed == 1;
+  settings.transposed = to_flag(options.transposed, "transposed");
   settings.groups = options.groups;
   settings.algorithm = static_cast<conv::Algorithm>(options.algorithm);
   settings.max_packed_bytes =
@@ -48,7 +45,6 @@ conv::Settings to_settings(const tilefold_conv_options* pointer) {
   return settings;
 }
 
-}  // namespace
 }  // namespace tilefold::impl::api
 
 using namespace tilefold::impl;
@@ -58,7 +54,7 @@ tilefold_status tilefold_conv_create(const tilefold_tensor* weights, const tilef
   return api::create("conv", conv, [&] {
     return new tilefold_conv{api::to_tensor(weights, "the weight tensor", api::Data::needed),
                              api::to_optional_tensor(bias, "bias", api::Data::needed),
-                             api::to_settings(options), host_cpu()};
+                             api::to_conv_settings(options), host_cpu()};
   });
 }
 
@@ -104,7 +100,7 @@ tilefold_status tilefold_training_conv_create(int32_t rank, const int64_t* weigh
   return api::create("conv", conv, [&] {
     const Shape weights =
         api::to_shape(rank, &api::required(weight_shape, "weight_shape"), "the weight tensor");
-    return new tilefold_training_conv(weights, api::to_settings(options), host_cpu());
+    return new tilefold_training_conv(weights, api::to_conv_settings(options), host_cpu());
   });
 }
 

@@ -1,5 +1,6 @@
 // This file defines the C functions for local response normalisation, and converts their options.
 #include "api/calls.hpp"
+#include "api/settings.hpp"
 #include "ops/lrn/layer.hpp"
 
 struct tilefold_lrn final : tilefold::impl::lrn::Layer {
@@ -7,7 +8,6 @@ struct tilefold_lrn final : tilefold::impl::lrn::Layer {
 };
 
 namespace tilefold::impl::api {
-namespace {
 
 static_assert(TILEFOLD_LRN_WITHIN_CHANNEL == int(lrn::Region::within_channel) &&
               TILEFOLD_LRN_ONNX == int(lrn::Convention::onnx) &&
@@ -34,7 +34,6 @@ lrn::Settings to_lrn_settings(const tilefold_lrn_options* pointer) {
           .convention = static_cast<lrn::Convention>(options.convention)};
 }
 
-}  // namespace
 }  // namespace tilefold::impl::api
 
 using namespace tilefold::impl;

@@ -1,5 +1,6 @@
 // This file defines the C functions for pooling, and converts their options.
 #include "api/calls.hpp"
+#include "api/settings.hpp"
 #include "ops/pool/layer.hpp"
 
 struct tilefold_pool final : tilefold::impl::pool::Layer {
@@ -7,7 +8,6 @@ struct tilefold_pool final : tilefold::impl::pool::Layer {
 };
 
 namespace tilefold::impl::api {
-namespace {
 
 static_assert(TILEFOLD_POOL_AVERAGE_WITH_PADDING == int(pool::Kind::average_with_padding) &&
               TILEFOLD_WHOLE_AXIS == pool::kWholeAxis);
@@ -18,9 +18,6 @@ pool::Settings to_pool_settings(const tilefold_pool_options& options) {
     refuse("kind is ", options.kind,
            ", but it must be TILEFOLD_POOL_MAX, _AVERAGE or _AVERAGE_WITH_PADDING");
   }
-  if (options.ceil_mode != 0 && options.ceil_mode != 1) {
-    refuse("ceil_mode is ", options.ceil_mode, ", but it must be 0 or 1");
-  }
   return {.kind = static_cast<pool::Kind>(options.kind),
           .window = std::to_array(options.window),
           .stride = std::to_array(options.stride),
@@ -28,10 +25,9 @@ pool::Settings to_pool_settings(const tilefold_pool_options& options) {
           .padding_before = std::to_array(options.padding_before),
           .padding_after = std::to_array(options.padding_after),
           .spatial_rank = options.spatial_rank,
-          .ceil_mode = options.ceil_mode == 1};
+          .ceil_mode = to_flag(options.ceil_mode, "ceil_mode")};
 }
 
-}  // namespace
 }  // namespace tilefold::impl::api
 
 using namespace tilefold::impl;

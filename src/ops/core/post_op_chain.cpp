@@ -10,17 +10,6 @@
 namespace tilefold::impl {
 namespace {
 
-void validate_post_op(const PostOpSetting& op, const std::string& name) {
-  if (row_of(op.kind) == nullptr)
-    refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
-  if (std::isnan(op.alpha) || std::isnan(op.beta)) refuse(name, " has a parameter that is NaN");
-  if (op.operand && !takes_operand(op.kind))
-    refuse(name, " has an operand, but its kind takes none");
-  if (op.kind != PostOpKind::sum && (op.sum_type || op.sum_zero_point != 0)) {
-    refuse(name, " has a sum's type or zero point, but it is no sum");
-  }
-}
-
 void validate_sum(const PostOp& sum, Type output) {
   const Type type = sum.sum_type.value_or(output);
   if (size_of(type) != size_of(output)) {
@@ -31,6 +20,17 @@ void validate_sum(const PostOp& sum, Type output) {
 }
 
 }  // namespace
+
+void validate_post_op(const PostOpSetting& op, const std::string& name) {
+  if (row_of(op.kind) == nullptr)
+    refuse(name, " has the unknown kind ", static_cast<int64_t>(op.kind));
+  if (std::isnan(op.alpha) || std::isnan(op.beta)) refuse(name, " has a parameter that is NaN");
+  if (op.operand && !takes_operand(op.kind))
+    refuse(name, " has an operand, but its kind takes none");
+  if (op.kind != PostOpKind::sum && (op.sum_type || op.sum_zero_point != 0)) {
+    refuse(name, " has a sum's type or zero point, but it is no sum");
+  }
+}
 
 std::span<float> PostOpChain::add(const PostOpSetting& setting, const std::string& name, int rank) {
   validate_post_op(setting, name);

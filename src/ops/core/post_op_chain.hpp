@@ -24,6 +24,9 @@ struct PostOpSetting {
   int32_t sum_zero_point = 0;
 };
 
+// Refuses a post-op that is wrong by itself. `name` is for the message.
+void validate_post_op(const PostOpSetting& op, const std::string& name);
+
 // Only an operand's shape matters to a plan, since the layer copies it to f32 in its own layout.
 inline void sign(Signature& signature, const PostOpSetting& post_op) {
   const auto& [kind, alpha, beta, operand, sum_type, sum_zero_point] = post_op;

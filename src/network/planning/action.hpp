@@ -1,0 +1,62 @@
+// An action is one call of an operation within a network's plan, with views for its tensors.
+#pragma once
+
+#include <vector>
+
+#include "network/view.hpp"
+#include "ops/core/operation.hpp"
+
+namespace tilefold::impl::network {
+
+// Which of its tensors an operation lets the output be the very same view as.
+enum class Overwrites { nothing, operands, input_or_operands };
+
+struct Action {
+  std::shared_ptr<const Operation> operation;
+  View input;
+  View output;
+  std::vector<View> operands{};
+  Overwrites overwrites = Overwrites::nothing;
+  std::optional<View> weights{};
+  std::optional<View> bias{};
+  Quantizations quantization{};
+  int axis = 0;
+
+  std::shared_ptr<const Plan> plan{};
+
+  // Calls visit(view, whether the output may overwrite it) for each view but the output.
+  template <class Visit>
+  void for_each_other(const Visit& visit) const {
+    visit(input, overwrites == Overwrites::input_or_operands);
+    for (const View& operand : operands) visit(operand, overwrites != Overwrites::nothing);
+    if (weights) visit(*weights, false);
+    if (bias) visit(*bias, false);
+  }
+
+  // Calls use(call), with the tensors that locate(view) gives. It allocates nothing.
+  template <class Locate, class Use>
+  void with_call(const Locate& locate, const Resources& resources, const Use& use) const {
+    // The room is left uninitialised, since filling it would slow every call.
+    alignas(Tensor) std::array<std::byte, kMaxPostOps * sizeof(Tensor)> room;
+    auto* const tensors = reinterpret_cast<Tensor*>(room.data());
+    for (size_t i = 0; i < operands.size(); ++i)
+      std::construct_at(tensors + i, locate(operands[i]));
+    use(Call{.input = locate(input),
+             .output = locate(output),
+             .weights = weights ? std::optional(locate(*weights)) : std::nullopt,
+             .bias = bias ? std::optional(locate(*bias)) : std::nullopt,
+             .operands = {tensors, operands.size()},
+             .quantization = quantization,
+             .axis = axis,
+             .resources = resources});
+  }
+};
+
+// The actions that compute one group of nodes. That is what callers see, and time.
+struct Step {
+  std::vector<int> nodes;  // In order.
+  int main;
+  Range actions;
+};
+
+}  // namespace tilefold::impl::network

@@ -1,0 +1,23 @@
+// Lowers a group that a convolution or a linear layer leads.
+#pragma once
+
+#include "network/planning/chain.hpp"
+#include "network/planning/copies.hpp"
+#include "network/planning/storage.hpp"
+
+namespace tilefold::impl::network {
+
+struct ConvGroup {
+  const node::Conv& conv;
+  const Group& group;
+  Chain chain;
+  View input;
+  Shape shape;  // Of the convolution's own value.
+  Type type;    // Of the group's.
+};
+
+// Appends the actions, and gives the group's value.
+View lower_convolution(const ConvGroup& group, Storage& storage, const Copies& copies,
+                       std::vector<Action>& actions);
+
+}  // namespace tilefold::impl::network
