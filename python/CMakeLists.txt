@@ -3,11 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS
-                    native/arrays.cpp native/chain.cpp native/conv.cpp native/dlpack.cpp
-                    native/functions.cpp native/host_threads.cpp native/layer.cpp native/module.cpp
-                    native/scales.cpp native/signals.cpp native/torch_tensors.cpp native/turns.cpp
-                    native/watch.cpp)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(tilefold_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
 # Beyond the public API, the module uses only headers of src/base.

@@ -393,6 +393,36 @@ TILEFOLD_API tilefold_status tilefold_training_conv_scratch_bytes(
     const tilefold_tensor* weights, const tilefold_tensor* bias, const tilefold_tensor* output,
     const tilefold_call* call, size_t* bytes);
 
+/* ---- Instance and group norm for training ---- */
+
+/* output = (input - mean) / sqrt(variance + epsilon) * scale + shift
+ *
+ * The input is (N, C, up to 3 spatial axes), and each group of channels in each sample has its own
+ * mean and variance. The scale, the shift and their gradients have the shape (C), and may be NULL.
+ * The statistics are dense row-major f32 of shape (3, N, C); any other tensor may be f32, bf16 or
+ * f16. What is written must not overlap any other tensor. Many threads may use one at once. */
+typedef struct tilefold_group_norm tilefold_group_norm;
+
+/* With 0 groups each channel is one, which is instance norm. */
+TILEFOLD_API tilefold_status tilefold_group_norm_create(int64_t groups, float epsilon,
+                                                        tilefold_group_norm** norm);
+
+/* NULL is allowed. */
+TILEFOLD_API void tilefold_group_norm_destroy(tilefold_group_norm* norm);
+
+/* Writes the output, and the statistics that the backward pass needs. */
+TILEFOLD_API tilefold_status tilefold_group_norm_forward(
+    const tilefold_group_norm* norm, const tilefold_tensor* input, const tilefold_tensor* scale,
+    const tilefold_tensor* shift, const tilefold_tensor* output, const tilefold_tensor* statistics,
+    const tilefold_call* call);
+
+/* Overwrites the last three tensors. */
+TILEFOLD_API tilefold_status tilefold_group_norm_backward(
+    const tilefold_group_norm* norm, const tilefold_tensor* grad_output,
+    const tilefold_tensor* input, const tilefold_tensor* scale, const tilefold_tensor* statistics,
+    const tilefold_tensor* grad_input, const tilefold_tensor* grad_scale,
+    const tilefold_tensor* grad_shift, const tilefold_call* call);
+
 /* ---- Local response normalisation ---- */
 
 enum {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tilefold/cpp/conv.hpp"
+#include "tilefold/cpp/group_norm.hpp"
 #include "tilefold/cpp/lrn.hpp"
 #include "tilefold/cpp/network.hpp"
 #include "tilefold/cpp/pool.hpp"

@@ -8,6 +8,7 @@
 #include <new>
 #include <stdexcept>
 
+#include "huge_pages.hpp"
 #include "torch_tensors.hpp"
 
 namespace tilefold::python {
@@ -251,7 +252,10 @@ ConstTensor Views::torch_input(nb::handle tensor, const char* name) {
 Output Views::torch_result(nb::handle like, const Dims& shape, const Dims& strides) {
   static const nb::handle method = PyUnicode_InternFromString("new_empty_strided");
   const nb::object array = like.attr(method)(to_tuple(shape), to_tuple(strides));
-  return {array, new_torch_memory(array, shape, strides)};
+  const Tensor tensor = new_torch_memory(array, shape, strides);
+  prefer_huge_pages(reinterpret_cast<uintptr_t>(tensor.c_tensor()->data),
+                    shape.product() * element_bytes(tensor.type()));
+  return {array, tensor};
 }
 
 void require_values(nb::handle object, const std::string& subject) {

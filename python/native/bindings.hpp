@@ -25,6 +25,7 @@ using Names = std::map<std::string_view, int32_t>;
 using Sides = std::tuple<Axes, Axes>;
 
 void bind_conv(nb::module_& module);
+void bind_group_norm(nb::module_& module);
 
 /// Binds the operations that have no weights.
 void bind_functions(nb::module_& module);

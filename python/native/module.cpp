@@ -104,6 +104,7 @@ NB_MODULE(_native, module) {
   tilefold::python::bind_constants(module);
   tilefold::python::bind_library(module);
   tilefold::python::bind_parsing(module);
+  tilefold::python::bind_group_norm(module);
   tilefold::python::bind_conv(module);
   tilefold::python::bind_functions(module);
   tilefold::python::bind_blocked(module);

@@ -29,6 +29,7 @@ def weight_shape(w: Array) -> tuple[int, ...]: ...
 def attach_host_threads(library: str) -> None: ...
 def entries_hold(entries: list[tuple[dict[str, Any], str, Any]]) -> bool: ...
 def digest(address: int, bytes: int) -> int: ...
+def prefer_huge_pages(address: int, bytes: int) -> None: ...
 def dicts_hold(dicts: list[dict[str, Any]], contents: list[Any]) -> bool: ...
 def reorder(
     x: Array,
@@ -118,6 +119,30 @@ class TrainingConv(metaclass=_NanobindType):
         bias_out: Array | None,
         threads: int = 0,
     ) -> Out: ...
+
+@disjoint_base
+class GroupNorm(metaclass=_NanobindType):
+    def __init__(self, groups: int, epsilon: float) -> None: ...
+    def forward(
+        self,
+        x: Array,
+        scale: Array | None,
+        shift: Array | None,
+        out: Array,
+        statistics: Array,
+        threads: int,
+    ) -> None: ...
+    def backward(
+        self,
+        grad_out: Array,
+        x: Array,
+        scale: Array | None,
+        statistics: Array,
+        out: Array,
+        scale_out: Array,
+        shift_out: Array,
+        threads: int,
+    ) -> None: ...
 
 @disjoint_base
 class Lrn(metaclass=_NanobindType):

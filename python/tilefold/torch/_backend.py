@@ -20,6 +20,7 @@ from .capture._translation import records_gradients, translate
 from .inference._chain import Refusal
 from .inference._packing import Budget
 from .inference._program import Outdated, Program, log, with_stand_ins
+from .training._provisional import settling
 
 
 def backend(
@@ -40,7 +41,7 @@ def _accelerated(
     module: fx.GraphModule, examples: Sequence[Any], limit: int | None
 ) -> Callable[..., Any]:
     graph, _ = translate(module, examples)
-    unpacked, plain = with_stand_ins(graph), graph.compile()
+    unpacked, plain = settling(with_stand_ins(graph)), graph.compile()
     # Dynamo guards both, and compiles again if they change.
     if records_gradients(module) or torch.is_autocast_enabled("cpu"):
         return unpacked

@@ -6,7 +6,7 @@ They add no state: each call reads the parameters as they are then.
 import torch
 from torch import Tensor
 
-from .training import _functional
+from .training import _functional, _norms
 from .training._twins import Twin
 
 __all__ = [
@@ -16,6 +16,10 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "GroupNorm",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "InstanceNorm3d",
     "LocalResponseNorm",
 ]
 
@@ -51,6 +55,13 @@ class _ConvTranspose(Twin):
         return _functional.CONV_TRANSPOSE[axes](*arguments, extra, self.groups, self.dilation)
 
 
+class _InstanceNorm(Twin):
+    def _apply_instance_norm(self, input: Tensor) -> Tensor:
+        tensors = input, self.running_mean, self.running_var, self.weight, self.bias
+        measures = self.training or not self.track_running_stats
+        return _norms.instance_norm(*tensors, measures, self.momentum or 0.0, self.eps)
+
+
 class Conv1d(_Conv, torch.nn.Conv1d):
     """torch.nn.Conv1d, on Tilefold."""
 
@@ -73,6 +84,25 @@ class ConvTranspose2d(_ConvTranspose, torch.nn.ConvTranspose2d):
 
 class ConvTranspose3d(_ConvTranspose, torch.nn.ConvTranspose3d):
     """torch.nn.ConvTranspose3d, on Tilefold."""
+
+
+class GroupNorm(Twin, torch.nn.GroupNorm):
+    """torch.nn.GroupNorm, on Tilefold."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _norms.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm, torch.nn.InstanceNorm1d):
+    """torch.nn.InstanceNorm1d, on Tilefold."""
+
+
+class InstanceNorm2d(_InstanceNorm, torch.nn.InstanceNorm2d):
+    """torch.nn.InstanceNorm2d, on Tilefold."""
+
+
+class InstanceNorm3d(_InstanceNorm, torch.nn.InstanceNorm3d):
+    """torch.nn.InstanceNorm3d, on Tilefold."""
 
 
 class LocalResponseNorm(Twin, torch.nn.LocalResponseNorm):

@@ -13,7 +13,7 @@ _CLASSES = {getattr(torch.nn, name): getattr(nn, name) for name in nn.__all__}
 
 
 def convert(model: Model) -> Model:
-    """Turn the model's convolutions and LRNs into those of `tilefold.torch.nn`, and return it.
+    """Turn the model's layers into those that `tilefold.torch.nn` has, and return the model.
 
     Only each layer's class changes, so its parameters, its hooks and any optimiser carry on. A
     subclass of one of PyTorch's layers is left as it is, as is a layer that awaits quantisation.

@@ -11,12 +11,14 @@ from torch.compiler import is_compiling
 from .._host import (
     PLAIN_TENSORS,
     has_channels_innermost,
+    is_channels_last,
     is_observed,
     is_observed_in_graph,
     is_ordinary,
     is_plain_execution,
 )
-from . import _operators
+from . import _norms, _operators
+from ._provisional import Provisional, as_they_are, is_readable, may_be_provisional, provisional
 
 _has_onednn = torch._C._get_mkldnn_enabled
 
@@ -48,7 +50,8 @@ def convolve_quickly(
 
 def _gives_channels_last(x: Tensor, weight: Tensor, options: tuple[Any, ...]) -> bool:
     """Whether PyTorch's own result and gradients would be, given aten::convolution's options."""
-    of_x, of_weight = has_channels_innermost(x), has_channels_innermost(weight)
+    of_x = type(x) is not Provisional and has_channels_innermost(x)
+    of_weight = has_channels_innermost(weight)
     if not (of_x or of_weight):
         return False
     rank = x.dim()
@@ -83,7 +86,7 @@ def _convolve(
     """None if it is for PyTorch to do. An `output_padding` makes it transposed."""
     is_compiled = is_compiling()
     transposed = output_padding is not None
-    if not (is_ordinary(x) and is_ordinary(weight) and (bias is None or is_ordinary(bias))):
+    if not (is_readable(x) and is_ordinary(weight) and (bias is None or is_ordinary(bias))):
         return None
     rank = x.dim()
     if (
@@ -110,12 +113,28 @@ def _convolve(
 
     extra = _per_axis(output_padding, axes) if transposed else (0,) * axes
     options = stride, _per_axis(padding, axes), dilation, transposed, extra, groups
-    channels_last = _gives_channels_last(x, weight, options)
     if is_compiled:
+        channels_last = _gives_channels_last(x, weight, options)
         y = _operators.ops.convolution.default(x, weight, bias, *options, channels_last)
     else:
-        y = _operators.Convolution.apply(x, weight, bias, (*options, channels_last))
+        y = _convolve_eagerly(x, weight, bias, options)
     return y.squeeze(0) if rank == axes + 1 else y
+
+
+def _convolve_eagerly(
+    x: Tensor, weight: Tensor, bias: Tensor | None, options: tuple[Any, ...]
+) -> Tensor:
+    with as_they_are(x):
+        channels_last = _gives_channels_last(x, weight, options)
+        is_provisional = (
+            not channels_last
+            and (is_channels_last(x) or is_channels_last(weight))
+            and _operators.is_recorded(x, weight, bias)
+            and may_be_provisional()
+        )
+        options = *options, channels_last or is_provisional
+        y = _operators.Convolution.apply(x, weight, bias, options, is_provisional)
+    return provisional(y) if is_provisional else y
 
 
 def _pad_to_same(x: Tensor, weight: Tensor, dilation: tuple[int, ...]) -> tuple[Tensor, Any]:
@@ -165,6 +184,8 @@ def local_response_norm(
     input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> Tensor:
     is_compiled = is_compiling()
+    if type(input) is Provisional:
+        input = input.contiguous()
     if (
         not is_ordinary(input)
         or not (3 <= input.dim() <= 5 and input.numel() > 0)
@@ -193,4 +214,6 @@ STAND_INS: dict[Any, Callable[..., Tensor]] = {
     **{getattr(F, f"conv{axes}d"): function for axes, function in CONV.items()},
     **{getattr(F, f"conv_transpose{axes}d"): function for axes, function in CONV_TRANSPOSE.items()},
     F.local_response_norm: local_response_norm,
+    F.group_norm: _norms.group_norm,
+    F.instance_norm: _norms.instance_norm,
 }

@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from ... import _lrn, _native, _options
-from .._host import has_tangents, is_observed, is_ordinary
+from .._host import has_tangents, is_observed
+from ._provisional import as_they_are, is_readable, provisional
 
 Axes = Sequence[int]
 
@@ -21,7 +22,7 @@ _OPTIONS = (
     "int groups, bool channels_last"
 )
 _LRN_OPTIONS = "int size, float alpha, float beta, float k"
-_library = torch.library.Library("tilefold", "DEF")
+library = torch.library.Library("tilefold", "DEF")
 ops = torch.ops.tilefold
 
 
@@ -45,21 +46,31 @@ def _layer(weight: Tensor, options: tuple[Any, ...]) -> _native.TrainingConv:
     return cached_layer(weight.shape, *options[:-1])
 
 
-def _empty_like(tensor: Tensor, channels_last: bool) -> Tensor:
+def empty_like(tensor: Tensor, channels_last: bool) -> Tensor:
     if not channels_last:
         return torch.empty_like(tensor, memory_format=torch.contiguous_format)
     order = 0, *range(2, tensor.dim()), 1
     return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)
 
 
-def _is_differentiated() -> bool:
+def on_huge_pages(result: Tensor) -> Tensor:
+    _native.prefer_huge_pages(result.data_ptr(), result.nbytes)
+    return result
+
+
+def is_recorded(*arguments: Tensor | None) -> bool:
+    """Whether autograd records a call with these arguments."""
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in arguments)
+
+
+def is_differentiated() -> bool:
     """Whether a backward pass needs derivatives of its own."""
     return torch.is_grad_enabled() or has_tangents()
 
 
-def _is_watched(grad: Tensor) -> bool:
+def is_watched(grad: Tensor) -> bool:
     """Whether a mode or a subclass must see PyTorch's operators in a backward pass."""
-    return not is_compiling() and (is_observed() or not is_ordinary(grad))
+    return not is_compiling() and (is_observed() or not is_readable(grad))
 
 
 def _pytorch_gradients(
@@ -77,16 +88,16 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -
         return layer.torch_forward(x, weight, bias, options[-1], torch.get_num_threads())
     except (TypeError, ValueError):
         y = torch.convolution(x, weight, bias, *options[:-1])
-        return _empty_like(y, options[-1]).copy_(y)
+        return empty_like(y, options[-1]).copy_(y)
 
 
 def _empty_output(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     y = torch.convolution(x, weight, bias, *options[:-1])
-    return _empty_like(y, options[-1])
+    return empty_like(y, options[-1])
 
 
 def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
-    result = _empty_input_gradient(grad, x, weight, *options)
+    result = on_huge_pages(_empty_input_gradient(grad, x, weight, *options))
     try:
         layer = _layer(weight, options)
         return layer.backward_data(grad, weight, x.shape, result, None, torch.get_num_threads())
@@ -95,7 +106,7 @@ def _input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> T
 
 
 def _empty_input_gradient(grad: Tensor, x: Tensor, weight: Tensor, *options: Any) -> Tensor:
-    return _empty_like(x, options[-1])
+    return empty_like(x, options[-1])
 
 
 def _weight_gradients(
@@ -107,7 +118,7 @@ def _weight_gradients(
             grad,
             x,
             weight.shape,
-            result,
+            on_huge_pages(result),
             None,
             of_bias if has_bias else None,
             torch.get_num_threads(),
@@ -123,13 +134,12 @@ def _weight_gradients(
 def _empty_weight_gradients(
     grad: Tensor, x: Tensor, weight: Tensor, has_bias: bool, *options: Any
 ) -> tuple[Tensor, Tensor]:
-    return _empty_like(weight, options[-1]), weight.new_empty(grad.shape[1] if has_bias else 0)
+    return empty_like(weight, options[-1]), weight.new_empty(grad.shape[1] if has_bias else 0)
 
 
 def _convolution_gradients(
-    ctx: Any, grad: Tensor, in_pytorch: bool
+    ctx: Any, grad: Tensor, x: Tensor, weight: Tensor, in_pytorch: bool
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-    x, weight = ctx.saved_tensors
     wanted = ctx.needs_input_grad[:3]
     of_x = of_weight = of_bias = None
     if in_pytorch:
@@ -152,21 +162,36 @@ def _save_convolution(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None
 
 
 def _convolution_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return *_convolution_gradients(ctx, grad, _is_differentiated()), *[None] * len(ctx.options)
+    x, weight = ctx.saved_tensors
+    gradients = _convolution_gradients(ctx, grad, x, weight, is_differentiated())
+    return *gradients, *[None] * len(ctx.options)
 
 
 class Convolution(torch.autograd.Function):
-    """The operator without the dispatcher, which takes several times as long as a small layer."""
+    """The operator without the dispatcher, which takes several times as long as a small layer.
+
+    The gradients are provisional if the result is.
+    """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any) -> Tensor:
-        ctx.options = options
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, options: Any, is_provisional: bool
+    ) -> Tensor:
+        ctx.options, ctx.is_provisional = options, is_provisional
         ctx.save_for_backward(x, weight)
         return convolution(x, weight, bias, *options)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return *_convolution_gradients(ctx, grad, _is_differentiated() or _is_watched(grad)), None
+        x, weight = ctx.saved_tensors
+        if is_differentiated() or is_watched(grad):
+            return *_convolution_gradients(ctx, grad, x, weight, True), None, None
+        with as_they_are(grad, x):
+            gradients = _convolution_gradients(ctx, grad, x, weight, False)
+        for gradient in gradients[:2]:
+            if ctx.is_provisional and gradient is not None:
+                provisional(gradient)
+        return *gradients, None, None
 
 
 def _lrn_layer(size: int, alpha: float, beta: float, k: float) -> _native.Lrn:
@@ -217,9 +242,9 @@ def _save_lrn(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
     ctx.save_for_backward(x)
 
 
-def _lrn_backward(ctx: Any, grad: Tensor, is_watched: bool = False) -> tuple[Tensor | None, ...]:
+def _lrn_backward(ctx: Any, grad: Tensor, in_pytorch: bool = False) -> tuple[Tensor | None, ...]:
     (x,) = ctx.saved_tensors
-    in_pytorch = is_watched or _is_differentiated()
+    in_pytorch = in_pytorch or is_differentiated()
     gradient = _pytorch_lrn_gradient if in_pytorch else ops.lrn_gradient.default
     return gradient(grad, x, *ctx.options), *[None] * len(ctx.options)
 
@@ -234,43 +259,43 @@ class Lrn(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _lrn_backward(ctx, grad, _is_watched(grad))
+        return _lrn_backward(ctx, grad, is_watched(grad))
 
 
-def _define(name: str, schema: str, kernel: Any, empty: Any) -> None:
-    _library.define(name + schema, tags=[torch.Tag.needs_fixed_stride_order])
-    _library.impl(name, kernel, "CPU")
-    torch.library.register_fake(f"tilefold::{name}", empty, lib=_library)
+def define(name: str, schema: str, kernel: Any, empty: Any) -> None:
+    library.define(name + schema, tags=[torch.Tag.needs_fixed_stride_order])
+    library.impl(name, kernel, "CPU")
+    torch.library.register_fake(f"tilefold::{name}", empty, lib=library)
 
 
-_define(
+define(
     "convolution",
     f"(Tensor x, Tensor weight, Tensor? bias, {_OPTIONS}) -> Tensor",
     convolution,
     _empty_output,
 )
-_define(
+define(
     "convolution_input_gradient",
     f"(Tensor grad, Tensor x, Tensor weight, {_OPTIONS}) -> Tensor",
     _input_gradient,
     _empty_input_gradient,
 )
-_define(
+define(
     "convolution_weight_gradients",
     f"(Tensor grad, Tensor x, Tensor weight, bool has_bias, {_OPTIONS}) -> (Tensor, Tensor)",
     _weight_gradients,
     _empty_weight_gradients,
 )
-_define("lrn", f"(Tensor x, {_LRN_OPTIONS}) -> Tensor", lrn, _empty_quotient)
-_define(
+define("lrn", f"(Tensor x, {_LRN_OPTIONS}) -> Tensor", lrn, _empty_quotient)
+define(
     "lrn_gradient",
     f"(Tensor grad, Tensor x, {_LRN_OPTIONS}) -> Tensor",
     _lrn_gradient,
     _empty_quotient,
 )
 torch.library.register_autograd(
-    "tilefold::convolution", _convolution_backward, setup_context=_save_convolution, lib=_library
+    "tilefold::convolution", _convolution_backward, setup_context=_save_convolution, lib=library
 )
 torch.library.register_autograd(
-    "tilefold::lrn", _lrn_backward, setup_context=_save_lrn, lib=_library
+    "tilefold::lrn", _lrn_backward, setup_context=_save_lrn, lib=library
 )
