@@ -17,7 +17,7 @@ void ConvPlan::compute(const Run& run) const {
 }
 
 void ConvPlan::measure_output(const Call& call, const Target& target) {
-  meter_.emplace(call, target, scratch_);
+  meter_.emplace(call, tile_.has_value(), target, scratch_);
   explanation_.plan.name += " with moments";
 }
 

@@ -11,8 +11,9 @@ namespace tilefold::impl {
 
 // The part that a plan keeps.
 struct OutputMeter {
-  // Refuses a call whose table of moments does not suit its output.
-  OutputMeter(const Call& call, const Target& target, Scratch& scratch);
+  // Refuses a call whose table of moments does not suit its output. Prefetching pays if a piece may
+  // leave L2 before it is complete.
+  OutputMeter(const Call& call, bool prefetches, const Target& target, Scratch& scratch);
 
   PieceCut cut;
   PieceMeter pieces;
@@ -29,7 +30,8 @@ class OutputTally {
   void add(const OutputBlock& block, const Point& extents, const Point& every = kEveryRow) const;
 
  private:
-  void add_to_piece(int64_t index, int64_t values, std::byte* own) const;
+  bool completes(int64_t piece, int64_t values) const;
+  void measure(int64_t piece, int64_t next, std::byte* own) const;
 
   const OutputMeter& meter_;
   const void* output_;

@@ -11,7 +11,7 @@ PieceMeter::PieceMeter(const Tensor& tensor, int64_t plane, bool prefetches, con
       .pixel = pixels_.stride(), .type = tensor.type, .plane = plane, .prefetches = prefetches};
   if (!strides_.has_contiguous_channels() || !pixels_.is_one_run()) {
     pitch_ = spread_stride(cut_.band);
-    buffer_ = each.add<float>(cut_.pixels_of(0).size() * pitch_);
+    buffer_ = each.add<float>(std::min(cut_.pixels, PieceCut::kPixels) * pitch_);
     Strides from = strides_;
     from.pixel = {0, 0, 0, pixels_.stride()};
     staging_ = Staging(from, {.pixel = {0, 0, 0, pitch_}}, {{cut_.channels, cut_.band}},
@@ -24,22 +24,22 @@ PieceMeter::PieceMeter(const Tensor& tensor, int64_t plane, bool prefetches, con
   });
 }
 
-void PieceMeter::measure(const void* data, int64_t sample, int64_t piece, Range channels,
+void PieceMeter::measure(const void* data, int64_t piece, int64_t next, Range channels,
                          float* moments, std::byte* own) const {
-  const void* const start = strides_.at(data, {sample}, channels.begin);
-  const auto at = [&](int64_t pixel) {
-    return moved(start, pixels_.offset(pixel) * size_of(strides_.type));
+  const auto at = [&](int64_t of_piece, int64_t pixel) {
+    return moved(strides_.at(data, {cut_.sample_of(of_piece)}, channels.begin),
+                 pixels_.offset(pixel) * size_of(strides_.type));
   };
   const Range pixels = cut_.pixels_of(piece);
   float* const buffer = buffer_.in(own);
   if (staging_) {
     pixels_.for_each_run(pixels, [&](Range run) {
-      staging_->copy(at(run.begin), buffer + (run.begin - pixels.begin) * pitch_,
+      staging_->copy(at(piece, run.begin), buffer + (run.begin - pixels.begin) * pitch_,
                      {1, 1, 1, run.size()}, channels);
     });
   }
-  kernels_[channels.size()](staging_ ? buffer : at(pixels.begin), pixels.size(), moments,
-                            at(std::min(pixels.end, cut_.pixels - 1)));
+  kernels_[channels.size()](staging_ ? buffer : at(piece, pixels.begin), pixels.size(), moments,
+                            at(next, cut_.pixels_of(next).begin));
 }
 
 }  // namespace tilefold::impl

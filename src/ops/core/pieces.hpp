@@ -18,7 +18,7 @@ inline int64_t pixels_in_sample(const Shape& shape) {
   return pixels;
 }
 
-// The cut into pieces of pixels, and bands of channels.
+// The cut into pieces of pixels, and bands of channels. Pieces are numbered through the batch.
 struct PieceCut {
   static constexpr int64_t kPixels = MomentsKernel::kMostPixels;
 
@@ -30,15 +30,17 @@ struct PieceCut {
         band(round_up(even_block(std::max<int64_t>(channels, 1), MomentsKernel::kMostChannels),
                       kLineFloats)) {}
 
-  Range pixels_of(int64_t piece) const { return nth_block(pixels, kPixels, piece); }
+  int64_t count() const { return samples * pieces; }
+  int64_t sample_of(int64_t piece) const { return quotient(piece, pieces); }
+  Range pixels_of(int64_t piece) const {
+    return nth_block(pixels, kPixels, piece - sample_of(piece) * pieces);
+  }
   int64_t bands() const { return ceil_div(channels, band); }
   Range channels_of(int64_t index) const { return nth_block(channels, band, index); }
 
   // These give the shape of a dense f32 table of all the moments, and the floats to a piece's.
   Shape table_shape() const { return {4, {samples, pieces, kMomentPlanes, channels}}; }
-  int64_t table_offset(int64_t sample, int64_t piece) const {
-    return (sample * pieces + piece) * kMomentPlanes * channels;
-  }
+  int64_t table_offset(int64_t piece) const { return piece * kMomentPlanes * channels; }
 
   int64_t samples;
   int64_t channels;
@@ -57,8 +59,8 @@ class PieceMeter {
 
   bool stages() const { return staging_.has_value(); }
 
-  // `channels` are a band, and `moments` receives those of its first.
-  void measure(const void* data, int64_t sample, int64_t piece, Range channels, float* moments,
+  // `channels` are a band, and `moments` receives those of its first. It may prefetch piece `next`.
+  void measure(const void* data, int64_t piece, int64_t next, Range channels, float* moments,
                std::byte* own) const;
 
  private:

@@ -90,10 +90,12 @@ class CoefficientsPlan final : public Plan {
     const int64_t plane = meter_ ? cut_.band : cut_.channels;
     for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
       if (piece % 64 == 63 && is_interrupted()) return;
+      const int64_t index = sample * cut_.pieces + piece;
+      const int64_t next = std::min(index + 1, cut_.count() - 1);
       float* const found = meter_ ? measured_.in(own)
                                   : static_cast<float*>(run.call.operands[0].data) +
-                                        cut_.table_offset(sample, piece) + channels.begin;
-      if (meter_) meter_->measure(run.call.input.data, sample, piece, channels, found, own);
+                                        cut_.table_offset(index) + channels.begin;
+      if (meter_) meter_->measure(run.call.input.data, index, next, channels, found, own);
       const double share = count_of({piece, piece + 1}) / count_of({pieces.begin, piece + 1});
       for (int64_t i = 0; i < channels.size(); ++i) {
         const double mean =
