@@ -151,6 +151,29 @@ TEST_P(Norms, TakeEmptyTensors) {
   EXPECT_EQ(terms, (std::array<float, 6>{0, 0, 2, 2, 0, 0}));
 }
 
+// Offsets past 32 bits take integer registers. Generating code needs no such CPU, and no memory.
+TEST(NormKernels, HaveRegistersForTheirHardestCases) {
+  check_property(100, [] {
+    const Cpu cpu = prefetching_cpu(draw_from({kAvx2, kAvx512, kAvx512Bf16}));
+    const Shape shape{3, {3, draw_from({37, 600, 300001}), draw_from({37, 600, 300001})}};
+    const int inner = int(draw(1, 2));
+    const auto far_apart = [&] {
+      Tensor tensor{nullptr,
+                    shape,
+                    {1L << 48, 1L << 29, 1L << 29},
+                    draw_from({Type::f32, Type::bf16, Type::f16})};
+      tensor.strides[inner] = 1;
+      return tensor;
+    };
+    const Tensor row = Tensor::dense(nullptr, {1, {shape[1]}});
+    Call call{.input = far_apart(), .output = far_apart(), .weights = row, .bias = row};
+    LayerNorm({1, 2}, one_in(2), 0, cpu).plan_for(call);  // Or it throws.
+    call.output = Tensor::dense(nullptr, {3, {3, 3, shape[1]}});
+    Coefficients(0, 0, cpu).plan_for(call);
+    return "";
+  });
+}
+
 // The interpreter has the same plans, and would be slow.
 using LargeNorms = BackendTest;
 ON_NATIVE_BACKENDS(LargeNorms);

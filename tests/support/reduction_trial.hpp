@@ -15,7 +15,7 @@
 
 namespace tilefold::impl {
 
-enum class Spread { ordinary, offset, nearly_constant, constant, spike, ramp, wild };
+enum class Spread { ordinary, offset, nearly_constant, constant, spike, ramp, sparse, wild };
 
 // The values are near 1, but for the offset of a million, before `magnitude` multiplies them.
 inline std::vector<float> spread_values(int64_t count, Spread spread, float magnitude = 1) {
@@ -29,6 +29,7 @@ inline std::vector<float> spread_values(int64_t count, Spread spread, float magn
     if (spread == Spread::nearly_constant) value = is_rare ? 0.7000001F : 0.7F;
     if (spread == Spread::constant) value = 0.7F;
     if (spread == Spread::spike) value = i == 0 ? 1 : value * 1e-4F - 0.7F;
+    if (spread == Spread::sparse && random() % 40 != 0) value = 0;
     if (spread == Spread::ramp) value = float(i) / float(count);
     if (spread == Spread::wild && is_rare) {
       value = std::array{kInfinity, -kInfinity, std::nanf("")}[random() % 3];
