@@ -11,16 +11,8 @@ from torch.compiler import is_compiling
 
 from ... import _native
 from .._host import is_channels_last, is_observed, is_observed_in_graph, is_ordinary
-from ._operators import (
-    define,
-    empty_like,
-    is_differentiated,
-    is_recorded,
-    is_watched,
-    library,
-    on_huge_pages,
-    ops,
-)
+from ._memory import empty_like, on_huge_pages
+from ._operators import define, is_differentiated, is_recorded, is_watched, library, ops
 from ._provisional import Provisional, as_they_are, is_readable, may_be_provisional, provisional
 
 _OPTIONS = "int groups, float eps, bool channels_last"
@@ -92,14 +84,14 @@ def _suits(
     x: Tensor, groups: int | None, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> bool:
     """Whether it is a usual call. PyTorch has its own results or errors for the others."""
-    if not (2 <= x.dim() <= 5 and x.numel() > 0 and isinstance(eps, float) and 0 < eps < math.inf):
+    if not (3 <= x.dim() <= 5 and x.numel() > 0 and isinstance(eps, float) and 0 < eps < math.inf):
         return False
     channels = x.shape[1]
     if groups is None:
         groups = channels
     elif not (isinstance(groups, int) and groups > 0 and channels % groups == 0):
         return False
-    if x.numel() == x.shape[0] * groups:
+    if x.numel() == x.shape[0] * channels:  # PyTorch is faster on a single pixel.
         return False
     if weight is None:
         return bias is None

@@ -11,6 +11,7 @@ from torch.compiler import is_compiling
 
 from ... import _lrn, _native, _options
 from .._host import has_tangents, is_observed
+from ._memory import empty_like, on_huge_pages
 from ._provisional import as_they_are, is_readable, provisional
 
 Axes = Sequence[int]
@@ -44,18 +45,6 @@ def _layer(weight: Tensor, options: tuple[Any, ...]) -> _native.TrainingConv:
     if type(options[0]) is list:  # As the dispatcher hands them over.
         options = tuple(tuple(option) if type(option) is list else option for option in options)
     return cached_layer(weight.shape, *options[:-1])
-
-
-def empty_like(tensor: Tensor, channels_last: bool) -> Tensor:
-    if not channels_last:
-        return torch.empty_like(tensor, memory_format=torch.contiguous_format)
-    order = 0, *range(2, tensor.dim()), 1
-    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)
-
-
-def on_huge_pages(result: Tensor) -> Tensor:
-    _native.prefer_huge_pages(result.data_ptr(), result.nbytes)
-    return result
 
 
 def is_recorded(*arguments: Tensor | None) -> bool:

@@ -7,6 +7,7 @@ can exist by then, since making one would have settled it.
 """
 
 import contextlib
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +17,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._dynamo.callback import callback_handler
+from torch._guards import CompileContext
 from torch.utils._pytree import tree_leaves
 
 from .._host import FLOATS, is_channels_last, is_observed, is_ordinary
+from ._between import ON_HUGE_PAGES
+from ._memory import empty_like, on_huge_pages
 
 _QUERIES = {
     *(getattr(Tensor, name) for name in ("size", "dim", "numel", "is_floating_point", "__len__")),
@@ -49,13 +53,14 @@ _ARITHMETIC = {
 _CONCATENATIONS = {torch.cat, torch.concat}
 
 _unsettled: "weakref.WeakValueDictionary[int, Tensor]" = weakref.WeakValueDictionary()
+os.register_at_fork(after_in_child=_unsettled.clear)  # Another thread may have held their locks.
 
 
 class Provisional(Tensor):
     """A tensor that is channels-last until something could tell, and channels-first from then."""
 
     @classmethod
-    @torch._disable_dynamo
+    @torch._disable_dynamo  # type: ignore[untyped-decorator]
     def __torch_function__(
         cls,
         function: Callable[..., Any],
@@ -68,7 +73,9 @@ class Provisional(Tensor):
             tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
             with as_they_are(*tensors):
                 if _is_indifferent(function, args, kwargs, tensors):
-                    result = function(*args, **kwargs)
+                    stand_in = ON_HUGE_PAGES.get(function)
+                    if stand_in is None or (result := stand_in(*args, **kwargs)) is None:
+                        result = function(*args, **kwargs)
                     has_own_layout = result is args[0] or _leads(function, args[0])
                     return result if has_own_layout else provisional(result)
             if any(type(each) is Provisional for each in tensors):
@@ -89,17 +96,19 @@ def provisional(tensor: Tensor) -> Tensor:
 class _CompilerWatch:
     """Dynamo cannot trace a provisional tensor, so all are settled before it compiles anything.
 
-    Each new one would then make it compile again, so no more are made until it is reset.
+    A function that takes one compiles again for each. So once any function does that while some are
+    unsettled, no more are made until Dynamo is reset.
     """
 
-    has_met_any = False
+    has_recompiled = False
 
     def __call__(self, *details: object) -> None:
         tensors = [tensor for each in _unsettled.valuerefs() if (tensor := each()) is not None]
         with torch._C.DisableTorchFunction():
             for tensor in tensors:
                 tensor._fix_weakref()  # Autograd may have been its only owner.
-        self.has_met_any |= bool(tensors)
+        attempt = CompileContext.current_compile_id()
+        self.has_recompiled |= bool(tensors and attempt and attempt.frame_compile_id)
         settle(tensors)
 
 
@@ -107,7 +116,7 @@ def may_be_provisional() -> bool:
     """Whether a layer may give a provisional result."""
     for callback in callback_handler.start_callbacks:
         if isinstance(callback, _CompilerWatch):
-            return not callback.has_met_any
+            return not callback.has_recompiled
     callback_handler.register_start_callback(_CompilerWatch())
     return True
 
@@ -158,7 +167,7 @@ def _move_to_channels_first(tensor: Tensor) -> None:
         torch._C._DisableTorchDispatch(),
         torch._C._DisableFuncTorch(),
     ):
-        tensor.data = tensor.detach().clone(memory_format=torch.contiguous_format)
+        tensor.data = on_huge_pages(empty_like(tensor, False)).copy_(tensor.detach())
     tensor.__class__ = Tensor
     vars(tensor).pop("_lock", None)
     _unsettled.pop(id(tensor), None)
