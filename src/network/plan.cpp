@@ -36,7 +36,8 @@ NetworkPlan::NetworkPlan(const Graph& graph, const Program& program, const Shape
         });
         action_scratch_ =
             std::max(action_scratch_, round_up(action.plan->scratch().bytes(), kLineBytes));
-        plan_bytes_made() += kOperationBytes + bytes_of(action.operands);
+        plan_bytes_made() +=
+            kOperationBytes + bytes_of(action.operands) + bytes_of(action.prologue_operands);
       }
     });
   }

@@ -21,6 +21,7 @@ struct Action {
   std::optional<View> bias{};
   Quantizations quantization{};
   int axis = 0;
+  std::vector<View> prologue_operands{};
 
   std::shared_ptr<const Plan> plan{};
 
@@ -29,6 +30,7 @@ struct Action {
   void for_each_other(const Visit& visit) const {
     visit(input, overwrites == Overwrites::input_or_operands);
     for (const View& operand : operands) visit(operand, overwrites != Overwrites::nothing);
+    for (const View& operand : prologue_operands) visit(operand, false);
     if (weights) visit(*weights, false);
     if (bias) visit(*bias, false);
   }
@@ -37,10 +39,13 @@ struct Action {
   template <class Locate, class Use>
   void with_call(const Locate& locate, const Resources& resources, const Use& use) const {
     // The room is left uninitialised, since filling it would slow every call.
-    alignas(Tensor) std::array<std::byte, kMaxPostOps * sizeof(Tensor)> room;
+    alignas(Tensor) std::array<std::byte, 2 * kMaxPostOps * sizeof(Tensor)> room;
     auto* const tensors = reinterpret_cast<Tensor*>(room.data());
     for (size_t i = 0; i < operands.size(); ++i)
       std::construct_at(tensors + i, locate(operands[i]));
+    Tensor* const for_prologue = tensors + operands.size();
+    for (size_t i = 0; i < prologue_operands.size(); ++i)
+      std::construct_at(for_prologue + i, locate(prologue_operands[i]));
     use(Call{.input = locate(input),
              .output = locate(output),
              .weights = weights ? std::optional(locate(*weights)) : std::nullopt,
@@ -48,7 +53,8 @@ struct Action {
              .operands = {tensors, operands.size()},
              .quantization = quantization,
              .axis = axis,
-             .resources = resources});
+             .resources = resources,
+             .prologue_operands = {for_prologue, prologue_operands.size()}});
   }
 };
 

@@ -18,6 +18,7 @@ Action convolve(const ConvGroup& group, const Filters& filters, conv::Settings s
   for (int64_t i = 0; i < repeats; ++i) bias.insert(bias.end(), conv.bias.begin(), conv.bias.end());
   const Tensor bias_view = Tensor::dense(bias.data(), {1, {std::ssize(bias)}});
   plan_bytes_made() += bytes_of(bias);
+  settings.prologue = group.prologue.post_ops;
   settings.post_ops = group.chain.post_ops;
   Action action{
       .operation = std::make_shared<conv::Layer>(
@@ -26,13 +27,15 @@ Action convolve(const ConvGroup& group, const Filters& filters, conv::Settings s
       .output = output,
       .operands = group.chain.operands,
       .overwrites = Overwrites::operands,
-      .quantization = {conv.of_input.view(), conv.of_weights.view(), group.chain.quantization}};
+      .quantization = {conv.of_input.view(), conv.of_weights.view(), group.chain.quantization},
+      .prologue_operands = group.prologue.operands};
   // An operand that comes after a shuffle is a scalar, and may take any shape.
   for (View& operand : action.operands) operand.tensor.shape = output.shape();
   if (!conv.is_linear) return action;
   action.input = as_image(action.input);
   action.output = as_image(action.output);
   std::ranges::transform(action.operands, action.operands.begin(), as_image);
+  std::ranges::transform(action.prologue_operands, action.prologue_operands.begin(), as_image);
   return action;
 }
 
@@ -79,10 +82,28 @@ View lower_doubling(const ConvGroup& group, Storage& storage, const Copies& copi
   return image;
 }
 
+// Gives a prologue's operand with no gaps between its channels, which lie along `axis`.
+View with_contiguous_channels(const View& operand, int axis, Storage& storage,
+                              const Copies& copies) {
+  const int64_t stride = operand.tensor.strides[axis];
+  if (stride == 0 || stride == 1) return operand;
+  View values = operand;
+  for (int i = 0; i < operand.shape().rank; ++i) {
+    if (operand.tensor.strides[i] == 0) values = values.sliced(i, {0, 1});
+  }
+  const View copy = storage.temporary(values.shape(), Type::f32, kRowMajor);
+  copies.copy(values, copy);
+  return copy.broadcast_to(operand.shape());
+}
+
 }  // namespace
 
-View lower_convolution(const ConvGroup& group, Storage& storage, const Copies& copies,
+View lower_convolution(ConvGroup group, Storage& storage, const Copies& copies,
                        std::vector<Action>& actions) {
+  const int channel_axis = group.conv.is_linear ? group.shape.rank - 1 : 1;
+  for (View& operand : group.prologue.operands) {
+    operand = with_contiguous_channels(operand, channel_axis, storage, copies);
+  }
   if (group.group.doubles) return lower_doubling(group, storage, copies, actions);
   const node::Conv& conv = group.conv;
   const Chain& chain = group.chain;

@@ -10,14 +10,15 @@ namespace tilefold::impl::network {
 struct ConvGroup {
   const node::Conv& conv;
   const Group& group;
+  Chain prologue;
   Chain chain;
-  View input;
+  View input;   // Before the prologue.
   Shape shape;  // Of the convolution's own value.
   Type type;    // Of the group's.
 };
 
 // Appends the actions, and gives the group's value.
-View lower_convolution(const ConvGroup& group, Storage& storage, const Copies& copies,
+View lower_convolution(ConvGroup group, Storage& storage, const Copies& copies,
                        std::vector<Action>& actions);
 
 }  // namespace tilefold::impl::network

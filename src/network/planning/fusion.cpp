@@ -2,11 +2,16 @@
 
 #include <deque>
 
+#include "kernels/common/epilogue.hpp"
+
 namespace tilefold::impl::network {
 namespace {
 
 // A link is three post-ops at most, and a convolution adds a few of its own.
 constexpr size_t kMostLinks = (kMaxPostOps - 4) / 3;
+
+// A longer chain is no longer cheap to apply to a pixel several times.
+constexpr size_t kMostPrologueLinks = 8;
 
 class Fuser {
  public:
@@ -63,6 +68,50 @@ class Fuser {
     group.takes_links = node.is<node::Conv, node::Matmul, node::Pool>() && !is_integer(node.type);
     group.is_shuffled = group.doubles = doubles(id);
     if (node.is<node::Matmul>()) take_scores(group);
+    if (const auto* conv = node.as<node::Conv>()) take_prologue(group, *conv);
+  }
+
+  void take_prologue(Group& group, const node::Conv& conv) {
+    const Id input = reads_of(group.head)[0];
+    const OpenGroup* const map = feeding(input);
+    if (map == nullptr || map->head != kNoNode || map->links.size() > kMostPrologueLinks) return;
+    // A prologue gives f32, which a layer of bf16 or int8 would multiply more slowly or not at all.
+    const Type weights = (group.doubles ? conv.doubling_filters : conv.filters)->packed()->type();
+    if (is_integer(weights) || (weights == Type::bf16 && nodes_[input].type == Type::bf16)) return;
+    std::vector<Link> links = map->links;
+    // A map may start from a value that it broadcasts, as in scale * x.
+    Link& first = links.front();
+    if (shapes_[nodes_[first.node].inputs[0]] != shapes_[first.node]) first.side = 1;
+    const auto suits = [&](const Link& link) { return suits_prologue(conv, link); };
+    if (!std::ranges::all_of(links, suits)) return;
+    group.prologue = std::move(links);
+    ending_at_[input] = nullptr;
+  }
+
+  bool suits_prologue(const node::Conv& conv, const Link& link) const {
+    const Node& node = nodes_[link.node];
+    if (node.is<node::Normalize>()) return !conv.is_linear;
+    const auto* apply = node.as<node::Apply>();
+    if (apply == nullptr || !can_apply({}, *apply, link)) return false;
+    if (!is_simple({apply->kind, apply->alpha, apply->beta}) &&
+        !repays_rereading(conv, shapes_[link.node]))
+      return false;
+    if (node.inputs.size() == 1) return true;
+    const Id operand = node.inputs[1 - link.side];
+    const Shape shape = with_rank(shapes_[operand], node.rank);
+    const int64_t varying = conv.is_linear ? shape[node.rank - 1] : shape[0] * shape[1];
+    return nodes_[operand].type == Type::f32 && shape.elements() == varying;
+  }
+
+  // A window's blocks overlap, so a prologue meets a pixel up to three times. For a costly function
+  // that is slower than a pass of its own, unless many outputs share each value or one block holds
+  // the image.
+  static bool repays_rereading(const node::Conv& conv, const Shape& input) {
+    constexpr int64_t kLeastOutputs = 64;
+    constexpr int64_t kBlockPixels = 256;
+    const bool is_pointwise = conv.weights.elements() == conv.weights[0] * conv.weights[1];
+    return is_pointwise || conv.channels() / conv.settings.groups >= kLeastOutputs ||
+           input.elements() <= kBlockPixels * input[0] * input[1];
   }
 
   void take_scores(Group& group) {

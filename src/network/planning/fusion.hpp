@@ -18,6 +18,9 @@ struct Group {
   Id head = kNoNode;  // The node that leads it. A map has none, and starts from its first link.
   std::vector<Link> links{};
 
+  // The links of a map that its convolution applies to the input as it reads it.
+  std::vector<Link> prologue{};
+
   // Its convolution reads the image before a doubling of pixels.
   bool doubles = false;
 

@@ -108,8 +108,15 @@ class Lowering {
   View operator()(const node::Normalize& /*op*/) { return map(); }
 
   View operator()(const node::Conv& op) {
-    const View& source = group_->doubles ? views_[op.undoubled] : input();
-    return lower_convolution({op, *group_, chain_of(*group_), source, shapes_[group_->head],
+    const std::vector<Link>& prologue = group_->prologue;
+    Id source = group_->doubles ? op.undoubled : main().inputs[0];
+    if (!prologue.empty()) source = nodes_[prologue[0].node].inputs[prologue[0].side];
+    return lower_convolution({op,
+                              *group_,
+                              {prologue, nodes_, shapes_, views_},
+                              chain_of(*group_),
+                              views_[source],
+                              shapes_[group_->head],
                               nodes_[group_->last()].type},
                              storage_, copies_, actions_);
   }
@@ -281,6 +288,7 @@ class Lowering {
     };
     if (group.doubles || !group.scores.empty()) add_node(nodes_[group.head].inputs[0]);
     if (group.head != kNoNode) add_node(group.head);
+    for (const Link& link : group.prologue) add_node(link.node);
     for (const Link& link : group.links) add_node(link.node);
     std::ranges::sort(ids);
     return ids;
