@@ -8,7 +8,7 @@
 namespace tilefold::reference {
 namespace {
 
-void add_term(Estimate& sum, double term) {
+void add_to_sum(Estimate& sum, double term) {
   sum.value += term;
   sum.slack += 1e-6 * std::abs(term);
 }
@@ -24,7 +24,7 @@ Formula reduction_of(const View& input, int32_t kind, const std::vector<size_t>&
     Estimate sum;
     for_each_index(summed, [&](Index term) {
       for (size_t axis = 0; axis < shape.size(); ++axis) term[axis] += index[axis];
-      add_term(sum, input[term]);
+      add_to_sum(sum, input[term]);
     });
     return Estimate{sum.value / count, sum.slack / count};
   };
@@ -52,7 +52,7 @@ Formula matmul_of(const View& left, const View& right) {
     Index in_b = index;
     for (int64_t k = 0; k < depth; ++k) {
       in_a[row_axis + 1] = in_b[row_axis] = k;
-      add_term(sum, double{a[in_a]} * b[in_b]);
+      add_to_sum(sum, double{a[in_a]} * b[in_b]);
     }
     return sum;
   };
