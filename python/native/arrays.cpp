@@ -286,8 +286,6 @@ Layout layout_of(const ConstTensor& tensor) {
   return Layout::channels_last;
 }
 
-size_t bytes_of(const Dims& shape, Type type) { return checked_bytes(shape, shape, type, "layer"); }
-
 nb::tuple to_tuple(const Dims& shape) {
   auto extents = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
   if (!extents.is_valid()) nb::raise_python_error();

@@ -120,9 +120,6 @@ inline Form form_of(const ConstTensor& tensor, const Dims& shape) {
 }
 inline Form form_of(const ConstTensor& tensor) { return form_of(tensor, tensor.shape()); }
 
-/// Counts a dense tensor's bytes, and throws if there are more than can be addressed.
-size_t bytes_of(const Dims& shape, Type type);
-
 nb::tuple to_tuple(const Dims& shape);
 
 }  // namespace tilefold::python

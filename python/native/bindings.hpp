@@ -21,9 +21,6 @@ using namespace nb::literals;
 /// The values of an option that is chosen by name.
 using Names = std::map<std::string_view, int32_t>;
 
-/// The padding before each axis, and after it.
-using Sides = std::tuple<Axes, Axes>;
-
 void bind_conv(nb::module_& module);
 void bind_group_norm(nb::module_& module);
 

@@ -6,25 +6,12 @@
 #include "bindings.hpp"
 #include "host_threads.hpp"
 #include "layer.hpp"
+#include "options.hpp"
 
 namespace tilefold::python {
 namespace {
 
-// The result of _options.conv. A padding of None means "same".
-using Options = std::tuple<Axes, std::optional<Sides>, Axes, int64_t, int32_t, bool, Axes>;
-
-ConvOptions to_conv_options(const Options& options) {
-  const auto& [stride, padding, dilation, groups, algorithm, transposed, output_padding] = options;
-  return {.stride = stride,
-          .padding = padding ? std::apply(Padding::sides, *padding) : Padding::same(),
-          .dilation = dilation,
-          .groups = groups,
-          .transposed = transposed,
-          .output_padding = output_padding,
-          .algorithm = static_cast<Algorithm>(algorithm)};
-}
-
-void construct_layer(Layer* self, nb::handle w, nb::handle bias, const Options& options,
+void construct_layer(Layer* self, nb::handle w, nb::handle bias, const ConvNumbers& options,
                      const std::vector<Step>& post_ops, std::optional<size_t> max_packed_bytes) {
   ConvOptions conv_options = to_conv_options(options);
   if (max_packed_bytes) conv_options.max_packed_bytes = *max_packed_bytes;
@@ -147,7 +134,8 @@ nb::object backward_weights(const TrainingConv& conv, nb::handle grad_out, nb::h
   });
 }
 
-void construct_training_conv(TrainingConv* self, const Axes& weight_shape, const Options& options) {
+void construct_training_conv(TrainingConv* self, const Axes& weight_shape,
+                             const ConvNumbers& options) {
   new (self) TrainingConv(weight_shape, to_conv_options(options));
 }
 

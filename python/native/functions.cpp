@@ -6,15 +6,14 @@
 #include "bindings.hpp"
 #include "host_threads.hpp"
 #include "layer.hpp"
+#include "options.hpp"
 #include "scales.hpp"
 
 namespace tilefold::python {
 namespace {
 
-void construct_lrn(Lrn* self, int64_t size, float alpha, float beta, float k, bool within_channel,
-                   int32_t convention) {
-  const LrnRegion region = within_channel ? LrnRegion::within_channel : LrnRegion::across_channels;
-  new (self) Lrn(size, {alpha, beta, k, region, static_cast<LrnConvention>(convention)});
+void construct_lrn(Lrn* self, const LrnNumbers& numbers) {
+  new (self) Lrn(std::get<0>(numbers), to_lrn_options(numbers));
 }
 
 nb::object lrn_forward(const Lrn& lrn, nb::handle x, nb::handle out, nb::handle dtype,
@@ -41,22 +40,17 @@ void bind_lrn(nb::module_& module) {
                                          {"onnx", TILEFOLD_LRN_ONNX},
                                          {"onednn", TILEFOLD_LRN_ONEDNN}};
   nb::class_<Lrn>(module, "Lrn")
-      .def("__init__", &construct_lrn, "size"_a, "alpha"_a, "beta"_a, "k"_a, "within_channel"_a,
-           "convention"_a)
+      .def("__init__", &construct_lrn, "options"_a)
       .def("forward", &lrn_forward, "x"_a.none(), "out"_a.none(), "dtype"_a.none(), "threads"_a = 0)
       .def("backward", &lrn_backward, "grad_out"_a.none(), "x"_a.none(), "out"_a.none(),
            "dtype"_a.none(), "threads"_a = 0);
 }
 
-// The result of _options.pool.
-using PoolNumbers = std::tuple<int32_t, Axes, Axes, Sides, Axes, bool>;
-
 void construct_pool(Pool* self, const PoolNumbers& numbers, const std::vector<Step>& steps) {
-  const auto& [kind, window, stride, padding, dilation, ceil_mode] = numbers;
   Views views("pool");
-  new (self) Pool(static_cast<PoolKind>(kind), window,
-                  {stride, std::apply(Padding::sides, padding), dilation, ceil_mode,
-                   to_post_ops(steps, views)});
+  PoolOptions options = to_pool_options(numbers);
+  options.post_ops = to_post_ops(steps, views);
+  new (self) Pool(static_cast<PoolKind>(std::get<0>(numbers)), std::get<1>(numbers), options);
 }
 
 nb::object pool_forward(const Pool& pool, nb::handle x, nb::handle operands, nb::handle out,

@@ -34,9 +34,9 @@ void HostThreads::attach(const char* library) {
   }
 }
 
-Call HostThreads::call(Operands operands) {
+Call HostThreads::call() {
   const bool serves = threads_ == 1 || (threads_ > 1 && openmp.parallel != nullptr);
-  return {.operands = operands, .executor = serves ? this : nullptr};
+  return {.executor = serves ? this : nullptr};
 }
 
 void HostThreads::run(int count, tilefold_job job, void* argument) noexcept {

@@ -15,7 +15,7 @@ class HostThreads final : public Executor {
   explicit HostThreads(int threads) : threads_(threads) {}
 
   /// Gives the options of a call on these threads. The result refers to this object.
-  Call call(Operands operands = {});
+  Call call();
 
   int workers() const override { return threads_; }
   void run(int count, tilefold_job job, void* argument) noexcept override;

@@ -33,9 +33,6 @@ class Layer {
   Dims output_shape(const Dims& input_shape) const;
   void set_weights(nb::handle weights, nb::handle bias);
 
-  /// Gives the layer without its lock, which is safe only for an owner that never sets the weights.
-  const Conv& conv() const { return conv_; }
-
  private:
   Layer(Conv conv, size_t rank, bool reads_output)
       : conv_(std::move(conv)), rank_(rank), reads_output_(reads_output) {}

@@ -1,12 +1,15 @@
 // Defines the module tilefold._native, and binds all of it but the operations.
+#include <nanobind/stl/pair.h>
+
 #include <algorithm>
 #include <exception>
 #include <new>
 
 #include "bindings.hpp"
-#include "chain.hpp"
 #include "host_threads.hpp"
+#include "network.hpp"
 #include "signals.hpp"
+#include "torch_network.hpp"
 #include "watch.hpp"
 
 namespace tilefold::python {
@@ -85,13 +88,17 @@ void bind_blocked(nb::module_& module) {
 void bind_torch(nb::module_& module) {
   module.def("attach_host_threads", &HostThreads::attach, "library"_a);
   module.def("dicts_hold", &dicts_hold, "dicts"_a, "contents"_a);
+  module.def("dicts_version", &dicts_version, "dicts"_a);
   module.def("entries_hold", &entries_hold, "entries"_a);
   module.def("digest", &digest, "address"_a, "bytes"_a, nb::call_guard<nb::gil_scoped_release>());
-  nb::class_<Chain>(module, "Chain")
-      .def(nb::init<size_t, const std::vector<Chain::LinkSpec>&, const std::vector<size_t>&,
-                    int32_t>(),
-           "input_count"_a, "links"_a, "outputs"_a, "type"_a)
-      .def("run", &Chain::run, "inputs"_a, "threads"_a);
+  nb::class_<Snapshot>(module, "Snapshot")
+      .def(nb::init<const nb::list&, std::vector<Snapshot::Piece>>(), "objects"_a, "pieces"_a)
+      .def("holds", &Snapshot::holds, "objects"_a);
+  nb::class_<TorchNetwork>(module, "TorchNetwork")
+      .def(nb::init<SharedNetwork&, std::vector<TorchNetwork::Result>>(), "network"_a, "results"_a,
+           nb::keep_alive<1, 2>())
+      .def("run", &TorchNetwork::run, "inputs"_a, "threads"_a)
+      .def("last_steps", &TorchNetwork::last_steps);
 }
 
 }  // namespace
@@ -107,6 +114,7 @@ NB_MODULE(_native, module) {
   tilefold::python::bind_group_norm(module);
   tilefold::python::bind_conv(module);
   tilefold::python::bind_functions(module);
+  tilefold::python::bind_network(module);
   tilefold::python::bind_blocked(module);
   tilefold::python::bind_torch(module);
 }

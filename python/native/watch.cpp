@@ -2,10 +2,19 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <functional>
+#include <span>
 #include <string_view>
 
 namespace tilefold::python {
+namespace {
+
+std::span<PyObject* const> items_of(const nb::list& list) {
+  return {PySequence_Fast_ITEMS(list.ptr()), list.size()};
+}
+
+}  // namespace
 
 size_t digest(uintptr_t address, size_t bytes) {
   return std::hash<std::string_view>()({std::bit_cast<const char*>(address), bytes});
@@ -36,11 +45,45 @@ bool dicts_hold(const nb::list& dicts, const nb::list& contents) {
   return index == count;
 }
 
+uint64_t dicts_version([[maybe_unused]] const nb::list& dicts) {
+  uint64_t version = 0;
+#if PY_VERSION_HEX < 0x030C0000
+  for (PyObject* dict : items_of(dicts)) {
+    version = std::max(version, std::bit_cast<PyDictObject*>(dict)->ma_version_tag);
+  }
+#endif
+  return version;
+}
+
 bool entries_hold(const nb::list& entries) {
   for (const nb::handle entry : entries) {
     const auto part = [&](Py_ssize_t index) { return PyTuple_GET_ITEM(entry.ptr(), index); };
     PyObject* value = PyDict_GetItem(part(0), part(1));
     if ((value != nullptr ? value : Py_None) != part(2)) return false;
+  }
+  return true;
+}
+
+Snapshot::Snapshot(const nb::list& objects, std::vector<Piece> pieces)
+    : objects_(items_of(objects).begin(), items_of(objects).end()), pieces_(std::move(pieces)) {
+  for (const auto& [address, count] : pieces_) {
+    const auto* first = std::bit_cast<const char*>(address);
+    bytes_.insert(bytes_.end(), first, first + count);
+  }
+}
+
+bool Snapshot::holds(const nb::list& objects) const {
+  constexpr size_t kAhead = 16;
+  if (!std::ranges::equal(objects_, items_of(objects))) return false;
+  const char* known = bytes_.data();
+  for (size_t i = 0; i < pieces_.size(); ++i) {
+    const auto [later, length] = pieces_[std::min(i + kAhead, pieces_.size() - 1)];
+    for (const size_t offset : {size_t{0}, length / 2, length}) {
+      __builtin_prefetch(std::bit_cast<const char*>(later + offset));
+    }
+    const auto [address, count] = pieces_[i];
+    if (std::memcmp(std::bit_cast<const char*>(address), known, count) != 0) return false;
+    known += count;
   }
   return true;
 }

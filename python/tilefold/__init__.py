@@ -14,14 +14,18 @@ from ._library import get_num_threads, isa, set_cache_limit, set_num_threads
 from ._lrn import lrn, lrn_backward
 from ._native import VERSION as _VERSION
 from ._native import Blocked
+from ._network import Network
 from ._pool import avg_pool, avg_pool_backward, max_pool, max_pool_backward
 from ._reorder import reorder
 from ._softmax import softmax
+from ._value import Value
 
 __all__ = [
     "Blocked",
     "Conv",
     "ConvTranspose",
+    "Network",
+    "Value",
     "__version__",
     "avg_pool",
     "avg_pool_backward",

@@ -53,11 +53,4 @@ def layer(
     size: object, alpha: object, beta: object, k: object, within_channel: object, convention: object
 ) -> _native.Lrn:
     """Checks the options, and returns the cached native layer for them."""
-    return _lrn(
-        _options.integer("size", size, "lrn"),
-        _options.real("alpha", alpha, "lrn"),
-        _options.real("beta", beta, "lrn"),
-        _options.real("k", k, "lrn"),
-        _options.flag("within_channel", within_channel, "lrn"),
-        _options.choice("convention", convention, _native.LRN_CONVENTIONS, "lrn"),
-    )
+    return _lrn(_options.lrn(size, alpha, beta, k, within_channel, convention))

@@ -16,6 +16,7 @@ Integers: TypeAlias = tuple[int, ...]
 Sides: TypeAlias = tuple[Integers, Integers]
 ConvOptions: TypeAlias = tuple[Integers, Sides | None, Integers, int, int, bool, Integers]
 PoolOptions: TypeAlias = tuple[int, Integers, Integers, Sides, Integers, bool]
+LrnOptions: TypeAlias = tuple[int, float, float, float, bool, int]
 Parsed = TypeVar("Parsed")
 
 
@@ -73,9 +74,22 @@ def pool(
     )
 
 
+def lrn(
+    size: object, alpha: object, beta: object, k: object, within_channel: object, convention: object
+) -> LrnOptions:
+    return (
+        integer("size", size, "lrn"),
+        real("alpha", alpha, "lrn"),
+        real("beta", beta, "lrn"),
+        real("k", k, "lrn"),
+        flag("within_channel", within_channel, "lrn"),
+        choice("convention", convention, _native.LRN_CONVENTIONS, "lrn"),
+    )
+
+
 @_memoised
 def shape(name: str, value: object, operation: str = "conv") -> Integers:
-    entries = _as_list(value)
+    entries = as_list(value)
     if entries is None:
         raise TypeError(f"{operation}: {name} must be a sequence of integers, but is {value!r}")
     return _integers(name, entries, operation)
@@ -151,7 +165,7 @@ def _integers(name: str, entries: list[object], operation: str) -> Integers:
     return tuple(integer(name, entry, operation) for entry in entries)
 
 
-def _as_list(value: object) -> list[object] | None:
+def as_list(value: object) -> list[object] | None:
     """Returns the entries of a sequence, or None for a scalar."""
     is_scalar_array = getattr(value, "ndim", None) == 0
     if isinstance(value, Iterable) and not isinstance(value, str) and not is_scalar_array:
@@ -160,7 +174,7 @@ def _as_list(value: object) -> list[object] | None:
 
 
 def _entries(name: str, value: object, operation: str) -> list[object]:
-    entries = _as_list(value)
+    entries = as_list(value)
     if entries is None:
         return [value]
     if len(entries) > _MAX_AXES:
@@ -172,7 +186,7 @@ def _entries(name: str, value: object, operation: str) -> list[object]:
 
 
 def _sides(entry: object, operation: str) -> tuple[int, int]:
-    sides = _as_list(entry)
+    sides = as_list(entry)
     if sides is None:
         sides = [entry, entry]
     if len(sides) != 2:

@@ -34,7 +34,7 @@ def max_pool(
         padding: an int, or for each axis an int or a (before, after) pair.
         post_ops: as in `conv`.
     """
-    options = _parse("max", kernel_size, stride, padding, dilation, ceil_mode)
+    options = parse("max", kernel_size, stride, padding, dilation, ceil_mode)
     return _forward(x, options, post_ops, out, dtype)
 
 
@@ -52,7 +52,7 @@ def avg_pool(
     out: Out | None = None,
 ) -> Out:
     """As `max_pool`, for the mean. `avg_pool(x, None)` is global average pooling."""
-    options = _parse(_average(count_include_pad), kernel_size, stride, padding, dilation, ceil_mode)
+    options = parse(average(count_include_pad), kernel_size, stride, padding, dilation, ceil_mode)
     return _forward(x, options, post_ops, out, dtype)
 
 
@@ -69,7 +69,7 @@ def max_pool_backward(
     out: Out | None = None,
 ) -> Out:
     """The gradient of x in `max_pool`, into `out` or a new array with x's layout and type."""
-    options = _parse("max", kernel_size, stride, padding, dilation, ceil_mode)
+    options = parse("max", kernel_size, stride, padding, dilation, ceil_mode)
     return _layer(options, ()).max_backward(grad_out, x, out, dtype)
 
 
@@ -87,17 +87,17 @@ def avg_pool_backward(
     out: Out | None = None,
 ) -> Out:
     """The gradient of x in `avg_pool`, into `out` or a new array like grad_out but for its size."""
-    options = _parse(_average(count_include_pad), kernel_size, stride, padding, dilation, ceil_mode)
+    options = parse(average(count_include_pad), kernel_size, stride, padding, dilation, ceil_mode)
     shape = _options.shape("input_shape", input_shape, "pool")
     return _layer(options, ()).avg_backward(grad_out, shape, out, dtype)
 
 
-def _average(count_include_pad: object) -> str:
+def average(count_include_pad: object) -> str:
     counts_padding = _options.flag("count_include_pad", count_include_pad, "pool")
     return "average_with_padding" if counts_padding else "average"
 
 
-def _parse(
+def parse(
     kind: str, size: object, stride: object, padding: object, dilation: object, ceil_mode: object
 ) -> _options.PoolOptions:
     rounds_up = _options.flag("ceil_mode", ceil_mode, "pool")

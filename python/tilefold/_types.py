@@ -41,4 +41,20 @@ KernelSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None] | None
 Layout: TypeAlias = Literal["channels_first", "channels_last", "blocked8", "blocked16"]
 Algorithm: TypeAlias = Literal["auto", "direct", "winograd"]
 Convention: TypeAlias = Literal["pytorch", "onnx", "onednn"]
+PadMode: TypeAlias = Literal["zero", "reflect", "replicate"]
+ShuffleOrder: TypeAlias = Literal["channels_first", "channels_last"]
+ResizeMode: TypeAlias = Literal[
+    "linear", "nearest", "nearest_ceil", "nearest_half_down", "nearest_half_up"
+]
+Coordinates: TypeAlias = Literal[
+    "pytorch",
+    "pytorch_exact",
+    "pytorch_corners",
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "align_corners",
+    "asymmetric",
+]
 PostOp: TypeAlias = str | Sequence[str | Operand | None]

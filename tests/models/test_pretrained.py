@@ -34,7 +34,7 @@ def test_timm(name):
     x, fast = torch.stack([prepare(photo) for photo in PHOTOS]), optimize(model)
     assert_same_classes(fast(x), model(x))
     assert_same_classes(fast(x[:1]), model(x[:1]))
-    assert [entry.operation for entry in report(fast).left] == ["flatten"]
+    assert not report(fast).left
 
 
 @torch.no_grad()

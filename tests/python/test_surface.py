@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tilefold
+from tilefold._network import Step
 from tilefold.torch.inference._report import Entry
 
 RECORDS = Path(__file__).with_name("surface")
@@ -44,6 +45,9 @@ def surface(module_name):
             yield from (f"Entry.{field.name}" for field in dataclasses.fields(Entry))
         elif name == "Forward":  # Only a pickle names it.
             yield name
+        elif name == "Value":  # Only a network makes these.
+            yield from (line for line in members(name, value) if "__init__" not in line)
+            yield from (f"Step.{field.name}" for field in dataclasses.fields(Step))
         elif inspect.isclass(value):
             yield from members(name, value)
         else:

@@ -17,8 +17,8 @@ from .capture._amendments import (
 )
 from .capture._graph import Unfit
 from .capture._translation import records_gradients, translate
-from .inference._chain import Refusal
-from .inference._packing import Budget
+from .inference._forward import algorithm_for
+from .inference._network import Refusal
 from .inference._program import Outdated, Program, log, with_stand_ins
 from .training._provisional import settling
 
@@ -46,7 +46,7 @@ def _accelerated(
     if records_gradients(module) or torch.is_autocast_enabled("cpu"):
         return unpacked
     try:
-        program = Program(graph, Budget.divide(limit, (examples[i] for i in graph.weights)))
+        program = Program(graph, algorithm_for(limit))
     except Unfit as reason:
         log.info("A graph runs layer by layer, since %s", reason)
         return unpacked

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from .inference._forward import Forward, state_of
-from .inference._packing import Budget
+from .inference._forward import Forward, algorithm_for, state_of
 
 
 class FastForward(Forward):
@@ -12,4 +11,5 @@ class FastForward(Forward):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__class__ = Forward  # type: ignore[assignment]
-        self.__setstate__(state_of(state["_module"], Budget(state["_budget"]._bytes_per_share)))
+        algorithm = algorithm_for(state["_budget"]._bytes_per_share)
+        self.__setstate__(state_of(state["_module"], algorithm))

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from unittest import mock
 
 import pytest
 import torch
@@ -109,6 +110,13 @@ def run_fast(function, *args, in_pytorch=False, **kwargs):
     used = {event.name for event in profile.function_events}
     assert bool(used & {"aten::_convolution", "aten::addmm", "aten::mm"}) == in_pytorch
     return result
+
+
+def native_calls(fast, *args):
+    """How many networks a call runs."""
+    with mock.patch.object(torch, "get_num_threads", wraps=torch.get_num_threads) as asked:
+        fast(*args)  # Each asks once.
+    return asked.call_count
 
 
 def taken(fast):

@@ -272,7 +272,7 @@ def test_an_error_in_tilefold_or_a_signal_handler_is_not_swallowed(kind, monkeyp
             while errors:
                 raise errors.pop()
 
-    monkeypatch.setattr("tilefold._native.Chain", Failing)
+    monkeypatch.setattr("tilefold._native.TorchNetwork", Failing)
     for model in (conv(), nn.Sequential(conv())):
         errors = [kind("only once")]
         with pytest.raises(kind, match="only once"):

@@ -108,6 +108,26 @@ def written_after_a_reshape_that_copies(self, x):
     return z + 0
 
 
+def written_while_a_slice_is_alive(self, x):
+    y = self.a(x)
+    part = y[:, :4]
+    y.relu_()
+    return self.b(torch.cat([part, part], 1))
+
+
+def written_through_a_slice(self, x):
+    y = self.a(x)
+    y[:, :4].tanh_()
+    return self.b(y)
+
+
+def read_by_pytorch_before_a_write(self, x):
+    y = self.a(x)
+    peak = y.amax(1)
+    y.mul_(2)
+    return peak, self.b(y)
+
+
 def transposed_in_place(self, x):
     return self.b(self.a(x).transpose_(2, 3))
 
@@ -128,6 +148,7 @@ def swallowed_branch(self, x):
         *(written_through_contiguous, written_to_a_fresh_constant, residual_read_twice),
         *(unpacked_shape, swallowed_branch, written_by_a_flag),
         *(written_after_a_reshape_that_copies, transposed_in_place),
+        *(written_while_a_slice_is_alive, written_through_a_slice, read_by_pytorch_before_a_write),
         lambda self, x: (y := self.a(x), self.b(y), y),
         lambda self, x: self.b(self.a(x[..., :1, :1])) + x,
         lambda self, x: self.a(x) + x[0, 0, 0],
@@ -223,8 +244,3 @@ def test_aliases_among_inputs_results_and_weights(way):
             assert view.data_ptr() == y.data_ptr()
             assert source is inputs[0]
             assert bias is held.a.bias
-
-
-def test_tensors_too_large_for_the_kept_arena():
-    model = nn.Sequential(nn.Conv1d(1, 64, 1), nn.Conv1d(64, 1, 1))
-    check(model, (1, 1, 9), (1, 1, 270_000), (1, 1, 9))

@@ -36,8 +36,8 @@ def test_a_classifier_at_any_size():
     fast = check(classifier(), (1, 3, 20, 20), (3, 3, 9, 31), (1, 3, 64, 64))
     block = ["conv2d + batch_norm + relu", "conv2d + batch_norm + add + relu"]
     stem = ["conv2d + relu", "local_response_norm", "max_pool2d"]
-    assert taken(fast) == [*stem, *block, *block, "adaptive_avg_pool2d", "linear"]
-    assert [(entry.module, entry.operation) for entry in report(fast).left] == [("7", "flatten")]
+    assert taken(fast) == [*stem, *block, *block, "adaptive_avg_pool2d", "flatten", "linear"]
+    assert not report(fast).left
     assert "2 conv2d + batch_norm + relu (4.first.0, 5.first.0)" in str(report(fast))
     used = operators_of(lambda: fast(torch.ones(1, 3, 8, 8)))
     assert not [
@@ -66,7 +66,7 @@ LAYERS = [
 @pytest.mark.parametrize(("layer", "axes"), LAYERS, ids=str)
 def test_each_layer_takes_a_batch_norm(layer, axes):
     norm = getattr(nn, f"BatchNorm{axes}d")(getattr(layer, "out_channels", 8))
-    (fused,) = taken(check(nn.Sequential(layer, norm, nn.ReLU()), (2, 8, *(6, 7, 8)[:axes])))
+    *_, fused = taken(check(nn.Sequential(layer, norm, nn.ReLU()), (2, 8, *(6, 7, 8)[:axes])))
     assert fused.endswith("d + batch_norm + relu")
 
 
@@ -77,75 +77,16 @@ def test_linear_layers_of_any_rank(shape):
 
     model = Net(function, a=nn.Linear(8, 20), b=nn.Linear(20, 8), scale=nn.Parameter(torch.rand(8)))
     model.swaps = len(shape) > 2
-    assert taken(check(model, shape)) == ["linear + gelu", "linear + mul"]
+    assert taken(check(model, shape))[-2:] == ["linear + gelu", "linear + mul"]
 
 
 def test_a_batch_norm_follows_the_second_axis_of_a_linear_layer():
     model = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
     assert taken(check(model, (4, 8))) == ["linear + batch_norm"]
-    assert taken(check(model, (4, 8, 8))) == ["linear"]
+    assert taken(check(model, (4, 8, 8))) == ["linear + batch_norm"]
 
 
-def followed_by(follower):
-    """A function gets a value for each channel too."""
-    model = Net(lambda self, x: self.follower(self.a(x)), a=conv(), follower=follower)
-    if not isinstance(follower, nn.Module):
-        model.register_buffer("gains", torch.linspace(0.5, 2, 8).reshape(8, 1, 1))
-        model.function = lambda self, x: follower(self.a(x), self.gains)
-    return model
-
-
-FUSIBLE = [
-    *(nn.ReLU6(), nn.LeakyReLU(0.2, True), nn.ELU(0.7), nn.GELU(), nn.GELU("tanh"), nn.SiLU(True)),
-    *(nn.Mish(), nn.Hardswish(), nn.Hardsigmoid(), nn.Sigmoid(), nn.Tanh(), nn.Hardtanh(-0.3, 0.2)),
-    *(nn.PReLU(), nn.PReLU(8), nn.BatchNorm2d(8, affine=False)),
-    lambda y, gains: torch.relu_(y),
-    lambda y, gains: y.clamp(max=0.1),
-    lambda y, gains: torch.clip(y, -0.1, 0.1),
-    lambda y, gains: 2 * y - 1,
-    lambda y, gains: y.relu() * 2 + 1,
-    lambda y, gains: (gains * y - gains[None]) / gains,
-    lambda y, gains: y.tanh().mul_(gains).add(gains) / 3,
-    lambda y, gains: y * torch.arange(7.0),
-]
-
-
-def test_what_is_fused():
-    branches = nn.ModuleList(map(followed_by, FUSIBLE))
-    fast = check(Net(lambda self, x: [branch(x) for branch in self.branches], branches=branches))
-    assert len(taken(fast)) == len(FUSIBLE)
-    assert not report(fast).left
-
-
-LEFT = [
-    (lambda y, gains: 1 - y, "second operand"),
-    (lambda y, gains: gains / (y.sigmoid() + 1), "second operand"),
-    (lambda y, gains: y.add(1, alpha=2), "further arguments"),
-    (lambda y, gains: y.mul(9).div(2, rounding_mode="floor") * 0, "further arguments"),
-    (lambda y, gains: y * gains[None, None], "operand is larger"),
-    (lambda y, gains: y * torch.ones(7, dtype=torch.float64), "another dtype"),
-    (lambda y, gains: y.clamp(gains), "not numbers"),
-    (lambda y, gains: y.clamp(0.1, -0.1), "wrong way round"),
-    (lambda y, gains: y * y, "another user"),
-    (lambda y, gains: F.conv2d(y, y), "depend on the input"),
-    (nn.BatchNorm2d(8, track_running_stats=False), "own statistics"),
-    (nn.InstanceNorm2d(8), "no such operation"),
-    (nn.AdaptiveAvgPool2d(2), "only if it is global"),
-    (nn.AvgPool2d(2, divisor_override=3), "divisor"),
-]
-
-
-def test_what_is_left():
-    branches = nn.ModuleList(followed_by(follower) for follower, _ in LEFT)
-    model = Net(lambda self, x: [branch(x) for branch in self.branches], branches=branches)
-    fast = check(model, in_pytorch=True)
-    assert len(taken(fast)) == len(LEFT)
-    for index, (_, reason) in enumerate(LEFT):
-        left = [e.reason for e in report(fast).left if e.module.split(".")[1] == str(index)]
-        assert reason in "\n".join(left)
-
-
-def test_more_operations_than_a_layer_can_take():
+def test_more_operations_than_a_step_can_take():
     def function(self, x):
         y = self.a(x)
         for _ in range(130):
@@ -155,8 +96,7 @@ def test_more_operations_than_a_layer_can_take():
     model, x = Net(function).eval(), torch.randn(1, 8, 1, 1)
     fast = optimize(model)
     assert_agree(fast(x), model(x))
-    assert taken(fast)[0].count("+") == 255
-    assert "as many operations as it can take" in reasons(fast)
+    assert not report(fast).left
 
 
 def test_assertions():
@@ -192,6 +132,56 @@ def test_the_original_is_left_alone_and_is_not_followed():
     assert inspect.signature(fast.forward) == inspect.signature(model.forward)
 
 
+def address(tensor):
+    return torch._C._data_address(tensor)  # Unlike data_ptr, it is no access for writing.
+
+
+def test_the_copy_shares_memory_until_either_is_written():
+    model, x = trained(Residual()), torch.randn(1, 8, 4, 4)
+    fast = optimize(model)
+    expected = fast(x)
+    tensors = ([*each.parameters(), *each.buffers()] for each in (model, fast))
+    assert all(address(a) == address(b) for a, b in zip(*tensors, strict=True))
+
+    weight = model.second[0].weight.detach().clone()
+    model.first[0].weight.detach().numpy().fill(0)
+    assert torch.equal(fast(x), expected)
+    fast.second[0].weight.mul_(2)
+    assert not torch.equal(fast(x), expected)
+    assert torch.equal(model.second[0].weight, weight)
+
+
+def test_memory_that_others_can_write_is_copied():
+    def in_numpys_memory(weight):
+        weight.data = torch.from_numpy(array := weight.detach().numpy().copy())
+        return array
+
+    x = torch.randn(1, 8, 4, 4)
+    for take in [
+        lambda weight: weight.detach().numpy(),
+        lambda weight: torch.from_dlpack(weight.requires_grad_(False)),
+        lambda weight: weight.data[:],
+        lambda weight: weight.data.share_memory_(),
+        in_numpys_memory,
+    ]:
+        model = conv().eval()
+        alias = take(model.weight)
+        fast = optimize(model)
+        expected = fast(x)
+        alias += 1
+        assert torch.equal(fast(x), expected)
+        assert torch.equal(model.weight, fast.weight + 1)
+
+
+def test_a_copy_of_a_copy_hides_no_write_from_it():
+    fast, x = optimize(conv(bias=False).eval()), torch.randn(1, 8, 4, 4)
+    y = fast(x)
+    fast.weight.data.mul_(2)
+    second = optimize(fast)
+    assert torch.equal(fast(x), y * 2)
+    assert torch.equal(second(x), y * 2)
+
+
 def saved_and_loaded(model):
     torch.save(model, file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -213,8 +203,8 @@ def test_a_pickle_names_only_what_is_public():
     fast(torch.randn(1, 8, 1, 1))
     names = re.findall(rb"ctilefold[\w.]*\n\w+", pickle.dumps(fast, protocol=2))
     assert names == [b"ctilefold.torch\nForward"]
-    with pytest.raises(ValueError, match="format 3"):
-        fast.forward.__setstate__(fast.forward.__getstate__() | {"version": 3})
+    with pytest.raises(ValueError, match="format 4"):
+        fast.forward.__setstate__(fast.forward.__getstate__() | {"version": 4})
 
 
 def test_pickles_in_format_1():
@@ -227,16 +217,23 @@ def test_pickles_in_format_1():
             assert_agree(run_fast(model, saved["x"], in_pytorch=is_converted), saved["y"])
         assert "aten::_convolution" not in operators_of(lambda: saved["converted"](saved["x"]))
     assert taken(saved["optimized"])[0] == "conv2d + batch_norm + relu"
-    for name, limit in [("optimized", 12345), ("without_winograd", 0)]:
-        anew = optimize(saved[name], max_packed_bytes=limit)
-        rates = [each.forward.__getstate__()["bytes_per_share"] for each in (saved[name], anew)]
-        assert rates[0] == pytest.approx(rates[1])
+    states = (saved[name].forward.__getstate__() for name in ("optimized", "without_winograd"))
+    assert [state["algorithm"] for state in states] == ["auto", "direct"]
+
+
+def test_pickles_in_format_2():
+    """The file has a model that was optimised by default, and with `max_packed_bytes` of 0."""
+    saved = torch.load(Path(__file__).parent / "pickles" / "format-2.pt", weights_only=False)
+    for name, algorithm in ("optimized", "auto"), ("without_winograd", "direct"):
+        assert_agree(saved[name](saved["x"]), saved["y"])
+        assert taken(saved[name]) == ["conv2d + batch_norm + relu"]
+        assert saved[name].forward.__getstate__()["algorithm"] == algorithm
 
 
 def test_a_converted_model():
     model = trained(nn.Sequential(conv(padding_mode="reflect"), nn.ReLU(), nn.LocalResponseNorm(3)))
     fast = check(tilefold.torch.convert(model))
-    assert taken(fast) == ["conv2d + relu", "local_response_norm"]
+    assert taken(fast) == ["pad", "conv2d + relu", "local_response_norm"]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 3e-2), (torch.float16, 4e-3)])
@@ -244,7 +241,7 @@ def test_16_bit_models(dtype, tolerance):
     model, x = classifier().to(dtype), torch.randn(2, 3, 8, 8, dtype=dtype)
     fast = optimize(model)
     assert_agree(fast(x), model.float()(x.float()).to(dtype), tolerance)
-    assert len(taken(fast)) == 9
+    assert len(taken(fast)) == 10
 
 
 @BOTH_WAYS
@@ -342,7 +339,7 @@ def test_computed_weights(norm):
             assert_agree(run_fast(fast, x := torch.randn(2, 8, 6, 7)), model(x))
 
 
-def test_the_limit_on_packed_weights():
+def test_winograd_can_be_turned_off():
     """Only Winograd's algorithm gives other bits than the direct one."""
     model, x = conv(64, 64, bias=False).eval(), torch.randn(1, 64, 48, 48)
     direct = tilefold.conv(x, model.weight.detach(), padding=1, algorithm="direct")

@@ -34,6 +34,14 @@ OTHERS = [
     lambda m, x, y: x.contiguous().view(-1).view_as(x),
     lambda m, x, y: F.dropout(x, training=False),
     lambda m, x, y: torch.cat([x[:, :4], y[:, 4:]], 1),
+    lambda m, x, y: F.group_norm(x, 2) + F.layer_norm(y, (5,)),
+    lambda m, x, y: x.softmax(1) @ y,
+    lambda m, x, y: F.pad(x[..., 1:], (0, 1, 0, 0), "replicate"),
+    lambda m, x, y: F.interpolate(x, scale_factor=2)[:, :, 2:7, :5],
+    lambda m, x, y: torch.stack(x.chunk(2, 1), 2).flatten(1, 2),
+    lambda m, x, y: (x[:, :4].tanh_(), x)[1],
+    lambda m, x, y: x - y.amax(1, keepdim=True),  # These two are left to PyTorch.
+    lambda m, x, y: x.cumsum(2),
 ]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..._native import dicts_hold, entries_hold
+from ..._native import dicts_hold, dicts_version, entries_hold
 
 
 class Facts:
@@ -18,6 +18,7 @@ class Facts:
     def __init__(self) -> None:
         self._dicts: list[dict[Any, Any]] = []
         self._contents: list[Any] = []
+        self._version = 0  # Of the dicts, when they last had those contents.
         self._modules: list[nn.Module] = []
         self._classes: list[type] = []
         self._known: set[Any] = set()  # Each fact is kept once, since each call checks them all.
@@ -98,7 +99,12 @@ class Facts:
         self._known = set()
 
     def hold(self) -> bool:
-        if not (dicts_hold(self._dicts, self._contents) and entries_hold(self._entries)):
+        version = dicts_version(self._dicts)
+        if not 0 < version == self._version:
+            if not dicts_hold(self._dicts, self._contents):
+                return False
+            self._version = version
+        if not entries_hold(self._entries):
             return False
         for owner, name, value in self._attributes.values():
             if getattr(owner, name, None) is not value:

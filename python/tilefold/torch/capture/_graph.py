@@ -16,7 +16,7 @@ class Unfit(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """A dense tensor on the CPU, as PyTorch would have made it in the call that was captured.
+    """A strided tensor on the CPU, as PyTorch would have made it in the call that was captured.
 
     In other calls its sizes may differ, but those that are 1 stay so, and those that must match do.
     """
@@ -24,11 +24,21 @@ class Example:
     shape: tuple[int, ...]
     order: tuple[int, ...]  # Its axes, from the outermost in memory.
     dtype: torch.dtype
+    is_dense: bool = True  # Whether its strides follow from its shape and its order.
 
     @classmethod
     def of(cls, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> "Example":
         order = sorted(range(len(shape)), key=lambda axis: (-strides[axis], shape[axis] == 1))
-        return cls(tuple(shape), tuple(order), dtype)
+        return cls(tuple(shape), tuple(order), dtype, [*strides] == dense_strides(shape, order))
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    """`order` has the axes from the outermost in memory."""
+    strides, span = [0] * len(order), 1
+    for axis in reversed(order):
+        strides[axis] = span
+        span *= max(shape[axis], 1)
+    return strides
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -43,6 +53,8 @@ class Node:
     module: str = ""  # The path of the module that made the call.
     example: Example | None = None
     is_number: bool = False  # Or a shape, or anything else that is surely no tensor.
+    is_integer: bool = False
+    fixed_axes: tuple[int, ...] = ()  # Those whose sizes Dynamo's guards keep as in the example.
     requires_grad: bool = False  # Of an input.
 
     def leaves(self) -> list[Any]:

@@ -10,7 +10,7 @@ import torch
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
 
 # Their results describe a tensor, whatever its layout, and are not one.
-DESCRIBING = {*"size shape dim ndim numel dtype device".split()}
+DESCRIBING = {*"size Size shape dim ndim numel dtype device".split()}
 
 # They make a new tensor, whose values are the same in every layout but for the last digit.
 INDIFFERENT = {
@@ -21,12 +21,14 @@ INDIFFERENT = {
     *"softplus hardswish hardsigmoid sigmoid tanh glu clone cat concat stack roll flip".split(),
     *"interpolate pad pixel_shuffle pixel_unshuffle mean sum amax amin batch_norm".split(),
     *"layer_norm softmax log_softmax zeros_like ones_like new_zeros new_ones".split(),
+    *"true_divide concatenate".split(),
 }
 
 # They make a new tensor too, and may add up in another way in another layout.
 _SUMMING = {
     *"group_norm instance_norm rms_norm local_response_norm normalize weight_norm".split(),
     *"norm linalg_norm linalg_vector_norm var std linear matmul bmm mm mv dot".split(),
+    *"min max scaled_dot_product_attention".split(),
     *(
         f"{name}{axes}d"
         for name in "conv conv_transpose max_pool avg_pool".split()
@@ -40,11 +42,15 @@ ALLOCATING = {*INDIFFERENT, *_SUMMING, *"repeat arange linspace zeros ones full 
 # Whether they return a view or a copy depends on the strides.
 RESHAPING = {*"view view_as reshape reshape_as flatten ravel contiguous".split()}
 
+# They return their input if it has the dtype, and otherwise a new tensor with its layout.
+CASTING = {"to", "float", "half", "bfloat16", "type_as"}
+
 # They may return a view, and have the same values in every layout.
 VIEWING = {
     *RESHAPING,
     *"getitem permute transpose t movedim chunk split unbind narrow select unflatten".split(),
-    *"squeeze unsqueeze expand expand_as detach to float type_as".split(),
+    *"squeeze unsqueeze expand expand_as detach swapaxes swapdims T mT".split(),
+    *CASTING,
 }
 
 # In place, they change which memory a tensor is, or how it is laid over it.
@@ -61,6 +67,9 @@ _UPDATING = {
 }
 _ALWAYS_UPDATING = ("native_batch_norm", "batch_norm_", "fused_moving_avg", "rrelu_with_noise")
 
+# Dynamo may spell these attributes as operators.
+_ATTRIBUTES = {torch.ops.aten.numpy_T: "T", torch.ops.aten.mT: "mT"}
+
 _IN_PLACE_OPERATORS = {f"i{name}" for name in (*_OPERATORS, "div", "matmul")}
 
 
@@ -69,7 +78,9 @@ def identify(function: Callable[..., Any], keywords: dict[str, Any]) -> tuple[st
     name = getattr(function, "__name__", "")
     home = getattr(function, "__module__", None) or "torch"  # Tensor's methods have none.
     is_operator = isinstance(function, (torch._ops.OperatorBase, torch._ops.OpOverloadPacket))
-    if is_operator or home.partition(".")[0] not in ("torch", operator.add.__module__, "math"):
+    if is_operator:
+        return _ATTRIBUTES.get(function, ""), False
+    if home.partition(".")[0] not in ("torch", operator.add.__module__, "math"):
         return "", False
     return parse_name(name, keywords)
 

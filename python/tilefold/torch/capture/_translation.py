@@ -38,6 +38,7 @@ def translate(module: fx.GraphModule, examples: Sequence[Any]) -> tuple[Graph, l
             if _is_wrapped_float(source, real):
                 real = real.double()
             nodes[source] = input_like(real)
+            _describe_sizes(nodes[source], source.meta.get("example_value"))
             graph.inputs.append(nodes[source])
         elif source.op == "get_attr":
             nodes[source] = operator.attrgetter(source.target)(module)
@@ -146,4 +147,16 @@ def _described(call: Node, source: fx.Node) -> Node:
     call.module = source.meta.get(MODULE, "")
     call.example = example_of(value)
     call.is_number = call.name in DESCRIBING or isinstance(value, (int, float, *_SYMBOLS))
+    first = call.args[0] if call.args else None
+    if isinstance(first, (int, float)) or (isinstance(first, Node) and first.is_number):
+        call.in_place = False  # As in `total = 0; total += x`.
+    _describe_sizes(call, value)
     return call
+
+
+def _describe_sizes(node: Node, value: Any) -> None:
+    """`value` is Dynamo's example, in which sizes may be symbols."""
+    node.is_integer = node.is_number and type(value) in (int, torch.SymInt)
+    if node.example is not None and isinstance(value, Tensor):
+        sizes = enumerate(value.shape)
+        node.fixed_axes = tuple(i for i, n in sizes if type(n) is int or n.node.expr.is_number)

@@ -1,6 +1,5 @@
 """Finds the values of a graph that depend on its weights alone, and computes those asked for."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +15,6 @@ class Constants:
         """`read` gives a weight by its place among the graph's weights."""
         self._read = read
         self._indices = {graph.inputs[each]: index for index, each in enumerate(graph.weights)}
-        self._values: dict[Node, Any] = {}
         self._places = dict.fromkeys(self._indices, -1)
         for place, call in enumerate(graph.calls):
             if (
@@ -27,30 +25,23 @@ class Constants:
             ):
                 self._places[call] = place
 
-    def __contains__(self, node: Node) -> bool:
+    def __contains__(self, node: object) -> bool:
         return node in self._places
 
-    def bind(self, call: Node) -> Node:
-        """A copy of the call, with values in place of the constants among its arguments."""
-        needed: set[Node] = set()
-        pending = [node for node in call.inputs() if node in self]
+    def compute(self, constant: Node) -> Any:
+        """It keeps nothing, since all the computed weights of a model would be a second copy."""
+        needed, pending = {constant}, [constant]
         while pending:
-            if (node := pending.pop()) not in needed and node not in self._values:
-                needed.add(node)
-                pending += node.inputs()
+            new = set(pending.pop().inputs()) - needed
+            needed |= new
+            pending += new
+        values: dict[Node, Any] = {}
         for node in sorted(needed, key=self._places.__getitem__):
-            self._values[node] = self._compute(node)
-        args, kwargs = self._arguments(call)
-        return dataclasses.replace(call, args=args, kwargs=kwargs)
-
-    def _compute(self, node: Node) -> Any:
-        if node.function is None:
-            return self._read(self._indices[node])
-        args, kwargs = self._arguments(node)
-        return node.function(*args, **kwargs)
-
-    def _arguments(self, call: Node) -> Any:
-        return map_leaves(
-            lambda leaf: self._values.get(leaf, leaf) if type(leaf) is Node else leaf,
-            (call.args, call.kwargs),
-        )
+            args, kwargs = map_leaves(
+                lambda leaf: values[leaf] if type(leaf) is Node else leaf, (node.args, node.kwargs)
+            )
+            function = node.function
+            values[node] = (
+                function(*args, **kwargs) if function else self._read(self._indices[node])
+            )
+        return values[constant]

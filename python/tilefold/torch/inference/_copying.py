@@ -1,4 +1,4 @@
-"""Copies a model so that its closures refer to the copy.
+"""Copies a model so that its closures refer to the copy, and its weights take no new memory.
 
 `copy.deepcopy` shares functions, so a lambda that names a layer would go on calling the original's.
 """
@@ -15,6 +15,9 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
+from .._host import is_dense
+from ._weights import lazy_copy
+
 Model = TypeVar("Model", bound=nn.Module)
 
 _NOT_COPIED = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType)
@@ -22,12 +25,8 @@ _NOT_COPIED = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType
 
 def copy_model(model: Model) -> Model:
     parts, functions = _parts(model)
-    # Hooks such as weight_norm's leave results of autograd behind, which deepcopy refuses.
-    memo: dict[int, Any] = {
-        key: part.detach().clone()
-        for key, part in parts.items()
-        if isinstance(part, Tensor) and not part.is_leaf
-    }
+    tensors = ((key, _copy_of(part)) for key, part in parts.items() if isinstance(part, Tensor))
+    memo: dict[int, Any] = {key: tensor for key, tensor in tensors if tensor is not None}
     cells: dict[int, tuple[types.CellType, types.CellType]] = {}
 
     def is_bound(value: Any) -> bool:
@@ -60,6 +59,18 @@ def copy_model(model: Model) -> Model:
         twin.__kwdefaults__ = {k: rebound(v) for k, v in (function.__kwdefaults__ or {}).items()}
         twin.__dict__ = {name: rebound(value) for name, value in vars(function).items()}
     return result
+
+
+def _copy_of(tensor: Tensor) -> Tensor | None:
+    """None if it is for `copy.deepcopy` to copy."""
+    if not tensor.is_leaf:  # Hooks such as weight_norm's leave these behind, and it refuses them.
+        return tensor.detach().clone()
+    if not is_dense(tensor) or tensor.is_quantized:
+        return None
+    if type(tensor) is Tensor:
+        return None if vars(tensor) or tensor.requires_grad else lazy_copy(tensor)
+    data = lazy_copy(tensor)
+    return None if data is None else nn.Parameter(data, tensor.requires_grad)
 
 
 def _parts(model: nn.Module) -> tuple[dict[int, Any], list[types.FunctionType]]:

@@ -1,9 +1,18 @@
 """Which values of a graph may share memory, and which calls may write it."""
 
+import math
 from collections.abc import Iterable
 
 from ..capture._graph import Graph, Node, Unfit, nodes_in
-from ..capture._operations import ALLOCATING, RESTRIDING, may_write_to_any_argument
+from ..capture._operations import (
+    ALLOCATING,
+    CASTING,
+    RESTRIDING,
+    VIEWING,
+    may_write_to_any_argument,
+)
+
+OURS = "tilefold"  # The name of the calls that run a network. They make new tensors.
 
 # A piece of memory is named by the call that made it, or by one of these.
 Memory = frozenset[Node | str]
@@ -33,11 +42,30 @@ class Effects:
     def writes(self, call: Node) -> bool:
         return bool(self._writes[self._places[call]])
 
-    def is_written(self, node: Node, after: Node, before: Node | None = None) -> bool:
-        start, memory = self._places[after] + 1, self.memory[node]
-        if before is None:
-            return any(self._last_writes.get(piece, -1) >= start for piece in memory)
-        return any(written & memory for written in self._writes[start : self._places[before]])
+    def is_written(self, node: Node, after: Node) -> bool:
+        start = self._places[after] + 1
+        return any(self._last_writes.get(piece, -1) >= start for piece in self.memory[node])
+
+    def unseen_writes(self, graph: Graph) -> set[Node]:
+        """The calls in place that could as well make a new tensor, since no alias is read later."""
+        last_uses: dict[Node, float] = {}
+        for place, call in enumerate(graph.calls):
+            last_uses |= dict.fromkeys(call.inputs(), place)
+        last_uses |= dict.fromkeys(nodes_in(graph.result), math.inf)
+        needed_until: dict[Node | str, float] = dict.fromkeys(_INPUTS | _WEIGHTS, math.inf)
+        unseen = set()
+        for place, call in enumerate(graph.calls):
+            memory = self.memory[call]
+            if call.in_place and call.example and call.example.is_dense and call.args:
+                operands = [node for node in call.inputs() if node is not call.args[0]]
+                is_spent = all(needed_until[piece] <= place for piece in memory)
+                if is_spent and not memory & self.memory_of(operands):
+                    unseen.add(call)
+            is_known = call.in_place or call.name in ALLOCATING or call.name in VIEWING
+            until = last_uses.get(call, place) if is_known else math.inf
+            for piece in memory:
+                needed_until[piece] = max(needed_until.get(piece, place), until)
+        return unseen
 
     def memory_of(self, value: object) -> Memory:
         return _union(self.memory[node] for node in nodes_in(value))
@@ -56,12 +84,20 @@ class Effects:
         elif call.in_place:
             result = written = self.memory_of(call.args[:1] or call.kwargs)
         else:
-            result = frozenset([call]) if call.name in ALLOCATING else arguments | {call}
+            result = frozenset([call]) if allocates(call) else arguments | {call}
         if may_write_to_any_argument(call.function, call.name, call.kwargs):
             written = arguments
         self.memory[call] = result
         self._last_writes |= dict.fromkeys(written, len(self._writes))
         self._writes.append(written)
+
+
+def allocates(call: Node) -> bool:
+    """Whether its result is surely a new tensor, unless it works in place."""
+    if call.name in CASTING:
+        before, after = call.args[0].example, call.example
+        return before is not None and after is not None and before.dtype is not after.dtype
+    return call.name in ALLOCATING or call.name == OURS
 
 
 def _switches_autocast_on(call: Node) -> bool:

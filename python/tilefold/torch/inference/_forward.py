@@ -7,15 +7,15 @@ from typing import Any
 from torch import nn
 from torch.compiler import is_compiling
 
+from ..._types import Algorithm
 from .._host import is_plain_execution
 from ..capture._calls import OwnForward
 from ..capture._capture import MISS
 from ..capture._dynamo import export_as_plain, traced_as
 from ..capture._stock import is_stock_layer
-from ._packing import Budget
 from ._runners import GraphRunner, Interrupted, LayerRunner
 
-_VERSION = 2  # Of the pickled state.
+_VERSION = 3  # Of the pickled state.
 _MODULE_GLOBALS = vars(nn.modules.module)
 
 
@@ -36,12 +36,12 @@ class Forward(OwnForward):
 
     # Every module has one, so that its own code, when that runs, still calls fast children.
     _module: nn.Module
-    _budget: Budget
+    _algorithm: Algorithm
     _runner: GraphRunner | LayerRunner | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Graphs are captured anew."""
-        return state_of(self._module, self._budget)
+        return state_of(self._module, self._algorithm)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] > _VERSION:
@@ -50,7 +50,10 @@ class Forward(OwnForward):
                 f"reads only those up to {_VERSION}; upgrade Tilefold"
             )
         self._module = state["module"]
-        self._budget = Budget(state["bytes_per_share"], state["max_packed_bytes"])
+        if state["version"] == 2:
+            self._algorithm = algorithm_for(state["bytes_per_share"])
+        else:
+            self._algorithm = state["algorithm"]
 
     @property
     def __wrapped__(self) -> Callable[..., Any]:
@@ -67,14 +70,14 @@ class Forward(OwnForward):
         module = self._module
         caller = None if is_compiling() else _calling_module()
         if caller is not module and caller is not None and forward_of(caller) is self:
-            caller.forward = forward_for(caller, self._budget)  # It is a shallow copy.
+            caller.forward = forward_for(caller, self._algorithm)  # It is a shallow copy.
             return caller.forward(*args, **kwargs)
         if not is_plain_execution() or module.training:
             return type(module).forward(module, *args, **kwargs)
         runner = self._runner
         if runner is None:
             kind = LayerRunner if is_stock_layer(module) else GraphRunner
-            runner = self._runner = kind(module, self._budget)
+            runner = self._runner = kind(module, self._algorithm)
         try:
             if (result := runner(args, kwargs)) is not MISS:
                 return result
@@ -87,18 +90,18 @@ class Forward(OwnForward):
             raise
 
 
-def state_of(module: nn.Module, budget: Budget) -> dict[str, Any]:
-    return {
-        "version": _VERSION,
-        "module": module,
-        "bytes_per_share": budget.bytes_per_share,
-        "max_packed_bytes": budget.limit,
-    }
+def algorithm_for(max_packed_bytes: float | None) -> Algorithm:
+    """A network stores no transformed weights, so only a limit of 0 means anything."""
+    return "direct" if max_packed_bytes == 0 else "auto"
 
 
-def forward_for(module: nn.Module, budget: Budget) -> Forward:
+def state_of(module: nn.Module, algorithm: Algorithm) -> dict[str, Any]:
+    return {"version": _VERSION, "module": module, "algorithm": algorithm}
+
+
+def forward_for(module: nn.Module, algorithm: Algorithm) -> Forward:
     forward = Forward()
-    forward.__setstate__(state_of(module, budget))
+    forward.__setstate__(state_of(module, algorithm))
     return forward
 
 

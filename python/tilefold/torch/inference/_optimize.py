@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ... import _options
+from ..._types import Algorithm
 from ._copying import copy_model
-from ._forward import forward_for, forward_of
-from ._packing import Budget
+from ._forward import algorithm_for, forward_for, forward_of
 from ._report import Entry, Report
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -29,8 +29,9 @@ def optimize(model: Model, *, max_packed_bytes: int | None = None) -> Model:
     The copy has the model's class, attributes and `state_dict`, and takes any batch and image size.
 
     Args:
-        model: in evaluation mode. It is left as it is.
-        max_packed_bytes: limits the forms of all the weights that Winograd's algorithm needs.
+        model: in evaluation mode. The copy shares its parameters' memory until either is
+            written.
+        max_packed_bytes: 0 turns Winograd's algorithm off, and other values have no effect.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"optimize: model must be a torch.nn.Module, but is {type(model).__name__}")
@@ -43,8 +44,7 @@ def optimize(model: Model, *, max_packed_bytes: int | None = None) -> Model:
         fast = copy_model(model)
     for parameter in fast.parameters():
         parameter.requires_grad = False
-    tensors = (t for module in fast.modules() for t in _tensors(module) if isinstance(t, Tensor))
-    _equip(fast, Budget.divide(limit, (t for t in tensors if not nn.parameter.is_lazy(t))))
+    _equip(fast, algorithm_for(limit))
     return fast
 
 
@@ -62,11 +62,6 @@ def report(model: nn.Module) -> Report:
     return Report(_entries(model, ""))
 
 
-def _tensors(module: nn.Module) -> Iterator[object]:
-    yield from module._parameters.values()
-    yield from module._buffers.values()
-
-
 def _is_whole(module: nn.Module) -> bool:
     home = type(module).__module__
     return home.startswith("torch.jit") or (
@@ -74,7 +69,7 @@ def _is_whole(module: nn.Module) -> bool:
     )
 
 
-def _equip(module: nn.Module, budget: Budget) -> None:
+def _equip(module: nn.Module, algorithm: Algorithm) -> None:
     if _is_whole(module):
         return
     kind = type(module)
@@ -83,9 +78,9 @@ def _equip(module: nn.Module, budget: Budget) -> None:
     is_method = inspect.isfunction(inspect.getattr_static(kind, "forward"))
     is_replaced = "forward" in vars(module) and not forward_of(module)
     if has_work and is_method and kind.forward is not nn.Module.forward and not is_replaced:
-        module.forward = forward_for(module, budget)
+        module.forward = forward_for(module, algorithm)
     for child in module.children():
-        _equip(child, budget)
+        _equip(child, algorithm)
 
 
 def _entries(module: nn.Module, path: str) -> Iterator[Entry]:
@@ -95,7 +90,7 @@ def _entries(module: nn.Module, path: str) -> Iterator[Entry]:
     if isinstance(outcome, str):
         yield Entry(path, f"{name}.forward", outcome)
     elif outcome is not None:
-        for entry in outcome.entries:
+        for entry in outcome.entries():
             yield dataclasses.replace(entry, module=f"{path}.{entry.module}".strip("."))
         return
     elif forward is None and type(module).forward is not nn.Module.forward:  # Unlike a ModuleList.

@@ -1,95 +1,97 @@
-"""Turns a graph and its weights into a function whose layers run on Tilefold."""
+"""Turns a graph and its weights into a function that calls networks, and PyTorch for the rest."""
 
-import itertools
 import operator
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from ..._types import Algorithm
 from ..capture._graph import Graph, Node
-from ._chain import Chain
+from ..lowering._builder import Unsupported, require
+from ..lowering._rearranging import PARTS
+from ..lowering._rules import rehearse
 from ._constants import Constants
-from ._effects import Effects
-from ._fusion import FUSIBLE, fuse
-from ._layers import Layer, Unsupported, recognise
-from ._layouts import choose_layouts
-from ._packing import Budget, Packing, pack
+from ._effects import OURS, Effects
+from ._islands import Island, Partition
+from ._layouts import channels_last_values, choose_layouts
+from ._network import IslandNetwork, NetworkBuilder, as_extents
 from ._report import Entry
-from ._tidying import drop_unused
 
 
 class Plan:
     """`run` takes the graph's inputs. It keeps no weight, but is only for those that were read."""
 
-    def __init__(self, graph: Graph, read: Callable[[int], Tensor], budget: Budget) -> None:
+    def __init__(self, graph: Graph, read: Callable[[int], Tensor], algorithm: Algorithm) -> None:
         graph = graph.copy()
         effects = Effects(graph)
         constants = Constants(graph, effects, read)
-        calls = [c for c in graph.calls if not effects.is_number(c) and c not in constants]
-        reasons: dict[Node, str] = {}
+        partition = _partition(graph, effects, constants)
         with torch.no_grad():
-            layers = _recognise(calls, constants, reasons)
-            reasons |= fuse(graph, layers, effects, constants)
-            outcomes = pack(layers, budget)
-        packings = {layer: each for layer, each in outcomes.items() if isinstance(each, Packing)}
-        reasons |= {layer.calls[0]: why for layer, why in outcomes.items() if isinstance(why, str)}
+            steps, builders = _build(partition, constants, algorithm)
+        self._left = [
+            Entry(call.module, call.name or str(call.function), partition.reasons[call])
+            for call in steps
+            if isinstance(call, Node) and call in partition.reasons
+        ]
 
-        taken = {call for layer in packings for call in layer.calls}
-        self.has_layers = bool(packings)
-        self.entries = [*map(_taken, packings)]
-        self.entries += [_left(call, reasons.get(call)) for call in calls if call not in taken]
-
-        choose_layouts(graph, list(packings), effects)
-        graph = _with_chains(graph, packings, taken, constants)
+        movable = {node for island in builders for node in channels_last_values(island)}
+        runs = {island: Node(name=OURS) for island in builders}
+        graph.calls = []
+        for step in steps:
+            if isinstance(step, Island):
+                graph.calls += _calls(step, builders[step].inputs, runs[step])
+            else:
+                graph.calls.append(step)
+        layouts = choose_layouts(graph, movable)
+        self.networks = []
+        for island, run in runs.items():
+            network = IslandNetwork(builders[island], [layouts[node] for node in island.outputs])
+            run.function = network.run
+            self.networks.append(network)
         self.run = graph.compile()
 
-
-def _recognise(calls: list[Node], constants: Constants, reasons: dict[Node, str]) -> list[Layer]:
-    layers: list[Layer] = []
-    for call in calls:
-        try:
-            layers += filter(None, [recognise(call, constants)])
-        except Unsupported as reason:
-            reasons[call] = str(reason)
-    return layers
+    def entries(self) -> list[Entry]:
+        return [*(entry for each in self.networks for entry in each.entries()), *self._left]
 
 
-def _with_chains(
-    graph: Graph, packings: dict[Layer, Packing], taken: set[Node], constants: Constants
-) -> Graph:
-    """Each layer runs where its last call did, and each run of layers is a chain."""
-    ends = {layer.calls[-1]: layer for layer in packings}
-    for end, layer in ends.items():
-        end.args, end.kwargs = tuple(layer.reads), {}
-    graph.calls = [call for call in graph.calls if call in ends or call not in taken]
-    drop_unused(graph, constants.__contains__)
-    users = graph.users()
-
-    def dtype_of_layer(call: Node) -> torch.dtype | None:
-        return ends[call].result.dtype if call in ends else None
-
-    steps: list[Node] = []
-    picks: dict[Node, Node] = {}
-    for dtype, run in itertools.groupby(graph.calls, dtype_of_layer):
-        if dtype is None:
-            steps += run
+def _partition(graph: Graph, effects: Effects, constants: Constants) -> Partition:
+    partition = Partition(graph, effects, constants)
+    unseen = effects.unseen_writes(graph)
+    for call in graph.calls:
+        if effects.is_number(call) or call in constants:
             continue
-        group = dict.fromkeys(run)
-        outputs = [end for end in group if any(user not in group for user in users[end])]
-        chain = Chain({ends[end]: packings[ends[end]] for end in group}, outputs)
-        steps.append(call := Node(chain.run, tuple(chain.inputs)))
-        for index, end in enumerate(outputs):
-            steps.append(picks.setdefault(end, Node(operator.getitem, (call, index))))
-    chained = Graph(graph.inputs, steps, graph.result)
-    chained.replace(picks)
-    return chained
+        try:
+            require(call.name not in PARTS, "the caller or PyTorch gets a part of it")
+            reads = rehearse(call, constants)
+            require(call in unseen or not effects.writes(call), "its write may be seen")
+        except Unsupported as reason:
+            partition.reasons[call] = str(reason)
+        else:
+            partition.reads[call] = reads
+    return partition
 
 
-def _taken(layer: Layer) -> Entry:
-    return Entry(layer.calls[0].module, " + ".join(call.name for call in layer.calls))
+def _build(
+    partition: Partition, constants: Constants, algorithm: Algorithm
+) -> tuple[list[Node | Island], dict[Island, NetworkBuilder]]:
+    """It starts again without the calls that the library refuses."""
+    while True:
+        steps = partition.steps()
+        islands = (step for step in steps if isinstance(step, Island))
+        builders = {island: NetworkBuilder(island, constants, algorithm) for island in islands}
+        refusals = {call: why for each in builders.values() for call, why in each.refusals.items()}
+        if not refusals:
+            return steps, builders
+        partition.leave(refusals)
+        builders.clear()
 
 
-def _left(call: Node, reason: str | None) -> Entry:
-    general = "it follows no layer" if call.name in FUSIBLE else "Tilefold has no such operation"
-    return Entry(call.module, call.name or str(call.function), reason or general)
+def _calls(island: Island, inputs: list[Node], run: Node) -> list[Node]:
+    """Those that stand for an island. Each of its outputs now picks one result of `run`."""
+    numbers = {node: Node(as_extents, (node,), name=OURS) for node in inputs if node.is_number}
+    run.args = tuple(numbers.get(node, node) for node in inputs)
+    for index, call in enumerate(island.outputs):
+        call.function, call.args, call.kwargs = operator.getitem, (run, index), {}
+        call.name, call.in_place = OURS, False
+    return [*numbers.values(), run, *island.outputs]

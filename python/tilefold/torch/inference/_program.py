@@ -8,15 +8,16 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from ..._types import Algorithm
 from ..capture._dynamo import LOCK
 from ..capture._graph import Graph, Unfit
 from ..capture._translation import example_of
 from ..training._functional import STAND_INS
 from ._effects import Effects
 from ._farewell import Farewell
-from ._packing import Budget
 from ._plan import Plan
 from ._report import Entry, Report
 from ._tidying import tidy
@@ -26,7 +27,7 @@ from ._weights import Watch
 _MOST_CHANGES_IN_A_ROW = 2
 
 log = logging.getLogger("tilefold.torch")
-_kind = operator.attrgetter("dtype", "requires_grad")
+_needs_gradient = operator.attrgetter("requires_grad")
 
 
 class Outdated(Exception):
@@ -40,6 +41,7 @@ class _Binding:
     watch: Watch
     plan: Plan | None
     farewells: list[Farewell]  # They remove this when a weight goes.
+    is_new: bool = True  # Its plan has not yet run.
 
 
 class Program:
@@ -48,43 +50,56 @@ class Program:
     Raises Unfit if the graph cannot be rewritten safely.
     """
 
-    def __init__(self, graph: Graph, budget: Budget) -> None:
+    def __init__(self, graph: Graph, algorithm: Algorithm) -> None:
         tidy(graph)
         self._graph = graph
-        self._budget = budget
+        self._algorithm = algorithm
         self.writes_inputs = Effects(graph).writes_inputs
         if any(not node.is_number and node.example is None for node in graph.inputs):
             raise Unfit("it has a tensor that is not a plain one on the CPU")
-        weights = [graph.inputs[index] for index in graph.weights]
-        kinds = [(node.example and node.example.dtype, node.requires_grad) for node in weights]
-        shared = {kind: kind for kind in kinds}  # Or each would miss the cache at each call.
-        self._kinds = [shared[kind] for kind in kinds]
+        self._need_gradients = [graph.inputs[index].requires_grad for index in graph.weights]
+        self._may_enable_autograd = any(
+            "grad" in call.name or "inference_mode" in call.name for call in graph.calls
+        )
         self._bindings: dict[int, _Binding] = {}
         self._last_key = 0
         self._changes_in_a_row = 0
-        self.entries: list[Entry] = []  # Of the last call.
+        self._last_plan: Callable[[], Plan | None] = _no_plan  # A weak reference.
+        self._entries: list[Entry] = []  # These serve if there is no such plan.
+
+    def entries(self) -> list[Entry]:
+        """Of the last call."""
+        plan = self._last_plan()
+        return plan.entries() if plan else self._entries
 
     def run(self, inputs: Sequence[Any]) -> Any:
         """Raises Outdated before it has done anything, and Refusal at any point."""
         weights = [*map(inputs.__getitem__, self._graph.weights)]
-        if [*map(_kind, weights)] != self._kinds:
+        may_record = self._may_enable_autograd or torch.is_grad_enabled()
+        if may_record and [*map(_needs_gradient, weights)] != self._need_gradients:
             raise Outdated
         binding = self._bindings.get(_key(weights) if len(self._bindings) > 1 else self._last_key)
-        if binding is not None and binding.plan is not None and binding.watch.holds(weights):
+        if binding and binding.plan and binding.watch.holds(weights):
             self._changes_in_a_row = 0
         else:
             with LOCK:
                 binding = self._bind(weights)
-        if binding.plan is None or (self.writes_inputs and self._may_write(binding, inputs)):
-            self.entries = [Entry("", "forward", "its weights change at each call")]
+        plan = binding.plan
+        if plan is None or (self.writes_inputs and self._may_write(binding, inputs)):
+            self._last_plan = _no_plan
+            self._entries = [Entry("", "forward", "its weights change at each call")]
             return self._unpacked(*inputs)
-        self.entries = binding.plan.entries
-        return binding.plan.run(*inputs)
+        result = plan.run(*inputs)
+        self._last_plan = weakref.ref(plan)
+        if binding.is_new:
+            binding.is_new, self._entries = False, plan.entries()
+            log.info("%s", Report(self._entries))
+        return result
 
     def _bind(self, weights: list[Tensor]) -> _Binding:
         """For a holder of `LOCK`."""
         key = self._last_key = _key(weights)
-        known = self._bindings.get(key)  # It keeps its packings alive for the next plan.
+        known = self._bindings.get(key)
         is_unchanged = known is not None and known.watch.holds(weights)
         if known is not None and is_unchanged and known.plan is not None:
             return known
@@ -95,8 +110,7 @@ class Program:
 
         watch, plan = Watch(weights), None
         if is_unchanged or self._changes_in_a_row <= _MOST_CHANGES_IN_A_ROW:
-            plan = Plan(self._graph, functools.partial(watch.read, weights), self._budget)
-            log.info("%s", Report(plan.entries))
+            plan = Plan(self._graph, functools.partial(watch.read, weights), self._algorithm)
         elif known is not None:
             watch = known.watch.renewed(weights)
         forget = functools.partial(_forget, weakref.ref(self), key)
@@ -113,6 +127,10 @@ class Program:
     @functools.cached_property
     def _unpacked(self) -> Callable[..., Any]:
         return with_stand_ins(self._graph)
+
+
+def _no_plan() -> None:
+    return None
 
 
 def _key(weights: list[Tensor]) -> int:

@@ -13,7 +13,7 @@ class Entry:
 
 
 class Report:
-    """`taken` has an entry for each of Tilefold's layers, and `left` for all that PyTorch runs."""
+    """`taken` has an entry for each of Tilefold's steps, and `left` for all that PyTorch runs."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         entries = list(entries)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from ..._types import Algorithm
 from .._host import is_channels_last, is_ordinary
 from ..capture._calls import has_global_hooks, refuse_hooks
 from ..capture._capture import MISS, Capture, Intricate
@@ -16,8 +17,7 @@ from ..capture._graph import Example, Graph, Unfit, is_from_operator
 from ..capture._stock import Step, steps_of
 from ..capture._translation import call_of, example_of, input_like
 from ..training._functional import _gives_channels_last
-from ._chain import Refusal
-from ._packing import Budget
+from ._network import Refusal
 from ._program import Outdated, Program
 
 # A capture costs as much as tens of calls. After the free ones, each has to wait for twice as many
@@ -40,9 +40,9 @@ class _Failure:
 class GraphRunner:
     """Runs the graphs that Dynamo captures of a module."""
 
-    def __init__(self, module: nn.Module, budget: Budget) -> None:
+    def __init__(self, module: nn.Module, algorithm: Algorithm) -> None:
         self._module = module
-        self._budget = budget
+        self._algorithm = algorithm
         self._captures: list[tuple[Capture, Program]] = []  # The lists are replaced, not changed.
         self._failures: list[_Failure] = []
         self._is_symbolic = True
@@ -132,7 +132,7 @@ class GraphRunner:
             except Intricate:
                 self._is_symbolic, facts = False, Facts()
                 capture = Capture(self._module, args, kwargs, facts, is_symbolic=False)
-            program = _program_for(capture, self._budget)
+            program = _program_for(capture, self._algorithm)
         except Unfit as reason:
             self._fail(kinds, facts, str(reason))
             return None
@@ -155,8 +155,8 @@ class Interrupted(Exception):
     """An operator has raised, which the module's code may catch. That can still start afresh."""
 
 
-def _program_for(capture: Capture, budget: Budget) -> Program:
-    program = Program(capture.graph, budget)
+def _program_for(capture: Capture, algorithm: Algorithm) -> Program:
+    program = Program(capture.graph, algorithm)
     if program.writes_inputs:
         raise Unfit("it may write to its input")
     capture.run_graph = program.run
@@ -177,9 +177,9 @@ def _kind(value: Any) -> Any:
 class LayerRunner:
     """Runs one of PyTorch's own convolutions or linear layers, which needs no capture."""
 
-    def __init__(self, module: nn.Module, budget: Budget) -> None:
+    def __init__(self, module: nn.Module, algorithm: Algorithm) -> None:
         self._module = module
-        self._budget = budget
+        self._algorithm = algorithm
         self._known: tuple[Facts, list[Step], list[Tensor]] | None = None
         self._programs: dict[Any, Program] = {}
         self.outcome: Program | str | None = None
@@ -235,7 +235,7 @@ class LayerRunner:
             order.append(order.pop(1))
         call.example = Example(tuple(x.shape), tuple(order), x.dtype)
         graph = Graph(inputs, [call], call, list(range(1, len(inputs))))
-        return self._programs.setdefault(key, Program(graph, self._budget))
+        return self._programs.setdefault(key, Program(graph, self._algorithm))
 
 
 def _has_channels_last(step: Step, x: Tensor) -> bool:

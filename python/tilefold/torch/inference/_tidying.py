@@ -1,28 +1,31 @@
-"""Removes the calls that compute nothing, but would keep a layer from being fused."""
+"""Simplifies a graph, so that more of it can be one network."""
 
-from collections.abc import Callable
-
-from ..capture._graph import Graph, Node, nodes_in
+from ..capture._graph import Graph, Node, map_leaves
+from ..lowering._rules import RULES
 
 
 def tidy(graph: Graph) -> None:
-    _drop_idle_dropout(graph)
-    drop_unused(graph, lambda call: call.name in ("size", "shape"))
+    """Drops the calls that do nothing. What a call has changed in place is read as its result."""
+    later: dict[Node, Node] = {}  # Each has the very same tensor as its key.
 
+    def latest(leaf: object) -> object:
+        while type(leaf) is Node and leaf in later:
+            leaf = later[leaf]
+        return leaf
 
-def drop_unused(graph: Graph, may_go: Callable[[Node], bool]) -> None:
-    used = set(nodes_in(graph.result))
-    for call in reversed(graph.calls):
-        if call in used or not may_go(call):
-            used.update([call, *call.inputs()])
-    graph.calls = [call for call in graph.calls if call in used]
-
-
-def _drop_idle_dropout(graph: Graph) -> None:
-    same: dict[Node, Node] = {}
+    calls = []
     for call in graph.calls:
-        if "dropout" in call.name and call.kwargs.get("training") is False:
-            source = call.args[0]
-            same[call] = same.get(source, source)
-    graph.calls = [call for call in graph.calls if call not in same]
-    graph.replace(same)
+        if not later.keys().isdisjoint(call.inputs()):
+            call.args, call.kwargs = map_leaves(latest, (call.args, call.kwargs))
+        if _is_idle_dropout(call):
+            later[call] = call.args[0]
+        elif call.name != "log_api_usage_once":
+            calls.append(call)
+            if call.in_place and call.example and call.name in RULES and call.args:
+                later[call.args[0]] = call
+    graph.calls, graph.result = calls, map_leaves(latest, graph.result)
+
+
+def _is_idle_dropout(call: Node) -> bool:
+    is_off = call.kwargs.get("training") is False or call.args[2:] == (False,)
+    return "dropout" in call.name and call.name != "native_dropout" and is_off

@@ -7,6 +7,7 @@ changed while the mark lasts. Any other is read at each call, and compared by it
 
 import contextlib
 import ctypes
+import operator
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +17,10 @@ from torch import Tensor
 
 from ... import _native
 from ..capture._dynamo import LOCK
+from ._snapshots import snapshot
 
 _is_marked = torch._C._is_cow_tensor
+_dtype = operator.attrgetter("dtype")
 
 
 def _holders(tensor: Tensor) -> tuple[int, int]:
@@ -45,17 +48,27 @@ def _extent(tensor: Tensor) -> tuple[int, int]:
     return torch._C._data_address(tensor) + start, count
 
 
-def fingerprint(tensor: Tensor) -> tuple[Any, ...]:
-    return tensor.dtype, tensor.shape, tensor.stride(), _native.digest(*_extent(tensor))
-
-
 def borrow(tensor: Tensor) -> Tensor:
-    """Its memory in another storage, which the library can read without clearing the mark."""
+    """Its memory in another storage, which can be read without clearing the mark."""
     address, count = _extent(tensor)
     if count == 0:
         return tensor.detach()
     memory = torch.frombuffer((ctypes.c_char * count).from_address(address), dtype=tensor.dtype)
     return memory.as_strided(tensor.shape, tensor.stride())
+
+
+def lazy_copy(tensor: Tensor) -> Tensor | None:
+    """A copy that shares the memory until either is written, or None if that would not be safe.
+
+    An array that was exported earlier could write to both, and PyTorch must own the memory.
+    """
+    alias = tensor.detach()
+    with LOCK, contextlib.suppress(RuntimeError):
+        if _holders(tensor) == _FEWEST_HOLDERS and not tensor.is_inference():
+            copy = torch._lazy_clone(alias)
+            if _holders(tensor) == _FEWEST_HOLDERS:  # No other thread has come between.
+                return copy
+    return None
 
 
 class _Weight:
@@ -89,7 +102,7 @@ class _Weight:
             self._owns = False
             _Weight.era += 1
             with contextlib.suppress(RuntimeError):
-                torch._lazy_clone(self.alias)  # With the clone gone, no write moves the memory.
+                torch._lazy_clone(self.alias)  # The clone goes, and the mark stays.
                 self._owns = True
             if _holders(tensor) != _FEWEST_HOLDERS:  # Another thread has come between.
                 self.alias.data_ptr()
@@ -118,12 +131,13 @@ class Watch:
         self._digests: dict[int, int] = {}
         self._read_aliases: list[Tensor] = []
         self._era = -1  # In which the digests last matched.
+        self._snapshot: _native.Snapshot | None = None
 
     def read(self, weights: Sequence[Tensor], index: int) -> Tensor:
         if index not in self._digests:
             self._read_aliases.append(self._aliases[index])
             self._digests[index] = self._weights[index].digest(weights[index])
-        return weights[index]
+        return borrow(weights[index])
 
     def renewed(self, weights: Sequence[Tensor]) -> "Watch":
         """Of the same weights, as they are now."""
@@ -132,16 +146,28 @@ class Watch:
             watch.read(weights, index)
         return watch
 
-    def holds(self, weights: Sequence[Tensor]) -> bool:
+    def holds(self, weights: list[Tensor]) -> bool:
+        era, known = self._era, self._snapshot
+        if era == _Weight.era and known is not None and known.holds(weights):
+            return True
+        self._snapshot = None
+        is_marked = self._is_marked()
+        taken = snapshot(weights) if is_marked else None  # The checks after it vouch for it.
         if not all(map(Tensor.is_set_to, weights, self._aliases)):
             return False
-        if all(map(_is_marked, self._read_aliases)) and self._era == _Weight.era:
+        if any(map(operator.is_not, map(_dtype, weights), map(_dtype, self._aliases))):
+            return False
+        if is_marked and self._is_marked():
+            self._snapshot = taken
             return True
         era = _Weight.era
         if {i: self._weights[i].digest(weights[i]) for i in self._digests} != self._digests:
             return False
         self._era = era
         return True
+
+    def _is_marked(self) -> bool:
+        return self._era == _Weight.era and all(map(_is_marked, self._read_aliases))
 
     def overlaps(self, tensors: Sequence[Tensor]) -> bool:
         """Whether one of those may share memory with a weight that was read."""

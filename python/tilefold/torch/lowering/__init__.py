@@ -1,0 +1,1 @@
+"""Translates PyTorch's calls into the nodes of a network, which does all the fusing."""
