@@ -17,7 +17,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+from unittest import mock
 
 import torch
 import torchvision
@@ -26,10 +27,15 @@ from page.results import Figures, Table
 from torch import Tensor, nn
 
 import tilefold.torch
+from tilefold.torch.inference._network import IslandNetwork
+
+if TYPE_CHECKING:
+    from zoo import Case
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before anything loads ONNX Runtime, as an export may.
 
 Work = Callable[[], Any]
+Result = TypeVar("Result")
 ONNX_FILES = Path(__file__).parents[1] / "build" / "onnx"
 MODELS = ["vgg16", "resnet18", "resnet50", "mobilenet_v2"]
 FAMILIES = [
@@ -53,6 +59,10 @@ NAMES = {
 SECTIONS = {
     "inference": "torch-inference",
     "inference --batch 16": "torch-batch",
+    "networks": "torch-networks",
+    "networks --threads 2": "torch-networks-threads",
+    "peaks": "torch-peaks",
+    "growth": "torch-growth",
     "training": "torch-training",
     "training unet3d --channels-first": "torch-training-channels-first",
     "first": "torch-first",
@@ -98,7 +108,8 @@ def ratios(figures: Figures, peers: Sequence[str] = ()) -> Table:
 
 
 def channels_last(value: Any, rank: int = 4) -> Any:
-    return value.to(memory_format=torch.channels_last if rank == 4 else torch.channels_last_3d)
+    layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return value.to(memory_format=layouts[rank]) if rank in layouts else value
 
 
 def torchvision_model(name: str) -> nn.Module:
@@ -113,40 +124,42 @@ def torchvision_model(name: str) -> nn.Module:
     return torchvision.models.get_model(name, **options).eval()
 
 
-def exported(name: str, shape: torch.Size) -> str:
-    path = ONNX_FILES / f"{name}-{shape[0]}.onnx"
+def exported(name: str, make: Callable[[], nn.Module], x: Tensor) -> str:
+    path = ONNX_FILES / f"{name}-{len(x)}.onnx"
     if not path.exists():
         ONNX_FILES.mkdir(parents=True, exist_ok=True)
-        torch.onnx.export(torchvision_model(name), (torch.zeros(shape),), path, verbose=False)
+        torch.onnx.export(make(), (x,), path, verbose=False)
     return str(path)
 
 
-def contender(peer: str, name: str, x: Tensor) -> Work:
+def contender(peer: str, name: str, x: Tensor, make: Callable[[], nn.Module] | None = None) -> Work:
+    """`make` gives the model, which by default is torchvision's of that name."""
+    make = make or functools.partial(torchvision_model, name)
     threads = torch.get_num_threads()
     if peer == "onnxruntime":
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        session = onnxruntime.InferenceSession(exported(name, x.shape), options)
+        session = onnxruntime.InferenceSession(exported(name, make, x), options)
         return functools.partial(session.run, None, {session.get_inputs()[0].name: x.numpy()})
     if peer == "openvino":
         import openvino
 
         # It would choose bf16 where the CPU has that.
         config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-        compiled = openvino.Core().compile_model(exported(name, x.shape), "CPU", config)
+        compiled = openvino.Core().compile_model(exported(name, make, x), "CPU", config)
         return functools.partial(
             compiled.create_infer_request().infer, x.numpy(), share_inputs=True
         )
-    model = torchvision_model(name)
+    model = make()
     if peer == "Tilefold":
         return functools.partial(tilefold.torch.optimize(model), x)
     if peer == "backend":
         return functools.partial(torch.compile(model, backend="tilefold", dynamic=False), x)
     if peer == "channels-first":
         return functools.partial(model, x)
-    model = channels_last(model, 5 if name == "r3d_18" else 4)
+    model = channels_last(model, x.dim())
     if peer == "inductor":
         importlib.import_module("torch._inductor.config").freezing = True  # type: ignore[attr-defined]
         model = torch.compile(model, dynamic=False)
@@ -174,6 +187,49 @@ def families(arguments: argparse.Namespace) -> Table:
             contenders = {peer: contender(peer, name, x) for peer in peers}
             figures[name] = compare(name, contenders, arguments.seconds)
     return ratios(figures)
+
+
+def zoo_cases(names: Sequence[str]) -> dict[str, "Case"]:
+    """Only the jobs that use these wait for their packages to be imported."""
+    from zoo import CASES
+
+    return {name: CASES[name] for name in names or CASES}
+
+
+def networks(arguments: argparse.Namespace) -> Table:
+    from zoo import sample
+
+    figures = {}
+    for name, case in zoo_cases(arguments.models).items():
+        x, make = sample(case.shape), case.calibrated_model
+        with torch.no_grad():
+            contenders = {
+                peer: contender(peer, f"zoo-{name}", x, make)
+                for peer in ["Tilefold", *arguments.peers]
+            }
+            figures[name] = compare(name, contenders, arguments.seconds)
+    return ratios(figures, arguments.peers)
+
+
+def steps(arguments: argparse.Namespace) -> Table:
+    """Prints the time of each step of a model that is one network."""
+    from zoo import sample
+
+    figures = {}
+    tilefold.set_num_threads(arguments.threads)
+    for name, case in zoo_cases(arguments.models).items():
+        fast = functools.partial(
+            tilefold.torch.optimize(case.calibrated_model()), sample(case.shape)
+        )
+        real = IslandNetwork.run
+        with mock.patch.object(IslandNetwork, "run", autospec=True, side_effect=real) as run:
+            fast()
+            (((island, *inputs), _),) = run.call_args_list
+        for _ in range(2):
+            profile = island.network.profile(*inputs)
+        print(name, *profile, sep="\n  ")
+        figures[name] = {"Steps": len(profile), "ms": sum(s.seconds for s in profile) * 1e3}
+    return Table(figures, "one run", versions(), "amount")
 
 
 def detector(arguments: argparse.Namespace) -> Table:
@@ -317,25 +373,64 @@ def memory_of(peer: str, name: str) -> int:
     return resident_megabytes("VmHWM") - before
 
 
+def in_a_new_process(function: Callable[..., Result], *arguments: object) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
 def memory(arguments: argparse.Namespace) -> Table:
     """Each contender's peak MB in a process of its own, less what the imports take."""
     figures: Figures = {}
     for name in arguments.models or MODELS:
-        exported(name, torch.Size([1, 3, 224, 224]))
-        weights = sum(p.nbytes for p in torchvision_model(name).parameters()) // 10**6
-        figures[name] = {"Weights": weights}
+        model = torchvision_model(name)
+        exported(name, functools.partial(torchvision_model, name), torch.zeros(1, 3, 224, 224))
+        figures[name] = {"Weights": sum(p.nbytes for p in model.parameters()) // 10**6}
         for peer in ["Tilefold", *arguments.peers]:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                megabytes = process.submit(memory_of, peer, name).result()
-            figures[name][NAMES.get(peer, peer)] = megabytes
+            figures[name][NAMES.get(peer, peer)] = in_a_new_process(memory_of, peer, name)
     return Table(figures, "one run", versions(arguments.peers), "amount")
 
 
+def peak_of(peer: str, name: str, is_tenfold: bool = False) -> int:
+    """The MB of a model, its input and two calls. The original stays alive beside our copy."""
+    torch.set_num_threads(1)
+    case = zoo_cases([name])[name]
+    before = resident_megabytes("VmRSS")
+    model, x = case.model(), torch.randn(case.tenfold_shape if is_tenfold else case.shape)
+    with torch.no_grad():
+        work = contender(peer, name, x, lambda: model)
+        for _ in range(2):
+            work()
+    return resident_megabytes("VmHWM") - before
+
+
+def peaks(arguments: argparse.Namespace) -> Table:
+    figures: Figures = {}
+    for name in zoo_cases(arguments.models):
+        ours, plain = (in_a_new_process(peak_of, p, name) for p in ("Tilefold", "channels-first"))
+        figures[name] = {"Tilefold's MB": ours, "PyTorch's MB": plain, "Factor": ours / plain}
+    return Table(figures, "one run", versions(), "amount", {"Factor": "factor"})
+
+
+def growth(arguments: argparse.Namespace) -> Table:
+    """By what factor our time and our peak memory grow at ten times the pixels."""
+    from zoo import sample
+
+    figures = {}
+    for name, case in zoo_cases(arguments.models).items():
+        fast = tilefold.torch.optimize(case.calibrated_model())
+        shapes = {"small": case.shape, "large": case.tenfold_shape}
+        calls: dict[str, Work] = {k: functools.partial(fast, sample(s)) for k, s in shapes.items()}
+        for call in calls.values():
+            call()
+        times = measure(calls, arguments.seconds)
+        small, large = (in_a_new_process(peak_of, "Tilefold", name, each) for each in (False, True))
+        figures[name] = {"Time": times["large"] / times["small"], "Memory": large / small}
+    return Table(figures, "medians of time", versions(), "factor")
+
+
 def main() -> None:
-    jobs = {
-        job.__name__: job
-        for job in (inference, training, families, detector, first, overhead, memory)
-    }
+    of_torchvision = inference, training, families, detector, first, overhead, memory
+    jobs = {job.__name__: job for job in (*of_torchvision, networks, steps, peaks, growth)}
     peers = ["channels-last", "onnxruntime", "openvino"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
@@ -347,7 +442,6 @@ def main() -> None:
     parser.add_argument(
         "--peers",
         nargs="+",
-        default=peers,
         choices=[*peers, "channels-first", "inductor", "backend"],
     )
     parser.add_argument("--commit", help="what Tilefold was built from; needed to record")
@@ -356,6 +450,7 @@ def main() -> None:
     for line, name in SECTIONS.items():
         if vars(parser.parse_args(line.split())) | {"commit": arguments.commit} == vars(arguments):
             section, commit = name, results.commit_of(arguments.commit)
+    arguments.peers = arguments.peers or (["onnxruntime"] if arguments.job == "networks" else peers)
     torch.set_num_threads(arguments.threads)
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(*cpu, f"threads {arguments.threads}", f"PyTorch {torch.__version__}", sep=", ")
