@@ -22,6 +22,7 @@ struct Action {
   Quantizations quantization{};
   int axis = 0;
   std::vector<View> prologue_operands{};
+  std::optional<View> moments{};  // A second result.
 
   std::shared_ptr<const Plan> plan{};
 
@@ -33,6 +34,7 @@ struct Action {
     for (const View& operand : prologue_operands) visit(operand, false);
     if (weights) visit(*weights, false);
     if (bias) visit(*bias, false);
+    if (moments) visit(*moments, false);
   }
 
   // Calls use(call), with the tensors that locate(view) gives. It allocates nothing.
@@ -50,6 +52,7 @@ struct Action {
              .output = locate(output),
              .weights = weights ? std::optional(locate(*weights)) : std::nullopt,
              .bias = bias ? std::optional(locate(*bias)) : std::nullopt,
+             .moments = moments ? std::optional(locate(*moments)) : std::nullopt,
              .operands = {tensors, operands.size()},
              .quantization = quantization,
              .axis = axis,

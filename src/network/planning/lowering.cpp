@@ -3,6 +3,7 @@
 #include "network/planning/chain.hpp"
 #include "network/planning/convolution.hpp"
 #include "network/planning/copies.hpp"
+#include "network/planning/measuring.hpp"
 #include "network/planning/storage.hpp"
 #include "ops/lrn/layer.hpp"
 #include "ops/map/map.hpp"
@@ -46,6 +47,7 @@ class Lowering {
         views_[group.last()] = shape().elements() == 0 ? place(channels_last(shape().rank))
                                                        : std::visit(*this, main().op);
       });
+      if (std::ssize(actions_) > first) writers_[group.last()] = std::ssize(actions_) - 1;
       end_step(first, nodes_of(group), group.main());
     }
     for (int index = 0; index < std::ssize(outputs_); ++index) {
@@ -155,9 +157,13 @@ class Lowering {
   }
 
   View operator()(const node::Statistics& op) {
+    const int64_t writer = writers_[main().inputs[0]];
+    std::vector<View> measured;
+    if (writer >= 0) measured = measure_while_writing(input(), actions_[writer], storage_);
     return add({.operation = std::make_shared<norm::Coefficients>(op.groups, op.epsilon, cpu_),
                 .input = input(),
                 .output = place(kRowMajor),
+                .operands = measured,
                 .weights = view_of(op.affine.scale),
                 .bias = view_of(op.affine.shift)});
   }
@@ -310,6 +316,7 @@ class Lowering {
   Schedule schedule_ = fuse(program_, shapes_);
   Storage storage_{program_, shapes_, schedule_, outputs_};
   std::vector<View> views_ = std::vector<View>(nodes_.size());
+  std::vector<int64_t> writers_ = std::vector<int64_t>(nodes_.size(), -1);  // Their last actions.
   std::vector<Action> actions_;
   std::vector<Step> steps_;
   Copies copies_{actions_, cpu_};
