@@ -3,6 +3,8 @@
 
 #include <set>
 
+#include "jit/kernel.hpp"
+#include "kernels/common/epilogue.hpp"
 #include "ops/conv/layer.hpp"
 #include "reference/post_ops.hpp"
 #include "tests/support/backends.hpp"
@@ -115,6 +117,24 @@ TEST_P(Maps, GiveTheBitsOfAConvolutionsPostOps) {
     conv::Layer(Tensor::dense(&one, {3, {1, 1, 1}}), {}, {.post_ops = post_ops}, cpu)
         .run({.input = input, .output = Tensor::dense(fused.data(), shape)});
     EXPECT_EQ(mapped, fused) << row.name;
+  }
+}
+
+// Generating code needs no such CPU.
+TEST(Epilogue, HasRegistersForEveryFormulaInEveryTile) {
+  for (const Target& target : {kAvx2, kAvx512}) {
+    for (const auto& row : tilefold::detail::kPostOpTable) {
+      for (const float beta : {0.5F, -0.5F, 3.F, 5.F, 0.3F}) {
+        if (beta != 0.3F && row.kind != PostOpKind::pow) continue;
+        for (const int columns : {1, 2, 3, 4, 5, 6, 12}) {
+          jit::Builder k(target);
+          std::vector<jit::Vec> sums(columns);
+          for (jit::Vec& sum : sums) sum = k.variable(0.F);
+          finish_tile(k, {{{row.kind, 2, beta}}, {{.column = 8}}}, {1, columns, 7}, {}, sums);
+          EXPECT_NO_THROW(jit::Code{k}) << row.name << " on " << columns;
+        }
+      }
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "base/arithmetic.hpp"
+#include "jit/overlap.hpp"
 #include "kernels/common/math.hpp"
 
 namespace tilefold::impl {
@@ -140,8 +141,11 @@ void finish_in_registers(Builder& k, const Epilogue& epilogue, const TileShape& 
   for (const PostOp& op : epilogue.post_ops) {
     if (takes_operand(op.kind) || op.kind == Kind::sum) {
       combine_tile(k, epilogue, op, place, cells, values);
-    } else {
+    } else if (is_simple(op) || place.holds_other_vectors) {
       for (Vec& value : values) value = formula(op, value, value);
+    } else {
+      apply_overlapped(k, values, k.target().registers - static_cast<int>(values.size()),
+                       [&](Vec x) { return formula(op, x, x); });
     }
   }
   const Int output = locate(k, epilogue, 0, place);
@@ -166,10 +170,10 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
       for (int channel = 0; channel < shape.channels; channel += k.lanes()) {
         pixel.push_back(k.load(parked + channel * kFloatBytes));
       }
-      finish_in_registers(
-          k, epilogue, {1, 1, shape.channels},
-          {place.tensors_field, row, column, place.channel, place.sheet, place.first_channel},
-          pixel);
+      TilePlace here = place;
+      here.row = row;
+      here.column = column;
+      finish_in_registers(k, epilogue, {1, 1, shape.channels}, here, pixel);
       k.advance(parked, std::ssize(pixel) * k.vector_bytes());
       k.advance(column, 1);
     });

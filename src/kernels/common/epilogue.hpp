@@ -45,6 +45,9 @@ struct TilePlace {
   std::optional<jit::Int> channel{};
   std::optional<jit::Int> sheet{};
   int first_channel = 0;  // Added to `channel`.
+
+  // The kernel keeps vectors beside the tile's, so a formula gets only math::kMathRegisters.
+  bool holds_other_vectors = false;
 };
 
 // A tile may fill all vector registers but these.

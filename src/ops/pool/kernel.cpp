@@ -331,7 +331,12 @@ class PoolWriter {
       for (Vec& sum : results) sum = sum / divisor;
     }
     finish_tile(k_, epilogue_, {1, 1, static_cast<int>(channels_)},
-                {offsetof(PoolArguments, tensors), row, column_, channel_}, results);
+                {.tensors_field = offsetof(PoolArguments, tensors),
+                 .row = row,
+                 .column = column_,
+                 .channel = channel_,
+                 .holds_other_vectors = true},
+                results);
   }
 
   Builder& k_;

@@ -5,6 +5,7 @@
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
 #include "tests/support/property.hpp"
+#include "tests/support/random_post_op.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -66,7 +67,7 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
     problem.input = strides(groups * inputs, problem.is_int8() ? Type::u8 : problem.weight_type);
     const Type type = draw_from({Type::f32, Type::bf16, Type::f16, Type::s8});
     problem.tensors = {strides(groups * outputs, type), strides(groups * outputs, type)};
-    problem.post_ops = {{one_in(3) ? PostOpKind::relu : PostOpKind::gelu_erf, 0.5F},
+    problem.post_ops = {{one_in(3) ? PostOpKind::relu : draw_post_op_kind(false), 0.5F, -0.5F},
                         {.kind = PostOpKind::prelu, .tensor = 1},
                         {.kind = PostOpKind::sum, .alpha = 2, .beta = 3}};
     problem.has_bias = !problem.is_int8() && one_in(2);
