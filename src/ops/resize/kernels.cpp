@@ -92,19 +92,22 @@ Blend::Blend(const Target& target, int64_t channels, int count, RowLayout from)
   kernel_ = jit::Kernel<Arguments>(k);
 }
 
-Stretcher generate_stretch(const Target& target, int64_t channels, bool is_linear, Type from,
+Stretcher generate_stretch(const Target& target, int64_t channels, bool is_linear, RowLayout from,
                            RowLayout to) {
   Builder k(target);
   const Int row = k.argument(offsetof(StretchArguments, from));
-  const Int pick = k.argument(offsetof(StretchArguments, picks));
+  k.advance(row, k.scaled(k.argument(offsetof(StretchArguments, first)), -from.pixel_bytes()));
+  const Int sources = k.argument(offsetof(StretchArguments, sources));
   const Walker output{k.argument(offsetof(StretchArguments, to)), to.type, to.pixel_bytes()};
   const auto input = [&](int i) {
-    const Int pixel = k.load_int(pick + int64_t(offsetof(Pick, offsets) + i * sizeof(int64_t)));
+    const Int index =
+        k.load_int(sources + int64_t(offsetof(Sources, indices) + i * sizeof(int64_t)));
+    const Int pixel = k.scaled(index, from.pixel_bytes());
     k.advance(pixel, row);
-    return Walker{pixel, from};
+    return Walker{pixel, from.type};
   };
   const auto weight = [&](int i) {
-    return k.broadcast(pick + int64_t(offsetof(Pick, weights) + i * sizeof(float)));
+    return k.broadcast(sources + int64_t(offsetof(Sources, weights) + i * sizeof(float)));
   };
   k.repeat(k.argument(offsetof(StretchArguments, pixels)), [&] {
     if (is_linear) {
@@ -113,7 +116,7 @@ Stretcher generate_stretch(const Target& target, int64_t channels, bool is_linea
     } else {
       copy_pixel(k, channels, input(0), output);
     }
-    k.advance(pick, sizeof(Pick));
+    k.advance(sources, sizeof(Sources));
   });
   return Stretcher(k);
 }

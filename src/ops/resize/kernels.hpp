@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.hpp"
 #include "jit/kernel.hpp"
+#include "ops/resize/ruler.hpp"
 
 namespace tilefold::impl::resize {
 
@@ -46,23 +47,19 @@ class Blend {
   jit::Kernel<Arguments> kernel_;
 };
 
-// The inputs of one output pixel, in bytes from the row's start.
-struct Pick {
-  std::array<int64_t, 2> offsets;
-  std::array<float, 2> weights;
-};
-
 struct StretchArguments {
   const void* from;
+  int64_t first;  // The index of the input that `from` points to.
   void* to;
-  const Pick* picks;
+  const Sources* sources;  // For each output.
   int64_t pixels;
 };
 
 using Stretcher = jit::Kernel<StretchArguments>;
 
-// Unless it is linear, it copies each pick's first input, and between equal types keeps every bit.
-Stretcher generate_stretch(const Target& target, int64_t channels, bool is_linear, Type from,
+// Unless it is linear, it copies each output's first source, and between equal types keeps every
+// bit.
+Stretcher generate_stretch(const Target& target, int64_t channels, bool is_linear, RowLayout from,
                            RowLayout to);
 
 }  // namespace tilefold::impl::resize

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "ops/core/by_size.hpp"
@@ -57,7 +58,7 @@ class ResizePlan final : public Plan {
     const auto add_row = [&](bool is_needed) {
       return scratch_.each.add<float>(is_needed ? row_pixels_ * block_ : 0);
     };
-    picks_ = scratch_.each.add<Pick>(row_pixels_);
+    sources_ = scratch_.each.add<Sources>(row_pixels_);
     for (int i = 0; i < blended_rows_; ++i) staged_inputs_[i] = add_row(stages_input());
     blended_ = add_row(blended_rows_ > 1);
     staged_output_ = add_row(stages_output());
@@ -78,13 +79,13 @@ class ResizePlan final : public Plan {
     std::optional<Blend> blend;
     Stretcher stretch;
     std::optional<Copier> scatter;
-    int64_t stretched_bytes = 0;  // From pixel to pixel of the row that is stretched.
   };
 
   // Some neighbouring outputs of a row, and the inputs that they need.
   struct Piece {
     Range outputs;
     Range inputs;
+    const Sources* sources;
   };
 
   bool stages_input() const { return !input_.has_contiguous_channels(); }
@@ -108,8 +109,7 @@ class ResizePlan final : public Plan {
       kernels.scatter.emplace(target, channels, RunStrides{channels, 1, 0, to.type}, output_.runs(),
                               row_pixels_);
     }
-    kernels.stretch = generate_stretch(target, channels, is_linear_, from.type, to);
-    kernels.stretched_bytes = from.pixel_bytes();
+    kernels.stretch = generate_stretch(target, channels, is_linear_, from, to);
     return kernels;
   }
 
@@ -117,29 +117,24 @@ class ResizePlan final : public Plan {
     const int64_t blocks = ceil_div(channels_, block_);
     scratch_.for_each_task(run.team, run.shared, boxes_.count() * blocks,
                            [&](std::byte* own, int64_t task) {
-                             const Box box = boxes_[task / blocks];
-                             const Range channels = nth_block(channels_, block_, task % blocks);
-                             const int64_t pixel_bytes = kernels_[channels.size()].stretched_bytes;
-                             for (Range rest = box[kWidth]; rest.size() > 0;) {
-                               const Piece piece = pick(rest, pixel_bytes, picks_.in(own));
-                               resize_piece(run.call, box, piece, channels, own);
-                               rest.begin = piece.outputs.end;
-                             }
+                             resize_box(run.call, boxes_[task / blocks],
+                                        nth_block(channels_, block_, task % blocks), own);
                            });
   }
 
-  // Writes the picks of as many outputs as have inputs that fit one row in scratch.
-  Piece pick(Range outputs, int64_t pixel_bytes, Pick* picks) const {
-    const int64_t first = rulers_[kWidth][outputs.begin].indices[0];
-    Piece piece{{outputs.begin, outputs.begin}, {first, first}};
-    for (; piece.outputs.end < outputs.end; ++piece.outputs.end) {
-      const auto [indices, weights] = rulers_[kWidth][piece.outputs.end];
-      if (indices[1] - first >= row_pixels_) break;
-      *picks++ = {{(indices[0] - first) * pixel_bytes, (indices[1] - first) * pixel_bytes},
-                  weights};
-      piece.inputs.end = indices[1] + 1;
+  // It cuts the box's width into pieces whose inputs fit one row in scratch.
+  void resize_box(const Call& call, const Box& box, Range channels, std::byte* own) const {
+    rulers_[kWidth].measure(box[kWidth], sources_.in(own));
+    for (std::span rest(sources_.in(own), box[kWidth].size()); !rest.empty();) {
+      const int64_t first = rest[0].indices[0];
+      const auto fits = [&](const Sources& one) { return one.indices[1] - first < row_pixels_; };
+      const int64_t count = std::ranges::partition_point(rest, fits) - rest.begin();
+      const int64_t start = box[kWidth].end - std::ssize(rest);
+      const Piece piece{
+          {start, start + count}, {first, rest[count - 1].indices[1] + 1}, rest.data()};
+      resize_piece(call, box, piece, channels, own);
+      rest = rest.subspan(count);
     }
-    return piece;
   }
 
   WeightedRows rows_for(const Point& output, const void* input) const {
@@ -170,8 +165,8 @@ class ResizePlan final : public Plan {
       }
       if (kernels.blend) (*kernels.blend)(rows, blended_.in(own), piece.inputs.size());
       void* const output = output_.at(call.output.data, point, channels.begin);
-      kernels.stretch({kernels.blend ? blended_.in(own) : rows.starts[0],
-                       kernels.scatter ? staged_output_.in(own) : output, picks_.in(own),
+      kernels.stretch({kernels.blend ? blended_.in(own) : rows.starts[0], piece.inputs.begin,
+                       kernels.scatter ? staged_output_.in(own) : output, piece.sources,
                        piece.outputs.size()});
       if (kernels.scatter) (*kernels.scatter)(staged_output_.in(own), output, piece.outputs.size());
     });
@@ -187,7 +182,7 @@ class ResizePlan final : public Plan {
   Grid boxes_;
   std::array<Ruler, kAxes> rulers_{};
   BySize<Kernels> kernels_;
-  Slot<Pick> picks_;
+  Slot<Sources> sources_;
   std::array<Slot<float>, kMostBlendedRows> staged_inputs_{};
   Slot<float> blended_;
   Slot<float> staged_output_;

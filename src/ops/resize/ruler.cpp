@@ -29,11 +29,21 @@ Ruler::Ruler(const Settings& settings, const Shape& input, const Shape& output, 
   }
 }
 
-Sources Ruler::operator[](int64_t output) const {
-  const bool is_onnx = !is_pytorchs(coordinates_);
-  if (mode_ == Mode::linear) return is_onnx ? onnx_linear(output) : pytorch_linear(output);
-  const int64_t index = is_onnx ? onnx_nearest(output) : pytorch_nearest(output);
-  return {{index, index}};
+// A long row of few channels spends most of its time here.
+[[gnu::flatten]] void Ruler::measure(Range outputs, Sources* sources) const {
+  const auto fill = [&](const auto& sources_of) {
+    for (int64_t i = outputs.begin; i < outputs.end; ++i) *sources++ = sources_of(i);
+  };
+  const auto alone = [](int64_t index) { return Sources{{index, index}}; };
+  if (mode_ == Mode::linear && is_pytorchs(coordinates_)) {
+    fill([&](int64_t output) { return pytorch_linear(output); });
+  } else if (mode_ == Mode::linear) {
+    fill([&](int64_t output) { return onnx_linear(output); });
+  } else if (is_pytorchs(coordinates_)) {
+    fill([&](int64_t output) { return alone(pytorch_nearest(output)); });
+  } else {
+    fill([&](int64_t output) { return alone(onnx_nearest(output)); });
+  }
 }
 
 int64_t Ruler::index_at(float coordinate) const {

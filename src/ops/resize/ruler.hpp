@@ -22,8 +22,13 @@ class Ruler {
   // Axis 0 is the first spatial one. Its extents must not be 0.
   Ruler(const Settings& settings, const Shape& input, const Shape& output, int axis);
 
-  // It needs a KernelFloatMode.
-  Sources operator[](int64_t output) const;
+  // These need a KernelFloatMode.
+  void measure(Range outputs, Sources* sources) const;
+  Sources operator[](int64_t output) const {
+    Sources sources;
+    measure({output, output + 1}, &sources);
+    return sources;
+  }
 
  private:
   int64_t pytorch_nearest(int64_t output) const;
