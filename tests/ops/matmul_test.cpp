@@ -116,9 +116,8 @@ TEST_P(Matmuls, MatchTheFormulaWithTheSameBitsInAnyLayout) {
 }
 
 TEST_P(Matmuls, TakeLongSumsInPartsForSeveralBlocks) {
-  const int64_t rows = is_native() ? 270 : 2;
+  const int64_t rows = is_native() ? 400 : 2;
   ProductTrial trial{dense_matrix(rows, 1030), dense_matrix(1030, 70), dense_matrix(rows, 70)};
-  trial.left.strides[0] = 2048;  // Such rows are staged.
   trial.l2_bytes = 256 << 10;
   trial.workers = 2;
   std::set<std::string> plans;

@@ -34,7 +34,8 @@ bool suits_epilogue(const Problem& problem) {
 Blocking::Blocking(const Problem& problem, int most_workers, const Cpu& cpu) {
   constexpr int64_t kLongSum = 1024;
   constexpr int64_t kPart = 512;
-  constexpr int64_t kMostRows = 256;
+  constexpr int64_t kMostRows = 64;
+  constexpr int64_t kMostRowsInParts = 384;
   constexpr int64_t kMostColumns = 1024;
   constexpr int64_t kMostColumnsApart = 128;
   const Target& target = cpu.target;
@@ -57,7 +58,7 @@ Blocking::Blocking(const Problem& problem, int most_workers, const Cpu& cpu) {
   const int64_t fitting = cpu.tuning.l2_bytes / 2 / kFloatBytes / part;
   columns = block_of_units(problem.columns, panel,
                            std::min(fitting, finishes_apart ? kMostColumnsApart : kMostColumns));
-  rows = block_of_units(problem.rows, strip, parts > 1 ? kMostRows : kMostRows / 4);
+  rows = block_of_units(problem.rows, strip, parts > 1 ? kMostRowsInParts : kMostRows);
   row_blocks = ceil_div(problem.rows, rows);
   const int64_t wanted = ceil_div(workers, items * row_blocks);
   columns = std::min(columns, round_up(ceil_div(problem.columns, wanted), panel));
@@ -65,10 +66,7 @@ Blocking::Blocking(const Problem& problem, int most_workers, const Cpu& cpu) {
   blocks = items * row_blocks * column_blocks;
   task_blocks = ceil_div(kTaskSteps, steps_of(rows, depth, columns, target));
 
-  // Rows that are a multiple of 4 KiB apart would crowd one set of L1.
-  const Matrices& left = problem.left;
-  const bool crowds = left.row != 0 && left.row % 1024 == 0 && strip > 1 && columns > 2 * panel;
-  stages_left = left.type != Type::f32 || left.column != 1 || crowds;
+  stages_left = problem.left.type != Type::f32 || problem.left.column != 1;
 }
 
 }  // namespace tilefold::impl::matmul
