@@ -107,6 +107,13 @@ Vec formula(const PostOp& op, Vec x, Vec y) {
   throw std::logic_error("a post-op has no formula");
 }
 
+// Whether a formula needs so few registers that it can be applied to a whole tile of sums at once.
+// Any other gets the room that the transcendental functions need.
+bool fits_beside_a_tile(const PostOp& op) {
+  return is_simple(op) || op.kind == Kind::swish || op.kind == Kind::logistic ||
+         op.kind == Kind::gelu_tanh;
+}
+
 void combine_tile(Builder& k, const Epilogue& epilogue, const PostOp& op, const TilePlace& place,
                   const std::vector<Cell>& cells, std::vector<Vec>& values) {
   const Epilogue::Access& tensor = epilogue.tensors[op.tensor];
@@ -196,8 +203,8 @@ void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<Vec> sums) {
   constexpr size_t kShortChain = 8;
   constexpr size_t kSmallTile = 6;  // With math::kMathRegisters, it fits any target.
-  const bool is_long =
-      epilogue.post_ops.size() > kShortChain || !std::ranges::all_of(epilogue.post_ops, is_simple);
+  const bool is_long = epilogue.post_ops.size() > kShortChain ||
+                       !std::ranges::all_of(epilogue.post_ops, fits_beside_a_tile);
   if (is_long && sums.size() > kSmallTile) {
     finish_by_pixel(k, epilogue, shape, place, sums);
   } else {

@@ -53,8 +53,7 @@ struct TilePlace {
 // A tile may fill all vector registers but these.
 constexpr int kEpilogueRegisters = 4;
 
-// Whether a formula needs so few registers that it can be applied to a whole tile of sums at once.
-// Any that is not listed gets the room that the transcendental functions need.
+// Whether a formula takes only a few instructions and registers.
 bool is_simple(const PostOp& op);
 
 // Records the epilogue of one tile. `sums` are in the order [row][column][vector].

@@ -79,7 +79,7 @@ Vec logistic_divisor(Vec x) {
   const Vec bounded = min(-kExpUnderflow, max(-89.F, x));
   const Vec rounded = fma(bounded, -std::numbers::log2e_v<float>, kRounder);
   const Vec n = rounded - kRounder;
-  const Vec r = fma(n, kLn2Low, fma(n, kLn2High, bounded));
+  const Vec r = fma(n, std::numbers::ln2_v<float>, bounded);  // It is off by 2e-9 n.
   // This is a minimax fit to exp(-r), with a relative error of 1e-7.
   const Vec fraction =
       polynomial(r, {-0.008290229F, 0.041898392F, -0.1666764F, 0.49999145F, -0.9999997F, 1.F});
