@@ -1,6 +1,8 @@
 #include "network/planning/convolution.hpp"
 
 #include "ops/conv/layer.hpp"
+#include "ops/map/map.hpp"
+#include "ops/pool/layer.hpp"
 
 namespace tilefold::impl::network {
 namespace {
@@ -96,10 +98,30 @@ View with_contiguous_channels(const View& operand, int axis, Storage& storage,
   return copy.broadcast_to(operand.shape());
 }
 
+// Leaves the group with the pooled input. Pooling has no prologue, so that takes a pass of its own.
+void average_first(ConvGroup& group, Storage& storage, std::vector<Action>& actions) {
+  const Cpu& cpu = group.conv.filters->packed()->cpu();
+  const auto append = [&](Action action, const Shape& shape) {
+    action.input = group.input;
+    action.output = group.input = storage.temporary(shape, Type::f32, channels_last(shape.rank));
+    actions.push_back(std::move(action));
+  };
+  if (Chain& prologue = group.prologue; !prologue.post_ops.empty()) {
+    const auto map = std::make_shared<map::Map>(std::exchange(prologue.post_ops, {}), cpu);
+    append({map, {}, {}, std::exchange(prologue.operands, {}), Overwrites::input_or_operands},
+           Shape(group.input.shape()));
+  }
+  const pool::Settings& settings = *group.group.average;
+  append({std::make_shared<pool::Layer>(settings, std::vector<PostOpSetting>(), cpu), {}, {}},
+         pool::output_shape(settings, group.input.shape()));
+  group.shape = pool::output_shape(settings, group.shape);
+}
+
 }  // namespace
 
 View lower_convolution(ConvGroup group, Storage& storage, const Copies& copies,
                        std::vector<Action>& actions) {
+  if (group.group.average != nullptr) average_first(group, storage, actions);
   const int channel_axis = group.conv.is_linear ? group.shape.rank - 1 : 1;
   for (View& operand : group.prologue.operands) {
     operand = with_contiguous_channels(operand, channel_axis, storage, copies);

@@ -1,5 +1,6 @@
 #include "network/planning/fusion.hpp"
 
+#include <algorithm>
 #include <deque>
 
 #include "kernels/common/epilogue.hpp"
@@ -12,6 +13,32 @@ constexpr size_t kMostLinks = (kMaxPostOps - 4) / 3;
 
 // A longer chain is no longer cheap to apply to a pixel several times.
 constexpr size_t kMostPrologueLinks = 8;
+
+bool is_pointwise(const node::Conv& conv) {
+  return conv.weights.elements() == conv.weights[0] * conv.weights[1];
+}
+
+bool keeps_pixels(const node::Conv& conv) {
+  const conv::Settings& settings = conv.settings;
+  for (int axis = 0; axis < conv.weights.rank - 2; ++axis) {
+    if (settings.stride[axis] > 1 || settings.padding_before[axis] + settings.padding_after[axis] +
+                                             settings.output_padding[axis] >
+                                         0)
+      return false;
+  }
+  return is_pointwise(conv) && !conv.is_linear;
+}
+
+// Whether it is an average that leaves a constant image, such as a bias, as it is.
+bool keeps_constants(const pool::Settings& pool, int axes) {
+  for (int axis = 0; axis < axes; ++axis) {
+    const int64_t padding = std::max(pool.padding_before[axis], pool.padding_after[axis]);
+    const bool skips_padding =
+        pool.kind == pool::Kind::average && pool.dilation[axis] == 1 && padding < pool.window[axis];
+    if (padding > 0 && !skips_padding) return false;
+  }
+  return pool.kind != pool::Kind::max && !pool.ceil_mode;
+}
 
 class Fuser {
  public:
@@ -109,8 +136,7 @@ class Fuser {
   static bool repays_rereading(const node::Conv& conv, const Shape& input) {
     constexpr int64_t kLeastOutputs = 64;
     constexpr int64_t kBlockPixels = 256;
-    const bool is_pointwise = conv.weights.elements() == conv.weights[0] * conv.weights[1];
-    return is_pointwise || conv.channels() / conv.settings.groups >= kLeastOutputs ||
+    return is_pointwise(conv) || conv.channels() / conv.settings.groups >= kLeastOutputs ||
            input.elements() <= kBlockPixels * input[0] * input[1];
   }
 
@@ -147,6 +173,7 @@ class Fuser {
     if (!best) return false;
     OpenGroup& group = *(ending_at_[id] = std::exchange(ending_at_[inputs[best->side]], nullptr));
     group.links.push_back(*best);
+    if (const auto* pool = nodes_[id].as<node::Pool>()) group.average = &pool->settings;
     group.takes_links = !nodes_[id].is<node::Convert>();  // It must round.
     group.is_transposed = group.is_transposed || nodes_[id].is<node::Transpose>();
     group.is_shuffled = group.is_shuffled || nodes_[id].is<node::Shuffle>();
@@ -160,6 +187,8 @@ class Fuser {
     const bool is_straight = !group.is_transposed && !group.is_shuffled;
     if (const auto* apply = node.as<node::Apply>()) return can_apply(group, *apply, link);
     if (node.is<node::Normalize>()) return link.side == 0 && !group.is_shuffled;
+    if (node.is<node::Pool>())
+      return conv != nullptr && group.links.empty() && can_go_first(link.node, *conv);
     if (node.is<node::Transpose>()) return !group.is_shuffled;
     if (const auto* shuffle = node.as<node::Shuffle>()) {
       return conv != nullptr && conv->filters && is_straight && shuffle->has_phases_first &&
@@ -172,6 +201,19 @@ class Fuser {
       return is_straight && (convert->axis == 1 || convert->axis < 0) && node.type != Type::s32;
     }
     return convert->of_output.view().empty() && !is_integer(node.type);
+  }
+
+  // An average commutes with a 1x1 layer, which then has fewer pixels to multiply.
+  bool can_go_first(Id id, const node::Conv& conv) const {
+    constexpr int64_t kLeastOutputs = 32;  // With fewer, the layer costs little more than a pass.
+    const Node& node = nodes_[id];
+    if (node.type != Type::f32 || !keeps_pixels(conv) ||
+        !keeps_constants(std::get<node::Pool>(node.op).settings, node.rank - 2))
+      return false;
+    const conv::LayerWeights& weights = *conv.filters->packed();
+    return !is_integer(weights.type()) && weights.packed().finite() &&
+           conv.channels() / conv.settings.groups >= kLeastOutputs &&
+           2 * shapes_[id].elements() <= shapes_[node.inputs[0]].elements();
   }
 
   bool can_apply(const OpenGroup& group, const node::Apply& apply, const Link& link) const {

@@ -21,6 +21,9 @@ struct Group {
   // The links of a map that its convolution applies to the input as it reads it.
   std::vector<Link> prologue{};
 
+  // Its first link is this pooling, which its convolution lets go first.
+  const pool::Settings* average = nullptr;
+
   // Its convolution reads the image before a doubling of pixels.
   bool doubles = false;
 
