@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "ops/conv/planning/explain.hpp"
 #include "ops/map/map.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/case.hpp"
@@ -237,6 +236,21 @@ TEST_P(Prologues, DecideWhichInputsASinglePixelSkips) {
 }
 
 ON_ALL_REAL_BACKENDS(Prologues);
+
+// Generating code needs no such CPU, and throws if registers run out.
+TEST(PrologueKernels, HaveRegistersOnEveryTarget) {
+  check_property(30, [] {
+    const bool winograd = one_in(2);
+    CaseSpec spec = draw_real_case(winograd);
+    spec.post_ops = {{draw_from({PostOpKind::swish, PostOpKind::gelu_tanh}), 2}};
+    const PrologueCase data(spec, draw_prologue());
+    const conv::Problem problem = data.make_layer(host_cpu(), winograd)->problem_of(data.call(1));
+    const conv::Menu menu = winograd ? conv::Menu{false, conv::legal_tiles(problem)} : conv::Menu{};
+    const Cpu cpu{draw_from({kAvx2, kAvx512})};
+    conv::make_plan(problem, conv::candidate_schemes(problem, menu, cpu, 1).front(), cpu);
+    return "";
+  });
+}
 
 TEST(PrologueOperands, SwayThePlanAndAreChecked) {
   const PrologueCase data(spec_3x3(2, 5, 7, 4), {{PostOpKind::mul}});
