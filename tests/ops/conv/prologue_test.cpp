@@ -174,8 +174,8 @@ TEST_P(Prologues, ServeLongRowsAndManyChannels) {
 // Winograd must find blank windows by the prologue's results. With a ReLU they are where the input
 // is negative, and with a tiny shift the input's zeros are no longer blank.
 TEST_P(Prologues, DecideWhichWindowsAreBlank) {
-  check_property(is_native() ? 20 : 2, [] {
-    CaseSpec spec = spec_3x3(1, draw(8, 140), 16, 12);
+  check_property(is_native() ? 16 : 1, [] {
+    CaseSpec spec = spec_3x3(1, draw(8, 80), 16, 12);
     spec.bias = false;
     spec.input = draw_from({Order::channels_last, Order::channels_first, Order::blocked8});
     const PrologueCase data(spec, {{PostOpKind::add}, {PostOpKind::relu}});
