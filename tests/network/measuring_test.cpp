@@ -28,8 +28,8 @@ TEST(Measuring, OfALargeResultGivesTheBitsOfASeparatePass) {
 
   // The convolution's result is an output too, so that a second network can normalise it.
   Network both;
-  const Value y =
-      both.conv(both.input(4), {weights.data(), {kChannels, 1, 3, 3}}, {}, {.padding = 1});
+  const Value y = both.conv(both.input(4), {weights.data(), {kChannels, 1, 3, 3}}, {},
+                            {.padding = 1, .algorithm = Algorithm::direct});
   both.output(y);
   both.output(both.group_norm(y, 8));
   both.output(both.instance_norm(y));
@@ -53,6 +53,20 @@ TEST(Measuring, OfALargeResultGivesTheBitsOfASeparatePass) {
   const ConstTensor small(nullptr, {1, 1, 8, 8});
   const std::vector outputs(3, Tensor(nullptr, {1, kChannels, 8, 8}));
   EXPECT_FALSE(has_plan(both.steps(small, outputs), "with moments"));
+}
+
+TEST(Measuring, IsLeftToASeparatePassAfterWinograd) {
+  std::mt19937 random(1);
+  std::vector<float> weights(32 * 32 * 9);
+  for (float& value : weights) value = float(random() % 1000) / 333 - 1.5F;
+  Network network;
+  network.output(
+      network.instance_norm(network.conv(network.input(4), {weights.data(), {32, 32, 3, 3}}, {},
+                                         {.padding = 1, .algorithm = Algorithm::winograd})));
+  const Tensor image(nullptr, {1, 32, 512, 512});
+  const std::vector<Step> steps = network.steps(image, image);
+  EXPECT_FALSE(has_plan(steps, "with moments"));
+  EXPECT_EQ(std::ranges::count(steps, "moments", &Step::plan), 1);
 }
 
 }  // namespace

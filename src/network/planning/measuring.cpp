@@ -4,6 +4,21 @@
 #include "ops/core/pieces.hpp"
 
 namespace tilefold::impl::network {
+namespace {
+
+// A piece is complete only after a whole row of Winograd's tiles, and has mostly left L2 by then.
+bool is_direct(const conv::Layer& layer, const Action& action) {
+  bool direct = false;
+  const auto without_data = [](const View& view) { return view.tensor; };
+  action.with_call(without_data, {}, [&](const Call& call) {
+    const conv::Problem problem = layer.problem_of(call);
+    direct =
+        conv::choose_scheme(problem, layer.menu(problem), layer.cpu(), 1).winograd() == nullptr;
+  });
+  return direct;
+}
+
+}  // namespace
 
 std::vector<View> measure_while_writing(const View& value, Action& writer, Storage& storage) {
   const auto* const layer = dynamic_cast<const conv::Layer*>(writer.operation.get());
@@ -14,6 +29,7 @@ std::vector<View> measure_while_writing(const View& value, Action& writer, Stora
   const int64_t least_bytes = 4 * layer->cpu().tuning.l2_bytes;
   if (value.shape().elements() * size_of(value.tensor.type) <= least_bytes) return {};
   if (!writer.moments) {
+    if (!is_direct(*layer, writer)) return {};
     const Shape shape = PieceCut(value.shape()).table_shape();
     View table = storage.temporary(shape, Type::f32, kRowMajor);
     table.tensor.strides = Tensor::dense(nullptr, shape).strides;
