@@ -4,6 +4,9 @@
 // With --estimate as its first argument it times nothing, and serves bench/fit.py. It prints the
 // model's constants on one line, the same plans on a line each, and an empty line. Then it answers
 // each line of constants on its input with a line of the plans' cycles.
+//
+// With --network as its first argument it times the plans of a network's layer, which transform
+// their weights in each call, and last of all the plan of a layer that stores them.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -66,9 +69,10 @@ constexpr auto kConstants = std::to_array<Constant>({
 static_assert(kConstants.size() * sizeof(double) == sizeof(Costs), "a constant has no name here");
 
 struct Totals {
+  bool is_network = false;
   double chosen_ms = 0;
   double best_ms = 0;
-  cli::Samples setup_ms;
+  cli::Samples setup_ms{};
 };
 
 template <class Action>
@@ -148,9 +152,8 @@ std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme
   return contenders;
 }
 
-std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& settings,
-                                   const Tensor& weights, Totals& totals) {
-  const auto layer = std::make_shared<const Layer>(weights, std::nullopt, settings, host_cpu());
+std::vector<Contender> plans_of(const std::shared_ptr<const Layer>& layer,
+                                const cli::Problem& problem, Totals& totals) {
   const Call call{.input = layout_of(problem.input),
                   .output = layout_of(problem.output),
                   .resources = {default_executor()}};
@@ -173,6 +176,18 @@ std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& 
                        layer->run_with(*plan, own);
                      };
                    });
+}
+
+std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& settings,
+                                   const Tensor& weights, Totals& totals) {
+  std::vector stored = plans_of(
+      std::make_shared<Layer>(weights, std::nullopt, settings, host_cpu()), problem, totals);
+  if (!totals.is_network) return stored;
+  const auto shared = share_weights(weights, settings, host_cpu());
+  std::vector contenders =
+      plans_of(std::make_shared<Layer>(shared, std::nullopt, settings), problem, totals);
+  contenders.emplace_back(stored[0]).description.details += ", stored";
+  return contenders;
 }
 
 std::vector<Contender> training_plans(const cli::Problem& problem, const Settings& settings,
@@ -209,9 +224,10 @@ std::vector<Contender> training_plans(const cli::Problem& problem, const Setting
 }
 
 // What the rest of a network does between two calls: it replaces all in the core's caches, and
-// leaves the input there.
-cli::Step other_layers(size_t input_bytes) {
-  static std::vector<std::byte> memory(8 * host_cpu().tuning.l2_bytes);
+// leaves the input there. A large network's weights push the layer's out of L3 too.
+cli::Step other_layers(size_t input_bytes, bool clears_l3) {
+  const Tuning& tuning = host_cpu().tuning;
+  static std::vector<std::byte> memory(clears_l3 ? 2 * tuning.l3_bytes : 8 * tuning.l2_bytes);
   return {"", 0, 0, [input_bytes](const std::byte* input, std::byte* /*output*/) {
             for (size_t i = 0; i < memory.size(); i += kLineBytes) memory[i] ^= std::byte{1};
             for (size_t i = 0; i < input_bytes; i += kLineBytes) memory[0] ^= input[i];
@@ -236,7 +252,7 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, Totals
     cli::Side& side = sides.emplace_back();
     side.push_back(
         cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(), contender.run));
-    if (options.in_sequence) side.push_back(other_layers(side[0].input_bytes));
+    if (options.in_sequence) side.push_back(other_layers(side[0].input_bytes, totals.is_network));
   }
   const auto samples =
       cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});
@@ -286,14 +302,15 @@ void serve_estimates(const std::vector<cli::Problem>& problems) {
 int main(int argc, char** argv) try {
   using namespace tilefold;
   const bool estimates = argc > 1 && std::string_view(argv[1]) == "--estimate";
-  const cli::Request request =
-      cli::read_arguments(std::vector<std::string>(argv + (estimates ? 2 : 1), argv + argc));
+  const bool is_network = argc > 1 && std::string_view(argv[1]) == "--network";
+  const cli::Request request = cli::read_arguments(
+      std::vector<std::string>(argv + (estimates || is_network ? 2 : 1), argv + argc));
   impl::set_default_workers(std::max(request.options.threads, 1));
   if (estimates) {
     impl::conv::serve_estimates(request.problems);
     return 0;
   }
-  impl::conv::Totals totals;
+  impl::conv::Totals totals{.is_network = is_network};
   for (const cli::Problem& problem : request.problems) time_plans(problem, request.options, totals);
   if (request.problems.empty()) return 0;
   fmt::print(
