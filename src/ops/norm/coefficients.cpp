@@ -8,18 +8,15 @@
 #include "ops/core/pieces.hpp"
 #include "ops/norm/moments.hpp"
 #include "ops/norm/parameters.hpp"
+#include "ops/norm/tasks.hpp"
 
 namespace tilefold::impl::norm {
 namespace {
 
-// Fewer values than this are not worth waking a thread for, or making a task of.
-constexpr int64_t kValuesOfTask = 32 << 10;
-
 class CoefficientsPlan final : public Plan {
  public:
   CoefficientsPlan(const Call& call, int64_t groups, float epsilon, const Cpu& cpu)
-      : Plan(static_cast<int>(std::clamp<int64_t>(values_read(call) / kValuesOfTask, 1,
-                                                  call.resources.executor.workers))),
+      : Plan(workers_for(values_read(call), call.resources)),
         cut_(call.input.shape),
         group_channels_(groups == 0 ? 1 : cut_.channels / groups),
         epsilon_(epsilon),
@@ -60,16 +57,9 @@ class CoefficientsPlan final : public Plan {
               });
   }
 
-  // Calls work(a worker's scratch, item) for each of `count` items, which have `values` in all.
   template <class Work>
   void share_out(const Run& run, int64_t count, int64_t values, const Work& work) const {
-    if (count == 0) return;
-    const int64_t per_task = ceil_div(kValuesOfTask, ceil_div(values, count));
-    scratch_.for_each_task(run.team, run.shared, ceil_div(count, per_task),
-                           [&](std::byte* own, int64_t task) {
-                             const Range items = nth_block(count, per_task, task);
-                             for (int64_t i = items.begin; i < items.end; ++i) work(own, i);
-                           });
+    for_each_item(scratch_, run.team, run.shared, count, values, work);
   }
 
   Moments* moments_of(const Run& run, int64_t sample, int64_t slice) const {

@@ -10,13 +10,13 @@ PieceAccess::PieceAccess(const Tensor& tensor, bool is_written, int64_t band, co
       stream_{tensor.type, pixels_.stride()} {
   if (strides_.has_contiguous_channels() && pixels_.is_one_run()) return;
   stream_ = {Type::f32, spread_stride(band)};
-  buffer_ = layout.add<float>(std::min(Piece::kMostPixels, pixels_.count()) * stream_.pitch);
+  buffer_ = layout.add<float>(std::min(PieceCut::kPixels, pixels_.count()) * stream_.pitch);
   Strides outside = strides_;
   outside.pixel = {0, 0, 0, pixels_.stride()};
   const Strides inside{.pixel = {0, 0, 0, stream_.pitch}};
   staging_ = Staging(is_written ? inside : outside, is_written ? outside : inside,
                      {{tensor.shape[1], band}},
-                     std::clamp<int64_t>(pixels_.run_length(), 1, Piece::kMostPixels), target);
+                     std::clamp<int64_t>(pixels_.run_length(), 1, PieceCut::kPixels), target);
 }
 
 void* PieceAccess::open(void* data, const Piece& piece, std::byte* own) const {

@@ -1,18 +1,13 @@
-// A piece is a few pixels of one sample, by a band of channels. Kernels take pieces whose channels
-// are contiguous and whose pixels are evenly spaced, so those of other tensors pass through
-// scratch.
+// A piece is some pixels of a sample, by a band of channels. It passes through scratch unless its
+// channels are contiguous and its pixels evenly spaced, as the kernels need.
 #pragma once
 
-#include "ops/core/flat_axes.hpp"
-#include "ops/core/scratch.hpp"
-#include "ops/core/staging.hpp"
+#include "ops/core/pieces.hpp"
 #include "ops/norm/training/kernels.hpp"
 
 namespace tilefold::impl::norm {
 
 struct Piece {
-  static constexpr int64_t kMostPixels = 128;
-
   int64_t sample = 0;
   Range pixels;
   Range channels;

@@ -6,8 +6,10 @@
 // shape alone fixes those, and so the bits.
 #include "ops/norm/training/plans.hpp"
 
+#include <cstring>
 #include <memory>
 
+#include "ops/norm/tasks.hpp"
 #include "ops/norm/training/pieces.hpp"
 
 namespace tilefold::impl::norm {
@@ -35,34 +37,26 @@ class TablePlan : public Plan {
   }
 
  protected:
-  // Fewer values than this are not worth waking a thread for, or making a task of.
-  static constexpr int64_t kTaskValues = 32 << 10;
-  static constexpr int64_t kMostBand = 256;
-
   TablePlan(const Call& call, const Cpu& cpu)
-      : Plan(static_cast<int>(std::clamp<int64_t>(call.input.shape.elements() / kTaskValues, 1,
-                                                  call.resources.executor.workers))),
-        samples_(call.input.shape[0]),
-        channels_(call.input.shape[1]),
-        pixels_(call.input.shape.elements() / samples_ / channels_),
-        band_(round_up(even_block(channels_, kMostBand), kLineFloats)),
-        bands_(ceil_div(channels_, band_)),
-        pieces_(ceil_div(pixels_, Piece::kMostPixels)),
-        x_(call.input_values(), false, band_, cpu.target, scratch_.each),
-        grad_(grad_of(call), false, band_, cpu.target, scratch_.each),
-        result_(call.result(), true, band_, cpu.target, scratch_.each),
-        table_(scratch_.shared.add<float>(capped_product(samples_ * bands_, kTablePlanes * band_))),
+      : Plan(workers_for(call.input.shape.elements(), call.resources)),
+        cut_(call.input.shape),
+        bands_(cut_.bands()),
+        x_(call.input_values(), false, cut_.band, cpu.target, scratch_.each),
+        grad_(grad_of(call), false, cut_.band, cpu.target, scratch_.each),
+        result_(call.result(), true, cut_.band, cpu.target, scratch_.each),
+        table_(scratch_.shared.add<float>(
+            capped_product(cut_.samples * bands_, kTablePlanes * cut_.band))),
         maps_channels_(has_contiguous_pixels(call.input) && has_contiguous_pixels(call.output) &&
                        has_contiguous_pixels(call.input_values())) {
     if (maps_channels_) {
       const Streams streams{
-          {call.input_values().type}, {call.output.type}, {call.result().type}, band_};
-      maps_.cover(pixels_, kTaskValues, [&](int64_t pixels) {
+          {call.input_values().type}, {call.output.type}, {call.result().type}, cut_.band};
+      maps_.cover(cut_.pixels, kValuesOfTask, [&](int64_t pixels) {
         return generate_map_of_channel(cpu.target, call.pass, streams, pixels);
       });
     } else {
-      const Streams streams{x_.stream(), grad_.stream(), result_.stream(), band_};
-      maps_.cover(channels_, band_, [&](int64_t channels) {
+      const Streams streams{x_.stream(), grad_.stream(), result_.stream(), cut_.band};
+      maps_.cover(cut_.channels, cut_.band, [&](int64_t channels) {
         return generate_map_of_pixels(cpu.target, call.pass, streams, channels);
       });
     }
@@ -71,22 +65,16 @@ class TablePlan : public Plan {
   // Calls work(a worker's scratch, point) for each point of a grid that has `values` in all.
   template <class Work>
   void share_out(const Run& run, const Point& grid, int64_t values, const Work& work) const {
-    const int64_t count = volume(grid);
-    const int64_t per_task = ceil_div(kTaskValues, ceil_div(values, count));
-    const auto run_task = [&](std::byte* own, int64_t task) {
-      const Range items = nth_block(count, per_task, task);
-      for (int64_t i = items.begin; i < items.end; ++i) work(own, unravel(i, grid));
-    };
-    scratch_.for_each_task(run.team, run.shared, ceil_div(count, per_task), run_task);
+    for_each_item(scratch_, run.team, run.shared, volume(grid), values,
+                  [&](std::byte* own, int64_t i) { work(own, unravel(i, grid)); });
   }
 
-  // Calls work(sample, channel) for all of them. One call takes as long as a kernel does for a
-  // line.
+  // Calls work(sample, channel) for all of them. Each counts as much as a cache line of values.
   template <class Work>
   void for_each_channel(const Run& run, const Work& work) const {
-    share_out(run, {1, 1, samples_, bands_}, samples_ * channels_ * kLineFloats,
+    share_out(run, {1, 1, cut_.samples, bands_}, cut_.samples * cut_.channels * kLineFloats,
               [&](std::byte* /*own*/, const Point& at) {
-                const Range channels = nth_block(channels_, band_, at[3]);
+                const Range channels = cut_.channels_of(at[3]);
                 for (int64_t i = channels.begin; i < channels.end; ++i) work(at[2], i);
               });
   }
@@ -95,30 +83,31 @@ class TablePlan : public Plan {
   std::array<double, 3> statistics_of(const Run& run, int64_t sample, int64_t channel) const {
     std::array<double, 3> found{};
     for (int i = 0; i < 3; ++i) {
-      const int64_t index = (i * samples_ + sample) * channels_ + channel;
-      found[i] =
-          read_value(moved(run.call.operands[kStatistics].data, index * kFloatBytes), Type::f32);
+      const int64_t index = (i * cut_.samples + sample) * cut_.channels + channel;
+      float value = 0;
+      std::memcpy(&value, moved(run.call.operands[kStatistics].data, index * kFloatBytes),
+                  sizeof value);
+      found[i] = value;
     }
     return found;
   }
 
   // The table is in the order [sample][band][plane][channel].
   float* table_at(const Run& run, int64_t sample, int64_t channel) const {
-    const int64_t band = quotient(channel, band_);
-    return table_.in(run.shared) + (sample * bands_ + band) * kTablePlanes * band_ + channel -
-           band * band_;
+    const int64_t band = quotient(channel, cut_.band);
+    return table_.in(run.shared) + (sample * bands_ + band) * kTablePlanes * cut_.band + channel -
+           band * cut_.band;
   }
 
   // Sets a channel's coefficients, from the plane `first` on.
   void set(const Run& run, int64_t sample, int64_t channel, int first,
            std::initializer_list<double> values) const {
     float* const table = table_at(run, sample, channel);
-    for (const double value : values) table[first++ * band_] = static_cast<float>(value);
+    for (const double value : values) table[first++ * cut_.band] = static_cast<float>(value);
   }
 
   Piece piece_at(int64_t sample, int64_t piece, int64_t band) const {
-    return {sample, nth_block(pixels_, Piece::kMostPixels, piece),
-            nth_block(channels_, band_, band)};
+    return {sample, nth_block(cut_.pixels, PieceCut::kPixels, piece), cut_.channels_of(band)};
   }
 
   PieceArguments arguments_of(const Run& run, const Piece& piece, void* result,
@@ -134,7 +123,7 @@ class TablePlan : public Plan {
 
   void map(const Run& run) const {
     if (maps_channels_) return map_channels(run);
-    share_out(run, {1, samples_, pieces_, bands_}, run.call.input.shape.elements(),
+    share_out(run, {1, cut_.samples, cut_.pieces, bands_}, run.call.input.shape.elements(),
               [&](std::byte* own, const Point& at) {
                 const Piece piece = piece_at(at[1], at[2], at[3]);
                 void* const data = run.call.result().data;
@@ -144,12 +133,8 @@ class TablePlan : public Plan {
               });
   }
 
-  int64_t samples_;
-  int64_t channels_;
-  int64_t pixels_;
-  int64_t band_;
+  PieceCut cut_;
   int64_t bands_;
-  int64_t pieces_;
   PieceAccess x_;
   PieceAccess grad_;
 
@@ -161,9 +146,9 @@ class TablePlan : public Plan {
 
   void map_channels(const Run& run) const {
     const Call& call = run.call;
-    share_out(run, {1, samples_, channels_, ceil_div(pixels_, kTaskValues)},
+    share_out(run, {1, cut_.samples, cut_.channels, ceil_div(cut_.pixels, kValuesOfTask)},
               call.input.shape.elements(), [&](std::byte* /*own*/, const Point& at) {
-                const Range pixels = nth_block(pixels_, kTaskValues, at[3]);
+                const Range pixels = nth_block(cut_.pixels, kValuesOfTask, at[3]);
                 const auto in = [&](const Tensor& tensor) {
                   const int64_t start = at[1] * tensor.strides[0] + at[2] * tensor.strides[1];
                   return moved(tensor.data, (start + pixels.begin) * size_of(tensor.type));
@@ -213,11 +198,11 @@ class BackwardPlan final : public TablePlan {
   BackwardPlan(const Call& call, int64_t groups, const Cpu& cpu)
       : TablePlan(call, cpu),
         groups_(groups),
-        slices_(std::min(kMostSlices, ceil_div(pieces_, kPiecesOfSlice))),
-        sums_(scratch_.shared.add<Sums>(capped_product(samples_ * channels_, slices_))),
-        piece_sums_(scratch_.each.add<float>(2 * band_)),
-        add_up_(channels_, band_, [&](int64_t channels) {
-          return generate_gradient_sums(cpu.target, {x_.stream(), grad_.stream(), {}, band_},
+        slices_(std::min(kMostSlices, ceil_div(cut_.pieces, kPiecesOfSlice))),
+        sums_(scratch_.shared.add<Sums>(capped_product(cut_.samples * cut_.channels, slices_))),
+        piece_sums_(scratch_.each.add<float>(2 * cut_.band)),
+        add_up_(cut_.channels, cut_.band, [&](int64_t channels) {
+          return generate_gradient_sums(cpu.target, {x_.stream(), grad_.stream(), {}, cut_.band},
                                         channels);
         }) {}
 
@@ -241,40 +226,41 @@ class BackwardPlan final : public TablePlan {
       const auto [center, gain, shift] = statistics_of(run, sample, channel);
       set(run, sample, channel, kTableCenter, {center, gain});
     });
-    share_out(run, {1, samples_, slices_, bands_}, run.call.input.shape.elements(),
+    share_out(run, {1, cut_.samples, slices_, bands_}, run.call.input.shape.elements(),
               [&](std::byte* own, const Point& at) { add_slice(run, at[1], at[2], at[3], own); });
-    const int64_t finishing = samples_ * channels_ * (slices_ + kLineFloats);
-    share_out(run, {1, 1, samples_, groups_}, finishing, [&](std::byte* /*own*/, const Point& at) {
-      finish_group(run, at[2], nth_share(channels_, groups_, at[3]));
-    });
-    share_out(run, {1, 1, 1, channels_}, finishing,
+    const int64_t finishing = cut_.samples * cut_.channels * (slices_ + kLineFloats);
+    share_out(run, {1, 1, cut_.samples, groups_}, finishing,
+              [&](std::byte* /*own*/, const Point& at) {
+                finish_group(run, at[2], nth_share(cut_.channels, groups_, at[3]));
+              });
+    share_out(run, {1, 1, 1, cut_.channels}, finishing,
               [&](std::byte* /*own*/, const Point& at) { finish_parameters(run, at[3]); });
     map(run);
   }
 
   Sums* sums_of(const Run& run, int64_t sample, int64_t slice) const {
-    return sums_.in(run.shared) + (sample * slices_ + slice) * channels_;
+    return sums_.in(run.shared) + (sample * slices_ + slice) * cut_.channels;
   }
 
   void add_slice(const Run& run, int64_t sample, int64_t slice, int64_t band,
                  std::byte* own) const {
-    const Range channels = nth_block(channels_, band_, band);
+    const Range channels = cut_.channels_of(band);
     Sums* const totals = sums_of(run, sample, slice) + channels.begin;
     std::uninitialized_fill_n(totals, channels.size(), Sums{});
     float* const found = piece_sums_.in(own);
-    const Range pieces = nth_share(pieces_, slices_, slice);
+    const Range pieces = nth_share(cut_.pieces, slices_, slice);
     for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
       if (piece % 64 == 63 && is_interrupted()) return;
-      std::fill_n(found, 2 * band_, 0.F);
+      std::fill_n(found, 2 * cut_.band, 0.F);
       add_up_[channels.size()](arguments_of(run, piece_at(sample, piece, band), found, own));
-      for (int64_t i = 0; i < channels.size(); ++i) totals[i].add({found[i], found[band_ + i]});
+      for (int64_t i = 0; i < channels.size(); ++i) totals[i].add({found[i], found[cut_.band + i]});
     }
   }
 
   // Leaves each channel's whole sums, of g and g * v, in the first slice, and completes the table.
   void finish_group(const Run& run, int64_t sample, Range group) const {
     const auto [center, gain, shift] = statistics_of(run, sample, group.begin);
-    const auto count = static_cast<double>(group.size() * pixels_);
+    const auto count = static_cast<double>(group.size() * cut_.pixels);
     Sums means;
     for (int64_t channel = group.begin; channel < group.end; ++channel) {
       Sums& total = sums_of(run, sample, 0)[channel];
@@ -291,7 +277,7 @@ class BackwardPlan final : public TablePlan {
 
   void finish_parameters(const Run& run, int64_t channel) const {
     Sums total;
-    for (int64_t i = 0; i < samples_; ++i) total.add(sums_of(run, i, 0)[channel]);
+    for (int64_t i = 0; i < cut_.samples; ++i) total.add(sums_of(run, i, 0)[channel]);
     write_parameter(run.call.operands[kGradScale], channel, total.weighted);
     write_parameter(run.call.operands[kGradShift], channel, total.plain);
   }
