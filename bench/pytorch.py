@@ -64,7 +64,7 @@ SECTIONS = {
     "peaks": "torch-peaks",
     "growth": "torch-growth",
     "training": "torch-training",
-    "training unet3d --channels-first": "torch-training-channels-first",
+    "training unet3d nnunet": "torch-training-3d",
     "first": "torch-first",
     "overhead": "torch-overhead",
     "memory": "torch-memory",
@@ -308,20 +308,22 @@ def training_step(model: nn.Module, x: Tensor) -> Work:
 
 
 def training(arguments: argparse.Namespace) -> Table:
-    cases: dict[str, tuple[Callable[[], nn.Module], int, tuple[int, ...]]] = {
-        "resnet18": (torchvision.models.resnet18, 8, (224, 224)),
-        "unet": (lambda: UNet(2, [64, 128, 256, 512, 1024]), 8, (128, 128)),
-        "unet3d": (lambda: UNet(3, [32, 64, 128, 256]), 1, (64, 64, 64)),
+    cases: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...]]] = {
+        "resnet18": (torchvision.models.resnet18, (8, 3, 224, 224)),
+        "unet": (lambda: UNet(2, [64, 128, 256, 512, 1024]), (8, 3, 128, 128)),
+        "unet3d": (lambda: UNet(3, [32, 64, 128, 256]), (1, 3, 64, 64, 64)),
+        "nnunet": (lambda: zoo_cases(["nnunet"])["nnunet"].make(), (1, 1, 64, 64, 64)),
     }
     figures = {}
-    for name in arguments.models or cases:
-        make, batch, size = cases[name]
-        x, model = torch.randn(arguments.batch or batch, 3, *size), make()
+    for name in arguments.models or ["resnet18", "unet"]:
+        make, (batch, *size) = cases[name]
+        x, model = torch.randn(arguments.batch or batch, *size), make()
         last = channels_last(copy.deepcopy(model), x.dim()), channels_last(x, x.dim())
-        ours, our_x = (model, x) if arguments.channels_first else copy.deepcopy(last)
+        ours, our_x = copy.deepcopy((model, x) if arguments.channels_first else last)
         steps = {
             "Tilefold": training_step(tilefold.torch.convert(ours), our_x),
             "channels-last": training_step(*last),
+            "channels-first": training_step(model, x),
         }
         figures[name] = compare(name, steps, arguments.seconds)
     return ratios(figures)
