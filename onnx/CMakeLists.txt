@@ -1,0 +1,24 @@
+# The plugin for ONNX Runtime. It holds its own copy of the library, so it is one file to ship.
+include(${PROJECT_SOURCE_DIR}/cmake/onnxruntime.cmake)
+tilefold_find_onnxruntime_headers()
+if(NOT TARGET onnxruntime_headers)
+  return()
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(tilefold_onnx MODULE ${sources})
+target_include_directories(tilefold_onnx PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilefold_onnx PRIVATE tilefold::static onnxruntime_headers)
+# It only translates, so a quick build and a small file count for more than its own speed.
+target_compile_options(tilefold_onnx PRIVATE $<$<CONFIG:Release>:-Og>)
+set_target_properties(tilefold_onnx PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+# The library has handlers for forks and for the ends of threads, so it must never be unloaded.
+target_link_options(tilefold_onnx PRIVATE LINKER:-z,nodelete LINKER:--no-undefined
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map)
+
+if(SKBUILD)
+  install(TARGETS tilefold_onnx DESTINATION tilefold/onnx)
+  add_dependencies(tilefold_python tilefold_onnx)
+elseif(TILEFOLD_INSTALL)
+  install(TARGETS tilefold_onnx DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
