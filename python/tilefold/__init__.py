@@ -49,11 +49,12 @@ __all__ = [
 __version__: str = _VERSION
 
 if _typing.TYPE_CHECKING:
+    from . import onnx as onnx
     from . import torch as torch
 else:
 
     def __getattr__(name: str) -> object:
-        """`tilefold.torch` imports PyTorch, so it waits until it is used."""
-        if name == "torch":
-            return _importlib.import_module(".torch", __name__)
+        """The modules for other frameworks wait until they are used."""
+        if name in ("onnx", "torch"):
+            return _importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

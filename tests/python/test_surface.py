@@ -13,7 +13,7 @@ from tilefold._network import Step
 from tilefold.torch.inference._report import Entry
 
 RECORDS = Path(__file__).with_name("surface")
-MODULES = ["tilefold", "tilefold.torch"]
+MODULES = ["tilefold", "tilefold.onnx", "tilefold.torch"]
 
 
 def parameters(function):
@@ -60,7 +60,8 @@ def test_names_and_signatures_are_as_recorded(module_name):
 
 
 def test_no_other_name_looks_public():
-    assert {name for name in dir(tilefold) if name[0] != "_"} <= {*tilefold.__all__, "torch"}
+    names = {name for name in dir(tilefold) if name[0] != "_"}
+    assert names <= {*tilefold.__all__, "onnx", "torch"}
 
 
 if __name__ == "__main__":
