@@ -23,7 +23,7 @@ from networks import (
     taken,
     trained,
 )
-from tilefold.torch import optimize
+from tilefold.torch import optimize, report
 from tilefold.torch.capture._capture import Capture
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -246,7 +246,8 @@ def test_an_exception_that_the_model_catches():
         assert_agree(fast(x), model(x))
         assert torch.is_grad_enabled()
         assert not torch.is_inference_mode_enabled()
-    assert "conv2d + add" in taken(fast)
+    assert taken(fast) == ["conv2d"]
+    assert "Net.forward" not in str(report(fast))
 
 
 def test_an_exception_that_the_model_raises():
@@ -331,7 +332,7 @@ def test_a_replaced_forward_is_respected():
 
     model = nn.Sequential(conv(), conv(), Static())
     model[0].forward = torch.neg
-    assert taken(check(model)) == ["conv2d + mul"]
+    assert taken(check(model)) == ["neg", "conv2d + mul"]
 
 
 def test_a_batch_norm_that_still_learns():

@@ -111,10 +111,21 @@ def test_rearranging():
         lambda m, x: F.pad(x, (2, 0, 1, 3), "circular"),
         lambda m, x: F.pixel_unshuffle(F.pixel_shuffle(x, 2).flip(2), 2),
     ]
-    last = torch.randn(3, 4, 7, 5).to(memory_format=torch.channels_last)
     inputs = [torch.randn(2, 4, 5, 8), torch.randn(3, 4, 8, 11)]
     assert_translated(cases, inputs, 0, token=parameter(1, 2, 1, 1))
-    assert_translated(cases[-6:], [last], 0)
+
+
+def test_layouts_that_dynamo_guesses_wrongly():
+    cases = [
+        lambda m, x: m.conv(F.pad(x, (1, 1, 1, 1), "reflect")).transpose(2, 3),
+        lambda m, x: x.roll(1, 2).chunk(2)[1],
+        lambda m, x: m.norm(x.flatten(2)),
+        lambda m, x: F.dropout(F.group_norm(x[:1].flatten(2).reshape(1, 8, 4, 3) / 2, 2), 0, False),
+        lambda m, x: F.max_pool1d(x.flatten(2), 2),
+        lambda m, x: F.interpolate(x[0], scale_factor=2),
+    ]
+    x = torch.randn(2, 8, 3, 4).to(memory_format=torch.channels_last)
+    assert_translated(cases, [x], conv=conv(), norm=nn.BatchNorm1d(8))
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
@@ -149,7 +160,7 @@ def test_resizing_and_adaptive_pooling():
         lambda m, x: F.interpolate(x, (x.shape[2] + 3, 4), mode="nearest-exact"),
         lambda m, x: F.interpolate(x, scale_factor=(1.7, 0.6), mode="bilinear"),
         lambda m, x: F.interpolate(x, None, 1.5, "bilinear", recompute_scale_factor=True),
-        lambda m, x: F.interpolate(x[0], int(x.shape[2] * 1.3), None, "linear", True),
+        lambda m, x: F.interpolate(x[0], 7, None, "linear", True),
         lambda m, x: F.interpolate(x[None], 3, mode="trilinear"),
         lambda m, x: F.adaptive_avg_pool2d(x, (3, 7)),
         lambda m, x: F.adaptive_max_pool2d(x, (None, 2)),
@@ -205,10 +216,10 @@ def test_pytorchs_calls_go_before_or_after_a_network_where_they_can():
     def function(self, x):
         y = self.a(x)
         first = y.amax(1)
-        return first, self.b(y.relu() + x.floor()).amin(1)
+        return first, self.b(y.relu() + x.cumsum(1)).amin(1)
 
     fast = check(Net(function))
-    assert [entry.operation for entry in report(fast).left] == ["floor", "amax", "amin"]
+    assert [entry.operation for entry in report(fast).left] == ["cumsum", "amax", "amin"]
     assert native_calls(fast, torch.ones(2, 8, 6, 7)) == 1
 
 

@@ -12,6 +12,7 @@ from torch._subclasses import FakeTensor
 from ._graph import Example, Graph, Node, map_leaves
 from ._operations import DESCRIBING, by_keyword, identify, parse_name
 from ._stock import Step, is_shipped
+from ._strides import hint, mend_examples
 
 # Keys that a capture adds to a node's `meta`.
 MODULE, STEP = "tilefold_module", "tilefold_step"
@@ -54,6 +55,9 @@ def translate(module: fx.GraphModule, examples: Sequence[Any]) -> tuple[Graph, l
             graph.calls.append(call)
     graph.weights += range(len(graph.inputs), len(graph.inputs) + len(hidden))
     graph.inputs += hidden.values()
+    if not records_gradients(module):
+        values = {n: s.meta.get("example_value") for s, n in nodes.items() if type(n) is Node}
+        mend_examples(graph, values | {node: weight for weight, node in hidden.items()})
     return graph, list(hidden)
 
 
@@ -78,12 +82,12 @@ def example_of(value: Any) -> Example | None:
         return None
     if value.layout is not torch.strided or value.is_nested or value.is_neg():
         return None
-    shape, strides = ([*map(_hint, sizes)] for sizes in (value.shape, value.stride()))
+    shape, strides = ([*map(hint, sizes)] for sizes in (value.shape, value.stride()))
     if None in shape + strides:
         return None
     # Dynamo guards what is turned into a number, so a size of 1, which broadcasts, will stay 1.
     shape = [
-        int(size) if hint == 1 else hint for size, hint in zip(value.shape, shape, strict=True)
+        int(size) if known == 1 else known for size, known in zip(value.shape, shape, strict=True)
     ]
     return Example.of(shape, strides, value.dtype)
 
@@ -96,10 +100,6 @@ def records_gradients(module: fx.GraphModule) -> bool:
         for value in (call.meta.get("example_value") for call in calls)
         for tensor in (value if isinstance(value, (tuple, list)) else [value])
     )
-
-
-def _hint(size: Any) -> Any:
-    return size.node.hint if isinstance(size, torch.SymInt) else size
 
 
 def _is_weight(example: Any) -> bool:

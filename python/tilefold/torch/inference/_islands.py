@@ -66,11 +66,15 @@ class Partition:
     def _is_arithmetic(self, call: Node) -> bool:
         return self._effects.is_number(call) and call.name not in ("", "item")
 
-    def _may_move(self, call: Node) -> bool:
+    def _may_wait(self, call: Node) -> bool:
         """Whether it has no effect but its result or an error, and draws no random number."""
         is_known = call.name in ALLOCATING or call.name in VIEWING or self._is_arithmetic(call)
         is_check = call.name.startswith(("assert", "check"))
         return (is_known or is_check) and not self._effects.writes(call)
+
+    def _may_hurry(self, call: Node) -> bool:
+        """Whether it only makes a tensor. It may be random, since such calls keep their order."""
+        return bool(call.name and call.example) and not self._effects.writes(call)
 
     def _schedule(self, calls: list[Node]) -> Iterator[Node | Island]:
         """A call of PyTorch's goes before the open island if it can, and otherwise after it."""
@@ -83,7 +87,8 @@ class Partition:
                 is_full |= len(island.calls) == _MOST_CALLS or call in self._starts
                 closes = is_full or not later.keys().isdisjoint(reads)
             else:
-                closes = not self._may_move(call)
+                follows = any(node in island.calls or node in later for node in reads)
+                closes = not (self._may_wait(call) or (self._may_hurry(call) and not follows))
             if closes and island.calls:
                 yield island
                 yield from later
@@ -91,7 +96,7 @@ class Partition:
             if is_taken:
                 inputs.update(node for node in reads if node not in island.calls)
                 island.calls[call] = None
-            elif any(node in island.calls or node in later for node in reads):
+            elif follows and not closes:
                 later[call] = None
             else:
                 yield call
