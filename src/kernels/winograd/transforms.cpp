@@ -189,7 +189,7 @@ class InverseWriter {
         transform_row(from, to, total, least);
         prefetch_tile(k_, epilogue_, {1, columns_, lanes},
                       {offsetof(InverseArguments, tensors), row, {}, channel, sheet},
-                      std::ssize(horizontal_));
+                      std::ssize(horizontal_) * (shape_.fold > 0 ? outer_.rows() : 1));
         k_.advance(from, row_bytes_);
         k_.advance(to, sum_row_bytes_);
         k_.advance(row, 1);
@@ -271,7 +271,8 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
   const int64_t plane_bytes = shape.plane_stride * kFloatBytes;
   const int64_t half_row_bytes = width * k.vector_bytes();
   const jit::Address half_done = k.reserve_local(outer.outputs() * half_row_bytes);
-  const Int offset = k.integer(0);  // Into a pixel.
+  const int64_t pointers_apart = std::max<int64_t>(shape.fold, 1);  // Within a column.
+  const Int offset = k.integer(0);                                  // Into a pixel.
   const int64_t before_last = (channels - 1) / k.lanes() * k.lanes();
   // Each load asks for the pixel's next line, or after its last for the next tile's first.
   const auto transform_vector = [&](int lanes, bool is_last) {
@@ -287,7 +288,8 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     const auto read = [&](int64_t first, int64_t step, int64_t count) {
       std::vector<Vec> inputs(count);
       for (int64_t i = 0; i < count; ++i) {
-        const Int pixel = k.load_int(pixels + (first + i * step) * int64_t{sizeof(float*)});
+        const Int pixel =
+            k.load_int(pixels + (first + i * step) * pointers_apart * int64_t{sizeof(float*)});
         k.advance(pixel, offset);
         inputs[i] = k.load(pixel + 0, lanes, shape.type);
         if (shape.has_zero_points) inputs[i] = inputs[i] - zero_points;
@@ -301,7 +303,7 @@ ForwardTransform generate_forward_transform(const Target& target, const Transfor
     };
     k.repeat(width, [&] {
       outer.write(read, [&](int64_t i, Vec value) { k.store(column + i * half_row_bytes, value); });
-      k.advance(pixels, outer.inputs() * int64_t{sizeof(float*)});
+      k.advance(pixels, (shape.fold > 0 ? 1 : outer.inputs()) * int64_t{sizeof(float*)});
       k.advance(column, k.vector_bytes());
     });
     const Int row = k.pointer(half_done);
@@ -353,6 +355,10 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
       const auto read = [&](int64_t first, int64_t step, int64_t count) {
         std::vector<Vec> inputs(count);
         for (int64_t i = 0; i < count; ++i) {
+          if (shape.fold > 0 && (first + i * step) * shape.fold + j >= shape.folded_taps) {
+            inputs[i] = k.variable(0.F);
+            continue;
+          }
           const jit::Address at =
               from + bytes_to(from_strides, first + i * step, outer.height(), j);
           inputs[i] = k.load(at, k.lanes(), shape.type);

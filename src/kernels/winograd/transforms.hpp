@@ -36,6 +36,11 @@ struct TransformShape {
   bool measures = false;
   int64_t scale = 1;  // An inverse transform of integers divides by this.
 
+  // If this is not 0, the tile is really one line, on which its rows start so many pixels apart. So
+  // they overlap in the input. A line of weights ends after `folded_taps`.
+  int64_t fold = 0;
+  int64_t folded_taps = 0;
+
   Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }
 };
 

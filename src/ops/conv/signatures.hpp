@@ -15,8 +15,8 @@ inline void sign(Signature& signature, const Settings& settings) {
 }
 
 inline void sign(Signature& signature, const Tile& tile) {
-  const auto& [outputs, taps] = tile;
-  signature.add(outputs, taps);
+  const auto& [outputs, taps, fold] = tile;
+  signature.add(outputs, taps, fold);
 }
 
 inline void sign(Signature& signature, const Menu& menu) {

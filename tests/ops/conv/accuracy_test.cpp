@@ -55,12 +55,12 @@ TEST(Accuracy, EveryTileStaysWithinTheBound) {
   std::mt19937 engine(1);
   std::normal_distribution<float> normal;
   for (const auto& kernel : {cube(2, 3, 1), cube(3, 3, 1), cube(2, 5, 1), cube(2, 7, 2),
-                             cube(3, 3, 2), cube(1, 11, 1)}) {
+                             cube(3, 3, 2), cube(1, 7, 1), cube(1, 11, 1), cube(1, 31, 2)}) {
     const auto problem_for = [&](const conv::Tile& tile) {
       const Case sample(spec_of(kernel, 1, tile));
       return sample.make_layer(host_cpu(), true)->problem_of(sample.call(1));
     };
-    for (const conv::Tile& tile : conv::tiles_for(problem_for({}))) {
+    for (const conv::Tile& tile : conv::legal_tiles(problem_for({}))) {
       const conv::Problem problem = problem_for(tile);
       const int64_t most = conv::most_inputs(problem, tile);
       const int64_t inputs = std::min(most, 4096 / conv::Terms(problem, tile).count());

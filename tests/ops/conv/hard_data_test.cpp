@@ -149,6 +149,30 @@ TEST_P(HardData, LeavesEveryPixelAccurate) {
   });
 }
 
+// A folded tile multiplies inputs that lie outside an output's window by weights of 0.
+TEST_P(HardData, LeavesEveryPixelOfAFoldedTileAccurate) {
+  int folded = 0;
+  check_property(is_native() ? 60 : 6, [&] {
+    reference::ConvAxis axis{.kernel = draw(7, 16), .dilation = one_in(2) ? 1 : draw(2, 5)};
+    axis.output = draw(30, 120) * axis.dilation + draw(0, 4);
+    axis.padding = draw(0, axis.kernel / 2);
+    axis.input = axis.output + (axis.kernel - 1) * axis.dilation - 2 * axis.padding;
+    const CaseSpec spec{{1, 1, draw(24, 48), 16 * draw(2, 3), {axis}}};
+    const Scene scene(spec.shape.input());
+    const std::string fault =
+        broken_promise(spec, Pass::forward, {GetParam()}, [&](const TrainingCase& data) {
+          const auto [x, weights] = data.factors();
+          fill_normally(x, scene.seed,
+                        [&](const auto& i, float normal) { return scene.at(i, normal); });
+          fill_normally(weights, scene.seed + 1, as_drawn);
+          folded +=
+              int{data.layer().explain(data.call(1)).plan.name.find("folded") != std::string::npos};
+        });
+    return fault.empty() ? "" : scene.text() + fault + ": " + spec.text();
+  });
+  EXPECT_GT(folded, is_native() ? 10 : 0);
+}
+
 // This happens when a batch norm is folded into a layer whose input has a large mean.
 TEST_P(HardData, StaysAccurateWhereTheBiasCancelsTheSums) {
   check_property(is_native() ? 30 : 2, [] {

@@ -112,7 +112,7 @@ inline double packing_cycles(double floats, const Cpu& cpu) {
 // Gives the cycles of Winograd's transforms for each value in the planes. They wait for whatever
 // they miss.
 inline double transform_cycles(const Tile& tile, double misses, double far, const Cpu& cpu) {
-  const Point points = tile.points();
+  const Point points = tile.unfolded().points();
   const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +
                          std::max<int64_t>(points[kHeight], 3) +
                          std::max<int64_t>(points[kWidth], 3);

@@ -75,6 +75,7 @@ std::string name_of(const Tile& tile, const Problem& problem, bool of_gradient) 
     axes.push_back(of_gradient ? concat("F(", tile.taps[i], ",", tile.outputs[i], ")")
                                : concat("F(", tile.outputs[i], ",", tile.taps[i], ")"));
   }
+  if (tile.fold > 0) return axes.back() + " folded";
   if (std::ranges::count(axes, axes[0]) == std::ssize(axes)) return axes[0];
   return std::accumulate(axes.begin() + 1, axes.end(), axes[0],
                          [](const auto& left, const auto& right) { return left + "x" + right; });

@@ -116,6 +116,7 @@ bool is_affordable(const Problem& problem, const Tile& tile) {
 
 std::vector<Tile> legal_tiles(const Problem& problem) {
   std::vector<Tile> tiles = tiles_for(problem);
+  if (const auto folded = folded_tile_for(problem)) tiles.push_back(*folded);
   std::erase_if(tiles, [&](const Tile& tile) {
     return !is_affordable(problem, tile) || !is_accurate(problem, tile);
   });

@@ -31,7 +31,7 @@ void weigh_inputs(const void* weights, const WeightLayout& layout, const Problem
 // The products' energy gives the usual error, with the tile's gain. It understates the positions
 // that the output transform magnifies most, but those show in the outputs' energy.
 ErrorBound::ErrorBound(const Problem& problem, const Terms& terms) {
-  const Tile& tile = terms.tile();
+  const Tile tile = terms.tile().unfolded();
   double usual_products = 1;
   double usual_inputs = double(terms.count() * terms.phases());
   for (int i = 0; i < kAxes; ++i) {

@@ -60,6 +60,7 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
     if (i > kBatch) spans_[i] = std::ssize(shape.matrices[i - kDepth][0]);
     read_bytes_[i] = steps_[i] * caller_.pixel[i] * size_of(caller_.type);
   }
+  if (tile.fold > 0) spans_ = tile.points();
   const int64_t columns = columns_of(longest_run);
   pixels_ = layout.add<const void*>(columns * spans_[kDepth] * spans_[kHeight]);
   if (gathers_ && shape.measures) gathered_weights_ = layout.add<float>(chunk_);

@@ -22,7 +22,7 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
   const int64_t joined = has_narrow_terms(panels) ? terms.count() : 1;
   std::vector<std::vector<int64_t>> lists;
   for (int64_t i = 0; i < terms.phases() * positions_; ++i) {
-    const Point position = unravel(i, scheme.tile.points());
+    const Point position = unravel(i, scheme.tile.unfolded().points());
     std::vector<int64_t> list;
     for (int64_t term = 0; term < terms.count(); term += joined) {
       if (joined > 1 || terms.reaches(terms(i / positions_, term), position)) list.push_back(term);

@@ -39,6 +39,7 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
       terms_(terms),
       has_bias_(problem.has_bias),
       outputs_(terms.tile().outputs),
+      fold_(terms.tile().fold),
       steps_(Tiling(problem, terms.tile()).steps()),
       planes_(planes),
       output_(stage_for_runs(problem, panels, outputs_, longest_run, steps_, cpu.target, layout)),
@@ -52,12 +53,16 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
   TransformShape shape = terms.tile().transform(&WinogradMatrices::output, problem.is_int8());
   shape.plane_stride = planes.product_plane;
   const Epilogue epilogue = output_.epilogue(kHeight);
+  Epilogue by_rows = epilogue;  // As the inverse transform sees the tile.
+  for (Epilogue::Access& tensor : by_rows.tensors) {
+    if (fold_ > 0) tensor.row = fold_ * tensor.column;
+  }
   const Axis& width = axes_[kWidth];
   const auto by_columns = [&](int64_t channels) {
     const auto generate = [&](int64_t columns) {
       return Kernels{
-          generate_inverse_transform(cpu.target, shape, int(channels), int(columns), epilogue,
-                                     problem.has_bias),
+          generate_inverse_transform(cpu.target, shape, int(channels),
+                                     int(fold_ > 0 ? fold_ : columns), by_rows, problem.has_bias),
           generate_finish(cpu.target, {channels, columns, outputs_[kWidth], outputs_[kHeight]},
                           epilogue)};
     };
@@ -97,8 +102,12 @@ void OutputTransform::operator()(const Word* products, TileNotes* notes, const T
     const Kernels& kernels = by_columns[counts[kWidth]];
     InverseArguments call{products,       sums.values,    sums.bias,
                           tensors.data(), counts[kDepth], counts[kHeight]};
+    if (fold_ > 0) call.rows = ceil_div(counts[kWidth], fold_);
     kernels.inverse(call);
     sums.energies = call.energies;
+    // The last row of a folded tile may reach past the image, and what lies there must not count.
+    if (fold_ > 0 && call.rows * fold_ > counts[kWidth])
+      sums.energies.results.all = energy_of_results(sums);
     if (!guard_ || mend(sums, *guard_, pointers.input_data())) {
       kernels.finish({sums.values, tensors.data(), counts[kDepth], counts[kHeight]});
     } else {
@@ -129,6 +138,16 @@ void OutputTransform::for_each_sum_row(const Sums& sums, const Visit& visit) con
     visit(place, std::span(sums.values + row * outputs_[kWidth] * sums.panel.width,
                            sums.counts[kWidth] * sums.panel.width));
   });
+}
+
+float OutputTransform::energy_of_results(const Sums& sums) const {
+  float energy = 0;
+  for (int64_t column = 0; column < sums.counts[kWidth]; ++column) {
+    const float* const pixel = sums.values + column * sums.panel.width;
+    energy += energy_of(sums.panel.width,
+                        [&](size_t i) { return pixel[i] + (has_bias_ ? sums.bias[i] : 0); });
+  }
+  return energy;
 }
 
 // Gives whether the sums are accurate, after it has set those of blank windows to 0.

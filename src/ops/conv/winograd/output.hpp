@@ -49,6 +49,7 @@ class OutputTransform {
     DirectTiles direct;
   };
 
+  float energy_of_results(const Sums& sums) const;
   bool mend(const Sums& sums, const Guard& guard, const InputData& input) const;
 
   template <class Visit>
@@ -59,6 +60,7 @@ class OutputTransform {
   Terms terms_;
   bool has_bias_;
   Point outputs_;
+  int64_t fold_;
   Point steps_;  // The distance between a tile's positions.
   PlaneLayout planes_;
   OutputStage output_;

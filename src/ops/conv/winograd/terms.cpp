@@ -45,6 +45,7 @@ Point Terms::phase_index(int64_t phase) const {
 }
 
 bool Terms::reaches(const Term& term, const Point& position) const {
+  if (tile_.fold > 0) return volume(term.taps) > 0;
   const Point points = tile_.points();
   for (int i = 0; i < kAxes; ++i) {
     if (term.taps[i] == 0) return false;
@@ -63,7 +64,7 @@ double Terms::share_reached() const {
       for (int64_t index = std::max<int64_t>(counts_[i] - axes_[i].stride, 0); index < counts_[i];
            ++index) {
         const int64_t taps = taps_from(i, first_tap(i, phase, index));
-        if (taps < tile_.taps[i]) missed += taps == 0 ? points : 1;
+        if (taps < tile_.taps[i]) missed += taps == 0 ? points : int{tile_.fold == 0};
       }
     }
     share *= 1 - double(missed) / double(phases_[i] * counts_[i] * points);
@@ -82,6 +83,7 @@ PlaneStrides Terms::strides(int64_t tap_floats) const {
   for (int i = kWidth; i > kBatch; tap_floats *= axes_[i--].taps) {
     strides[i - kDepth] = step(i) * tap_floats;
   }
+  if (tile_.fold > 0) strides[kHeight - kDepth] = strides[kWidth - kDepth] * tile_.fold;
   return strides;
 }
 
@@ -89,10 +91,15 @@ PlaneStrides Terms::strides(int64_t tap_floats) const {
 TransformShape Terms::weight_transform(const Point& taps, bool whole) const {
   TransformShape shape = tile_.transform(&WinogradMatrices::weights, whole);
   const bool is_empty = volume(taps) == 0;
+  Point columns = taps;
+  if (tile_.fold > 0) {
+    columns = {1, 1, ceil_div(taps[kWidth], tile_.fold), std::min(taps[kWidth], tile_.fold)};
+    shape.folded_taps = taps[kWidth];
+  }
   for (int i = kDepth; i < kAxes; ++i) {
     for (std::vector<Rational>& row : shape.matrices[i - kDepth]) {
       if (is_empty) row.clear();
-      row.resize(is_empty ? 1 : taps[i]);
+      row.resize(is_empty ? 1 : columns[i]);
     }
   }
   return shape;

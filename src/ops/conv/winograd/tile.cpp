@@ -43,9 +43,11 @@ double gain_of(int64_t outputs, int64_t taps) {
 }  // namespace
 
 TransformShape Tile::transform(Matrix WinogradMatrices::*which, bool whole) const {
-  TransformShape shape;
+  const Tile plain = unfolded();
+  TransformShape shape{.matrices = {}, .fold = fold};
   for (int i = kDepth; i < kAxes; ++i) {
-    const WinogradMatrices matrices = winograd_matrices(int(outputs[i]), int(taps[i]), whole);
+    const WinogradMatrices matrices =
+        winograd_matrices(int(plain.outputs[i]), int(plain.taps[i]), whole);
     shape.matrices[i - kDepth] = matrices.*which;
     shape.scale *= matrices.scale;
   }
@@ -75,9 +77,23 @@ std::vector<Tile> tiles_for(const Problem& problem) {
   return tiles;
 }
 
+std::optional<Tile> folded_tile_for(const Problem& problem) {
+  constexpr int64_t kFold = 3;  // F(3,3) has 5 points, so the tile has 40 positions.
+  const auto taps_along = [&](int index) {
+    const Axis& axis = problem.axes[index];
+    return ceil_div(axis.taps, axis.stride * axis.phases);
+  };
+  const int64_t rows = ceil_div(taps_along(kWidth), kFold);
+  if (problem.is_int8() || rows < 3 || taps_along(kHeight) > 1 || taps_along(kDepth) > 1)
+    return std::nullopt;
+  const AxisTile outer = axis_tiles({.taps = rows}, false).back();
+  return Tile{{1, 1, 1, outer.outputs * kFold}, {1, 1, 1, outer.taps * kFold}, kFold};
+}
+
 double Tile::rounding_gain() const {
+  const Tile plain = unfolded();
   double gain = 1;
-  for (int i = 0; i < kAxes; ++i) gain *= gain_of(outputs[i], taps[i]);
+  for (int i = 0; i < kAxes; ++i) gain *= gain_of(plain.outputs[i], plain.taps[i]);
   return gain;
 }
 

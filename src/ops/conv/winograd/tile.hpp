@@ -17,12 +17,24 @@ struct Tile {
   Point outputs{1, 1, 1, 1};
   Point taps{1, 1, 1, 1};
 
+  // A long kernel along the width alone can be folded into rows of this many taps, and the outputs
+  // likewise. Output i * fold + j then reads input (i + a) * fold + (j + b) at tap a * fold + b,
+  // which is a convolution in two dimensions, and multiplies far less than several terms do.
+  int64_t fold = 0;
+
+  // Gives the tile whose matrices it uses.
+  Tile unfolded() const {
+    if (fold == 0) return *this;
+    return {{1, 1, outputs[kWidth] / fold, fold}, {1, 1, taps[kWidth] / fold, fold}};
+  }
+
+  // Gives the inputs that it reads along each axis.
   Point points() const {
     Point counts;
     for (int i = 0; i < kAxes; ++i) counts[i] = outputs[i] + taps[i] - 1;
     return counts;
   }
-  int64_t positions() const { return volume(points()); }
+  int64_t positions() const { return volume(unfolded().points()); }
 
   // Gives the distance between its inputs along the axis of this index.
   int64_t input_step(const Axis& axis, int index) const {
@@ -31,7 +43,8 @@ struct Tile {
 
   // Gives the strides along each axis of planes that are this far apart.
   PlaneStrides strides(int64_t plane) const {
-    return {points()[kHeight] * points()[kWidth] * plane, points()[kWidth] * plane, plane};
+    const Point counts = unfolded().points();
+    return {counts[kHeight] * counts[kWidth] * plane, counts[kWidth] * plane, plane};
   }
 
   TransformShape transform(Matrix WinogradMatrices::*which, bool whole = false) const;
@@ -44,6 +57,9 @@ struct Tile {
 
 // Gives the tiles that are worth trying on the problem's kernel, whatever its images.
 std::vector<Tile> tiles_for(const Problem& problem);
+
+// Gives a folded one, if the kernel is long enough. Weight gradients cannot use it.
+std::optional<Tile> folded_tile_for(const Problem& problem);
 
 // Gives the most additions in the transformed domain that keep the promised error.
 int64_t most_additions(const Tile& tile);
