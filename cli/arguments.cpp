@@ -27,7 +27,8 @@ constexpr std::string_view kIgnoredFlags =
     "impl skip-impl global-impl global-skip-impl check-ref-impl cpu-isa-hints engine fast-ref "
     "mode mode-modifier canonical perf-template verbose attr-scratchpad attr-fpmath attr-acc-mode "
     "attr-deterministic allow-enum-tags-only attr-same-pd-check fast-ref-gpu mem-check "
-    "memory-kind stream-kind num-streams execution-mode summary start repeats-per-prb ctx-init";
+    "memory-kind stream-kind num-streams execution-mode summary start repeats-per-prb ctx-init "
+    "stat_tag debug-check-ws";
 
 // An error that already says where it is.
 class LocatedError : public UsageError {

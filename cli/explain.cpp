@@ -28,12 +28,13 @@ std::string isa_field(const inspect::Machine& machine) {
 
 std::string shapes_of(const Problem& problem) {
   const auto extents = [](const Format& format) { return fmt::join(format.shape, "x"); };
-  if (problem.shape.axes.empty()) return fmt::format("input and output {}", extents(problem.input));
-  if (!problem.has_weights()) {
-    return fmt::format("input {}, output {}", extents(problem.input), extents(problem.output));
+  if (problem.shape.axes.empty() && problem.node == nullptr) {
+    return fmt::format("input and output {}", extents(problem.input));
   }
-  return fmt::format("input {}, weights {}, output {}", extents(problem.input),
-                     extents(problem.weights), extents(problem.output));
+  std::string text = fmt::format("input {}", extents(problem.input));
+  for (const Format& other : problem.more_inputs) text += fmt::format(" and {}", extents(other));
+  if (problem.has_weights()) text += fmt::format(", weights {}", extents(problem.weights));
+  return text + fmt::format(", output {}", extents(problem.output));
 }
 
 std::string explanation_of(const Problem& problem) {
@@ -45,9 +46,10 @@ std::string explanation_of(const Problem& problem) {
   text += field("shapes", shapes_of(problem));
   text += isa_field(inspect::machine());
   text += field("plan", plan.name) + field("", plan.details);
-  text += field("scratch", fmt::format("{} for {} thread{}, at any batch size",
-                                       format_bytes(explanation.scratch_bytes), threads,
-                                       threads == 1 ? "" : "s"));
+  text +=
+      field("scratch",
+            fmt::format("{} for {} thread{}{}", format_bytes(explanation.scratch_bytes), threads,
+                        threads == 1 ? "" : "s", problem.node ? "" : ", at any batch size"));
   if (explanation.packed_bytes > 0 || problem.holds_weights()) {
     text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
   }
@@ -65,7 +67,8 @@ std::string explanation_of(const Problem& problem) {
 
 int list(const Request& request, Console& console) {
   for (const Problem& problem : request.problems) {
-    const size_t bytes = problem.input.bytes() + problem.output.bytes() + problem.weight_bytes();
+    size_t bytes = problem.input.bytes() + problem.output.bytes() + problem.weight_bytes();
+    for (const Format& other : problem.more_inputs) bytes += other.bytes();
     std::string line = "--reset";
     // A problem's words need not name the default driver, but --reset keeps the last one.
     if (problem.driver == &kConv && std::ranges::count(problem.words, "--conv") == 0) {

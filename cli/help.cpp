@@ -4,7 +4,7 @@ namespace tilefold::cli {
 namespace {
 
 constexpr const char* kOverview =
-    R"(Checks, times and explains Tilefold's convolution, pooling, LRN, softmax and reorder.
+    R"(Checks, times and explains Tilefold's operations.
 
 Usage:
   tilefold check   [FLAGS] PROBLEM... | --batch=FILE   compare with a float64 reference
@@ -26,10 +26,10 @@ Examples:
 constexpr const char* kCheck = R"(Usage: tilefold check [FLAGS] PROBLEM... | --batch=FILE
 
 Compares results with a float64 reference: direct convolution exactly (int8 on full-range data),
-Winograd within 2e-5 relative L2, LRN within 2e-6, softmax within 1e-5, and pooling and reorder to
-their rounding. A failure prints a command that repeats it, and makes the exit status 1. A problem
-that needs what Tilefold lacks is skipped, and the summary counts those by reason; skipping all is a
-failure.
+Winograd within 2e-5 relative L2, LRN and norms within 2e-6, softmax within 1e-5, sums and matmul
+within 1e-6 of their terms' sizes, and the rest to their rounding. A failure prints a command that
+repeats it, and makes the exit status 1. A problem that needs what Tilefold lacks is skipped, and
+the summary counts those by reason; skipping all is a failure.
 
   --threads=N             default: all that the process may use
 
@@ -40,13 +40,15 @@ Examples:
   tilefold check --dt=u8:s8:u8 --attr-scales=wei:per_oc --dtag=nChw16c ic20oc20ih9kh3ph1
   tilefold check --pool --alg=max,avg_np --dir=FWD_D,BWD_D ic20ih9kh3sh2ph1
   tilefold check --reorder --sdt=f32 --ddt=bf16,s8 --dtag=axb 2x20x9x9
+  tilefold check --gnorm --flags=CH --dt=f32,bf16 --tag=axb g4ic20ih9eps1e-5
+  tilefold check --binary --alg=mul --attr-post-ops=add:f32:per_oc+swish:1 2x20x9x9:2x20x1x1
 )";
 
 constexpr const char* kBench = R"(Usage: tilefold bench [FLAGS] PROBLEM... | --batch=FILE
 
 Prints each problem's median time, and a total in which a name that ends in *N counts N times.
-A gradient's time includes packing its weights. All but convolution is also timed against a memcpy.
-With --from-log=FILE, it tells how much of the logged time Tilefold would save.
+A gradient's time includes packing its weights. All but convolution and matmul is also timed against
+a memcpy. With --from-log=FILE, it tells how much of the logged time Tilefold would save.
 
   --threads=N             default 1, or as many as a log was made with
   --vs=onednn             time oneDNN too; the ratio is its time over ours
@@ -124,6 +126,25 @@ These flags hold for the problems after them. Commas give alternatives, and all 
   --batch=FILE              read flags and problems from a file
   --from-log=FILE           the calls in a log of ONEDNN_VERBOSE=1 or TILEFOLD_VERBOSE=1
   --reset                   back to the defaults
+
+These run as nodes of a network. Each takes --dt and --attr-post-ops, and layouts by --tag (norms,
+eltwise and resampling) or by --stag and --dtag. An example of a problem comes last.
+  --bnorm --flags=GCHRA     batch norm: G (required) given statistics, C scale, H shift, R relu,
+                            A add and relu; mb2ic16ih9eps1e-5
+  --gnorm --flags=CH        group norm, or instance norm if g is ic; g4mb2ic16ih9eps1e-5
+  --lnorm --flags=CHM --axes=1x2 --eps=E   layer norm, or with M RMS norm; 2x9x16
+  --reduction --alg=sum|mean               2x16x9x9:2x16x1x1
+  --eltwise --alg=NAME --alpha= --beta=    any post-op without an operand; 2x16x9x9
+  --binary --alg=add|sub|mul|div|min|max|prelu   2x16x9x9:1x16x1x1
+  --matmul --wtag= --bia-dt= --bia_mask=   4x9x16:4x16x5
+  --resampling --alg=nearest|linear|nearest_ceil|nearest_half_down|nearest_half_up
+      --coordinates=pytorch|half_pixel|align_corners|...   ic16ih9oh18, or by a scale ic16ih9sh1.5
+  --concat --axis=N                        2x16x9:2x3x9:2x8x9
+  --slice --axis=N --range=START:STOP:STEP 2x16x9
+  --pad --alg=zero|reflect|replicate --padding=1x2:0x3   before:after on the last axes; 2x16x9x9
+  --pixel-shuffle --alg=crd|dcr --factor=N 2x16x9x9
+  --reshape                                2x16x9:2x4x36
+  --transpose --axes=0x2x1                 2x16x9
 
 With --training, forward float convolutions without post-ops take their weights with each call.
 )";

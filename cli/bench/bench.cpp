@@ -54,9 +54,9 @@ void require_agreement(const Problem& problem, const Result& result, const Array
 
 // A memcpy that moves as many bytes as a pass that touches each of its tensors once.
 Step copy_step(const Data& data) {
-  const size_t bytes =
-      (data.input.bytes().size() + data.output.bytes().size() + data.saved_input.bytes().size()) /
-      2;
+  size_t bytes = data.results[0].array.bytes().size();
+  for (const Array& source : data.sources) bytes += source.bytes().size();
+  bytes /= 2;
   return {"memcpy", bytes, bytes,
           [bytes](const std::byte* from, std::byte* to) { std::memcpy(to, from, bytes); }};
 }
@@ -127,7 +127,7 @@ class Lineup {
       const std::shared_ptr<const Layer> layer = make_layer(problem, parameters);
       add_step(kOurs, problem, step_of(problem, layer));
       if (copy == 0) footprints_[&problem] = footprint_of(problem, *layer);
-      if (!problem.has_weights()) add_step(kCopy, problem, copy_step(data));
+      if (!problem.multiplies()) add_step(kCopy, problem, copy_step(data));
       if (options_.peer == Peer::f32) add_step(kPeerChoice, problem, f32_step(problem));
       if (options_.peer != Peer::onednn) continue;
       if (copy == 0) layer->run(data.activations(), {});

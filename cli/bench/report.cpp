@@ -48,9 +48,9 @@ BenchReport::BenchReport(const Request& request, std::string peer)
   std::set<std::string> names = {""};
   for (const Problem& problem : request.problems) {
     names_suffice_ = names_suffice_ && names.insert(problem.name).second;
-    has_flops_ = has_flops_ || problem.has_weights();
+    has_flops_ = has_flops_ || problem.multiplies();
     has_log_ = has_log_ || problem.logged_ms;
-    has_copies_ = has_copies_ || !problem.has_weights();
+    has_copies_ = has_copies_ || !problem.multiplies();
   }
   for (const Problem& problem : request.problems) {
     label_width_ = std::max(label_width_, label_of(problem, names_suffice_).size());
@@ -156,7 +156,7 @@ std::string BenchReport::json_line(const Measurement& measurement) const {
       {"threads", get_num_threads()},
       {"in_sequence", options_.in_sequence},
   };
-  if (!problem.has_weights()) line.erase("gflops");
+  if (!problem.multiplies()) line.erase("gflops");
   if (const std::optional<Footprint>& footprint = measurement.footprint) {
     line["multiplications"] = footprint->multiplications;
     line["bytes"] = footprint->bytes;

@@ -60,6 +60,9 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
                 const std::string& type) {
   const std::vector<std::string> fields = split(entry, ':');
   if (fields[0].starts_with("attr_post_op_dw")) return settings.lack("the post-op dw");
+  if (fields[0] == "src1" || fields[0].starts_with("msrc")) {
+    return settings.lack("scales or zero points on one of several inputs");
+  }
   if (fields.size() < 2 || !is_one_of(fields[0], "src src0 wei dst")) {
     throw UsageError("'" + entry + "' is not like src:common:2, wei:per_oc or dst:per_oc");
   }

@@ -20,6 +20,15 @@ std::string take(std::string_view& text, std::string_view set) {
   return std::string(taken);
 }
 
+Shape take_shape(std::string_view& text) {
+  Shape shape;
+  for (const std::string& extent : split(take(text, "0123456789x"), 'x')) {
+    if (extent.empty()) throw UsageError("expected a shape, such as 2x16x3x3");
+    shape.push_back(parse_integer(extent));
+  }
+  return shape;
+}
+
 void read_name(std::string name, Descriptor& descriptor) {
   // Pi and Pf are Unicode's classes of opening and closing quotes.
   static const RE2 quotes(R"(^["'\p{Pi}\p{Pf}\x{201E}]|["'\p{Pi}\p{Pf}]$)");
@@ -101,14 +110,20 @@ int64_t Descriptor::positive(const std::string& key, int64_t fallback) const {
   throw UsageError(key + (integers.contains(key) ? " must not be 0" : " is missing"));
 }
 
+const Shape& Descriptor::second_shape() const {
+  if (more_dims.empty()) throw UsageError("expected two shapes, with a colon between them");
+  return more_dims[0];
+}
+
 Descriptor parse_descriptor(const Driver& driver, std::string_view written) {
   const std::string lower = lower_case(written);
   std::string_view text = lower;
   Descriptor descriptor;
   if (driver.keys.empty()) {
-    for (const std::string& extent : split(take(text, "0123456789x"), 'x')) {
-      if (extent.empty()) throw UsageError("expected a shape, such as 2x16x3x3");
-      descriptor.dims.push_back(parse_integer(extent));
+    descriptor.dims = take_shape(text);
+    while (text.starts_with(':') && descriptor.more_dims.size() + 1 < driver.most_shapes) {
+      text.remove_prefix(1);
+      descriptor.more_dims.push_back(take_shape(text));
     }
     if (text.starts_with('_')) text.remove_prefix(1);
     if (!text.empty() && !text.starts_with('n')) {

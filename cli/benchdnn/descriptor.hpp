@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cli/benchdnn/layout.hpp"
 #include "reference/conv_shape.hpp"
@@ -18,14 +19,17 @@ struct Descriptor {
   std::map<std::string, int64_t> integers;
   std::map<std::string, float> reals;
   Shape dims;
-  std::string name;     // Without its quotes.
-  int64_t repeats = 1;  // The N of a name that ends in *N.
+  std::vector<Shape> more_dims;  // The shapes after colons, as in 2x3:3x4.
+  std::string name;              // Without its quotes.
+  int64_t repeats = 1;           // The N of a name that ends in *N.
 
   /// These give a key's value, or the fallback if the key is absent.
   float real(const std::string& key, float fallback) const;
   int64_t integer(const std::string& key, int64_t fallback) const;
   /// Throws UsageError if that would be 0.
   int64_t positive(const std::string& key, int64_t fallback = 0) const;
+  /// Throws UsageError if there is none.
+  const Shape& second_shape() const;
 };
 
 /// Throws UsageError, as do the functions below.

@@ -23,6 +23,7 @@ constexpr std::array kDirections = {
 };
 
 void set_direction(Settings& settings, const std::string& value) {
+  if (value == "bwd_dw") return settings.lack("the direction BWD_DW");
   settings.direction = parse_direction(value);
 }
 
@@ -48,9 +49,16 @@ void set_joined_types(Settings& settings, const std::string& value) {
   set_types(settings, parted);
 }
 
-template <auto member>
-void set_type(Settings& settings, const std::string& value) {
-  settings.*member = require_type(settings, value);
+void set_input_types(Settings& settings, const std::string& value) {
+  const std::vector<std::string> types = split(value, ':');
+  settings.input_type = require_type(settings, types[0]);
+  for (size_t i = 1; i < types.size(); ++i) {
+    settings.more_types.push_back(require_type(settings, types[i]));
+  }
+}
+
+void set_output_type(Settings& settings, const std::string& value) {
+  settings.output_type = require_type(settings, value);
 }
 
 void set_bias_type(Settings& settings, const std::string& value) {
@@ -74,8 +82,16 @@ void set_weights_tag(Settings& settings, const std::string& value) {
 }
 
 template <auto member>
-void set_tag(Settings& settings, const std::string& value) {
-  settings.*member = require_tag(settings, value);
+void set_tags(Settings& settings, const std::string& value) {
+  const std::vector<std::string> tags = split(value, ':');
+  settings.*member = require_tag(settings, tags[0]);
+  for (size_t i = 1; i < tags.size(); ++i) {
+    settings.more_tags.push_back(require_tag(settings, tags[i]));
+  }
+}
+
+void set_output_tag(Settings& settings, const std::string& value) {
+  if (value != "undef") settings.output_tag = require_tag(settings, value);
 }
 
 void set_strides(Settings& settings, const std::string& value) {
@@ -93,6 +109,60 @@ void set_batch(Settings& settings, const std::string& value) {
 
 void set_axis(Settings& settings, const std::string& value) {
   settings.axis = parse_integer(value);
+}
+
+template <auto member>
+void set_real(Settings& settings, const std::string& value) {
+  settings.*member = parse_float(value);
+}
+
+// Only the reductions that the library lacks have a power.
+void set_power(Settings& /*settings*/, const std::string& value) { parse_float(value); }
+
+void set_norm_flags(Settings& settings, const std::string& value) {
+  if (value != "none") settings.norm_flags = value;
+}
+
+void set_scale_type(Settings& settings, const std::string& value) {
+  if (require_type(settings, value) != TILEFOLD_F32) settings.lack("--ss_dt other than f32");
+}
+
+void set_bias_mask(Settings& settings, const std::string& value) {
+  settings.bias_mask = parse_integer(value);
+}
+
+void set_coordinates(Settings& settings, const std::string& value) { settings.coordinates = value; }
+
+void set_axes(Settings& settings, const std::string& value) {
+  settings.axes = parse_strides(value);
+}
+
+void set_range(Settings& settings, const std::string& value) {
+  std::vector<std::string> fields = split(value, ':');
+  if (fields.size() == 2) fields.emplace_back();
+  if (fields.size() != 3) throw UsageError("give START:STOP or START:STOP:STEP, as in Python");
+  const auto field = [&](size_t i, int64_t fallback) {
+    return fields[i].empty() ? fallback : parse_integer(fields[i], -kMaxCount);
+  };
+  const int64_t step = field(2, 1);
+  if (step == 0) throw UsageError("the step must not be 0");
+  settings.range = {field(0, step > 0 ? 0 : -1), field(1, step > 0 ? INT64_MAX : INT64_MIN), step};
+}
+
+void set_padding(Settings& settings, const std::string& value) {
+  const std::vector<std::string> sides = split(value, ':');
+  for (size_t side = 0; side < 2; ++side) {
+    for (const std::string& entry : split(sides[side % sides.size()], 'x')) {
+      settings.padding[side].push_back(parse_integer(entry, -kMaxCount));
+    }
+  }
+  if (sides.size() > 2 || settings.padding[0].size() != settings.padding[1].size()) {
+    throw UsageError("give BOTH or BEFORE:AFTER, with as many entries in each, as in 1x2:0x3");
+  }
+}
+
+void set_factor(Settings& settings, const std::string& value) {
+  settings.factor = parse_integer(value, 1);
 }
 
 void set_in_place(Settings& settings, const std::string& value) {
@@ -132,7 +202,11 @@ void set_cross_engine(Settings& settings, const std::string& value) {
 
 // This flag names the axes whose sizes come only with the call. In Tilefold all do, so it is
 // ignored.
-void set_runtime_axes(Settings& /*settings*/, const std::string& value) { parse_integer(value); }
+void set_runtime_axes(Settings& /*settings*/, const std::string& value) {
+  for (const std::string& mask : split(value, ':')) {
+    if (!mask.empty()) parse_integer(mask);
+  }
+}
 
 void set_thread_context(Settings& settings, const std::string& value) {
   if (!is_one_of(value, "auto auto:auto auto:auto:auto")) {
@@ -153,17 +227,29 @@ constexpr std::array kFlags = {
     ProblemFlag{"dir", set_direction},
     ProblemFlag{"dt", set_types, Reach::every_driver},
     ProblemFlag{"cfg", set_joined_types},
-    ProblemFlag{"sdt", set_type<&Settings::input_type>},
-    ProblemFlag{"ddt", set_type<&Settings::output_type>},
+    ProblemFlag{"sdt", set_input_types},
+    ProblemFlag{"ddt", set_output_type},
     ProblemFlag{"bia-dt", set_bias_type},
     ProblemFlag{"alg", set_algorithm},
-    ProblemFlag{"stag", set_tag<&Settings::input_tag>},
+    ProblemFlag{"stag", set_tags<&Settings::input_tag>},
     ProblemFlag{"wtag", set_weights_tag},
-    ProblemFlag{"dtag", set_tag<&Settings::output_tag>},
-    ProblemFlag{"tag", set_tag<&Settings::tag>},
+    ProblemFlag{"dtag", set_output_tag},
+    ProblemFlag{"tag", set_tags<&Settings::tag>},
     ProblemFlag{"strides", set_strides},
     ProblemFlag{"mb", set_batch},
     ProblemFlag{"axis", set_axis},
+    ProblemFlag{"axes", set_axes},
+    ProblemFlag{"flags", set_norm_flags},
+    ProblemFlag{"ss_dt", set_scale_type},
+    ProblemFlag{"eps", set_real<&Settings::epsilon>},
+    ProblemFlag{"p", set_power},
+    ProblemFlag{"alpha", set_real<&Settings::alpha>},
+    ProblemFlag{"beta", set_real<&Settings::beta>},
+    ProblemFlag{"bia_mask", set_bias_mask},
+    ProblemFlag{"coordinates", set_coordinates},
+    ProblemFlag{"range", set_range},
+    ProblemFlag{"padding", set_padding},
+    ProblemFlag{"factor", set_factor},
     ProblemFlag{"inplace", set_in_place},
     ProblemFlag{"attr-scales", set_entries<add_scale>, Reach::every_driver},
     ProblemFlag{"attr-zero-points", set_entries<add_zero_point>, Reach::every_driver},
@@ -174,6 +260,7 @@ constexpr std::array kFlags = {
     ProblemFlag{"oflag", set_compensation},
     ProblemFlag{"cross-engine", set_cross_engine},
     ProblemFlag{"runtime-dim-mask", set_runtime_axes},
+    ProblemFlag{"runtime_dims_masks", set_runtime_axes},
     ProblemFlag{"ctx-exe", set_thread_context, Reach::every_driver},
     ProblemFlag{"cold-cache", set_cold_cache, Reach::global},
     ProblemFlag{"buffer-prefix", set_data_files, Reach::global},

@@ -45,6 +45,13 @@ struct Direction {
 /// Throws UsageError.
 Direction parse_direction(std::string_view text);
 
+/// A value of --range, which is Python's start:stop:step.
+struct Range {
+  int64_t start = 0;
+  int64_t stop = INT64_MAX;
+  int64_t step = 1;
+};
+
 /// The values of all the flags, for one combination of their alternatives.
 struct Settings {
   std::optional<Direction> direction{};  // Each driver has its own default for these four.
@@ -64,6 +71,21 @@ struct Settings {
   int64_t batch = 0;  // 0 keeps the descriptor's.
   int64_t axis = 1;
   std::vector<PostOpSpec> post_ops{};
+
+  // The rest is for nodes of a network.
+  std::vector<int32_t> more_types{};  // The entries of --sdt after the first.
+  std::vector<Tag> more_tags{};       // Those of --stag or --tag.
+  std::string norm_flags{};           // The letters of --flags, in lower case.
+  std::optional<float> epsilon{};
+  float alpha = 0;
+  float beta = 0;
+  int64_t bias_mask = 2;
+  std::string coordinates{};
+  Shape axes{};
+  Range range{};
+  std::array<Shape, 2> padding{};  // Before and after.
+  int64_t factor = 2;
+
   /// Why the problem is skipped: the first thing that it asks for and the library lacks.
   std::string lacks{};
 

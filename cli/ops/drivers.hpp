@@ -15,11 +15,30 @@ extern const Driver kPool;
 extern const Driver kReorder;
 extern const Driver kSoftmax;
 
+// These run as nodes of a network.
+extern const Driver kBatchNorm;
+extern const Driver kBinary;
+extern const Driver kConcat;
+extern const Driver kEltwise;
+extern const Driver kGroupNorm;
+extern const Driver kLayerNorm;
+extern const Driver kMatmul;
+extern const Driver kPad;
+extern const Driver kPixelShuffle;
+extern const Driver kReduction;
+extern const Driver kResampling;
+extern const Driver kReshape;
+extern const Driver kSlice;
+extern const Driver kTranspose;
+
 /// The library has no inner product, but some of benchdnn's suites for convolution include them.
 inline constexpr Driver kInnerProduct{.name = "ip", .keys = "mb ic id ih iw oc"};
 
-inline constexpr std::array kDrivers = {&kConv,    &kDeconv,  &kLrn,         &kPool,
-                                        &kReorder, &kSoftmax, &kInnerProduct};
+inline constexpr std::array kDrivers = {
+    &kConv,      &kDeconv,    &kLrn,          &kPool,      &kReorder,    &kSoftmax,
+    &kBatchNorm, &kBinary,    &kConcat,       &kEltwise,   &kGroupNorm,  &kLayerNorm,
+    &kMatmul,    &kPad,       &kPixelShuffle, &kReduction, &kResampling, &kReshape,
+    &kSlice,     &kTranspose, &kInnerProduct};
 
 /// The driver of that name, or null.
 inline const Driver* find_driver(std::string_view name) {

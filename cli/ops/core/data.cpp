@@ -4,6 +4,7 @@
 
 #include "cli/ops/core/driver.hpp"
 #include "cli/ops/core/int8_data.hpp"
+#include "cli/ops/core/node.hpp"
 #include "reference/number_type.hpp"
 
 namespace tilefold::cli {
@@ -61,6 +62,16 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
     if (problem.post_ops[i].is_held()) operands[i] = operand(problem, i, values, memory);
   }
   if (problem.is_quantized()) quantizers = draw_quantizers(problem, weights);
+  if (problem.node == nullptr) return;
+  uint64_t seed = 1000;
+  for (const Format& format : problem.more_inputs) {
+    more_inputs.emplace_back(format, memory, ++seed, problem.driver->input(problem, values));
+  }
+  for (const auto& [shape, draw] : problem.node->constants) {
+    constants.push_back(
+        shape.empty() ? Array()
+                      : Array(plain_format(shape, TILEFOLD_F32, "abx"), memory, ++seed, draw));
+  }
 }
 
 Data::Data(const Problem& problem, Values kind, Memory memory, Parameters drawn)
@@ -101,6 +112,7 @@ Data::Data(const Problem& problem, Values kind, Memory memory, Parameters drawn)
   }
   sources.insert(sources.end(), {parameters.weights, parameters.bias});
   sources.insert(sources.end(), parameters.operands.begin(), parameters.operands.end());
+  sources.insert(sources.end(), parameters.more_inputs.begin(), parameters.more_inputs.end());
 }
 
 }  // namespace tilefold::cli

@@ -12,8 +12,9 @@
 namespace tilefold::cli {
 
 enum class Values : uint8_t {
-  integers,  // Every sum is exact in f32, in any order.
-  reals,     // Sums have a root mean square of about 1.
+  integers,    // Every sum is exact in f32, in any order.
+  reals,       // Sums have a root mean square of about 1.
+  hard_reals,  // Likewise, except that a node's input has the values that are hardest for it.
 };
 
 /// Small integers, or reals from -1 to 1, times a scale. None is zero, so any may divide.
@@ -31,6 +32,8 @@ struct Parameters {
   Array bias;
   std::vector<Array> operands;  // One for each post-op; no data unless it is held.
   PerTensor<Quantizer> quantizers;
+  std::vector<Array> more_inputs;  // These two are a node's.
+  std::vector<Array> constants;
 };
 
 struct Result {

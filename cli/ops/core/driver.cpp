@@ -13,8 +13,10 @@ const NamedAlgorithm* Driver::find_algorithm(std::string_view spelling) const {
 
 std::string Driver::algorithm_list() const {
   std::string list;
-  for (const NamedAlgorithm& algorithm : algorithms) {
-    if (!list.empty()) list += &algorithm == &algorithms.back() ? " and " : ", ";
+  const auto known =
+      algorithms.first(algorithms.size() - (algorithms.back().value == kLacking ? 1 : 0));
+  for (const NamedAlgorithm& algorithm : known) {
+    if (!list.empty()) list += &algorithm == &known.back() ? " and " : ", ";
     list += split(algorithm.names, ' ')[0];
   }
   return list;

@@ -1,9 +1,10 @@
 // What the command must know of an operation to list, explain, check and time it.
 //
-// Each operation fills in a Driver, as benchdnn calls it, in a file of its own in cli/ops/, and
+// Each operation fills in a Driver, as benchdnn calls it, in a file in cli/ops/, and
 // drivers.hpp lists them all. Its formula is in reference/, and its peer in bench/onednn/.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -24,6 +25,9 @@ struct NamedAlgorithm {
   int32_t value;
 };
 
+/// The value of a last algorithm, which names those that benchdnn has and the library lacks.
+inline constexpr int32_t kLacking = -1;
+
 /// Each list of names here is separated by spaces.
 struct Driver {
   using Distribution = Array::Draw (*)(const Problem&, Values);
@@ -32,6 +36,8 @@ struct Driver {
   std::string_view name;
   /// The keys of a descriptor. Without any, a descriptor is a shape such as 2x16x3x3.
   std::string_view keys{};
+  /// How many shapes it may have, with colons between them.
+  size_t most_shapes = 1;
   /// Those of the keys whose values need not be whole numbers.
   std::string_view real_keys{};
   /// The flags of settings.cpp that it takes, besides those that every driver does.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@
 namespace tilefold::cli {
 
 struct Driver;
+struct Node;
 
 /// In a backward pass, each format stands for its tensor or for that tensor's gradient.
 struct Problem {
@@ -43,12 +45,16 @@ struct Problem {
   Format weights{};
   Format bias{};
   LrnReference lrn{};
+  std::shared_ptr<const Node> node{};  // The operation, if it runs in a network.
+  std::vector<Format> more_inputs{};   // Those of a node, after the first.
 
   /// The words, separated by spaces.
   std::string text() const;
 
   bool is_forward() const { return direction.pass == TILEFOLD_FORWARD; }
   bool has_weights() const { return !weights.shape.empty(); }
+  /// Whether its speed is told in GFLOP/s, rather than beside that of a copy.
+  bool multiplies() const { return has_weights() || operations > 0; }
   /// Whether the layer takes its weights once, as in inference.
   bool holds_weights() const { return has_weights() && !training; }
   size_t weight_bytes() const { return has_weights() ? weights.bytes() : 0; }

@@ -37,6 +37,10 @@ std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor&
                         .zero_points = settings.zero_points}};
   driver.read(reader);
   if (!reader.settings.lacks.empty()) return Skip{reader.settings.lacks};
+  // A driver takes these away if it has as many tensors.
+  if (!reader.settings.more_types.empty() || !reader.settings.more_tags.empty()) {
+    throw UsageError("--sdt, --stag and --tag have one entry, or one for each of their tensors");
+  }
   return std::move(reader.problem);
 }
 
@@ -94,17 +98,22 @@ void ProblemReader::read_windows(const ConvShape& shape) {
   }
 }
 
-void ProblemReader::read_input_and_output(const Shape& shape) {
+std::pair<int32_t, int32_t> ProblemReader::input_and_output_types() const {
   const std::vector<int32_t> type = types(2, "one type, or two as src:dst");
   if ((settings.input_type || settings.output_type) && settings.types != Settings().types) {
     throw UsageError(fmt::format(
         "give a {}'s types by --dt, or by --sdt and --ddt, but not by both", problem.driver->name));
   }
+  return {settings.input_type.value_or(type[0]), settings.output_type.value_or(type[1])};
+}
+
+void ProblemReader::read_input_and_output(const Shape& shape) {
+  const auto [input_type, output_type] = input_and_output_types();
   const Tag plain{"abx"};
-  problem.input = fitted(format_of(shape, settings.input_type.value_or(type[0]),
-                                   settings.input_tag.value_or(plain), settings.strides[0]));
-  problem.output = fitted(format_of(shape, settings.output_type.value_or(type[1]),
-                                    settings.output_tag.value_or(plain), settings.strides[2]));
+  problem.input =
+      fitted(format_of(shape, input_type, settings.input_tag.value_or(plain), settings.strides[0]));
+  problem.output = fitted(
+      format_of(shape, output_type, settings.output_tag.value_or(plain), settings.strides[2]));
 }
 
 void ProblemReader::read_post_ops(const Tag& output_tag) {

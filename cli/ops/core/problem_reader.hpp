@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -46,6 +47,8 @@ struct ProblemReader {
   void read_direction_without_weights();
   /// Takes the windows of a convolution or of pooling, with the batch size of --mb.
   void read_windows(const ConvShape& shape);
+  /// The two types of --dt, or of --sdt and --ddt.
+  std::pair<int32_t, int32_t> input_and_output_types() const;
   /// Reads an input and an output of one shape, which has at most TILEFOLD_MAX_RANK axes, from --dt
   /// or --sdt and --ddt, and from --stag, --dtag and --strides. The tags default to abx.
   void read_input_and_output(const Shape& shape);
