@@ -28,13 +28,14 @@ class Caller {
   Caller(const uint8_t* data, size_t size) : input_(data, size), rank_(int32_t(number(3, 5))) {}
 
   void call() {
-    switch (below(6)) {
+    switch (below(9)) {
       case 0: return conv();
       case 1: return training();
       case 2: return pool();
       case 3: return lrn();
       case 4: return softmax();
-      default: return reorder();
+      case 5: return reorder();
+      default: return network();
     }
   }
 
@@ -273,6 +274,158 @@ class Caller {
     succeeds(tilefold_softmax(input, output, int32_t(number(-2, 2)), &call_));
   }
 
+  // Usually the last value or an earlier one, and else one that is forged.
+  tilefold_value value() {
+    if (is_odd()) return int64_t(uint64_t(values_.back()) + uint64_t(number(-3, 3)));
+    return below(3) > 0 ? values_.back() : values_.at(below(std::ssize(values_)));
+  }
+
+  // A number, or one that is worked out from an extent.
+  tilefold_size size(tilefold_network* net, int64_t low, int64_t high) {
+    tilefold_size result = number(low, high);
+    if (below(4) == 0 && succeeds(tilefold_network_extent(net, value(), axis(), &result)) &&
+        below(2) == 0) {
+      succeeds(
+          tilefold_network_arithmetic(net, int32_t(number(0, 6)), result, number(-2, 3), &result));
+    }
+    return result;
+  }
+
+  Shape sizes(tilefold_network* net, int64_t low, int64_t high) {
+    Shape list{};
+    for (int64_t& entry : list) entry = size(net, low, high);
+    return list;
+  }
+
+  int32_t axis() { return int32_t(number(-1, rank_ - 1)); }
+  // How many entries of a Shape a call is given.
+  size_t entries(int64_t usual) { return size_t(is_odd() ? below(TILEFOLD_MAX_RANK + 1) : usual); }
+
+  // Most nodes keep the channels, so that the next one fits.
+  tilefold_status add_computation(tilefold_network* net, int64_t channels, tilefold_value* result) {
+    const tilefold_value x = value();
+    const auto by_channel = [&] {
+      return below(3) > 0 ? tensor({channels}, 1, real_type()) : nullptr;
+    };
+    switch (below(10)) {
+      case 0:
+      case 1: {
+        tilefold_conv_options options = tilefold_conv_options_init();
+        fill_window(options);
+        options.transposed = number(0, 1);
+        const auto* weights = tensor(shape(channels, channels, 3), rank_, real_type());
+        return tilefold_network_conv(net, x, weights, by_channel(), &options, nullptr, nullptr,
+                                     result);
+      }
+      case 2: {
+        const auto kind = kPostOpTable.at(below(std::ssize(kPostOpTable))).kind;
+        tilefold_post_op op = tilefold_post_op_init(int32_t(kind), real(1), real(2));
+        if (takes_operand(kind)) op.operand = by_channel();
+        const bool takes_value = (takes_operand(kind) && op.operand == nullptr) || is_odd();
+        return tilefold_network_apply(net, x, &op, takes_value ? value() : 0, result);
+      }
+      case 3: {
+        tilefold_norm_options options = tilefold_norm_options_init(int32_t(number(0, 4)));
+        options.scale = by_channel();
+        options.shift = by_channel();
+        if (options.kind == TILEFOLD_NORM_BATCH) options.mean = options.variance = by_channel();
+        options.groups = number(1, 2);
+        options.axis = int32_t(number(1, 1));
+        options.axis_count = int32_t(number(1, 2));
+        options.epsilon = real(1e-5F);
+        return tilefold_network_norm(net, x, &options, result);
+      }
+      case 4: {
+        const Shape axes{axis(), axis(), axis()};
+        return tilefold_network_reduce(net, x, int32_t(number(0, 1)), axes.data(),
+                                       entries(1 + below(2)), int32_t(number(0, 1)), result);
+      }
+      case 5: {
+        auto options =
+            tilefold_resize_options_init(int32_t(number(0, 4)), real(float(below(5)) / 2));
+        options.coordinates = int32_t(number(0, 8));
+        for (tilefold_size& extent : options.sizes) extent = size(net, 1, 9);
+        return tilefold_network_resize(net, x, &options, result);
+      }
+      case 6: {
+        auto options = tilefold_pool_options_init(int32_t(number(0, 2)), number(1, 3));
+        fill_window(options);
+        return tilefold_network_pool(net, x, &options, result);
+      }
+      case 7: return tilefold_network_matmul(net, x, value(), result);
+      case 8: {
+        const auto* weights = tensor({channels, number(1, 8)}, 2, real_type());
+        return tilefold_network_linear(net, x, weights, by_channel(), result);
+      }
+      default:
+        return below(2) == 0
+                   ? tilefold_network_softmax(net, x, axis(), result)
+                   : tilefold_network_convert(net, x, any_type(), nullptr, nullptr, axis(), result);
+    }
+  }
+
+  tilefold_status add_rearrangement(tilefold_network* net, tilefold_value* result) {
+    const tilefold_value x = value();
+    switch (below(6)) {
+      case 0: {
+        const Shape parts{x, value(), x, value(), value()};
+        return tilefold_network_concat(net, parts.data(), entries(1 + below(4)), axis(), result);
+      }
+      case 1:
+        return tilefold_network_slice(net, x, axis(), size(net, -3, 3), size(net, -3, 9),
+                                      number(-2, 3), result);
+      case 2:
+        return tilefold_network_pad(net, x, int32_t(number(0, 2)), sizes(net, -1, 2).data(),
+                                    sizes(net, -1, 2).data(), entries(1 + below(3)), result);
+      case 3:
+        return tilefold_network_pixel_shuffle(net, x, number(1, 2), int32_t(number(0, 1)), result);
+      case 4: {
+        Shape extents = sizes(net, 1, 2);
+        extents.at(below(3)) = -1;
+        return tilefold_network_reshape(net, x, extents.data(), entries(rank_), result);
+      }
+      default: {
+        Shape axes{0, 1, 2, 3, number(4, 4)};
+        std::swap(axes.at(below(rank_)), axes.at(below(rank_)));
+        return tilefold_network_transpose(net, x, axes.data(), entries(rank_), result);
+      }
+    }
+  }
+
+  void run_network(const tilefold_network* net, const tilefold_tensor* x, size_t output_count) {
+    std::array<tilefold_tensor, 2> y{};
+    if (!succeeds(tilefold_network_output_shapes(net, x, 1, y.data(), output_count))) return;
+    for (size_t i = 0; i < output_count; ++i) {
+      y.at(i) = *tensor(std::to_array(y.at(i).shape), y.at(i).rank, y.at(i).type, y.at(i).rank > 2);
+    }
+    if (succeeds(
+            tilefold_network_scratch_bytes(net, x, 1, y.data(), output_count, &call_, &bytes_)) &&
+        may_run() && bytes_ < size_t{4} << 20) {
+      succeeds(tilefold_network_run(net, x, 1, y.data(), output_count, &call_));
+    }
+  }
+
+  void network() {
+    tilefold_network* net = nullptr;
+    if (!succeeds(tilefold_network_create(&net))) return;
+    const int32_t type = is_odd() ? any_type() : real_type();
+    const Shape input = shape(number(0, 2), 4 * (1 + below(3)), 6);
+    succeeds(tilefold_network_input(net, rank_, type, &values_.emplace_back()));
+    for (int64_t left = below(8); left > 0; --left) {
+      tilefold_value result = 0;
+      if (succeeds(below(3) > 0 ? add_computation(net, input[1], &result)
+                                : add_rearrangement(net, &result))) {
+        values_.push_back(result);
+      }
+    }
+    size_t output_count = 0;
+    for (int64_t left = 1 + below(2); left > 0; --left) {
+      if (succeeds(tilefold_network_output(net, value()))) ++output_count;
+    }
+    run_network(net, tensor(input, type), output_count);
+    tilefold_network_destroy(net);
+  }
+
   bool may_run() const { return is_small_ && bytes_ < size_t{64} << 20; }
 
   FuzzedDataProvider input_;
@@ -289,6 +442,7 @@ class Caller {
   std::deque<tilefold_quantization> quantizations_;
   std::vector<tilefold_post_op> post_ops_;
   std::vector<tilefold_tensor> operands_;
+  std::vector<tilefold_value> values_;
 };
 
 }  // namespace

@@ -138,5 +138,37 @@ TEST(PreparedCall, OfLrnAllocatesNothing) {
   }
 }
 
+TEST(PreparedCall, OfANetworkAllocatesNothing) {
+  set_num_threads(3);
+  Filled weights({24, 24, 3, 3});
+  Filled input({2, 24, 17, 19});
+  Filled output({2, 48, 34, 38});
+  input.values[7] = std::nanf("");
+  Backwards executor;
+  for (const Layout layout : {Layout::channels_last, Layout::channels_first}) {
+    Network network;
+    const auto conv = [&](Value x) { return network.conv(x, weights.view(), {}, {.padding = 1}); };
+    const Value x = network.input(4);
+    const Value y = conv(network.group_norm(conv(x), 4).apply(PostOp::swish())) + x;
+    const Value scores = network.softmax(network.matmul(y, network.transpose(y, {0, 1, 3, 2})));
+    const Value z = network.matmul(scores, y) * network.mean(y, {2, 3}, true);
+    network.output(
+        network.concat({conv(network.resize(z, {.scales = {2}})),
+                        network.resize(y, {.scales = {2}, .mode = ResizeMode::linear})}));
+    const ConstTensor from(input.values.data(), input.shape, layout);
+    const Tensor to(output.values.data(), output.shape, layout);
+    std::vector<std::byte> scratch(network.scratch_bytes(from, to, {.executor = &executor}));
+
+    for (const Call& call : {Call{}, Call{.scratch = scratch, .executor = &executor}}) {
+      network.prepare(from, to, call);
+      set_cache_limit(set_cache_limit(0));
+      const int64_t before = allocations();
+      network(from, to, call);
+      EXPECT_EQ(allocations(), before);
+    }
+  }
+  EXPECT_GT(executor.jobs, 0);
+}
+
 }  // namespace
 }  // namespace tilefold

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <set>
 
@@ -152,8 +153,11 @@ TEST_P(HugeTensors, DISABLED_HaveOver2To31Elements) {
   }
 }
 
+// The networks come last among the workloads.
+size_t layer_count() { return std::ranges::count(workloads(), false, &Workload::is_network); }
+
 INSTANTIATE_TEST_SUITE_P(, HugeTensors,
-                         testing::Combine(testing::Range<size_t>(0, workloads().size()),
+                         testing::Combine(testing::Range<size_t>(0, layer_count()),
                                           testing::Bool()),
                          [](const auto& test) {
                            return workloads()[std::get<0>(test.param)].name +

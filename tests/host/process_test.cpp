@@ -84,6 +84,24 @@ TEST_F(Host, SixteenThreadsShareAndMakeLayersAndChangeTheSettings) {
   }
 }
 
+TEST_F(Host, ThreadsShareANetworkFromItsFirstCallAtSizesOfTheirOwn) {
+  const auto at_width = [](int width) { return Trial(workloads(1, 6, 3 + width % 4).back()); };
+  const Workload::Run network = at_width(0).make_layer();
+  std::latch start(8);
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int thread = 0; thread < 8; ++thread) {
+    threads.emplace_back([&, thread] {
+      const Trial trial = at_width(thread);
+      Backwards executor;
+      start.arrive_and_wait();
+      const std::vector<float> got =
+          trial.run(network, {.executor = thread < 4 ? &executor : nullptr});
+      EXPECT_EQ(got, trial.run());
+    });
+  }
+}
+
 TEST_F(Host, CallsNestInsideTheCallersPool) {
   // Before each job, its thread makes a call of its own: on the default pool, or on this one.
   struct Nesting : Executor {

@@ -47,6 +47,35 @@ std::vector<int64_t> strides_for(const Argument& argument, const Placement& plac
   return strides;
 }
 
+// Most of what is fused around convolutions. The tensors are the input, the weights and the output.
+Workload::Run small_unet(Tensors given) {
+  Network network;
+  const auto conv = [&](Value x, int64_t padding = 1) {
+    return network.conv(x, given[1], {}, {.padding = padding});
+  };
+  const Value skip = conv(network.instance_norm(conv(network.input(4))).apply(PostOp::relu()));
+  const Value low = network.pool(skip, PoolKind::max, 2, {.ceil_mode = true});
+  const Value up = network.slice(conv(network.resize(low, {.scales = {2}})), 3, 0, skip.extent(3));
+  const Value padded = network.pad(up, {1, 1}, {1, 1}, PadMode::replicate);
+  network.output(network.concat({conv(padded, 0), skip}));
+  return shared(std::move(network),
+                [](const Network& whole, Tensors t, const Call& call) { whole(t[0], t[2], call); });
+}
+
+// The other operations, with two inputs and two outputs.
+Workload::Run small_attention(Tensors /*given*/) {
+  Network network;
+  const Value x = network.input(4, Type::bf16);
+  const Value keys = network.transpose(network.input(4, Type::bf16), {0, 1, 3, 2});
+  const Value scores = network.softmax(network.matmul(network.layer_norm(x, {}, 1), keys) * 0.25F);
+  const Value y = network.matmul(scores, x) * network.mean(x, {2, 3}, true);
+  network.output(y);
+  network.output(network.resize(y, {.scales = {1, 2}, .mode = ResizeMode::linear}));
+  return shared(std::move(network), [](const Network& whole, Tensors t, const Call& call) {
+    whole(t.first(2), t.last(2), call);
+  });
+}
+
 }  // namespace
 
 std::vector<Workload> workloads(int64_t batch, int64_t height, int64_t width) {
@@ -152,6 +181,12 @@ std::vector<Workload> workloads(int64_t batch, int64_t height, int64_t width) {
       {"f32_pool_gradient", {in(), out(in()), in()}, pool(PoolKind::max)},
       {"f32_reorder", {in(), out(in(u8))}, quantize},
       {"f32_softmax", {in(), out(in())}, over_channels},
+      {"bf16_network",
+       {in(bf16), in(bf16), out(in(bf16)), out({{batch, 16, height, 2 * width}, bf16})},
+       small_attention,
+       0,
+       true},
+      {"f32_network", {in(), weights, out({{batch, 32, height, width}})}, small_unet, 0, true},
   };
 }
 

@@ -28,10 +28,11 @@ struct Workload {
   std::string name;
   std::vector<Argument> arguments;
   std::function<Run(Tensors)> make_layer;
-  float tolerance = 0;  // Between plans and layouts. The data are integers, so most are exact.
+  float tolerance = 0;      // Between plans and layouts. The data are integers, so most are exact.
+  bool is_network = false;  // Its results then depend on whole images.
 };
 
-// Each image has 16 channels, and a window reaches one row up and one down.
+// Each image has 16 channels, and a layer's window reaches one row up and one down.
 std::vector<Workload> workloads(int64_t batch = 2, int64_t height = 4, int64_t width = 5);
 
 // How a tensor lies in memory.
