@@ -34,6 +34,14 @@ foreach(target tilefold_api_tests tilefold_allocation_tests)
   gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST TEST_FILTER -*DISABLED_*)
 endforeach()
 
+# Tests of whole networks, on the public API.
+file(GLOB network_tests CONFIGURE_DEPENDS network/*.cpp)
+add_executable(tilefold_network_tests ${network_tests})
+target_include_directories(tilefold_network_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tilefold_network_tests
+  PRIVATE tilefold_reference tilefold::static GTest::gmock GTest::gtest_main)
+gtest_discover_tests(tilefold_network_tests DISCOVERY_MODE PRE_TEST)
+
 # The property tests with thirty times the cases: too long for every run.
 add_custom_target(long_tests
   ${CMAKE_COMMAND} -E env TILEFOLD_TEST_EFFORT=30 $<TARGET_FILE:tilefold_tests>
@@ -50,6 +58,7 @@ target_compile_options(tilefold_allocation_tests PRIVATE -O0)
 target_compile_options(tilefold_cli_tests PRIVATE -O0)
 target_compile_options(tilefold_backend_tests PRIVATE -O1)
 target_compile_options(tilefold_api_tests PRIVATE -O0)
+target_compile_options(tilefold_network_tests PRIVATE -O1)
 
 # Only the product is instrumented, with the tests that compile its C++ headers. The others, and the
 # reference, are the same objects as without sanitizers, which a compiler cache has already.
@@ -68,7 +77,8 @@ if(TILEFOLD_SANITIZE)
   target_link_options(tilefold_shared PUBLIC ${sanitizers})
   target_link_options(tilefold_static INTERFACE ${sanitizers})
   # The linker keeps the first copy of an inline function, which must be an instrumented one.
-  foreach(target tilefold_tests tilefold_api_tests tilefold_allocation_tests tilefold_cli_tests)
+  foreach(target tilefold_tests tilefold_api_tests tilefold_allocation_tests tilefold_cli_tests
+                 tilefold_network_tests)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:tilefold_objects>)
   endforeach()
   target_sources(tilefold_cli_tests PRIVATE $<TARGET_OBJECTS:tilefold_cli>)
