@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Classify a photograph with a pretrained ResNet-50, every convolution running in Tilefold.
+"""Classify a photograph with a pretrained ResNet-50 that runs as one network in Tilefold.
 
 Needs `pip install ".[examples]"`. The first run downloads 100 MB of weights from Hugging Face.
 """
@@ -22,67 +22,42 @@ from safetensors.numpy import load_file
 import tilefold
 
 MODEL = "microsoft/resnet-50"
-BATCH_NORM_EPSILON = 1e-5
 
 Floats = NDArray[np.float32]
 Weights = dict[str, Floats]
 
 
-def conv_norm(
-    weights: Weights, name: str, stride: int = 1, post_ops: Sequence[Any] = ()
-) -> tilefold.Conv:
-    """A convolution with the batch norm after it folded into its weights and bias."""
-    kernel = weights[f"{name}.convolution.weight"]
-    gamma, beta, mean, variance = (
-        weights[f"{name}.normalization.{part}"]
-        for part in ("weight", "bias", "running_mean", "running_var")
-    )
-    scale = gamma / np.sqrt(variance + BATCH_NORM_EPSILON)
-    return tilefold.Conv(
-        kernel * scale[:, None, None, None],
-        beta - mean * scale,
-        stride=stride,
-        padding=kernel.shape[-1] // 2,
-        post_ops=post_ops,
-    )
+def resnet(weights: Weights, depths: Sequence[int]) -> tilefold.Network:
+    """The whole model, from images to logits. The library does the fusing."""
+    net = tilefold.Network()
 
-
-class Bottleneck:
-    def __init__(self, weights: Weights, name: str, stride: int) -> None:
-        projects = f"{name}.shortcut.convolution.weight" in weights
-        self.shortcut = conv_norm(weights, f"{name}.shortcut", stride) if projects else None
-        self.reduce = conv_norm(weights, f"{name}.layer.0", post_ops=["relu"])
-        self.filter = conv_norm(weights, f"{name}.layer.1", stride, post_ops=["relu"])
-        self.expand = conv_norm(weights, f"{name}.layer.2", post_ops=[("add", None), "relu"])
-
-    def __call__(self, x: Floats) -> Floats:
-        residual = self.shortcut(x) if self.shortcut else x
-        return self.expand(self.filter(self.reduce(x)), operands=[residual])
-
-
-class ResNet:
-    def __init__(self, weights: Weights, depths: Sequence[int]) -> None:
-        self.stem = conv_norm(weights, "resnet.embedder.embedder", stride=2, post_ops=["relu"])
-        self.blocks = [
-            Bottleneck(
-                weights,
-                f"resnet.encoder.stages.{stage}.layers.{block}",
-                stride=2 if stage > 0 and block == 0 else 1,
-            )
-            for stage, depth in enumerate(depths)
-            for block in range(depth)
-        ]
-        # The linear layer is a 1x1 convolution of one pixel.
-        self.head = tilefold.Conv(
-            weights["classifier.1.weight"][:, :, None, None], weights["classifier.1.bias"]
+    def conv_norm(x: tilefold.Value, name: str, stride: int = 1) -> tilefold.Value:
+        net.label(name)
+        kernel = weights[f"{name}.convolution.weight"]
+        mean, variance, scale, shift = (
+            weights[f"{name}.normalization.{part}"]
+            for part in ("running_mean", "running_var", "weight", "bias")
         )
+        x = net.conv(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
+        return net.batch_norm(x, mean, variance, scale, shift)
 
-    def __call__(self, images: Floats) -> Floats:
-        x = tilefold.max_pool(self.stem(images), 3, stride=2, padding=1)
-        for block in self.blocks:
-            x = block(x)
-        logits: Floats = self.head(tilefold.avg_pool(x, None))
-        return logits[:, :, 0, 0]
+    def bottleneck(x: tilefold.Value, name: str, stride: int) -> tilefold.Value:
+        projects = f"{name}.shortcut.convolution.weight" in weights
+        shortcut = conv_norm(x, f"{name}.shortcut", stride) if projects else x
+        x = conv_norm(x, f"{name}.layer.0").apply("relu")
+        x = conv_norm(x, f"{name}.layer.1", stride).apply("relu")
+        return (conv_norm(x, f"{name}.layer.2") + shortcut).apply("relu")
+
+    x = conv_norm(net.input(4), "resnet.embedder.embedder", stride=2).apply("relu")
+    x = net.max_pool(x, 3, stride=2, padding=1)
+    for stage, depth in enumerate(depths):
+        for block in range(depth):
+            stride = 2 if stage > 0 and block == 0 else 1
+            x = bottleneck(x, f"resnet.encoder.stages.{stage}.layers.{block}", stride)
+    net.label("classifier")
+    x = net.mean(x, (2, 3))
+    net.output(net.linear(x, weights["classifier.1.weight"], weights["classifier.1.bias"]))
+    return net
 
 
 def preprocess(photo: Image.Image, config: dict[str, Any]) -> Floats:
@@ -96,7 +71,7 @@ def preprocess(photo: Image.Image, config: dict[str, Any]) -> Floats:
     return normalised[None].transpose(0, 3, 1, 2)
 
 
-def timed(model: ResNet, images: Floats) -> tuple[Floats, float]:
+def timed(model: tilefold.Network, images: Floats) -> tuple[Floats, float]:
     start = time.perf_counter()
     logits = model(images)
     return logits, (time.perf_counter() - start) * 1000
@@ -121,6 +96,7 @@ def main() -> None:
     parser.add_argument(
         "--compare", action="store_true", help="also run PyTorch (needs torch and transformers)"
     )
+    parser.add_argument("--profile", action="store_true", help="print each fused step and its time")
     arguments = parser.parse_args()
 
     try:
@@ -136,7 +112,7 @@ def main() -> None:
 
     network = json.loads(config.read_bytes())
     images = preprocess(photo, json.loads(preprocessor.read_bytes()))
-    model = ResNet(load_file(weights), network["depths"])
+    model = resnet(load_file(weights), network["depths"])
     logits, first_ms = timed(model, images)
     median_ms = statistics.median(timed(model, images)[1] for _ in range(9))
 
@@ -147,6 +123,8 @@ def main() -> None:
         f"{median_ms:.1f} ms an image on {tilefold.get_num_threads()} thread(s); "
         f"the first, which packs weights and generates code, took {first_ms:.0f} ms"
     )
+    if arguments.profile:
+        print(*model.profile(images), sep="\n")
     if arguments.compare:
         compare_with_pytorch(images, logits)
 

@@ -22,8 +22,7 @@ Formula concat_of(const std::vector<View>& parts, size_t axis);
 /// As Python's start:stop:step.
 Formula slice_of(const View& input, size_t axis, int64_t start, int64_t stop, int64_t step);
 
-/// The lists have an entry for each of the last axes. A reflection and a replica are of the whole
-/// input, even where its other end is cropped.
+/// The lists have an entry for each of the last axes.
 Formula padding_of(const View& input, int32_t mode, const Shape& before, const Shape& after);
 
 Formula pixel_shuffle_of(const View& input, int64_t factor, int32_t order);

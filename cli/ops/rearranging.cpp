@@ -76,12 +76,11 @@ void read_pad(ProblemReader& reader) {
   for (size_t i = 0; i < before.size(); ++i) {
     const int64_t extent = shape[shape.size() - before.size() + i];
     const int64_t most = std::max(before[i], after[i]);
-    if (extent + std::min<int64_t>(before[i], 0) + std::min<int64_t>(after[i], 0) < 0) {
-      throw UsageError("the padding crops more than an axis has");
-    }
-    reader.skip_if(most > 0 && mode == TILEFOLD_PAD_REFLECT && most >= extent,
+    const int64_t kept = extent + std::min<int64_t>(before[i], 0) + std::min<int64_t>(after[i], 0);
+    if (kept < 0) throw UsageError("the padding crops more than an axis has");
+    reader.skip_if(most > 0 && mode == TILEFOLD_PAD_REFLECT && most >= kept,
                    "a reflection as long as its axis");
-    reader.skip_if(most > 0 && mode == TILEFOLD_PAD_REPLICATE && extent == 0,
+    reader.skip_if(most > 0 && mode == TILEFOLD_PAD_REPLICATE && kept == 0,
                    "a replica of an empty axis");
   }
   read_move(

@@ -157,7 +157,7 @@ TEST(Check, PassesResampling) {
 
 TEST(Check, PassesRearranging) {
   const std::string all = "--dt=f32,bf16,f16,u8 --stag=abx,aBx8b --dtag=axb ";
-  const std::string images = " 2x16x5 2x16x4x5 1x16x3x4x3";
+  const std::string images = " 2x16x5 2x16x4x5 1x16x2x3x4";
   expect_passes(all + "--concat --axis=1,2 2x3x5:2x3x5 1x9x2x3:1x9x2x3:1x9x2x3", 32);
   expect_passes(all + "--slice --range=3:-2,::-3" + images, 48);
   expect_passes(all + "--pad --alg=zero,reflect,replicate --padding=2x-1:1x2" + images, 72);
@@ -195,7 +195,7 @@ TEST(Check, CatchesAVarianceFromTheMeanOfSquares) {
 TEST(Command, ExplainsAndTimesANode) {
   const Outcome explained = run("explain --gnorm --attr-post-ops=relu g2ic8iw9");
   EXPECT_THAT(explained.results, HasSubstr("group_norm + relu"));
-  EXPECT_THAT(explained.results, HasSubstr("in 1 step."));
+  EXPECT_THAT(explained.results, HasSubstr("in 2 steps."));
   const std::string bench = "bench --json --fix-times-per-prb=2 --vs=f32 --dt=bf16 ";
   EXPECT_THAT(run(bench + "--matmul 4x5:5x6").results, HasSubstr("gflops"));
   EXPECT_THAT(run(bench + "--concat 4x5:4x6").results, HasSubstr("copy_share"));

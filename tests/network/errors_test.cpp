@@ -19,7 +19,6 @@ std::string refusal(const std::function<void()>& action) {
     action();
   } catch (const Error& error) {
     EXPECT_EQ(error.status(), TILEFOLD_INVALID_ARGUMENT) << error.what();
-    if (getenv("SHOW")) puts(error.what());
     return error.what();
   }
   return "no error";
@@ -97,8 +96,8 @@ TEST_F(BadNetwork, KeepsSizesAndTensorsApart) {
 
 TEST_F(BadNetwork, RefusesANodeWhoseArgumentsBreakARule) {
   const ConstTensor weights(values.data(), {2, 2, 1});
-  expect_refused("dimensions", [&] { network.input(6); });
-  expect_refused("dimensions", [&] { network.conv(y, {values.data(), {2, 2, 1, 1}}); });
+  expect_refused("rank", [&] { network.input(6); });
+  expect_refused("rank", [&] { network.conv(y, {values.data(), {2, 2, 1, 1}}); });
   expect_refused("stride", [&] { network.conv(y, weights, {}, {.stride = 0}); });
   expect_refused("sum", [&] { network.conv(y, weights, {}, {.post_ops = {PostOp::sum()}}); });
   expect_refused("operand", [&] { network.conv(y, weights, {}, {.post_ops = {PostOp::add()}}); });
@@ -159,8 +158,8 @@ TEST_F(BadNetwork, TakesNoNodeOnceItHasRun) {
   network.output_shapes(input);
   y.apply(PostOp::tanh());
   network(input, output);
-  EXPECT_THAT(refusal([&] { y.apply(PostOp::tanh()); }), HasSubstr("fixed"));
-  EXPECT_THAT(refusal([&] { network.output(x); }), HasSubstr("fixed"));
+  EXPECT_THAT(refusal([&] { y.apply(PostOp::tanh()); }), HasSubstr("no longer change"));
+  EXPECT_THAT(refusal([&] { network.output(x); }), HasSubstr("no longer change"));
 }
 
 TEST(NetworkLimits, AreOnInputsAndOutputsToo) {
@@ -258,9 +257,9 @@ TEST(NetworkShapes, ThatDoNotFitNameTheNodeAndTheRule) {
   expect_misfit({1, 5, 5}, {"reshape"}, [&](Network& n, Value x) { return n.reshape(x, {-1, 8}); });
   expect_misfit({1, 4, 0}, {"resize"},
                 [&](Network& n, Value x) { return n.resize(x, {.sizes = {3}}); });
-  expect_misfit({1, 4, 4}, {"0"},
+  expect_misfit({1, 4, 4}, {"by 0"},
                 [&](Network& n, Value x) { return n.slice(x, 1, 0, Size(8) / (x.extent(2) - 4)); });
-  expect_misfit({1, 4, 1 << 20}, {}, [&](Network& n, Value x) {
+  expect_misfit({1, 4, 1 << 20}, {"2^50"}, [&](Network& n, Value x) {
     const Size square = x.extent(2) * x.extent(2);
     return n.slice(x, 1, 0, square * square);
   });

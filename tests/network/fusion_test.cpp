@@ -48,10 +48,11 @@ TEST_P(Fusion, OfAChainWithBroadcastingIntoOnePass) {
   expect_steps(g.apply(y, PostOp::tanh()), 1);
 }
 
-TEST_P(Fusion, OfAnyNormWithItsActivation) {
-  for (int32_t kind = TILEFOLD_NORM_BATCH; kind <= TILEFOLD_NORM_RMS; ++kind) {
-    expect_steps(g.apply(g.norm(x, kind, 4), PostOp::swish()), 1);
-  }
+// An instance or group norm first takes a step for its statistics.
+TEST_P(Fusion, OfANormWithItsActivation) {
+  expect_steps(g.apply(g.norm(x, TILEFOLD_NORM_BATCH), PostOp::swish()), 1);
+  expect_steps(g.apply(g.norm(x, TILEFOLD_NORM_INSTANCE), PostOp::swish()), 2);
+  expect_steps(g.apply(g.norm(x, TILEFOLD_NORM_GROUP, 4), PostOp::swish()), 2);
 }
 
 // One small step may turn the first convolution's sums into a scale and a shift.
@@ -122,24 +123,27 @@ TEST_P(Fusion, GrowsADenseBlockInPlace) {
 
 TEST_P(Fusion, OfUpsamplingIntoTheConvolutionAfterIt) {
   for (const Algorithm algorithm : {Algorithm::automatic, Algorithm::direct}) {
-    expect_steps(g.relu(g.conv(g.upsample(x), {.channels = 8, .algorithm = algorithm})), 1);
+    const Id y = g.relu(g.conv(g.upsample(x), {.channels = 4, .algorithm = algorithm}));
+    expect_steps(g.conv(y, {.kernel = 1}), 2);
   }
 }
 
+// In two dimensions a row of phases must be whole panels, as 192 channels are on any CPU. In three,
+// the shuffle is a copy.
 TEST_P(Fusion, OfAPixelShuffleIntoTheConvolutionBeforeIt) {
   for (const ShuffleOrder order : {ShuffleOrder::channels_first, ShuffleOrder::channels_last}) {
-    const Id y = g.pixel_shuffle(g.conv(x, {.channels = 3 << axes()}), 2, order);
-    expect_steps(y, 1);
-    expect_steps(g.conv(g.relu(y)), 2);
+    const Id small = g.slice(x, 2, 0, 2);
+    const Id y = g.conv(small, {.channels = axes() == 2 ? 384 : 24, .kernel = 1});
+    const Id z = g.relu(g.pixel_shuffle(y, 2, order));
+    expect_steps(g.conv(z, {.channels = 4, .kernel = 1}), axes() < 3 ? 2 : 3);
   }
 }
 
-TEST_P(Fusion, OfPaddingIntoTheConvolutionAfterIt) {
+// A reflection or a replica keeps a step, which fills in the borders.
+TEST_P(Fusion, OfPaddingIntoTheConvolutionsAroundIt) {
   for (const PadMode mode : {PadMode::zero, PadMode::reflect, PadMode::replicate}) {
-    const Id y = g.pad(x, mode, Shape(axes(), 2), Shape(axes(), 1));
-    for (const Algorithm algorithm : {Algorithm::direct, Algorithm::winograd}) {
-      expect_steps(g.conv(y, {.padding = 0, .algorithm = algorithm}), 1);
-    }
+    const Id y = g.pad(g.conv(x, {.kernel = 1}), mode, Shape(axes(), 2), Shape(axes(), 1));
+    expect_steps(g.conv(y, {.padding = 0}), mode == PadMode::zero ? 2 : 3);
   }
 }
 
@@ -169,8 +173,34 @@ TEST_P(Fusion, KeepsAValueThatIsAnOutputOrIsReadAgain) {
   }
 }
 
+// Only a value that is too large for the cache is measured as it is written.
+TEST(FusionOfStatistics, IntoALargeConvolutionChangesNoBit) {
+  Random random(1);
+  const Dims shape{1, 16, 400, 400};
+  std::vector<float> image(shape.product());
+  for (float& value : image) value = 100 + random.real();
+  std::vector<float> weights(16 * 16);
+  for (float& value : weights) value = random.real();
+
+  std::vector<std::string> plans;  // Of each norm's statistics.
+  const auto run = [&](std::vector<float> values, bool convolves, bool normalises) {
+    Network network;
+    Value y = network.input(4);
+    if (convolves) y = network.conv(y, {weights.data(), {16, 16, 1, 1}});
+    network.output(normalises ? network.group_norm(y, 4) : y);
+    std::vector<float> result(values.size());
+    const Tensor input(values.data(), shape, Layout::channels_last);
+    const Tensor output(result.data(), shape, Layout::channels_last);
+    network(input, output);
+    if (normalises) plans.push_back(network.steps(input, output).end()[-2].plan);
+    return result;
+  };
+  EXPECT_TRUE(run(image, true, true) == run(run(image, true, false), false, true));
+  EXPECT_NE(plans[0], plans[1]);
+}
+
 INSTANTIATE_TEST_SUITE_P(
-    , Fusion, testing::Values(Shape{2, 16, 37}, Shape{2, 16, 9, 10}, Shape{1, 16, 3, 4, 5}),
+    , Fusion, testing::Values(Shape{2, 16, 21}, Shape{2, 16, 6, 7}, Shape{1, 16, 3, 3, 4}),
     [](const auto& test) { return std::to_string(test.param.size() - 2) + "d"; });
 
 }  // namespace

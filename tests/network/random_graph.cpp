@@ -249,7 +249,7 @@ class Drawer {
     for (int axis = rank(x) - axes; axis < rank(x); ++axis) {
       const int64_t extent = shape(x)[axis];
       const int64_t most = mode == PadMode::reflect ? extent - 1 : extent == 0 ? 0 : 2;
-      const int64_t least = may_crop && extent > 2 ? -1 : 0;
+      const int64_t least = may_crop && extent > 3 ? -1 : 0;
       before.push_back(between(least, std::clamp<int64_t>(most, 0, 2)));
       after.push_back(between(least, std::clamp<int64_t>(most, 0, 2)));
     }
@@ -259,9 +259,10 @@ class Drawer {
   Id padded_conv(Id x) {
     if (one_in(2)) x = plain_conv(x, any_channels());
     if (one_in(2)) x = activation(x);
-    const auto mode = PadMode(between(0, 2));
+    const PadMode mode =
+        among({PadMode::zero, PadMode::zero, PadMode::reflect, PadMode::replicate});
     const Id y = any_pad(x, rank(x) - 2, mode, false);
-    invite(mode == PadMode::zero ? "zero padding" : "reflect and replicate padding", {y});
+    if (mode == PadMode::zero) invite("padding", {y});
     ConvSpec spec = plain_spec(y, any_channels());
     const Shape extents = shape(y);
     if (*std::min_element(extents.begin() + 2, extents.end()) > 2 * spec.dilation && !one_in(4)) {

@@ -12,6 +12,8 @@
 namespace tilefold::graphs {
 namespace {
 
+constexpr int kUsualCount = 250;
+
 // Calls the network with other sizes and values, and tells whether its nodes took them.
 bool run_on_larger_inputs(const Trial& trial) {
   Graph larger;
@@ -83,7 +85,8 @@ std::string change_of_bits(const Trial& trial, uint64_t seed, Tally& tally) try 
 TEST(RandomGraphs, AgreeWithTheirNodesAndTheFormulasAndKeepTheirBits) {
   const char* const effort = std::getenv("TILEFOLD_TEST_EFFORT");
   const char* const only = std::getenv("TILEFOLD_TEST_GRAPH");  // The seed of one to repeat.
-  const int count = only != nullptr ? 1 : int(250 * (effort != nullptr ? std::stod(effort) : 1));
+  const int count =
+      only != nullptr ? 1 : int(kUsualCount * (effort != nullptr ? std::stod(effort) : 1));
   Tally tally;
   int failures = 0;
   for (int i = 1; i <= count && failures < 10; ++i) {
@@ -100,9 +103,9 @@ TEST(RandomGraphs, AgreeWithTheirNodesAndTheFormulasAndKeepTheirBits) {
     }
   }
   set_num_threads(0);
-  if (only != nullptr || failures > 0) return;
+  if (count < kUsualCount || failures > 0) return;
 
-  EXPECT_EQ(tally.invited.size(), 13);
+  EXPECT_EQ(tally.invited.size(), 12);
   for (const auto& [fusion, invited] : tally.invited) {
     std::cout << fusion << ": " << tally.fused[fusion] << " of " << invited << '\n';
     EXPECT_GE(tally.fused[fusion], std::max(invited / 4, 3)) << fusion;

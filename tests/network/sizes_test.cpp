@@ -22,7 +22,7 @@ Graph small_unet(const Shape& shape) {
 
 TEST(Sizes, ComeWithEachCall) {
   const Trial trial(small_unet({1, 3, 8, 8}));
-  for (const Shape& shape : {Shape{2, 3, 13, 7}, {0, 3, 5, 5}, {1, 3, 1, 1}, {1, 3, 70, 61}}) {
+  for (const Shape& shape : {Shape{2, 3, 13, 7}, {0, 3, 5, 5}, {1, 3, 1, 1}, {1, 3, 30, 21}}) {
     const Trial own(small_unet(shape));
     EXPECT_EQ(fault_of(own), "") << own.text();
     EXPECT_EQ(difference(trial.run(own.graph(), {.threads = 3}), own.run()), "") << own.text();
@@ -96,9 +96,18 @@ TEST(Arena, HoldsADenseBlockOnce) {
 
 TEST(Arena, NeverHoldsAnUpsampledImage) {
   const auto up = [](Network& network, Value x) {
-    return conv(network, network.resize(x, {.scales = {2}}));
+    return conv(network, conv(network, network.resize(x, {.scales = {2}})));
   };
-  EXPECT_LT(images_of_scratch(up), 0.1);
+  EXPECT_LT(images_of_scratch(up), 4.1);  // That is the first convolution's result.
+}
+
+TEST(Arena, HoldsAValueInsideItsPadding) {
+  for (const PadMode mode : {PadMode::zero, PadMode::reflect, PadMode::replicate}) {
+    const auto padded = [=](Network& network, Value x) {
+      return conv(network, network.pad(conv(network, x), {1, 1}, {1, 1}, mode));
+    };
+    EXPECT_LT(images_of_scratch(padded), 1.1);
+  }
 }
 
 // All the scores would take 4 TiB.
