@@ -104,7 +104,8 @@ std::vector<Dense> run_on(const Network& network, const Ends& ends, const Manner
   set_num_threads(manner.threads);
   const reference::GuardedBuffer scratch(
       manner.brings_scratch ? network.scratch_bytes(ends.inputs, ends.outputs) : 0);
-  network(ends.inputs, ends.outputs, {.scratch = scratch.bytes()});
+  network(ends.inputs, ends.outputs,
+          manner.brings_scratch ? Call{.scratch = scratch.bytes()} : Call{});
   require(scratch.margin_intact(), "memory before the scratch was written");
 
   std::vector<Dense> all;
