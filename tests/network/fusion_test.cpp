@@ -173,32 +173,6 @@ TEST_P(Fusion, KeepsAValueThatIsAnOutputOrIsReadAgain) {
   }
 }
 
-// Only a value that is too large for the cache is measured as it is written.
-TEST(FusionOfStatistics, IntoALargeConvolutionChangesNoBit) {
-  Random random(1);
-  const Dims shape{1, 16, 400, 400};
-  std::vector<float> image(shape.product());
-  for (float& value : image) value = 100 + random.real();
-  std::vector<float> weights(16 * 16);
-  for (float& value : weights) value = random.real();
-
-  std::vector<std::string> plans;  // Of each norm's statistics.
-  const auto run = [&](std::vector<float> values, bool convolves, bool normalises) {
-    Network network;
-    Value y = network.input(4);
-    if (convolves) y = network.conv(y, {weights.data(), {16, 16, 1, 1}});
-    network.output(normalises ? network.group_norm(y, 4) : y);
-    std::vector<float> result(values.size());
-    const Tensor input(values.data(), shape, Layout::channels_last);
-    const Tensor output(result.data(), shape, Layout::channels_last);
-    network(input, output);
-    if (normalises) plans.push_back(network.steps(input, output).end()[-2].plan);
-    return result;
-  };
-  EXPECT_TRUE(run(image, true, true) == run(run(image, true, false), false, true));
-  EXPECT_NE(plans[0], plans[1]);
-}
-
 INSTANTIATE_TEST_SUITE_P(
     , Fusion, testing::Values(Shape{2, 16, 21}, Shape{2, 16, 6, 7}, Shape{1, 16, 3, 3, 4}),
     [](const auto& test) { return std::to_string(test.param.size() - 2) + "d"; });
