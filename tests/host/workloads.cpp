@@ -10,12 +10,12 @@
 namespace tilefold {
 namespace {
 
-using Tensors = Workload::Tensors;
+using Given = Workload::Tensors;
 
 // A function must be copyable, and layers are not.
 template <class Layer, class Use>
 Workload::Run shared(Layer layer, Use use) {
-  return [use, layer = std::make_shared<Layer>(std::move(layer))](Tensors t, const Call& call) {
+  return [use, layer = std::make_shared<Layer>(std::move(layer))](Given t, const Call& call) {
     use(*layer, t, call);
   };
 }
@@ -48,7 +48,7 @@ std::vector<int64_t> strides_for(const Argument& argument, const Placement& plac
 }
 
 // Most of what is fused around convolutions. The tensors are the input, the weights and the output.
-Workload::Run small_unet(Tensors given) {
+Workload::Run small_unet(Given given) {
   Network network;
   const auto conv = [&](Value x, int64_t padding = 1) {
     return network.conv(x, given[1], {}, {.padding = padding});
@@ -59,11 +59,11 @@ Workload::Run small_unet(Tensors given) {
   const Value padded = network.pad(up, {1, 1}, {1, 1}, PadMode::replicate);
   network.output(network.concat({conv(padded, 0), skip}));
   return shared(std::move(network),
-                [](const Network& whole, Tensors t, const Call& call) { whole(t[0], t[2], call); });
+                [](const Network& whole, Given t, const Call& call) { whole(t[0], t[2], call); });
 }
 
 // The other operations, with two inputs and two outputs.
-Workload::Run small_attention(Tensors /*given*/) {
+Workload::Run small_attention(Given /*given*/) {
   Network network;
   const Value x = network.input(4, Type::bf16);
   const Value keys = network.transpose(network.input(4, Type::bf16), {0, 1, 3, 2});
@@ -71,7 +71,7 @@ Workload::Run small_attention(Tensors /*given*/) {
   const Value y = network.matmul(scores, x) * network.mean(x, {2, 3}, true);
   network.output(y);
   network.output(network.resize(y, {.scales = {1, 2}, .mode = ResizeMode::linear}));
-  return shared(std::move(network), [](const Network& whole, Tensors t, const Call& call) {
+  return shared(std::move(network), [](const Network& whole, Given t, const Call& call) {
     whole(t.first(2), t.last(2), call);
   });
 }
@@ -95,26 +95,26 @@ std::vector<Workload> workloads(int64_t batch, int64_t height, int64_t width) {
   constexpr float kWinogradError = 0.01F;  // Of sums up to about 100.
 
   const auto conv = [](const ConvOptions& options, const Call& quantized = {}) {
-    return [=](Tensors given) {
-      return shared(Conv(given[1], options), [=](const Conv& layer, Tensors t, Call call) {
+    return [=](Given given) {
+      return shared(Conv(given[1], options), [=](const Conv& layer, Given t, Call call) {
         call.input = quantized.input;
         call.output = quantized.output;
         layer(t[0], t[2], call);
       });
     };
   };
-  const auto fused = [=](Tensors given) {
+  const auto fused = [=](Given given) {
     ConvOptions options = direct;
     options.post_ops = {PostOp::add(), PostOp::relu(0.5F), PostOp::mul(given[3])};
-    return shared(Conv(given[1], given[3], options), [](const Conv& layer, Tensors t, Call call) {
+    return shared(Conv(given[1], given[3], options), [](const Conv& layer, Given t, Call call) {
       call.operands = t[4];
       layer(t[0], t[2], call);
     });
   };
   const auto training = [](Pass pass, const ConvOptions& options) {
-    return [=](Tensors given) {
+    return [=](Given given) {
       return shared(TrainingConv(given[1].shape(), options),
-                    [=](const TrainingConv& layer, Tensors t, const Call& call) {
+                    [=](const TrainingConv& layer, Given t, const Call& call) {
                       if (pass == Pass::forward) return layer.forward(t[0], t[1], t[3], t[2], call);
                       if (pass == Pass::backward_data)
                         return layer.backward_data(t[2], t[1], t[0], call);
@@ -122,24 +122,24 @@ std::vector<Workload> workloads(int64_t batch, int64_t height, int64_t width) {
                     });
     };
   };
-  const auto either_pass = [](const auto& layer, Tensors t, const Call& call) {
+  const auto either_pass = [](const auto& layer, Given t, const Call& call) {
     if (t.size() == 2) return layer(t[0], t[1], call);
     layer.backward(t[2], t[0], t[1], call);
   };
   const auto pool = [=](PoolKind kind) {
-    return [=](Tensors) { return shared(Pool(kind, 3, {.stride = 1, .padding = 1}), either_pass); };
+    return [=](Given) { return shared(Pool(kind, 3, {.stride = 1, .padding = 1}), either_pass); };
   };
   const auto lrn = [=](LrnRegion region) {
-    return [=](Tensors) { return shared(Lrn(3, {.alpha = 1, .region = region}), either_pass); };
+    return [=](Given) { return shared(Lrn(3, {.alpha = 1, .region = region}), either_pass); };
   };
-  const auto quantize = [](Tensors) -> Workload::Run {
-    return [](Tensors t, Call call) {
+  const auto quantize = [](Given) -> Workload::Run {
+    return [](Given t, Call call) {
       call.output = {0.25F, 100};
       reorder(t[0], t[1], call);
     };
   };
-  const auto over_channels = [](Tensors) -> Workload::Run {
-    return [](Tensors t, const Call& call) { softmax(t[0], t[1], 1, call); };
+  const auto over_channels = [](Given) -> Workload::Run {
+    return [](Given t, const Call& call) { softmax(t[0], t[1], 1, call); };
   };
 
   const Type bf16 = Type::bf16;

@@ -164,7 +164,7 @@ class Drawer {
     const int32_t kind = among({TILEFOLD_NORM_INSTANCE, TILEFOLD_NORM_GROUP});
     const Id norm = graph_.norm(x, kind, divisor_of(shape(x)[1]));
     const Id y = one_in(6) ? norm : activation(norm);
-    invite("norm between convolutions", {norm, y});
+    if (y != norm) invite("norm between convolutions", {y});  // The norm is in its statistics too.
     return any_conv(y);
   }
 

@@ -107,10 +107,8 @@ TEST(RandomGraphs, AgreeWithTheirNodesAndTheFormulasAndKeepTheirBits) {
 
   EXPECT_EQ(tally.invited.size(), 12);
   for (const auto& [fusion, invited] : tally.invited) {
-    std::cout << fusion << ": " << tally.fused[fusion] << " of " << invited << '\n';
     EXPECT_GE(tally.fused[fusion], std::max(invited / 4, 3)) << fusion;
   }
-  std::cout << tally.sharp_outputs << " " << tally.outputs << " " << tally.resized << '\n';
   EXPECT_GT(tally.sharp_outputs, tally.outputs / 3);
   EXPECT_GT(tally.resized, count / 3);
 }
