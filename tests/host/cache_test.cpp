@@ -28,14 +28,15 @@ class Cache : public testing::Test {
 };
 
 TEST_F(Cache, HoldsUpToItsLimitForEveryOperation) {
-  constexpr int64_t kLimit = 256 << 10;
-  EXPECT_EQ(set_cache_limit(kLimit), kDefault);
+  EXPECT_EQ(set_cache_limit(0), kDefault);
   for (size_t i = 0; i < workloads().size(); ++i) {
+    const int64_t limit = workloads()[i].is_network ? 2 << 20 : 256 << 10;  // A few plans fit.
+    set_cache_limit(limit);
     const Workload::Run layer = Trial(workloads()[i]).make_layer();
     for (int64_t width = 1; width <= 24; ++width) Trial(workloads(1, 2, width)[i]).run(layer);
     const int64_t held = empty_it();
-    EXPECT_LE(held, kLimit) << workloads()[i].name;
-    EXPECT_GT(held, kLimit / 4) << workloads()[i].name;
+    EXPECT_LE(held, limit) << workloads()[i].name;
+    EXPECT_GT(held, limit / 4) << workloads()[i].name;
   }
 }
 
