@@ -112,6 +112,7 @@ These flags hold for the problems after them. Commas give alternatives, and all 
   --softmax --axis=N        softmax along an axis (default 1); types and layouts as for reorder
   --dir=FWD_B|FWD_D|FWD_I   forward; FWD_B, a convolution's default, has a bias
   --dir=BWD_D|BWD_W|BWD_WB  the gradient of the data, of the weights, or of weights and bias
+  --dir=BWD_DW              for gnorm: the gradients of the data, the scale and the shift
   --alg=auto|direct|wino    for pool: max|avg_np|avg_p; for lrn: across|within
   --dt=TYPE|SRC:WEI:DST     f32, bf16, f16, s8, u8, s32; for pool SRC:DST; for reorder --sdt= --ddt=
   --bia-dt=TYPE             a bias of that type

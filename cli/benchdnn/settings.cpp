@@ -18,12 +18,12 @@ constexpr std::array kDirections = {
     Direction{.name = "FWD_D"},
     Direction{.name = "FWD_I", .inference = true},
     Direction{.name = "BWD_D", .pass = TILEFOLD_BACKWARD_DATA},
+    Direction{.name = "BWD_DW", .pass = TILEFOLD_BACKWARD_DATA},
     Direction{.name = "BWD_W", .pass = TILEFOLD_BACKWARD_WEIGHTS},
     Direction{.name = "BWD_WB", .pass = TILEFOLD_BACKWARD_WEIGHTS, .has_bias = true},
 };
 
 void set_direction(Settings& settings, const std::string& value) {
-  if (value == "bwd_dw") return settings.lack("the direction BWD_DW");
   settings.direction = parse_direction(value);
 }
 
@@ -272,7 +272,7 @@ Direction parse_direction(std::string_view text) {
   for (const Direction& direction : kDirections) {
     if (lower_case(direction.name) == lower_case(text)) return direction;
   }
-  throw UsageError("the directions are FWD_B, FWD_D, FWD_I, BWD_D, BWD_W and BWD_WB");
+  throw UsageError("the directions are FWD_B, FWD_D, FWD_I, BWD_D, BWD_DW, BWD_W and BWD_WB");
 }
 
 int32_t require_type(Settings& settings, const std::string& type) {

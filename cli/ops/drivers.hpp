@@ -31,6 +31,12 @@ extern const Driver kReshape;
 extern const Driver kSlice;
 extern const Driver kTranspose;
 
+/// It is not listed, since only kGroupNorm leads to it.
+extern const Driver kGroupNormGradient;
+
+/// Reads the problem of kGroupNorm, which its gradient shares.
+void read_gnorm(ProblemReader& reader);
+
 /// The library has no inner product, but some of benchdnn's suites for convolution include them.
 inline constexpr Driver kInnerProduct{.name = "ip", .keys = "mb ic id ih iw oc"};
 

@@ -80,6 +80,7 @@ void read_norm(ProblemReader& reader, NormReference norm, const std::string& let
   if (!(norm.epsilon >= 0) || std::isinf(norm.epsilon)) {
     throw UsageError("eps must be finite, and not negative");
   }
+  reader.problem.norm = norm;
 
   const Shape& shape = reader.problem.input.shape;
   const auto constant = [&](bool is_present, const Array::Draw& draw) {
@@ -119,17 +120,6 @@ void read_bnorm(ProblemReader& reader) {
   read_norm(reader, {.kind = TILEFOLD_NORM_BATCH}, "GCHRA");
 }
 
-void read_gnorm(ProblemReader& reader) {
-  const Shape shape = tensor_shape(reader.descriptor);
-  const int64_t groups = reader.descriptor.positive("g", 1);
-  if (shape[1] % groups != 0) {
-    throw UsageError(fmt::format("g is {}, so ic ({}) must be a multiple of it", groups, shape[1]));
-  }
-  if (!read_inputs(reader, {shape})) return;
-  const bool is_instance = groups == shape[1] && shape.size() > 2;
-  read_norm(reader, {is_instance ? TILEFOLD_NORM_INSTANCE : TILEFOLD_NORM_GROUP, groups}, "GCH");
-}
-
 void read_lnorm(ProblemReader& reader) {
   const Shape& shape = reader.descriptor.dims;
   Shape axes = reader.settings.axes;
@@ -148,6 +138,17 @@ void read_lnorm(ProblemReader& reader) {
 
 }  // namespace
 
+void read_gnorm(ProblemReader& reader) {
+  const Shape shape = tensor_shape(reader.descriptor);
+  const int64_t groups = reader.descriptor.positive("g", 1);
+  if (shape[1] % groups != 0) {
+    throw UsageError(fmt::format("g is {}, so ic ({}) must be a multiple of it", groups, shape[1]));
+  }
+  if (!read_inputs(reader, {shape})) return;
+  const bool is_instance = groups == shape[1] && shape.size() > 2;
+  read_norm(reader, {is_instance ? TILEFOLD_NORM_INSTANCE : TILEFOLD_NORM_GROUP, groups}, "GCH");
+}
+
 const Driver kBatchNorm = node_driver({
     .name = "bnorm",
     .keys = "mb ic id ih iw eps",
@@ -162,6 +163,7 @@ const Driver kGroupNorm = node_driver({
     .real_keys = "eps",
     .flags = "dir tag strides flags mb inplace",
     .read = read_gnorm,
+    .gradient = &kGroupNormGradient,
 });
 
 const Driver kLayerNorm = node_driver({

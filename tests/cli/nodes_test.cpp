@@ -108,6 +108,14 @@ TEST(Reference, RearrangesAndResizesAsPyTorchAndOnnxDo) {
               ElementsAre(1, 2.5, 4));
 }
 
+TEST(Check, PassesTheGradientsOfGroupNorm) {
+  expect_passes(
+      "--gnorm --dir=BWD_D,BWD_DW --dt=f32,bf16 --tag=abx,axb:abx --flags=CH g14ic14iw70eps1e-5 "
+      "g7ic14ih5eps1e-5",
+      16);
+  expect_passes("--gnorm --dir=BWD_DW --tag=aBx8b g2ic6id3", 1);
+}
+
 TEST(Check, PassesTheNorms) {
   const std::string all = "--dt=f32,bf16,f16 --tag=abx,axb ";
   const std::string images = " ic14iw70eps1e-5 ic14ih5iw9eps1e-5 ic14id3eps1e-5";

@@ -62,6 +62,9 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
     if (problem.post_ops[i].is_held()) operands[i] = operand(problem, i, values, memory);
   }
   if (problem.is_quantized()) quantizers = draw_quantizers(problem, weights);
+  for (size_t i = 0; i < problem.more_results.size(); ++i) {
+    more_results.emplace_back(plain_format({problem.input.shape[1]}, TILEFOLD_F32, "abx"), memory);
+  }
   if (problem.node == nullptr) return;
   uint64_t seed = 1000;
   for (const Format& format : problem.more_inputs) {
@@ -94,6 +97,9 @@ Data::Data(const Problem& problem, Values kind, Memory memory, Parameters drawn)
     if (problem.saves_input) saved_input = source(draw_input());
   } else {
     input = source(draw_input());
+  }
+  for (size_t i = 0; i < problem.more_results.size(); ++i) {
+    result(problem.more_results[i], parameters.more_results[i]);
   }
   if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
     result("grad_weights", parameters.weights);

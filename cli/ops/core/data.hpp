@@ -34,6 +34,7 @@ struct Parameters {
   PerTensor<Quantizer> quantizers;
   std::vector<Array> more_inputs;  // These two are a node's.
   std::vector<Array> constants;
+  std::vector<Array> more_results;
 };
 
 struct Result {

@@ -60,6 +60,9 @@ struct Driver {
   /// What each of the data's results should hold. They may refer to the problem and the data.
   std::vector<Truth> (*truths)(const Problem&, const Data&) = nullptr;
 
+  /// The driver that takes its place for BWD_D and BWD_DW, if those are another operation.
+  const Driver* gradient = nullptr;
+
   /// The algorithm with that spelling, or null.
   const NamedAlgorithm* find_algorithm(std::string_view spelling) const;
   /// The algorithms as a message lists them: "auto, direct and wino".

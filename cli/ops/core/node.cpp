@@ -86,8 +86,10 @@ class NodeLayer : public Layer {
 bool read_inputs(ProblemReader& reader, const std::vector<Shape>& shapes) {
   Problem& problem = reader.problem;
   Settings& settings = reader.settings;
-  reader.read_direction_without_weights();
-  reader.skip_if(!problem.is_forward(), fmt::format("the gradient of {}", problem.driver->name));
+  if (problem.driver->grad_output == nullptr) {
+    reader.read_direction_without_weights();
+    reader.skip_if(!problem.is_forward(), fmt::format("the gradient of {}", problem.driver->name));
+  }
   reader.skip_if(problem.is_quantized(), "scales or zero points on a node of a network");
   if (!problem.driver->algorithms.empty()) reader.read_algorithm();
   reader.skip_if(problem.algorithm == kLacking, "the algorithm " + settings.algorithm);

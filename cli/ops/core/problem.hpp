@@ -5,11 +5,13 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/benchdnn/settings.hpp"
 #include "reference/conv_shape.hpp"
 #include "reference/lrn.hpp"
+#include "reference/norm.hpp"
 
 namespace tilefold::cli {
 
@@ -45,8 +47,10 @@ struct Problem {
   Format weights{};
   Format bias{};
   LrnReference lrn{};
-  std::shared_ptr<const Node> node{};  // The operation, if it runs in a network.
-  std::vector<Format> more_inputs{};   // Those of a node, after the first.
+  NormReference norm{};
+  std::vector<std::string_view> more_results{};  // Each has an f32 for each channel.
+  std::shared_ptr<const Node> node{};            // The operation, if it runs in a network.
+  std::vector<Format> more_inputs{};             // Those of a node, after the first.
 
   /// The words, separated by spaces.
   std::string text() const;

@@ -35,7 +35,13 @@ std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor&
                         .repeats = descriptor.repeats,
                         .scales = settings.scales,
                         .zero_points = settings.zero_points}};
-  driver.read(reader);
+  const std::string_view direction = settings.direction ? settings.direction->name : "";
+  if (driver.gradient != nullptr && direction.starts_with("BWD_D")) {
+    reader.problem.driver = driver.gradient;
+  } else if (direction == "BWD_DW") {
+    return Skip{"the direction BWD_DW"};
+  }
+  reader.problem.driver->read(reader);
   if (!reader.settings.lacks.empty()) return Skip{reader.settings.lacks};
   // A driver takes these away if it has as many tensors.
   if (!reader.settings.more_types.empty() || !reader.settings.more_tags.empty()) {
