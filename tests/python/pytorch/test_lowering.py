@@ -16,8 +16,10 @@ def assert_translated(cases, inputs, tolerance=2e-5, **children):
     """Each case takes the model and the input. All of them must be one network."""
 
     def function(self, x):
+        assert x.shape[:2] == leading  # Dynamo is slow to reason about many symbols at once.
         return [2 * case(self, x) for case in cases]  # A view would be left to PyTorch.
 
+    leading = tuple(inputs[0].shape[:2])
     model = trained(Net(function, **children or {"a": nn.Identity()}))
     fast = optimize(model)
     for x in inputs:
@@ -71,7 +73,7 @@ def test_arithmetic_and_activations():
     ]
     special = torch.randn(3, 4, 9)
     special[0, :] = torch.tensor([NAN, INF, -INF, 0, -0.0, 0.5, 1.5, -30, 30])
-    assert_translated(cases, [special, torch.randn(2, 4, 35)], gains=parameter(4))
+    assert_translated(cases, [special, torch.randn(3, 4, 35)], gains=parameter(4))
 
 
 def test_mixed_dtypes():
@@ -104,14 +106,14 @@ def test_rearranging():
         lambda m, x: torch.stack(x.split([1, 2, 1], 1)[::2], dim=-1),
         lambda m, x: torch.concat([*torch.split(x, 3, dim=1), x.unbind(1)[2][:, None]], axis=1),
         lambda m, x: torch.cat([m.token.expand(len(x), -1, *x.shape[2:]), x], 1),
-        lambda m, x: x.flip(1, -1).roll((1, -9), (2, 3)).clone(),
-        lambda m, x: F.pad(x, (1, -2, 0, x.shape[2] % 3, 1, 0)),
+        lambda m, x: x.flip(1, -1).roll((1, -9), (0, 1)).clone(),
+        lambda m, x: F.pad(x, (1, -2, 0, x.shape[2] - 1, 1, 0)),
         lambda m, x: F.pad(x, (3, 0, 1, 2), "reflect"),
         lambda m, x: F.pad(x, (9, 1, -1, 2), "replicate"),
         lambda m, x: F.pad(x, (2, 0, 1, 3), "circular"),
         lambda m, x: F.pixel_unshuffle(F.pixel_shuffle(x, 2).flip(2), 2),
     ]
-    inputs = [torch.randn(2, 4, 5, 8), torch.randn(3, 4, 8, 11)]
+    inputs = [torch.randn(2, 4, 5, 8), torch.randn(2, 4, 8, 11)]
     assert_translated(cases, inputs, 0, token=parameter(1, 2, 1, 1))
 
 
@@ -179,7 +181,7 @@ def test_products_and_attention():
         lambda m, x: F.scaled_dot_product_attention(x[0], x[1], x[1, ..., :3], scale=0.2),
     ]
     assert_translated(
-        cases, [torch.randn(2, 3, 5, 8), torch.randn(2, 2, 70, 8)], matrix=parameter(8, 4)
+        cases, [torch.randn(2, 3, 5, 8), torch.randn(2, 3, 70, 8)], matrix=parameter(8, 4)
     )
 
 
@@ -198,7 +200,6 @@ LEFT = [
     (lambda y: y[:, [0, 2]], "index is not a plain one"),
     (lambda y: y.sum().softmax(0), "softmax"),  # The library refuses this one.
     (lambda y: y[:, 1:], "a view that the caller or PyTorch gets"),
-    (lambda y: y.cumsum(1).tanh(), "far from any layer"),
 ]
 
 
@@ -210,6 +211,12 @@ def test_what_is_left():
     fast = check(Net(function), in_pytorch=True)
     reasons = "\n".join(entry.reason for entry in report(fast).left)
     assert [reason for _, reason in LEFT if reason not in reasons] == []
+
+
+def test_a_cheap_call_between_pytorchs_is_left():
+    fast = check(Net(lambda self, x: self.a(x).cumsum(1).tanh().cumsum(2)), (1, 8, 2, 1))
+    assert taken(fast) == ["conv2d"]
+    assert report(fast).left[1].reason == "it is far from any layer"
 
 
 def test_pytorchs_calls_go_before_or_after_a_network_where_they_can():
