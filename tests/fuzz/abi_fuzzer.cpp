@@ -411,6 +411,7 @@ class Caller {
     const int32_t type = is_odd() ? any_type() : real_type();
     const Shape input = shape(number(0, 2), 4 * (1 + below(3)), 6);
     succeeds(tilefold_network_input(net, rank_, type, &values_.emplace_back()));
+    rank_ = std::clamp<int32_t>(rank_, 1, TILEFOLD_MAX_RANK);  // Axes are drawn below it.
     for (int64_t left = below(8); left > 0; --left) {
       tilefold_value result = 0;
       if (succeeds(below(3) > 0 ? add_computation(net, input[1], &result)
