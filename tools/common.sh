@@ -4,6 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/build/venv
 onednn=$root/build/onednn
+onnxruntime=$root/build/onnxruntime
 pytorch=$root/build/pytorch
 models=$root/build/models
 
@@ -80,6 +81,20 @@ install_onednn() {
 
 # Debian 12's oneDNN is 2.6, which would flatter us.
 need_onednn() { in_turn onednn install_onednn; }
+
+install_onnxruntime() {
+  [[ ! -e $onnxruntime/complete ]] || return 0
+  need_python_packages py-rattler
+  "$venv/bin/python" "$root/tools/conda_install.py" --no-deps "$onnxruntime" \
+    'onnxruntime-cpp 1.24.* *cpu'
+  touch "$onnxruntime/complete"
+}
+
+# Every later build finds them.
+need_onnxruntime_headers() {
+  in_turn onnxruntime install_onnxruntime
+  export CMAKE_PREFIX_PATH=$onnxruntime${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
+}
 
 # It takes a fraction of the time and the space that PyPI's does, and brings LLVM's OpenMP.
 need_conda_pytorch() {

@@ -1,23 +1,25 @@
-"""usage: conda_install.py PREFIX SPEC...
+"""Installs conda-forge packages on a machine that has no conda."""
 
-Installs conda-forge packages on a machine that has no conda.
-"""
-
+import argparse
 import asyncio
 import os
-import sys
 
 import rattler
 
 
-async def install(prefix: str, *specs: str) -> None:
+async def install(prefix: str, specs: list[str], no_deps: bool) -> None:
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], specs, virtual_packages=machine)
+    if no_deps:
+        names = [spec.split()[0] for spec in specs]
+        records = [record for record in records if record.name.normalized in names]
     await rattler.install(records, prefix, show_progress=False)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    asyncio.run(install(*sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix")
+    parser.add_argument("specs", nargs="+")
+    parser.add_argument("--no-deps", action="store_true")
+    asyncio.run(install(**vars(parser.parse_args())))
     os._exit(0)  # An orderly shutdown races with rattler's threads, and sometimes crashes.

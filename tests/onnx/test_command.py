@@ -64,12 +64,12 @@ def test_bad_input_is_named(command, arguments, cause):
 
 
 def test_the_example_in_cpp(tmp_path):
-    """It links with the library in ONNX Runtime's wheel, and takes the headers of our build."""
+    """It links with the library in ONNX Runtime's wheel, and takes the headers of tools/test."""
     root = Path(__file__).parents[2]
-    headers = min(root.glob("build/*/dependencies/onnxruntime-*/source/include"), default=None)
+    prefix = root / "build/onnxruntime"
     (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*")
     (tmp_path / "libonnxruntime.so.1").symlink_to(library)
-    settings = [f"-DCMAKE_INCLUDE_PATH={headers}", f"-DONNXRUNTIME_LIBRARY={library}"]
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DONNXRUNTIME_LIBRARY={library}"]
     warnings = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"
     subprocess.check_call(["cmake", root / "examples/onnx", "-B", tmp_path, warnings, *settings])
     subprocess.check_call(["cmake", "--build", tmp_path])
