@@ -294,6 +294,7 @@ class WinogradPlan final : public ConvPlan {
 
 std::unique_ptr<ConvPlan> make_winograd_plan(const Problem& problem, const WinogradScheme& scheme,
                                              int workers, const Cpu& cpu) {
+  plan_bytes_made() += int64_t{sizeof(WinogradPlan)};  // It is larger than the cache allows for.
   return std::make_unique<WinogradPlan>(problem, scheme, workers, cpu);
 }
 
