@@ -120,6 +120,21 @@ def test_weights_are_read_only_while_something_else_could_write_them(monkeypatch
     assert sizes == [fast[0].weight.nbytes] * 3
 
 
+def test_untouched_weights_are_not_asked_one_by_one(monkeypatch):
+    fast, x, asked = optimize(block()), torch.randn(2, 8, 6, 6), []
+    for _ in range(3):
+        fast(x)
+    monkeypatch.setattr(
+        "tilefold.torch.inference._weights._is_marked",
+        lambda weight: asked.append(weight) or torch._C._is_cow_tensor(weight),
+    )
+    fast(x)
+    assert not asked
+    fast[0].weight.data.add_(1)
+    assert_follows(fast, fast, x)
+    assert asked
+
+
 def test_each_graph_sees_a_write_that_another_saw_first():
     fast, x = optimize(block()), torch.randn(2, 8, 6, 6)
     for _ in range(2):

@@ -54,7 +54,7 @@ def test_many_callers_and_thread_counts_get_the_same_bits():
     torch.set_num_threads(2)
     with ThreadPoolExecutor(4) as pool:
         assert_agree(list(pool.map(fast := optimize(model), images)), expected, 0)
-    assert len(taken(fast)) == 9
+    assert len(taken(fast)) == 10
 
 
 def assert_runs_in_a_child(work):
