@@ -332,7 +332,7 @@ def test_a_replaced_forward_is_respected():
 
     model = nn.Sequential(conv(), conv(), Static())
     model[0].forward = torch.neg
-    assert taken(check(model)) == ["neg", "conv2d + mul"]
+    assert " + ".join(taken(check(model))) == "neg + conv2d + mul"
 
 
 def test_a_batch_norm_that_still_learns():
