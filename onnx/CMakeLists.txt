@@ -9,8 +9,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tilefold_onnx MODULE ${sources})
 target_include_directories(tilefold_onnx PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilefold_onnx PRIVATE tilefold::static onnxruntime_headers)
-# It only translates, so a quick build and a small file count for more than its own speed.
+# All but one file run only when a session is made, so a quick build counts for more than speed.
 target_compile_options(tilefold_onnx PRIVATE $<$<CONFIG:Release>:-Og>)
+set_source_files_properties(plugin/kernel.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_target_properties(tilefold_onnx PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # The library has handlers for forks and for the ends of threads, so it must never be unloaded.
 target_link_options(tilefold_onnx PRIVATE LINKER:-z,nodelete LINKER:--no-undefined

@@ -10,8 +10,8 @@ namespace {
 constexpr double kMultiplyAdd = 0.02;
 constexpr double kPass = 0.15;         // Over an element, which fusion or a view saves.
 constexpr double kReorder = 0.2;       // Of an element, between their layout and ours.
-constexpr double kIsland = 4000;       // To enter an island.
-constexpr double kPlanning = 100'000;  // For each convolution, when the size is new.
+constexpr double kIsland = 30'000;     // To enter an island.
+constexpr double kPlanning = 300'000;  // For each convolution, when the size is new.
 
 double guessed(const Numbers& shape) {
   return static_cast<double>(std::max<int64_t>(product(shape).guess(), 0));
@@ -24,7 +24,7 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
 }
 
 // The share of a convolution's time in f32 that Tilefold saves. The CPU provider has fast kernels
-// for two dimensions, and otherwise copies out every window.
+// for two dimensions with many channels, and otherwise copies out every window.
 double share_saved(const Node& node, const Numbers& weights) {
   const double taps = guessed(part(weights, 2));
   const Integers strides = node.integers("strides", {1});
@@ -39,11 +39,13 @@ double share_saved(const Node& node, const Numbers& weights) {
     // Without VNNI, the CPU provider's product of unsigned bytes is faster, since it may saturate.
     const Edge& bytes = node.op == "Conv" ? node.input().producer->input() : node.input();
     if (bytes.type == Element::s8) return suits_winograd ? 0.2 : 0.02;
-    return suits_winograd ? 0.1 : -0.15;
+    return suits_winograd ? 0.2 : -0.4;
   }
   if (suits_winograd) return 0.5;
   if (is_depthwise) return is_planar ? 0.5 : 5;  // It runs far below the peak rate.
-  return is_planar || taps == 1 ? 0.05 : 0.4;
+  if (taps == 1) return 0.02;
+  if (!is_planar) return 0.4;
+  return weights[1].guess() < 16 ? 0.25 : 0.02;
 }
 
 double convolution_gain(const Node& node) {

@@ -54,7 +54,7 @@ std::optional<size_t> implied_input_rank(const Node& node) {
 // The guesses only sway the estimate of what an island gains. A batch is 1, and the other unknown
 // axes share out the elements of a short signal or a small image. Integers are mostly tokens.
 Numbers with_guesses(const Edge& edge, const Integers& declared) {
-  const size_t first = declared.size() > 1 ? 1 : 0;
+  const size_t first = declared.size() > 1 || is_count(edge.type) ? 1 : 0;
   double known = 1;
   int unknown = 0;
   for (size_t axis = first; axis < declared.size(); ++axis) {

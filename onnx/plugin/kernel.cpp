@@ -77,9 +77,11 @@ Kernel::Kernel(Program program, Ort::ConstNode node, ThreadCount& threads)
 
 void Kernel::run(const Ort::KernelContext& context) const {
   std::vector<ConstTensor> inputs;
+  inputs.reserve(program_.inputs.size());
   for (const Port& port : program_.inputs) add_input(port, context.GetInput(port.place), inputs);
   const std::vector<Dims> shapes = program_.network.output_shapes(inputs);
   std::vector<Tensor> outputs;
+  outputs.reserve(shapes.size());
   for (const Port& port : program_.outputs) add_output(port, context, shapes, outputs);
   SessionThreads threads(context, threads_.in(context));
   program_.network(inputs, outputs, {.executor = &threads});

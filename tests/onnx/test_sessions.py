@@ -59,6 +59,14 @@ def test_our_provider_comes_first(arguments):
     assert tilefold.onnx.InferenceSession(MODEL, **arguments).get_providers() == [NAME, CPU]
 
 
+def test_nodes_that_are_left_bring_no_warning(capfd):
+    graph = Graph()
+    model = graph.model(graph.Atan(graph.conv(graph.input([1, 32, 28, 28]), 32, 64)))
+    tilefold.onnx.InferenceSession(model, providers=onnxruntime.get_available_providers())
+    tilefold.onnx.InferenceSession(model)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_options_serve_many_sessions():
     shared = options()
     for threads in 1, 1, 2:

@@ -45,14 +45,12 @@ def import_runtime() -> Any:
     return onnxruntime
 
 
-def registered_device(runtime: Any) -> Any:
+def device_of(runtime: Any, provider: str) -> Any:
+    return next((device for device in runtime.get_ep_devices() if device.ep_name == provider), None)
+
+
+def register(runtime: Any) -> None:
     """Registers the library, unless the program has done that."""
-
-    def find() -> Any:
-        devices = runtime.get_ep_devices()
-        return next((device for device in devices if device.ep_name == get_ep_name()), None)
-
     with _registering:
-        if find() is None:
+        if device_of(runtime, get_ep_name()) is None:
             runtime.register_execution_provider_library(get_ep_name(), get_library_path())
-        return find()
