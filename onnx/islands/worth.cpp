@@ -1,6 +1,7 @@
 #include "onnx/islands/worth.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tilefold::onnx {
 namespace {
@@ -11,6 +12,7 @@ constexpr double kMultiplyAdd = 0.02;
 constexpr double kPass = 0.15;         // Over an element, which fusion or a view saves.
 constexpr double kReorder = 0.2;       // Of an element, between their layout and ours.
 constexpr double kIsland = 30'000;     // To enter an island.
+constexpr double kLayer = 6'000;       // To start a convolution.
 constexpr double kPlanning = 300'000;  // For each convolution, when the size is new.
 
 double guessed(const Numbers& shape) {
@@ -23,8 +25,8 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
   return std::ranges::find(ops, node.op) != ops.end();
 }
 
-// The share of a convolution's time in f32 that Tilefold saves. The CPU provider has fast kernels
-// for two dimensions with many channels, and otherwise copies out every window.
+// What Tilefold saves, as a share of a convolution's time at the peak rate of f32. The CPU provider
+// has fast kernels for two dimensions with many channels, and otherwise copies out every window.
 double share_saved(const Node& node, const Numbers& weights) {
   const double taps = guessed(part(weights, 2));
   const Integers strides = node.integers("strides", {1});
@@ -42,10 +44,11 @@ double share_saved(const Node& node, const Numbers& weights) {
     return suits_winograd ? 0.2 : -0.4;
   }
   if (suits_winograd) return 0.5;
-  if (is_depthwise) return is_planar ? 0.5 : 5;  // It runs far below the peak rate.
+  if (is_depthwise) return is_planar ? 0.5 : 5;
   if (taps == 1) return 0.02;
   if (!is_planar) return 0.4;
-  return weights[1].guess() < 16 ? 0.25 : 0.02;
+  if (weights[1].guess() >= 16) return 0.02;
+  return std::ranges::max(strides) == 1 ? 1 : 0.25;
 }
 
 double convolution_gain(const Node& node) {
@@ -55,15 +58,18 @@ double convolution_gain(const Node& node) {
   // A signal has a new length in most calls, and an image a new size in some.
   double planning = 0;
   if (!are_sure(part(node.output().shape(), 2))) planning = weights.size() == 3 ? 1 : 0.1;
-  return time * share_saved(node, weights) - planning * kPlanning;
+  return time * share_saved(node, weights) - kLayer - planning * kPlanning;
 }
 
 // A product of matrices is about level, but cutting into attention loses ONNX Runtime its fusions.
+// Attention grows with the square of a guess, so guesses are cut to a usual number of tokens.
 double product_gain(const Node& node) {
-  const double depth = node.op == "Gemm"
-                           ? elements(node.input(1)) / guessed({node.output().shape()[1]})
-                           : guessed({node.input().shape().back()});
-  const double time = depth > 0 ? elements(node.output()) * depth * kMultiplyAdd : 0;
+  const bool is_turned = node.op == "Gemm" && node.integer("transA", 0) != 0;
+  const Numbers& left = node.input().shape();
+  double time = kMultiplyAdd;
+  for (const Number& extent : joined(node.output().shape(), {is_turned ? left[0] : left.back()})) {
+    time *= std::min(guessed({extent}), extent.is_sure() ? HUGE_VAL : 1024);
+  }
   return -time * (node.input(1).is_fixed() ? 0.005 : 0.25);
 }
 
