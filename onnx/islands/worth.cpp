@@ -12,7 +12,7 @@ constexpr double kMultiplyAdd = 0.02;
 constexpr double kPass = 0.15;         // Over an element, which fusion or a view saves.
 constexpr double kReorder = 0.2;       // Of an element, between their layout and ours.
 constexpr double kIsland = 30'000;     // To enter an island.
-constexpr double kLayer = 6'000;       // To start a convolution.
+constexpr double kStages = 7'000;      // To start the three of Winograd's.
 constexpr double kPlanning = 300'000;  // For each convolution, when the size is new.
 
 double guessed(const Numbers& shape) {
@@ -25,6 +25,12 @@ bool is_one_of(const Node& node, std::initializer_list<std::string_view> ops) {
   return std::ranges::find(ops, node.op) != ops.end();
 }
 
+bool suits_winograd(const Node& node, const Numbers& weights) {
+  return guessed(part(weights, 2)) >= 3 && std::ranges::max(node.integers("strides", {1})) == 1 &&
+         weights[0].guess() >= 16 && weights[1].guess() >= 16 &&
+         guessed(part(node.output().shape(), 2)) >= 36;
+}
+
 // What Tilefold saves, as a share of a convolution's time at the peak rate of f32. The CPU provider
 // has fast kernels for two dimensions with many channels, and otherwise copies out every window.
 double share_saved(const Node& node, const Numbers& weights) {
@@ -32,18 +38,15 @@ double share_saved(const Node& node, const Numbers& weights) {
   const Integers strides = node.integers("strides", {1});
   const bool is_planar = weights.size() == 4;
   const bool is_depthwise = weights[1].is(1) && node.integer("group", 1) > 1;
-  const bool suits_winograd = taps >= 3 && std::ranges::max(strides) == 1 &&
-                              weights[0].guess() >= 16 && weights[1].guess() >= 16 &&
-                              guessed(part(node.output().shape(), 2)) >= 36;
   if (node.op == "ConvTranspose") return 0.3;
   if (node.op == "QLinearConv" || node.input().made_by("DequantizeLinear") != nullptr) {
     if (!node.recipe.multiplies_integers) return -0.5;
     // Without VNNI, the CPU provider's product of unsigned bytes is faster, since it may saturate.
     const Edge& bytes = node.op == "Conv" ? node.input().producer->input() : node.input();
-    if (bytes.type == Element::s8) return suits_winograd ? 0.2 : 0.02;
-    return suits_winograd ? 0.2 : -0.4;
+    if (bytes.type == Element::s8) return suits_winograd(node, weights) ? 0.2 : 0.02;
+    return suits_winograd(node, weights) ? 0.2 : -0.4;
   }
-  if (suits_winograd) return 0.5;
+  if (suits_winograd(node, weights)) return 0.5;
   if (is_depthwise) return is_planar ? 0.5 : 5;
   if (taps == 1) return 0.02;
   if (!is_planar) return 0.4;
@@ -58,7 +61,8 @@ double convolution_gain(const Node& node) {
   // A signal has a new length in most calls, and an image a new size in some.
   double planning = 0;
   if (!are_sure(part(node.output().shape(), 2))) planning = weights.size() == 3 ? 1 : 0.1;
-  return time * share_saved(node, weights) - kLayer - planning * kPlanning;
+  const double start = suits_winograd(node, weights) ? kStages : 0;
+  return time * share_saved(node, weights) - start - planning * kPlanning;
 }
 
 // A product of matrices is about level, but cutting into attention loses ONNX Runtime its fusions.

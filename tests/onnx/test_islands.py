@@ -70,6 +70,15 @@ def test_convolutions_are_worth_having(g, shape):
     assert_whole(check(g.model(y), [g.normal(1, 32, 28, 28)], claim="faster"))
 
 
+def test_many_small_gains_add_up(g):
+    x = g.input([1, 64, 14, 14])
+    for _ in range(12):
+        wide = g.Clip(g.Conv(x, g.weights(384, 64, 1, 1)), 0.0, 6.0)
+        wide = g.Clip(g.Conv(wide, g.weights(384, 1, 3, 3), group=384, pads=[1] * 4), 0.0, 6.0)
+        x = g.Add(x, g.Conv(wide, g.weights(64, 384, 1, 1)))
+    assert_whole(check(g.model(x), [g.normal(1, 64, 14, 14)], claim="faster"))
+
+
 def test_a_tiny_model_is_left(g):
     y = g.Relu(g.conv(g.input([1, 2, 6, 6]), 2, 4))
     verdicts = check(g.model(y), [g.normal(1, 2, 6, 6)], claim="faster")
