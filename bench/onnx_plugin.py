@@ -108,7 +108,7 @@ def main() -> None:
     parser.add_argument("--torchscript", action="store_true", help="use PyTorch's older exporter")
     parser.add_argument("--no-openvino", action="store_true")
     parser.add_argument("--commit", help="what Tilefold was built from; needed to record")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     models = catalogue(with_dynamo=not arguments.torchscript)
     if unknown := [name for name in arguments.models if name not in models]:
         parser.error(f"{unknown[0]} is not one of {', '.join(models)}")
