@@ -175,7 +175,7 @@ enum {
 };
 
 /* Each spatial axis gets floor(its extent * scale) outputs, or `sizes` of them if its scale is 0.
- */
+ * With ONNX's coordinates, the product is first rounded to f32. */
 typedef struct tilefold_resize_options {
   size_t size;
   double scales[TILEFOLD_MAX_SPATIAL_RANK];
@@ -220,7 +220,8 @@ enum {
   TILEFOLD_PAD_REPLICATE = 2
 };
 
-/* `before` and `after` have an entry for each of the last `count` axes. A negative one crops. */
+/* `before` and `after` have an entry for each of the last `count` axes. A negative one crops,
+ * before anything is reflected. */
 TILEFOLD_API tilefold_status tilefold_network_pad(tilefold_network* network, tilefold_value input,
                                                   int32_t mode, const tilefold_size* before,
                                                   const tilefold_size* after, size_t count,

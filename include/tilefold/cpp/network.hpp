@@ -74,7 +74,11 @@ struct Step {
   }
 };
 
-/// Refers to the inputs or the outputs of one call: a tensor, a braced list, an array or a vector.
+class Network;
+
+namespace detail {
+
+// Refers to the inputs or the outputs of one call: a tensor, a braced list, an array or a vector.
 template <class View>
 class Tensors {
  public:
@@ -89,17 +93,19 @@ class Tensors {
   }
 
  private:
-  friend class Network;
+  friend class tilefold::Network;
   const tilefold_tensor* first_ = nullptr;
   size_t count_ = 0;
 };
+
+}  // namespace detail
 
 /// A graph of operations that runs as fused steps, at any batch and image size. One thread builds
 /// it. Its first call fixes the graph, and many threads may then use it at once.
 class Network {
  public:
-  using Inputs = Tensors<ConstTensor>;
-  using Outputs = Tensors<Tensor>;
+  using Inputs = detail::Tensors<ConstTensor>;
+  using Outputs = detail::Tensors<Tensor>;
 
   Network() : network_(tilefold_network_create) {}
 
