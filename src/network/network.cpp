@@ -59,6 +59,10 @@ const Program& Network::fixed_program() const {
     program_ = rewrite(graph_);
     has_program_ = true;
     graph_.fix();
+    for (const Node& node : program_.nodes) {
+      const auto* conv = node.as<node::Conv>();
+      if (conv != nullptr && conv->filters) conv->filters->scale_in_place();
+    }
   }
   return program_;
 }

@@ -121,6 +121,17 @@ Constant Filters::changed() const {
   return result;
 }
 
+void Filters::scale_in_place() noexcept {
+  if (factors_.empty() || plain_.use_count() > 1) return;
+  const KernelFloatMode mode(Denormals::kept);
+  for_each_stretch([&](int64_t output, Range stretch) {
+    const auto factor = static_cast<float>(factors_[output]);
+    for (float& weight : std::span(plain_->memory.floats() + stretch.begin, stretch.size()))
+      weight *= factor;
+  });
+  factors_.clear();
+}
+
 // Threads that come at once may each pack, and the first to finish wins.
 void Filters::pack(const Cpu& cpu) {
   std::mutex& mutex = ForkSafeLocks::global().quick;

@@ -32,6 +32,10 @@ class Filters {
   //   y[2i - 1] = (w0 + w1) x[i - 1] + w2 x[i]      y[2i] = w0 x[i - 1] + (w1 + w2) x[i]
   std::shared_ptr<Filters> for_doubled_input() const;
 
+  // Scales the plain weights where they lie if no others read them, which spares packing a copy.
+  // No other thread may use them meanwhile.
+  void scale_in_place() noexcept;
+
   // Packs them and frees the plain copy, unless that is done. It holds no lock while it works,
   // since it may be interrupted.
   void pack(const Cpu& cpu);

@@ -20,6 +20,8 @@ constexpr int64_t kMostBlockTiles = 128;
 constexpr int64_t kMostSpreadTiles = 2 * kMostBlockTiles;
 constexpr int64_t kMostBlockBytes = 16 << 20;
 constexpr int64_t kMostGivenWeightBytes = 24 << 20;  // So many are transformed at once.
+constexpr int64_t kMostOwnWeightBytes =
+    6 << 20;  // Those of a network stream as fast, in less memory.
 constexpr int64_t kMostStreamedInputs = 128;
 
 int64_t direct_budget(const Cpu& cpu) { return cpu.tuning.l2_bytes; }
@@ -168,7 +170,9 @@ class Candidates {
   std::vector<int64_t> weight_depths(const Tile& tile, Schedule schedule) const {
     if (!problem_.transforms_weights()) return {kHuge};
     const Terms terms(problem_, tile);
-    const bool fits = transformed_weight_bytes(panels_, terms) <= kMostGivenWeightBytes;
+    const bool streams_freely = !problem_.given_weights && terms.count() == 1;
+    const bool fits = transformed_weight_bytes(panels_, terms) <=
+                      (streams_freely ? kMostOwnWeightBytes : kMostGivenWeightBytes);
     std::vector<int64_t> depths;
     if (fits) depths.push_back(kHuge);
     // With several terms, the depth decides the order of the sum, so there is no choice.
