@@ -1,5 +1,6 @@
 #include "network/graph/rewrite.hpp"
 
+#include <map>
 #include <numeric>
 
 #include "network/graph/building.hpp"
@@ -75,7 +76,8 @@ class Rewriter {
     }
     const View matrix{.tensor = literal->constant->tensor};
     const Tensor weights = as_linear_weights(matrix.permuted({1, 0, 2, 3, 4}).tensor);
-    const auto filters = std::make_shared<Filters>(literal->constant, weights, conv::Settings{});
+    std::shared_ptr<Filters>& filters = filters_of_matrices_[node.inputs[1]];
+    if (!filters) filters = std::make_shared<Filters>(literal->constant, weights, conv::Settings{});
     node.op =
         node::Conv{.weights = weights.shape, .settings = {}, .filters = filters, .is_linear = true};
     node.inputs.pop_back();
@@ -252,6 +254,7 @@ class Rewriter {
   Program program_;
   std::vector<Node>& nodes_ = program_.nodes;
   std::vector<int> readers_ = counted_readers();
+  std::map<Id, std::shared_ptr<Filters>> filters_of_matrices_;  // So that each is packed once.
   std::vector<Id> stand_ins_ =
       std::vector<Id>(nodes_.size());  // The node that has each one's value.
 };
