@@ -29,6 +29,34 @@ TEST(Sizes, ComeWithEachCall) {
   }
 }
 
+TEST(Sizes, MayLeaveAConvolutionNothingButPadding) {
+  const std::vector<float> weights(6, 1);
+  const std::vector<float> bias{3, 4};
+  for (const int64_t before : {0, 1, 4}) {
+    Network network;
+    const Value padded = network.pad(network.input(3) + 1.F, {before}, {4 - before});
+    network.output(
+        network.conv(padded, {weights.data(), {2, 1, 3}}, ConstTensor(bias.data(), {2})));
+    std::vector<float> result(4);
+    const ConstTensor input(weights.data(), {1, 1, 0});
+    const Tensor output(result.data(), {1, 2, 2});
+    network(input, output);
+    EXPECT_EQ(result, (std::vector<float>{3, 3, 4, 4}));
+    EXPECT_EQ(network.steps(input, output).at(0).operations, "add + pad + conv");
+  }
+}
+
+TEST(TiedWeights, KeepEachProductsOwnBias) {
+  const std::vector<float> swap{0, 1, 1, 0};
+  Network network;
+  const Value matrix = network.constant({swap.data(), {2, 2}});
+  const Value once = network.matmul(network.input(2), matrix) + 10.F;
+  network.output(network.matmul(once, matrix) * 2.F);
+  std::vector<float> result(2);
+  network(ConstTensor(swap.data(), {1, 2}), Tensor(result.data(), {1, 2}));
+  EXPECT_EQ(result, (std::vector<float>{20, 22}));
+}
+
 TEST(Sizes, FollowPythonsArithmetic) {
   Network network;
   const Value x = network.input(1);
@@ -92,6 +120,17 @@ TEST(Arena, HoldsADenseBlockOnce) {
     return conv(network, network.concat(parts), 96);
   };
   EXPECT_NEAR(images_of_scratch(block), 6, 0.1);
+}
+
+// The twenty maps take 1.25 images, and one concatenation a little over one.
+TEST(Arena, HoldsNoConcatenationForASmallEarlyPart) {
+  const auto conditioned = [](Network& network, Value x) {
+    std::vector<Value> maps{network.mean(x, {1}, true)};
+    while (maps.size() < 20) maps.push_back(maps.back() + 1.F);
+    for (const Value map : maps) x = conv(network, network.concat({x, map}), 17);
+    return x;
+  };
+  EXPECT_LT(images_of_scratch(conditioned), 8);
 }
 
 TEST(Arena, NeverHoldsAnUpsampledImage) {

@@ -117,11 +117,27 @@ void average_first(ConvGroup& group, Storage& storage, std::vector<Action>& acti
   group.shape = pool::output_shape(settings, group.shape);
 }
 
+// An empty image may have been padded by a node that is now the layer's padding. Layers take no
+// such image, so one pixel of that padding becomes the input, which no prologue may change.
+void read_padding_alone(ConvGroup& group, conv::Settings& settings) {
+  Shape& shape = group.input.tensor.shape;
+  for (int axis = 0; axis < shape.rank - 2; ++axis) {
+    if (shape[axis + 2] > 0) continue;
+    shape.extents[axis + 2] = 1;
+    --(settings.padding_before[axis] > 0 ? settings.padding_before : settings.padding_after)[axis];
+  }
+  group.input = zeros_like(group.input);
+  group.prologue.post_ops.clear();
+  group.prologue.operands.clear();
+}
+
 }  // namespace
 
 View lower_convolution(ConvGroup group, Storage& storage, const Copies& copies,
                        std::vector<Action>& actions) {
   if (group.group.average != nullptr) average_first(group, storage, actions);
+  conv::Settings settings = group.conv.settings;
+  if (group.input.shape().elements() == 0) read_padding_alone(group, settings);
   const int channel_axis = group.conv.is_linear ? group.shape.rank - 1 : 1;
   for (View& operand : group.prologue.operands) {
     operand = with_contiguous_channels(operand, channel_axis, storage, copies);
@@ -138,7 +154,7 @@ View lower_convolution(ConvGroup group, Storage& storage, const Copies& copies,
   const View output = chain.shuffle != nullptr
                           ? before_shuffle(result, group.shape, chain.shuffle->factor)
                           : chain.seen_by_head(result);
-  actions.push_back(convolve(group, *conv.filters, conv.settings, output));
+  actions.push_back(convolve(group, *conv.filters, settings, output));
   return result;
 }
 

@@ -3,14 +3,11 @@
 #include "ops/reorder/reorder.hpp"
 
 namespace tilefold::impl::network {
-namespace {
 
 View zeros_like(const View& view) {
   static constexpr uint32_t kZero = 0;
   return {.tensor = {const_cast<uint32_t*>(&kZero), view.shape(), {}, view.tensor.type}};
 }
-
-}  // namespace
 
 Copies::Copies(std::vector<Action>& actions, const Cpu& cpu)
     : actions_(actions), reorderer_(std::make_shared<reorder::Reorderer>(cpu)) {}

@@ -6,6 +6,9 @@
 
 namespace tilefold::impl::network {
 
+// Gives a constant of this shape and type, which takes no memory.
+View zeros_like(const View& view);
+
 class Copies {
  public:
   Copies(std::vector<Action>& actions, const Cpu& cpu);

@@ -1,5 +1,7 @@
 #include "network/planning/storage.hpp"
 
+#include <algorithm>
+
 namespace tilefold::impl::network {
 namespace {
 
@@ -21,8 +23,10 @@ Storage::Storage(const Program& program, const Shapes& shapes, const Schedule& s
       is_movable_(nodes_.size()),
       homes_(nodes_.size()),
       roots_(nodes_.size()) {
-  for (const Group& group : schedule.groups)
+  for (const Group& group : schedule.groups) {
     is_movable_[group.last()] = writes_anywhere(group, nodes_);
+    if (nodes_[group.last()].is<node::Concat>()) concats_.push_back(group.last());
+  }
   for (int index = 0; index < std::ssize(outputs); ++index) {
     const Id value = program.outputs[index];
     if (!is_movable_[value] || readers_[value] > 1 || outputs[index].block > 1) continue;
@@ -34,7 +38,9 @@ Storage::Storage(const Program& program, const Shapes& shapes, const Schedule& s
     if (const auto* concat = nodes_[id].as<node::Concat>()) {
       const std::vector parts = parts_of(id, concat->axis);
       if (is_there_already(id, concat->axis, parts)) continue;
+      const Id first = first_to_house(id, parts);
       for (const Part& part : parts) {
+        if (part.value < first) continue;
         Corner corner{};
         corner[concat->axis] = part.start;
         house(part.value, id, corner);
@@ -93,6 +99,29 @@ bool Storage::is_there_already(Id concat, int axis, std::span<const Part> parts)
     return false;
   homes_[concat] = first;
   return true;
+}
+
+// A concatenation takes all its room when its first part is written. If a few small parts would
+// then wait while many other concatenations come and go, they are copied instead, or all of those
+// could hold their room at once. This gives the first node that is late enough.
+Id Storage::first_to_house(Id concat, std::span<const Part> parts) const {
+  constexpr int64_t kMostPassing = 3;
+  std::vector<Id> values;
+  for (const Part& part : parts) {
+    if (is_movable_[part.value]) values.push_back(part.value);
+  }
+  std::ranges::sort(values);
+  values.push_back(concat);
+  Id first = 0;
+  int64_t filled = 0;
+  for (size_t i = 0; i + 1 < values.size(); ++i) {
+    filled += shapes_[values[i]].elements();
+    if (4 * filled >= shapes_[concat].elements()) break;
+    const int64_t passing = std::ranges::lower_bound(concats_, values[i + 1]) -
+                            std::ranges::upper_bound(concats_, values[i]);
+    if (passing > kMostPassing) first = values[i + 1];
+  }
+  return first;
 }
 
 // The caller's layout may be slow to read, so only a value with no other reader lies in an output.

@@ -37,6 +37,7 @@ class Storage {
 
   std::vector<Part> parts_of(Id concat, int axis) const;
   bool is_there_already(Id concat, int axis, std::span<const Part> parts);
+  Id first_to_house(Id concat, std::span<const Part> parts) const;
   void house(Id value, Id container, const Corner& corner);
   Home home_of(Id value) const {
     return homes_[value].root != kNoNode ? homes_[value] : Home{value};
@@ -46,6 +47,7 @@ class Storage {
   const Shapes& shapes_;
   const std::vector<int>& readers_;
   std::vector<bool> is_movable_;  // Its producer can write it anywhere, and it has no home yet.
+  std::vector<Id> concats_;       // In the order in which they run.
   std::vector<Home> homes_;
   std::vector<std::optional<View>> roots_;
   std::vector<int64_t> buffer_bytes_;
