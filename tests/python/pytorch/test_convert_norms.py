@@ -58,9 +58,19 @@ def test_outputs_and_gradients(layer, shape):
     assert repr(ours) == repr(layer)
     for each in [x] if isinstance(layer, nn.GroupNorm) else [x, x[0]]:
         assert_agree(results(ours, each), results(layer, each))
-        assert not operators_of(lambda each=each: results(ours, each)) & PYTORCHS_NORMS
+        used = operators_of(lambda each=each: results(ours, each)) & PYTORCHS_NORMS
+        assert used == ({"aten::native_group_norm"} if isinstance(layer, nn.GroupNorm) else set())
         with torch.no_grad():
             assert_agree(ours(each), layer(each))
+    if x.dim() > 3:
+        assert_agree(results(ours, last(x)), results(layer, x))
+        assert not operators_of(lambda: results(ours, last(x))) & PYTORCHS_NORMS
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_channels_first_group_norm_is_pytorchs(dtype):
+    layer, x = randomised(nn.GroupNorm(2, 4)), torch.randn(2, 4, 5, 6).to(dtype)
+    assert_agree(results(converted(layer), x), results(layer, x), 0)
 
 
 @pytest.mark.parametrize(("layer", "shape"), NORMS, ids=str)
@@ -76,7 +86,8 @@ class TestEitherNorm:
     def test_a_large_mean(self, layer):
         x = 3e4 + torch.randn(2, 4, 30, 30) / 50
         exact = results(copy.deepcopy(layer).double(), x.double())
-        assert_agree(results(converted(layer), last(x)), tuple(t.float() for t in exact), 2e-6)
+        for each in (x, last(x)):
+            assert_agree(results(converted(layer), each), tuple(t.float() for t in exact), 2e-6)
 
     @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
     def test_16_bits(self, layer, dtype):
@@ -85,8 +96,8 @@ class TestEitherNorm:
             for autocasts in (False, True):
                 with torch.autocast("cpu", dtype, autocasts):
                     ours = converted(each)
-                    assert_agree(results(ours, x), results(each, x), 3e-2)
-                    assert not operators_of(lambda ours=ours: ours(x)) & PYTORCHS_NORMS
+                    assert_agree(results(ours, last(x)), results(each, x), 3e-2)
+                    assert not operators_of(lambda ours=ours: ours(last(x))) & PYTORCHS_NORMS
 
     @pytest.mark.parametrize(
         "x",
@@ -117,7 +128,7 @@ class TestEitherNorm:
             penalty_gradients,
             lambda model, x: torch.func.grad(lambda x: model(x).sin().sum())(x),
             lambda model, x: torch.autograd.functional.jacobian(model, x, vectorize=True),
-            lambda model, x: torch.fx.symbolic_trace(model)(x) + 0,
+            lambda model, x: torch.fx.symbolic_trace(model)(x).contiguous(),
             lambda model, x: results(torch.compile(model, backend="aot_eager", fullgraph=True), x),
             lambda model, x: tilefold.torch.optimize(model.eval())(x),
         ],
@@ -125,7 +136,7 @@ class TestEitherNorm:
     def test_transformations(self, layer, use):
         model = randomised(nn.Sequential(nn.Conv2d(2, 4, 1, bias=False), layer, nn.Tanh()))
         x = torch.randn(2, 2, 3, 3)
-        assert_agree(use(converted(model), x.clone()), use(model, x.clone()), 2e-4)
+        assert_agree(use(converted(model), last(x)), use(model, x.clone()), 2e-4)
 
     @pytest.mark.parametrize("backend", ["aot_eager", "tilefold"])
     def test_compilers_keep_the_operator(self, layer, backend):
@@ -221,6 +232,17 @@ def hooked(y):
     return layer(y)
 
 
+def pickled_for_backward(y):
+    with torch.autograd.graph.saved_tensors_hooks(pickle.dumps, pickle.loads):
+        return F.gelu(y)
+
+
+def settled_after_a_checkpoint(y):
+    norm = converted(nn.GroupNorm(2, 4))
+    z = checkpoint(lambda y: norm(y.tanh()), y, use_reentrant=False)
+    return z + y.view(-1)[0]
+
+
 OTHER = torch.randn(2, 4, 6, 6)
 PROGRAMS = [
     lambda y: y,
@@ -245,6 +267,9 @@ PROGRAMS = [
     lambda y: converted(nn.GroupNorm(2, 4))(y),
     lambda y: converted(nn.LocalResponseNorm(3))(y),
     lambda y: checkpoint(F.gelu, y, use_reentrant=False),
+    settled_after_a_checkpoint,
+    pickled_for_backward,
+    lambda y: y.as_subclass(torch.Tensor).view(2, -1),
     Reversal.apply,
     write_through_a_view,
     in_threads,

@@ -13,9 +13,19 @@ from ... import _native
 from .._host import is_channels_last, is_observed, is_observed_in_graph, is_ordinary
 from ._memory import empty_like, on_huge_pages
 from ._operators import define, is_differentiated, is_recorded, is_watched, library, ops
-from ._provisional import Provisional, as_they_are, is_readable, may_be_provisional, provisional
+from ._provisional import (
+    Provisional,
+    as_they_are,
+    is_readable,
+    may_be_provisional,
+    provisional,
+    settle,
+)
 
 _OPTIONS = "int groups, float eps, bool channels_last"
+
+# PyTorch's group norm loses a bit each time that a mean doubles against its standard deviation.
+_MOST_DEVIATIONS = 16
 
 _layer = functools.lru_cache(maxsize=256)(_native.GroupNorm)
 
@@ -59,12 +69,14 @@ def _normalise(
     records = is_recorded(x, weight, bias)
     if is_compiling():
         # Without gradients, a compiler can fuse PyTorch's operator with its neighbours.
-        if not records or is_observed_in_graph():
-            return None
         channels_last = groups is not None and is_channels_last(x)
+        if not records or (groups and not channels_last) or is_observed_in_graph():
+            return None
         return ops.group_norm.default(x, weight, bias, groups or x.shape[1], eps, channels_last)[0]
     if is_observed():
         return None
+    if groups and (y := _pytorch_group_norm(x, groups, weight, bias, eps)) is not None:
+        return y
     with as_they_are(x):
         # PyTorch's group norm keeps its input's layout, but its instance norm does not.
         is_last = is_channels_last(x)
@@ -78,6 +90,31 @@ def _normalise(
             return provisional(y) if is_provisional else y
         except (TypeError, ValueError):
             return None
+
+
+def _pytorch_group_norm(
+    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor | None:
+    """It is the faster on channels-first tensors. None for others, or if it was inaccurate."""
+    # A checkpoint must save the same tensors when it runs again, though x may be settled by then.
+    if type(x) is Provisional and _has_saved_tensor_hooks():
+        settle(x)
+    if type(x) is Provisional or is_channels_last(x):
+        return None
+    batch, channels, *image = x.shape
+    sizes = batch, channels, math.prod(image), groups
+    parameters = (each if each is None else each.contiguous() for each in (weight, bias))
+    y, mean, factor = torch.native_group_norm(x.contiguous(), *parameters, *sizes, eps)
+    deviations = mean.detach() * factor.detach()
+    return y if deviations.abs_().max().item() <= _MOST_DEVIATIONS else None
+
+
+def _has_saved_tensor_hooks() -> bool:
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("they are in use"):
+            return False
+    except RuntimeError:
+        return True
 
 
 def _suits(

@@ -84,6 +84,16 @@ class Provisional(Tensor):
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **kwargs)
 
+    def as_subclass(self, cls: Any) -> Any:
+        """PyTorch does not pass this to `__torch_function__`."""
+        settle(self)
+        return self.as_subclass(cls)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A hook on saved tensors may pickle it within `as_they_are`."""
+        settle(self)
+        return self.__reduce_ex__(protocol)
+
 
 def provisional(tensor: Tensor) -> Tensor:
     """Marks a new tensor that PyTorch would have made channels-first, and returns it."""
