@@ -196,10 +196,7 @@ void Builder::prefetch_l1(Address address) { record(at(address, {Op::prefetch_l1
 void Builder::prefetch_l2(Address address) { record(at(address, {Op::prefetch_l2})); }
 
 void Builder::accumulate(Vec sum, Vec a, Vec b, Product product) {
-  const Instruction instruction{op_of(product), sum.source.id, {a.source, b.source, sum.source}};
-  const Vec& maybe_memory = a.source.kind == Source::Kind::memory ? a : b;
-  record(maybe_memory.source.kind == Source::Kind::memory ? at(maybe_memory.address, instruction)
-                                                          : instruction);
+  record({op_of(product), sum.source.id, {a.source, b.source, sum.source}});
 }
 
 void Builder::raise(Vec highest, Vec value, Type type) {

@@ -21,14 +21,14 @@ bool may_be_padded(const Settings& settings) {
 
 Layer::Layer(const Tensor& weights, const std::optional<Tensor>& bias, const Settings& settings,
              const Cpu& cpu)
-    : Layer(std::make_shared<LayerWeights>(weights, settings, cpu), bias, settings, false) {}
+    : Layer(std::make_shared<LayerWeights>(weights, settings, cpu), bias, settings, true) {}
 
 Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
              const Settings& settings)
-    : Layer(std::move(weights), bias, settings, true) {}
+    : Layer(std::move(weights), bias, settings, false) {}
 
 Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
-             const Settings& settings, bool is_in_network)
+             const Settings& settings, bool may_store_tiles)
     : Operation(weights->cpu()),
       arguments_{bias, settings},
       geometry_(weights->shape(), settings),
@@ -40,18 +40,17 @@ Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>&
     geometry_.require_bias(bias->shape, "bias");
     bias_ = post_ops_.add({.kind = PostOpKind::add, .operand = bias}, "bias", 0);
     store_bias(*bias);
-  } else if ((may_be_padded(settings) || is_in_network) && !base_.is_int8()) {
+  } else if (may_be_padded(settings) && !base_.is_int8()) {
     post_ops_.add({kUnsignZeros.kind, kUnsignZeros.alpha}, "", 0);
   }
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
     post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights_->shape().rank);
   }
   base_.largest_sum = weights_->packed().largest_sum();
-  base_.stores_tiles = !is_in_network || base_.is_int8();
-  base_.may_skip_zeros = is_in_network;
+  base_.stores_tiles = may_store_tiles || base_.is_int8();
   if (base_.stores_tiles) menu_ = choose_menu();
   share_plans(weights_->shape(), weights_->type(), bias.has_value(), settings, menu_,
-              is_in_network);
+              base_.stores_tiles);
 }
 
 // Copies the bias and turns each -0 in it into +0, so that adding it does the work of kUnsignZeros.

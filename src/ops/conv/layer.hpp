@@ -41,7 +41,7 @@ class Layer : public Operation {
   };
 
   Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
-        const Settings& settings, bool is_in_network);
+        const Settings& settings, bool may_store_tiles);
 
   std::unique_ptr<Plan> make_plan(const Call& call, int variant, const Cpu& cpu) const override;
   int variant_of(const Call& call) const override;

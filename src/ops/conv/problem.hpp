@@ -57,8 +57,7 @@ struct Problem : Destination {
   bool transposed = false;
 
   std::optional<WeightLayout> given_weights;  // If they come with each call.
-  bool stores_tiles = true;     // A layer that holds its weights also keeps them transformed.
-  bool may_skip_zeros = false;  // It is in a network, whose activations often are 0.
+  bool stores_tiles = true;  // A layer that holds its weights also keeps them transformed.
   Strides input;
   Prologue prologue;
   bool has_bias = false;  // It is the first operand, and one of the post-ops adds it.

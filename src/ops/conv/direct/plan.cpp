@@ -1,9 +1,7 @@
-// The direct plan. A task computes one panel of one block, in all its phases. If it may
-// leave zeros out, it takes several panels.
+// The direct plan. A task computes one panel of one block, in all its phases.
 #include "ops/conv/plan.hpp"
 #include "ops/conv/direct/blocks.hpp"
 #include "ops/conv/direct/given_panels.hpp"
-#include "ops/conv/direct/sparse_blocks.hpp"
 #include "ops/conv/quantizer.hpp"
 
 namespace tilefold::impl::conv {
@@ -24,10 +22,6 @@ class DirectPlan final : public ConvPlan {
       quantizer_.emplace(problem, panels_, Quantizer::Use::direct, scratch_.shared);
     }
     if (problem.given_weights) given_.emplace(problem, panels_, sweep_, cpu.target, scratch_.each);
-    if (const int64_t panels = SparseBlocks::panels_per_task(problem, scheme, workers, cpu)) {
-      task_panels_ = panels;
-      sparse_.emplace(problem, panels_, blocks_.input_layout(), cpu, output_, scratch_.each);
-    }
   }
 
  private:
@@ -38,7 +32,7 @@ class DirectPlan final : public ConvPlan {
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
     const int64_t blocks = grid_.count();
     const Point pixels = problem_.elements_of(problem_.along_axes(&Axis::output));
-    team.run(blocks * panels_.count() / task_panels_, [&](int worker, Team::Tasks tasks) {
+    team.run(blocks * panels_.count(), [&](int worker, Team::Tasks tasks) {
       ConvBlock output{{}, {}, pointers, scratch_.of_worker(worker, shared)};
       Range sweep;
       std::span<const Word> weights;
@@ -54,8 +48,7 @@ class DirectPlan final : public ConvPlan {
                            : std::span(pointers.weights, panels_.total_width() * depth_);
           first_column = panels_[sweep.begin].column;
         }
-        const auto [its_block, first] =
-            std::div(task * task_panels_ - sweep.begin * blocks, sweep.size());
+        const auto [its_block, index] = std::div(task - sweep.begin * blocks, sweep.size());
         if (its_block != block) {
           block = its_block;
           box = grid_[block];
@@ -63,24 +56,16 @@ class DirectPlan final : public ConvPlan {
           staged_inputs = {};
           next = Upcoming::of(problem_, pointers, grid_[block + 1]);
         }
-        const Panel leading = panels_[sweep.begin + first];
-        if (leading.inputs != staged_inputs) blocks_.stage(box, leading, output);
-        staged_inputs = leading.inputs;
+        const Panel panel = panels_[sweep.begin + index];
+        if (panel.inputs != staged_inputs) blocks_.stage(box, panel, output);
+        staged_inputs = panel.inputs;
 
-        const void* const input = sparse_ ? blocks_.input_of(box, leading, output) : nullptr;
-        const bool is_sparse = sparse_ && sparse_->suits(input, box[kWidth].size());
-        if (sparse_ && is_sparse) sparse_->compute(input, {first, first + task_panels_}, output);
-        for (int64_t index = first; index < first + task_panels_; ++index) {
-          const Panel panel = index == first ? leading : panels_[sweep.begin + index];
-          output.channels = panel.outputs;
-          if (!is_sparse) {
-            output_.open(output);
-            blocks_.compute(box, panel, weights, (panel.column - first_column) * depth_, output,
-                            next.share(sweep.size(), index));
-            output_.close(output);
-          }
-          if (pointers.tally != nullptr) pointers.tally->add(output, pixels);
-        }
+        output.channels = panel.outputs;
+        output_.open(output);
+        blocks_.compute(box, panel, weights, (panel.column - first_column) * depth_, output,
+                        next.share(sweep.size(), index));
+        output_.close(output);
+        if (pointers.tally != nullptr) pointers.tally->add(output, pixels);
       }
     });
   }
@@ -92,8 +77,6 @@ class DirectPlan final : public ConvPlan {
   int64_t sweep_;  // The panels in a sweep.
   OutputStage output_;
   DirectBlocks blocks_;
-  int64_t task_panels_ = 1;  // With more, there is just one sweep.
-  std::optional<SparseBlocks> sparse_;
   std::optional<Quantizer> quantizer_;
   std::optional<GivenPanels> given_;
 };
