@@ -63,11 +63,12 @@ TEST_F(Prologue, TakesACostlyFunctionOnlyWhereRereadingCostsLittle) {
 
 TEST_F(Prologue, RunsBeforeAnAverageThatItsLayerLetsGoFirst) {
   const Id y = g.relu(g.norm(g.input({1, 8, 7, 9}), TILEFOLD_NORM_BATCH));
-  const auto goes_first = [&](PoolKind kind, const ConvSpec& spec) {
-    const Id pooled = g.pool(g.conv(y, spec), kind, 2, 2);
+  const auto goes_first = [&](PoolKind kind, const ConvSpec& spec, int64_t window = 2) {
+    const Id pooled = g.pool(g.conv(y, spec), kind, window, 2);
     return is_fused(pooled, g.relu(pooled));
   };
   EXPECT_TRUE(goes_first(PoolKind::average, {.channels = 32, .kernel = 1}));
+  EXPECT_FALSE(goes_first(PoolKind::average, {.channels = 32, .kernel = 1}, 5));
   EXPECT_FALSE(goes_first(PoolKind::max, {.channels = 32, .kernel = 1}));
   EXPECT_FALSE(goes_first(PoolKind::average_with_padding, {.channels = 32, .kernel = 1}));
   EXPECT_FALSE(goes_first(PoolKind::average, {.channels = 32, .kernel = 1, .padding = 1}));

@@ -40,6 +40,13 @@ bool keeps_constants(const pool::Settings& pool, int axes) {
   return pool.kind != pool::Kind::max && !pool.ceil_mode;
 }
 
+// A wide average would have evened out the rounding errors of a layer before it, but cannot do that
+// for one after it.
+bool is_small(const pool::Settings& pool, int axes) {
+  return std::all_of(pool.window.begin(), pool.window.begin() + axes,
+                     [](int64_t window) { return window == 1 || window == 2; });
+}
+
 class Fuser {
  public:
   Fuser(const Program& program, const Shapes& shapes)
@@ -207,9 +214,11 @@ class Fuser {
   bool can_go_first(Id id, const node::Conv& conv) const {
     constexpr int64_t kLeastOutputs = 32;  // With fewer, the layer costs little more than a pass.
     const Node& node = nodes_[id];
-    if (node.type != Type::f32 || !keeps_pixels(conv) ||
-        !keeps_constants(std::get<node::Pool>(node.op).settings, node.rank - 2))
+    const pool::Settings& pool = std::get<node::Pool>(node.op).settings;
+    if (node.type != Type::f32 || !keeps_pixels(conv) || !keeps_constants(pool, node.rank - 2) ||
+        !is_small(pool, node.rank - 2)) {
       return false;
+    }
     const conv::LayerWeights& weights = *conv.filters->packed();
     return !is_integer(weights.type()) && weights.packed().finite() &&
            conv.channels() / conv.settings.groups >= kLeastOutputs &&
