@@ -24,8 +24,10 @@ OrtStatus* create_provider(OrtEpFactory* /*factory*/, const OrtHardwareDevice* c
                            const OrtKeyValuePairs* const* /*metadata*/, size_t /*count*/,
                            const OrtSessionOptions* options, const OrtLogger* /*logger*/,
                            OrtEp** provider) noexcept {
-  return guarded(
-      [&] { *provider = new Provider(Ort::ConstSessionOptions(options), runtime_version); });
+  return guarded([&] {
+    *provider =
+        std::make_unique<Provider>(Ort::ConstSessionOptions(options), runtime_version).release();
+  });
 }
 
 // The CPU provider's memory serves, so there are no allocators, transfers or streams.

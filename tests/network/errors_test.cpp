@@ -171,6 +171,7 @@ TEST(NetworkLimits, AreOnInputsAndOutputsToo) {
 
   std::vector<float> results(TILEFOLD_MAX_OUTPUTS);
   std::vector<Tensor> outputs;
+  outputs.reserve(results.size());
   for (float& result : results) outputs.push_back({&result, {1}});
   network(std::vector(TILEFOLD_MAX_INPUTS, ConstTensor(&one, {1})), outputs);
   for (size_t i = 0; i < results.size(); ++i) EXPECT_EQ(results[i], i + 1);

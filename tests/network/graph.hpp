@@ -106,7 +106,7 @@ class Graph {
   Id apply(Id x, const PostOp& op, Id y);
   Id apply_by_channel(Id x, int32_t kind);  // With a constant operand.
   Id relu(Id x) { return apply(x, PostOp::relu()); }
-  Id convert(Id x, Type type);
+  Id convert(Id x, Type to);
   // `groups` is for a group norm, and the axes for a layer or RMS norm.
   Id norm(Id x, int32_t kind, int64_t groups = 1, int axis = 1, int axis_count = 1);
   Id reduce(Id x, int32_t kind, const Shape& axes, bool keeps_axes = true);

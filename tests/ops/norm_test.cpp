@@ -39,7 +39,7 @@ struct NormTrial {
     const std::vector<float>& x = outcome.input;
     std::vector<double> means(sets.back() + 1);
     std::vector<double> variances(means.size());
-    const double count = double(x.size() / means.size());
+    const double count = double(x.size()) / double(means.size());
     for (size_t i = 0; subtracts_mean && i < x.size(); ++i) means[sets[i]] += x[i];
     for (double& mean : means) mean /= count;
     for (size_t i = 0; i < x.size(); ++i)

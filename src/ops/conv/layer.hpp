@@ -18,7 +18,7 @@ class Layer : public Operation {
         const Cpu& cpu);
 
   // A network's layer meets only one shape. So it takes whichever tile suits that, and transforms
-  // floating-point weights in each call, which costs about as much as fetching them would.
+  // floating-point weights in each call, which takes far less memory and little more time.
   Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>& bias,
         const Settings& settings);
 

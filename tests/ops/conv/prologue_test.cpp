@@ -185,7 +185,7 @@ TEST_P(Prologues, DecideWhichWindowsAreBlank) {
     set_each(data.raw(), [&](const reference::Index& i, float x) {
       return i[3] >= edge ? x / 3 : is_blank ? -1.F : 0.F;
     });
-    if (const std::string fault = data.fault({GetParam()}, true); !fault.empty()) return fault;
+    if (std::string fault = data.fault({GetParam()}, true); !fault.empty()) return fault;
     const std::vector<double> outputs = data.run(*data.make_layer({GetParam()}, true), 1);
     bool are_zero = true;
     for (size_t row = 0; row < outputs.size(); row += 12) are_zero &= outputs[row] == 0;
