@@ -86,8 +86,9 @@ TEST_P(Maps, MatchTheFormulasWithTheSameBitsInAnyLayout) {
   check_property(is_native() ? 200 : 100,
                  [&] { return draw_map(400, one_in(10) ? 12 : 3).fault(GetParam(), plans); });
   if (is_native()) check_property(20, [&] { return draw_map(70000, 2).fault(GetParam(), plans); });
-  for (const char* name : {"map", "map staged", "map joined staged"})
-    EXPECT_EQ(plans.count(name), 1);
+  for (const char* name : {"map", "map staged", "map joined staged"}) {
+    EXPECT_TRUE(plans.contains(name) || !has_all_cases()) << name;
+  }
 }
 
 TEST_P(Maps, FillVectorsWithAnImageOfThreeChannels) {

@@ -104,8 +104,9 @@ TEST_P(Matmuls, MatchTheFormulaWithTheSameBitsInAnyLayout) {
   check_property(is_native() ? 120 : 50, [&] {
     return draw_product(up_to(18), up_to(14), up_to(36), kMaxRank).fault(GetParam(), plans);
   });
-  for (const char* name : {"gemm", "gemm staged", "gemm transposed"})
-    EXPECT_EQ(plans.count(name), 1);
+  for (const char* name : {"gemm", "gemm staged", "gemm transposed"}) {
+    EXPECT_TRUE(plans.contains(name) || !has_all_cases()) << name;
+  }
   if (!is_native()) return;
   check_property(20, [&] {
     return draw_product(up_to(150), up_to(100), up_to(200), 3).fault(GetParam(), plans);

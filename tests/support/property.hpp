@@ -11,6 +11,9 @@ namespace tilefold::impl {
 // Multiplies every property's number of cases. TILEFOLD_TEST_EFFORT sets it for a long sweep.
 double& test_effort();
 
+// Whether properties get all their cases, so that a test may expect them to reach every path.
+inline bool has_all_cases() { return test_effort() >= 1; }
+
 // Checks a property on that many cases. It draws its own values, and returns what is wrong, or "".
 void check_property(int cases, const std::function<std::string()>& property);
 

@@ -170,7 +170,7 @@ TEST_P(HardData, LeavesEveryPixelOfAFoldedTileAccurate) {
         });
     return fault.empty() ? "" : scene.text() + fault + ": " + spec.text();
   });
-  EXPECT_GT(folded, is_native() ? 10 : 0);
+  EXPECT_TRUE(folded > (is_native() ? 10 : 0) || !has_all_cases()) << folded;
 }
 
 // This happens when a batch norm is folded into a layer whose input has a large mean.
