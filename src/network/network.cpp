@@ -1,5 +1,7 @@
 #include "network/network.hpp"
 
+#include <utility>
+
 namespace tilefold::impl::network {
 namespace {
 

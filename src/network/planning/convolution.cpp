@@ -1,5 +1,7 @@
 #include "network/planning/convolution.hpp"
 
+#include <utility>
+
 #include "ops/conv/layer.hpp"
 #include "ops/map/map.hpp"
 #include "ops/pool/layer.hpp"

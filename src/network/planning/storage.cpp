@@ -1,6 +1,7 @@
 #include "network/planning/storage.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilefold::impl::network {
 namespace {
