@@ -65,6 +65,7 @@ void power(Node& node) {
   const float exponent = constant_scalar(node, 1);
   require(node.input(1).rank() <= node.input().rank(), "its exponent has more axes than its base");
   require(std::isfinite(exponent), "its exponent is not finite");
+  require(exponent != 0, "its exponent is 0, which must make 1 even of NaN");
   define_chain(node, {exponent == 2 ? PostOp::square() : PostOp::pow(exponent)});
 }
 

@@ -13,8 +13,10 @@ using Normalise = std::function<Value(Network&, Value, const NormOptions&)>;
 void define_norm(Node& node, const Numbers& needed, size_t trailing_axes,
                  const Normalise& normalise) {
   const auto fits = [&](size_t place) {
-    return !node.has_input(place) ||
-           (node.input(place).is_fixed() && are_same(node.input(place).shape(), needed));
+    if (!node.has_input(place)) return true;
+    const Edge& given = node.input(place);
+    return given.is_fixed() && given.rank() == needed.size() &&
+           are_same(given.shape(), broadcast(needed, given.shape()));
   };
   const bool takes_both = fits(1) && fits(2);
   define(node, node.input().shape(), [=, &node](Builder& builder) {

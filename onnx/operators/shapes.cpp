@@ -101,6 +101,16 @@ std::optional<Numbers> shape_by_rule(const Node& node, const Edge& output) {
   return {};
 }
 
+// Whether every call gives the node inputs of the same shapes, and the same settings.
+bool is_static(const Node& node) {
+  return std::ranges::all_of(node.sources, [&](const Edge* edge) {
+    return edge->is_fixed() ||
+           (edge == node.sources[0] && edge->worked_shape && are_sure(edge->shape()));
+  });
+}
+
+// Nothing holds a call to the sizes that a file notes for its inner images. They are often left
+// over from before its inputs were made dynamic, so they serve only as guesses.
 void complete_shape(const Node& node, Edge& output) {
   try {
     output.worked_shape = shape_by_rule(node, output);
@@ -108,12 +118,15 @@ void complete_shape(const Node& node, Edge& output) {
     output.worked_shape.reset();  // An input's rank is not known either.
   }
   if (!output.declared) return;
-  if (!output.worked_shape || output.rank() != output.declared->size()) {
-    output.worked_shape = with_guesses(output, *output.declared);
-  }
+  const bool has_rule = output.worked_shape && output.rank() == output.declared->size();
+  if (!has_rule) output.worked_shape = with_guesses(output, *output.declared);
+  if (has_rule && keeps_shape(node)) return;
+  const bool is_believed = is_count(output.type) || is_static(node);
   for (size_t axis = 0; axis < output.rank(); ++axis) {
     const int64_t extent = (*output.declared)[axis];
-    if (extent >= 0 && !keeps_shape(node)) (*output.worked_shape)[axis] = extent;
+    Number& worked = (*output.worked_shape)[axis];
+    if (extent < 0 || (has_rule && worked.is_sure())) continue;
+    worked = is_believed || axis < 2 ? Number(extent) : Number::unknown(extent);
   }
 }
 

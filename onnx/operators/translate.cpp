@@ -26,6 +26,16 @@ const Translator* translator_of(const Node& node) {
   return found == all.end() ? nullptr : &found->second;
 }
 
+// Before these versions they had other rules for broadcasting, or other attributes.
+bool is_outdated(const Node& node) {
+  static const std::map<std::string, int> firsts = {{"Add", 7},     {"BatchNormalization", 7},
+                                                    {"Concat", 4},  {"Div", 7},
+                                                    {"Dropout", 7}, {"GlobalLpPool", 2},
+                                                    {"LpPool", 2},  {"Mul", 7},
+                                                    {"PRelu", 7},   {"Sub", 7}};
+  return firsts.contains(node.op) && node.version < firsts.at(node.op);
+}
+
 void check_tensors(const Node& node, bool takes_bytes) {
   for (const Edge* edge : node.sources) {
     require(edge->rank() <= TILEFOLD_MAX_RANK, "a tensor has more than five axes");
@@ -80,6 +90,7 @@ void translate_node(Node& node) {
     attempt(node, [&] { translate_sizes(node); });
   }
   if (node.version > kLatestOpset) node.refusal = "its opset is newer than this Tilefold";
+  if (is_outdated(node)) node.refusal = "its opset is too old";
   if (node.is_assigned) node.refusal = "another provider has it";
   if (node.refusal.empty()) mark_if_fixed(node);
 }

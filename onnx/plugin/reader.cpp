@@ -78,10 +78,20 @@ class Reader {
  public:
   Graph read(Ort::ConstGraph source) && {
     for (const Ort::ConstNode& node : source.GetNodes()) add_node(node);
+    // Version 1.23 shows no parent, so there a subgraph is known by what it captures.
+    if (captures_ || source.GetParentNode() != nullptr) forget_image_sizes();
     return std::move(graph_);
   }
 
  private:
+  // ONNX Runtime holds only the main graph's inputs to the shapes that the file gives them.
+  void forget_image_sizes() {
+    for (Edge& edge : graph_.edges) {
+      if (edge.producer != nullptr || !edge.declared || is_count(edge.type)) continue;
+      for (size_t axis = 2; axis < edge.declared->size(); ++axis) (*edge.declared)[axis] = -1;
+    }
+  }
+
   void add_node(Ort::ConstNode source) {
     Node& node = graph_.nodes.emplace_back();
     const std::string domain = source.GetDomain();
@@ -136,6 +146,7 @@ class Reader {
     edge = &graph_.edges.emplace_back();
     edge->name = source.GetName();
     edge->is_output = source.IsGraphOutput();
+    captures_ |= source.IsFromOuterScope();
     const Ort::ConstTypeInfo type = source.TypeInfo();
     if (type == nullptr || type.GetONNXType() != ONNX_TYPE_TENSOR) return edge;
     const auto tensor = type.GetTensorTypeAndShapeInfo();
@@ -152,6 +163,7 @@ class Reader {
   }
 
   Graph graph_;
+  bool captures_ = false;
   std::unordered_map<std::string, Edge*> edges_;
 };
 

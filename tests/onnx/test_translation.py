@@ -89,6 +89,29 @@ def test_stale_shapes_in_the_file_are_not_believed(g):
     assert_whole(check(model.SerializeToString(), [g.normal(1, 2, 8)], [g.normal(1, 2, 11)]))
 
 
+@pytest.mark.parametrize("is_in_branch", [False, True])
+def test_stale_shapes_at_an_islands_edge_are_not_believed(g, is_in_branch):
+    y = g.Einsum(g.input([1, 1, "t"]), equation="abc->abc")
+    z = g.Conv(y, np.ones((1, 1, 3)), strides=[2], auto_pad="SAME_UPPER")
+    if is_in_branch:
+        branch = helper.make_graph([g.nodes.pop()], "then", [], [onnx.ValueInfoProto(name=z)])
+        w = g.ReduceProd(y, [2])
+        other = helper.make_graph([g.nodes.pop()], "else", [], [onnx.ValueInfoProto(name=w)])
+        g.nodes.append(
+            helper.make_node("If", [g.constant(True)], ["z"], then_branch=branch, else_branch=other)
+        )
+        z = "z"
+    model = onnx.load_from_string(g.model(z))
+    model.graph.value_info.append(helper.make_tensor_value_info(y, TensorProto.FLOAT, [1, 1, 6]))
+    session, verdicts = reported_session(
+        model.SerializeToString(), options(optimises=False), claim="all"
+    )
+    assert "Conv" not in left(verdicts)
+    for length, expected in (6, [3, 3, 2]), (5, [2, 3, 2]):
+        inputs = feeds(np.ones((1, 1, length), np.float32))
+        np.testing.assert_array_equal(session.run(None, inputs)[0], [[expected]])
+
+
 def test_sizes_cross_an_islands_edges(g):
     x = g.Relu(g.input(["n", "c"]))
     shape = g.Shape(x)
@@ -181,6 +204,14 @@ def test_old_opsets_give_settings_as_attributes():
     assert_whole(check(g.model(g.Softmax(x, axis=2)), [g.normal(1, 2, 4, 4)]))
 
 
+def test_broadcasting_along_an_axis_is_not_taken_for_numpys():
+    """ONNX Runtime has no kernel for it either."""
+    g = Graph(opset=6)
+    y = g.Add(g.input([1, 3, 3]), g.normal(3), broadcast=1, axis=1)
+    with pytest.raises(Exception, match="Could not find an implementation for Add"):
+        reported_session(g.model(y), options(), claim="all")
+
+
 LEFT = {
     "six axes": lambda g, x: g.Reshape(x, [1, 2, 1, 4, 2, 2]),
     "a fill value": lambda g, x: g.Pad(x, [0, 0, 1, 1] * 2, 3.0),
@@ -191,6 +222,7 @@ LEFT = {
     "a stride past the window": lambda g, x: g.Conv(
         x, g.weights(2, 2, 1, 1), strides=[4, 4], auto_pad="SAME_UPPER"
     ),
+    "an exponent of 0": lambda g, x: g.Pow(x, 0.0),
     "a negative scale": lambda g, x: g.QuantizeLinear(x, -0.5, np.uint8(100)),
 }
 
