@@ -14,6 +14,10 @@ constexpr int64_t kPlanBytes = 8 << 10;
 
 Tensor without_data(const View& view) { return view.tensor; }
 
+auto actions_of(const Step& step, auto& lowered) {
+  return std::span(lowered.actions).subspan(step.actions.begin, step.actions.size());
+}
+
 }  // namespace
 
 NetworkPlan::NetworkPlan(const Graph& graph, const Program& program, const Shapes& shapes,
@@ -23,12 +27,11 @@ NetworkPlan::NetworkPlan(const Graph& graph, const Program& program, const Shape
       workers_(call.resources.executor.workers),
       lowered_(lower(graph, program, shapes, call.inputs, call.outputs)),
       arena_(lay_out_arena(lowered_.actions, lowered_.buffer_bytes)) {
-  std::unordered_map<std::string, std::shared_ptr<const Plan>>
-      plans;  // Networks repeat their layers.
+  // Networks repeat their layers.
+  std::unordered_map<std::string, std::shared_ptr<const Plan>> plans;
   for (const Step& step : steps()) {
     graph.naming(graph[step.main].number, [&] {
-      for (Action& action :
-           std::span(lowered_.actions).subspan(step.actions.begin, step.actions.size())) {
+      for (Action& action : actions_of(step, lowered_)) {
         action.with_call(without_data, call.resources, [&](const Call& its) {
           std::shared_ptr<const Plan>& plan = plans[action.operation->plan_key(its)];
           if (!plan) plan = action.operation->plan_for(its);
@@ -74,8 +77,7 @@ void NetworkPlan::run(const NetworkCall& call, std::byte* scratch,
   using Clock = std::chrono::steady_clock;
   for (size_t i = 0; i < steps().size(); ++i) {
     const Clock::time_point start = seconds.empty() ? Clock::time_point() : Clock::now();
-    const Range range = steps()[i].actions;
-    for (const Action& action : std::span(lowered_.actions).subspan(range.begin, range.size())) {
+    for (const Action& action : actions_of(steps()[i], lowered_)) {
       action.with_call(locate, resources, [&](const Call& its) {
         run_logged(*action.operation, its,
                    [&] { action.operation->run_planned(*action.plan, its); });
@@ -88,8 +90,7 @@ void NetworkPlan::run(const NetworkCall& call, std::byte* scratch,
 std::string NetworkPlan::name_of(const Step& step) const {
   std::vector<std::string> names;
   std::string text;
-  for (const Action& action :
-       std::span(lowered_.actions).subspan(step.actions.begin, step.actions.size())) {
+  for (const Action& action : actions_of(step, lowered_)) {
     const std::string name = action.plan->explain().plan.name;
     if (std::ranges::count(names, name) == 0)
       text += concat(text.empty() ? "" : ", ", names.emplace_back(name));
