@@ -39,6 +39,13 @@ void name_code(std::span<const uint8_t> code, std::string_view file, std::string
 // have blocked those in all its own threads, in order to wait for them in one.
 std::thread start_thread(std::function<void()> body);
 
+// Gives the CPU that this thread runs on, or a negative number if that is not known.
+int current_cpu();
+
+// Moves this thread to another of the CPUs that it may use, if those are at least `wanted`. It may
+// use the same CPUs afterwards.
+void leave_cpu(int wanted);
+
 // The functions to call around every fork. Any of them may be null.
 struct ForkHandlers {
   void (*before)() = nullptr;

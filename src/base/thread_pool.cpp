@@ -30,37 +30,48 @@ bool spin_until(const Condition& condition) {
   return true;
 }
 
-// One of the pool's threads, with room for the one job that has been posted to it.
-class alignas(kLineBytes) Worker {
+// The one place where a call posts its job. All workers watch it, so that the caller need not write
+// to each in turn.
+struct alignas(kLineBytes) Board {
+  // A notice is a number that grows with each job. Its remainder by kMaxWorkers is the index of the
+  // last worker that is wanted.
+  std::atomic<int64_t> notice = 0;
+  std::atomic<int> callers_cpu = -1;
+  Job job = nullptr;
+  void* argument = nullptr;
+
+  void post(int helpers, Job new_job, void* new_argument) {
+    job = new_job;
+    argument = new_argument;
+    notice = round_up(notice + 1, kMaxWorkers) + helpers;
+  }
+};
+
+// One of the pool's threads.
+class Worker {
  public:
-  explicit Worker(int index) : index_(index), thread_(os::start_thread([this] { serve(); })) {}
+  Worker(const Board& board, int index)
+      : board_(board), index_(index), thread_(os::start_thread([this] { serve(); })) {}
   ~Worker() {
-    announce(State::dismissed);
+    is_dismissed_ = true;
+    wake();
     thread_.join();
   }
 
-  void post(Job job, void* argument) {
-    job_ = job;
-    argument_ = argument;
-    announce(State::posted);
-  }
-
-  // Returns when the posted job is done. If the thread has not yet woken, does the job itself.
-  void finish() {
-    if (run_posted_job()) return;
-    wait_until([this] { return state_ == State::idle; });
-  }
-
- private:
-  enum class State { idle, posted, running, dismissed };
-
-  void announce(State state) {
-    state_ = state;
+  // Makes any thread that sleeps here look again at what it waits for.
+  void wake() {
     if (sleepers_ == 0) return;
     { const std::lock_guard lock(mutex_); }  // A sleeper has now either seen it or begun to wait.
     changed_.notify_all();
   }
 
+  // Returns when the posted job is done. If the thread has not yet woken, does the job itself.
+  void finish() {
+    if (run_posted_job()) return;
+    wait_until([this] { return finished_ == board_.notice; });
+  }
+
+ private:
   template <class Condition>
   void wait_until(const Condition& condition) {
     if (spin_until(condition)) return;
@@ -70,26 +81,43 @@ class alignas(kLineBytes) Worker {
     --sleepers_;
   }
 
+  bool is_wanted(int64_t notice, int64_t taken) const {
+    return notice > taken && notice % kMaxWorkers >= index_;
+  }
+
   bool run_posted_job() {
-    State expected = State::posted;
-    if (!state_.compare_exchange_strong(expected, State::running)) return false;
-    job_(argument_, index_);
-    announce(State::idle);
+    const int64_t notice = board_.notice;
+    int64_t taken = taken_;
+    if (!is_wanted(notice, taken) || !taken_.compare_exchange_strong(taken, notice)) return false;
+    board_.job(board_.argument, index_);
+    finished_ = notice;
+    wake();
     return true;
   }
 
+  // The system may start or wake a thread on its caller's CPU although another is idle, and leave
+  // it there for many calls. Those then run at the speed of one thread.
+  void keep_off_callers_cpu() const {
+    const int cpu = os::current_cpu();
+    if (cpu >= 0 && cpu == board_.callers_cpu) os::leave_cpu(index_ + 1);
+  }
+
   void serve() {
-    while (state_ != State::dismissed) {
-      wait_until([this] { return state_ == State::posted || state_ == State::dismissed; });
-      run_posted_job();
+    while (!is_dismissed_) {
+      keep_off_callers_cpu();
+      if (run_posted_job()) continue;
+      wait_until([this] { return is_dismissed_ || is_wanted(board_.notice, taken_); });
     }
   }
 
-  std::atomic<State> state_ = State::idle;
-  std::atomic<int> sleepers_ = 0;
-  Job job_ = nullptr;
-  void* argument_ = nullptr;
+  // The last notices whose jobs have begun and ended. They change with each job, unlike the rest.
+  alignas(kLineBytes) std::atomic<int64_t> taken_ = 0;
+  std::atomic<int64_t> finished_ = 0;
+
+  alignas(kLineBytes) const Board& board_;
   int index_;
+  std::atomic<bool> is_dismissed_ = false;
+  std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::thread thread_;
@@ -113,7 +141,8 @@ class Pool {
   void run(int count, Job job, void* argument) {
     const bool claimed = claim();
     const int helpers = claimed ? grow(count) : 0;
-    for (int i = 0; i < helpers; ++i) workers_[i]->post(job, argument);
+    if (helpers > 0) board_.post(helpers, job, argument);
+    for (int i = 0; i < helpers; ++i) workers_[i]->wake();
     job(argument, 0);
     for (int i = helpers + 1; i < count; ++i) job(argument, i);
     // If this thread forked in an interruption check, the child has none of them.
@@ -126,9 +155,11 @@ class Pool {
 
   // Starts any missing threads, and returns how many can help the caller with `count` jobs.
   int grow(int count) {
+    board_.callers_cpu.store(os::current_cpu(), std::memory_order_relaxed);
     try {
       while (std::ssize(workers_) < count - 1) {
-        workers_.push_back(std::make_unique<Worker>(static_cast<int>(workers_.size()) + 1));
+        workers_.push_back(std::make_unique<Worker>(board_, static_cast<int>(workers_.size()) + 1));
+        std::this_thread::yield();  // If it starts on this CPU, it must run in order to leave.
       }
       return count - 1;
     } catch (const std::exception&) {
@@ -136,6 +167,7 @@ class Pool {
     }
   }
 
+  Board board_;
   std::atomic<bool> busy_ = false;
   std::vector<std::unique_ptr<Worker>> workers_;
 };

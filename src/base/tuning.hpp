@@ -18,9 +18,10 @@ struct Costs {
   double scattered_line = 40;     // To fetch a line that nothing has prefetched.
 
   // Overheads.
-  double call = 80;    // To call a kernel.
-  double task = 800;   // To start a task.
-  double wake = 3000;  // To hand work to other threads and wait for them.
+  double call = 80;      // To call a kernel.
+  double task = 800;     // To start a task.
+  double wake = 3000;    // To hand work to other threads and wait for them.
+  double posting = 150;  // What each of those threads adds to that.
 
   // Copies, for each vector.
   double staging = 3;
@@ -42,8 +43,10 @@ struct Costs {
   double transform_call = 40;
   double transform_point = 0.375;  // For each vector, and each point of the tile along an axis.
   double transform_wait = 0.85;    // The part of the wait for a miss that a transform cannot hide.
-  double gather = 2;               // To gather one pixel of a narrow term.
-  double stretch = 60;             // To start on a stretch of one channel of a planar tensor.
+  double weight_point = 0.1875;    // As transform_point, for the weights, which have fewer inputs.
+  double resuming = 4;  // The steps of a GEMM that it costs to load and store its sums once more.
+  double gather = 2;    // To gather one pixel of a narrow term.
+  double stretch = 60;  // To start on a stretch of one channel of a planar tensor.
 
   // The weight gradient.
   double adding_sums = 2;  // To add a vector of sums to those in L2.

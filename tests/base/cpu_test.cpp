@@ -1,4 +1,5 @@
-// Tests how the names of instruction sets are parsed, and how CPU quotas and caches are read.
+// Tests how the names of instruction sets are parsed, how CPU quotas and caches are read, and how a
+// thread changes its CPU.
 #include "base/cpu.hpp"
 
 #include <gtest/gtest.h>
@@ -11,6 +12,7 @@
 
 #include "base/error.hpp"
 #include "base/linux/system_files.hpp"
+#include "base/os.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -19,6 +21,22 @@ TEST(Isa, NamesParseInAnyCase) {
   EXPECT_EQ(parse_isa("AVX2"), Isa::avx2);
   EXPECT_EQ(parse_isa(isa_name(Isa::interpreter)), Isa::interpreter);
   EXPECT_THROW(parse_isa("sse"), InvalidArgument);
+}
+
+// The system may move the thread back at once, so it has a few chances.
+TEST(Threads, LeaveTheirCpuButKeepTheirMask) {
+  cpu_set_t before;
+  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+  int moves = 0;
+  for (int chance = 0; chance < 10; ++chance) {
+    const int cpu = os::current_cpu();
+    os::leave_cpu(2);
+    moves += int{os::current_cpu() != cpu};
+  }
+  EXPECT_EQ(moves > 5, CPU_COUNT(&before) > 1);
+  cpu_set_t after;
+  ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
+  EXPECT_TRUE(CPU_EQUAL(&before, &after));
 }
 
 TEST(Isa, EachBackEndFallsToTheNextAndAtLastToTheInterpreter) {

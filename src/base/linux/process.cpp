@@ -1,5 +1,6 @@
 // Linux's side of os.hpp for the process and its threads.
 #include <pthread.h>
+#include <sched.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -42,6 +43,18 @@ std::thread start_thread(std::function<void()> body) {
     pthread_setname_np(pthread_self(), "tilefold");
     body();
   });
+}
+
+int current_cpu() { return sched_getcpu(); }
+
+void leave_cpu(int wanted) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0 || CPU_COUNT(&allowed) < wanted) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(current_cpu(), &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0) {
+    sched_setaffinity(0, sizeof(allowed), &allowed);
+  }
 }
 
 void on_fork(const ForkHandlers& handlers) {

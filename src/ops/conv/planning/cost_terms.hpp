@@ -75,7 +75,8 @@ inline int workers_worth(double cycles, int workers) {
 // Gives the time of the slowest worker, when `cycles` are split into equal tasks.
 inline double in_parallel(double cycles, int64_t tasks, int workers, const Cpu& cpu) {
   if (workers == 1 || tasks == 1) return cycles;
-  return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + cpu.costs().wake;
+  return cycles / real(tasks) * (real(ceil_div(tasks, workers)) + 0.1) + cpu.costs().wake +
+         cpu.costs().posting * real(std::min<int64_t>(tasks, workers) - 2);
 }
 
 // Sums cycles(size) over the blocks that `total` is cut into.
@@ -109,16 +110,21 @@ inline double packing_cycles(double floats, const Cpu& cpu) {
   return cpu.cycles_for(floats) * cpu.costs().packing + reread(bytes(floats), cpu);
 }
 
-// Gives the cycles of Winograd's transforms for each value in the planes. They wait for whatever
-// they miss.
-inline double transform_cycles(const Tile& tile, double misses, double far, const Cpu& cpu) {
+// Gives the arithmetic of Winograd's transforms for each value in the planes, in units of
+// Costs::transform_point.
+inline double transform_steps(const Tile& tile, const Cpu& cpu) {
   const Point points = tile.unfolded().points();
   const int64_t passes = (points[kDepth] > 1 ? points[kDepth] : 0) +
                          std::max<int64_t>(points[kHeight], 3) +
                          std::max<int64_t>(points[kWidth], 3);
   // A core that takes vectors in halves has adders beside its FMA units, which make up for most.
   const double vector_cycles = (2.0 + cpu.tuning.vector_cycles) / 3;
-  return cpu.costs().transform_point * real(passes) * vector_cycles / cpu.target.lanes +
+  return real(passes) * vector_cycles / cpu.target.lanes;
+}
+
+// Gives their cycles for each such value. They wait for whatever they miss.
+inline double transform_cycles(const Tile& tile, double misses, double far, const Cpu& cpu) {
+  return cpu.costs().transform_point * transform_steps(tile, cpu) +
          cpu.costs().transform_wait * misses * bytes(far);
 }
 

@@ -52,7 +52,7 @@ class WinogradEstimate {
     const Panels multiplied = panels_.for_winograd();
     const double terms =
         real(terms_.count()) * (has_narrow_terms(panels_) ? 1 : terms_.share_reached());
-    const double resuming = scheme_.streams_weights() ? 4 : 0;
+    const double resuming = scheme_.streams_weights() ? cpu_.costs().resuming : 0;
     const auto of_tiles = [&](int64_t count) {
       return over_blocks(problem_.group_inputs, planes_.depth, [&](int64_t depth) {
         const double words = terms * real(ceil_div(depth, multiplied.in_word));
@@ -137,8 +137,9 @@ class WinogradEstimate {
     const double fetching = problem_.given_weights
                                 ? packing_cycles(plain, cpu_)
                                 : bytes(plain) * weight_cycles(bytes(plain), cpu_);
-    return fetching / phases +
-           weights_ / kFloatBytes * transform_cycles(scheme_.tile, 2 * misses, far, cpu_) * 0.5;
+    const double each = cpu_.costs().weight_point * transform_steps(scheme_.tile, cpu_) +
+                        cpu_.costs().transform_wait * misses * bytes(far);
+    return fetching / phases + weights_ / kFloatBytes * each;
   }
 
   double streaming_misses() const {
