@@ -1,8 +1,14 @@
 tilefold_require(fmt)
 
-foreach(name blanks denormals plans)
+add_library(tilefold_contenders STATIC contenders.cpp simulation.cpp)
+target_include_directories(tilefold_contenders PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(tilefold_contenders PRIVATE tilefold_cli)
+# The simulation's own work between two tasks counts as theirs.
+target_compile_options(tilefold_contenders PRIVATE -O1)
+
+foreach(name blanks cores denormals plans)
   add_executable(tilefold_${name} ${name}.cpp)
   target_include_directories(tilefold_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(tilefold_${name} PRIVATE tilefold_cli fmt::fmt-header-only)
+  target_link_libraries(tilefold_${name} PRIVATE tilefold_contenders tilefold_cli fmt::fmt-header-only)
   target_compile_options(tilefold_${name} PRIVATE -O0) # The time is spent in the library.
 endforeach()

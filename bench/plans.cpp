@@ -1,32 +1,28 @@
 // Times the plans that the planner considers, beside their estimates: the way to check the cost
 // model. It takes the problems and flags of `tilefold bench`, and leaves post-ops out.
 //
-// With --estimate as its first argument it times nothing, and serves bench/fit.py. It prints the
+// With --estimate it times nothing, and serves bench/fit.py. It prints the
 // model's constants on one line, the same plans on a line each, and an empty line. Then it answers
 // each line of constants on its input with a line of the plans' cycles.
 //
-// With --network as its first argument it times the plans of a network's layer, which transform
+// With --network it times the plans of a network's layer, which transform
 // their weights in each call, and last of all the plan of a layer that stores them.
+//
+// With --simulate the times are those of a simulation of as many cores as --threads says.
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <chrono>
 #include <exception>
 #include <iostream>
-#include <map>
+#include <optional>
 
 #include "base/thread_pool.hpp"
+#include "bench/contenders.hpp"
+#include "bench/simulation.hpp"
 #include "cli/arguments.hpp"
 #include "cli/bench/timing.hpp"
 #include "cli/ops/core/data.hpp"
 #include "jit/kernel.hpp"
-#include "ops/conv/gradient/cost.hpp"
-#include "ops/conv/gradient/planner.hpp"
-#include "ops/conv/layer.hpp"
-#include "ops/conv/planning/cost.hpp"
-#include "ops/conv/planning/explain.hpp"
-#include "ops/conv/training.hpp"
-#include "tests/support/internal.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -46,6 +42,7 @@ constexpr auto kConstants = std::to_array<Constant>({
     {"call", &Costs::call},
     {"task", &Costs::task},
     {"wake", &Costs::wake},
+    {"posting", &Costs::posting},
     {"staging", &Costs::staging},
     {"transposing", &Costs::transposing},
     {"packing", &Costs::packing},
@@ -61,6 +58,8 @@ constexpr auto kConstants = std::to_array<Constant>({
     {"transform_call", &Costs::transform_call},
     {"transform_point", &Costs::transform_point},
     {"transform_wait", &Costs::transform_wait},
+    {"weight_point", &Costs::weight_point},
+    {"resuming", &Costs::resuming},
     {"gather", &Costs::gather},
     {"stretch", &Costs::stretch},
     {"adding_sums", &Costs::adding_sums},
@@ -69,19 +68,9 @@ constexpr auto kConstants = std::to_array<Constant>({
 static_assert(kConstants.size() * sizeof(double) == sizeof(Costs), "a constant has no name here");
 
 struct Totals {
-  bool is_network = false;
   double chosen_ms = 0;
   double best_ms = 0;
-  cli::Samples setup_ms{};
 };
-
-template <class Action>
-double milliseconds(const Action& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
 
 // Gives the rate of independent FMAs on registers, which is the limit for a direct convolution on
 // one core.
@@ -100,129 +89,6 @@ double peak_gflops(const Target& target) {
   return double(2 * kTurns * std::ssize(sums) * target.lanes) / cli::median(samples) / 1e6;
 }
 
-Tensor layout_of(const cli::Format& format) {
-  return to_tensor({nullptr, format.shape, format.strides});
-}
-
-// These two estimate a scheme again, as the planners do.
-double cycles_of(const Problem& problem, const Scheme& scheme, const Cpu& cpu) {
-  const Panels panels(problem, cpu);
-  if (const auto* direct = std::get_if<DirectScheme>(&scheme.method)) {
-    return estimate(with_long_rows(problem), panels, *direct, cpu, scheme.workers).cycles;
-  }
-  if (scheme.winograd() == nullptr) return scheme.cycles;  // A single pixel has no model.
-  return estimate(problem, panels, *scheme.winograd(), cpu, scheme.workers).cycles;
-}
-
-double cycles_of(const GradientProblem& whole, const GradientScheme& scheme, const Cpu& cpu) {
-  const GradientProblem problem = scheme.order.tile ? whole : with_long_rows(whole);
-  return estimate(problem, gradient_panels(problem, scheme.order, cpu), scheme, cpu).cycles;
-}
-
-using Estimate = std::function<double(const Cpu&)>;
-
-// A plan that is ready to be timed.
-struct Contender {
-  Description description;
-  Estimate cycles;
-  std::function<void(const cli::Activations&)> run;
-};
-
-// Gives the plans that might be the best: the chosen one, and then the cheapest few of each kind.
-template <class AnyScheme, class AnyProblem, class MakeRun>
-std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme& chosen,
-                                 const AnyProblem& problem, const MakeRun& make_run) {
-  constexpr int kMostOfAKind = 5;
-  const Description choice = describe(chosen, problem, host_cpu());
-  const auto contender = [&](const AnyScheme& scheme, const Description& description) {
-    const auto cycles = [=](const Cpu& cpu) { return cycles_of(problem, scheme, cpu); };
-    return Contender{description, cycles, make_run(scheme)};
-  };
-  std::vector<Contender> contenders{contender(chosen, choice)};
-  std::map<std::string, int> counts;
-  std::ranges::stable_sort(schemes, {}, &AnyScheme::cycles);
-  for (const AnyScheme& scheme : schemes) {
-    const Description other = describe(scheme, problem, host_cpu());
-    const int rank = ++counts[other.name];
-    if (scheme.cycles > (rank == 1 ? 1.7 : 1.3) * chosen.cycles || rank > kMostOfAKind) continue;
-    if (other.name != choice.name || other.details != choice.details) {
-      contenders.push_back(contender(scheme, other));
-    }
-  }
-  return contenders;
-}
-
-std::vector<Contender> plans_of(const std::shared_ptr<const Layer>& layer,
-                                const cli::Problem& problem, Totals& totals) {
-  const Call call{.input = layout_of(problem.input),
-                  .output = layout_of(problem.output),
-                  .resources = {default_executor()}};
-  const int workers = call.resources.executor.workers;
-  const Problem planned = layer->problem_of(call);
-
-  // Asking for the scratch size plans and generates code, but packs nothing.
-  totals.setup_ms.push_back(milliseconds([&] { layer->scratch_bytes(call); }));
-
-  // All tiles, so that the layer's choice of two is judged too.
-  Menu menu = layer->menu(planned);
-  if (!menu.tiles.empty()) menu.tiles = legal_tiles(planned);
-  return shortlist(candidate_schemes(planned, menu, host_cpu(), workers),
-                   choose_scheme(planned, layer->menu(planned), host_cpu(), workers), planned,
-                   [&](const Scheme& scheme) {
-                     const std::shared_ptr<ConvPlan> plan = make_plan(planned, scheme, host_cpu());
-                     return [layer, plan, own = call](const cli::Activations& memory) mutable {
-                       own.input.data = reinterpret_cast<float*>(memory.input);
-                       own.output.data = reinterpret_cast<float*>(memory.output);
-                       layer->run_with(*plan, own);
-                     };
-                   });
-}
-
-std::vector<Contender> layer_plans(const cli::Problem& problem, const Settings& settings,
-                                   const Tensor& weights, Totals& totals) {
-  std::vector stored = plans_of(
-      std::make_shared<Layer>(weights, std::nullopt, settings, host_cpu()), problem, totals);
-  if (!totals.is_network) return stored;
-  const auto shared = share_weights(weights, settings, host_cpu());
-  std::vector contenders =
-      plans_of(std::make_shared<Layer>(shared, std::nullopt, settings), problem, totals);
-  contenders.emplace_back(stored[0]).description.details += ", stored";
-  return contenders;
-}
-
-std::vector<Contender> training_plans(const cli::Problem& problem, const Settings& settings,
-                                      const Tensor& weights, Totals& totals) {
-  const auto layer = std::make_shared<const TrainingLayer>(weights.shape, settings, host_cpu());
-  const Call call{.pass = static_cast<Pass>(problem.direction.pass),
-                  .input = layout_of(problem.input),
-                  .output = layout_of(problem.output),
-                  .weights = weights,
-                  .resources = {default_executor()}};
-  const int workers = call.resources.executor.workers;
-  const GradientProblem planned = layer->gradient_problem_of(call, host_cpu());
-  const Menu menu = layer->menu(planned);
-  totals.setup_ms.push_back(milliseconds([&] { layer->scratch_bytes(call); }));
-
-  const auto runner = [&](const std::shared_ptr<ConvPlan>& plan) {
-    return [layer, plan, own = call](const cli::Activations& memory) mutable {
-      own.input.data = reinterpret_cast<float*>(memory.input);
-      own.output.data = reinterpret_cast<float*>(memory.output);
-      layer->run_with(*plan, own);
-    };
-  };
-  if (call.pass == Pass::backward_weights) {
-    return shortlist(candidate_gradient_schemes(planned, menu, host_cpu(), workers),
-                     choose_gradient_scheme(planned, menu, host_cpu(), workers), planned,
-                     [&](const GradientScheme& scheme) {
-                       return runner(make_plan(planned, scheme, host_cpu()));
-                     });
-  }
-  return shortlist(
-      candidate_schemes(planned, menu, host_cpu(), workers),
-      choose_scheme(planned, menu, host_cpu(), workers), planned,
-      [&](const Scheme& scheme) { return runner(make_plan(planned, scheme, host_cpu())); });
-}
-
 // What the rest of a network does between two calls: it replaces all in the core's caches, and
 // leaves the input there. A large network's weights push the layer's out of L3 too.
 cli::Step other_layers(size_t input_bytes, bool clears_l3) {
@@ -234,53 +100,61 @@ cli::Step other_layers(size_t input_bytes, bool clears_l3) {
           }};
 }
 
-// A training plan reads the parameters when it runs.
-std::vector<Contender> contenders_of(const cli::Problem& problem, const cli::Parameters& parameters,
-                                     Totals& totals) {
-  if (!problem.has_weights()) refuse("this is no convolution: ", problem.text());
-  const Settings settings = settings_of(problem.shape, static_cast<Algorithm>(problem.algorithm));
-  return (problem.training ? training_plans : layer_plans)(
-      problem, settings, to_tensor(parameters.weights.view()), totals);
-}
-
-void time_plans(const cli::Problem& problem, const cli::Options& options, Totals& totals) {
-  const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
-  const std::vector<Contender> contenders = contenders_of(problem, parameters, totals);
+// Rivals differ by less than a noisy machine does, so each is judged by its best run.
+std::vector<double> best_times(const cli::Problem& problem,
+                               const std::vector<Contender>& contenders,
+                               const cli::Options& options, bool is_network) {
   std::vector<cli::Side> sides;
   sides.reserve(contenders.size());
   for (const Contender& contender : contenders) {
     cli::Side& side = sides.emplace_back();
     side.push_back(
         cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(), contender.run));
-    if (options.in_sequence) side.push_back(other_layers(side[0].input_bytes, totals.is_network));
+    if (options.in_sequence) side.push_back(other_layers(side[0].input_bytes, is_network));
   }
   const auto samples =
       cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});
-
-  fmt::print("{}\n", problem.text());
-  // Rivals differ by less than a noisy machine does, so each is judged by its best run.
-  double best_ms = std::ranges::min(samples[0][0]);
-  totals.chosen_ms += best_ms * double(problem.repeats);
-  for (size_t i = 0; i < contenders.size(); ++i) {
-    const double ms = std::ranges::min(samples[i][0]);
-    const Description& scheme = contenders[i].description;
-    fmt::print("{} {:9.4f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', ms,
-               scheme.cycles / ms / 1e6, scheme.name, scheme.details);
-    best_ms = std::min(best_ms, ms);
-  }
-  totals.best_ms += best_ms * double(problem.repeats);
+  std::vector<double> times(sides.size());
+  std::ranges::transform(samples, times.begin(),
+                         [](const auto& steps) { return std::ranges::min(steps[0]); });
+  return times;
 }
 
-void serve_estimates(const std::vector<cli::Problem>& problems) {
+void time_plans(const cli::Problem& problem, cli::Options options, const Field& field,
+                Simulation* simulation, Totals& totals) {
+  const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
+  const std::vector<Contender> contenders = contenders_of(problem, parameters, field);
+  const auto measure = [&](const std::vector<Contender>& plans) {
+    return simulation != nullptr ? simulation->times(problem, plans, options.fixed_runs)
+                                 : best_times(problem, plans, options, field.is_network);
+  };
+  const std::vector<double> times = measure(contenders);
+  fmt::print("{}\n", problem.text());
+  for (size_t i = 0; i < contenders.size(); ++i) {
+    const Description& scheme = contenders[i].description;
+    fmt::print("{} {:9.4f} ms {:5.2f} estimated cycles/ns  {}, {}\n", i == 0 ? '*' : ' ', times[i],
+               scheme.cycles / times[i] / 1e6, scheme.name, scheme.details);
+  }
+
+  // The fastest of many is also the luckiest, so it meets the chosen plan again, in new passes.
+  const auto fastest = std::ranges::min_element(times) - times.begin();
+  options.fixed_runs *= 3;
+  std::vector again{times[0], times[0]};
+  if (fastest > 0) again = measure({contenders[0], contenders[fastest]});
+  fmt::print("again: chosen {:.4f} ms, fastest {:.4f} ms\n", again[0], again[1]);
+  totals.chosen_ms += again[0] * double(problem.repeats);
+  totals.best_ms += again[1] * double(problem.repeats);
+}
+
+void serve_estimates(const std::vector<cli::Problem>& problems, const Field& field) {
   Cpu cpu = host_cpu();
   Costs& costs = cpu.tuning.costs;
   for (const auto& [name, field] : kConstants) fmt::print("{}={} ", name, costs.*field);
   fmt::print("\n");
   std::vector<Estimate> estimates;
-  Totals unused;
   for (const cli::Problem& problem : problems) {
     const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
-    for (const auto& [scheme, cycles, run] : contenders_of(problem, parameters, unused)) {
+    for (const auto& [scheme, cycles, run] : contenders_of(problem, parameters, field)) {
       if (cycles(cpu) != scheme.cycles) throw std::logic_error("the planner estimates otherwise");
       fmt::print("{}: {}, {}\n", problem.text(), scheme.name, scheme.details);
       estimates.push_back(cycles);
@@ -301,22 +175,33 @@ void serve_estimates(const std::vector<cli::Problem>& problems) {
 
 int main(int argc, char** argv) try {
   using namespace tilefold;
-  const bool estimates = argc > 1 && std::string_view(argv[1]) == "--estimate";
-  const bool is_network = argc > 1 && std::string_view(argv[1]) == "--network";
-  const cli::Request request = cli::read_arguments(
-      std::vector<std::string>(argv + (estimates || is_network ? 2 : 1), argv + argc));
-  impl::set_default_workers(std::max(request.options.threads, 1));
+  using namespace impl::conv;
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  const bool estimates = std::erase(arguments, "--estimate") > 0;
+  const bool is_network = std::erase(arguments, "--network") > 0;
+  std::optional<Simulation> simulation;
+  if (std::erase(arguments, "--simulate") > 0) simulation.emplace();
+  const cli::Request request = cli::read_arguments(arguments);
+  const int workers = std::max(request.options.threads, 1);
+  impl::set_default_workers(workers);
+  cli::Samples planning_ms;
+  const Field field{
+      .executor = simulation ? simulation->executor(workers) : impl::default_executor(),
+      .is_network = is_network,
+      .planning_ms = &planning_ms};
   if (estimates) {
-    impl::conv::serve_estimates(request.problems);
+    serve_estimates(request.problems, field);
     return 0;
   }
-  impl::conv::Totals totals{.is_network = is_network};
-  for (const cli::Problem& problem : request.problems) time_plans(problem, request.options, totals);
+  Totals totals;
+  for (const cli::Problem& problem : request.problems) {
+    time_plans(problem, request.options, field, simulation ? &*simulation : nullptr, totals);
+  }
   if (request.problems.empty()) return 0;
   fmt::print(
       "FMA peak {:.0f} GFLOP/s; planning and generating code: median {:.3f} ms, most {:.3f} ms\n",
-      impl::conv::peak_gflops(impl::host_cpu().target), cli::median(totals.setup_ms),
-      std::ranges::max(totals.setup_ms));
+      peak_gflops(impl::host_cpu().target), cli::median(planning_ms),
+      std::ranges::max(planning_ms));
   fmt::print("chosen plans (*) {:.3f} ms, best plans {:.3f} ms\n", totals.chosen_ms,
              totals.best_ms);
   return 0;

@@ -7,16 +7,12 @@ from .results import Table
 
 
 def parse(output: str) -> Row:
-    problems: list[list[float]] = []  # The times of each one's plans, with the chosen one first.
-    for mark, ms in re.findall(r"^([* ]) +([\d.]+) ms", output, re.MULTILINE):
-        if mark == "*":
-            problems.append([])
-        problems[-1].append(float(ms))
+    pairs = re.findall(r"again: chosen ([\d.]+) ms, fastest ([\d.]+)", output)
     chosen, best = re.findall(r"chosen plans \(\*\) ([\d.]+) ms, best plans ([\d.]+)", output)[0]
     usual, most = re.findall(r"code: median ([\d.]+) ms, most ([\d.]+)", output)[0]
     return {
         "total": float(chosen) / float(best) - 1,
-        "worst": max(times[0] / min(times) for times in problems) - 1,
+        "worst": max(float(ours) / float(fastest) for ours, fastest in pairs) - 1,
         "planning_ms": float(usual),
         "most_planning_ms": float(most),
     }
@@ -24,7 +20,7 @@ def parse(output: str) -> Row:
 
 def measure(command: Command) -> Table:
     def run(suite: str, *flags: str) -> Row:
-        passes = f"--fix-times-per-prb={max(PASSES[suite], 5)}"
+        passes = f"--fix-times-per-prb={min(max(PASSES[suite], 2), 10)}"
         return parse(command.output(passes, *flags, batch_of(suite), program="plans"))
 
     figures = {}
@@ -40,7 +36,7 @@ def measure(command: Command) -> Table:
         }
     return Table(
         figures,
-        "each plan's best pass",
+        "against the plan that was fastest in other passes",
         unit="share",
         units={"Planning, median ms": "amount", "Most ms": "amount"},
     )

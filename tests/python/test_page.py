@@ -174,9 +174,10 @@ def test_ten_times_the_area():
     assert scaling.enlarged(layer) == 'mb1_ic3oc8_ih316kh3sh2ph1_n"larger*2"'
 
 
-def test_regret_is_against_the_fastest_plan():
+def test_regret_is_judged_by_other_passes_than_found_the_fastest_plan():
     output = (
-        "first\n*    3.000 ms  a\n     2.000 ms  b\nsecond\n*    1.000 ms  a\n     9.000 ms  b\n"
+        "first\n*    9.000 ms  a\n     1.000 ms  b\nagain: chosen 3.0000 ms, fastest 2.0000 ms\n"
+        "second\n*    2.000 ms  a\n     9.000 ms  b\nagain: chosen 2.0000 ms, fastest 2.0000 ms\n"
         "FMA peak 99 GFLOP/s; planning and generating code: median 0.250 ms, most 0.500 ms\n"
         "chosen plans (*) 5.000 ms, best plans 4.000 ms\n"
     )
