@@ -53,6 +53,8 @@ std::unique_ptr<ConvPlan> make_plan(const GradientProblem& problem, const Gradie
 // `make_plan` chooses among these, each of which has a file of its own.
 std::unique_ptr<ConvPlan> make_direct_plan(const Problem& problem, const DirectScheme& scheme,
                                            int workers, const Cpu& cpu);
+std::unique_ptr<ConvPlan> make_depthwise_plan(const Problem& problem, const DepthwiseScheme& scheme,
+                                              int workers, const Cpu& cpu);
 std::unique_ptr<ConvPlan> make_single_pixel_plan(const Problem& problem, int workers,
                                                  const Cpu& cpu);
 std::unique_ptr<ConvPlan> make_winograd_plan(const Problem& problem, const WinogradScheme& scheme,

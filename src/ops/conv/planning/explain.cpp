@@ -92,6 +92,12 @@ Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cp
                    sharing_of(panels, scheme.workers)),
             scheme.cycles};
   }
+  if (const auto* depthwise = std::get_if<DepthwiseScheme>(&scheme.method)) {
+    return {depthwise->is_planar ? "direct planar" : "direct depthwise",
+            concat("tasks of ", counted(volume(depthwise->block), "register tile"), " by ",
+                   counted(depthwise->channels, "channel"), sharing_of(panels, scheme.workers)),
+            scheme.cycles};
+  }
   if (std::holds_alternative<SinglePixelScheme>(scheme.method)) {
     return {name_of(panels),
             "one pixel, whose inputs of 0 are skipped" + sharing_of(panels, scheme.workers),

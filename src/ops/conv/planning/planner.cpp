@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/conv/depthwise/schemes.hpp"
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/outputs.hpp"
 #include "ops/conv/planning/cost.hpp"
@@ -273,6 +274,7 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
 
 std::vector<Scheme> candidate_schemes(const Problem& problem, const Menu& menu, const Cpu& cpu,
                                       int workers) {
+  if (auto own = depthwise_schemes(problem, cpu, workers); menu.direct && !own.empty()) return own;
   Candidates candidates(problem, cpu, workers);
   if (menu.direct) candidates.add_direct();
   candidates.prefer_single_pixel();

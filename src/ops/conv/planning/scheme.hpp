@@ -92,8 +92,16 @@ struct WinogradScheme {
 // A large linear layer on one sample skips the inputs that are 0. There is nothing more to choose.
 struct SinglePixelScheme {};
 
+// A depthwise layer with a small window has kernels of its own. A task is a block of their register
+// tiles, in the axes of with_long_rows(problem), by some channels.
+struct DepthwiseScheme {
+  bool is_planar = false;  // Pixels are in the lanes, and not channels.
+  Point block{1, 1, 1, 1};
+  int64_t channels = 1;  // They are whole panels, unless it is planar.
+};
+
 struct Scheme {
-  std::variant<DirectScheme, WinogradScheme, SinglePixelScheme> method;
+  std::variant<DirectScheme, WinogradScheme, SinglePixelScheme, DepthwiseScheme> method;
   int workers = 1;
   double cycles = 0;  // The cost model's estimate.
 
