@@ -65,6 +65,10 @@ Int Builder::scaled(Int value, int64_t factor) {
   return {record({Op::int_scale, fresh(), {source(value)}, factor})};
 }
 
+Int Builder::indexed(Int base, Int index, int64_t bytes) {
+  return {record({Op::int_index, fresh(), {source(base), source(index)}, bytes})};
+}
+
 Int Builder::load_int(Address address) { return {record(at(address, {Op::int_load, fresh()}))}; }
 
 void Builder::store_int(Address address, Int value) {
@@ -89,6 +93,10 @@ Address Builder::reserve_local(int64_t bytes) {
 
 Int Builder::non_finite(Vec value) { return {record({Op::non_finite, fresh(), {value.source}})}; }
 
+void Builder::mark_lanes(Int mask, Vec value, int64_t first_bit) {
+  record(at(value.address, {Op::mark_lanes, mask.id, {source(mask), value.source}, first_bit}));
+}
+
 void Builder::repeat(int64_t count, const Body& body) {
   if (count == 1) body();
   if (count > 1) repeat(integer(count), body);
@@ -98,6 +106,12 @@ void Builder::repeat(Int count, const Body& body) {
   record({Op::loop, kNoValue, {source(count)}});
   body();
   record({Op::end_loop, kNoValue, {source(count)}});
+}
+
+void Builder::for_each_bit(Int mask, const std::function<void(Int)>& body) {
+  record({Op::loop, kNoValue, {source(mask)}});
+  body({record({Op::lowest_bit, fresh(), {source(mask)}})});
+  record({Op::end_bit_loop, kNoValue, {source(mask)}});
 }
 
 void Builder::for_each_vector(int64_t count, const std::function<void(int)>& body) {
@@ -196,7 +210,7 @@ void Builder::prefetch_l1(Address address) { record(at(address, {Op::prefetch_l1
 void Builder::prefetch_l2(Address address) { record(at(address, {Op::prefetch_l2})); }
 
 void Builder::accumulate(Vec sum, Vec a, Vec b, Product product) {
-  record({op_of(product), sum.source.id, {a.source, b.source, sum.source}});
+  record(at(b.address, {op_of(product), sum.source.id, {a.source, b.source, sum.source}}));
 }
 
 void Builder::raise(Vec highest, Vec value, Type type) {

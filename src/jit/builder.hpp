@@ -74,6 +74,7 @@ class Builder {
   Int integer(int64_t value);
   Int pointer(Address address);
   Int scaled(Int value, int64_t factor);
+  Int indexed(Int base, Int index, int64_t bytes);  // Gives base + index * bytes.
   Int load_int(Address address);
   void store_int(Address address, Int value);
   void advance(Int variable, int64_t amount);
@@ -82,10 +83,14 @@ class Builder {
   Int local(int64_t bytes);
   Address reserve_local(int64_t bytes);  // Likewise, but it takes no register.
   Int non_finite(Vec value);
+  // Sets a bit of `mask` for each lane that is not equal to 0, from `first_bit` on.
+  void mark_lanes(Int mask, Vec value, int64_t first_bit);
 
   // A value made inside a body must not be used after it.
   void repeat(int64_t count, const Body& body);
   void repeat(Int count, const Body& body);  // It uses up `count`, which may be 0.
+  // Repeats `body` with the place of each bit that is set, from the lowest. It uses up `mask`.
+  void for_each_bit(Int mask, const std::function<void(Int)>& body);
   // Calls `body` for each vector of `count` values, with the number of lanes that it fills.
   void for_each_vector(int64_t count, const std::function<void(int)>& body);
   // Either body may be empty.
@@ -119,7 +124,7 @@ class Builder {
   void prefetch_l1(Address address);
   void prefetch_l2(Address address);
 
-  // sum += a * b, in place.
+  // sum += a * b, in place. b may be an `operand`.
   void accumulate(Vec sum, Vec a, Vec b, Product product = Product::f32);
 
   // These work in place too. `type` is f32, s32, s8 or u8.

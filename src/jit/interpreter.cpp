@@ -120,6 +120,7 @@ class Interpreter::Machine {
     switch (now_->op) {
       case Op::loop: return integer(0) == 0;
       case Op::end_loop: return --integer(0) != 0;
+      case Op::end_bit_loop: return (integer(0) &= integer(0) - 1) != 0;
       case Op::if_zero: return integer(0) != 0;
       case Op::if_negative: return static_cast<int64_t>(integer(0)) >= 0;
       case Op::otherwise: return true;
@@ -135,9 +136,19 @@ class Interpreter::Machine {
       case Op::int_offset: result = integer(0) + n; break;
       case Op::int_add: result = integer(0) + integer(1); break;
       case Op::int_scale: result = integer(0) * n; break;
+      case Op::int_index: result = integer(0) + integer(1) * n; break;
       case Op::int_load: std::memcpy(&result, address(), sizeof result); break;
       case Op::int_store: std::memcpy(address(), &integer(0), sizeof result); return;
       case Op::int_local: result = reinterpret_cast<uintptr_t>(&local_[n]); break;
+      case Op::lowest_bit: result = std::countr_zero(integer(0)); break;
+      case Op::mark_lanes: {
+        const Lanes lanes = vector(1);
+        result = integer(0);
+        for (int i = 0; i < lanes_; ++i) {
+          if (std::bit_cast<float>(lanes[i]) != 0) result |= uint64_t{1} << (n + i);
+        }
+        break;
+      }
       default: {
         const Lanes lanes = vector(0);
         for (int i = 0; i < lanes_; ++i) {
@@ -344,7 +355,7 @@ void Interpreter::match_brackets() {
   std::vector<int64_t> open;
   for (int64_t i = 0; i < std::ssize(instructions); ++i) {
     const Op op = instructions[i].op;
-    if (op == Op::end_loop || op == Op::otherwise || op == Op::end_if) {
+    if (ends_loop(op) || op == Op::otherwise || op == Op::end_if) {
       instructions[open.back()].immediate = i + 1;
       instructions[i].immediate = open.back() + 1;
       open.pop_back();

@@ -19,18 +19,22 @@ enum class Op : uint8_t {
   int_offset,  // a + n
   int_add,     // a + b
   int_scale,   // a * n
+  int_index,   // a + b * n
   int_load,    // [m]
   int_store,   // [m] = a
   int_local,   // the address of byte n of the kernel's own memory
+  lowest_bit,  // the place of the lowest bit that is set in a, which is not 0
+  mark_lanes,  // a in place of a, with bit n + i set if lane i of vector b is not equal to 0
   non_finite,  // not 0 if a lane of vector a is NaN or infinite
 
   // Control. These nest like brackets.
-  loop,         // repeats up to its end_loop a times, counting a down
-  end_loop,     //
-  if_zero,      // runs up to its otherwise if a is 0, else from there to its end_if
-  if_negative,  // likewise if a is below 0
-  otherwise,    //
-  end_if,       //
+  loop,          // repeats up to its end while a is not 0
+  end_loop,      // takes 1 from a
+  end_bit_loop,  // clears the lowest bit that is set in a
+  if_zero,       // runs up to its otherwise if a is 0, else from there to its end_if
+  if_negative,   // likewise if a is below 0
+  otherwise,     //
+  end_if,        //
 
   // Memory. A prefetch never faults.
   load,         // the first n lanes = read_bits of n elements at [m]; the rest are 0
@@ -94,6 +98,7 @@ enum class Op : uint8_t {
   matrix_u8s8,       //
 };
 
+constexpr bool ends_loop(Op op) { return op == Op::end_loop || op == Op::end_bit_loop; }
 constexpr bool is_matrix_op(Op op) { return Op::matrix_configure <= op && op <= Op::matrix_u8s8; }
 
 // The matrix registers have fixed roles. Their elements are 32-bit words.

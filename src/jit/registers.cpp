@@ -46,7 +46,7 @@ void Registers::find_last_uses() {
       }
     });
     if (instruction.op == Op::loop) loops.push_back({values_so_far, {}});
-    if (instruction.op == Op::end_loop) {
+    if (ends_loop(instruction.op)) {
       for (const int value : loops.back().outer_values) homes_[value].last_use = position;
       dying_at_loop_end_.push_back(std::move(loops.back().outer_values));
       loops.pop_back();
@@ -94,7 +94,7 @@ void Registers::next() {
   };
   const Instruction& instruction = program_.instructions[position_];
   for_each_value(instruction, free_if_dead);
-  if (instruction.op == Op::end_loop) {
+  if (ends_loop(instruction.op)) {
     std::ranges::for_each(dying_at_loop_end_[loops_ended_++], free_if_dead);
   }
   for (size_t bank = 0; bank < free_.size(); ++bank) free_[bank] |= borrowed_[bank];

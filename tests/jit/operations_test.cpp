@@ -264,6 +264,30 @@ TEST_P(Operations, LoopsBranchesAndLocalMemory) {
             "");
 }
 
+TEST_P(Operations, VisitsTheLanesThatAreNotZero) {
+  const int lanes = GetParam().lanes;
+  std::vector<float> values(lanes);
+  values[0] = std::nanf("");
+  values[2] = -0.F;
+  values[lanes - 1] = -3;
+  for (const int64_t step : {int64_t{4}, int64_t{64}, int64_t{96}, int64_t{1} << 33}) {
+    std::array<int64_t, 8> fields{reinterpret_cast<int64_t>(values.data())};
+    Builder k(GetParam());
+    const Int mask = k.integer(0);
+    const Int visits = k.pointer(Builder::field(8));
+    k.for_each_bit(mask, [&](Int) { k.advance(visits, 8); });
+    k.mark_lanes(mask, k.load(k.argument(0) + 0), 0);
+    k.mark_lanes(mask, k.operand(k.argument(0) + 0, lanes), 64 - lanes);
+    k.for_each_bit(mask, [&](Int index) {
+      k.store_int(visits + 0, k.indexed(k.integer(1), index, step));
+      k.advance(visits, 8);
+    });
+    Code(k).run(fields.data());
+    EXPECT_EQ(fields, (std::array<int64_t, 8>{fields[0], 1, 1 + (lanes - 1) * step,
+                                              1 + (64 - lanes) * step, 1 + 63 * step}));
+  }
+}
+
 TEST_P(Operations, BranchesOnASignWithEitherSideEmpty) {
   for (const int64_t value : {-1, 0, 1}) {
     Builder k(GetParam());

@@ -1,6 +1,7 @@
 // Emits a kernel's frame, its integer operations and its control flow.
 #include "jit/x86/emitter.hpp"
 
+#include <bit>
 #include <limits>
 
 #include "base/arithmetic.hpp"
@@ -124,12 +125,40 @@ bool Emitter::emit_integer() {
         mov(target(), product);
       }
       break;
+    case Op::int_index: emit_index(); break;
+    case Op::lowest_bit: tzcnt(target(), integer(0)); break;  // Without BMI it runs as bsf.
     case Op::int_load: mov(target(), ptr[location()]); break;
     case Op::int_store: mov(ptr[location()], integer(0)); break;
     case Op::int_local: lea(target(), ptr[rsp + n]); break;
     default: return false;
   }
   return true;
+}
+
+// An address scales its index by up to 8, and is quicker than a multiplication even if taken twice.
+void Emitter::emit_index() {
+  const int64_t n = now_->immediate;
+  const Reg64 base = integer(0);
+  const Reg64 index = integer(1);
+  const Reg64 to(registers_.result(Bank::integer));
+  if (n > 64 || !std::has_single_bit(static_cast<uint64_t>(n))) {
+    fits_32_bits(n) ? imul(to, index, static_cast<int>(n)) : (mov(to, n), imul(to, index));
+    return add(to, base);
+  }
+  if (n <= 8) return lea(to, ptr[base + index * static_cast<int>(n)]);
+  lea(to, ptr[index * 8]);
+  lea(to, ptr[base + to * static_cast<int>(n / 8)]);
+}
+
+void Emitter::emit_loop_end() {
+  const Reg64 counter = integer(0);
+  const bool counts = now_->op == Op::end_loop;
+  const Reg64 less = counts ? counter : Reg64(registers_.temporary(Bank::integer));
+  if (!counts) lea(less, ptr[counter - 1]);
+  // Skylake does not cache a jump that reaches a 32-byte boundary; this pair takes 9 bytes.
+  if (getSize() % 32 + 9 >= 32) nop(32 - getSize() % 32);
+  counts ? dec(counter) : and_(counter, less);
+  jnz(brackets_.back().middle, T_NEAR);
 }
 
 void Emitter::emit_branch() {
@@ -148,11 +177,7 @@ bool Emitter::emit_control() {
       L(brackets_.back().middle);
       break;
     case Op::end_loop:
-      // Skylake does not cache a jump that reaches a 32-byte boundary; this pair takes 9 bytes.
-      if (getSize() % 32 + 9 >= 32) nop(32 - getSize() % 32);
-      dec(integer(0));
-      jnz(brackets_.back().middle, T_NEAR);
-      [[fallthrough]];
+    case Op::end_bit_loop: emit_loop_end(); [[fallthrough]];
     case Op::end_if:
       L(brackets_.back().end);
       brackets_.pop_back();

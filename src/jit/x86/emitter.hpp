@@ -33,6 +33,8 @@ class Emitter : private Xbyak::CodeGenerator {
   void epilogue();
   bool emit_integer();
   bool emit_control();
+  void emit_index();
+  void emit_loop_end();
   void emit_branch();
   Xbyak::Reg64 integer(int source) const;
   Xbyak::Reg64 integer_temporary(int64_t value);
@@ -49,6 +51,7 @@ class Emitter : private Xbyak::CodeGenerator {
   void emit_add_if_same();
   void emit_shuffle();
   void emit_non_finite();
+  void emit_mark_lanes();
   void move(const Vector& to, const Source& from);
   Vector vector(int index) const;
   Vector result(std::initializer_list<Source> reusable = {});

@@ -115,6 +115,7 @@ void Emitter::emit_vector() {
   const auto bits = static_cast<uint8_t>(now_->immediate);
   switch (now_->op) {
     case Op::non_finite: return emit_non_finite();
+    case Op::mark_lanes: return emit_mark_lanes();
     case Op::load:
     case Op::load_value: return emit_load();
     case Op::broadcast: return vbroadcastss(result(), ptr[location()]);
@@ -303,6 +304,21 @@ void Emitter::emit_non_finite() {
     vcmpps(difference, difference, difference, kUnordered);
     vmovmskps(flags, difference);
   }
+}
+
+void Emitter::emit_mark_lanes() {
+  const Vector zero = temporary();
+  const Xbyak::Reg64 flags(registers_.temporary(Bank::integer));
+  vxorps(zero, zero, zero);
+  if (avx512_) {
+    vcmpneqps(k7, zero, operand(now_->sources[1]));
+    kmovw(flags.cvt32(), k7);
+  } else {
+    vcmpneqps(zero, zero, operand(now_->sources[1]));
+    vmovmskps(flags.cvt32(), zero);
+  }
+  if (now_->immediate > 0) shl(flags, static_cast<int>(now_->immediate));
+  or_(integer(0), flags);
 }
 
 }  // namespace tilefold::impl::jit::x86
