@@ -63,6 +63,11 @@ bool read_option(const Flag& flag, Options& options) {
     options.peer = peer == "f32" ? Peer::f32 : Peer::onednn;
   } else if (flag.name == "threads") {
     options.threads = static_cast<int>(parse_integer(flag.value(), 1, impl::kMaxWorkers));
+  } else if (flag.name == "zeros") {
+    options.zeros = parse_float(flag.value());
+    if (!(options.zeros >= 0 && options.zeros <= 1)) {
+      throw UsageError("it is a share, from 0 to 1");
+    }
   } else if (flag.name == "max-ms-per-prb") {
     options.ms_per_problem = std::clamp(parse_float(flag.value()), 10.0F, 60000.0F);
   } else if (flag.name == "fix-times-per-prb") {
@@ -215,8 +220,9 @@ class Reader {
     if (!unused_flag_.empty()) {
       throw UsageError(unused_flag_ + ": no problem follows; a flag holds for those after it");
     }
-    if (request_.options.training) {
-      for (Problem& problem : request_.problems) problem.use_training_conv();
+    for (Problem& problem : request_.problems) {
+      if (request_.options.training) problem.use_training_conv();
+      if (problem.has_weights()) problem.zeros = request_.options.zeros;
     }
     return std::move(request_);
   }

@@ -27,6 +27,7 @@ struct Options {
   bool json = false;
   bool in_sequence = false;
   Peer peer = Peer::none;
+  double zeros = 0;             // See Problem.
   double ms_per_problem = 300;  // The time for each side of a comparison.
   int64_t fixed_runs = 0;       // 0 stands for as many as the time allows.
 };

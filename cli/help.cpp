@@ -54,6 +54,7 @@ a memcpy. With --from-log=FILE, it tells how much of the logged time Tilefold wo
   --vs=onednn             time oneDNN too; the ratio is its time over ours
   --vs=f32                or the same problem in f32, without scales and zero points
   --in-sequence           run the problems one after another, as a network does
+  --zeros=SHARE           so much of a convolution's input is 0, as after a ReLU; default 0
   --json                  a JSON object on a line for each problem
   --max-ms-per-prb=MS     time for each problem and side; default 300
   --fix-times-per-prb=N   exactly N timed runs instead

@@ -10,7 +10,8 @@ Step make_step(const Problem& problem, std::string plan, size_t input_bytes, siz
     return {std::move(plan), input_bytes, output_bytes,
             [run = std::move(run)](std::byte* read, std::byte* written) {
               run({read, written});
-            }};
+            },
+            problem.zeros};
   }
   // A gradient may read two tensors from the one input buffer. The forward pass's input follows the
   // output's gradient, and starts on a new page as if it were allocated separately.
@@ -20,12 +21,14 @@ Step make_step(const Problem& problem, std::string plan, size_t input_bytes, siz
     return {std::move(plan), second + input_bytes, 0,
             [run = std::move(run), second](std::byte* read, std::byte*) {
               run({read + second, read});
-            }};
+            },
+            problem.zeros};
   }
   return {std::move(plan), second + (problem.saves_input ? input_bytes : 0), input_bytes,
           [run = std::move(run), second](std::byte* read, std::byte* written) {
             run({written, read, read + second});
-          }};
+          },
+          problem.zeros};
 }
 
 }  // namespace tilefold::cli

@@ -61,8 +61,9 @@ std::string BenchReport::header() const {
   if (options_.json) return "";
   const int threads = get_num_threads();
   std::string text = fmt::format(
-      "{}, {}, {} thread{}, {}{}\n\n{:<{}} {:>10}", inspect::machine().cpu_name, isa(), threads,
+      "{}, {}, {} thread{}, {}{}{}\n\n{:<{}} {:>10}", inspect::machine().cpu_name, isa(), threads,
       threads == 1 ? "" : "s", options_.in_sequence ? "layers in sequence" : "each layer alone",
+      options_.zeros > 0 ? fmt::format(", {:.0f}% zeros", 100 * options_.zeros) : "",
       peer_.empty() ? "" : ", against " + peer_, "problem", label_width_, "ms");
   if (has_flops_) text += fmt::format(" {:>8}", "GFLOP/s");
   if (!peer_.empty()) {

@@ -46,10 +46,12 @@ struct Buffers {
 Buffers buffers_for(const std::vector<Side>& sides) {
   size_t input_bytes = 0;
   size_t output_bytes = 0;
+  double zeros = 0;
   for (const Side& side : sides) {
     for (const Step& step : side) {
       input_bytes = std::max(input_bytes, step.input_bytes);
       output_bytes = std::max(output_bytes, step.output_bytes);
+      zeros = std::max(zeros, step.zeros);
     }
   }
   Buffers buffers{Array(row_of(input_bytes, TILEFOLD_U8), Memory::aligned),
@@ -61,6 +63,9 @@ Buffers buffers_for(const std::vector<Side>& sides) {
   for (size_t i = 0; i < bytes.size(); ++i) {
     const uint32_t bits = random.next() >> 24;
     bytes[i] = static_cast<std::byte>(i % 2 == 0 ? bits : (bits & 0x83) | 0x3C);
+  }
+  for (size_t i = 0; i + 4 <= bytes.size() && zeros > 0; i += 4) {
+    if (random.next() * 0x1p-32 < zeros) std::ranges::fill(bytes.subspan(i, 4), std::byte{});
   }
   return buffers;
 }

@@ -15,6 +15,7 @@ struct Step {
   size_t input_bytes = 0;
   size_t output_bytes = 0;
   std::function<void(std::byte* input, std::byte* output)> run;
+  double zeros = 0;  // The share of the input's 32-bit words that should be 0.
 };
 
 /// One implementation's steps, in the order in which they run. An empty side takes no turn.

@@ -25,6 +25,13 @@ Array operand(const Problem& problem, size_t index, Values values, Memory memory
   return {format, memory, 5 + index, operand_values(format.type, values)};
 }
 
+Array::Draw with_zeros(double share, const Array::Draw& draw) {
+  if (share == 0) return draw;
+  return [=](const Index& index, Random& random) {
+    return random.next() * 0x1p-32 < share ? 0 : draw(index, random);
+  };
+}
+
 }  // namespace
 
 Array::Draw nonzero_values(Values values, float scale) {
@@ -80,7 +87,8 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
 Data::Data(const Problem& problem, Values kind, Memory memory, Parameters drawn)
     : values(kind), parameters(std::move(drawn)) {
   const auto draw_input = [&] {
-    return Array(problem.input, memory, 3, problem.driver->input(problem, values));
+    return Array(problem.input, memory, 3,
+                 with_zeros(problem.zeros, problem.driver->input(problem, values)));
   };
   const auto source = [&](const Array& array) { return sources.emplace_back(array); };
   const auto result = [&](std::string_view name, const Array& array) {
@@ -90,7 +98,9 @@ Data::Data(const Problem& problem, Values kind, Memory memory, Parameters drawn)
   if (problem.is_forward()) {
     output = result("output", {problem.output, memory});
   } else {
-    output = source(Array(problem.output, memory, 4, problem.driver->grad_output(problem, values)));
+    const double zeros = problem.direction.pass == TILEFOLD_BACKWARD_DATA ? problem.zeros : 0;
+    output = source(Array(problem.output, memory, 4,
+                          with_zeros(zeros, problem.driver->grad_output(problem, values))));
   }
   if (problem.direction.pass == TILEFOLD_BACKWARD_DATA) {
     input = result("grad_input", {problem.input, memory});

@@ -36,6 +36,7 @@ struct Problem {
   Policies zero_points{};
   std::vector<PostOpSpec> post_ops{};
   std::vector<Format> operands{};  // One for each post-op, at the output's rank.
+  double zeros = 0;  // The share of the input, or in a data gradient of the output's, that is 0.
 
   int64_t terms = 1;      // The most values or products that go into one element of the result.
   double operations = 0;  // The arithmetic that GFLOP/s counts. It is 0 if only memory matters.
