@@ -61,6 +61,10 @@ struct Tuning {
   // The cycles for which a vector occupies a unit. Zen 4 works on 512 bits in two halves.
   int vector_cycles = 1;
 
+  // The cycles for each vector in a loop that loads as many as it multiplies, as one that skips
+  // zeros does. The default errs towards the dense GEMM.
+  double load_cycles = 0.7;
+
   // Intel's vectors take twice as long for a Product::bf16 as for its two FMAs.
   bool avoids_bf16 = false;
 

@@ -16,6 +16,8 @@ using jit::Int;
 using jit::Vec;
 using Kind = PostOpKind;
 
+constexpr int kSmallTile = 6;  // With math::kMathRegisters, so many vectors fit any target.
+
 // One vector of a tile.
 struct Cell {
   int row;
@@ -173,15 +175,20 @@ void finish_by_pixel(Builder& k, const Epilogue& epilogue, const TileShape& shap
   k.repeat(shape.rows, [&] {
     const Int column = start_at(place.column);
     k.repeat(shape.columns, [&] {
-      std::vector<Vec> pixel;
-      for (int channel = 0; channel < shape.channels; channel += k.lanes()) {
-        pixel.push_back(k.load(parked + channel * kFloatBytes));
+      const int most = kSmallTile * k.lanes();
+      for (int first = 0; first < shape.channels; first += most) {
+        const int channels = std::min(most, shape.channels - first);
+        std::vector<Vec> values;
+        for (int channel = first; channel < first + channels; channel += k.lanes()) {
+          values.push_back(k.load(parked + channel * kFloatBytes));
+        }
+        TilePlace here = place;
+        here.row = row;
+        here.column = column;
+        here.first_channel += first;
+        finish_in_registers(k, epilogue, {1, 1, channels}, here, values);
       }
-      TilePlace here = place;
-      here.row = row;
-      here.column = column;
-      finish_in_registers(k, epilogue, {1, 1, shape.channels}, here, pixel);
-      k.advance(parked, std::ssize(pixel) * k.vector_bytes());
+      k.advance(parked, round_up(shape.channels, k.lanes()) * kFloatBytes);
       k.advance(column, 1);
     });
     k.advance(row, 1);
@@ -202,10 +209,9 @@ bool is_simple(const PostOp& op) {
 void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<Vec> sums) {
   constexpr size_t kShortChain = 8;
-  constexpr size_t kSmallTile = 6;  // With math::kMathRegisters, it fits any target.
   const bool is_long = epilogue.post_ops.size() > kShortChain ||
                        !std::ranges::all_of(epilogue.post_ops, fits_beside_a_tile);
-  if (is_long && sums.size() > kSmallTile) {
+  if (is_long && std::ssize(sums) > kSmallTile) {
     finish_by_pixel(k, epilogue, shape, place, sums);
   } else {
     finish_in_registers(k, epilogue, shape, place, sums);

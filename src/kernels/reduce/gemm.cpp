@@ -82,6 +82,9 @@ class GemmWriter {
     const auto finish = [&] { finish_tile(k_, epilogue_, shape, place, sums); };
     if (gemm_.ending == Ending::partial) {
       if_resumed([&] { resume(sums, true); });
+      for (const Vec sum : sums) {
+        if (gemm_.unsigns_zeros) k_.move_into(sum, sum + 0.F);
+      }
       suspend(sums);
     } else if (gemm_.ending == Ending::as_told) {
       k_.if_zero(

@@ -48,7 +48,8 @@ struct Gemm {
   Product product = Product::f32;
   // The taps' weights are far apart, so it prefetches them. See for_each_tap.
   bool has_scattered_taps = false;
-  bool has_start = false;  // The sums start from the call's `start`, not from 0.
+  bool has_start = false;      // The sums start from the call's `start`, not from 0.
+  bool unsigns_zeros = false;  // Ending::partial leaves +0 for -0.
 };
 
 // With less depth than this, prefetching the weights costs more than it saves.

@@ -14,6 +14,12 @@ struct ChannelLine {
   std::vector<double> shift;
 };
 
+bool is_relu(const Node& node) {
+  const auto* op = node.as<node::Apply>();
+  return op != nullptr && (op->kind == PostOpKind::relu || op->kind == PostOpKind::clip) &&
+         op->alpha == 0;
+}
+
 class Rewriter {
  public:
   explicit Rewriter(const Graph& graph) : program_{graph.nodes(), graph.outputs()} {
@@ -33,6 +39,7 @@ class Rewriter {
       if (readers_[id] == 0) {
         node.op = node::Literal{};  // This frees what it held.
       } else if (auto* conv = node.as<node::Conv>()) {
+        conv->settings.follows_relu = is_relu(nodes_[node.inputs[0]]);
         add_doubling(*conv, nodes_[node.inputs[0]]);  // It takes the filters as they end up.
       }
     }

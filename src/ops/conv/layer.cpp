@@ -5,6 +5,7 @@
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
+#include "ops/conv/sparse/scheme.hpp"
 #include "ops/conv/winograd/weights.hpp"
 #include "ops/core/tiny_data.hpp"
 
@@ -40,13 +41,14 @@ Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>&
     geometry_.require_bias(bias->shape, "bias");
     bias_ = post_ops_.add({.kind = PostOpKind::add, .operand = bias}, "bias", 0);
     store_bias(*bias);
-  } else if (may_be_padded(settings) && !base_.is_int8()) {
+  } else if ((may_be_padded(settings) && !base_.is_int8()) || may_skip_zeros(base_)) {
     post_ops_.add({kUnsignZeros.kind, kUnsignZeros.alpha}, "", 0);
   }
   for (size_t i = 0; i < settings.post_ops.size(); ++i) {
     post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights_->shape().rank);
   }
   base_.largest_sum = weights_->packed().largest_sum();
+  base_.follows_relu = settings.follows_relu;
   base_.stores_tiles = may_store_tiles || base_.is_int8();
   if (base_.stores_tiles) menu_ = choose_menu();
   share_plans(weights_->shape(), weights_->type(), bias.has_value(), settings, menu_,

@@ -21,6 +21,11 @@ void ConvPlan::measure_output(const Call& call, const Target& target) {
   explanation_.plan.name += " with moments";
 }
 
+void ConvPlan::look_for_zeros(const Problem& problem, double most_share, const Target& target) {
+  sampler_.emplace(problem, most_share, target);
+  explanation_.plan.details += skipping_zeros(most_share);
+}
+
 std::unique_ptr<ConvPlan> make_plan(const Problem& problem, const Scheme& scheme, const Cpu& cpu) {
   std::unique_ptr<ConvPlan> plan;
   if (const WinogradScheme* winograd = scheme.winograd()) {

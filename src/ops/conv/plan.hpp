@@ -8,6 +8,7 @@
 #include "ops/conv/gradient/scheme.hpp"
 #include "ops/conv/input_copy.hpp"
 #include "ops/conv/planning/scheme.hpp"
+#include "ops/conv/sparse/sampler.hpp"
 #include "ops/core/output_meter.hpp"
 #include "ops/core/plan.hpp"
 
@@ -28,6 +29,10 @@ class ConvPlan : public Plan {
   // It reads all of a pixel's channels. There is none without a prologue.
   const std::optional<InputProbe>& probe() const { return probe_; }
 
+  // A weight gradient has one if a plan that skips zeros may be faster.
+  const std::optional<ZeroSampler>& sampler() const { return sampler_; }
+  void look_for_zeros(const Problem& problem, double most_share, const Target& target);
+
  protected:
   explicit ConvPlan(int workers) : Plan(workers) {}
 
@@ -43,6 +48,7 @@ class ConvPlan : public Plan {
   std::optional<Tile> tile_;
   std::optional<OutputMeter> meter_;
   std::optional<InputProbe> probe_;
+  std::optional<ZeroSampler> sampler_;
   Explanation explanation_;
 };
 

@@ -35,8 +35,8 @@ struct WeightLayout {
 };
 
 // This post-op adds +0, which turns -0 into +0. A sum that underflows to -0 stays so if a plan
-// skips the padding, but becomes +0 if the plan adds it. So that all plans agree in every bit, a
-// padded problem has this as its first post-op.
+// skips the padding or other zeros, but becomes +0 if the plan adds them. So that all plans agree
+// in every bit, a problem in which one may skip any has this as its first post-op.
 constexpr PostOp kUnsignZeros{PostOpKind::linear, 1, 0};
 
 struct Problem : Destination {
@@ -57,7 +57,8 @@ struct Problem : Destination {
   bool transposed = false;
 
   std::optional<WeightLayout> given_weights;  // If they come with each call.
-  bool stores_tiles = true;  // A layer that holds its weights also keeps them transformed.
+  bool stores_tiles = true;   // A layer that holds its weights also keeps them transformed.
+  bool follows_relu = false;  // So the choice of algorithm may count on zeros in the input.
   Strides input;
   Prologue prologue;
   bool has_bias = false;  // It is the first operand, and one of the post-ops adds it.

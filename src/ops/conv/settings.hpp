@@ -30,6 +30,8 @@ struct Settings {
 
   // These apply to the input, but not to its padding. Their operands come with the call.
   std::vector<PostOpSetting> prologue{};
+
+  bool follows_relu = false;  // See Problem.
 };
 
 void validate_layer(const Shape& weights, const Settings& settings);

@@ -9,9 +9,9 @@ namespace tilefold::impl::conv {
 
 inline void sign(Signature& signature, const Settings& settings) {
   const auto& [stride, dilation, before, after, output_padding, same_padding, transposed, groups,
-               algorithm, post_ops, max_packed_bytes, prologue] = settings;
+               algorithm, post_ops, max_packed_bytes, prologue, follows_relu] = settings;
   signature.add(stride, dilation, before, after, output_padding, same_padding, transposed, groups,
-                algorithm, post_ops, max_packed_bytes, prologue);
+                algorithm, post_ops, max_packed_bytes, prologue, follows_relu);
 }
 
 inline void sign(Signature& signature, const Tile& tile) {

@@ -1,8 +1,12 @@
 #include "ops/conv/training.hpp"
 
+#include <utility>
+
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/signatures.hpp"
+#include "ops/conv/sparse/gradient.hpp"
+#include "ops/conv/sparse/scheme.hpp"
 #include "ops/conv/weights/handmade.hpp"
 #include "ops/core/tiny_data.hpp"
 
@@ -24,6 +28,10 @@ void write_zeros(const Call& call) {
 }
 
 bool is_winograd(const Plan& plan) { return static_cast<const ConvPlan&>(plan).tile().has_value(); }
+
+const std::optional<ZeroSampler>& sampler_of(const Plan& plan) {
+  return static_cast<const ConvPlan&>(plan).sampler();
+}
 
 // Gives the problem of the bias's gradient alone: the output's gradient summed over all its pixels.
 GradientProblem bias_problem(const Tensor& gradient, const Tensor& bias) {
@@ -74,7 +82,7 @@ Problem TrainingLayer::problem_of(const Call& call) const {
                              call.pass, call.input, call.output);
   problem.given_weights = geometry_.layout_of(call.given_weights(), call.pass);
   if (call.pass == Pass::backward_weights) return problem;
-  if (problem.is_padded()) problem.post_ops.push_back(kUnsignZeros);
+  if (problem.is_padded() || may_skip_zeros(problem)) problem.post_ops.push_back(kUnsignZeros);
   if (call.bias) {
     problem.has_bias = true;
     problem.post_ops.push_back({.kind = PostOpKind::add, .tensor = 1});
@@ -123,9 +131,12 @@ std::unique_ptr<Plan> TrainingLayer::make_gradient_plan(const Call& call, int va
     if (variant == kOnlyBias) problem = only_bias;
   }
   if (call.input.shape[0] == 0) return make_idle_plan(allowance);
-  return with_scratch_demand(
-      conv::make_plan(problem, choose_gradient_scheme(problem, offered, cpu, workers), cpu),
-      allowance);
+  const GradientScheme scheme = choose_gradient_scheme(problem, offered, cpu, workers);
+  const std::optional<SparseGradient> sparse = sparse_gradient(problem, scheme, cpu);
+  if (sparse && variant == kSparse) return conv::make_plan(sparse->problem, sparse->scheme, cpu);
+  std::unique_ptr<ConvPlan> plan = conv::make_plan(problem, scheme, cpu);
+  if (sparse) plan->look_for_zeros(sparse->problem, sparse->most_share, cpu.target);
+  return with_scratch_demand(std::move(plan), allowance);
 }
 
 void TrainingLayer::make_ready(const Plan& plan, const Call& call) const {
@@ -134,6 +145,7 @@ void TrainingLayer::make_ready(const Plan& plan, const Call& call) const {
     find_plan(call, variant, Keep::for_good)->scratch().reserve(call.resources);
   };
   if (is_winograd(plan)) keep(kDirect);
+  if (sampler_of(plan)) keep(kSparse);
   if (sums_bias_apart(call)) keep(kOnlyBias);
 }
 
@@ -150,8 +162,11 @@ void TrainingLayer::execute(const Plan& plan, const Call& call) const {
   const auto runs = [&](Variant variant) {
     return run_with(*find_plan(call, variant, Keep::while_recent), call);
   };
-  const bool is_done =
-      is_winograd(plan) && must_be_exact(call) ? runs(kDirect) : run_with(plan, call);
+  const std::optional<ZeroSampler>& sampler = sampler_of(plan);
+  const Tensor& input = geometry_.settings().transposed ? call.output : call.input;
+  const bool is_done = sampler && sampler->accepts({input.data})  ? runs(kSparse)
+                       : is_winograd(plan) && must_be_exact(call) ? runs(kDirect)
+                                                                  : run_with(plan, call);
   if (!is_done) runs(call.pass == Pass::backward_weights ? kDirect : kAnyWeights);
   if (sums_bias_apart(call)) {
     find_plan(call, kOnlyBias, Keep::while_recent)

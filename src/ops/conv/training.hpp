@@ -31,6 +31,7 @@ class TrainingLayer : public Operation {
     kFastest,
     kDirect,
     kAnyWeights,  // It is direct, and takes weights that are not finite.
+    kSparse,      // It is a weight gradient's, and goes first if the input has enough zeros.
     kOnlyBias,    // It sums the bias's gradient, where the weights' plan cannot.
   };
 

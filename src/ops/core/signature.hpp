@@ -59,8 +59,9 @@ inline void sign(Signature& signature, const Target& target) {
 }
 
 inline void sign(Signature& signature, const Tuning& tuning) {
-  const auto& [l1, l2, l3, vector_cycles, avoids_bf16, avoids_rereading, costs] = tuning;
-  signature.add(l1, l2, l3, vector_cycles, avoids_bf16, avoids_rereading,
+  const auto& [l1, l2, l3, vector_cycles, load_cycles, avoids_bf16, avoids_rereading, costs] =
+      tuning;
+  signature.add(l1, l2, l3, vector_cycles, load_cycles, avoids_bf16, avoids_rereading,
                 std::bit_cast<std::array<double, sizeof costs / sizeof(double)>>(costs));
 }
 

@@ -55,10 +55,7 @@ void DirectBlocks::compute(const Box& box, const Panel& panel, std::span<const W
                            int64_t offset, const ConvBlock& output, const Upcoming& upcoming,
                            const std::optional<Point>& only_phase) const {
   const BySize<RowKernels>& by_words = by_channels_and_words_[panel.outputs.size()];
-  Work work{by_words, output,
-            weights,  offset,
-            panel,    input_.origin(output.pointers.input, box, panel.inputs, output.scratch),
-            upcoming};
+  Work work{by_words, output, weights, offset, panel, input_of(box, panel, output), upcoming};
   for (int axis = 0; axis < kWidth; ++axis) {
     work.calls *=
         axis == scheme_.row_axis ? ceil_div(box[axis].size(), scheme_.rows) : box[axis].size();

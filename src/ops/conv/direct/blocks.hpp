@@ -19,6 +19,13 @@ class DirectBlocks {
     input_.fill(output.pointers, box, panel.inputs, output.scratch, skips_padding_);
   }
 
+  const InputLayout& input_layout() const { return input_.layout(); }
+
+  // Gives the place where a staged block's first output finds its first tap.
+  const void* input_of(const Box& box, const Panel& panel, const ConvBlock& output) const {
+    return input_.origin(output.pointers.input, box, panel.inputs, output.scratch);
+  }
+
   // Computes one panel of `box`, which has been staged and lies within the open `output`. The
   // panel's weights start at `offset` in `weights`.
   void compute(const Box& box, const Panel& panel, std::span<const Word> weights, int64_t offset,

@@ -3,12 +3,12 @@
 namespace tilefold::impl::conv {
 
 GivenPanels::GivenPanels(const Problem& problem, const Panels& panels, int64_t most_at_once,
-                         const Target& target, ScratchLayout& layout)
+                         bool skips_zeros, const Target& target, ScratchLayout& layout)
     : panels_(panels),
       depth_(panels.depth(problem)),
       pack_(problem.given_weights.value(), panels, problem.group_inputs, Packer::Way::pack, target),
       packed_(layout.add<Word>(capped_product(most_at_once * panels.widest(), depth_))) {
-  if (problem.finite_weights && problem.is_padded()) is_finite_.emplace(target);
+  if (problem.finite_weights && skips_zeros) is_finite_.emplace(target);
   if (panels.product == Product::f32) return;
   pack_words_.emplace(panels, volume(problem.along_axes(&Axis::taps)), target);
   piece_ = layout.add<Word>(pack_.piece_words(panels.widest()));

@@ -10,7 +10,8 @@ namespace tilefold::impl::conv {
 
 class GivenPanels {
  public:
-  GivenPanels(const Problem& problem, const Panels& panels, int64_t most_at_once,
+  // Kernels that leave zeros out, be they padding or data, count on finite weights.
+  GivenPanels(const Problem& problem, const Panels& panels, int64_t most_at_once, bool skips_zeros,
               const Target& target, ScratchLayout& layout);
 
   // It spoils the call if a weight is not finite, and the kernels count on finite ones.

@@ -1,8 +1,10 @@
-// The direct plan. A task computes one panel of one block, in all its phases.
+// The direct plan. A task computes one panel of one block, in all its phases. A call whose input
+// has many zeros runs the sparse tasks instead.
 #include "ops/conv/plan.hpp"
 #include "ops/conv/direct/blocks.hpp"
 #include "ops/conv/direct/given_panels.hpp"
 #include "ops/conv/quantizer.hpp"
+#include "ops/conv/sparse/tasks.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -21,12 +23,20 @@ class DirectPlan final : public ConvPlan {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::direct, scratch_.shared);
     }
-    if (problem.given_weights) given_.emplace(problem, panels_, sweep_, cpu.target, scratch_.each);
+    if (problem.given_weights) {
+      given_.emplace(problem, panels_, sweep_, problem.is_padded(), cpu.target, scratch_.each);
+    }
+    if (const std::optional<SparseScheme> sparse = sparse_scheme(problem, workers, cpu)) {
+      ScratchLayout instead;  // A call runs one set of tasks or the other.
+      sparse_ = std::make_unique<SparseTasks>(problem_, *sparse, cpu, instead);
+      scratch_.each.add<std::byte>(std::max<int64_t>(instead.bytes() - scratch_.each.bytes(), 0));
+    }
   }
 
  private:
   // Tasks are in the order [sweep][block][panel of the sweep].
   void convolve(const Pointers& given, const Team& team, std::byte* shared) const override {
+    if (sparse_ && sparse_->suit(given)) return sparse_->run(given, team, scratch_, shared);
     Pointers pointers = given;
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
@@ -79,6 +89,7 @@ class DirectPlan final : public ConvPlan {
   DirectBlocks blocks_;
   std::optional<Quantizer> quantizer_;
   std::optional<GivenPanels> given_;
+  std::unique_ptr<SparseTasks> sparse_;
 };
 
 }  // namespace

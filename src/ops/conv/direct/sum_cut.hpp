@@ -32,10 +32,17 @@ struct SumCut {
     tap_words = std::min(tap_words, even_block(ceil_div(tap_words, unit), most) * unit);
   }
 
+  // Gives the taps in a part that has these words of each. A part has as many rows of taps, or else
+  // taps, as fit, and one at least.
+  int64_t part_taps(int64_t row_taps, int64_t words) const {
+    const int64_t uncut = keeps_rows ? row_taps : 1;
+    return std::max<int64_t>(part_words / (uncut * words), 1) * uncut;
+  }
+
   bool is_long = false;
-  bool keeps_rows = true;      // No cut falls between the taps of a row.
-  int64_t part_words = kHuge;  // A part has as many rows, or else taps, as fit, and one at least.
-  int64_t tap_words;           // The inputs are cut every so many words.
+  bool keeps_rows = true;  // No cut falls between the taps of a row.
+  int64_t part_words = kHuge;
+  int64_t tap_words;  // The inputs are cut every so many words.
 };
 
 }  // namespace tilefold::impl::conv

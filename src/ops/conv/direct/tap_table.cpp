@@ -47,8 +47,7 @@ TapTable::TapTable(const Problem& problem, const Panels& panels, const InputLayo
     add_phase(unravel(i, first_taps), whole_rows, input, words, panels.word_row(panel_width));
     Phase& phase = phases_.back();
     if (cut.is_long) {
-      const int64_t uncut = cut.keeps_rows ? axes_[kWidth].taps_in_phase(phase.first_tap) : 1;
-      const int64_t taps = std::max<int64_t>(cut.part_words / (uncut * words), 1) * uncut;
+      const int64_t taps = cut.part_taps(axes_[kWidth].taps_in_phase(phase.first_tap), words);
       phase.chunk = std::min(phase.entries.size(), taps / phase.row_taps);
     } else {
       phase.chunk = even_block(phase.entries.size(), chunk_depth / entry_depth());

@@ -3,6 +3,7 @@
 #include "kernels/reduce/gemm.hpp"
 #include "ops/conv/gradient/cost.hpp"
 #include "ops/conv/gradient/kind.hpp"
+#include "ops/conv/sparse/gradient.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -64,7 +65,8 @@ class GemmSums final : public DirectSums {
                       .weight_stride = gradient.pixel[kWidth],
                       .ending = Ending::partial,
                       .weights_stay_in_l1 = fits_l1(volume(block), panels.widest(), cpu) &&
-                                            !crowds_l1(gradient.pixel[kWidth], panels.widest())};
+                                            !crowds_l1(gradient.pixel[kWidth], panels.widest()),
+                      .unsigns_zeros = may_skip_zeros_in_gradient(problem)};
       const int64_t steps = gemm_prefetch_steps(cpu, gemm);
       const PrefetchPaces paces = upcoming_bytes(problem, panels, scheme, input, cpu)
                                       .paces(steps * rows_ * calls() * scheme.panels);

@@ -43,11 +43,13 @@ std::unique_ptr<DirectSums> make_sums_of(Arguments... arguments) {
 
 extern const GradientKind kGemmGradient;
 extern const GradientKind kPairedGradient;
+extern const GradientKind kSparseGradient;  // The planner never weighs it, so it has no cost.
 extern const GradientKind kWindowGradient;
 extern const GradientKind kDotGradient;
 
 // Gives the kind whose sums have the layout of these panels' weights.
 inline const GradientKind& gradient_kind(const Panels& panels, const GradientOrder& order = {}) {
+  if (order.sparse_panel > 0) return kSparseGradient;
   if (panels.kind->spans_groups) return kWindowGradient;
   if (panels.kind->has_inputs_in_lanes) return kDotGradient;
   return order.in_pairs ? kPairedGradient : kGemmGradient;

@@ -5,7 +5,7 @@ namespace tilefold::impl::conv {
 bool OutputGradient::is_usable(const Problem& problem, const Panels& panels,
                                const GradientScheme& scheme) {
   const Strides& gradient = problem.tensors[0];
-  if (!gradient.has_contiguous_channels()) return false;
+  if (!gradient.has_contiguous_channels() || scheme.order.sparse_panel > 0) return false;
   if (panels.converts_input || !problem.given_weights) return true;
   if (gradient.type != Type::f32) return false;
 

@@ -1,5 +1,7 @@
 #include "ops/conv/gradient/problem.hpp"
 
+#include <utility>
+
 namespace tilefold::impl::conv {
 
 GradientProblem in_faster_form(GradientProblem problem, const Target& target) {
@@ -7,7 +9,7 @@ GradientProblem in_faster_form(GradientProblem problem, const Target& target) {
       volume(problem.along_axes(&Axis::taps)) > 1) {
     return problem;
   }
-  WeightLayout& weights = *problem.given_weights;
+  const WeightLayout& weights = *problem.given_weights;
   const auto cost = [&](int64_t in_lanes, int64_t stride) {
     constexpr double kTransposing = 1.03;
     return double(round_up(in_lanes, target.lanes)) / double(in_lanes) *
@@ -19,10 +21,15 @@ GradientProblem in_faster_form(GradientProblem problem, const Target& target) {
   }
   problem.input = problem.input.of_every(problem.along_axes(&Axis::stride));
   for (Axis& axis : problem.axes) axis = {axis.output, axis.output};
+  return exchanged(std::move(problem));
+}
+
+GradientProblem exchanged(GradientProblem problem) {
+  WeightLayout& weights = problem.given_weights.value();
   std::swap(problem.input, problem.tensors[0]);
   std::swap(problem.group_inputs, problem.group_outputs);
   std::swap(weights.output, weights.strides.channel);
-  problem.is_exchanged = true;
+  problem.is_exchanged = !problem.is_exchanged;
   return problem;
 }
 

@@ -27,4 +27,7 @@ inline GradientProblem with_long_rows(GradientProblem problem) {
 // inputs then fill the lanes better, or as well and the result needs no transposing.
 GradientProblem in_faster_form(GradientProblem problem, const Target& target);
 
+// Exchanges the two tensors of a pointwise problem without strides, or changes them back.
+GradientProblem exchanged(GradientProblem problem);
+
 }  // namespace tilefold::impl::conv

@@ -20,6 +20,11 @@ struct GradientOrder {
   bool skips_columns = false;  // See DirectScheme.
   bool in_pairs = false;       // It multiplies pairs of bf16 pixels as they are.
 
+  // If they are not 0, it skips the input's zeros, so many outputs by so many pixels at a time.
+  // That leaves the bits alone.
+  int64_t sparse_panel = 0;
+  int64_t sparse_chunk = 0;
+
   bool operator==(const GradientOrder&) const = default;
 };
 
@@ -34,6 +39,10 @@ inline bool has_stretches(int64_t blocks, const GradientOrder& order) {
 inline Panels gradient_panels(const Problem& problem, const GradientOrder& order, const Cpu& cpu) {
   Panels panels(problem, cpu);
   panels.converts_input = panels.converts_input || order.in_pairs;
+  if (order.sparse_panel > 0) {
+    panels.size = order.sparse_panel;
+    panels.per_run = panels.run / panels.size;
+  }
   return panels;
 }
 

@@ -5,6 +5,7 @@
 
 #include "ops/conv/direct/input_stage.hpp"
 #include "ops/conv/gradient/paired_sums.hpp"
+#include "ops/conv/sparse/scheme.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "ops/conv/winograd/weights.hpp"
@@ -81,6 +82,10 @@ std::string name_of(const Tile& tile, const Problem& problem, bool of_gradient) 
                          [](const auto& left, const auto& right) { return left + "x" + right; });
 }
 
+std::string skipping_zeros(double most_share) {
+  return concat(", zeros skipped if over ", std::lround(100 * (1 - most_share)), "%");
+}
+
 Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cpu) {
   const Panels panels(problem, cpu);
   if (const WinogradScheme* winograd = scheme.winograd()) {
@@ -103,8 +108,11 @@ Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cp
             "one pixel, whose inputs of 0 are skipped" + sharing_of(panels, scheme.workers),
             scheme.cycles};
   }
+  const Problem in_rows = with_long_rows(problem);
+  const std::optional<SparseScheme> sparse = sparse_scheme(in_rows, scheme.workers, cpu);
   return {name_of(panels),
-          details_of(std::get<DirectScheme>(scheme.method), with_long_rows(problem), panels) +
+          details_of(std::get<DirectScheme>(scheme.method), in_rows, panels) +
+              (sparse ? skipping_zeros(sparse->cut.most_share()) : "") +
               sharing_of(panels, scheme.workers),
           scheme.cycles};
 }

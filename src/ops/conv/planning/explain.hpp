@@ -30,4 +30,7 @@ std::vector<Description> describe_all(const std::vector<AnyScheme>& schemes, con
   return descriptions;
 }
 
+// Gives the detail of a plan that skips zeros if no more than this share of its input is other.
+std::string skipping_zeros(double most_share);
+
 }  // namespace tilefold::impl::conv

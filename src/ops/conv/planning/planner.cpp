@@ -8,6 +8,7 @@
 #include "ops/conv/outputs.hpp"
 #include "ops/conv/planning/cost.hpp"
 #include "ops/conv/quantizer.hpp"
+#include "ops/conv/sparse/scheme.hpp"
 #include "ops/conv/winograd/input.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -289,7 +290,9 @@ Scheme choose_scheme(const Problem& problem, const Menu& menu, const Cpu& cpu, i
   Menu arithmetic;
   if (!menu.tiles.empty()) {
     const Scheme plain = cheapest_scheme(in_plain_form(problem), menu, cpu, 1);
-    if (plain.winograd() != nullptr) arithmetic = {false, {plain.winograd()->tile}};
+    const bool skips_zeros =
+        menu.direct && cycles_after_relu(in_plain_form(problem), cpu) < plain.cycles;
+    if (plain.winograd() != nullptr && !skips_zeros) arithmetic = {false, {plain.winograd()->tile}};
   }
   return cheapest_scheme(problem, arithmetic, cpu, workers);
 }

@@ -21,7 +21,8 @@ DirectTiles::DirectTiles(const Problem& problem, const Panels& panels, const Til
       steps_(Tiling(problem, tile).steps()),
       block_(block_within(problem, tile, steps_)),
       blocks_(problem, panels, DirectScheme{block_}, cpu, output, layout) {
-  if (problem.given_weights) given_.emplace(problem, panels, 1, cpu.target, layout);
+  if (problem.given_weights)
+    given_.emplace(problem, panels, 1, problem.is_padded(), cpu.target, layout);
 }
 
 std::span<const Word> DirectTiles::weights_of(int64_t panel, const ConvBlock& block) const {
