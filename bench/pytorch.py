@@ -61,6 +61,7 @@ SECTIONS = {
     "inference --batch 16": "torch-batch",
     "networks": "torch-networks",
     "networks --threads 2": "torch-networks-threads",
+    "trained": "torch-trained",
     "peaks": "torch-peaks",
     "growth": "torch-growth",
     "training": "torch-training",
@@ -208,6 +209,25 @@ def networks(arguments: argparse.Namespace) -> Table:
                 for peer in ["Tilefold", *arguments.peers]
             }
             figures[name] = compare(name, contenders, arguments.seconds)
+    return ratios(figures, arguments.peers)
+
+
+def trained(arguments: argparse.Namespace) -> Table:
+    """Trained weights and real photographs give the zeros that users have."""
+    import zoo
+
+    figures = {}
+    for name in arguments.models or ["resnet50", "resnet18"]:
+        for picture, makes_zeros in ("china", True), ("flower", True), ("china", False):
+            x, make = zoo.photograph(picture), functools.partial(zoo.trained, name, makes_zeros)
+            kind = "" if makes_zeros else " without zeros"
+            with torch.no_grad():
+                contenders = {
+                    peer: contender(peer, f"trained {name}{kind}", x, make)
+                    for peer in ["Tilefold", *arguments.peers]
+                }
+                label = f"{name}{kind}, {picture}"
+                figures[label] = compare(label, contenders, arguments.seconds)
     return ratios(figures, arguments.peers)
 
 
@@ -432,7 +452,7 @@ def growth(arguments: argparse.Namespace) -> Table:
 
 def main() -> None:
     of_torchvision = inference, training, families, detector, first, overhead, memory
-    jobs = {job.__name__: job for job in (*of_torchvision, networks, steps, peaks, growth)}
+    jobs = {job.__name__: job for job in (*of_torchvision, networks, trained, steps, peaks, growth)}
     peers = ["channels-last", "onnxruntime", "openvino"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
@@ -452,7 +472,8 @@ def main() -> None:
     for line, name in SECTIONS.items():
         if vars(parser.parse_args(line.split())) | {"commit": arguments.commit} == vars(arguments):
             section, commit = name, results.commit_of(arguments.commit)
-    arguments.peers = arguments.peers or (["onnxruntime"] if arguments.job == "networks" else peers)
+    is_of_zoo = arguments.job in ("networks", "trained")
+    arguments.peers = arguments.peers or (["onnxruntime"] if is_of_zoo else peers)
     torch.set_num_threads(arguments.threads)
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
     print(*cpu, f"threads {arguments.threads}", f"PyTorch {torch.__version__}", sep=", ")

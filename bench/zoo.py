@@ -1,4 +1,4 @@
-"""Other people's whole networks, with random weights, and the inputs that they are timed on."""
+"""Other people's whole networks, and the inputs that they are timed on."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ from dynamic_network_architectures.architectures.unet import PlainConvUNet
 from sklearn.datasets import load_sample_image
 from spandrel.architectures.ESRGAN import ESRGAN
 from torch import Tensor, nn
+from torchvision.transforms import functional as images
 from transformers import SpeechT5HifiGan, SpeechT5HifiGanConfig
 
 
@@ -42,8 +43,21 @@ def sample(shape: tuple[int, ...]) -> Tensor:
         return torch.randn(shape)
     names = ["china.jpg", "flower.jpg"][: shape[0]]
     pixels = torch.stack([torch.tensor(load_sample_image(name)) for name in names]).float()
-    images = nn.functional.interpolate(pixels.movedim(3, 1), shape[2:], mode="area")
-    return ((images - images.mean()) / images.std()).contiguous()
+    scaled = nn.functional.interpolate(pixels.movedim(3, 1), shape[2:], mode="area")
+    return ((scaled - scaled.mean()) / scaled.std()).contiguous()
+
+
+def photograph(name: str) -> Tensor:
+    """One of scikit-learn's photographs, prepared as for a classifier trained on ImageNet."""
+    whole = images.to_tensor(load_sample_image(f"{name}.jpg").copy())
+    middle = images.center_crop(images.resize(whole, 232), 224)
+    return images.normalize(middle, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))[None]
+
+
+def trained(name: str, makes_zeros: bool) -> nn.Module:
+    """A ResNet with trained weights. With a slight slope, its ReLUs leave no zeros to skip."""
+    relu = nn.ReLU if makes_zeros else functools.partial(nn.LeakyReLU, 1e-3)
+    return timm.create_model(f"{name}.a1_in1k", pretrained=True, act_layer=relu).eval()
 
 
 def _nnunet() -> nn.Module:
@@ -91,6 +105,7 @@ def _classifier(name: str, **options: float) -> Case:
     return Case(make, (1, 3, 224, 224), (1, 3, 560, 896))
 
 
+# These have random weights.
 CASES = {
     "nnunet": Case(_nnunet, (1, 1, 64, 64, 64), (1, 1, 128, 128, 160)),
     "vae": Case(_vae, (1, 4, 32, 32), (1, 4, 80, 128)),
@@ -101,4 +116,5 @@ CASES = {
     "convnext_tiny": _classifier("convnext_tiny", ls_init_value=0.5),
     "efficientnet_b0": _classifier("efficientnet_b0"),
     "resnet50": _classifier("resnet50"),
+    "mobilenet_v2": _classifier("mobilenetv2_100"),
 }

@@ -33,6 +33,22 @@ TRAINING = [
     for label, flags in [("Data gradient", "--dir=BWD_D"), ("Weight gradient", "--dir=BWD_W")]
 ]
 
+ZEROS = [
+    Line(
+        f"{label}, {share:.0%} zeros",
+        f"--dir={direction} --zeros={share}",
+        ("resnet50", "mobilenet_v2"),
+        effort=0.4,
+        batches={} if direction == "FWD_B" else {"resnet50": 4, "mobilenet_v2": 4},
+    )
+    for label, direction in [
+        ("Forward", "FWD_B"),
+        ("Data gradient", "BWD_D"),
+        ("Weight gradient", "BWD_W"),
+    ]
+    for share in (0, 0.5, 0.75)
+]
+
 
 def typed(name: str, types: str, isa: str, peer: str) -> Line:
     label = f"{name} on `{isa}`, against {'oneDNN' if peer == 'onednn' else 'our f32'}"
@@ -96,6 +112,7 @@ SECTIONS: dict[str, Callable[[Command], Table]] = {
     "peers": against_peers,
     "conditions": Lines(CONDITIONS),
     "training": Lines(TRAINING),
+    "zeros": Lines(ZEROS),
     "types": Lines(TYPES),
     "pool": Lines(POOL, by_width),
     "lrn": Lines(LRN, by_problem),
