@@ -27,7 +27,8 @@ class DepthwisePlan final : public ConvPlan {
                                 : generate_interleaved_depthwise(problem, image_, channels, cpu);
                 }};
     if (problem.given_weights) {
-      given_.emplace(problem, panels_, panels_.count(), cpu.target, scratch_.each);
+      given_.emplace(problem, panels_, panels_.count(), problem.is_padded(), cpu.target,
+                     scratch_.each);
     }
   }
 
