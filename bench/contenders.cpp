@@ -31,7 +31,7 @@ double cycles_of(const Problem& problem, const Scheme& scheme, const Cpu& cpu) {
   if (const auto* direct = std::get_if<DirectScheme>(&scheme.method)) {
     return estimate(with_long_rows(problem), panels, *direct, cpu, scheme.workers).cycles;
   }
-  if (scheme.winograd() == nullptr) return scheme.cycles;  // A single pixel has no model.
+  if (scheme.winograd() == nullptr) return scheme.cycles;  // A depthwise scheme keeps its estimate.
   return estimate(problem, panels, *scheme.winograd(), cpu, scheme.workers).cycles;
 }
 

@@ -109,18 +109,19 @@ TEST(Layer, ObeysTheLimitOnPackedBytes) {
   EXPECT_EQ(packed_bytes(smallest - 1), 0U);
 }
 
-TEST(Layer, ExplainsThatALargeLinearLayerSkipsZeros) {
+TEST(Layer, ExplainsThatALinearLayerOnOneSampleAlwaysSkipsZeros) {
   const float weight = 1;
   const auto inputs = static_cast<int64_t>(inspect::machine().l2_bytes / 256);
   const Conv conv({&weight, {128, inputs, 1}, {0, 0, 0}});
   const auto skips = [&](int64_t batch) {
     const ConstTensor x(nullptr, {batch, inputs, 1});
     const ConstTensor y(nullptr, {batch, 128, 1});
-    return inspect::explain([&] { conv.scratch_bytes(x, y); })
-        .plan.details.starts_with("one pixel");
+    return inspect::explain([&] {
+             conv.scratch_bytes(x, y);
+           }).plan.details.find("zeros skipped,") != std::string::npos;
   };
   EXPECT_TRUE(skips(1));
-  EXPECT_FALSE(skips(2));
+  EXPECT_FALSE(skips(16));  // It then depends on how many there are.
 }
 
 TEST(Layer, NeitherHeedsNorChangesTheCallersRoundingMode) {

@@ -77,6 +77,11 @@ void add_last_digit(const reference::View& tensor, Type type);
 // Whether the values are the same, with NaN equal to itself and the signs of zeros told apart.
 bool same_values(const std::vector<double>& a, const std::vector<double>& b);
 
+// Whether the call's plan skips the zeros in its input, if it has enough.
+inline bool skips_zeros(const Operation& layer, const Call& call) {
+  return layer.explain(call).plan.details.find("zeros skipped") != std::string::npos;
+}
+
 // How far off Winograd may leave a sum of this many products of the small integers.
 double winograd_slack(int64_t terms);
 

@@ -106,8 +106,7 @@ class GemmWriter {
         add_taps({sums, columns, a, b}, end - first, end == row.count);
       }
     };
-    for_each_tap(k_, input, {}, add_entry,
-                 gemm_.has_scattered_taps ? gemm_.depth * row_bytes() : 0);
+    for_each_tap(k_, input, {}, add_entry);
   }
 
   // It moves the pointers past these taps, unless they are the entry's last.

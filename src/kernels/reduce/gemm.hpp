@@ -46,8 +46,6 @@ struct Gemm {
   bool weights_stay_in_l1 = false;
 
   Product product = Product::f32;
-  // The taps' weights are far apart, so it prefetches them. See for_each_tap.
-  bool has_scattered_taps = false;
   bool has_start = false;      // The sums start from the call's `start`, not from 0.
   bool unsigns_zeros = false;  // Ending::partial leaves +0 for -0.
 };

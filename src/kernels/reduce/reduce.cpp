@@ -3,15 +3,9 @@
 namespace tilefold::impl {
 
 void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<jit::Int> weights,
-                  const std::function<void(jit::Int, jit::Int)>& body, int64_t prefetched_bytes) {
+                  const std::function<void(jit::Int, jit::Int)>& body) {
   const jit::Int tap = k.argument(offsetof(ReduceArguments, taps));
   k.repeat(k.argument(offsetof(ReduceArguments, tap_count)), [&] {
-    if (prefetched_bytes > 0) {
-      const jit::Int later =
-          k.load_int(tap + int64_t{kTapsAhead * sizeof(Tap) + offsetof(Tap, weights)});
-      k.advance(later, k.argument(offsetof(ReduceArguments, weights)));
-      for (int64_t i = 0; i < prefetched_bytes; i += kLineBytes) k.prefetch_l2(later + i);
-    }
     const jit::Int tap_input = k.load_int(tap + offsetof(Tap, input));
     const jit::Int tap_weights = k.load_int(tap + offsetof(Tap, weights));
     k.advance(tap_input, input ? *input : k.argument(offsetof(ReduceArguments, input)));

@@ -82,12 +82,9 @@ struct ReduceArguments {
 using ReduceKernel = jit::Kernel<ReduceArguments>;
 
 // Records a loop over the taps. `body` gets a tap's input and weights, and may advance them.
-// Bases that are not given are the call's. To prefetch the weights of later taps, the table needs
-// kTapsAhead more entries.
-constexpr int64_t kTapsAhead = 24;
+// Bases that are not given are the call's.
 void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<jit::Int> weights,
-                  const std::function<void(jit::Int, jit::Int)>& body,
-                  int64_t prefetched_bytes = 0);
+                  const std::function<void(jit::Int, jit::Int)>& body);
 
 // Records the work of ReduceArguments::prefetch.
 class PrefetchStreams {

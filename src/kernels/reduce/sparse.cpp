@@ -35,6 +35,10 @@ class SparseWriter {
     prefetch(offsetof(SparseArguments, next_input), gemm_.input_pace, 1);
     k_.if_zero(k_.argument(offsetof(SparseArguments, finish)), {},
                [&] { prefetch_tile(k_, epilogue_, shape, place, kPixelsAhead); });
+    const jit::Int next_inputs = k_.load_int(chunk_ + (sizeof(Chunk) + offsetof(Chunk, inputs)));
+    for (int64_t i = 0; i < gemm_.chunk_inputs * kFloatBytes; i += kLineBytes) {
+      k_.prefetch_l1(next_inputs + i);
+    }
     multiply(sums);
     k_.if_zero(
         k_.argument(offsetof(SparseArguments, finish)),
@@ -81,7 +85,7 @@ class SparseWriter {
 
   int64_t whole_panels() const { return vectors_ * k_.lanes() / gemm_.width; }
 
-  static constexpr int64_t kPixelsAhead = 2;
+  static constexpr int64_t kPixelsAhead = 3;
 
   jit::Builder& k_;
   const SparseGemm& gemm_;

@@ -35,8 +35,9 @@ using ListKernel = jit::Kernel<ListArguments>;
 ListKernel generate_listing(const Target& target, const Listing& listing);
 
 struct SparseGemm {
-  int64_t channels = 1;      // They are cut into panels, whose weights are [input][width].
-  int64_t width = 1;         // Whole vectors. The last panel may have fewer.
+  int64_t channels = 1;  // They are cut into panels, whose weights are [input][width].
+  int64_t width = 1;     // Whole vectors. The last panel may have fewer.
+  int64_t chunk_inputs = 1;
   int64_t panel_stride = 0;  // In floats.
 
   // The most bytes that it is asked to prefetch for each pixel.
@@ -45,7 +46,7 @@ struct SparseGemm {
 };
 
 struct SparseArguments {
-  const Chunk* chunks = nullptr;  // One for each pixel.
+  const Chunk* chunks = nullptr;  // One for each pixel, and one more that only guides a prefetch.
   int64_t pixels = 0;
 
   // The weights of the chunk's first input: in the first panel, and in a narrower last one.

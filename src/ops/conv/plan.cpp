@@ -33,10 +33,9 @@ std::unique_ptr<ConvPlan> make_plan(const Problem& problem, const Scheme& scheme
     plan->tile_ = winograd->tile;
   } else if (const auto* direct = std::get_if<DirectScheme>(&scheme.method)) {
     plan = make_direct_plan(with_long_rows(problem), *direct, scheme.workers, cpu);
-  } else if (const auto* depthwise = std::get_if<DepthwiseScheme>(&scheme.method)) {
-    plan = make_depthwise_plan(with_long_rows(problem), *depthwise, scheme.workers, cpu);
   } else {
-    plan = make_single_pixel_plan(problem, scheme.workers, cpu);
+    plan = make_depthwise_plan(with_long_rows(problem), std::get<DepthwiseScheme>(scheme.method),
+                               scheme.workers, cpu);
   }
   if (!problem.prologue.empty()) {
     plan->probe_.emplace(problem.input, problem.prologue, problem.input_channels(), cpu.target);

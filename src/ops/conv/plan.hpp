@@ -61,8 +61,6 @@ std::unique_ptr<ConvPlan> make_direct_plan(const Problem& problem, const DirectS
                                            int workers, const Cpu& cpu);
 std::unique_ptr<ConvPlan> make_depthwise_plan(const Problem& problem, const DepthwiseScheme& scheme,
                                               int workers, const Cpu& cpu);
-std::unique_ptr<ConvPlan> make_single_pixel_plan(const Problem& problem, int workers,
-                                                 const Cpu& cpu);
 std::unique_ptr<ConvPlan> make_winograd_plan(const Problem& problem, const WinogradScheme& scheme,
                                              int workers, const Cpu& cpu);
 std::unique_ptr<ConvPlan> make_direct_gradient(const GradientProblem& problem,

@@ -113,7 +113,7 @@ TEST_P(Plans, ASinglePixelSkipsItsZerosAndNothingElse) {
     if (!finite_weights || one_in(3))
       plant_non_finite(finite_weights ? data.input() : data.weights());
     const auto layer = data.make_layer({.target = GetParam(), .tuning = {.l2_bytes = 32 << 10}});
-    if (layer->explain(data.call(1)).plan.details.starts_with("one pixel") != finite_weights) {
+    if (skips_zeros(*layer, data.call(1)) != finite_weights) {
       return std::string("the wrong plan");
     }
     return data.fault(data.run(*layer, static_cast<int>(draw(1, 3))), false);

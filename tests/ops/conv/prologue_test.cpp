@@ -228,7 +228,7 @@ TEST_P(Prologues, DecideWhichInputsASinglePixelSkips) {
     const CaseSpec spec{{1, 1, draw(90, 300), draw(100, 200), std::vector<reference::ConvAxis>(2)}};
     const PrologueCase data(spec, norm_then({PostOpKind::relu}));
     const Cpu cpu{.target = GetParam(), .tuning = {.l2_bytes = 32 << 10}};
-    if (!data.make_layer(cpu)->explain(data.call(1)).plan.details.starts_with("one pixel")) {
+    if (!skips_zeros(*data.make_layer(cpu), data.call(1))) {
       return std::string("the wrong plan");
     }
     return data.fault(cpu, false);

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/memory.hpp"
 #include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/sparse/gradient.hpp"
 #include "ops/conv/sparse/scheme.hpp"
@@ -49,10 +50,6 @@ void thin_out(const reference::View& tensor, double share, double scale = 1) {
     const bool stays = i[2] < dense_rows || random.next() * 0x1p-32 < share;
     tensor[i] *= stays ? static_cast<float>(scale / 3) : 0;
   });
-}
-
-bool skips_zeros(const Operation& layer, const Call& call) {
-  return layer.explain(call).plan.details.find("zeros skipped") != std::string::npos;
 }
 
 TEST_P(SkippingZeros, KeepsTheBitsOfALayer) {
@@ -171,16 +168,38 @@ TEST_P(SkippingZeros, KeepsTheBitsOfAWeightGradient) {
   });
 }
 
+// Only the plans that skip zeros must look at unpadded weights, and give up on one that is NaN.
+TEST_P(SkippingZeros, TrainingSkipsThemOnlyIfThereAreEnough) {
+  const CaseSpec spec{{1, 1, 128, 128, {{.input = 64, .output = 64, .kernel = 1}}}};
+  for (const Pass pass : {Pass::forward, Pass::backward_data}) {
+    const TrainingCase data(spec, pass, {GetParam()});
+    data.factors()[1][{}] = std::nanf("");
+    const conv::Problem problem = data.layer().problem_of(data.call(1));
+    const Cpu& cpu = data.layer().cpu();
+    const auto plan = conv::make_plan(problem, conv::choose_scheme(problem, {}, cpu, 1), cpu);
+    const reference::View input = data.factors()[0];
+    EXPECT_TRUE(data.layer().run_with(*plan, data.call(1)));
+    reference::for_each_index(input.shape, [&](const reference::Index& i) { input[i] = 0; });
+    EXPECT_FALSE(data.layer().run_with(*plan, data.call(1)));
+    EXPECT_TRUE(std::isnan(data.run(1)[0]));
+  }
+}
+
 TEST(ZeroSampler, SendsOnlySparseInputsToTheSparseWeightGradient) {
   const CaseSpec spec{{2, 1, 128, 256, {{.input = 200, .output = 200, .kernel = 1}}}};
   const TrainingCase data(spec, Pass::backward_weights, host_cpu());
-  const conv::ZeroSampler sampler(data.layer().problem_of(data.call(1)), 0.5, host_cpu().target);
+  const auto makes_a_plan = [&] {
+    const int64_t before = plan_bytes_made();
+    data.run(1);
+    return plan_bytes_made() != before;
+  };
+  data.run(1);
   const reference::View input = data.factors()[0];
-  EXPECT_FALSE(sampler.accepts({input.data}));
+  EXPECT_FALSE(makes_a_plan());
   reference::for_each_index(input.shape, [&](const reference::Index& i) {
-    if (i[1] % 4 > 0) input[i] = 0;
+    if (i[1] % 8 > 0) input[i] = 0;
   });
-  EXPECT_TRUE(sampler.accepts({input.data}));
+  EXPECT_TRUE(makes_a_plan());
   EXPECT_TRUE(skips_zeros(data.layer(), data.call(1)));
 }
 

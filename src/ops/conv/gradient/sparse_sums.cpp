@@ -21,7 +21,7 @@ class SparseSums final : public DirectSums {
         most_inputs_(scheme.inputs),
         pitch_(spread_stride(volume(input.block))),
         planes_(layout.add<float>(pitch_ * most_inputs_)),
-        table_(layout.add<Chunk>(ceil_div(volume(input.block), chunk_) * most_inputs_)),
+        table_(layout.add<Chunk>(ceil_div(volume(input.block), chunk_) * most_inputs_ + 1)),
         partial_(layout.add<float>(most_inputs_ * width_)),
         transpose_(input.output_strides(), {Strides::dense(input.block, 1).pixel, pitch_},
                    {{problem.group_inputs, most_inputs_}}, input.block[kWidth], cpu.target),
@@ -33,7 +33,7 @@ class SparseSums final : public DirectSums {
       });
     }
     const auto ending_in = [&](std::vector<PostOp> post_ops) {
-      return generate_sparse_gemm(cpu.target, {width_, width_},
+      return generate_sparse_gemm(cpu.target, {width_, width_, chunk_},
                                   {std::move(post_ops), {{.column = width_}}});
     };
     start_ = ending_in({kUnsignZeros});

@@ -83,6 +83,7 @@ std::string name_of(const Tile& tile, const Problem& problem, bool of_gradient) 
 }
 
 std::string skipping_zeros(double most_share) {
+  if (most_share >= 1) return ", zeros skipped";
   return concat(", zeros skipped if over ", std::lround(100 * (1 - most_share)), "%");
 }
 
@@ -101,11 +102,6 @@ Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cp
     return {depthwise->is_planar ? "direct planar" : "direct depthwise",
             concat("tasks of ", counted(volume(depthwise->block), "register tile"), " by ",
                    counted(depthwise->channels, "channel"), sharing_of(panels, scheme.workers)),
-            scheme.cycles};
-  }
-  if (std::holds_alternative<SinglePixelScheme>(scheme.method)) {
-    return {name_of(panels),
-            "one pixel, whose inputs of 0 are skipped" + sharing_of(panels, scheme.workers),
             scheme.cycles};
   }
   const Problem in_rows = with_long_rows(problem);

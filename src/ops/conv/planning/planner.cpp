@@ -46,20 +46,6 @@ DirectScheme direct_scheme(const Point& extents, int64_t pixels, int64_t tile_pi
   return scheme;
 }
 
-// Whether it is a large linear layer on one sample. The table of taps must fit the scratch that a
-// direct plan is allowed.
-bool is_single_pixel(const Problem& problem, const Cpu& cpu) {
-  const auto is_point = [](const Axis& axis) {
-    return axis.output == 1 && axis.taps == 1 && axis.phases == 1 && !axis.is_padded();
-  };
-  const Panels panels(problem, cpu);
-  return std::ranges::all_of(problem.axes, is_point) && problem.groups == 1 &&
-         !problem.given_weights && problem.finite_weights && panels.product == Product::f32 &&
-         panels.kind->has_one_group_in_lanes() &&
-         problem.group_inputs <= cpu.tuning.l2_bytes / 24 &&
-         problem.group_inputs * panels.total_width() * kFloatBytes > cpu.tuning.l2_bytes;
-}
-
 class Candidates {
  public:
   Candidates(const Problem& problem, const Cpu& cpu, int workers)
@@ -101,14 +87,6 @@ class Candidates {
                                shares_tiles && panels_.kind->rows_run_on ? shared_pixels : 0),
                  direct_budget(cpu_));
     }
-  }
-
-  // A single pixel's scheme takes the place of the direct schemes, and the best one's workers and
-  // cost.
-  void prefer_single_pixel() {
-    if (schemes_.empty() || !is_single_pixel(problem_, cpu_)) return;
-    const Scheme best = std::ranges::min(schemes_, {}, &Scheme::cycles);
-    schemes_ = {{SinglePixelScheme{}, best.workers, best.cycles}};
   }
 
   void add_winograd(const Tile& tile) {
@@ -278,7 +256,6 @@ std::vector<Scheme> candidate_schemes(const Problem& problem, const Menu& menu, 
   if (auto own = depthwise_schemes(problem, cpu, workers); menu.direct && !own.empty()) return own;
   Candidates candidates(problem, cpu, workers);
   if (menu.direct) candidates.add_direct();
-  candidates.prefer_single_pixel();
   for (const Tile& tile : menu.tiles) {
     candidates.add_winograd(tile);
     candidates.add_spread(tile);

@@ -89,9 +89,6 @@ struct WinogradScheme {
   bool operator==(const WinogradScheme&) const = default;
 };
 
-// A large linear layer on one sample skips the inputs that are 0. There is nothing more to choose.
-struct SinglePixelScheme {};
-
 // A depthwise layer with a small window has kernels of its own. A task is a block of their register
 // tiles, in the axes of with_long_rows(problem), by some channels.
 struct DepthwiseScheme {
@@ -101,7 +98,7 @@ struct DepthwiseScheme {
 };
 
 struct Scheme {
-  std::variant<DirectScheme, WinogradScheme, SinglePixelScheme, DepthwiseScheme> method;
+  std::variant<DirectScheme, WinogradScheme, DepthwiseScheme> method;
   int workers = 1;
   double cycles = 0;  // The cost model's estimate.
 

@@ -17,6 +17,9 @@ OutputBlocks in_bundles(OutputBlocks blocks, int64_t panels) {
   return blocks;
 }
 
+// A chunk with nothing in it still points to memory, since a prefetch from none is slow.
+Chunk blank_at(const void* memory) { return {0, memory}; }
+
 }  // namespace
 
 // What the phases of one block and bundle share.
@@ -38,7 +41,7 @@ SparseBlocks::SparseBlocks(const Problem& problem, const Panels& panels, const S
       pixels_(volume(input.block)),
       output_(problem, in_bundles(output_blocks(problem, panels, input.block), scheme.cut.bundle),
               cpu.target, layout),
-      gemm_{.width = width_, .panel_stride = depth_ * width_} {
+      gemm_{.width = width_, .chunk_inputs = chunk_inputs_, .panel_stride = depth_ * width_} {
   const SumCut cut(problem, panels);
   const Point phases = problem.elements_of(Point{1, 1, 1, 1});
   for (int64_t i = 0; i < volume(phases); ++i) add_phase(unravel(i, phases), cut);
@@ -60,7 +63,7 @@ SparseBlocks::SparseBlocks(const Problem& problem, const Panels& panels, const S
                            }};
 
   const int64_t sums = pixels_ * scheme.cut.bundle * width_;
-  table_ = layout.add<Chunk>(rows_ * pixels_);
+  table_ = layout.add<Chunk>(rows_ * pixels_ + 1);
   partial_ = layout.add<float>(sums);
   if (cut.is_long) totals_.emplace(sums, cpu.target, layout);
 }
@@ -98,7 +101,7 @@ Box SparseBlocks::positions_in(const PhaseTerms& phase, Box box) const {
 double SparseBlocks::list(const Box& box, const void* input, std::byte* scratch) const {
   constexpr int64_t kSampleStep = 5;
   Chunk* const table = table_.in(scratch);
-  std::fill_n(table, pixels_, Chunk{});
+  std::fill_n(table, pixels_, blank_at(table));
   int64_t seen = 0;
   int64_t marked = 0;
   for (const PhaseTerms& phase : phases_) {
@@ -131,7 +134,7 @@ void SparseBlocks::list_term(const Term& term, const Box& box, const void* input
     offset += input_.tap_offset(i, term.tap[i]);
   }
   if (extents_of(inside) != extents) {
-    std::fill_n(chunks, ceil_div(term.words.size(), chunk_inputs_) * pixels_, Chunk{});
+    std::fill_n(chunks, ceil_div(term.words.size(), chunk_inputs_) * pixels_, blank_at(chunks));
   }
   const Strides from = input_.output_strides();
   const Strides to = Strides::dense(extents, 1);

@@ -9,6 +9,7 @@ namespace tilefold::impl::conv {
 bool ZeroSampler::accepts(const InputData& input) const {
   constexpr int64_t kSamples = 24;
   constexpr int64_t kSamplesIfDense = 4;
+  if (most_share_ >= 1) return true;
   const KernelFloatMode mode(input.denormals);
   const int64_t pieces = ceil_div(channels_, InputProbe::kAtOnce);
   InputProbe::Room room;

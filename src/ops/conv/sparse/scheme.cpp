@@ -53,7 +53,10 @@ SparseCut::SparseCut(const Panels& panels, int64_t task_panels, int64_t depth, i
   const int64_t in_panel = panels.widest() / panels.lanes;
   const int64_t vectors = std::min(task_panels * in_panel, panels.run_width() / panels.lanes);
   const Tuning& tuning = cpu.tuning;
-  dense_cycles = real(vectors * tuning.vector_cycles) / kIssueRate / kDenseEfficiency;
+  const double filling = kFillingCycles * real(vectors * panels.lanes) / kLineFloats;
+  // With very few pixels, the dense GEMM has too few sums to hide their latency.
+  dense_cycles = std::max(real(vectors * tuning.vector_cycles) / kIssueRate / kDenseEfficiency,
+                          (real(task_panels) * kFmaLatency + filling) / real(pixels));
   // Eight sums hide the latency of two units. More are no faster, unless they leave fewer bundles.
   const int64_t bundles = std::max(task_panels / ceil_div(8, in_panel),
                                    ceil_div(task_panels, kMostBundleVectors / in_panel));
@@ -66,8 +69,7 @@ SparseCut::SparseCut(const Panels& panels, int64_t task_panels, int64_t depth, i
   });
   const double chunks = real(ceil_div(depth, chunk) * ceil_div(task_panels, bundle));
   fixed_cycles = chunks * kChunkLoads * tuning.load_cycles / real(depth) +
-                 kListingCycles / real(panels.lanes) +
-                 kFillingCycles * real(vectors * panels.lanes) / kLineFloats / real(pixels);
+                 kListingCycles / real(panels.lanes) + filling / real(pixels);
 }
 
 // A neighbour on the same core slows the sparse GEMM more than the dense one.
@@ -78,13 +80,13 @@ double SparseCut::most_share() const {
 // In a small problem, taking the sample would show in the time. A plan that seldom finds enough
 // zeros is not worth its kernels.
 bool SparseCut::is_worth_it(double products) const {
-  return products >= 1e6 && most_share() >= 0.25;
+  return most_share() >= (products >= 1e6 ? 0.25 : 1);
 }
 
 std::optional<SparseScheme> sparse_scheme(const Problem& problem, int workers, const Cpu& cpu) {
-  constexpr int64_t kMostDepth = 1 << 15;
+  constexpr int64_t kMostDepth = 1 << 17;
   constexpr int64_t kMostPhases = 64;
-  constexpr int64_t kLeastPixels = 12;
+  constexpr int64_t kLeastPixels = 24;
   if (!may_skip_zeros(problem) || !problem.finite_weights) return {};
   const Panels panels(problem, cpu);
   const Point extents = problem.along_axes(&Axis::output);
@@ -95,11 +97,17 @@ std::optional<SparseScheme> sparse_scheme(const Problem& problem, int workers, c
   const double products = real(volume(extents)) * real(problem.depth() * panels.channels);
   const int64_t dense_sweep = even_block(
       panels.count(), cpu.tuning.l2_bytes / 2 / (problem.depth() * panels.widest() * kFloatBytes));
-  for (int64_t pixels = 128; pixels >= 2 * kLeastPixels; pixels = pixels * 3 / 4) {
+  // Each block reads all the weights, so large ones want large blocks.
+  const bool has_far_weights =
+      problem.depth() * panels.channels * kFloatBytes > cpu.tuning.l2_bytes;
+  for (int64_t pixels = has_far_weights ? 200 : 128; pixels >= kLeastPixels;
+       pixels = pixels * 3 / 4) {
     DirectScheme blocks{block_of_about(pixels, extents, 1)};
     const SparseCut cut(panels, panels.count(), SumCut(problem, panels).tap_words,
                         volume(blocks.block), cpu);
-    if (volume(blocks.block) < kLeastPixels || !cut.is_worth_it(products)) break;
+    // Few pixels wait for the packing, which is faster a panel at a time.
+    if (problem.given_weights && volume(extents) < kLeastPixels) break;
+    if (!cut.is_worth_it(products)) break;
     blocks.skips_columns = can_skip_columns(problem, panels, blocks.block[kWidth], cpu);
     if (problem.given_weights) {
       blocks.panels = std::max<int64_t>(dense_sweep / cut.bundle, 1) * cut.bundle;
@@ -107,7 +115,7 @@ std::optional<SparseScheme> sparse_scheme(const Problem& problem, int workers, c
     const SparseScheme scheme{blocks, cut};
     const int64_t tasks =
         capped_product(Grid(extents, blocks.block).count(), ceil_div(panels.count(), cut.bundle));
-    if (share_evenly(tasks, workers) &&
+    if ((share_evenly(tasks, workers) || cut.most_share() >= 1) &&
         sparse_scratch_bytes(problem, panels, scheme, dense_sweep) <= cpu.tuning.l2_bytes) {
       return scheme;
     }
