@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/memory.hpp"
 #include "kernels/common/finite.hpp"
 #include "kernels/reduce/sparse.hpp"
 #include "ops/conv/gradient/kind.hpp"
@@ -38,6 +39,7 @@ class SparseSums final : public DirectSums {
     };
     start_ = ending_in({kUnsignZeros});
     add_ = ending_in({{PostOpKind::sum, 1}, kUnsignZeros});
+    plan_bytes_made() += int64_t{sizeof(SparseSums)};
   }
 
   void take_input(const Block& block, int64_t inputs) const override {
