@@ -27,6 +27,10 @@ PASSES = {
 }
 NETWORKS = tuple(PASSES)
 
+# The suites whose gradients are measured, and the batches of those that do not keep their own.
+BATCHES = {"vgg16": 2, "resnet50": 2, "mobilenet_v2": 8}
+TRAINED = (*BATCHES, "unet3d", "deconv")
+
 Row = dict[str, Any]  # A line of `bench --json`, which describes one problem.
 
 

@@ -6,8 +6,8 @@ a page the lines `<!-- generated: table NAME -->` and `<!-- end -->`, and measur
 
 from collections.abc import Callable, Iterator
 
-from . import hard_data, limits, random_shapes, regret, scaling
-from .command import Command, Row, descriptor_of, ratio
+from . import cores, hard_data, limits, random_shapes, regret, scaling
+from .command import BATCHES, TRAINED, Command, Row, descriptor_of, ratio
 from .lines import (
     Cell,
     Line,
@@ -27,9 +27,8 @@ CONDITIONS = [
     Line("Channels-first", "--stag=abx --dtag=abx", ("vgg16", "resnet50", "mobilenet_v2")),
 ]
 
-BATCHES = {"vgg16": 2, "resnet50": 2, "mobilenet_v2": 8}
 TRAINING = [
-    Line(label, flags, (*BATCHES, "unet3d", "deconv"), effort=0.4, batches=BATCHES)
+    Line(label, flags, TRAINED, effort=0.4, batches=BATCHES)
     for label, flags in [("Data gradient", "--dir=BWD_D"), ("Weight gradient", "--dir=BWD_W")]
 ]
 
@@ -122,6 +121,7 @@ SECTIONS: dict[str, Callable[[Command], Table]] = {
     "softmax": Lines([Line("f32", suites=["softmax"])], by_width),
     "limits": limits.measure,
     "scaling": scaling.measure,
+    "cores": cores.measure,
     "regret": regret.measure,
     "shapes": random_shapes.measure,
     "denormals": hard_data.denormals,
@@ -129,4 +129,10 @@ SECTIONS: dict[str, Callable[[Command], Table]] = {
 }
 
 # The program of bench/ that a section needs beside the command.
-PROGRAMS = {"limits": "plans", "regret": "plans", "denormals": "denormals", "blanks": "blanks"}
+PROGRAMS = {
+    "limits": "plans",
+    "regret": "plans",
+    "denormals": "denormals",
+    "blanks": "blanks",
+    "cores": "cores",
+}

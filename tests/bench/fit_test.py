@@ -1,5 +1,6 @@
 """usage: fit_test.py TILEFOLD_PLANS"""
 
+import os
 import subprocess
 import sys
 import unittest
@@ -53,6 +54,13 @@ class Fit(unittest.TestCase):
         assert "plans of 2 problems" in fit.report(self.model(*arguments), timings)
         with self.assertRaisesRegex(ValueError, "other plans"):  # noqa: PT027
             fit.report(self.model("ic16oc16ih12kh1"), timings)
+
+    @unittest.skipIf(len(os.sched_getaffinity(0)) < 2, "it times a hand-over between two cores")
+    def test_reads_the_simulated_timings_of_more_workers_than_there_are_cores(self):
+        arguments = ["--simulate", "--threads=8", "--fix-times-per-prb=1", *PROBLEMS[2:4]]
+        timings = fit.Timings.parse(subprocess.check_output([PROGRAM, *arguments], text=True))
+        assert timings.plans[0].endswith("8 workers")
+        assert timings.plans == self.model(*arguments).plans
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
-from page import chart, hard_data, limits, markdown, pages, regret, results, scaling
+from page import chart, cores, hard_data, limits, markdown, pages, regret, results, scaling
 from page.command import Command, medians, ratio
 from page.lines import Line, Lines, by_width
 from page.results import ROOT, Commit, Record, Table
@@ -182,6 +182,17 @@ def test_regret_is_judged_by_other_passes_than_found_the_fastest_plan():
         "chosen plans (*) 5.000 ms, best plans 4.000 ms\n"
     )
     assert list(regret.parse(output).values()) == [0.25, 0.5, 0.25, 0.5]
+
+
+def test_efficiency_on_many_cores_is_that_of_the_whole_suite():
+    def layer(repeats, ms):
+        times = {f"{workers}_ms": ms for workers in cores.WORKERS}
+        return times | {"repeats": repeats, "1_ms": 16, "real_1_ms": 3, "real_2_ms": 2}
+
+    figures = cores.figures([layer(3, 1), layer(1, 5)])
+    assert figures["2 real threads"] == 0.75
+    assert (figures["16 simulated"], figures["64 simulated"]) == (0.5, 0.125)
+    assert figures["Time in layers under 80% at 16"] == 0.25
 
 
 def test_the_cost_of_blanks_is_that_of_the_whole_suite(tmp_path):
