@@ -45,7 +45,6 @@ template <class AnyScheme, class AnyProblem, class MakeRun>
 std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme& chosen,
                                  const AnyProblem& problem, const Field& field,
                                  const MakeRun& make_run) {
-  constexpr int kMostOfAKind = 5;
   const Description choice = describe(chosen, problem, host_cpu());
   const auto contender = [&](const AnyScheme& scheme, const Description& description) {
     const auto cycles = [=](const Cpu& cpu) { return cycles_of(problem, scheme, cpu); };
@@ -58,7 +57,8 @@ std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme
   for (const AnyScheme& scheme : schemes) {
     const Description other = describe(scheme, problem, host_cpu());
     const int rank = ++counts[other.name];
-    if (scheme.cycles > (rank == 1 ? 1.7 : 1.3) * chosen.cycles || rank > kMostOfAKind) continue;
+    const int most = other.name.starts_with("direct") ? 14 : 5;  // Winograd has many kinds.
+    if (scheme.cycles > (rank == 1 ? 1.5 : 1.25) * chosen.cycles || rank > most) continue;
     if (other.name != choice.name || other.details != choice.details) {
       contenders.push_back(contender(scheme, other));
     }
@@ -76,7 +76,7 @@ std::vector<Contender> plans_of(const std::shared_ptr<const Layer>& layer,
 
   time_planning(*layer, call, field);
 
-  // All tiles, so that the layer's choice of two is judged too.
+  // All tiles, so that the layer's choice among them is judged too.
   Menu menu = layer->menu(planned);
   if (!menu.tiles.empty()) menu.tiles = legal_tiles(planned);
   return shortlist(candidate_schemes(planned, menu, host_cpu(), workers),

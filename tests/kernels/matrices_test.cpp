@@ -8,8 +8,17 @@ namespace {
 
 // Output i must take input i + k times tap k once, and no other product at all.
 TEST(WinogradMatrices, GiveExactlyTheConvolution) {
-  for (const auto& [outputs, taps] :
-       {std::pair{2, 3}, {4, 3}, {6, 3}, {3, 4}, {4, 5}, {1, 1}, {4, 2}, {7, 2}, {2, 7}}) {
+  for (const auto& [outputs, taps] : {std::pair{2, 3},
+                                      {4, 3},
+                                      {6, 3},
+                                      {3, 4},
+                                      {4, 5},
+                                      {1, 1},
+                                      {4, 2},
+                                      {7, 2},
+                                      {2, 7},
+                                      {5, 3},
+                                      {4, 4}}) {
     const WinogradMatrices m = winograd_matrices(outputs, taps);
     const int inputs = outputs + taps - 1;
     for (int i = 0; i < outputs; ++i) {

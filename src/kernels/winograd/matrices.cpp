@@ -20,6 +20,7 @@ Row interpolation_points(int inputs, bool whole) {
     case 4: return {0, 1, -1};
     case 5: return {{3, 8}, {-3, 8}, {5, 4}, {-5, 4}};
     case 6: return whole ? Row{0, 1, -1, 2, -2} : Row{0, {5, 8}, {-5, 8}, {3, 2}, {-3, 2}};
+    case 7: return {{1, 4}, {-1, 4}, {7, 8}, {-7, 8}, {7, 4}, {-7, 4}};
     case 8: return {0, 1, -1, 2, -2, {1, 2}, {-1, 2}};
     default: throw std::logic_error("no interpolation points for a Winograd tile of this size");
   }

@@ -1,8 +1,10 @@
 // Tests plans for more cores than any test machine has, by counting their work without running it.
 #include <numeric>
 
+#include "ops/conv/gradient/planner.hpp"
 #include "ops/conv/layer.hpp"
 #include "ops/conv/planning/explain.hpp"
+#include "ops/conv/training.hpp"
 #include "ops/conv/winograd/terms.hpp"
 #include "ops/conv/winograd/tiling.hpp"
 #include "tests/support/backends.hpp"
@@ -56,9 +58,12 @@ std::vector<std::vector<int64_t>> rounds_of(const Problem& problem, const Panels
     }
     const int64_t positions = winograd.schedule == Schedule::spread ? winograd.tile.positions() : 1;
     const int64_t portions = ceil_div(size, winograd.portion);
-    std::vector<int64_t>& tasks = rounds.emplace_back(positions * panels.count() * portions);
-    for (int64_t i = 0; i < std::ssize(tasks); ++i)
-      tasks[i] = nth_block(size, winograd.portion, i % portions).size();
+    const int64_t sweeps = ceil_div(panels.count(), winograd.panels);
+    std::vector<int64_t>& tasks = rounds.emplace_back(sweeps * positions * portions);
+    for (int64_t i = 0; i < std::ssize(tasks); ++i) {
+      tasks[i] = nth_block(size, winograd.portion, i % portions).size() *
+                 nth_block(panels.count(), winograd.panels, i / portions / positions).size();
+    }
   }
   return rounds;
 }
@@ -95,6 +100,28 @@ TEST(Planner, KeepsManyCoresBusyOnResNet50) {
     }
   }
   EXPECT_GT(judged, 75);
+}
+
+// These have so few channels that only slices can make the tasks.
+TEST(Planner, GivesEachOfManyCoresASliceOfANarrowWeightGradient) {
+  constexpr int kWorkers = 16;
+  const Cpu cpu{kAvx2};
+  for (const auto& [inputs, outputs, size, taps, stride] :
+       {ResNetLayer{3, 64, 224, 7, 2}, {32, 32, 224, 3}, {16, 16, 224, 3}}) {
+    const TrainingLayer layer({4, {outputs, inputs, taps, taps}},
+                              {.stride = {stride, stride}, .same_padding = true}, cpu);
+    const Shape input{4, {2, inputs, size, size}};
+    const GradientProblem problem =
+        layer.gradient_problem_of({Pass::backward_weights, Tensor::dense(nullptr, input, 1),
+                                   Tensor::dense(nullptr, layer.output_shape(input), 1),
+                                   Tensor::dense(nullptr, layer.weight_shape())},
+                                  cpu);
+    const GradientScheme scheme =
+        choose_gradient_scheme(problem, layer.menu(problem), cpu, kWorkers);
+    const int64_t at_once = scheme.order.schedule == Schedule::fused ? scheme.order.slices : 1;
+    EXPECT_GE(at_once * GradientParts(Panels(problem, cpu), scheme).count(), kWorkers)
+        << describe(scheme, problem, cpu).details;
+  }
 }
 
 }  // namespace

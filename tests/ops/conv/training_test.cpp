@@ -127,6 +127,7 @@ TEST_P(Training, OnlyItsOrderDecidesAWeightGradientsBits) {
     const auto bits = [&] {
       conv::GradientScheme scheme = draw_scheme(schemes);
       scheme.order = order;
+      if (one_in(2)) scheme.order.schedule = conv::Schedule::fused;
       const auto results = data.run(*conv::make_plan(problem, scheme, cpu), scheme.workers);
       return std::pair(results, data.gave_up());
     };

@@ -114,7 +114,13 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
                           : block_sums;
   const double scratch = bytes((input.in_place ? 0 : block_input) + sums +
                                block_output * real(OutputStage::staged_tensors(problem)));
-  return {in_parallel(overlapped(compute, traffic) + serial, tasks, workers, cpu) + start,
+  // The last blocks are smaller, but a worker with few tasks may get only whole ones.
+  const double unevenness =
+      real(blocks * volume(scheme.block)) / real(volume(problem.along_axes(&Axis::output)));
+  const double work =
+      (overlapped(compute, traffic) + serial) *
+      (workers == 1 ? 1 : std::lerp(1.0, unevenness, 1 / real(ceil_div(tasks, workers))));
+  return {in_parallel(work, tasks, workers, cpu) + start,
           static_cast<int64_t>(std::min(scratch, real(kHuge)))};
 }
 

@@ -167,7 +167,9 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
   const double traffic = real(split.tasks) * l2_misses(shared + sums, cpu) * operands * far;
   // No prefetch precedes the stores of the sums.
   const double storing = real(split.tasks) * l2_misses(sums + operands / 2, cpu) * sums * near;
-  const int64_t runs = ceil_div(scheme.order.tiles, tiling.columns());
+  const int64_t runs =
+      ceil_div(scheme.order.tiles, tiling.columns()) *
+      (problem.groups * ceil_div(problem.group_inputs, scheme.inputs) + panels.count());
   return {blocks * (in_parallel(transforms / blocks, runs, scheme.workers, cpu) +
                     in_parallel((overlapped(compute, traffic) + storing + inverse) / blocks,
                                 split.tasks / scheme.order.slices, scheme.workers, cpu)),

@@ -150,14 +150,15 @@ bool GradientErrorBound::holds(const Pointers& pointers, std::byte* shared) cons
   };
   const int64_t results = taps_ * channels_;
   const double all_sums = energy(results, 1, channels_);
-  bool holds = is_within(most_estimate_, energy(0, 1, results), double(taps_) * all_sums);
+  const double all_results = energy(0, 1, results);
+  bool holds = is_within(most_estimate_, all_results, double(taps_) * all_sums);
   const double term =
       double{typical_value(pointers.input, problem_.input, problem_.along_axes(&Axis::input),
                            problem_.input_channels())} *
       typical_value(pointers.tensors[0], problem_.tensors[0], problem_.along_axes(&Axis::output),
                     channels_);
-  holds = holds && term * error_of_term_ <=
-                       kMostWholeError * std::sqrt(energy(0, 1, results) / double(results));
+  holds =
+      holds && term * error_of_term_ <= kMostWholeError * std::sqrt(all_results / double(results));
   for (int64_t i = 0; problem_.filters_are_inputs && i < problem_.input_channels() && holds; ++i) {
     const float* const peaks = input_peaks_.in(shared) + 2 * i;
     holds = is_within(kMostPixelError, std::pow(peaks[0], 2), std::pow(peaks[1], 2));

@@ -17,7 +17,11 @@ constexpr std::array<int64_t, 7> kBlockTiles{16, 24, 32, 48, 64, 128, 256};
 constexpr int64_t kMostCopyBytes = 12 << 20;
 constexpr int64_t kMostSharedPlaneBytes = 32 << 20;
 
-int64_t task_budget(const Cpu& cpu) { return std::min<int64_t>(4 * cpu.tuning.l2_bytes, 8 << 20); }
+// Many workers may need planes of their own where one would share them among its tasks.
+int64_t task_budget(const Cpu& cpu, int workers) {
+  constexpr int64_t kMostBytes = 8 << 20;
+  return workers > 2 ? kMostBytes : std::min(4 * cpu.tuning.l2_bytes, kMostBytes);
+}
 
 int64_t copy_bytes(const GradientProblem& problem, const Panels& panels) {
   return capped_product(problem.depth() + problem.group_inputs, panels.total_width()) * kFloatBytes;
@@ -74,26 +78,30 @@ std::vector<Tile> gradient_tiles(const Problem& problem, const Menu& menu) {
   return tiles;
 }
 
+// The tile's limit is for uncorrelated terms. The errors of equal ones add up faster.
+bool sums_accurately(const GradientOrder& order, int64_t blocks) {
+  constexpr int64_t kMostAdditions = 1024;
+  return !order.tile || order.tiles + blocks / order.slices + order.slices <=
+                            std::min(most_additions(*order.tile), kMostAdditions);
+}
+
 void add_winograd_orders(const GradientProblem& problem, const Menu& menu, const Panels& panels,
                          std::vector<GradientOrder>& orders) {
   for (const Tile& tile : gradient_tiles(problem, menu)) {
     const int64_t count = Tiling(problem, tile).count();
-    // That limit is for uncorrelated terms. The errors of equal ones add up faster.
-    constexpr int64_t kMostAdditions = 1024;
-    const int64_t most = std::min(most_additions(tile), kMostAdditions);
     int64_t previous = 0;
     for (const int64_t limit : kBlockTiles) {
       const int64_t tiles = even_block(count, limit);
       if (std::exchange(previous, tiles) == tiles) continue;
       const int64_t blocks = ceil_div(count, tiles);
       const int64_t slices = slices_for(count, 768, blocks, copy_bytes(problem, panels));
-      if (tiles + blocks / slices + slices <= most) {
-        orders.push_back({.tile = tile, .tiles = tiles, .slices = slices});
-      }
-      if (tiles + blocks <= most &&
+      const GradientOrder fused{.tile = tile, .tiles = tiles, .slices = slices};
+      const GradientOrder staged{
+          .tile = tile, .schedule = Schedule::staged, .tiles = tiles, .slices = blocks};
+      if (sums_accurately(fused, blocks)) orders.push_back(fused);
+      if (sums_accurately(staged, blocks) &&
           (blocks == 1 || copy_bytes(problem, panels) <= kMostCopyBytes)) {
-        orders.push_back(
-            {.tile = tile, .schedule = Schedule::staged, .tiles = tiles, .slices = blocks});
+        orders.push_back(staged);
       }
     }
   }
@@ -125,10 +133,10 @@ std::vector<GradientOrder> gradient_orders(const GradientProblem& problem, const
 }
 
 // Gives the schemes that keep the budget, or else those that come nearest to it.
-std::vector<GradientScheme> affordable(std::vector<GradientScheme> schemes, const Cpu& cpu) {
+std::vector<GradientScheme> affordable(std::vector<GradientScheme> schemes, int64_t budget) {
   const int64_t least = std::ranges::min(schemes, {}, &GradientScheme::scratch_bytes).scratch_bytes;
   std::erase_if(schemes, [&](const GradientScheme& scheme) {
-    return scheme.scratch_bytes > std::max(least, task_budget(cpu));
+    return scheme.scratch_bytes > std::max(least, budget);
   });
   return schemes;
 }
@@ -165,6 +173,67 @@ std::vector<GradientScheme> gradient_plans(const GradientProblem& whole, const G
   return schemes;
 }
 
+// Slices that run side by side each need a copy of the result.
+bool has_room_for(int64_t slices, const GradientProblem& problem, const Cpu& cpu) {
+  return slices <= kMostSlices &&
+         slices <= kMostCopyBytes / copy_bytes(problem, Panels(problem, cpu));
+}
+
+// Gives the cheapest scheme with this order's bits.
+GradientScheme cheapest_plan(const GradientProblem& problem, GradientOrder order, const Cpu& cpu,
+                             int workers) {
+  std::vector<GradientScheme> schemes = gradient_plans(problem, order, cpu, workers);
+  if (order.schedule == Schedule::staged && workers > 1 &&
+      has_room_for(order.slices, problem, cpu)) {
+    order.schedule = Schedule::fused;
+    std::ranges::copy(gradient_plans(problem, order, cpu, workers), std::back_inserter(schemes));
+  }
+  return std::ranges::min(affordable(std::move(schemes), task_budget(cpu, workers)), {},
+                          &GradientScheme::cycles);
+}
+
+// Gives an order with twice the slices, if there is one.
+std::optional<GradientOrder> sliced_finer(const GradientProblem& problem, GradientOrder order,
+                                          const Cpu& cpu) {
+  int64_t blocks = 0;
+  order.slices *= 2;
+  if (order.tile) {
+    const int64_t count = Tiling(problem, *order.tile).count();
+    order.tiles = ceil_div(count, round_up(ceil_div(count, order.tiles), order.slices));
+    blocks = ceil_div(count, order.tiles);
+    if (order.schedule == Schedule::staged && order.slices != blocks) return std::nullopt;
+  } else {
+    blocks = Grid(with_long_rows(problem).along_axes(&Axis::output), order.block).count();
+  }
+  if (order.slices > blocks || !has_room_for(order.slices, problem, cpu) ||
+      !sums_accurately(order, blocks)) {
+    return std::nullopt;
+  }
+  return order;
+}
+
+// One order serves any number of workers. It is the best for one, with more slices if each percent
+// that those cost one worker saves many workers twenty.
+GradientOrder choose_order(const GradientProblem& problem, const Menu& menu, const Cpu& cpu) {
+  constexpr int kManyWorkers = 16;
+  constexpr double kWeightOfMany = kManyWorkers / 20.0;
+  const auto score = [&](const GradientScheme& alone) {
+    return alone.cycles +
+           kWeightOfMany * cheapest_plan(problem, alone.order, cpu, kManyWorkers).cycles;
+  };
+  GradientScheme best = std::ranges::min(candidate_gradient_schemes(problem, menu, cpu, 1), {},
+                                         &GradientScheme::cycles);
+  double best_score = score(best);
+  while (const std::optional order = sliced_finer(problem, best.order, cpu)) {
+    const GradientScheme finer = cheapest_plan(problem, *order, cpu, 1);
+    const double finer_score = score(finer);
+    if (finer_score >= best_score || finer.scratch_bytes > task_budget(cpu, 1)) break;
+    best = finer;
+    best_score = finer_score;
+  }
+  return best.order;
+}
+
 }  // namespace
 
 std::vector<GradientScheme> candidate_gradient_schemes(const GradientProblem& problem,
@@ -174,16 +243,12 @@ std::vector<GradientScheme> candidate_gradient_schemes(const GradientProblem& pr
   for (const GradientOrder& order : gradient_orders(problem, menu, cpu)) {
     std::ranges::copy(gradient_plans(problem, order, cpu, workers), std::back_inserter(schemes));
   }
-  return affordable(std::move(schemes), cpu);
+  return affordable(std::move(schemes), task_budget(cpu, workers));
 }
 
 GradientScheme choose_gradient_scheme(const GradientProblem& problem, const Menu& menu,
                                       const Cpu& cpu, int workers) {
-  const GradientOrder order = std::ranges::min(candidate_gradient_schemes(problem, menu, cpu, 1),
-                                               {}, &GradientScheme::cycles)
-                                  .order;
-  return std::ranges::min(affordable(gradient_plans(problem, order, cpu, workers), cpu), {},
-                          &GradientScheme::cycles);
+  return cheapest_plan(problem, choose_order(problem, menu, cpu), cpu, workers);
 }
 
 int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& menu, const Cpu& cpu,
@@ -196,7 +261,7 @@ int64_t gradient_scratch_allowance(const GradientProblem& problem, const Menu& m
     planes = std::max(planes, plane_bytes(problem, panels, tile, kBlockTiles.back()));
   }
   const int64_t shared = copies + std::min(planes, kMostSharedPlaneBytes);
-  return shared + shared / 6 + workers * (task_budget(cpu) + task_budget(cpu) / 4);
+  return shared + shared / 6 + workers * (task_budget(cpu, workers) / 4 * 5);
 }
 
 }  // namespace tilefold::impl::conv

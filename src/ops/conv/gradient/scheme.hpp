@@ -13,9 +13,13 @@ namespace tilefold::impl::conv {
 // another, and then the slices. That order fixes the results' bits, so no thread count sways it.
 struct GradientOrder {
   std::optional<Tile> tile{};
-  Schedule schedule = Schedule::fused;  // If staged, each block is a slice, and they take turns.
-  Point block{1, 1, 1, 1};              // A direct block, in the axes of with_long_rows(problem).
-  int64_t tiles = 1;                    // The tiles in a block of Winograd's.
+
+  // If staged, each block is a slice, and they take turns. The same slices give the same bits if
+  // they are fused.
+  Schedule schedule = Schedule::fused;
+
+  Point block{1, 1, 1, 1};  // A direct block, in the axes of with_long_rows(problem).
+  int64_t tiles = 1;        // The tiles in a block of Winograd's.
   int64_t slices = 1;
   bool skips_columns = false;  // See DirectScheme.
   bool in_pairs = false;       // It multiplies pairs of bf16 pixels as they are.

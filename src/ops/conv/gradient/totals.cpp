@@ -30,12 +30,11 @@ void GradientTotals::take(int64_t slice, const Panel& panel, Range inputs, float
   if (scheme_.copies() == 0) return deliver(panel, inputs, sum, pointers);
   if (slice < scheme_.copies()) {
     std::copy_n(sum, sum_floats(panel.width), place(slice, panel, inputs, shared));
-  } else if (slice + 1 < scheme_.order.slices) {
-    add_[panel.outputs.size()]({sum, 1, 0, place(0, panel, inputs, shared)});
-  } else {
-    add_[panel.outputs.size()]({place(0, panel, inputs, shared), 1, 0, sum});
-    deliver(panel, inputs, sum, pointers);
+    return;
   }
+  float* const total = place(0, panel, inputs, shared);
+  add_[panel.outputs.size()]({sum, 1, 0, total});
+  if (slice + 1 == scheme_.order.slices) deliver(panel, inputs, total, pointers);
 }
 
 void GradientTotals::finish(const Pointers& pointers, const Team& team, std::byte* shared) const {
@@ -45,8 +44,10 @@ void GradientTotals::finish(const Pointers& pointers, const Team& team, std::byt
       const Panel panel = panels_[task / pieces_];
       const Range inputs = nth_block(panels_.group_inputs, scheme_.inputs, task % pieces_);
       float* total = place(0, panel, inputs, shared);
-      add_[panel.outputs.size()](
-          {total + copy_floats_, scheme_.copies() - 1, copy_floats_ * kFloatBytes, total});
+      // One by one, as where slices take turns, so that both give the same bits.
+      for (int64_t copy = 1; copy < scheme_.copies(); ++copy) {
+        add_[panel.outputs.size()]({total + copy * copy_floats_, 1, 0, total});
+      }
       deliver(panel, inputs, total, pointers);
     }
   });

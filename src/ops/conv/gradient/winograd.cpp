@@ -98,6 +98,7 @@ class WinogradGradient final : public ConvPlan {
   };
 
   int64_t pieces() const { return ceil_div(panels_.group_inputs, scheme_.inputs); }
+  int64_t all_pieces() const { return panels_.count() / panels_.per_run * pieces(); }
   bool is_staged() const { return scheme_.order.schedule == Schedule::staged; }
 
   PieceKernels piece_kernels(int64_t width, int64_t inputs, const Cpu& cpu) const {
@@ -144,9 +145,12 @@ class WinogradGradient final : public ConvPlan {
     }
     for (int64_t slice = 0; slice < scheme_.order.slices; ++slice) {
       const Range block = nth_block(tiling_.count(), scheme_.order.tiles, slice);
-      run_stage(ceil_div(block.size(), longest_run_), [&](const Memory& memory, int64_t run) {
-        transform_all_channels(memory, block, nth_block(block.size(), longest_run_, run));
-      });
+      const int64_t each = all_pieces() + panels_.count();
+      run_stage(ceil_div(block.size(), longest_run_) * each,
+                [&](const Memory& memory, int64_t task) {
+                  transform_shared(memory, block,
+                                   nth_block(block.size(), longest_run_, task / each), task % each);
+                });
       run_stage(parts_.count(), [&](const Memory& memory, int64_t index) {
         const auto [panels, inputs] = parts_[index];
         const Panel panel = panels_[panels.begin];
@@ -183,19 +187,19 @@ class WinogradGradient final : public ConvPlan {
     }
   }
 
-  // `part` counts from the block's first tile.
-  void transform_all_channels(const Memory& memory, Range block, Range part) const {
+  // `part` counts from the block's first tile. `index` counts the inputs' pieces, and then the
+  // gradient's panels.
+  void transform_shared(const Memory& memory, Range block, Range part, int64_t index) const {
     const Range tiles{block.begin + part.begin, block.begin + part.end};
-    Word* inputs = inputs_.in(memory.shared) + part.begin * planes_.input_row;
-    for (int64_t i = 0; i < panels_.count() / panels_.per_run * pieces(); ++i) {
-      transform_inputs(memory, tiles, i / pieces(),
-                       nth_block(panels_.group_inputs, scheme_.inputs, i % pieces()),
-                       inputs + i * planes_.inputs);
+    if (const int64_t panel = index - all_pieces(); panel >= 0) {
+      Word* const planes = gradients_.in(memory.shared) + panel * planes_.gradients;
+      return transform_gradients(memory, tiles, panels_[panel],
+                                 planes + part.begin * panels_.widest());
     }
-    Word* gradients = gradients_.in(memory.shared) + part.begin * panels_.widest();
-    for (int64_t i = 0; i < panels_.count(); ++i) {
-      transform_gradients(memory, tiles, panels_[i], gradients + i * planes_.gradients);
-    }
+    Word* const planes = inputs_.in(memory.shared) + index * planes_.inputs;
+    transform_inputs(memory, tiles, index / pieces(),
+                     nth_block(panels_.group_inputs, scheme_.inputs, index % pieces()),
+                     planes + part.begin * planes_.input_row);
   }
 
   void transform_inputs(const Memory& memory, Range tiles, int64_t group, Range inputs,

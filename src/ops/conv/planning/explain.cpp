@@ -95,6 +95,11 @@ Description describe(const Scheme& scheme, const Problem& problem, const Cpu& cp
                    winograd->streams_weights()
                        ? concat(", weights transformed ", winograd->depth, " inputs at a time")
                        : "",
+                   winograd->schedule == Schedule::spread
+                       ? concat(", tasks of ",
+                                counted(std::min(winograd->block, winograd->portion), "tile"),
+                                " and ", counted(winograd->panels, "panel"))
+                       : "",
                    sharing_of(panels, scheme.workers)),
             scheme.cycles};
   }

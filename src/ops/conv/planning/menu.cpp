@@ -25,8 +25,8 @@ Problem with_image(Problem problem, double size) {
   for (int i = kAxes - int(rank); i < kAxes; ++i) {
     const double side = rank == 1 ? size * size : rank == 2 ? size : size / (i == kDepth ? 4 : 2);
     Axis& axis = problem.axes[i];
-    // An odd size has an average overhang.
-    axis.output = std::max<int64_t>(std::lround(side), 2) | 1;
+    // An odd size has an average overhang. Squares keep theirs, which are the usual ones.
+    axis.output = std::max<int64_t>(std::lround(side), 2) | int{rank != 2};
     axis.input = axis.output * axis.stride;
     axis.padding = (axis.taps - 1) * axis.dilation / 2;
   }
@@ -43,7 +43,7 @@ std::vector<Trial> try_likely_images(const Problem& problem, const std::vector<T
   const Panels panels(problem, cpu);
   const int64_t tile_pixels = panels.tile_pixels(cpu);
   std::vector<Trial> trials;
-  for (const int size : {7, 15, 27, 51, 99, 195}) {
+  for (const int size : {7, 14, 16, 27, 51, 99, 195}) {
     const double distance = std::log(size / usual_size);
     if (std::abs(distance) > 2) continue;
     const Problem image = with_image(problem, size);
@@ -116,7 +116,7 @@ bool is_affordable(const Problem& problem, const Tile& tile) {
 
 std::vector<Tile> legal_tiles(const Problem& problem) {
   std::vector<Tile> tiles = tiles_for(problem);
-  if (const auto folded = folded_tile_for(problem)) tiles.push_back(*folded);
+  std::ranges::copy(folded_tiles_for(problem), std::back_inserter(tiles));
   std::erase_if(tiles, [&](const Tile& tile) {
     return !is_affordable(problem, tile) || !is_accurate(problem, tile);
   });
@@ -132,7 +132,8 @@ Menu full_menu(const Geometry& geometry, const Problem& problem, const Cpu& cpu)
 
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,
                                bool direct_too) {
-  constexpr double kPriceOfMemory = 0.03;  // Twice the bytes must buy 2% of time.
+  constexpr double kPriceOfMemory = 0.03;   // Twice the bytes must buy 2% of time.
+  constexpr int64_t kCheapBytes = 2 << 20;  // Far fewer than these hardly count.
   const std::vector<Tile> tiles = legal_tiles(problem);
   const std::vector<Trial> trials = try_likely_images(problem, tiles, cpu);
   const Panels panels(problem, cpu);
@@ -142,21 +143,29 @@ std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t m
   });
   std::vector<Tile> best;
   double best_score = std::numeric_limits<double>::infinity();
-  for (size_t i = 0; i < tiles.size(); ++i) {
-    for (size_t j = i; j < tiles.size(); ++j) {
-      const int64_t bytes = sizes[i] + (i == j ? 0 : sizes[j]);
-      if (bytes > max_bytes) continue;
-      double score = 0;
-      for (const Trial& trial : trials) {
-        const double ratio = std::min(trial.over_direct[i], trial.over_direct[j]);
-        score += trial.likelihood * (std::log(direct_too ? std::min(ratio, 1.0) : ratio) +
-                                     kPriceOfMemory * std::log(bytes));
-      }
-      if (score >= best_score) continue;
-      best_score = score;
-      best = i == j ? std::vector{tiles[i]} : std::vector{tiles[i], tiles[j]};
+  std::vector<size_t> taken;
+  // It scores the tiles that are taken, and then adds each of the later ones in turn.
+  const auto search = [&](const auto& self, size_t next, int64_t bytes) -> void {
+    double score = 0;
+    for (const Trial& trial : trials) {
+      double ratio = direct_too ? 1 : std::numeric_limits<double>::infinity();
+      for (const size_t i : taken) ratio = std::min(ratio, trial.over_direct[i]);
+      score +=
+          trial.likelihood * (std::log(ratio) + kPriceOfMemory * std::log(bytes + kCheapBytes));
     }
-  }
+    if (!taken.empty() && score < best_score) {
+      best_score = score;
+      best.resize(taken.size());
+      std::ranges::transform(taken, best.begin(), [&](size_t i) { return tiles[i]; });
+    }
+    for (size_t i = next; i < tiles.size() && taken.size() < kMostTiles; ++i) {
+      if (sizes[i] > max_bytes - bytes) continue;
+      taken.push_back(i);
+      self(self, i + 1, bytes + sizes[i]);
+      taken.pop_back();
+    }
+  };
+  search(search, 0, 0);
   return best;
 }
 

@@ -11,7 +11,7 @@
 
 namespace tilefold::impl::conv {
 
-constexpr int kMostTiles = 2;  // A layer keeps transformed weights for so many.
+constexpr int kMostTiles = 3;  // A layer keeps transformed weights for so many.
 
 // The arithmetic that a layer may use.
 struct Menu {
@@ -38,7 +38,7 @@ std::vector<Tile> legal_tiles(const Problem& problem);  // They are accurate and
 // Gives the menu of a plan that transforms its weights in each call, and so may take any tile.
 Menu full_menu(const Geometry& geometry, const Problem& problem, const Cpu& cpu);
 
-// Gives the one or two tiles whose transformed weights serve a range of image sizes best and
+// Gives the few tiles whose transformed weights serve a range of image sizes best and
 // together fit in `max_bytes`. Fixing them once means that nothing is ever evicted, and that no
 // result depends on which shapes came before. The problem is a layer's base problem.
 std::vector<Tile> choose_tiles(const Problem& problem, const Cpu& cpu, int64_t max_bytes,

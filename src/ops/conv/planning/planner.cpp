@@ -26,6 +26,12 @@ constexpr int64_t kMostOwnWeightBytes =
     6 << 20;  // Those of a network stream as fast, in less memory.
 constexpr int64_t kMostStreamedInputs = 128;
 
+// Streaming has only one task for each panel, which may be too few for many workers. So they may
+// transform more weights at once.
+int64_t for_workers(int64_t weight_bytes, int workers) {
+  return weight_bytes * std::clamp(workers / 4, 1, 4);
+}
+
 int64_t direct_budget(const Cpu& cpu) { return cpu.tuning.l2_bytes; }
 
 // Weights that come with the call are packed so many panels at a time that they stay in L2.
@@ -123,10 +129,22 @@ class Candidates {
 
   void add_spread(const Tile& tile) {
     if (workers_ == 1 || weight_depths(tile, Schedule::spread).empty()) return;
-    const int64_t block = even_block(Tiling(problem_, tile).count(), kMostSpreadTiles);
-    for (int64_t portions = 1; portions <= std::min<int64_t>(8, block); ++portions) {
-      add(problem_, WinogradScheme{tile, Schedule::spread, block, kHuge, ceil_div(block, portions)},
-          kMostBlockBytes);
+    const int64_t tiles = Tiling(problem_, tile).count();
+    WinogradScheme scheme{tile, Schedule::spread, even_block(tiles, kMostSpreadTiles)};
+    while (!add(problem_, scheme, kMostBlockBytes)) {
+      if (scheme.block == 1) return;
+      scheme.block = even_block(tiles, scheme.block / 2);
+    }
+    // A task with more panels reads its inputs for more work, and one with fewer tiles makes more
+    // tasks.
+    for (int64_t sweeps = 1; sweeps < panels_.per_run; sweeps *= 2) {
+      scheme.panels = ceil_div(panels_.per_run, sweeps);
+      add(problem_, scheme, kMostBlockBytes);
+    }
+    scheme.panels = 1;
+    for (int64_t portions = 2; portions <= std::min<int64_t>(8, scheme.block); ++portions) {
+      scheme.portion = ceil_div(scheme.block, portions);
+      add(problem_, scheme, kMostBlockBytes);
     }
   }
 
@@ -144,15 +162,22 @@ class Candidates {
     if (!add(problem, scheme, scratch_budget)) return false;
     scheme.always_stages = InputLayout(problem, panels_, scheme, 1).in_place;
     if (scheme.always_stages) add(problem, scheme, direct_budget(cpu_));
+    // Workers that share a sweep each pack all of it.
+    scheme.always_stages = false;
+    while (problem.given_weights && scheme.panels > 1 &&
+           scheme.panels * workers_ > panels_.count()) {
+      scheme.panels = even_block(panels_.count(), ceil_div(scheme.panels, 2));
+      if (workers_ > 1) add(problem, scheme, scratch_budget);
+    }
     return true;
   }
 
   std::vector<int64_t> weight_depths(const Tile& tile, Schedule schedule) const {
     if (!problem_.transforms_weights()) return {kHuge};
     const Terms terms(problem_, tile);
-    const bool streams_freely = !problem_.given_weights && terms.count() == 1;
+    const int64_t limit = problem_.given_weights ? kMostGivenWeightBytes : kMostOwnWeightBytes;
     const bool fits = transformed_weight_bytes(panels_, terms) <=
-                      (streams_freely ? kMostOwnWeightBytes : kMostGivenWeightBytes);
+                      (terms.count() > 1 ? kMostGivenWeightBytes : for_workers(limit, workers_));
     std::vector<int64_t> depths;
     if (fits) depths.push_back(kHuge);
     // With several terms, the depth decides the order of the sum, so there is no choice.
@@ -246,7 +271,8 @@ int64_t winograd_allowance(const Problem& problem, const Tile& tile, const Cpu& 
   // A tile that is computed again directly needs one panel's weights, packed.
   const int64_t packed = capped_product(problem.depth(), 2 * panels.widest()) * kFloatBytes;
   return workers * (each + streamed + packed) +
-         std::min(transformed_weight_bytes(panels, terms), kMostGivenWeightBytes);
+         std::min(transformed_weight_bytes(panels, terms),
+                  for_workers(kMostGivenWeightBytes, workers));
 }
 
 }  // namespace

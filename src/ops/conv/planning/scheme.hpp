@@ -83,7 +83,9 @@ struct WinogradScheme {
   // can stream them: transform this many inputs of a panel just before it needs them.
   int64_t depth = kHuge;
 
-  int64_t portion = kHuge;  // The most tiles in one multiplication, if the schedule is spread.
+  // If the schedule is spread, a task multiplies so many tiles and panels at one position.
+  int64_t portion = kHuge;
+  int64_t panels = 1;
 
   bool streams_weights() const { return depth < kHuge; }
   bool operator==(const WinogradScheme&) const = default;

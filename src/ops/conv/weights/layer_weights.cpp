@@ -79,7 +79,7 @@ void LayerWeights::study(const Tensor& weights) {
   const WeightLayout layout = geometry_.layout_of(weights, Pass::forward);
   look_handmade_ = geometry_.settings().algorithm != Algorithm::winograd &&
                    are_handmade(weights.data, layout, base_);
-  weigh_inputs(weights.data, layout, base_, input_weights_.data());
+  weigh_inputs(weights.data, layout, base_, {0, base_.input_channels()}, input_weights_.data());
 }
 
 std::shared_ptr<LayerWeights> share_weights(const Tensor& weights, const Settings& settings,

@@ -83,9 +83,9 @@ bool BlankWindows::are_blank(const TileMask& outputs, TileMask& known, const Poi
       corner[i] = axes_[i].source(first[i], term.first[i]);
       inside[i] = steps_inside(corner[i], steps_[i], points_[i], axes_[i].input);
     }
-    const unsigned columns = (1U << inside[kWidth].end) - (1U << inside[kWidth].begin);
+    const uint64_t columns = (1ULL << inside[kWidth].end) - (1ULL << inside[kWidth].begin);
     for_each_row(inside, kEveryRow, [&](Point place) {
-      unsigned left = read.row(place[kDepth], place[kHeight]) & columns;
+      uint64_t left = read.row(place[kDepth], place[kHeight]) & columns;
       for (int i = 0; i < kWidth; ++i) place[i] = corner[i] + place[i] * steps_[i];
       while (left != 0 && blank) {
         const int column = std::countr_zero(left);
@@ -93,7 +93,7 @@ bool BlankWindows::are_blank(const TileMask& outputs, TileMask& known, const Poi
         place[kWidth] = corner[kWidth] + column * steps_[kWidth];
         blank = probe_ ? becomes_zero(*probe_, input, place, pixels, channels)
                        : is_zero(input_.at(input.values, place), pixels, channels);
-        left &= ~0U << (column + pixels);
+        left &= ~0ULL << (column + pixels);
       }
     });
     if (!blank) return false;

@@ -9,13 +9,13 @@
 namespace tilefold::impl::conv {
 
 // Some of a tile's outputs or inputs, of which it has eight at most along each axis. A folded tile
-// has just one row, of up to 31.
+// has just one row, of up to 35.
 class TileMask {
  public:
   void set(const Point& place) { sheets_[place[kDepth]] |= bit(place[kHeight], place[kWidth]); }
 
   // The bits past the row's end mean nothing.
-  unsigned row(int64_t sheet, int64_t row) const { return unsigned(sheets_[sheet] >> kSide * row); }
+  uint64_t row(int64_t sheet, int64_t row) const { return sheets_[sheet] >> kSide * row; }
 
   // Gives the inputs that these outputs read with this many taps.
   TileMask read_by(const Point& taps) const;

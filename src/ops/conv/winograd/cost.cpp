@@ -44,9 +44,12 @@ class WinogradEstimate {
     const double passing = real(blocks_) * block_products_ / cpu_.costs().l3_bandwidth;
     const int64_t portions = ceil_div(scheme_.block, scheme_.portion);
     return stage(forward, scheme_.block) +
-           stage(products, panels_.per_run * scheme_.tile.positions() * portions) +
+           stage(products, sweeps() * scheme_.tile.positions() * portions) +
            stage(inverse + passing, panels_.per_run * scheme_.block);
   }
+
+  // Gives how often a block's inputs are multiplied, if that is not for all panels at once.
+  int64_t sweeps() const { return ceil_div(panels_.per_run, scheme_.panels); }
 
   double arithmetic() const {
     const Panels multiplied = panels_.for_winograd();
@@ -64,7 +67,7 @@ class WinogradEstimate {
   }
 
   double plane_traffic() const {
-    const double rereads = is_fused_ ? 0 : (panel_count_ - 1) / 3 / cpu_.costs().l3_bandwidth;
+    const double rereads = is_fused_ ? 0 : real(sweeps() - 1) / 3 / cpu_.costs().l3_bandwidth;
     return real(blocks_) * input_misses_ * block_inputs_ * (far_ + rereads);
   }
 

@@ -6,16 +6,18 @@ namespace tilefold::impl::conv {
 
 // The median of a few filters is quick to find, and is not swayed by one that is huge or dead.
 void weigh_inputs(const void* weights, const WeightLayout& layout, const Problem& problem,
-                  float* energies) {
+                  Range inputs, float* energies) {
   constexpr int64_t kFilters = 5;
   const KernelFloatMode mode;
-  for (int64_t group = 0; group < problem.groups; ++group) {
+  for (int64_t channel = inputs.begin; channel < inputs.end;) {
+    const int64_t group = channel / problem.group_inputs;
     const auto filter = [&](int64_t i) {
       const int64_t output = (2 * i + 1) * problem.group_outputs / (2 * kFilters);
       return Filter(weights, layout, problem, group * problem.group_outputs + output);
     };
     const std::array filters{filter(0), filter(1), filter(2), filter(3), filter(4)};
-    for (int64_t input = 0; input < problem.group_inputs; ++input) {
+    for (; channel < std::min(inputs.end, (group + 1) * problem.group_inputs); ++channel) {
+      const int64_t input = channel - group * problem.group_inputs;
       std::array<float, kFilters> found{};
       filters[0].for_each_tap([&](const Point& tap) {
         for (int64_t i = 0; i < kFilters; ++i) {
@@ -23,7 +25,7 @@ void weigh_inputs(const void* weights, const WeightLayout& layout, const Problem
           found[i] += weight * weight;
         }
       });
-      *energies++ = median_magnitude(found);
+      energies[channel] = median_magnitude(found);
     }
   }
 }

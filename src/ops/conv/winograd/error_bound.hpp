@@ -33,9 +33,9 @@ float median_magnitude(std::array<float, Count> values) {
   return std::abs(values[Count / 2]);
 }
 
-// Writes, for each input channel, the energy of its weights in a typical filter.
+// Writes, for each of these input channels, the energy of its weights in a typical filter.
 void weigh_inputs(const void* weights, const WeightLayout& layout, const Problem& problem,
-                  float* energies);
+                  Range inputs, float* energies);
 
 class ErrorBound {
  public:

@@ -44,7 +44,7 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
 
   plan_bytes_made() += bytes_of(panels_) + bytes_of(table_of_);
 
-  const int64_t panels_at_once = scheme.schedule == Schedule::fused ? per_group_ : 1;
+  const int64_t panels_at_once = scheme.schedule == Schedule::fused ? per_group_ : scheme.panels;
   const auto paced_gemm = [&](int64_t tiles, int64_t depth, int64_t width) {
     const Gemm gemm{.columns = tiles,
                     .channels = static_cast<int>(width),

@@ -91,12 +91,15 @@ class WinogradPlan final : public ConvPlan {
     Pointers pointers = given;
     TensorPointers tensors;
     if (quantizer_) quantizer_->lay_out(pointers, tensors, shared);
-    if (problem_.given_weights) {
-      weigh_inputs(pointers.given_weights, *problem_.given_weights, problem_,
-                   input_weights_.in(shared));
-      pointers.input_weights = input_weights_.in(shared);
-    }
     const Context call{pointers, team, shared};
+    if (problem_.given_weights) {
+      pointers.input_weights = input_weights_.in(shared);
+      const int64_t inputs = problem_.input_channels();
+      run_stage(call, ceil_div(inputs, kLineFloats), [&](const Memory& /*memory*/, int64_t task) {
+        weigh_inputs(pointers.given_weights, *problem_.given_weights, problem_,
+                     nth_block(inputs, kLineFloats, task), input_weights_.in(shared));
+      });
+    }
     if (transform_weights_ && !scheme_.streams_weights()) {
       run_stage(call, pieces() * panels_.count(), [&](const Memory& memory, int64_t task) {
         transform_piece(memory, task % panels_.count(), task / panels_.count(),
@@ -142,12 +145,14 @@ class WinogradPlan final : public ConvPlan {
   void run_spread(const Context& call, const Block& block) const {
     const int64_t tiles = block.tiles.size();
     share_inputs(call, block);
-    const Point products{1, panels_.per_run, planes_.positions, ceil_div(tiles, scheme_.portion)};
+    const Point products{1, ceil_div(panels_.per_run, scheme_.panels), planes_.positions,
+                         ceil_div(tiles, scheme_.portion)};
     run_stage(call, volume(products), [&](const Memory& memory, int64_t task) {
-      const auto [unused, panel, position, index] = unravel(task, products);
+      const auto [unused, sweep, position, index] = unravel(task, products);
+      const auto [panel, end] = nth_block(panels_.per_run, scheme_.panels, sweep);
       const Range portion = nth_block(tiles, scheme_.portion, index);
       multiply_(memory.inputs + portion.begin * planes_.input_row, memory.weights, portion.size(),
-                block.phase, only(position), only(block.first_panel + panel),
+                block.phase, only(position), {block.first_panel + panel, block.first_panel + end},
                 memory.products + portion.begin * planes_.product_row() + panel * panels_.widest());
     });
     const int64_t share = share_of(tiles);

@@ -74,20 +74,29 @@ std::vector<Tile> tiles_for(const Problem& problem) {
       if (tiles.empty() || tiles.back() != tile) tiles.push_back(tile);
     }
   }
+  // It covers 13 to 15 pixels with three quarters of the multiplications that the others take.
+  constexpr Tile kFourByFour{{1, 1, 4, 4}, {1, 1, 3, 3}};
+  if (!problem.is_int8() && axes.size() == 2 && std::ranges::count(tiles, kFourByFour) > 0) {
+    tiles.push_back({{1, 1, 5, 5}, kFourByFour.taps});
+  }
   return tiles;
 }
 
-std::optional<Tile> folded_tile_for(const Problem& problem) {
-  constexpr int64_t kFold = 3;  // F(3,3) has 5 points, so the tile has 40 positions.
+// F(3,3) has 5 points and F(4,4) has 7, so these tiles have 40 and 56 positions.
+std::vector<Tile> folded_tiles_for(const Problem& problem) {
   const auto taps_along = [&](int index) {
     const Axis& axis = problem.axes[index];
     return ceil_div(axis.taps, axis.stride * axis.phases);
   };
-  const int64_t rows = ceil_div(taps_along(kWidth), kFold);
-  if (problem.is_int8() || rows < 3 || taps_along(kHeight) > 1 || taps_along(kDepth) > 1)
-    return std::nullopt;
-  const AxisTile outer = axis_tiles({.taps = rows}, false).back();
-  return Tile{{1, 1, 1, outer.outputs * kFold}, {1, 1, 1, outer.taps * kFold}, kFold};
+  if (problem.is_int8() || taps_along(kWidth) < 7 || taps_along(kHeight) > 1 ||
+      taps_along(kDepth) > 1)
+    return {};
+  std::vector<Tile> tiles;
+  for (const int64_t fold : {3, 4}) {
+    const AxisTile outer = axis_tiles({.taps = ceil_div(taps_along(kWidth), fold)}, false).back();
+    tiles.push_back({{1, 1, 1, outer.outputs * fold}, {1, 1, 1, outer.taps * fold}, fold});
+  }
+  return tiles;
 }
 
 double Tile::rounding_gain() const {

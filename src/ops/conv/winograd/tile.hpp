@@ -58,8 +58,8 @@ struct Tile {
 // Gives the tiles that are worth trying on the problem's kernel, whatever its images.
 std::vector<Tile> tiles_for(const Problem& problem);
 
-// Gives a folded one, if the kernel is long enough. Weight gradients cannot use it.
-std::optional<Tile> folded_tile_for(const Problem& problem);
+// Gives the folded ones, if the kernel is long enough. Weight gradients cannot use them.
+std::vector<Tile> folded_tiles_for(const Problem& problem);
 
 // Gives the most additions in the transformed domain that keep the promised error.
 int64_t most_additions(const Tile& tile);
