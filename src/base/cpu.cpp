@@ -48,6 +48,7 @@ Tuning detect_tuning(const Target& target) {
   if (is_zen_3_or_4()) {
     tuning.vector_cycles = target.lanes / 8;
     tuning.load_cycles = 0.58 * tuning.vector_cycles;
+    tuning.stores_stall_fmas = tuning.prefetches_for_transforms = !can_run(Isa::avx512);  // Zen 3.
     tuning.costs.l3_bandwidth = 32;
     tuning.costs.memory_bandwidth = 7;
   }

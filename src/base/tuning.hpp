@@ -72,6 +72,13 @@ struct Tuning {
   // than one with a pixel less, which has a register for each.
   bool avoids_rereading = false;
 
+  // On Zen 3, no FMA starts in a cycle in which a vector is stored, but two multiplications and two
+  // additions do.
+  bool stores_stall_fmas = false;
+
+  // Winograd's GEMMs prefetch what its transforms will need from memory.
+  bool prefetches_for_transforms = false;
+
   Costs costs{};
 };
 

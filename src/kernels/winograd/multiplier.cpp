@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace tilefold::impl {
 namespace {
@@ -41,7 +42,10 @@ void Multiplier::apply_by_row_pairs(const Matrix& matrix, const std::vector<Vec>
       (j % 2 == 0 ? even[j] : odd[j]) = j % 2 == 0 ? row[j] : row[j] / scale;
     }
     const Vec even_part = dot(even, inputs);
-    const Vec odd_part = dot(odd, inputs);
+    Vec odd_part = dot(odd, inputs);
+    if (arithmetic_ == Arithmetic::split && scale != 1 && scale != -1) {
+      odd_part = multiple(std::exchange(scale, 1), odd_part);
+    }
     sink(i, add_multiple(even_part, scale, odd_part));
     sink(++i, add_multiple(even_part, -scale, odd_part));
   }
@@ -84,6 +88,7 @@ jit::Vec Multiplier::add_multiple(Vec sum, const Rational& factor, Vec value) co
   if (factor == 1) return integers_ ? bit_add(sum, value) : sum + value;
   if (factor == -1) return integers_ ? bit_sub(sum, value) : sum - value;
   if (integers_) return bit_add(sum, multiple(factor, value));
+  if (arithmetic_ == Arithmetic::split) return sum + multiple(factor, value);
   return fma(value, k_.constant(factor.to_float()), sum);
 }
 

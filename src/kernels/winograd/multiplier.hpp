@@ -7,12 +7,19 @@
 
 namespace tilefold::impl {
 
+// How a multiple of one vector is added to another.
+enum class Arithmetic {
+  fused,
+  split,     // Mostly as a multiplication and an addition. See Tuning::stores_stall_fmas.
+  integers,  // The lanes are s32.
+};
+
 class Multiplier {
  public:
   using Vec = jit::Vec;
   using Sink = std::function<void(int64_t row, Vec value)>;
 
-  explicit Multiplier(jit::Builder& k, bool integers = false) : k_(k), integers_(integers) {}
+  Multiplier(jit::Builder& k, Arithmetic arithmetic) : k_(k), arithmetic_(arithmetic) {}
 
   // Gives each result to `sink` as soon as it exists, to keep few registers in use.
   void apply(const Matrix& matrix, const std::vector<Vec>& inputs, const Sink& sink) const;
@@ -26,7 +33,8 @@ class Multiplier {
   Vec add_multiple(Vec sum, const Rational& factor, Vec value) const;
 
   jit::Builder& k_;
-  bool integers_;  // The lanes are s32.
+  Arithmetic arithmetic_;
+  bool integers_ = arithmetic_ == Arithmetic::integers;
 };
 
 }  // namespace tilefold::impl

@@ -1,11 +1,11 @@
-// Generates Winograd's transforms of one tile, by a matrix along each of three axes, with channels
+// Generates Winograd's transforms of tiles, by a matrix along each of three axes, with channels
 // in the lanes. Transformed data has one plane for each position in the tile, in row-major order.
 #pragma once
 
 #include "base/word.hpp"
 #include "jit/kernel.hpp"
 #include "kernels/common/epilogue.hpp"
-#include "kernels/winograd/matrices.hpp"
+#include "kernels/winograd/multiplier.hpp"
 
 namespace tilefold::impl {
 
@@ -15,11 +15,12 @@ struct ForwardArguments {
   // A pointer for each pixel, in the order [width][depth][height]. Padding points to zeros, so no
   // tile is a special case and no stride is built into the kernel.
   const void* const* pixels;
+  int64_t tiles;                      // They are neighbours along the width.
   void* planes;                       // They are written in whole vectors.
   const void* zero_points = nullptr;  // There is one for each channel.
 
   // A transform that measures adds up the squares of each channel's transformed values, multiplies
-  // that by the channel's weight, and adds it to its lane of this one vector.
+  // that by the channel's weight, and adds it to its lane of the tile's one vector.
   float* energies = nullptr;
   const float* channel_weights = nullptr;
 };
@@ -29,11 +30,12 @@ using ForwardTransform = jit::Kernel<ForwardArguments>;
 struct TransformShape {
   Matrices matrices;
   int64_t plane_stride = 0;  // In floats.
-  int64_t next_tile = 0;     // The elements to the next tile, for prefetching.
+  int64_t read_ahead = 0;    // It prefetches what it will read so many elements further on.
   bool adds_pixels = false;  // It adds the pixels up into one more plane, after the others.
   Type type = Type::f32;     // The type that it reads. Integers give planes of s16.
   bool has_zero_points = false;
   bool measures = false;
+  Arithmetic arithmetic = Arithmetic::fused;
   int64_t scale = 1;  // An inverse transform of integers divides by this.
 
   // If this is not 0, the tile is really one line, on which its rows start so many pixels apart. So
@@ -42,11 +44,26 @@ struct TransformShape {
   int64_t folded_taps = 0;
 
   Type plane_type() const { return is_integer(type) ? Type::s16 : Type::f32; }
+
+  // With more, two lines of each plane would crowd the rest out of L1.
+  bool has_few_planes() const {
+    int64_t planes = 1;
+    for (const Matrix& matrix : matrices)
+      planes *= std::max(std::ssize(matrix), std::ssize(matrix[0]));
+    return planes <= 100;
+  }
+};
+
+// The distances from one tile to the next.
+struct TileSteps {
+  int64_t columns;
+  int64_t plane_floats;
+  int64_t energy_bytes;
 };
 
 // Transforms inputs, or the outputs' gradient.
 ForwardTransform generate_forward_transform(const Target& target, const TransformShape& shape,
-                                            int64_t channels);
+                                            const TileSteps& steps, int64_t channels);
 
 struct PlaneArguments {
   const void* from;
@@ -66,23 +83,24 @@ PlaneTransform generate_plane_transform(const Target& target, const TransformSha
 // Sums of squares over a tile's channels, from which the accuracy of its outputs is judged.
 struct TileEnergies {
   struct Outputs {
-    float all = 0;
-    float least = 0;  // The energy of each channel's smallest output, so that no pixel has less.
+    float all;
+    float least;  // The sum of each lane's least in any pixel, so that no pixel has less.
   };
 
-  float products = 0;  // The energy of all positions in the transformed domain.
+  float products;  // The energy of all positions in the transformed domain.
   Outputs sums;
   Outputs results;  // These include the bias, which may cancel most of a sum.
 };
 
 struct InverseArguments {
   const Word* planes;
-  float* sums;  // In the order [sheet][row][column][vector], with room for a whole tile.
+  float* sums;  // In the order [tile][sheet][row][column][vector], with room for whole tiles.
   float* bias;  // If it measures with one, it leaves it here, laid out as one pixel's sums.
   void* const* tensors;  // The epilogue's, from which it reads the bias and prefetches.
+  int64_t tiles;         // They are neighbours along the width.
   int64_t sheets;        // Fewer than the tile has, at the image's edges.
   int64_t rows;
-  TileEnergies energies{};  // It writes them, unless the sums are integers.
+  TileEnergies* energies;  // It writes one for each tile, unless the sums are integers.
 };
 
 using InverseTransform = jit::Kernel<InverseArguments>;
@@ -91,7 +109,7 @@ using InverseTransform = jit::Kernel<InverseArguments>;
 // is a few vectors at most. Integer sums may wrap around, if the results times the even part of the
 // scale do not.
 InverseTransform generate_inverse_transform(const Target& target, const TransformShape& shape,
-                                            int channels, int columns, const Epilogue& epilogue,
-                                            bool has_bias);
+                                            const TileSteps& steps, int channels, int columns,
+                                            const Epilogue& epilogue, bool has_bias);
 
 }  // namespace tilefold::impl

@@ -43,11 +43,11 @@ class WinogradGradient final : public ConvPlan {
         transform_input_(
             TiledTensor::input_of(problem, scheme.inputs, terms_.count(), planes_.term_floats),
             tile, input_transform_shape(problem, tile, planes_.input_plane), planes_.input_row,
-            longest_run_, cpu.target, scratch_.each),
+            longest_run_, cpu, scratch_.each),
         transform_gradient_(gradient_tensor(problem, panels_), tile,
                             exchanged(tile.transform(&WinogradMatrices::output),
                                       planes_.gradient_plane, problem.bias.has_value()),
-                            panels_.widest(), longest_run_, cpu.target, scratch_.each),
+                            panels_.widest(), longest_run_, cpu, scratch_.each),
         inputs_((is_staged() ? scratch_.shared : scratch_.each).add<Word>(planes_.all_inputs)),
         gradients_(
             (is_staged() ? scratch_.shared : scratch_.each).add<Word>(planes_.all_gradients)),

@@ -5,6 +5,7 @@
 
 #include "ops/conv/outputs.hpp"
 #include "ops/conv/winograd/input.hpp"
+#include "ops/conv/winograd/lookahead.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/weights.hpp"
 
@@ -123,8 +124,16 @@ class WinogradEstimate {
     const double calls = 2 * (real(terms_.count()) + panel_count_);
     const Activations all(problem_, cpu_);
     return real(runs()) * (stretches * cpu_.costs().stretch + calls * cpu_.costs().call) +
-           (all.input + all.output / real(terms_.phases())) * all.byte_cycles * scattering() /
-               real(problem_.groups);
+           (all.input + all.output / real(terms_.phases())) * all.byte_cycles * scattering() *
+               unhidden() / real(problem_.groups);
+  }
+
+  // Gives the share of the wait for the tensors that is left where the GEMMs prefetch them.
+  double unhidden() const {
+    const bool looks_ahead = scheme_.schedule != Schedule::spread && blocks_ > 1 &&
+                             problem_.input.has_contiguous_channels() &&
+                             Lookahead::applies(problem_, cpu_.tuning);
+    return looks_ahead ? 0.4 : 1;
   }
 
   // A dilated row is walked once for each of its tilings. If it outgrows L2, the hardware fetches

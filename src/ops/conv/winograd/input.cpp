@@ -8,6 +8,10 @@ namespace tilefold::impl::conv {
 
 namespace {
 
+// So many tiles share the work on the columns in which they overlap. A longer row of them would
+// have left L1 when the kernel comes back for its next channels.
+constexpr int64_t kTilesAtOnce = 4;
+
 // Blocks are read one at a time, if each is whole vectors and no chunk starts within one.
 bool has_usable_blocks(const TiledTensor& tensor, const Target& target) {
   const int64_t block = tensor.strides.block;
@@ -40,7 +44,7 @@ TransformShape input_transform_shape(const Problem& problem, const Tile& tile,
 }
 
 InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, TransformShape shape,
-                               int64_t plane_row, int64_t longest_run, const Target& target,
+                               int64_t plane_row, int64_t longest_run, const Cpu& cpu,
                                ScratchLayout& layout)
     : axes_(tensor.axes),
       tile_width_(tile.outputs[kWidth]),
@@ -49,7 +53,7 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
       term_words_(tensor.term_words),
       gathers_(gathers_terms(tensor.channels, tensor.terms, caller_.type)),
       in_place_(!gathers_ && tensor.prologue.empty() &&
-                (caller_.has_contiguous_channels() || has_usable_blocks(tensor, target))),
+                (caller_.has_contiguous_channels() || has_usable_blocks(tensor, cpu.target))),
       chunk_(gathers_ ? tensor.terms * tensor.channels
                       : channels_at_a_time(tensor, tile, in_place_)),
       read_type_(in_place_ || is_integer(caller_.type) ? caller_.type : Type::f32),
@@ -65,12 +69,17 @@ InputTransform::InputTransform(const TiledTensor& tensor, const Tile& tile, Tran
   pixels_ = layout.add<const void*>(columns * spans_[kDepth] * spans_[kHeight]);
   if (gathers_ && shape.measures) gathered_weights_ = layout.add<float>(chunk_);
   plan_bytes_made() += bytes_of(zeros_);
-  if (!in_place_) plan_staging(tensor, longest_run, target, layout);
-  shape.next_tile = tile_width_ * read_bytes_[kWidth] / size_of(read_type_);
+  if (!in_place_) plan_staging(tensor, longest_run, cpu.target, layout);
+  // Larger tiles have too many products for that to pay.
+  if (cpu.tuning.stores_stall_fmas && shape.matrices[2].size() <= 6)
+    shape.arithmetic = Arithmetic::split;
+  shape.read_ahead = std::min(kTilesAtOnce, piece_tiles_) * tile_width_ * read_bytes_[kWidth] /
+                     size_of(read_type_);
   shape.type = read_type_;
   plane_type_ = shape.plane_type();
   const auto generate = [&](int64_t channels) {
-    return generate_forward_transform(target, shape, channels);
+    return generate_forward_transform(cpu.target, shape,
+                                      {tile_width_, plane_row, sizeof(TileNotes)}, channels);
   };
   transform_.cover(gathers_ ? chunk_ : tensor.chunk, chunk_, generate);
   if (!gathers_) transform_.cover(tensor.channels % tensor.chunk, chunk_, generate);
@@ -178,9 +187,10 @@ void InputTransform::transform(const void* origin, const Box& inside, Range tile
   const Range columns = new_columns(tiles);
   list_pixels(origin, inside, columns.size(), padding, pixels + columns.begin * in_column);
   const ForwardTransform& kernel = transform_[channels];
-  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-    kernel({pixels + tile * tile_width_ * in_column, moved(planes, tile * plane_row_ * kFloatBytes),
-            padding, extras.notes != nullptr ? extras.notes[tile].energies.data() : nullptr,
+  for (int64_t tile = tiles.begin; tile < tiles.end; tile += kTilesAtOnce) {
+    kernel({pixels + tile * tile_width_ * in_column, std::min(kTilesAtOnce, tiles.end - tile),
+            moved(planes, tile * plane_row_ * kFloatBytes), padding,
+            extras.notes != nullptr ? extras.notes[tile].energies.data() : nullptr,
             extras.weights});
   }
 }

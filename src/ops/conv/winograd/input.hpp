@@ -50,8 +50,7 @@ class InputTransform {
  public:
   // A tile has `plane_row` floats in each plane. No run will have more tiles than `longest_run`.
   InputTransform(const TiledTensor& tensor, const Tile& tile, TransformShape shape,
-                 int64_t plane_row, int64_t longest_run, const Target& target,
-                 ScratchLayout& layout);
+                 int64_t plane_row, int64_t longest_run, const Cpu& cpu, ScratchLayout& layout);
 
   // `taps` are the terms' first. `planes` points to the row of the run's first tile.
   void operator()(const InputData& input, const TileRun& run, std::span<const Point> taps,

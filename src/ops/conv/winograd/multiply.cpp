@@ -7,7 +7,7 @@ namespace tilefold::impl::conv {
 
 Multiplication::Multiplication(const Panels& panels, const Terms& terms,
                                const WinogradScheme& scheme, const PlaneLayout& planes,
-                               int64_t all_tiles, const Cpu& cpu)
+                               int64_t all_tiles, int64_t ahead_bytes, const Cpu& cpu)
     : planes_(planes),
       positions_(scheme.tile.positions()),
       per_group_(panels.per_run),
@@ -55,9 +55,11 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
                     .product = panels.for_winograd().product};
     const int64_t steps = gemm_prefetch_steps(cpu, gemm) * terms.count() / joined;
     const int64_t rows = scheme.streams_weights() ? tiles : depth * terms.count();
+    const int64_t calls = positions_ * per_group_ * ceil_div(all_words_, depth_);
     const PrefetchPaces paces{
         prefetch_pace(rows * width * kFloatBytes, steps),
-        prefetch_pace(tiles * planes.input_row * kFloatBytes, steps * panels_at_once)};
+        prefetch_pace(tiles * planes.input_row * kFloatBytes, steps * panels_at_once),
+        std::min(prefetch_pace(ceil_div(ahead_bytes, calls), steps), 2 * kLineBytes)};
     const Epilogue store{{}, {{.column = planes.product_row(width)}}};
     return PacedGemm{generate_gemm(cpu, gemm, paces, store), steps, paces};
   };
@@ -86,8 +88,8 @@ void Multiplication::select_terms(int64_t phase, int64_t position, int64_t width
 
 // Each GEMM prefetches the weights of the next, and its share of the next position's inputs.
 void Multiplication::operator()(const Word* inputs, const Word* weights, int64_t tiles,
-                                int64_t phase, Range positions, Range panels,
-                                Word* products) const {
+                                int64_t phase, Range positions, Range panels, Word* products,
+                                Lookahead::Walk ahead) const {
   const BySize<PacedGemm>& by_width = by_tiles_depth_and_width_[tiles][depth_];
   // After a group's last panel comes its first again.
   const int64_t next_panel = panels.end - (panels.end % per_group_ == 0 ? per_group_ : 0);
@@ -109,7 +111,8 @@ void Multiplication::operator()(const Word* inputs, const Word* weights, int64_t
       next_inputs.step = gemm.paces[1];
       select_terms(phase, position, panels_[panel].width, call);
       call.weights = weights_at(weights, phase, panel, position);
-      call.prefetch = {Prefetch{next, gemm.paces[0]}, next_inputs.take(gemm.steps)};
+      call.prefetch = {Prefetch{next, gemm.paces[0]}, next_inputs.take(gemm.steps),
+                       ahead.take(gemm.steps, gemm.paces[2])};
       gemm.kernel(call);
       product = moved(product, panels_[panel].width * kFloatBytes);
     }
@@ -118,8 +121,8 @@ void Multiplication::operator()(const Word* inputs, const Word* weights, int64_t
 
 // The weights were transformed a moment ago, so it is the sums that want prefetching.
 void Multiplication::add_channels(const Word* inputs, const Word* weights, int64_t tiles,
-                                  int64_t phase, int64_t panel, Range channels,
-                                  Word* products) const {
+                                  int64_t phase, int64_t panel, Range channels, Word* products,
+                                  Lookahead::Walk& ahead) const {
   const Place& place = panels_[panel];
   const PacedGemm& gemm = by_tiles_depth_and_width_[tiles][channels.size()][place.width];
   ReduceArguments call{.weights = weights, .resume = channels.begin > 0 ? 1 : 0, .finish = 0};
@@ -130,7 +133,7 @@ void Multiplication::add_channels(const Word* inputs, const Word* weights, int64
     call.input = inputs;
     inputs += planes_.input_plane;
     call.prefetch = {Prefetch{call.partial + planes_.product_plane, gemm.paces[0]},
-                     Prefetch{inputs, gemm.paces[1]}};
+                     Prefetch{inputs, gemm.paces[1]}, ahead.take(gemm.steps, gemm.paces[2])};
     gemm.kernel(call);
     call.weights += place.plane;
     call.partial += planes_.product_plane;

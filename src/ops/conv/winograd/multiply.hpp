@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/reduce/gemm.hpp"
+#include "ops/conv/winograd/lookahead.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/core/by_size.hpp"
 
@@ -11,24 +12,26 @@ namespace tilefold::impl::conv {
 
 class Multiplication {
  public:
+  // The GEMMs of a block prefetch up to `ahead_bytes` for the transforms.
   Multiplication(const Panels& panels, const Terms& terms, const WinogradScheme& scheme,
-                 const PlaneLayout& planes, int64_t all_tiles, const Cpu& cpu);
+                 const PlaneLayout& planes, int64_t all_tiles, int64_t ahead_bytes, const Cpu& cpu);
 
   // Multiplies with all the transformed weights. The products' channels start with the first of
   // `panels`.
   void operator()(const Word* inputs, const Word* weights, int64_t tiles, int64_t phase,
-                  Range positions, Range panels, Word* products) const;
+                  Range positions, Range panels, Word* products, Lookahead::Walk ahead = {}) const;
 
   // Multiplies with the planes of only these `channels` of one panel. The sums go on from those
   // before them.
   void add_channels(const Word* inputs, const Word* weights, int64_t tiles, int64_t phase,
-                    int64_t panel, Range channels, Word* products) const;
+                    int64_t panel, Range channels, Word* products, Lookahead::Walk& ahead) const;
 
  private:
   struct PacedGemm {
     ReduceKernel kernel;
     int64_t steps;  // The steps of prefetching in a call with all terms.
-    // The first is for the weights or the sums, and the second for the inputs.
+    // The first is for the weights or the sums, the second for the inputs, and the third for
+    // what the transforms will need.
     PrefetchPaces paces;
   };
 

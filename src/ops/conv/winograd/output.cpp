@@ -19,6 +19,15 @@ OutputStage stage_for_runs(const Problem& problem, const Panels& panels, Point b
   return {problem, blocks, target, layout};
 }
 
+constexpr int64_t kMostTilesAtOnce = 16;
+
+// The sums of so many stay in L1. To the epilogue they are sheets, so a tile must have only one.
+int64_t tiles_at_once(const Point& outputs, const Panels& panels, const Tuning& tuning) {
+  if (outputs[kDepth] > 1) return 1;
+  const int64_t tile_bytes = volume(outputs) * panels.widest() * kFloatBytes;
+  return std::clamp<int64_t>(tuning.l1_bytes / 4 / tile_bytes, 1, kMostTilesAtOnce);
+}
+
 // It takes a few lanes at a time, so that it is vectorised. A pixel has whole vectors.
 template <class Value>
 float energy_of(size_t channels, const Value& value) {
@@ -43,7 +52,8 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
       steps_(Tiling(problem, terms.tile()).steps()),
       planes_(planes),
       output_(stage_for_runs(problem, panels, outputs_, longest_run, steps_, cpu.target, layout)),
-      sums_(layout.add<float>(volume(outputs_) * panels.widest())),
+      tiles_at_once_(tiles_at_once(outputs_, panels, cpu.tuning)),
+      sums_(layout.add<float>(tiles_at_once_ * volume(outputs_) * panels.widest())),
       bias_(layout.add<float>(problem.has_bias ? panels.widest() : 0)) {
   if (!problem.is_int8()) {
     guard_.emplace(Guard{{problem, terms},
@@ -52,16 +62,22 @@ OutputTransform::OutputTransform(const Problem& problem, const Panels& panels, c
   }
   TransformShape shape = terms.tile().transform(&WinogradMatrices::output, problem.is_int8());
   shape.plane_stride = planes.product_plane;
-  const Epilogue epilogue = output_.epilogue(kHeight);
+  if (problem.is_int8()) shape.arithmetic = Arithmetic::integers;
+  Epilogue epilogue = output_.epilogue(kHeight);
+  for (Epilogue::Access& tensor : epilogue.tensors) {
+    if (outputs_[kDepth] == 1) tensor.sheet = outputs_[kWidth] * tensor.column;
+  }
   Epilogue by_rows = epilogue;  // As the inverse transform sees the tile.
   for (Epilogue::Access& tensor : by_rows.tensors) {
     if (fold_ > 0) tensor.row = fold_ * tensor.column;
   }
   const Axis& width = axes_[kWidth];
   const auto by_columns = [&](int64_t channels) {
+    const TileSteps steps{outputs_[kWidth], planes.product_row(panels.width_of(channels)),
+                          sizeof(TileEnergies)};
     const auto generate = [&](int64_t columns) {
       return Kernels{
-          generate_inverse_transform(cpu.target, shape, int(channels),
+          generate_inverse_transform(cpu.target, shape, steps, int(channels),
                                      int(fold_ > 0 ? fold_ : columns), by_rows, problem.has_bias),
           generate_finish(cpu.target, {channels, columns, outputs_[kWidth], outputs_[kHeight]},
                           epilogue)};
@@ -92,31 +108,39 @@ void OutputTransform::operator()(const Word* products, TileNotes* notes, const T
     block.box[i] = {element[i], element[i] + counts[i]};
   }
   const BySize<Kernels>& by_columns = by_channels_and_columns_[sums.panel.outputs.size()];
-  TensorPointers tensors;
   std::span<const Word> direct_weights;  // Fetched when a tile first needs them.
   output_.open(block);
-  for (int64_t left = counts[kWidth]; left > 0; left -= outputs_[kWidth]) {
+  for (int64_t left = counts[kWidth]; left > 0;) {
     counts[kWidth] = std::min(left, outputs_[kWidth]);
-    element[kWidth] = sums.first[kWidth] * axes_[kWidth].phases + axis_phase[kWidth];
-    output_.locate(block, element, tensors);
+    const int64_t tiles = std::min(quotient(left, counts[kWidth]), tiles_at_once_);
     const Kernels& kernels = by_columns[counts[kWidth]];
-    InverseArguments call{products,       sums.values,    sums.bias,
-                          tensors.data(), counts[kDepth], counts[kHeight]};
-    if (fold_ > 0) call.rows = ceil_div(counts[kWidth], fold_);
-    kernels.inverse(call);
-    sums.energies = call.energies;
-    // The last row of a folded tile may reach past the image, and what lies there must not count.
-    if (fold_ > 0 && call.rows * fold_ > counts[kWidth])
-      sums.energies.results.all = energy_of_results(sums);
-    if (!guard_ || mend(sums, *guard_, pointers.input_data())) {
-      kernels.finish({sums.values, tensors.data(), counts[kDepth], counts[kHeight]});
-    } else {
+    TensorPointers tensors;
+    const auto locate = [&] {
+      element[kWidth] = sums.first[kWidth] * axes_[kWidth].phases + axis_phase[kWidth];
+      output_.locate(block, element, tensors);
+    };
+    locate();
+    std::array<TileEnergies, kMostTilesAtOnce> energies;
+    sums.values = sums_.in(scratch);
+    kernels.inverse({products, sums.values, sums.bias, tensors.data(), tiles, counts[kDepth],
+                     fold_ > 0 ? ceil_div(counts[kWidth], fold_) : counts[kHeight],
+                     energies.data()});
+    // The accurate tiles between two others are finished together.
+    for (int64_t tile = 0; tile < tiles; ++tile) {
+      const float* const first = sums.values;
+      int64_t accurate = 0;
+      for (; tile < tiles && is_accurate(sums, energies[tile], pointers); ++tile, ++accurate) {
+        advance(sums);
+      }
+      kernels.finish({first, tensors.data(), accurate * counts[kDepth], counts[kHeight]});
+      if (tile == tiles) break;
       if (direct_weights.empty()) direct_weights = guard_->direct.weights_of(panel_index, block);
       guard_->direct.compute(sums.first, counts, axis_phase, sums.panel, direct_weights, block);
+      advance(sums);
+      if (tile + 1 < tiles) locate();
     }
-    sums.first[kWidth] += outputs_[kWidth] * steps_[kWidth];
-    ++sums.notes;
-    products += planes_.product_row(sums.panel.width);
+    products += tiles * planes_.product_row(sums.panel.width);
+    left -= tiles * counts[kWidth];
   }
   output_.close(block);
   if (pointers.tally == nullptr) return;
@@ -150,19 +174,34 @@ float OutputTransform::energy_of_results(const Sums& sums) const {
   return energy;
 }
 
-// Gives whether the sums are accurate, after it has set those of blank windows to 0.
-bool OutputTransform::mend(const Sums& sums, const Guard& guard, const InputData& input) const {
-  const TileEnergies& energies = sums.energies;
-  const float least = guard.bound.least_pixel(energies, *sums.notes, sums.panel.outputs.size());
-  int64_t pixels = sums.counts[kDepth] * sums.counts[kHeight] * sums.counts[kWidth];
+void OutputTransform::advance(Sums& sums) const {
+  sums.first[kWidth] += outputs_[kWidth] * steps_[kWidth];
+  sums.values += volume(outputs_) * sums.panel.width;
+  ++sums.notes;
+}
+
+// It first sets the sums of blank windows to 0, if that is needed.
+inline bool OutputTransform::is_accurate(const Sums& sums, TileEnergies& energies,
+                                         const Pointers& pointers) const {
+  if (!guard_) return true;
+  // The last row of a folded tile may reach past the image, and what lies there must not count.
+  if (fold_ > 0 && sums.counts[kWidth] < outputs_[kWidth])
+    energies.results.all = energy_of_results(sums);
+  const float least = guard_->bound.least_pixel(energies, *sums.notes, sums.panel.outputs.size());
   // With many channels, their least squares seldom come from one pixel, so they add up to much less
   // than any pixel has.
   const float screen = sums.panel.outputs.size() >= kLineFloats ? least / 4 : least;
+  if (energies.sums.least >= screen && energies.results.least >= screen) {
+    return ErrorBound::admits_whole(energies, least, volume(sums.counts));
+  }
+  return std::isfinite(least) && mend(sums, energies, least, screen, pointers.input_data());
+}
+
+// Gives the same verdict, from the energy of each pixel.
+bool OutputTransform::mend(const Sums& sums, const TileEnergies& energies, float least,
+                           float screen, const InputData& input) const {
   const bool may_be_small = !(energies.sums.least >= screen);
   const bool may_cancel = has_bias_ && !(energies.results.least >= screen);
-  if (!may_be_small && !may_cancel) return ErrorBound::admits_whole(energies, least, pixels);
-  if (!std::isfinite(least)) return false;
-
   // A tile that is all blank is common, and its sums say so sooner than its inputs.
   if (energies.products == 0) {
     uint32_t bits = 0;
@@ -172,6 +211,7 @@ bool OutputTransform::mend(const Sums& sums, const Guard& guard, const InputData
     if (bits << 1 == 0) return true;
   }
   TileMask doubtful;
+  int64_t pixels = volume(sums.counts);
   for_each_sum_row(sums, [&](Point place, std::span<float> row) {
     for (; !row.empty(); row = row.subspan(sums.panel.width), ++place[kWidth]) {
       const std::span pixel = row.first(sums.panel.width);
@@ -187,8 +227,8 @@ bool OutputTransform::mend(const Sums& sums, const Guard& guard, const InputData
     }
   });
   return ErrorBound::admits_whole(energies, least, pixels) &&
-         guard.windows.are_blank(doubtful, sums.notes->blanks, sums.first, sums.phase, input,
-                                 sums.panel.inputs);
+         guard_->windows.are_blank(doubtful, sums.notes->blanks, sums.first, sums.phase, input,
+                                   sums.panel.inputs);
 }
 
 }  // namespace tilefold::impl::conv

@@ -39,7 +39,6 @@ class OutputTransform {
     float* values;
     float* bias;
     TileNotes* notes;
-    TileEnergies energies{};
   };
 
   // For integers there is none of this, since their sums are exact.
@@ -50,7 +49,10 @@ class OutputTransform {
   };
 
   float energy_of_results(const Sums& sums) const;
-  bool mend(const Sums& sums, const Guard& guard, const InputData& input) const;
+  void advance(Sums& sums) const;  // To the next tile.
+  bool is_accurate(const Sums& sums, TileEnergies& energies, const Pointers& pointers) const;
+  bool mend(const Sums& sums, const TileEnergies& energies, float least, float screen,
+            const InputData& input) const;
 
   template <class Visit>
   void for_each_sum_row(const Sums& sums, const Visit& visit) const;
@@ -64,6 +66,7 @@ class OutputTransform {
   Point steps_;  // The distance between a tile's positions.
   PlaneLayout planes_;
   OutputStage output_;
+  int64_t tiles_at_once_;
   Slot<float> sums_;
   Slot<float> bias_;
   std::optional<Guard> guard_;

@@ -36,8 +36,10 @@ class WinogradPlan final : public ConvPlan {
             TiledTensor::input_of(problem, planes_.depth, terms_.count(), planes_.term_words),
             scheme.tile,
             measuring(input_transform_shape(problem, scheme.tile, planes_.input_plane), problem),
-            planes_.input_row, longest_run_, cpu.target, scratch_.each),
-        multiply_(panels_, terms_, scheme, planes_, tiling_.count(), cpu),
+            planes_.input_row, longest_run_, cpu, scratch_.each),
+        lookahead_(problem, scheme.tile, cpu.tuning),
+        multiply_(panels_, terms_, scheme, planes_, tiling_.count(),
+                  is_spread() ? 0 : lookahead_.bytes_for(scheme.block), cpu),
         transform_output_(problem, panels_, terms_, planes_, longest_run_, cpu, scratch_.each) {
     if (problem.is_int8()) {
       quantizer_.emplace(problem, panels_, Quantizer::Use::winograd, scratch_.shared);
@@ -231,7 +233,8 @@ class WinogradPlan final : public ConvPlan {
     });
   }
 
-  void stream_weights(const Memory& memory, const Block& block, int64_t index) const {
+  void stream_weights(const Memory& memory, const Block& block, int64_t index,
+                      Lookahead::Walk ahead) const {
     Word* weights = weights_.in(memory.scratch);
     const Panel panel = panels_[index];
     for (int64_t piece = 0; piece < pieces(); ++piece) {
@@ -240,16 +243,27 @@ class WinogradPlan final : public ConvPlan {
           transform_weights_->fetch(memory.pointers, panel, inputs, memory.scratch);
       transform_weights_->transform(plain, block.phase, panel, inputs, weights);
       multiply_.add_channels(memory.inputs, weights, block.tiles.size(), block.phase, index, inputs,
-                             memory.products);
+                             memory.products, ahead);
     }
   }
 
+  // A fused task fetches its own outputs and the next block's inputs. A staged one fetches its
+  // share of both for the next block.
+  Lookahead::Walk walk_ahead(const Memory& memory, const Block& block, Range panels) const {
+    const Range next{block.tiles.end, std::min(block.tiles.end + scheme_.block, tiling_.count())};
+    if (is_fused()) return {lookahead_, memory.pointers, block.tiles, next};
+    const Range share = nth_share(next.size(), panels_.per_run, panels.begin - block.first_panel);
+    const Range tiles{next.begin + share.begin, next.begin + share.end};
+    return {lookahead_, memory.pointers, tiles, tiles};
+  }
+
   void finish_panels(const Memory& memory, const Block& block, Range panels) const {
+    const Lookahead::Walk ahead = walk_ahead(memory, block, panels);
     if (scheme_.streams_weights()) {
-      stream_weights(memory, block, panels.begin);
+      stream_weights(memory, block, panels.begin, ahead);
     } else {
       multiply_(memory.inputs, memory.weights, block.tiles.size(), block.phase,
-                {0, planes_.positions}, panels, memory.products);
+                {0, planes_.positions}, panels, memory.products, ahead);
     }
     transform_outputs(memory, block, {0, block.tiles.size()}, panels, memory.products);
   }
@@ -284,6 +298,7 @@ class WinogradPlan final : public ConvPlan {
   Slot<Word> products_;
   Slot<TileNotes> notes_;
   InputTransform transform_input_;
+  Lookahead lookahead_;
   Multiplication multiply_;
   OutputTransform transform_output_;
   std::optional<Quantizer> quantizer_;

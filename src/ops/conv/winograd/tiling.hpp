@@ -27,20 +27,25 @@ class Tiling {
   int64_t columns() const { return each_[kWidth]; }  // The most tiles in a run.
   const Point& steps() const { return steps_; }      // The distance between a tile's outputs.
 
+  TileRun first_run(Range tiles) const {
+    const Point place = unravel(tiles.begin, counts_);
+    TileRun run{};
+    int64_t before = 0;
+    for (int i = 0; i < kAxes; ++i) {
+      const int64_t tiling = steps_[i] == 1 ? 0 : place[i] / each_[i];
+      before = place[i] - tiling * each_[i];
+      run.first[i] = tiling + before * outputs_[i] * steps_[i];
+    }
+    run.tiles = std::min(tiles.size(), columns() - before);
+    return run;
+  }
+
   template <class Visit>
   void for_each_run(Range tiles, const Visit& visit) const {
-    for (int64_t index = tiles.begin; index < tiles.end;) {
-      const Point place = unravel(index, counts_);
-      TileRun run{};
-      int64_t before = 0;
-      for (int i = 0; i < kAxes; ++i) {
-        const int64_t tiling = steps_[i] == 1 ? 0 : place[i] / each_[i];
-        before = place[i] - tiling * each_[i];
-        run.first[i] = tiling + before * outputs_[i] * steps_[i];
-      }
-      run.tiles = std::min(tiles.end - index, columns() - before);
+    while (tiles.size() > 0) {
+      const TileRun run = first_run(tiles);
       visit(run);
-      index += run.tiles;
+      tiles.begin += run.tiles;
     }
   }
 

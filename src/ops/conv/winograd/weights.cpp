@@ -30,7 +30,7 @@ WeightTransform::WeightTransform(const Panels& panels, const Terms& terms, int64
   const bool whole = is_integer(panels.product);
   const auto generate = [&](int64_t width, int64_t inputs, const Point& taps) {
     TransformShape shape = terms.weight_transform(taps, whole);
-    shape.next_tile = stored_depth > std::min(piece_depth, kWarmDepth) ? 8 * kLineFloats : 0;
+    shape.read_ahead = stored_depth > std::min(piece_depth, kWarmDepth) ? 8 * kLineFloats : 0;
     shape.type = whole ? Type::s16 : Type::f32;
     return generate_plane_transform(target, shape, terms.strides(stored_depth * width),
                                     terms.tile().strides(weight_plane(terms, plane_depth, width)),
