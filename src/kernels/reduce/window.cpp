@@ -12,8 +12,8 @@ constexpr int64_t kTapsAtOnce = 5;  // Weights held in registers.
 class WindowWriter {
  public:
   WindowWriter(Builder& k, const Window& window, const PrefetchPaces& fastest,
-               const Epilogue& epilogue, bool is_gradient)
-      : k_(k), window_(window), epilogue_(epilogue), is_gradient_(is_gradient), fastest_(fastest) {}
+               const Epilogue& epilogue)
+      : k_(k), window_(window), epilogue_(epilogue), fastest_(fastest) {}
 
   void write() {
     for_each_tile(k_, window_.columns, window_tile_pixels(k_.target(), window_.taps.count),
@@ -43,11 +43,7 @@ class WindowWriter {
       const TileShape shape{1, static_cast<int>(columns.size()), outputs};
       const TilePlace place{offsetof(ReduceArguments, tensors), {}, column_, channel};
       std::vector<Vec> sums(columns.size());
-      if (is_gradient_) {
-        sums = load_tile(k_, epilogue_, shape, place);
-      } else {
-        for (Vec& sum : sums) sum = k_.variable(0.F);
-      }
+      for (Vec& sum : sums) sum = k_.variable(0.F);
       const Vec offsets = window_.has_offsets ? load_offsets(channel, outputs) : Vec{};
       const PrefetchStreams streams(k_, fastest_);
       for_each_tap(k_, input, weights, [&](Int a, Int b) {
@@ -61,7 +57,7 @@ class WindowWriter {
         streams.advance();
       });
       streams.put_back();  // A long epilogue needs the registers.
-      if (!is_gradient_) finish_tile(k_, epilogue_, shape, place, sums);
+      finish_tile(k_, epilogue_, shape, place, sums);
       k_.advance(input, groups * window_.group_inputs * input_bytes());
       k_.advance(weights, outputs * kFloatBytes);
       k_.advance(channel, outputs);
@@ -72,8 +68,7 @@ class WindowWriter {
     k_.advance(column_, columns.size());
   }
 
-  // Loads each input column once, and adds it to every sum that reads it. In the gradient, the sums
-  // and the weights change places.
+  // Loads each input column once, and adds it to every sum that reads it.
   void accumulate(const std::vector<Vec>& sums, Range columns, Range taps, const Term& term) {
     const auto lanes = static_cast<int>(term.groups * window_.group_outputs);
     const auto weight_at = [&](int64_t tap) {
@@ -85,16 +80,12 @@ class WindowWriter {
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
       weights.push_back(k_.load(weight_at(tap), lanes));
     }
-    const std::optional<Vec> pattern = lanes_of_inputs(term);
+    const std::optional<Vec> pattern = window_lanes(k_, window_, term.groups, term.group_input);
     for (const auto& [column, readers] : window_.taps.readers(columns, taps)) {
       const Vec value = load_input(term, column, pattern);
       for (const auto [output, tap] : readers) {
-        k_.accumulate(is_gradient_ ? weights[tap] : sums[output], value,
-                      is_gradient_ ? sums[output] : weights[tap], window_.product);
+        k_.accumulate(sums[output], value, weights[tap], window_.product);
       }
-    }
-    for (int64_t i = 0; is_gradient_ && i < taps.size(); ++i) {
-      k_.store(weight_at(taps.begin + i), weights[i], lanes);
     }
   }
 
@@ -102,16 +93,6 @@ class WindowWriter {
     const Int place = k_.argument(offsetof(ReduceArguments, start));
     k_.advance(place, k_.scaled(channel, sizeof(int32_t)));
     return k_.load(place + 0, count);
-  }
-
-  // Where each lane finds the term's input of its own group, unless that is in the lane itself.
-  std::optional<Vec> lanes_of_inputs(const Term& term) {
-    if (window_.group_inputs * window_.group_outputs == 1) return std::nullopt;
-    jit::Lanes pattern{};
-    for (int64_t lane = 0; lane < term.groups * window_.group_outputs; ++lane) {
-      pattern[lane] = lane / window_.group_outputs * window_.group_inputs + term.group_input;
-    }
-    return k_.variable(k_.constant_lanes(pattern));
   }
 
   Vec load_input(const Term& term, int64_t column, const std::optional<Vec>& pattern) {
@@ -126,12 +107,21 @@ class WindowWriter {
   Builder& k_;
   const Window& window_;
   const Epilogue& epilogue_;
-  bool is_gradient_;
   Int column_ = k_.integer(0);
   PrefetchPaces fastest_;
 };
 
 }  // namespace
+
+std::optional<Vec> window_lanes(Builder& k, const Window& window, int64_t groups,
+                                int64_t group_input) {
+  if (window.group_inputs * window.group_outputs == 1) return std::nullopt;
+  jit::Lanes pattern{};
+  for (int64_t lane = 0; lane < groups * window.group_outputs; ++lane) {
+    pattern[lane] = lane / window.group_outputs * window.group_inputs + group_input;
+  }
+  return k.variable(k.constant_lanes(pattern));
+}
 
 int64_t window_prefetch_steps(const Target& target, const Window& window) {
   return ceil_div(window.columns, window_tile_pixels(target, window.taps.count)) *
@@ -142,15 +132,7 @@ int64_t window_prefetch_steps(const Target& target, const Window& window) {
 ReduceKernel generate_window(const Target& target, const Window& window,
                              const PrefetchPaces& fastest, const Epilogue& epilogue) {
   Builder k(target);
-  WindowWriter(k, window, fastest, epilogue, false).write();
-  return ReduceKernel(k);
-}
-
-ReduceKernel generate_window_gradient(const Target& target, const Window& window,
-                                      const PrefetchPaces& fastest,
-                                      const Epilogue::Access& gradient) {
-  Builder k(target);
-  WindowWriter(k, window, fastest, {{}, {gradient}}, true).write();
+  WindowWriter(k, window, fastest, epilogue).write();
   return ReduceKernel(k);
 }
 

@@ -41,16 +41,15 @@ struct Window {
   bool has_offsets = false;
 };
 
+// Gives the places at which the lanes of so many groups find one input of their own group, unless
+// that is in the lane itself.
+std::optional<jit::Vec> window_lanes(jit::Builder& k, const Window& window, int64_t groups,
+                                     int64_t group_input);
+
 // Gives how many prefetch steps a call makes for each entry of the table.
 int64_t window_prefetch_steps(const Target& target, const Window& window);
 
 ReduceKernel generate_window(const Target& target, const Window& window,
                              const PrefetchPaces& fastest, const Epilogue& epilogue);
-
-// This is the window kernel's adjoint. It reads the outputs' gradient from tensors[0], and adds the
-// weights' gradient to `weights`.
-ReduceKernel generate_window_gradient(const Target& target, const Window& window,
-                                      const PrefetchPaces& fastest,
-                                      const Epilogue::Access& gradient);
 
 }  // namespace tilefold::impl
