@@ -136,6 +136,14 @@ struct Example {
   }
 };
 
+void find_windows(Example& example) {
+  example.output = example.input;
+  for (int64_t i = 0; i < example.input[0] * example.input[1]; ++i) {
+    example.windows.push_back({{i}});
+  }
+  for (int i = 0; i < example.input.rank - 2; ++i) example.add_axis(i);
+}
+
 Example draw_example() {
   const int rank = int(draw_from({1, 2, 2, 2, 3}));
   Example example{
@@ -160,12 +168,37 @@ Example draw_example() {
     settings.padding_after[i] =
         std::max(draw(0, one_in(6) ? 4 : 1), missing + (missing > 0 ? draw(0, 3) : 0));
   }
-  example.output = example.input;
-  for (int64_t i = 0; i < example.input[0] * example.input[1]; ++i) {
-    example.windows.push_back({{i}});
-  }
-  for (int i = 0; i < rank; ++i) example.add_axis(i);
+  find_windows(example);
   return example;
+}
+
+// Draws an example with the small windows of networks, on images of several register tiles.
+Example draw_tiled_example(Kind kind, int64_t most_channels) {
+  const int rank = one_in(5) ? 1 : 2;
+  Example example{{.kind = kind, .ceil_mode = one_in(2)},
+                  {rank + 2, {draw(1, 2), draw(2, most_channels)}},
+                  {},
+                  {}};
+  Settings& settings = example.settings;
+  for (int i = 0; i < rank; ++i) {
+    example.input.extents[i + 2] = i + 1 < rank ? draw(4, 24) : draw(20, rank == 1 ? 250 : 40);
+    settings.window[i] = draw(2, 3);
+    settings.stride[i] = draw(1, 2);
+    settings.padding_before[i] = draw(0, settings.window[i] - 2);
+    settings.padding_after[i] = settings.stride[i] == 1 ? draw(0, settings.window[i] - 2) : 0;
+  }
+  // With two taps, rounding up could leave a window a single input.
+  settings.ceil_mode = settings.ceil_mode && settings.window[rank - 1] == 3;
+  find_windows(example);
+  return example;
+}
+
+// A dense tensor, in which each pixel's channels or each channel's pixels follow one another.
+LaidTensor dense_tensor(const Shape& shape, bool channels_last, const Values& values = {}) {
+  LaidTensor laid(channels_last ? Tensor::dense(nullptr, shape, 1) : Tensor::dense(nullptr, shape),
+                  one_in(2) ? LaidTensor::Edge::start : LaidTensor::Edge::end);
+  if (!values.empty()) laid.store(values, Type::f32);
+  return laid;
 }
 
 // Draws whole numbers, whose sums are exact. In floating-point types they have many ties, and may
@@ -317,6 +350,59 @@ TEST_P(Pooling, AddsInOneOrderWhateverTheLayoutsAndBlocks) {
     };
     const Values first = result(GetParam());
     return mismatch(example, first, result(can_run(Isa::avx2) ? kAvx2 : kAvx2.interpreted()));
+  });
+}
+
+std::string plan_of(const Example& example, const Target& target, Call call,
+                    const LaidTensor& result) {
+  (call.pass == Pass::forward ? call.output : call.input) = result.tensor();
+  return Layer(example.settings, {}, {target}).explain(call).plan.name;
+}
+
+bool same_bits(double a, double b) { return a == b && std::signbit(a) == std::signbit(b); }
+
+// Sevenths round in every sum, and the zeros have both signs.
+Values draw_inexact(const Shape& shape) {
+  Values values = draw_values(shape.elements(), Type::f32, true);
+  for (size_t i = 0; i < values.size(); ++i) values[i] /= i % 3 == 0 ? -7 : 7;
+  return values;
+}
+
+TEST_P(Pooling, TakesChannelsFirstTensorsAsTheyAreWithTheSameBits) {
+  check_property(cases() / 5, [] {
+    const Example example = draw_tiled_example(
+        draw_from({Kind::max, Kind::max, Kind::average, Kind::average_with_padding}), 3);
+    const Values x = draw_inexact(example.input);
+    const LaidTensor input = dense_tensor(example.input, false, x);
+    const LaidTensor output = dense_tensor(example.output, false);
+    const Call call{.input = input.tensor()};
+    if (plan_of(example, GetParam(), call, output) != "fold planar") return example.text();
+    const LaidTensor interleaved = dense_tensor(example.input, true, x);
+    return mismatch(example, run_cut_at_random(example, {}, GetParam(), call, output),
+                    run_cut_at_random(example, {}, GetParam(), {.input = interleaved.tensor()},
+                                      dense_tensor(example.output, true)),
+                    same_bits);
+  });
+}
+
+TEST_P(Pooling, TilesAMaximumsGradientWithTheSameBits) {
+  check_property(cases() / 5, [] {
+    const Example example = draw_tiled_example(Kind::max, 19);
+    const Values x = draw_inexact(example.input);
+    const Values grad_y = draw_inexact(example.output);
+    std::string plan;
+    const auto result = [&](bool channels_last) {
+      const LaidTensor input = dense_tensor(example.input, channels_last, x);
+      const LaidTensor gradient = dense_tensor(example.output, channels_last, grad_y);
+      const LaidTensor grad_x = dense_tensor(example.input, channels_last);
+      const Call call{
+          .pass = Pass::backward_data, .output = gradient.tensor(), .saved_input = input.tensor()};
+      plan = plan_of(example, GetParam(), call, grad_x);
+      return run_cut_at_random(example, {}, GetParam(), call, grad_x);
+    };
+    const Values wanted = result(false);
+    const Values got = result(true);
+    return plan == "gather tiled" ? mismatch(example, got, wanted, same_bits) : example.text();
   });
 }
 

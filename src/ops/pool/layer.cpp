@@ -2,6 +2,7 @@
 
 #include "ops/core/command_line.hpp"
 #include "ops/pool/plan.hpp"
+#include "ops/pool/tiled/plans.hpp"
 
 namespace tilefold::impl::pool {
 
@@ -68,7 +69,10 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   narrowed.target =
       cpu.target.narrowed_to(std::max(call.input_values().block, call.result().block));
   const int workers = call.resources.executor.workers;
-  return with_scratch_demand(std::make_unique<PoolPlan>(problem, narrowed, workers), 0);
+  std::unique_ptr<Plan> plan = problem.grad_output ? make_max_gradient_plan(problem, cpu, workers)
+                                                   : make_planar_plan(problem, cpu, workers);
+  if (!plan) plan = std::make_unique<PoolPlan>(problem, narrowed, workers);
+  return with_scratch_demand(std::move(plan), 0);
 }
 
 std::string Layer::command_line(const Call& call) const {

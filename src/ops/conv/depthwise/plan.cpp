@@ -58,10 +58,8 @@ class DepthwisePlan final : public ConvPlan {
     TensorPointers tensors;
     TileArguments call = image_.arguments_for(tiles);
     call.tensors = tensors.data();
-    Point output = corner_of(image_.outputs_of(tiles));
     for_each_row(tiles, kEverySheet, [&](const Point& corner) {
-      output[kBatch] = corner[kBatch];
-      output[kDepth] = corner[kDepth];
+      const Point output = image_.first_output(corner);
       for (int64_t first = channels.begin; first < channels.end; first += call.channels) {
         const Panel panel = panels_[quotient(first, panels_.size)];
         for (size_t i = 0; i < problem_.tensors.size(); ++i) {

@@ -55,6 +55,9 @@ class AxisTiles {
 
   int64_t first_input(int64_t tile) const { return axis_.source(tile * size_, 0); }
   Range inputs_of(Range tiles) const;  // It leaves the padding out.
+  int64_t most_inputs(int64_t tiles) const {
+    return std::min(axis_.span(tiles * size_), axis_.input);
+  }
   Range outputs_of(Range tiles) const {
     return axis_.elements({tiles.begin * size_, tiles.end * size_});
   }

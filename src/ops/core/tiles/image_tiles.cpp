@@ -27,8 +27,9 @@ Point ImageTiles::block_of(int64_t tiles) const {
   const Point all = counts();
   Point block;
   for (int axis = kWidth; axis >= 0; --axis) {
-    block[axis] = even_block(all[axis], tiles);
-    tiles /= all[axis];
+    const int64_t extent = std::max<int64_t>(all[axis], 1);  // The batch may be empty.
+    block[axis] = even_block(extent, tiles);
+    tiles /= extent;
   }
   return block;
 }
@@ -42,6 +43,12 @@ Box ImageTiles::outputs_of(Box tiles) const {
 Point ImageTiles::first_input(const Point& tile) const {
   return {axes_[kBatch].source(tile[kBatch], 0), axes_[kDepth].source(tile[kDepth], 0),
           rows_.first_input(tile[kHeight]), columns_.first_input(tile[kWidth])};
+}
+
+Point ImageTiles::first_output(Point tile) const {
+  tile[kHeight] *= rows_.output_step();
+  tile[kWidth] *= columns_.output_step();
+  return tile;
 }
 
 void ImageTiles::for_each(jit::Builder& k,
@@ -71,6 +78,14 @@ jit::Int ImageTiles::input(jit::Builder& k, size_t field, const Strides& strides
   };
   move(rows_, offsetof(TileArguments, row), strides.pixel[kHeight]);
   move(columns_, offsetof(TileArguments, column), strides.pixel[kWidth]);
+  return pointer;
+}
+
+jit::Int ImageTiles::output(jit::Builder& k, jit::Int pointer, const Strides& strides) const {
+  const TilePlace here = place(k);
+  const int64_t bytes = size_of(strides.type);
+  if (here.row) k.advance(pointer, k.scaled(*here.row, strides.pixel[kHeight] * bytes));
+  if (here.column) k.advance(pointer, k.scaled(*here.column, strides.pixel[kWidth] * bytes));
   return pointer;
 }
 

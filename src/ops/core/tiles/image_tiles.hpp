@@ -50,6 +50,7 @@ class ImageTiles {
 
   Box outputs_of(Box tiles) const;
   Point first_input(const Point& tile) const;
+  Point first_output(Point tile) const;
   TileArguments arguments_for(const Box& tiles) const {
     return {rows_.counts_of(tiles[kHeight]), columns_.counts_of(tiles[kWidth])};
   }
@@ -58,8 +59,9 @@ class ImageTiles {
   void for_each(jit::Builder& k, const std::function<void(const Run&, const Run&)>& body) const;
 
   // These are for `body`. The first gives the tile's first input in the tensor that a field of the
-  // arguments points to.
+  // arguments points to, and the second moves a pointer to the tile's first output.
   jit::Int input(jit::Builder& k, size_t field, const Strides& strides) const;
+  jit::Int output(jit::Builder& k, jit::Int pointer, const Strides& strides) const;
   TilePlace place(jit::Builder& k) const;
 
  private:
