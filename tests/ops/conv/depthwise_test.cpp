@@ -103,7 +103,7 @@ TEST(DepthwiseKernels, HaveRegistersForTheirHardestCases) {
     conv::Problem problem;
     problem.groups = 47;
     const Axis axis{
-        .input = 99, .output = 49, .taps = draw_from({3, 7}), .stride = 2, .padding = 1};
+        .input = 127, .output = 63, .taps = draw_from({3, 5}), .stride = 2, .padding = 1};
     problem.axes[kWidth] = axis;
     problem.axes[kHeight] = one_in(3) ? axis.transposed() : axis;
     if (one_in(4)) problem.axes[kHeight] = {};

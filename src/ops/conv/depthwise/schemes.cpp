@@ -15,6 +15,19 @@ bool is_plain_depthwise(const Problem& problem, const Panels& panels, const Cpu&
          packed <= cpu.tuning.l2_bytes / 2 / kFloatBytes;
 }
 
+// Pixels in the lanes spare two transpositions. But lanes past a row's end and on padding are idle,
+// and most weights of a large window find no register.
+bool beats_transposing(const Problem& problem, const Target& target) {
+  constexpr int64_t kHeldTaps = 9;
+  constexpr int64_t kMostTaps = 25;
+  constexpr int64_t kMostIdleTaps = 6;
+  const int64_t width = problem.axes[kWidth].output;
+  const int64_t taps = problem.depth();
+  if (taps * (round_up(width, target.lanes) - width) > kMostIdleTaps * width) return false;
+  return taps <= kHeldTaps ||
+         (width > target.lanes && (taps <= kMostTaps || problem.axes[kHeight].taps == 1));
+}
+
 // Gives the cycles of the kernels. Putting a vector of results away takes about three FMAs' time.
 double depthwise_cycles(const Problem& problem, const Cpu& cpu) {
   const double outputs = real(volume(problem.elements_of(problem.along_axes(&Axis::output))));
@@ -43,7 +56,8 @@ std::vector<Scheme> depthwise_schemes(const Problem& whole, const Cpu& cpu, int 
   const Panels panels(whole, cpu);
   if (!is_plain_depthwise(whole, panels, cpu)) return {};
   const Problem problem = with_long_rows(whole);
-  const auto planar = planar_tiles(problem.axes, problem.input, problem, cpu.target);
+  auto planar = planar_tiles(problem.axes, problem.input, problem, cpu.target);
+  if (!beats_transposing(problem, cpu.target)) planar.reset();
   const auto image = planar ? planar : interleaved_tiles(problem, cpu);
   if (!image) return {};
   const double cycles = depthwise_cycles(problem, cpu);
