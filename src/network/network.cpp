@@ -81,9 +81,9 @@ Network::SharedPlan Network::plan_for(const NetworkCall& call, Keep keep) const 
     fixed_program().pack(graph_.cpu());
     is_packed_ = true;
   }
-  SharedPlan plan = plans_.find(
-      {call.inputs, call.outputs, call.resources.executor.workers}, keep,
-      [&] { return std::make_shared<NetworkPlan>(graph_, program_, checked_shapes(call), call); });
+  SharedPlan plan = plans_.find(call.key(), keep, [&] {
+    return std::make_shared<NetworkPlan>(graph_, program_, checked_shapes(call), pipelining_, call);
+  });
   SharedPlan earlier;  // It is freed after the lock is released.
   const std::lock_guard lock(locks_.quick);
   earlier = std::exchange(latest_, plan);

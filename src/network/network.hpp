@@ -22,6 +22,7 @@ class Network {
 
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
+  void set_pipelining(Pipelining pipelining) { pipelining_ = std::move(pipelining); }
 
   // Gives dense tensors without data.
   std::vector<Tensor> outputs_for(std::span<const Tensor> inputs, size_t output_count) const;
@@ -41,6 +42,7 @@ class Network {
   void run(const NetworkPlan& plan, const NetworkCall& call, std::span<double> seconds) const;
 
   mutable Graph graph_;
+  Pipelining pipelining_;
   ForkSafeLocks& locks_ = ForkSafeLocks::next();
   mutable Program program_;  // It is made under the slow lock, and then never changes.
   mutable bool has_program_ = false;

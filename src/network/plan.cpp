@@ -8,30 +8,22 @@
 namespace tilefold::impl::network {
 namespace {
 
-// These are about what an operation and its plan take, beside their tables and their code.
+// This is about what an operation takes, beside its tables.
 constexpr int64_t kOperationBytes = 1 << 10;
-constexpr int64_t kPlanBytes = 8 << 10;
-
-Tensor without_data(const View& view) { return view.tensor; }
-
-auto actions_of(const Step& step, auto& lowered) {
-  return std::span(lowered.actions).subspan(step.actions.begin, step.actions.size());
-}
 
 }  // namespace
 
 NetworkPlan::NetworkPlan(const Graph& graph, const Program& program, const Shapes& shapes,
-                         const NetworkCall& call)
-    : inputs_(call.inputs.begin(), call.inputs.end()),
-      outputs_(call.outputs.begin(), call.outputs.end()),
-      workers_(call.resources.executor.workers),
-      lowered_(lower(graph, program, shapes, call.inputs, call.outputs)),
+                         const Pipelining& pipelining, const NetworkCall& call)
+    : key_(call.key()),
+      lowered_(join_pipelines(lower(graph, program, shapes, call.inputs, call.outputs), graph,
+                              pipelining, call.resources.executor.workers)),
       arena_(lay_out_arena(lowered_.actions, lowered_.buffer_bytes)) {
   // Networks repeat their layers.
   std::unordered_map<std::string, std::shared_ptr<const Plan>> plans;
   for (const Step& step : steps()) {
     graph.naming(graph[step.main].number, [&] {
-      for (Action& action : actions_of(step, lowered_)) {
+      for (Action& action : lowered_.actions_of(step)) {
         action.with_call(without_data, call.resources, [&](const Call& its) {
           std::shared_ptr<const Plan>& plan = plans[action.operation->plan_key(its)];
           if (!plan) plan = action.operation->plan_for(its);
@@ -45,13 +37,7 @@ NetworkPlan::NetworkPlan(const Graph& graph, const Program& program, const Shape
     });
   }
   plan_bytes_made() +=
-      std::ssize(plans) * kPlanBytes + bytes_of(lowered_.actions) + bytes_of(steps());
-}
-
-bool NetworkPlan::serves(const NetworkCall& call) const {
-  return workers_ == call.resources.executor.workers &&
-         std::ranges::equal(inputs_, call.inputs, &Tensor::is_like) &&
-         std::ranges::equal(outputs_, call.outputs, &Tensor::is_like);
+      std::ssize(plans) * kPlanOverheadBytes + bytes_of(lowered_.actions) + bytes_of(steps());
 }
 
 void NetworkPlan::make_ready(const NetworkCall& call) const {
@@ -77,7 +63,7 @@ void NetworkPlan::run(const NetworkCall& call, std::byte* scratch,
   using Clock = std::chrono::steady_clock;
   for (size_t i = 0; i < steps().size(); ++i) {
     const Clock::time_point start = seconds.empty() ? Clock::time_point() : Clock::now();
-    for (const Action& action : actions_of(steps()[i], lowered_)) {
+    for (const Action& action : lowered_.actions_of(steps()[i])) {
       action.with_call(locate, resources, [&](const Call& its) {
         run_logged(*action.operation, its,
                    [&] { action.operation->run_planned(*action.plan, its); });
@@ -90,7 +76,7 @@ void NetworkPlan::run(const NetworkCall& call, std::byte* scratch,
 std::string NetworkPlan::name_of(const Step& step) const {
   std::vector<std::string> names;
   std::string text;
-  for (const Action& action : actions_of(step, lowered_)) {
+  for (const Action& action : lowered_.actions_of(step)) {
     const std::string name = action.plan->explain().plan.name;
     if (std::ranges::count(names, name) == 0)
       text += concat(text.empty() ? "" : ", ", names.emplace_back(name));

@@ -2,6 +2,7 @@
 // and where in the call's scratch everything lies. Running it allocates nothing.
 #pragma once
 
+#include "network/pipeline/joining.hpp"
 #include "network/planning/arena.hpp"
 #include "network/planning/lowering.hpp"
 
@@ -12,14 +13,16 @@ struct NetworkCall {
   std::span<const Tensor> inputs;
   std::span<const Tensor> outputs;
   Resources resources;
+
+  PlanKey key() const { return {inputs, outputs, resources.executor.workers}; }
 };
 
 class NetworkPlan {
  public:
   NetworkPlan(const Graph& graph, const Program& program, const Shapes& shapes,
-              const NetworkCall& call);
+              const Pipelining& pipelining, const NetworkCall& call);
 
-  bool serves(const NetworkCall& call) const;
+  bool serves(const NetworkCall& call) const { return key_.matches(call.key()); }
   int64_t scratch_bytes() const { return kLineBytes + action_scratch_ + arena_.bytes; }
 
   // Does whatever the first run would otherwise do.
@@ -32,9 +35,7 @@ class NetworkPlan {
   std::string name_of(const Step& step) const;  // That of its actions' plans.
 
  private:
-  std::vector<Tensor> inputs_;
-  std::vector<Tensor> outputs_;
-  int workers_;
+  StoredKey key_;
   Lowered lowered_;
   Arena arena_;
   int64_t action_scratch_ = 0;  // All actions use the same, before the arena.

@@ -62,6 +62,8 @@ struct View {
   Order order_for_reshaping(const Shape& shape) const;
 };
 
+inline Tensor without_data(const View& view) { return view.tensor; }
+
 // Gives the view of a call's input or output.
 inline View callers(Memory memory, int index, Tensor tensor) {
   tensor.data = nullptr;

@@ -170,5 +170,23 @@ TEST(PreparedCall, OfANetworkAllocatesNothing) {
   EXPECT_GT(executor.jobs, 0);
 }
 
+TEST(PreparedCall, OfAPipelineAllocatesNothing) {
+  Filled widening({64, 2, 1, 1});
+  Filled depthwise({64, 1, 3, 3});
+  Filled input({1, 2, 640, 640});
+  Filled output({1, 64, 160, 160});
+  Network network;
+  network.output(network.conv(network.conv(network.input(4), widening.view()), depthwise.view(), {},
+                              {.stride = 4, .groups = 64}));
+  const ConstTensor from(input.values.data(), input.shape);
+  const Tensor to(output.values.data(), output.shape);
+  set_num_threads(3);
+  ASSERT_TRUE(network.steps(from, to).at(0).plan.starts_with("depth first"));
+  network.prepare(from, to);
+  const int64_t before = allocations();
+  network(from, to);
+  EXPECT_EQ(allocations(), before);
+}
+
 }  // namespace
 }  // namespace tilefold

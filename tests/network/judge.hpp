@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tests/network/graph.hpp"
+#include "tests/network/pipelines.hpp"
 
 namespace tilefold::graphs {
 
@@ -19,6 +20,9 @@ struct Manner {
 class Trial {
  public:
   explicit Trial(Graph graph) : graph_(std::move(graph)), values_(graph_.build(network_)) {}
+  Trial(Graph graph, uint64_t seed_of_pipelines)
+      : graph_(std::move(graph)),
+        values_(graph_.build(draw_pipelines(network_, seed_of_pipelines))) {}
 
   const Graph& graph() const { return graph_; }
   const Network& network() const { return network_; }

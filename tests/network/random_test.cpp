@@ -49,6 +49,7 @@ struct Tally {
   int outputs = 0;
   int sharp_outputs = 0;  // Their tolerance is under a thousandth of their size.
   int resized = 0;
+  int piped = 0;
 
   void add(const Trial& trial, const RandomGraph& drawn) {
     const std::vector<Step> steps = trial.steps();
@@ -73,6 +74,12 @@ std::string change_of_bits(const Trial& trial, uint64_t seed, Tally& tally) try 
   if (!change.empty()) return "on more threads, " + change;
   change = difference(trial.run({.layouts = seed}), plain);
   if (!change.empty()) return "in other layouts, " + change;
+
+  if (const Trial piped(trial.graph(), seed); std::ranges::any_of(piped.steps(), is_pipeline)) {
+    ++tally.piped;
+    change = difference(piped.run({.layouts = seed, .threads = 1 + int(seed % 3)}), plain);
+    if (!change.empty()) return "depth first, " + change;
+  }
 
   const Trial used(trial.graph());
   if (run_on_larger_inputs(used)) ++tally.resized;
@@ -111,6 +118,7 @@ TEST(RandomGraphs, AgreeWithTheirNodesAndTheFormulasAndKeepTheirBits) {
   }
   EXPECT_GT(tally.sharp_outputs, tally.outputs / 3);
   EXPECT_GT(tally.resized, count / 3);
+  EXPECT_GT(tally.piped, count / 20);
 }
 
 }  // namespace

@@ -37,6 +37,12 @@ struct Action {
     if (moments) visit(*moments, false);
   }
 
+  // Whether one of its own views has the pixels of the input, and not those of the output.
+  bool is_on_input_side(const View& view) const {
+    return &view == &input ||
+           std::ranges::any_of(prologue_operands, [&](const View& each) { return &each == &view; });
+  }
+
   // Calls use(call), with the tensors that locate(view) gives. It allocates nothing.
   template <class Locate, class Use>
   void with_call(const Locate& locate, const Resources& resources, const Use& use) const {

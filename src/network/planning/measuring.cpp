@@ -9,7 +9,6 @@ namespace {
 // A piece is complete only after a whole row of Winograd's tiles, and has mostly left L2 by then.
 bool is_direct(const conv::Layer& layer, const Action& action) {
   bool direct = false;
-  const auto without_data = [](const View& view) { return view.tensor; };
   action.with_call(without_data, {}, [&](const Call& call) {
     const conv::Problem problem = layer.problem_of(call);
     direct =

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/matrix_permission.hpp"
 #include "ops/conv/planning/explain.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/signatures.hpp"
 #include "ops/conv/sparse/scheme.hpp"
 #include "ops/conv/winograd/weights.hpp"
-#include "ops/core/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -143,7 +143,10 @@ Problem Layer::problem_of(const Call& call) const {
   geometry_.require_output(call.output.shape, call.input.shape, "the output");
   require_distinct_elements(call.output, "the output");
   Geometry::require_types(call.input.type, base_.weight_type, call.output.type);
-  Problem problem = geometry_.with_tensors(base_, Pass::forward, call.input, call.output);
+  return with_operands(geometry_.with_tensors(base_, Pass::forward, call.input, call.output), call);
+}
+
+Problem Layer::with_operands(Problem problem, const Call& call) const {
   problem.finite_weights = weights_->packed().finite();
   problem.has_bias = !bias_.empty();
   problem.prologue = prologue_of(prologue_, call);
@@ -162,6 +165,24 @@ std::unique_ptr<Plan> Layer::make_plan(const Call& call, int /*variant*/, const 
   auto plan = conv::make_plan(problem, choose_scheme(problem, menu(problem), cpu, workers), cpu);
   if (call.moments) plan->measure_output(call, cpu.target);
   return with_scratch_demand(std::move(plan), allowance);
+}
+
+std::unique_ptr<ConvPlan> Layer::plan_part(const Call& call, const std::array<Axis, kAxes>& axes,
+                                           const std::optional<Tile>& tile) const {
+  Problem problem = base_;
+  problem.axes = axes;
+  problem.input = broadcast(call.input, call.input.shape, "the input");
+  problem.tensors = {broadcast(call.output, call.output.shape, "the output")};
+  problem = with_operands(std::move(problem), call);
+  const Menu menu = tile ? Menu{false, {*tile}} : Menu{};
+  const auto make = [&](const Cpu& cpu) {
+    return conv::make_plan(problem, choose_scheme(problem, menu, cpu, 1), cpu);
+  };
+  try {
+    return make(cpu_);
+  } catch (const MatricesRefused&) {
+    return make(without_matrices(cpu_));
+  }
 }
 
 // Plans depend on the kind of the present weights, and for int8 on which scales a call has.
@@ -188,15 +209,23 @@ void Layer::execute(const Plan& plan, const Call& call) const {
   run_with(static_cast<const ConvPlan&>(plan), call);
 }
 
-Denormals Layer::denormals_of(const ConvPlan& plan, const Call& call) const {
+// A prologue's kernel needs the caller to have set a KernelFloatMode.
+PixelSize Layer::size_of_input(const ConvPlan& plan, const Call& call, const Point& pixel) const {
   const std::optional<InputProbe>& probe = plan.probe();
-  if (!probe) return denormals_for(call.input, weights_->size());
-  const KernelFloatMode mode;
+  if (!probe) return size_of_pixel(call.input, pixel, weights_->size());
   InputProbe::Room room;
-  const auto read = [&](const Point& pixel, Range left) {
+  const auto read = [&](Range left) {
     return (*probe)({call.input.data, call.prologue_operands}, pixel, left, room);
   };
-  return denormals_for(call.input.shape, std::cref(read), weights_->size());
+  return size_of_pixel(call.input.shape[1], std::cref(read), weights_->size());
+}
+
+Denormals Layer::denormals_of(const ConvPlan& plan, const Call& call) const {
+  if (!plan.probe()) return denormals_for(call.input, weights_->size());
+  const KernelFloatMode mode;
+  const Point extents = pixels_of(call.input.shape);
+  return judge_sample(
+      extents, [&](int64_t i) { return size_of_input(plan, call, scattered_point(i, extents)); });
 }
 
 void Layer::run_with(const ConvPlan& plan, const Call& call) const {
@@ -206,6 +235,10 @@ void Layer::run_with(const ConvPlan& plan, const Call& call) const {
   call.quantization.input.require_values(call.input.type, "the input");
   call.quantization.weights.require_values(Type::s8, "the weight tensor");
   call.quantization.output.require_values(call.output.type, "the output");
+  run_part(plan, call, denormals_of(plan, call));
+}
+
+void Layer::run_part(const ConvPlan& plan, const Call& call, Denormals denormals) const {
   run_plan(
       plan, call,
       {.weights = weights_->packed().words_for(prologue_.empty() ? call.input.type : Type::f32),
@@ -213,7 +246,7 @@ void Layer::run_with(const ConvPlan& plan, const Call& call) const {
        .float_weights = weights_->packed().floats(),
        .tap_sums = weights_->packed().tap_sums(),
        .input_weights = weights_->input_weights(),
-       .denormals = denormals_of(plan, call)});
+       .denormals = denormals});
 }
 
 void Layer::add_rivals(const Call& call, Explanation& explanation) const {

@@ -9,6 +9,7 @@
 #include "ops/conv/planning/planner.hpp"
 #include "ops/conv/weights/layer_weights.hpp"
 #include "ops/core/operation.hpp"
+#include "ops/core/tiny_data.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -33,6 +34,14 @@ class Layer : public Operation {
   Menu menu(const Problem& problem) const;
   void run_with(const ConvPlan& plan, const Call& call) const;
 
+  // With these, a network computes a box of the output at a time. The call has the tensors of that
+  // part, and `axes` says where its windows lie. It has the bits of the whole, if its tiles are
+  // some of the whole's, and if it treats denormals as the whole input's sample says.
+  std::unique_ptr<ConvPlan> plan_part(const Call& call, const std::array<Axis, kAxes>& axes,
+                                      const std::optional<Tile>& tile) const;
+  PixelSize size_of_input(const ConvPlan& plan, const Call& call, const Point& pixel) const;
+  void run_part(const ConvPlan& plan, const Call& call, Denormals denormals) const;
+
  private:
   // The constructor's arguments, kept for the log. The tensors' data pointers are no longer valid.
   struct Arguments {
@@ -48,6 +57,7 @@ class Layer : public Operation {
   void execute(const Plan& plan, const Call& call) const override;
   void add_rivals(const Call& call, Explanation& explanation) const override;
 
+  Problem with_operands(Problem problem, const Call& call) const;
   void store_bias(const Tensor& bias) const;
   Menu choose_menu() const;
   std::optional<std::string> lasting_reason_to_stay_direct() const;  // It holds for any weights.

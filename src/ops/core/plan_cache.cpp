@@ -27,28 +27,14 @@ struct PlanFamily {
 
 namespace {
 
-// The bytes charged for a plan object, with those of its arrays that are small for every problem.
-constexpr size_t kPlanOverheadBytes = 8 << 10;
-
 // The bytes charged for a dropped plan's record. Such records get at most 1/16 of the limit.
 constexpr size_t kRecordBytes = 192;
 
 struct StoredPlan {
-  std::vector<Tensor> tensors;
-  std::vector<Tensor> operands;
-  std::vector<Tensor> prologue_operands;
-  int workers;
-  int variant;
+  StoredKey key;
   PlanOwner::Entry entry;
   CodeList code;
   size_t own_bytes;  // All but the code, which others may share.
-
-  bool serves(const PlanKey& key) const {
-    return workers == key.workers && variant == key.variant &&
-           std::ranges::equal(tensors, key.tensors, &Tensor::is_like) &&
-           std::ranges::equal(operands, key.operands, &Tensor::is_like) &&
-           std::ranges::equal(prologue_operands, key.prologue_operands, &Tensor::is_like);
-  }
 };
 
 // A prepared plan is kept for good. Settled and visiting plans count against the limit.
@@ -107,7 +93,7 @@ class PlanStore {
 
   PlanOwner::Entry find(const PlanAddress& address, const PlanKey& key, const PlanOwner* keeper) {
     const auto record = record_at(address, [&](const PlanRecord& each) {
-      return !each.plan.empty() && each.plan.front().serves(key);
+      return !each.plan.empty() && each.plan.front().key.matches(key);
     });
     if (!record) return nullptr;
     use(*record, keeper);
@@ -236,6 +222,20 @@ class PlanStore {
 
 }  // namespace
 
+StoredKey::StoredKey(const PlanKey& key)
+    : tensors_(key.tensors.begin(), key.tensors.end()),
+      operands_(key.operands.begin(), key.operands.end()),
+      prologue_operands_(key.prologue_operands.begin(), key.prologue_operands.end()),
+      workers_(key.workers),
+      variant_(key.variant) {}
+
+bool StoredKey::matches(const PlanKey& key) const {
+  return workers_ == key.workers && variant_ == key.variant &&
+         std::ranges::equal(tensors_, key.tensors, &Tensor::is_like) &&
+         std::ranges::equal(operands_, key.operands, &Tensor::is_like) &&
+         std::ranges::equal(prologue_operands_, key.prologue_operands, &Tensor::is_like);
+}
+
 size_t set_cache_limit(size_t bytes) { return PlanStore().set_limit(bytes); }
 
 PlanOwner::~PlanOwner() { PlanStore().leave(this, family_, identity()); }
@@ -267,14 +267,7 @@ PlanOwner::Entry PlanOwner::make_once(const PlanKey& key, Keep keep,
   const size_t bytes = plan_bytes_made() - before + bytes_of(code) + kPlanOverheadBytes +
                        key.operands.size_bytes() + key.prologue_operands.size_bytes();
   std::list<StoredPlan> plan;
-  plan.push_back({{key.tensors.begin(), key.tensors.end()},
-                  {key.operands.begin(), key.operands.end()},
-                  {key.prologue_operands.begin(), key.prologue_operands.end()},
-                  key.workers,
-                  key.variant,
-                  entry,
-                  std::move(code),
-                  bytes});
+  plan.push_back({StoredKey(key), entry, std::move(code), bytes});
   PlanStore().add({identity(), hash_of(key)}, plan, keep == Keep::for_good ? this : nullptr);
   return entry;
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "base/float_mode.hpp"
 #include "base/fork_safe_locks.hpp"
@@ -23,6 +24,24 @@ struct PlanKey {
   int variant = 0;  // Whatever else sways the plan, such as the pass.
   std::span<const Tensor> prologue_operands{};
 };
+
+// A key with its own copies of the tensors.
+class StoredKey {
+ public:
+  explicit StoredKey(const PlanKey& key);
+
+  bool matches(const PlanKey& key) const;
+
+ private:
+  std::vector<Tensor> tensors_;
+  std::vector<Tensor> operands_;
+  std::vector<Tensor> prologue_operands_;
+  int workers_;
+  int variant_;
+};
+
+// The bytes charged for a plan object, with those of its arrays that are small for every problem.
+constexpr int64_t kPlanOverheadBytes = 8 << 10;
 
 enum class Keep { while_recent, for_good };
 
