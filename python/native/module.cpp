@@ -90,6 +90,8 @@ void bind_torch(nb::module_& module) {
   module.def("dicts_hold", &dicts_hold, "dicts"_a, "contents"_a);
   module.def("dicts_version", &dicts_version, "dicts"_a);
   module.def("entries_hold", &entries_hold, "entries"_a);
+  module.def("attributes_hold", &attributes_hold, "attributes"_a);
+  module.def("classes_hold", &classes_hold, "objects"_a, "classes"_a);
   module.def("digest", &digest, "address"_a, "bytes"_a, nb::call_guard<nb::gil_scoped_release>());
   nb::class_<Snapshot>(module, "Snapshot")
       .def(nb::init<const nb::list&, std::vector<Snapshot::Piece>>(), "objects"_a, "pieces"_a)

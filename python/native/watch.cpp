@@ -64,6 +64,29 @@ bool entries_hold(const nb::list& entries) {
   return true;
 }
 
+bool attributes_hold(const nb::list& attributes) {
+  // The model's last call has pushed all of this out of the cache.
+  for (PyObject* entry : items_of(attributes)) __builtin_prefetch(entry);
+  for (PyObject* entry : items_of(attributes)) {
+    for (Py_ssize_t part = 0; part < 3; ++part) __builtin_prefetch(PyTuple_GET_ITEM(entry, part));
+  }
+  for (const nb::handle entry : attributes) {
+    const auto part = [&](Py_ssize_t index) { return PyTuple_GET_ITEM(entry.ptr(), index); };
+    const nb::object value = nb::steal(PyObject_GetAttr(part(0), part(1)));
+    if (!value.is_valid()) {
+      if (PyErr_ExceptionMatches(PyExc_AttributeError) == 0) throw nb::python_error();
+      PyErr_Clear();
+    }
+    if ((value.is_valid() ? value.ptr() : Py_None) != part(2)) return false;
+  }
+  return true;
+}
+
+bool classes_hold(const nb::list& objects, const nb::list& classes) {
+  const auto class_of = [](PyObject* object) { return std::bit_cast<PyObject*>(Py_TYPE(object)); };
+  return std::ranges::equal(items_of(objects), items_of(classes), {}, class_of);
+}
+
 Snapshot::Snapshot(const nb::list& objects, std::vector<Piece> pieces)
     : objects_(items_of(objects).begin(), items_of(objects).end()), pieces_(std::move(pieces)) {
   for (const auto& [address, count] : pieces_) {

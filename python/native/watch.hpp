@@ -28,6 +28,13 @@ uint64_t dicts_version(const nb::list& dicts);
 /// Whether, for each tuple of a dict, a key and a value, `dict.get(key)` is that very value.
 bool entries_hold(const nb::list& entries);
 
+/// Whether, for each tuple of an owner, a name and a value, `getattr(owner, name, None)` is that
+/// very value.
+bool attributes_hold(const nb::list& attributes);
+
+/// Whether each object's type is the one at its place in `classes`.
+bool classes_hold(const nb::list& objects, const nb::list& classes);
+
 /// Remembers some objects, which it does not keep alive, and some pieces of memory.
 class Snapshot {
  public:

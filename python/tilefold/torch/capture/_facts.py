@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..._native import dicts_hold, dicts_version, entries_hold
+from ..._native import attributes_hold, classes_hold, dicts_hold, dicts_version, entries_hold
 
 
 class Facts:
@@ -22,7 +22,7 @@ class Facts:
         self._modules: list[nn.Module] = []
         self._classes: list[type] = []
         self._known: set[Any] = set()  # Each fact is kept once, since each call checks them all.
-        self._attributes: dict[tuple[int, str], tuple[Any, str, Any]] = {}
+        self._attributes: list[tuple[Any, str, Any]] = []
         self._entries: list[tuple[dict[str, Any], str, Any]] = []
         self._missing: list[tuple[Container[str], str]] = []
         self._sequences: list[tuple[Collection[Any], list[Any]]] = []
@@ -50,9 +50,8 @@ class Facts:
 
     def keep_attributes(self, owner: Any, *names: str) -> None:
         for name in names:
-            self._attributes.setdefault(
-                (id(owner), name), (owner, name, getattr(owner, name, None))
-            )
+            if self._is_new(id(owner), name, getattr):
+                self._attributes.append((owner, name, getattr(owner, name, None)))
 
     def keep_class(self, module: nn.Module, *methods: str) -> None:
         if self._is_new(id(module)):
@@ -104,14 +103,11 @@ class Facts:
             if not dicts_hold(self._dicts, self._contents):
                 return False
             self._version = version
-        if not entries_hold(self._entries):
+        if not (entries_hold(self._entries) and attributes_hold(self._attributes)):
             return False
-        for owner, name, value in self._attributes.values():
-            if getattr(owner, name, None) is not value:
-                return False
         if any(itertools.starmap(operator.contains, self._missing)):
             return False
         for sequence, entries in self._sequences:
             if len(sequence) != len(entries) or not all(map(operator.is_, sequence, entries)):
                 return False
-        return all(map(operator.is_, map(type, self._modules), self._classes))
+        return classes_hold(self._modules, self._classes)
