@@ -28,7 +28,7 @@ std::string isa_field(const inspect::Machine& machine) {
 
 std::string shapes_of(const Problem& problem) {
   const auto extents = [](const Format& format) { return fmt::join(format.shape, "x"); };
-  if (problem.shape.axes.empty() && problem.node == nullptr) {
+  if (problem.shape.axes.empty() && !problem.runs_as_network()) {
     return fmt::format("input and output {}", extents(problem.input));
   }
   std::string text = fmt::format("input {}", extents(problem.input));
@@ -47,9 +47,9 @@ std::string explanation_of(const Problem& problem) {
   text += isa_field(inspect::machine());
   text += field("plan", plan.name) + field("", plan.details);
   text +=
-      field("scratch",
-            fmt::format("{} for {} thread{}{}", format_bytes(explanation.scratch_bytes), threads,
-                        threads == 1 ? "" : "s", problem.node ? "" : ", at any batch size"));
+      field("scratch", fmt::format("{} for {} thread{}{}", format_bytes(explanation.scratch_bytes),
+                                   threads, threads == 1 ? "" : "s",
+                                   problem.runs_as_network() ? "" : ", at any batch size"));
   if (explanation.packed_bytes > 0 || problem.holds_weights()) {
     text += field("packed", format_bytes(explanation.packed_bytes) + " of weights");
   }
@@ -71,7 +71,7 @@ int list(const Request& request, Console& console) {
     for (const Format& other : problem.more_inputs) bytes += other.bytes();
     std::string line = "--reset";
     // A problem's words need not name the default driver, but --reset keeps the last one.
-    if (problem.driver == &kConv && std::ranges::count(problem.words, "--conv") == 0) {
+    if (problem.driver->name == kConv.name && std::ranges::count(problem.words, "--conv") == 0) {
       line += " --conv";
     }
     for (const std::string& word : problem.words) line += " " + batch_word(word);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
+#include <cmath>
 #include <utility>
 
 namespace tilefold::reference {
@@ -180,6 +182,33 @@ double weight_element(const Sliding& conv, const View& wide, const View& narrow,
 double conv_output(const ConvShape& shape, const View& input, const View& weights,
                    const Index& index) {
   return (shape.transposed ? wide_element : narrow_element)(Sliding(shape), input, weights, index);
+}
+
+Expected conv_interval(const ConvShape& shape, const IntervalAt& input, const View& weights,
+                       const Index& index, bool is_exact) {
+  Shape filter = shape.weights();
+  filter[0] = 1;
+  const int64_t first_input = index[1] / (shape.output_channels / shape.groups) * filter[1];
+  Expected sum;
+  double magnitude = 0;
+  for_each_index(filter, [&](Index tap) {
+    Index source{index[0], first_input + tap[1]};
+    for (size_t i = 2; i < filter.size(); ++i) {
+      const ConvAxis& axis = shape.axes[i - 2];
+      source[i] = index[i] * axis.stride - axis.padding + tap[i] * axis.dilation;
+      if (source[i] < 0 || source[i] >= axis.input) return;
+    }
+    tap[0] = index[1];
+    const double weight = weights[tap];
+    const Expected x = input(source);
+    sum.value += weight * x.value;
+    sum.low += weight * (weight < 0 ? x.high : x.low);
+    sum.high += weight * (weight < 0 ? x.low : x.high);
+    magnitude += x.may_be_nan ? HUGE_VAL : std::abs(weight) * std::max(-x.low, x.high);
+  });
+  if (!(magnitude < FLT_MAX)) return {sum.value, -HUGE_VAL, HUGE_VAL, true};
+  const double slack = is_exact ? 0 : static_cast<double>(shape.terms() + 2) * 0x1p-24 * magnitude;
+  return {sum.value, sum.low - slack, sum.high + slack};
 }
 
 double data_gradient(const ConvShape& shape, const View& grad_output, const View& weights,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "reference/conv_shape.hpp"
@@ -15,6 +16,12 @@ namespace tilefold::reference {
 /// The zeros that a transposed convolution would insert take no part.
 double conv_output(const ConvShape& shape, const View& input, const View& weights,
                    const Index& index);
+
+/// What is right for an output of an ordinary convolution whose inputs are only known within
+/// intervals. Unless `is_exact`, each product and each addition may round to f32.
+using IntervalAt = std::function<Expected(const Index&)>;
+Expected conv_interval(const ConvShape& shape, const IntervalAt& input, const View& weights,
+                       const Index& index, bool is_exact);
 
 /// An element of the input's gradient. It is 0 for input that no output reads.
 double data_gradient(const ConvShape& shape, const View& grad_output, const View& weights,

@@ -9,6 +9,8 @@
 namespace tilefold::cli {
 namespace {
 
+constexpr std::string_view kOfDepthwise = "attr_post_op_dw_";
+
 int32_t find_kind(const std::string& name) {
   if (name == "clip_v2") return TILEFOLD_POST_CLIP;  // In oneDNN, only its gradient differs.
   for (const detail::PostOpRow& row : detail::kPostOpTable) {
@@ -59,7 +61,6 @@ template <class Parse>
 void add_policy(Settings& settings, Policies& policies, const std::string& entry, Parse parse,
                 const std::string& type) {
   const std::vector<std::string> fields = split(entry, ':');
-  if (fields[0].starts_with("attr_post_op_dw")) return settings.lack("the post-op dw");
   if (fields[0] == "src1" || fields[0].starts_with("msrc")) {
     return settings.lack("scales or zero points on one of several inputs");
   }
@@ -87,6 +88,23 @@ void add_policy(Settings& settings, Policies& policies, const std::string& entry
   (weights ? policies.weights : fields[0] == "dst" ? policies.output : policies.input) = policy;
 }
 
+// Reads dw:kKsSpP[:TYPE].
+void set_depthwise(Settings& settings, const std::vector<std::string>& fields) {
+  const auto given = parameters(fields, {"", "f32"});
+  const std::string& window = given[0];
+  const size_t stride = window.find('s');
+  const size_t padding = window.find('p', stride);
+  if (!window.starts_with('k') || padding == std::string::npos) {
+    throw UsageError("the post-op dw needs a kernel, a stride and a padding, as in dw:k3s2p1");
+  }
+  if (settings.depthwise) settings.lack("the post-op dw twice");
+  settings.depthwise = {
+      parse_integer(window.substr(1, stride - 1), 1, INT32_MAX),
+      parse_integer(window.substr(stride + 1, padding - stride - 1), 1, INT32_MAX),
+      parse_integer(window.substr(padding + 1), 0, INT32_MAX), require_type(settings, given[1]),
+      std::ssize(settings.post_ops)};
+}
+
 }  // namespace
 
 std::vector<std::string> split_entries(const std::string& text) {
@@ -107,7 +125,8 @@ void add_post_op(Settings& settings, const std::string& entry) {
   for (const std::string_view prefix : {"eltwise_", "binary_"}) {
     if (name.starts_with(prefix)) name.erase(0, prefix.size());
   }
-  if (is_one_of(name, "eq ne lt le gt ge select dw") || name.ends_with("_dst")) {
+  if (name == "dw") return set_depthwise(settings, fields);
+  if (is_one_of(name, "eq ne lt le gt ge select") || name.ends_with("_dst")) {
     settings.lack("the post-op " + name);
     return;
   }
@@ -138,10 +157,13 @@ void add_post_op(Settings& settings, const std::string& entry) {
 }
 
 void add_scale(Settings& settings, const std::string& entry) {
-  add_policy(settings, settings.scales, entry, parse_scale, "f32");
+  const bool is_depthwise = entry.starts_with(kOfDepthwise);
+  add_policy(settings, is_depthwise ? settings.depthwise_scales : settings.scales,
+             entry.substr(is_depthwise ? kOfDepthwise.size() : 0), parse_scale, "f32");
 }
 
 void add_zero_point(Settings& settings, const std::string& entry) {
+  if (entry.starts_with(kOfDepthwise)) return settings.lack("zero points with the post-op dw");
   add_policy(settings, settings.zero_points, entry, parse_zero_point, "s32");
 }
 

@@ -34,6 +34,15 @@ struct PostOpSpec {
   bool is_held() const { return has_operand() && (mask == 0 || mask == 2) && strides.empty(); }
 };
 
+/// The entry dw of --attr-post-ops, which is a depthwise convolution.
+struct DepthwiseSpec {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+  int32_t type = TILEFOLD_F32;  // Of its output.
+  int64_t post_ops_before = 0;
+};
+
 /// A value of --dir.
 struct Direction {
   std::string_view name;
@@ -71,6 +80,8 @@ struct Settings {
   int64_t batch = 0;  // 0 keeps the descriptor's.
   int64_t axis = 1;
   std::vector<PostOpSpec> post_ops{};
+  std::optional<DepthwiseSpec> depthwise{};
+  Policies depthwise_scales{};
 
   // The rest is for nodes of a network.
   std::vector<int32_t> more_types{};  // The entries of --sdt after the first.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "cli/benchdnn/attributes.hpp"
 #include "cli/ops/core/cropped_input.hpp"
@@ -72,6 +73,10 @@ void skip_unsupported_types(ProblemReader& reader) {
 }
 
 void read_conv(ProblemReader& reader) {
+  if (reader.problem.driver == &kConv) {
+    if (const auto spec = std::exchange(reader.settings.depthwise, {}))
+      return read_fused_conv(reader, *spec);
+  }
   const Settings& settings = reader.settings;
   Problem& problem = reader.problem;
   const Direction direction = settings.direction.value_or(parse_direction("FWD_B"));

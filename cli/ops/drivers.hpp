@@ -37,6 +37,10 @@ extern const Driver kGroupNormGradient;
 /// Reads the problem of kGroupNorm, which its gradient shares.
 void read_gnorm(ProblemReader& reader);
 
+/// Likewise, kConv leads to it if a problem has the post-op dw.
+extern const Driver kFusedConv;
+void read_fused_conv(ProblemReader& reader, const DepthwiseSpec& spec);
+
 /// The library has no inner product, but some of benchdnn's suites for convolution include them.
 inline constexpr Driver kInnerProduct{.name = "ip", .keys = "mb ic id ih iw oc"};
 

@@ -242,7 +242,7 @@ TEST(Flags, MalformedOnesAreErrors) {
   EXPECT_THAT(error_of("ic4oc4ih5kh1 --alg=direct"), HasSubstr("no problem follows"));
 }
 
-TEST(Flags, ScalesOfAFusedDepthwiseLayerAreSkipped) {
+TEST(Flags, ScalesOfAnAbsentDepthwiseLayerAreSkipped) {
   EXPECT_EQ(read("--attr-scales=attr_post_op_dw_wei:per_oc ic1oc1iw1kw1").skipped_count(), 1);
 }
 

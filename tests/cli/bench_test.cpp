@@ -130,8 +130,9 @@ TEST(Bench, ThePeerAgreesWithUs) {
       "--reset --reorder --ddt=u8 --dtag=aBx8b --attr-scales=dst:common:2 2x9x5 "
       "--reset --softmax --axis=1,2 2x9x5 "
       "--reset --conv --dt=u8:s8:u8,s8:s8:f32 --attr-scales=src:common:0.5+wei:per_oc "
-      "--attr-zero-points=src:common:3 ic8oc9ih6kh3ph1");
-  ASSERT_EQ(lines.size(), 23);
+      "--attr-zero-points=src:common:3 ic8oc9ih6kh3ph1 "
+      "--reset --attr-post-ops=relu+dw:k3s2p1+add:f32:per_oc ic8oc16ih9kh1");
+  ASSERT_EQ(lines.size(), 24);
   for (const nlohmann::json& line : lines) EXPECT_GT(line.value("peer_ms", 0.0), 0);
 }
 

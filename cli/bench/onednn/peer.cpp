@@ -22,8 +22,12 @@ class Primitive {
     input_ = declare(pass == TILEFOLD_BACKWARD_DATA ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC);
     output_ = declare(pass == TILEFOLD_FORWARD ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST);
     if (choice.reads_input) saved_input_ = declare(DNNL_ARG_SRC);
-    if (problem.has_weights()) hold_weights(problem, parameters);
-    hold_attributes(problem, parameters);
+    size_t post_ops = 0;
+    for_each_layer(problem, parameters, [&](const Problem& layer, const Parameters& its, int flag) {
+      if (layer.has_weights()) hold_weights(layer, its, flag);
+      hold_attributes(layer, its, flag, post_ops);
+      post_ops += layer.post_ops.size() + 1;
+    });
     if (const Desc workspace = choice.own.workspace_desc(); !workspace.is_zero()) {
       hold(DNNL_ARG_WORKSPACE, {}, nullptr, workspace);
     }
@@ -104,32 +108,34 @@ class Primitive {
     if (!values.empty()) hold(argument, format, values.data(), as_given(format));
   }
 
-  void hold_weights(const Problem& problem, const Parameters& parameters) {
+  void hold_weights(const Problem& problem, const Parameters& parameters, int flag) {
     if (problem.direction.pass == TILEFOLD_BACKWARD_WEIGHTS) {
       hold(DNNL_ARG_DIFF_WEIGHTS, {}, nullptr);
       if (problem.has_bias) hold(DNNL_ARG_DIFF_BIAS, {}, nullptr);
       return;
     }
-    hold(DNNL_ARG_WEIGHTS, peer_weights(problem), parameters.weights.data());
-    if (problem.has_bias) hold(DNNL_ARG_BIAS, problem.bias, parameters.bias.data());
+    hold(flag | DNNL_ARG_WEIGHTS, peer_weights(problem), parameters.weights.data());
+    if (problem.has_bias) hold(flag | DNNL_ARG_BIAS, problem.bias, parameters.bias.data());
   }
 
-  void hold_attributes(const Problem& problem, const Parameters& parameters) {
+  void hold_attributes(const Problem& problem, const Parameters& parameters, int flag,
+                       size_t first_post_op) {
     for (size_t i = 0; i < problem.post_ops.size(); ++i) {
       const Format& format = problem.operands[i];
       std::byte* const data = parameters.operands[i].data();
-      const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(static_cast<int>(i));
+      const int post_op = DNNL_ARG_ATTR_MULTIPLE_POST_OP(static_cast<int>(first_post_op + i));
       if (problem.post_ops[i].kind == TILEFOLD_POST_PRELU) {
         hold(post_op | DNNL_ARG_WEIGHTS, format, data, channels_last(format));
       } else if (problem.post_ops[i].has_operand()) {
         hold(post_op | DNNL_ARG_SRC_1, format, data);
       }
     }
-    for_each_quantized(
-        problem, parameters.quantizers, [&](int argument, const Quantizer& values, int /*mask*/) {
-          hold_values(DNNL_ARG_ATTR_SCALES | argument, values.scales, TILEFOLD_F32);
-          hold_values(DNNL_ARG_ATTR_ZERO_POINTS | argument, values.zero_points, TILEFOLD_S32);
-        });
+    for_each_quantized(problem, parameters.quantizers, flag,
+                       [&](int argument, const Quantizer& values, int /*mask*/) {
+                         hold_values(DNNL_ARG_ATTR_SCALES | argument, values.scales, TILEFOLD_F32);
+                         hold_values(DNNL_ARG_ATTR_ZERO_POINTS | argument, values.zero_points,
+                                     TILEFOLD_S32);
+                       });
   }
 
   // Runs the forward pass, which fills the workspace that the backward one reads.

@@ -62,8 +62,7 @@ dnnl::algorithm algorithm_of(int32_t kind) {
   return algorithms.at(kind);
 }
 
-dnnl::primitive_attr attributes_of(const Problem& problem, const Parameters& parameters) {
-  dnnl::post_ops post_ops;
+void append_post_ops(dnnl::post_ops& post_ops, const Problem& problem) {
   for (size_t i = 0; i < problem.post_ops.size(); ++i) {
     const PostOpSpec& op = problem.post_ops[i];
     if (op.kind == TILEFOLD_POST_SUM) {
@@ -77,17 +76,31 @@ dnnl::primitive_attr attributes_of(const Problem& problem, const Parameters& par
       post_ops.append_eltwise(algorithm_of(op.kind), op.alpha, op.beta);
     }
   }
+}
+
+dnnl::primitive_attr attributes_of(const Problem& whole, const Parameters& all) {
+  dnnl::post_ops post_ops;
   dnnl::primitive_attr attributes;
+  for_each_layer(whole, all, [&](const Problem& problem, const Parameters& parameters, int flag) {
+    if (flag != 0) {
+      const ConvAxis& axis = problem.shape.axes[0];
+      post_ops.append_dw(
+          peer_type(problem.weights.type),
+          problem.has_bias ? peer_type(problem.bias.type) : dnnl::memory::data_type::undef,
+          peer_type(problem.output.type), axis.kernel, axis.stride, axis.padding);
+    }
+    append_post_ops(post_ops, problem);
+    for_each_quantized(
+        problem, parameters.quantizers, flag, [&](int argument, const Quantizer& values, int mask) {
+          if (!values.scales.empty()) {
+            attributes.set_scales_mask(argument, values.scales.size() > 1 ? mask : 0);
+          }
+          if (!values.zero_points.empty()) {
+            attributes.set_zero_points_mask(argument, values.zero_points.size() > 1 ? mask : 0);
+          }
+        });
+  });
   attributes.set_post_ops(post_ops);
-  for_each_quantized(
-      problem, parameters.quantizers, [&](int argument, const Quantizer& values, int mask) {
-        if (!values.scales.empty()) {
-          attributes.set_scales_mask(argument, values.scales.size() > 1 ? mask : 0);
-        }
-        if (!values.zero_points.empty()) {
-          attributes.set_zero_points_mask(argument, values.zero_points.size() > 1 ? mask : 0);
-        }
-      });
   return attributes;
 }
 
@@ -249,8 +262,9 @@ Choice choose_implementation(const Problem& problem, const Parameters& parameter
       {&kConv, choose_conv}, {&kDeconv, choose_deconv},   {&kLrn, choose_lrn},
       {&kPool, choose_pool}, {&kReorder, choose_reorder}, {&kSoftmax, choose_softmax},
   };
-  if (!peers.contains(problem.driver)) return {};
-  return peers.at(problem.driver)(problem, layout, attributes_of(problem, parameters));
+  const Problem& first = problem.layers.empty() ? problem : problem.layers[0];
+  if (!peers.contains(first.driver)) return {};
+  return peers.at(first.driver)(first, layout, attributes_of(problem, parameters));
 }
 
 }  // namespace tilefold::cli::onednn

@@ -17,13 +17,23 @@ Desc channels_last(const Format& format);
 // The weights as oneDNN orders them: ([group,] output, input, kernel...), transposed or not.
 Format peer_weights(const Problem& problem);
 
-// Calls visit(argument, quantizer, mask of values that vary) for each tensor.
+// Calls visit(layer, its parameters, the flag of its arguments) for the problem, or for each of its
+// layers. The second is oneDNN's post-op dw.
 template <class Visit>
-void for_each_quantized(const Problem& problem, const PerTensor<Quantizer>& values,
+void for_each_layer(const Problem& problem, const Parameters& parameters, const Visit& visit) {
+  if (problem.layers.empty()) return visit(problem, parameters, 0);
+  visit(problem.layers[0], parameters.layers[0], 0);
+  visit(problem.layers[1], parameters.layers[1], DNNL_ARG_ATTR_POST_OP_DW);
+}
+
+// Calls visit(argument, quantizer, mask of values that vary) for each tensor. The input of the
+// post-op dw has the scale of the first layer's output.
+template <class Visit>
+void for_each_quantized(const Problem& problem, const PerTensor<Quantizer>& values, int flag,
                         const Visit& visit) {
-  visit(DNNL_ARG_SRC, values.input, 1 << problem.axis);
-  visit(DNNL_ARG_WEIGHTS, values.weights, problem.shape.groups > 1 ? 3 : 1);
-  visit(DNNL_ARG_DST, values.output, 1 << problem.axis);
+  if (flag == 0) visit(DNNL_ARG_SRC, values.input, 1 << problem.axis);
+  visit(flag | DNNL_ARG_WEIGHTS, values.weights, problem.shape.groups > 1 ? 3 : 1);
+  visit(flag | DNNL_ARG_DST, values.output, 1 << problem.axis);
 }
 
 /// The implementation that oneDNN chose for a problem.

@@ -72,6 +72,12 @@ Parameters::Parameters(const Problem& problem, Values values, Memory memory)
   for (size_t i = 0; i < problem.more_results.size(); ++i) {
     more_results.emplace_back(plain_format({problem.input.shape[1]}, TILEFOLD_F32, "abx"), memory);
   }
+  for (const Problem& layer : problem.layers) {
+    std::vector<Array>& all = layers.emplace_back(layer, values, memory).operands;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (layer.post_ops[i].has_operand()) all[i] = operand(layer, i, values, memory);
+    }
+  }
   if (problem.node == nullptr) return;
   uint64_t seed = 1000;
   for (const Format& format : problem.more_inputs) {
@@ -129,6 +135,9 @@ Data::Data(const Problem& problem, Values kind, Memory memory, Parameters drawn)
   sources.insert(sources.end(), {parameters.weights, parameters.bias});
   sources.insert(sources.end(), parameters.operands.begin(), parameters.operands.end());
   sources.insert(sources.end(), parameters.more_inputs.begin(), parameters.more_inputs.end());
+  for (const Parameters& layer : parameters.layers) {
+    sources.insert(sources.end(), layer.operands.begin(), layer.operands.end());
+  }
 }
 
 }  // namespace tilefold::cli

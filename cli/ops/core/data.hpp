@@ -35,6 +35,7 @@ struct Parameters {
   std::vector<Array> more_inputs;  // These two are a node's.
   std::vector<Array> constants;
   std::vector<Array> more_results;
+  std::vector<Parameters> layers;  // For each of the problem's, with all their operands.
 };
 
 struct Result {

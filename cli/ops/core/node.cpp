@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/ops/core/network_layer.hpp"
 #include "cli/text.hpp"
 #include "reference/rearrange.hpp"
 
@@ -27,58 +28,18 @@ Tag output_tag_of(ProblemReader& reader, const Shape& shape) {
   return keeps_rank ? settings.input_tag.value_or(settings.tag) : Tag{"abx"};
 }
 
-class NodeLayer : public Layer {
+class NodeLayer : public NetworkLayer {
  public:
-  NodeLayer(const Problem& problem, Parameters parameters)
-      : parameters_(std::move(parameters)), output_(tensor_of(problem.output)) {
+  NodeLayer(const Problem& problem, const Parameters& parameters)
+      : NetworkLayer(problem, parameters) {
     Node::Inputs inputs{add_input(tensor_of(problem.input))};
     for (const Array& array : parameters_.more_inputs)
       inputs.push_back(add_input(tensor_of(array)));
-    Value x = problem.node->add(network_, inputs, parameters_.constants);
-    for (size_t i = 0; i < problem.post_ops.size(); ++i) x = apply(problem, i, x);
-    network_.output(x.type() == output_.type() ? x : network_.convert(x, output_.type()));
+    const Value x = apply_post_ops(problem.node->add(network_, inputs, parameters_.constants),
+                                   problem, parameters_);
+    const auto type = static_cast<Type>(problem.output.type);
+    network_.output(x.type() == type ? x : network_.convert(x, type));
   }
-
-  inspect::Explanation explain() const override {
-    std::vector<std::string> plans;
-    std::vector<std::string> operations;
-    for (const tilefold::Step& step : network_.steps(inputs_, output_)) {
-      plans.push_back(step.plan);
-      operations.push_back(step.operations);
-    }
-    return {.plan = {plans.empty() ? "nothing" : join(plans, ", "), join(operations, ", ")},
-            .reason = fmt::format("A network runs these nodes in {} step{}.", plans.size(),
-                                  plans.size() == 1 ? "" : "s"),
-            .scratch_bytes = scratch_bytes()};
-  }
-  size_t scratch_bytes() const override { return network_.scratch_bytes(inputs_, output_); }
-  void prepare() const override { network_.prepare(inputs_, output_); }
-
-  void run(const Activations& tensors, std::span<std::byte> scratch) const override {
-    inputs_[0] = with_data(inputs_[0], tensors.input);
-    network_(inputs_, with_data(output_, tensors.output), {.scratch = scratch});
-  }
-
- private:
-  Value add_input(const ConstTensor& tensor) {
-    inputs_.push_back(tensor);
-    return network_.input(static_cast<int>(tensor.shape().size()), tensor.type());
-  }
-
-  Value apply(const Problem& problem, size_t index, Value x) {
-    const PostOpSpec& op = problem.post_ops[index];
-    if (!op.has_operand()) return x.apply({op.kind, op.alpha, op.beta});
-    const Format& format = problem.operands[index];
-    const Tensor operand = tensor_of(format, parameters_.operands[index].data());
-    if (op.is_held()) return x.apply({op.kind, 0, 0, operand});
-    const Value y = add_input(operand);
-    return x.apply({op.kind}, format.is_float() ? y : network_.convert(y, Type::f32));
-  }
-
-  Parameters parameters_;
-  Network network_;
-  mutable std::vector<ConstTensor> inputs_;  // The first one's data comes with each run.
-  Tensor output_;                            // It has no data.
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ Problem Problem::in_f32() const {
   for (Format& operand : twin.operands) operand.type = TILEFOLD_F32;
   for (Format& other : twin.more_inputs) other.type = TILEFOLD_F32;
   for (PostOpSpec& op : twin.post_ops) op.type = TILEFOLD_F32;
+  for (Problem& layer : twin.layers) layer = layer.in_f32();
   twin.scales = twin.zero_points = {};
   return twin;
 }

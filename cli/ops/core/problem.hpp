@@ -52,6 +52,7 @@ struct Problem {
   std::vector<std::string_view> more_results{};  // Each has an f32 for each channel.
   std::shared_ptr<const Node> node{};            // The operation, if it runs in a network.
   std::vector<Format> more_inputs{};             // Those of a node, after the first.
+  std::vector<Problem> layers{};  // The two convolutions of a problem with the post-op dw.
 
   /// The words, separated by spaces.
   std::string text() const;
@@ -63,6 +64,7 @@ struct Problem {
   /// Whether the layer takes its weights once, as in inference.
   bool holds_weights() const { return has_weights() && !training; }
   size_t weight_bytes() const { return has_weights() ? weights.bytes() : 0; }
+  bool runs_as_network() const { return node != nullptr || !layers.empty(); }
   bool is_int8() const { return weights.type == TILEFOLD_S8; }
   bool is_quantized() const { return scales != Policies{} || zero_points != Policies{}; }
 

@@ -42,6 +42,9 @@ std::variant<Problem, Skip> make_problem(const Driver& driver, const Descriptor&
     return Skip{"the direction BWD_DW"};
   }
   reader.problem.driver->read(reader);
+  // A convolution takes these away.
+  reader.skip_if(reader.settings.depthwise || reader.settings.depthwise_scales != Policies{},
+                 "the post-op dw on any but a convolution, or its scales without it");
   if (!reader.settings.lacks.empty()) return Skip{reader.settings.lacks};
   // A driver takes these away if it has as many tensors.
   if (!reader.settings.more_types.empty() || !reader.settings.more_tags.empty()) {
