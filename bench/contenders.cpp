@@ -40,7 +40,7 @@ double cycles_of(const GradientProblem& whole, const GradientScheme& scheme, con
   return estimate(problem, gradient_panels(problem, scheme.order, cpu), scheme, cpu).cycles;
 }
 
-// Gives the plans that might be the best: the chosen one, and then the cheapest few of each kind.
+// Gives the plans that might be the best: the chosen one, and then a few cheap ones of each kind.
 template <class AnyScheme, class AnyProblem, class MakeRun>
 std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme& chosen,
                                  const AnyProblem& problem, const Field& field,
@@ -57,8 +57,10 @@ std::vector<Contender> shortlist(std::vector<AnyScheme> schemes, const AnyScheme
   for (const AnyScheme& scheme : schemes) {
     const Description other = describe(scheme, problem, host_cpu());
     const int rank = ++counts[other.name];
-    const int most = other.name.starts_with("direct") ? 14 : 5;  // Winograd has many kinds.
-    if (scheme.cycles > (rank == 1 ? 1.5 : 1.25) * chosen.cycles || rank > most) continue;
+    // Winograd has many kinds, and schemes of the next rank differ little.
+    const bool is_sampled =
+        other.name.starts_with("direct") ? rank <= 12 : rank == 1 || rank == 3 || rank == 6;
+    if (scheme.cycles > (rank == 1 ? 1.4 : 1.2) * chosen.cycles || !is_sampled) continue;
     if (other.name != choice.name || other.details != choice.details) {
       contenders.push_back(contender(scheme, other));
     }
@@ -146,6 +148,14 @@ std::vector<Contender> contenders_of(const cli::Problem& problem, const cli::Par
   const Settings settings = settings_of(problem.shape, static_cast<Algorithm>(problem.algorithm));
   return (problem.training ? training_plans : layer_plans)(
       problem, settings, to_tensor(parameters.weights.view()), field);
+}
+
+cli::Side steps_of(const cli::Problem& problem, const std::vector<Contender>& plans) {
+  cli::Side steps(plans.size());
+  std::ranges::transform(plans, steps.begin(), [&](const Contender& plan) {
+    return cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(), plan.run);
+  });
+  return steps;
 }
 
 }  // namespace tilefold::impl::conv

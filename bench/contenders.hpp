@@ -39,6 +39,9 @@ struct Field {
 std::vector<Contender> contenders_of(const cli::Problem& problem, const cli::Parameters& parameters,
                                      const Field& field);
 
+// Gives a step for each plan.
+cli::Side steps_of(const cli::Problem& problem, const std::vector<Contender>& plans);
+
 template <class Action>
 double milliseconds(const Action& action) {
   const auto start = std::chrono::steady_clock::now();

@@ -66,8 +66,7 @@ void simulate(const cli::Problem& problem, const Wishes& wishes, int64_t passes,
     std::vector<cli::Side> sides;
     for (const int threads : {1, 2}) {
       set_default_workers(threads);
-      sides.push_back({cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(),
-                                      chosen(default_executor()).run)});
+      sides.push_back(steps_of(problem, {chosen(default_executor())}));
     }
     const auto samples = cli::time_sides(sides, {0, passes}, [](size_t, size_t) {});
     fmt::print(R"(, "real_1_ms": {:.5f}, "real_2_ms": {:.5f})", std::ranges::min(samples[0][0]),

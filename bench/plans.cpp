@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <exception>
 #include <iostream>
+#include <numeric>
 #include <optional>
 
 #include "base/thread_pool.hpp"
@@ -91,44 +92,57 @@ double peak_gflops(const Target& target) {
 
 // What the rest of a network does between two calls: it replaces all in the core's caches, and
 // leaves the input there. A large network's weights push the layer's out of L3 too.
-cli::Step other_layers(size_t input_bytes, bool clears_l3) {
+void run_other_layers(std::span<const std::byte> input, bool clears_l3) {
   const Tuning& tuning = host_cpu().tuning;
   static std::vector<std::byte> memory(clears_l3 ? 2 * tuning.l3_bytes : 8 * tuning.l2_bytes);
-  return {"", 0, 0, [input_bytes](const std::byte* input, std::byte* /*output*/) {
-            for (size_t i = 0; i < memory.size(); i += kLineBytes) memory[i] ^= std::byte{1};
-            for (size_t i = 0; i < input_bytes; i += kLineBytes) memory[0] ^= input[i];
-          }};
+  std::byte* const lines = memory.data();
+  for (size_t i = 0, end = memory.size(); i < end; i += kLineBytes) lines[i] ^= std::byte{1};
+  for (size_t i = 0; i < input.size(); i += kLineBytes) *lines ^= input[i];
 }
 
-// Rivals differ by less than a noisy machine does, so each is judged by its best run.
-std::vector<double> best_times(const cli::Problem& problem,
-                               const std::vector<Contender>& contenders,
-                               const cli::Options& options, bool is_network) {
-  std::vector<cli::Side> sides;
-  sides.reserve(contenders.size());
-  for (const Contender& contender : contenders) {
-    cli::Side& side = sides.emplace_back();
-    side.push_back(
-        cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(), contender.run));
-    if (options.in_sequence) side.push_back(other_layers(side[0].input_bytes, is_network));
+// Rivals differ by less than a noisy machine does, so they take turns at every pass. A plan's time
+// is the mean of its passes but the slowest quarter. The best would be that of a rare quiet moment.
+std::vector<double> usual_times(const cli::Problem& problem, const std::vector<Contender>& plans,
+                                cli::Budget budget, bool in_sequence, bool is_network) {
+  constexpr double kLongMs = 8;  // Such a pass gains nothing from the caches of the one before.
+  const cli::Side steps = steps_of(problem, plans);
+  const cli::Buffers buffers = cli::buffers_for({steps});
+  const auto run = [&](size_t i) {
+    return milliseconds([&] { steps[i].run(buffers.input.data(), buffers.output.data()); });
+  };
+  std::vector<cli::Samples> samples(plans.size());
+  double spent_ms = 0;
+  for (int64_t pass = 0;
+       budget.passes > 0 ? pass < budget.passes : pass == 0 || spent_ms < budget.ms; ++pass) {
+    for (size_t i = 0; i < plans.size(); ++i) {
+      if (pass == 0 || samples[i].back() < kLongMs) run(i);
+      if (in_sequence) run_other_layers(buffers.input.bytes(), is_network);
+      samples[i].push_back(run(i));
+    }
+    spent_ms += samples[0].back();
   }
-  const auto samples =
-      cli::time_sides(sides, {options.ms_per_problem, options.fixed_runs}, [](size_t, size_t) {});
-  std::vector<double> times(sides.size());
-  std::ranges::transform(samples, times.begin(),
-                         [](const auto& steps) { return std::ranges::min(steps[0]); });
+  std::vector<double> times;
+  for (cli::Samples& passes : samples) {
+    std::ranges::sort(passes);
+    passes.resize(passes.size() - (passes.size() + 1) / 4);
+    times.push_back(std::reduce(passes.begin(), passes.end()) / double(passes.size()));
+  }
   return times;
 }
 
-void time_plans(const cli::Problem& problem, cli::Options options, const Field& field,
+void time_plans(const cli::Problem& problem, const cli::Options& options, const Field& field,
                 Simulation* simulation, Totals& totals) {
   const cli::Parameters parameters(problem, cli::Values::reals, cli::Memory::aligned);
   const std::vector<Contender> contenders = contenders_of(problem, parameters, field);
-  const auto measure = [&](const std::vector<Contender>& plans) {
-    return simulation != nullptr ? simulation->times(problem, plans, options.fixed_runs)
-                                 : best_times(problem, plans, options, field.is_network);
+  const auto measure = [&](const std::vector<Contender>& plans, int64_t effort) {
+    if (simulation != nullptr) {
+      return simulation->times(problem, plans, std::max<int64_t>(options.fixed_runs, 1) * effort);
+    }
+    return usual_times(problem, plans,
+                       {options.ms_per_problem * double(effort), options.fixed_runs * effort},
+                       options.in_sequence, field.is_network);
   };
-  const std::vector<double> times = measure(contenders);
+  const std::vector<double> times = measure(contenders, 1);
   fmt::print("{}\n", problem.text());
   for (size_t i = 0; i < contenders.size(); ++i) {
     const Description& scheme = contenders[i].description;
@@ -138,9 +152,8 @@ void time_plans(const cli::Problem& problem, cli::Options options, const Field& 
 
   // The fastest of many is also the luckiest, so it meets the chosen plan again, in new passes.
   const auto fastest = std::ranges::min_element(times) - times.begin();
-  options.fixed_runs *= 3;
   std::vector again{times[0], times[0]};
-  if (fastest > 0) again = measure({contenders[0], contenders[fastest]});
+  if (fastest > 0 && !getenv("ONCE")) again = measure({contenders[0], contenders[fastest]}, 4);
   fmt::print("again: chosen {:.4f} ms, fastest {:.4f} ms\n", again[0], again[1]);
   totals.chosen_ms += again[0] * double(problem.repeats);
   totals.best_ms += again[1] * double(problem.repeats);

@@ -128,13 +128,12 @@ void Simulation::run(int workers, int64_t count, Job job, void* argument) {
   serial_since_ = now_ms();
 }
 
-double Simulation::run_pass(const cli::Step& step, std::byte* input, std::byte* output,
-                            Record& record) {
+double Simulation::run_pass(const cli::Step& step, const cli::Buffers& buffers, Record& record) {
   for (Stage& stage : record.stages) stage.deal(static_cast<int>(stage.by_worker.size()));
   record_ = &record;
   stage_ = 0;
   serial_since_ = now_ms();
-  step.run(input, output);
+  step.run(buffers.input.data(), buffers.output.data());
   record.last_serial_ms = std::min(record.last_serial_ms, now_ms() - serial_since_);
   double ms = record.last_serial_ms;
   for (Stage& stage : record.stages) {
@@ -160,18 +159,14 @@ std::vector<double> Simulation::times(const cli::Problem& problem,
                                       const std::vector<Contender>& plans, int64_t passes) {
   std::vector<double> best(plans.size(), kNever);
   std::vector<Record> records(plans.size());
-  std::vector<cli::Side> sides;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    const cli::Step step =
-        cli::make_step(problem, "", problem.input.bytes(), problem.output.bytes(), plans[i].run);
-    sides.push_back({step});
-    sides[i][0].run = [&, i, step](std::byte* input, std::byte* output) {
-      const bool is_guess = records[i].last_serial_ms == kNever;  // No task has been timed yet.
-      const double ms = run_pass(step, input, output, records[i]);
-      if (!is_guess) best[i] = std::min(best[i], ms);
-    };
+  const cli::Side steps = steps_of(problem, plans);
+  const cli::Buffers buffers = cli::buffers_for({steps});
+  for (int64_t pass = 0; pass < passes; ++pass) {
+    for (size_t i = 0; i < plans.size(); ++i) {
+      run_pass(steps[i], buffers, records[i]);  // It warms the caches, and has the tasks timed.
+      best[i] = std::min(best[i], run_pass(steps[i], buffers, records[i]));
+    }
   }
-  cli::time_sides(sides, {0, passes > 0 ? passes : 3}, [](size_t, size_t) {});
   return best;
 }
 

@@ -31,7 +31,7 @@ class Simulation final : public Recorder {
   // Plans must be made for one of these.
   Executor executor(int workers) { return {.workers = workers, .recorder = this}; }
 
-  // Gives each plan's milliseconds. The plans take turns for this many passes, or 3 if it is 0.
+  // Gives each plan's milliseconds. The plans take turns for this many passes.
   std::vector<double> times(const cli::Problem& problem, const std::vector<Contender>& plans,
                             int64_t passes);
 
@@ -64,7 +64,7 @@ class Simulation final : public Recorder {
     double last_serial_ms = kNever;
   };
 
-  double run_pass(const cli::Step& step, std::byte* input, std::byte* output, Record& record);
+  double run_pass(const cli::Step& step, const cli::Buffers& buffers, Record& record);
 
   HandOver hand_over_ = HandOver::measure();
 

@@ -6,8 +6,6 @@
 #include <fstream>
 #include <thread>
 
-#include "cli/ops/core/array.hpp"
-
 namespace tilefold::cli {
 namespace {
 
@@ -38,10 +36,26 @@ void wait_for_idle_pools() {
   while (running_threads() > 1 && ms_since(start) < 500) std::this_thread::yield();
 }
 
-struct Buffers {
-  Array input;
-  Array output;
-};
+void take_turn(const Side& side, const Buffers& buffers, Budget turn,
+               std::vector<Samples>& samples) {
+  std::byte* const input = buffers.input.data();
+  std::byte* const output = buffers.output.data();
+  const Clock::time_point start = Clock::now();
+  do {
+    for (const Step& step : side) step.run(input, output);
+  } while (turn.passes == 0 && ms_since(start) < turn.ms / 10);
+
+  int64_t passes = 0;
+  do {
+    for (size_t i = 0; i < side.size(); ++i) {
+      const Clock::time_point before = Clock::now();
+      side[i].run(input, output);
+      samples[i].push_back(ms_since(before));
+    }
+  } while (turn.passes > 0 ? ++passes < turn.passes : ms_since(start) < turn.ms);
+}
+
+}  // namespace
 
 Buffers buffers_for(const std::vector<Side>& sides) {
   size_t input_bytes = 0;
@@ -69,27 +83,6 @@ Buffers buffers_for(const std::vector<Side>& sides) {
   }
   return buffers;
 }
-
-void take_turn(const Side& side, const Buffers& buffers, Budget turn,
-               std::vector<Samples>& samples) {
-  std::byte* const input = buffers.input.data();
-  std::byte* const output = buffers.output.data();
-  const Clock::time_point start = Clock::now();
-  do {
-    for (const Step& step : side) step.run(input, output);
-  } while (turn.passes == 0 && ms_since(start) < turn.ms / 10);
-
-  int64_t passes = 0;
-  do {
-    for (size_t i = 0; i < side.size(); ++i) {
-      const Clock::time_point before = Clock::now();
-      side[i].run(input, output);
-      samples[i].push_back(ms_since(before));
-    }
-  } while (turn.passes > 0 ? ++passes < turn.passes : ms_since(start) < turn.ms);
-}
-
-}  // namespace
 
 std::vector<std::vector<Samples>> time_sides(const std::vector<Side>& sides, Budget budget,
                                              const std::function<void(size_t, size_t)>& on_round) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "cli/ops/core/array.hpp"
+
 namespace tilefold::cli {
 
 /// A layer that is ready to run, on activations that it does not own.
@@ -20,6 +22,14 @@ struct Step {
 
 /// One implementation's steps, in the order in which they run. An empty side takes no turn.
 using Side = std::vector<Step>;
+
+struct Buffers {
+  Array input;
+  Array output;
+};
+
+/// Gives activations that are large enough for every step, with ordinary numbers in the input.
+Buffers buffers_for(const std::vector<Side>& sides);
 
 struct Budget {
   double ms = 0;       // The time for each side.
