@@ -38,8 +38,11 @@ constexpr auto kConstants = std::to_array<Constant>({
     {"memory_bandwidth", &Costs::memory_bandwidth},
     {"l3_share", &Costs::l3_share},
     {"l2_miss_slope", &Costs::l2_miss_slope},
+    {"l2_share", &Costs::l2_share},
     {"unhidden_share", &Costs::unhidden_share},
     {"scattered_line", &Costs::scattered_line},
+    {"input_wait", &Costs::input_wait},
+    {"weight_wait", &Costs::weight_wait},
     {"call", &Costs::call},
     {"task", &Costs::task},
     {"wake", &Costs::wake},
@@ -61,6 +64,7 @@ constexpr auto kConstants = std::to_array<Constant>({
     {"transform_wait", &Costs::transform_wait},
     {"weight_point", &Costs::weight_point},
     {"resuming", &Costs::resuming},
+    {"inverse_call", &Costs::inverse_call},
     {"gather", &Costs::gather},
     {"stretch", &Costs::stretch},
     {"adding_sums", &Costs::adding_sums},
@@ -153,7 +157,7 @@ void time_plans(const cli::Problem& problem, const cli::Options& options, const 
   // The fastest of many is also the luckiest, so it meets the chosen plan again, in new passes.
   const auto fastest = std::ranges::min_element(times) - times.begin();
   std::vector again{times[0], times[0]};
-  if (fastest > 0 && !getenv("ONCE")) again = measure({contenders[0], contenders[fastest]}, 4);
+  if (fastest > 0) again = measure({contenders[0], contenders[fastest]}, 4);
   fmt::print("again: chosen {:.4f} ms, fastest {:.4f} ms\n", again[0], again[1]);
   totals.chosen_ms += again[0] * double(problem.repeats);
   totals.best_ms += again[1] * double(problem.repeats);

@@ -13,15 +13,18 @@ struct Costs {
   double l3_bandwidth = 7;        // The bytes that one core streams in a cycle.
   double memory_bandwidth = 4.7;  // Likewise.
   double l3_share = 1.0 / 6;      // The part of L3 that other cores leave to this one.
-  double l2_miss_slope = 0.8;     // How fast misses grow once a working set passes half of L2.
+  double l2_miss_slope = 0.8;     // How fast misses grow once a working set passes l2_share.
+  double l2_share = 0.5;          // The part of L2 that a working set can fill without misses.
   double unhidden_share = 0.35;   // The part of a wait that the hardware's own prefetching leaves.
   double scattered_line = 40;     // To fetch a line that nothing has prefetched.
+  double input_wait = 0.02;  // The part of the wait for a GEMM's input that its work does not hide.
+  double weight_wait = 0.02;  // The same for its weights.
 
   // Overheads.
-  double call = 80;      // To call a kernel.
-  double task = 800;     // To start a task.
-  double wake = 3000;    // To hand work to other threads and wait for them.
-  double posting = 150;  // What each of those threads adds to that.
+  double call = 80;     // To call a kernel.
+  double task = 800;    // To start a task.
+  double wake = 3000;   // To hand work to other threads and wait for them.
+  double posting = 50;  // What each of those threads adds to that.
 
   // Copies, for each vector.
   double staging = 3;
@@ -45,8 +48,9 @@ struct Costs {
   double transform_wait = 0.85;    // The part of the wait for a miss that a transform cannot hide.
   double weight_point = 0.1875;    // As transform_point, for the weights, which have fewer inputs.
   double resuming = 4;  // The steps of a GEMM that it costs to load and store its sums once more.
-  double gather = 2;    // To gather one pixel of a narrow term.
-  double stretch = 60;  // To start on a stretch of one channel of a planar tensor.
+  double inverse_call = 40;  // As transform_call, for a tile's outputs in one panel.
+  double gather = 2;         // To gather one pixel of a narrow term.
+  double stretch = 60;       // To start on a stretch of one channel of a planar tensor.
 
   // The weight gradient.
   double adding_sums = 2;  // To add a vector of sums to those in L2.

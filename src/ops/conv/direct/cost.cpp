@@ -101,9 +101,13 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
   } else {
     traffic += weights * weight_cycles(weights, cpu);
   }
-  traffic += real(blocks - 1) * l2_misses(in_use + block_bytes, cpu) * reread(weights, cpu);
-  traffic += real(tasks) * l2_misses(block_bytes + chunks, cpu) * reread(bytes(block_input), cpu) *
-             std::ceil(weights / real(panels.count()) / chunks);
+  const double weights_again =
+      real(blocks - 1) * l2_misses(in_use + block_bytes, cpu) * reread(weights, cpu);
+  const double input_again = real(tasks) * l2_misses(block_bytes + chunks, cpu) *
+                             reread(bytes(block_input), cpu) *
+                             std::ceil(weights / real(panels.count()) / chunks);
+  traffic += weights_again + input_again;
+  serial += cpu.costs().weight_wait * weights_again + cpu.costs().input_wait * input_again;
   // Nothing hides the wait for a worker's first block.
   const double start =
       l2_misses(real(blocks) * block_bytes + weights, cpu) * reread(bytes(block_input), cpu) * 0.25;

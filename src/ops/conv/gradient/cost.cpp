@@ -144,8 +144,13 @@ Cost estimate_winograd(const GradientProblem& problem, const Panels& panels,
     return tiles * (calls * cpu.costs().transform_call +
                     positions * channels * transform_cycles(tile, its_misses, far, cpu));
   };
+  // The error bound looks for the peaks of each plane and each tap, a piece at a time.
+  const double pieces = real(panels.count()) * split.gradient_reads;
+  const double peaks =
+      pieces * (positions * term_count + real(volume(problem.along_axes(&Axis::taps))));
   const double inverse =
-      real(scheme.order.slices) * sum_floats * transform_cycles(tile, misses, near, cpu) +
+      real(scheme.order.slices) *
+          (sum_floats * transform_cycles(tile, misses, near, cpu) + peaks * cpu.costs().call) +
       split.totals;
 
   if (scheme.order.schedule == Schedule::fused) {

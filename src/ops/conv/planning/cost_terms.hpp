@@ -30,7 +30,8 @@ inline double overlapped(double compute, double traffic) {
 
 // Gives the share of a working set that is gone from L2 when it is next wanted.
 inline double l2_misses(double working_bytes, const Cpu& cpu) {
-  return std::clamp(cpu.costs().l2_miss_slope * (working_bytes / real(cpu.tuning.l2_bytes) - 0.5),
+  return std::clamp(cpu.costs().l2_miss_slope *
+                        (working_bytes / real(cpu.tuning.l2_bytes) - cpu.costs().l2_share),
                     0.0, 1.0);
 }
 

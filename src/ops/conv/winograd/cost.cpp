@@ -22,8 +22,11 @@ class WinogradEstimate {
   Cost cost() const {
     const double edges = at_the_edges() / 2;
     const double forward = input_transform() + edges;
-    const double inverse = transform(outputs_, panel_count_, product_misses_) + edges;
+    const double inverse =
+        transform(outputs_, panel_count_ * cpu_.costs().inverse_call, product_misses_) + edges;
     const double products = overlapped(arithmetic(), plane_traffic() + weight_traffic()) +
+                            cpu_.costs().input_wait * plane_traffic() +
+                            cpu_.costs().weight_wait * weight_traffic() +
                             (scheme_.streams_weights() ? streaming() : 0);
     return {before_the_blocks() + scheduled(forward, products, inverse),
             (planes_.shared_words + planes_.product_words) * kFloatBytes};
@@ -85,16 +88,15 @@ class WinogradEstimate {
            rereads * reread(weights_, cpu_);
   }
 
-  double transform(double channels, double calls, double misses) const {
+  double transform(double channels, double calling, double misses) const {
     return real(tiling_.count()) *
-           (calls * cpu_.costs().transform_call +
-            positions_ * channels * transform_cycles(scheme_.tile, misses, far_, cpu_));
+           (calling + positions_ * channels * transform_cycles(scheme_.tile, misses, far_, cpu_));
   }
 
   double input_transform() const {
     const double gathered = gathers_ ? real(tiling_.count() * terms_.count()) * positions_ : 0;
     return gathered * cpu_.costs().gather + prologue() +
-           transform(inputs_, input_calls_,
+           transform(inputs_, input_calls_ * cpu_.costs().transform_call,
                      l2_misses(is_fused_ ? block_products_ : block_inputs_, cpu_));
   }
 
