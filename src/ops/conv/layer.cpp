@@ -257,9 +257,11 @@ void Layer::add_rivals(const Call& call, Explanation& explanation) const {
   compare(explanation, describe_all(schemes, problem, cpu_), offered,
           tiles.empty() ? std::optional(reason_to_stay_direct()) : std::nullopt);
   if (tiles.empty()) return;
-  explanation.reason +=
-      concat(" The layer may keep weights for ", name_of(tiles.front(), problem),
-             tiles.size() > 1 ? " and " + name_of(tiles.back(), problem) : "", ".");
+  explanation.reason += " The layer may keep weights for " + name_of(tiles.front(), problem);
+  for (size_t i = 1; i < tiles.size(); ++i) {
+    explanation.reason += (i + 1 < tiles.size() ? ", " : " and ") + name_of(tiles[i], problem);
+  }
+  explanation.reason += ".";
 }
 
 }  // namespace tilefold::impl::conv
