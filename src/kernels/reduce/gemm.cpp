@@ -47,7 +47,7 @@ class GemmWriter {
         epilogue_(epilogue),
         vectors_(ceil_div(gemm.channels, k.lanes())),
         weight_bytes_(gemm.weight_stride ? *gemm.weight_stride * kFloatBytes : row_bytes()),
-        streams_(k, fastest) {}
+        streams_(k, fastest, gemm.prefetched_apart) {}
 
   void write(int64_t most_columns) {
     for_each_tile(k_, gemm_.columns, most_columns, gemm_.taps,

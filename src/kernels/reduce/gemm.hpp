@@ -43,7 +43,8 @@ struct Gemm {
   std::optional<int64_t> partial_stride{};
 
   Ending ending = Ending::epilogue;
-  bool weights_stay_in_l1 = false;
+  bool weights_stay_in_l1 = false;        // Or they get there in time unasked.
+  int64_t prefetched_apart = kLineBytes;  // See PrefetchStreams.
 
   Product product = Product::f32;
   bool has_start = false;      // The sums start from the call's `start`, not from 0.

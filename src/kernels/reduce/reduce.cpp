@@ -15,12 +15,14 @@ void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<
   });
 }
 
-PrefetchStreams::PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest) : k_(k) {
+PrefetchStreams::PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest, int64_t first_apart)
+    : k_(k) {
   for (int i = 0; i < kPrefetchStreams; ++i) {
     const int64_t lines = ceil_div(fastest[i], kLineBytes);
     if (lines == 0) continue;
     const size_t field = offsetof(ReduceArguments, prefetch) + i * sizeof(Prefetch);
-    streams_.push_back({k.argument(field + offsetof(Prefetch, start)), field, lines});
+    streams_.push_back({k.argument(field + offsetof(Prefetch, start)), field, lines,
+                        i == 0 ? first_apart : kLineBytes});
   }
 }
 
@@ -28,7 +30,7 @@ void PrefetchStreams::fetch(int64_t part, int64_t parts) const {
   int64_t turn = 0;
   for (const Stream& stream : streams_) {
     for (int line = 0; line < stream.lines; ++line) {
-      if (turn++ % parts == part) k_.prefetch_l2(stream.next + line * kLineBytes);
+      if (turn++ % parts == part) k_.prefetch_l2(stream.next + line * stream.apart);
     }
   }
 }

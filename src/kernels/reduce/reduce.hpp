@@ -89,7 +89,8 @@ void for_each_tap(jit::Builder& k, std::optional<jit::Int> input, std::optional<
 // Records the work of ReduceArguments::prefetch.
 class PrefetchStreams {
  public:
-  PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest);
+  // The lines of a step of the first stream are `first_apart` bytes apart.
+  PrefetchStreams(jit::Builder& k, const PrefetchPaces& fastest, int64_t first_apart = kLineBytes);
 
   void fetch(int64_t part, int64_t parts) const;  // Fetches one part of a step's lines.
   void advance() const;
@@ -103,6 +104,7 @@ class PrefetchStreams {
     jit::Int next;
     size_t field;  // The step is read from there each time, to spare a register.
     int64_t lines;
+    int64_t apart;
   };
 
   jit::Builder& k_;

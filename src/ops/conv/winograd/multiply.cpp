@@ -45,23 +45,34 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
   plan_bytes_made() += bytes_of(panels_) + bytes_of(table_of_);
 
   const int64_t panels_at_once = scheme.schedule == Schedule::fused ? per_group_ : scheme.panels;
+  // Such a CPU loses by also asking for the weights on their way from L2 to L1.
+  const bool prefetches_far = cpu.tuning.prefetches_for_transforms && !scheme.streams_weights();
   const auto paced_gemm = [&](int64_t tiles, int64_t depth, int64_t width) {
-    const Gemm gemm{.columns = tiles,
-                    .channels = static_cast<int>(width),
-                    .depth = depth * joined,
-                    .column_stride = planes.input_row,
-                    .ending = scheme.streams_weights() ? Ending::as_told : Ending::epilogue,
-                    .weights_stay_in_l1 = depth * terms.count() < kShallowDepth,
-                    .product = panels.for_winograd().product};
+    Gemm gemm{.columns = tiles,
+              .channels = static_cast<int>(width),
+              .depth = depth * joined,
+              .column_stride = planes.input_row,
+              .ending = scheme.streams_weights() ? Ending::as_told : Ending::epilogue,
+              .weights_stay_in_l1 = depth * terms.count() < kShallowDepth || prefetches_far,
+              .product = panels.for_winograd().product};
     const int64_t steps = gemm_prefetch_steps(cpu, gemm) * terms.count() / joined;
-    const int64_t rows = scheme.streams_weights() ? tiles : depth * terms.count();
+    const int64_t bytes =
+        (scheme.streams_weights() ? tiles : depth * terms.count()) * width * kFloatBytes;
     const int64_t calls = positions_ * per_group_ * ceil_div(all_words_, depth_);
-    const PrefetchPaces paces{
-        prefetch_pace(rows * width * kFloatBytes, steps),
+    PrefetchPaces paces{
+        prefetch_pace(bytes, steps),
         prefetch_pace(tiles * planes.input_row * kFloatBytes, steps * panels_at_once),
         std::min(prefetch_pace(ceil_div(ahead_bytes, calls), steps), 2 * kLineBytes)};
+    PrefetchPaces fastest = paces;
+    // With few tiles the weights set the pace, and memory gives several streams faster than one.
+    if (prefetches_far && paces[0] > kLineBytes) {
+      constexpr int64_t kStreams = 4;
+      gemm.prefetched_apart = bytes / kStreams;
+      paces[0] = std::min(ceil_div(paces[0], kStreams), kLineBytes);
+      fastest[0] = kStreams * kLineBytes;
+    }
     const Epilogue store{{}, {{.column = planes.product_row(width)}}};
-    return PacedGemm{generate_gemm(cpu, gemm, paces, store), steps, paces};
+    return PacedGemm{generate_gemm(cpu, gemm, fastest, store), steps, paces};
   };
   const auto by_depth = [&](int64_t tiles) {
     return BySize<BySize<PacedGemm>>(all_words_, depth_, [&](int64_t depth) {
