@@ -35,7 +35,7 @@ struct Target {
   // The relative error of an estimated root is under 2 to the minus this.
   int estimate_bits = 11;
 
-  // Every target has Product::f32 and Product::s16. These are the other two.
+  // Every target has f32 and s16 products, and u8s8 whose pairs fit 16 bits. These are the rest.
   bool has_u8s8 = false;
   bool has_bf16 = false;
 

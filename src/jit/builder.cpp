@@ -244,7 +244,7 @@ void Builder::accumulate_tile(std::span<const Vec> sums,
   }
   // One register takes the row's value, and one the product if it is added separately. Columns that
   // find none are read again for each row.
-  const int busy = product == Product::s16 && !target_.has_u8s8 ? 2 : 1;
+  const int busy = is_integer(product) && !target_.has_u8s8 ? 2 : 1;
   const int64_t held = std::min(width, target_.registers - std::ssize(sums) - busy) - 1;
   std::array<Vec, kMaxLanes> column;
   for (int64_t j = 0; j < held; ++j) column[j] = load(columns + j * vector_bytes());

@@ -31,10 +31,16 @@ void Emitter::emit_dot() {
   const Xbyak::Operand& b = operand(now_->sources[1]);
   const auto encoding = avx512_ ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
   if (now_->op == Op::dot_bf16) return vdpbf16ps(sum, a, b);
-  if (now_->op == Op::dot_u8s8) return vpdpbusd(sum, a, b, encoding);
-  if (target_.has_u8s8) return vpdpwssd(sum, a, b, encoding);
+  const bool has_bytes = now_->op == Op::dot_u8s8;
+  if (target_.has_u8s8)
+    return has_bytes ? vpdpbusd(sum, a, b, encoding) : vpdpwssd(sum, a, b, encoding);
   const Vector pairs = temporary();
-  vpmaddwd(pairs, a, b);
+  if (has_bytes) {
+    vpmaddubsw(pairs, a, b);  // It saturates, so the caller must keep each pair within 16 bits.
+    vpmaddwd(pairs, pairs, splat(0x00010001));
+  } else {
+    vpmaddwd(pairs, a, b);
+  }
   vpaddd(sum, sum, pairs);
 }
 

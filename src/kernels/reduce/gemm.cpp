@@ -79,7 +79,10 @@ class GemmWriter {
     }
     if (gemm_.ending == Ending::as_told) if_resumed([&] { resume(sums, false); });
     if (gemm_.taps.has_any_inside(outputs)) multiply(sums, outputs);
-    const auto finish = [&] { finish_tile(k_, epilogue_, shape, place, sums); };
+    const auto finish = [&] {
+      if (gemm_.extras) add_extras(sums, columns, *gemm_.extras);
+      finish_tile(k_, epilogue_, shape, place, sums);
+    };
     if (gemm_.ending == Ending::partial) {
       if_resumed([&] { resume(sums, true); });
       for (const Vec sum : sums) {
@@ -107,6 +110,21 @@ class GemmWriter {
       }
     };
     for_each_tap(k_, input, {}, add_entry);
+  }
+
+  void add_extras(const std::vector<Vec>& sums, int64_t columns, const Gemm::Extras& extras) {
+    const Int list = k_.argument(offsetof(ReduceArguments, weights));
+    const Int weights = k_.pointer(list + extras.rows * weight_bytes_);
+    k_.advance(list, extras.list * weight_bytes_);
+    k_.repeat(k_.load_int(list + 0), [&] {
+      k_.advance(list, sizeof(int64_t));
+      const Int input =
+          at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
+      k_.advance(input, k_.load_int(list + 0));
+      k_.accumulate_tile(sums, pixels_at(input + 0, {sums, {0, columns}, input, weights}),
+                         weights + 0, gemm_.product);
+      k_.advance(weights, weight_bytes_);
+    });
   }
 
   // It moves the pointers past these taps, unless they are the entry's last.

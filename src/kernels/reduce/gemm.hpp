@@ -49,6 +49,14 @@ struct Gemm {
   Product product = Product::f32;
   bool has_start = false;      // The sums start from the call's `start`, not from 0.
   bool unsigns_zeros = false;  // Ending::partial leaves +0 for -0.
+
+  // A sum of one tap may have extra rows of weights, which are added as it finishes. Their list has
+  // 64-bit entries: their number, and then each one's offset in a pixel of input, in bytes.
+  struct Extras {
+    int64_t list;  // These count rows from the call's weights.
+    int64_t rows;
+  };
+  std::optional<Extras> extras{};
 };
 
 // With less depth than this, prefetching the weights costs more than it saves.

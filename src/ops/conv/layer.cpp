@@ -48,6 +48,7 @@ Layer::Layer(std::shared_ptr<LayerWeights> weights, const std::optional<Tensor>&
     post_ops_.add(settings.post_ops[i], concat("post-op ", i), weights_->shape().rank);
   }
   base_.largest_sum = weights_->packed().largest_sum();
+  base_.splits_pairs = weights_->packed().splits_pairs();
   base_.follows_relu = settings.follows_relu;
   base_.stores_tiles = may_store_tiles || base_.is_int8();
   if (base_.stores_tiles) menu_ = choose_menu();
@@ -75,6 +76,7 @@ void Layer::set_weights(const Tensor& weights, const std::optional<Tensor>& bias
   }
   const auto finish = [&] {
     base_.largest_sum = weights_->packed().largest_sum();
+    base_.splits_pairs = weights_->packed().splits_pairs();
     if (bias) store_bias(*bias);
   };
   weights_->replace(weights, resources, std::cref(finish));  // A copy would be allocated.
@@ -192,7 +194,7 @@ int Layer::variant_of(const Call& call) const {
     return int{weights_->look_handmade()} << 1 | int{!weights_->packed().finite()};
   }
   Quantizer::require_counts(base_, call.quantization);
-  return Quantizer::variant(call.quantization) << kMostTiles |
+  return (Quantizer::variant(call.quantization) << 1 | int{base_.splits_pairs}) << kMostTiles |
          static_cast<int>(usable_tiles(base_).to_ulong());
 }
 

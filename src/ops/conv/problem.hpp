@@ -48,7 +48,8 @@ struct Problem : Destination {
 
   Type weight_type = Type::f32;  // f32 wherever the products must be.
   bool has_input_zero_points = false;
-  int64_t largest_sum = 0;  // The largest that any input can make with these int8 weights.
+  bool splits_pairs = false;  // See weights/split_pairs.hpp.
+  int64_t largest_sum = 0;    // The largest that any input can make with these int8 weights.
 
   // With finite weights, a plan may multiply the padding or skip it. With others it has no choice,
   // since 0 times infinity is NaN. An ordinary convolution's padding is zeros that the caller asked

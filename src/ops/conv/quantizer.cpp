@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/float_mode.hpp"
+#include "ops/conv/weights/split_pairs.hpp"
 
 namespace tilefold::impl::conv {
 namespace {
@@ -163,20 +164,25 @@ void Quantizer::subtract_tap(const Pointers& pointers, int64_t tap, uint32_t* st
     return;
   }
   const int64_t words = panels_.group_words;
-  const int64_t depth = volume(taps_) * words;
+  const int64_t depth = panels_.depth(volume(taps_));
   for (int64_t index = 0; index < panels_.count(); ++index) {
     const Panel panel = panels_[index];
-    const uint8_t* zeros = pointers.padding + panel.inputs.begin / panels_.group_inputs * words * 4;
+    const uint8_t* pixel = pointers.padding + panel.inputs.begin / panels_.group_inputs * words * 4;
     const Word* const piece = pointers.weights + panel.column * depth;
-    for (int64_t word = tap * words; word < (tap + 1) * words; ++word, zeros += 4) {
+    const auto subtract = [&](int64_t word, const Word* row) {
+      const uint8_t* const zeros = pixel + 4 * word;
       for (int64_t first = 0; first < panel.width; first += panels_.lanes) {
-        const auto* weights = reinterpret_cast<const int8_t*>(
-            piece + panels_.word_at(panel.width, depth, word, first));
+        const auto* weights =
+            reinterpret_cast<const int8_t*>(row + panels_.word_at(panel.width, depth, 0, first));
         for (int64_t i = first; i < first + panels_.lanes; ++i, weights += 4) {
           starts[panel.column + i] -= std::inner_product(zeros, zeros + 4, weights, 0);
         }
       }
+    };
+    for (int64_t word = 0; word < words; ++word) {
+      subtract(word, piece + panels_.word_at(panel.width, depth, tap * words + word, 0));
     }
+    for_each_extra_row(piece, panel, panels_, std::cref(subtract));  // A copy would be allocated.
   }
 }
 

@@ -54,6 +54,57 @@ TEST_P(Int8, TheLargestProductsDoNotSaturate) {
   });
 }
 
+// Most pairs of weights add up to 128 at most. In one word of four they all do more, or in each.
+void plant_large_pairs(const reference::View& weights, bool in_every_word) {
+  const int64_t turn = draw(0, 3);
+  const int64_t whole_words = weights.shape[1] / 16 * 4;
+  reference::for_each_index(weights.shape, [&](const reference::Index& i) {
+    const int64_t word = i[1] / 4;
+    const bool is_large = in_every_word || (word % 4 == turn && word < whole_words);
+    const std::array<float, 3> large{-128, 127, float(64 + i[1] % 2)};
+    const std::array<float, 3> small{-64, 64, float((i[0] * 7 + i[1] * 5) % 129 - 64)};
+    weights[i] = (is_large ? large : small)[(i[0] + i[1] / 2) % 3];
+  });
+}
+
+TEST_P(Int8, PointwiseLayersMultiplyBytesUnlessManyPairsCouldSaturate) {
+  check_property(is_native() ? 40 : 4, []() -> std::string {
+    CaseSpec spec = draw_bare_sums();
+    const int64_t groups = draw(1, 2);
+    const int64_t size = draw(1, 6);
+    const int64_t stride = draw(1, 2);
+    const int64_t padding = one_in(4) ? 1 : 0;
+    const reference::ConvAxis axis{.input = size,
+                                   .output = (size + 2 * padding - 1) / stride + 1,
+                                   .stride = stride,
+                                   .padding = padding};
+    spec.shape = {draw(1, 2), groups, groups * draw(16, 300), groups * draw(1, 40), {axis, axis}};
+    draw_quantization(spec);
+    spec.quantization = {.input = {{}, spec.quantization.input.zero_points}};
+    const Case data(spec);
+    if (one_in(2)) fill_with(data.input(), values_of(spec.types.input).end - 1);
+    bool is_large = one_in(2);
+    plant_large_pairs(data.weights(), is_large);
+    const auto layer = data.make_layer(draw_small_cpu(GetParam()));
+    const int workers = draw_workers();
+    const int64_t scratch = layer->scratch_bytes(data.call(workers));
+    for (int turn = 0; turn < 2; ++turn, is_large = !is_large) {
+      const Case next(spec);
+      const Case& now = turn == 0 ? data : next;
+      if (turn > 0) {
+        plant_large_pairs(now.weights(), is_large);
+        now.set_weights_of(*layer, workers);
+      }
+      const std::string name = layer->explain(now.call(workers)).plan.name;
+      if (name.ends_with("s16") != (is_large && !GetParam().has_u8s8)) return "the plan is " + name;
+      if (layer->scratch_bytes(now.call(workers)) != scratch) return "the scratch has changed";
+      const std::string fault = now.fault(now.run(*layer, workers), false);
+      if (!fault.empty()) return fault;
+    }
+    return "";
+  });
+}
+
 TEST_P(Int8, TheLongestSumFits) {
   constexpr int64_t kLongest = 65793;  // 255 * -128 times this is just above -2^31.
   CaseSpec spec{.shape = {1, 1, kLongest, 1, {{}}}, .bias = false};

@@ -21,10 +21,17 @@ void cut_for_gemm(Panels& panels, const Problem& problem, const Cpu& cpu) {
 
   if (problem.is_int8()) {
     // Without VNNI, the instruction for bytes saturates, and that for 16 bits does not.
-    panels.fill_words(cpu.target.has_u8s8 ? Product::u8s8 : Product::s16);
+    panels.fill_words(cpu.target.has_u8s8 || problem.splits_pairs ? Product::u8s8 : Product::s16);
+    // A word of bytes takes three instructions where two of 16 bits take four.
+    if (problem.splits_pairs) panels.extra_rows = panels.group_words / 4;
   } else if (problem.is_bf16() && cpu.multiplies_bf16()) {
     panels.fill_words(Product::bf16);
   }
+}
+
+std::optional<Gemm::Extras> extras_of(const Panels& panels) {
+  if (panels.extra_rows == 0) return std::nullopt;
+  return Gemm::Extras{panels.group_words, panels.group_words + panels.list_rows()};
 }
 
 Gemm gemm_of(const RowSetup& row, const TapRow& taps, int64_t rows) {
@@ -41,7 +48,8 @@ Gemm gemm_of(const RowSetup& row, const TapRow& taps, int64_t rows) {
           .ending = resumes ? Ending::as_told : Ending::epilogue,
           .weights_stay_in_l1 = row.table.entry_depth() < kShallowDepth,
           .product = row.panels.product,
-          .has_start = row.panels.compensates};
+          .has_start = row.panels.compensates,
+          .extras = extras_of(row.panels)};
 }
 
 class GemmKind final : public KernelKind {
@@ -63,7 +71,7 @@ class GemmKind final : public KernelKind {
 
   double cycles(const Panels& panels, int64_t channels, int64_t rows, int64_t columns, double depth,
                 const Cpu& cpu) const override {
-    const double instructions = panels.product == Product::s16 && !cpu.target.has_u8s8 ? 2 : 1;
+    const double instructions = is_integer(panels.product) && !cpu.target.has_u8s8 ? 2 : 1;
     const int vector_cycles = cpu.tuning.vector_cycles;
     const double tiles = real(ceil_div(columns, gemm_tile_pixels(cpu, channels)));
     const double pixels = real(rows * columns) / tiles;

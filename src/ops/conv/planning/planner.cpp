@@ -9,6 +9,7 @@
 #include "ops/conv/planning/cost.hpp"
 #include "ops/conv/quantizer.hpp"
 #include "ops/conv/sparse/scheme.hpp"
+#include "ops/conv/weights/split_pairs.hpp"
 #include "ops/conv/winograd/input.hpp"
 #include "ops/conv/winograd/planes.hpp"
 #include "ops/conv/winograd/tiling.hpp"
@@ -305,8 +306,14 @@ int64_t scratch_allowance(const Problem& problem, const Menu& menu, const Cpu& c
   for (const Tile& tile : menu.tiles) {
     most = std::max(most, winograd_allowance(problem, tile, cpu, workers));
   }
-  if (problem.is_int8()) most += Quantizer::scratch_bytes(problem, Panels(problem, cpu));
-  return most;
+  if (!problem.is_int8()) return most;
+  const int64_t quantizing = Quantizer::scratch_bytes(problem, Panels(problem, cpu));
+  if (!can_split_pairs(problem, cpu.target)) return most + quantizing;
+  // New weights may be packed in the other form.
+  Problem other = problem;
+  other.splits_pairs = !problem.splits_pairs;
+  return std::max(most, capped_product(workers, direct_allowance(other, cpu))) +
+         std::max(quantizing, Quantizer::scratch_bytes(other, Panels(other, cpu)));
 }
 
 }  // namespace tilefold::impl::conv

@@ -4,6 +4,7 @@
 
 #include "base/matrix_permission.hpp"
 #include "ops/conv/signatures.hpp"
+#include "ops/conv/weights/split_pairs.hpp"
 
 namespace tilefold::impl::conv {
 
@@ -41,7 +42,14 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
         Buffer(capped_product(taps * panels_.group_words, panels_.total_width()) * kFloatBytes);
     pack_words_.emplace(panels_, taps, target_);
   }
-  if (panels_.product == Product::u8s8) tap_sums_.resize(taps * panels_.total_width());
+  if (can_split_pairs(problem, target_)) {
+    Problem split = with_input_like_weights(problem);
+    split.splits_pairs = true;
+    split_panels_.emplace(split, cpu);
+  }
+  splits_pairs_ = can_split(weights);
+  if (panels_.product == Product::u8s8 || split_panels_)
+    tap_sums_.resize(taps * panels_.total_width());
 
   // Fewer weights than this are copied sooner than a kernel is generated for them.
   const int64_t worth_a_kernel = weights.type == Type::f32 ? 1 << 16 : 1 << 13;
@@ -51,7 +59,7 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
   const Buffer spare(spare_words() * kFloatBytes);
   for (int64_t index = 0; index < panels_.count(); ++index) {
     throw_if_interrupted();
-    store(pack, weights, panels_[index], words_in(spare));
+    store(pack, weights, splits_pairs_, panels_[index], words_in(spare));
     finite_ = finite_ && (is_int8() || all_finite(piece(panels_[index])));
   }
   repackings_.share_among_equal(weights.shape, weights.type, geometry.settings(), cpu);
@@ -65,7 +73,10 @@ const Word* OwnWeights::words_for(Type input) const {
 
 std::string_view OwnWeights::bytes() const {
   const Buffer& buffer = is_int8() ? words_ : floats_;
-  return {reinterpret_cast<const char*>(buffer.bytes()), static_cast<size_t>(buffer.size())};
+  const int64_t size = split_panels_ && splits_pairs_
+                           ? split_panels_->depth(1) * panels_.total_width() * kFloatBytes
+                           : buffer.size();
+  return {reinterpret_cast<const char*>(buffer.bytes()), static_cast<size_t>(size)};
 }
 
 // An input less its zero point is from -255 to 255.
@@ -87,11 +98,22 @@ int64_t OwnWeights::checked_largest_sum(const Tensor& weights) const {
   return 255 * largest;
 }
 
+bool OwnWeights::can_split(const Tensor& weights) const {
+  return split_panels_ &&
+         has_room_to_split(weights.data, geometry_.layout_of(weights, Pass::forward),
+                           *split_panels_);
+}
+
 // int8 keeps only words, so its pieces pass through `spare`.
-void OwnWeights::store(const Packer& pack, const Tensor& weights, const Panel& panel, Word* spare) {
+void OwnWeights::store(const Packer& pack, const Tensor& weights, bool splits, const Panel& panel,
+                       Word* spare) {
   Word* const place = is_int8() ? spare : as_words(piece(panel).data());
   pack(weights.data, panel, {0, panels_.group_inputs}, place);
   if (!tap_sums_.empty()) sum_taps(place, panel);
+  if (split_panels_ && splits) {
+    return pack_split_pairs(place, panel, *split_panels_,
+                            words_in(words_) + panel.column * split_panels_->depth(1));
+  }
   if (!pack_words_) return;
   const int64_t words = depth_ / panels_.group_inputs * panels_.group_words;
   (*pack_words_)(place, panel, words_in(words_) + panel.column * words);
@@ -179,6 +201,7 @@ const Word* OwnWeights::transformed(const Tile& tile) const {
 void OwnWeights::replace(const Tensor& weights, const Resources& resources,
                          const std::function<void()>& finish) {
   const int64_t largest_sum = checked_largest_sum(weights);
+  const bool splits = can_split(weights);
   const int workers = resources.executor.workers;
   const auto repacking =
       repackings_.find({.tensors = {&weights, 1}, .workers = workers}, Keep::while_recent, [&] {
@@ -198,13 +221,14 @@ void OwnWeights::replace(const Tensor& weights, const Resources& resources,
   const auto replace_panel = [&](std::byte* scratch, int64_t index) {
     const Panel panel = panels_[index];
     Word* const spare = repacking->spare.in(scratch);
-    store(repacking->pack, weights, panel, spare);
+    store(repacking->pack, weights, splits, panel, spare);
     if (!is_int8() && !repacking->is_finite(piece(panel))) finite = false;
     for (const Form& form : forms_) transform(form, index, spare);
   };
   repacking->space.use(resources, [&](const Team& team, std::byte* shared) {
     repacking->space.change_in_one_step(team, shared, panels_.count(), replace_panel, [&] {
       finite_ = finite;
+      splits_pairs_ = splits;
       largest_sum_ = largest_sum;
       finish();
     });

@@ -25,6 +25,7 @@ class OwnWeights {
   int64_t panel_size() const { return panels_.size; }
   const int32_t* tap_sums() const { return tap_sums_.data(); }  // [tap][column], for u8s8.
   bool finite() const { return finite_; }
+  bool splits_pairs() const { return splits_pairs_; }
   int64_t largest_sum() const { return largest_sum_; }
 
   // The transformed weights are made when they are first asked for, by any thread.
@@ -53,7 +54,9 @@ class OwnWeights {
   bool is_int8() const { return is_integer(panels_.product); }
   int64_t spare_words() const { return is_int8() ? depth_ * panels_.widest() : 0; }
   int64_t checked_largest_sum(const Tensor& weights) const;
-  void store(const Packer& pack, const Tensor& weights, const Panel& panel, Word* spare);
+  bool can_split(const Tensor& weights) const;
+  void store(const Packer& pack, const Tensor& weights, bool splits, const Panel& panel,
+             Word* spare);
   void sum_taps(const Word* piece, const Panel& panel);
   const Form* find(const Tile& tile) const;
   const Form& form_for(const Tile& tile) const;
@@ -62,7 +65,8 @@ class OwnWeights {
   void transform(const Form& form, int64_t index, Word* spare) const;
 
   const Geometry& geometry_;
-  Panels panels_;  // They are cut for an input of the weights' type.
+  Panels panels_;                       // They are cut for an input of the weights' type.
+  std::optional<Panels> split_panels_;  // The same cut, if the shape allows pairs to be split.
   Target target_;
   int64_t depth_;  // The weights in one filter.
   int64_t largest_sum_;
@@ -71,6 +75,7 @@ class OwnWeights {
   std::optional<WordPacker> pack_words_;
   std::vector<int32_t> tap_sums_;
   bool finite_ = true;
+  bool splits_pairs_ = false;
   PlanCache<Repacking> repackings_;
 
   // The forms are read and changed under the quick lock, and made under the slow one.

@@ -12,8 +12,9 @@ Panels::Panels(const Problem& problem, const Cpu& cpu)
       run(kind->spans_groups ? channels : group_outputs) {
   kind->cut(*this, problem, cpu);
   per_run = ceil_div(run, size);
-  compensates =
-      product == Product::u8s8 && (problem.has_input_zero_points || problem.input.type == Type::s8);
+  compensates = product == Product::u8s8 &&
+                (problem.has_input_zero_points || problem.input.type == Type::s8 ||
+                 (extra_rows > 0 && problem.is_padded()));
 }
 
 void Panels::fill_words(Product new_product) {

@@ -36,10 +36,14 @@ struct Panels {
   // Gives the words that hold this many inputs, of one pixel or of one tap's weights.
   int64_t words_of(int64_t inputs) const { return in_word == 1 ? inputs : group_words; }
 
-  // Gives the words in the sum of one output.
+  // Gives the words in the sum of one output, with the room for any extra rows.
   int64_t depth(const Problem& problem) const {
-    return volume(problem.along_axes(&Axis::taps)) * group_words;
+    return depth(volume(problem.along_axes(&Axis::taps)));
   }
+  int64_t depth(int64_t taps) const { return taps * group_words + list_rows() + extra_rows; }
+
+  // Gives the rows that the list of extra rows takes, which has 64-bit entries.
+  int64_t list_rows() const { return extra_rows > 0 ? ceil_div(2 * (extra_rows + 1), lanes) : 0; }
 
   // These give the words in a row of a panel's weights, and the place of one word among them all.
   int64_t word_row(int64_t width) const { return kind->stores_vectors_apart ? lanes : width; }
@@ -73,6 +77,7 @@ struct Panels {
   int64_t in_word = 1;                 // The input channels in a word.
   int64_t group_words = group_inputs;  // The words for all of a group's inputs.
   int64_t step = lanes;                // A sum may be cut only after a multiple of so many words.
+  int64_t extra_rows = 0;              // The most that splitting pairs may add to a panel.
 
   // The kernel takes a row of taps in one step. That fixes the order of a bf16 sum, so every plan
   // stages such rows whole.
@@ -81,7 +86,8 @@ struct Panels {
   bool converts_input = false;  // The kernel reads an input of any type.
 
   // Bytes are multiplied as they are stored, so the input's zero point is in the sums. Padding must
-  // then hold it too, and the sums start from a value that takes it out again.
+  // then hold it too, and the sums start from a value that takes it out again. Extra rows
+  // also need the padding written out.
   bool compensates = false;
 };
 
