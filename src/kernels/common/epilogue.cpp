@@ -227,17 +227,6 @@ Vec load_bias(Builder& k, const Epilogue& epilogue, const TilePlace& place, int 
   return k.load(all_lanes, lanes);
 }
 
-std::vector<Vec> load_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
-                           const TilePlace& place) {
-  const Int output = locate(k, epilogue, 0, place);
-  std::vector<Vec> values;
-  for (const Cell& cell : cells_of(shape, place, k.lanes())) {
-    values.push_back(k.load(output + cell.bytes_into(epilogue.tensors[0]), cell.count,
-                            epilogue.tensors[0].type));
-  }
-  return values;
-}
-
 void prefetch_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                    const TilePlace& place, int64_t columns_ahead) {
   for (int index = 0; index < std::ssize(epilogue.tensors); ++index) {

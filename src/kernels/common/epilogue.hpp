@@ -60,10 +60,6 @@ bool is_simple(const PostOp& op);
 void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<jit::Vec> sums);
 
-// Loads what the output holds at a tile, in the same order.
-std::vector<jit::Vec> load_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
-                                const TilePlace& place);
-
 // Loads one vector of the bias, which must be the first operand.
 jit::Vec load_bias(jit::Builder& k, const Epilogue& epilogue, const TilePlace& place, int lanes);
 
