@@ -110,7 +110,7 @@ TEST(DepthwiseKernels, HaveRegistersForTheirHardestCases) {
     const bool is_planar = one_in(2);
     const auto strides = [&] {
       constexpr int64_t kFar = (int64_t{1} << 32) + 1;
-      return Strides{{0, 0, 128 * kFar, is_planar ? 1 : kFar},
+      return Strides{{0, 0, 128 * kFar, is_planar ? 1 : draw_from({kFar, problem.groups})},
                      is_planar ? kFar : 1,
                      draw_from({Type::f32, Type::bf16, Type::f16})};
     };

@@ -33,17 +33,29 @@ bool is_far(const Problem& problem, const Cpu& cpu) {
          (problem.depth() > kSmallWindow && all.byte_cycles > kSlowByteCycles);
 }
 
+// Gives the distance to the tile that is prefetched. Several panels take a block one after another,
+// and so share the prefetching of the next block.
+Point tiles_ahead(const Problem& problem, const ImageTiles& image, const Point& block,
+                  int64_t channels) {
+  if (channels == problem.groups) {
+    return problem.axes[kHeight].taps > 1 ? Point{0, 0, 1, 0} : Point{0, 0, 0, 4};
+  }
+  return block[kWidth] < image.columns().count() ? Point{0, 0, 0, block[kWidth]}
+                                                 : Point{0, 0, block[kHeight], 0};
+}
+
 class InterleavedWriter {
  public:
   InterleavedWriter(jit::Builder& k, const Problem& problem, const ImageTiles& image,
-                    int64_t channels, const Cpu& cpu)
+                    const Point& block, int64_t channels, const Cpu& cpu)
       : k_(k),
         problem_(problem),
         image_(image),
         channels_(channels),
         tap_bytes_(round_up(channels, k.lanes()) * kFloatBytes),
         epilogue_{problem.post_ops, {}},
-        prefetches_(is_far(problem, cpu)) {
+        prefetches_(is_far(problem, cpu)),
+        ahead_(tiles_ahead(problem, image, block, channels)) {
     for (const Strides& tensor : problem.tensors) {
       epilogue_.tensors.push_back(
           {tensor.pixel[kHeight], tensor.pixel[kWidth], tensor.channel, tensor.type});
@@ -85,15 +97,14 @@ class InterleavedWriter {
     tile.sums.resize(tile.rows.outputs * tile.columns.outputs *
                      ceil_div(tile.channels, k_.lanes()));
     for (jit::Vec& sum : tile.sums) sum = k_.variable(0.F);
+    if (prefetches_) prefetch(channel);
     const jit::Int input = k_.load_int(first_input_);
     k_.advance(input, k_.scaled(channel, size_of(problem_.input.type)));
-    if (prefetches_) prefetch_input(input);
     const jit::Int weights = k_.argument(offsetof(TileArguments, factors));
     k_.advance(weights, k_.scaled(channel, kFloatBytes));
     add_window(tile, input, weights);
     TilePlace place = image_.place(k_);
     place.channel = channel;
-    if (prefetches_) prefetch_output(shape, place);
     finish_tile(k_, epilogue_, shape, place, tile.sums);
   }
 
@@ -157,31 +168,32 @@ class InterleavedWriter {
     }
   }
 
-  // Asks for what is new to the tile below, or in a single row to one further on.
-  void prefetch_input(jit::Int input) {
-    const Axis& height = problem_.axes[kHeight];
-    const int64_t rows = image_.rows().input_step();
-    const int64_t columns = image_.columns().input_step();
-    const bool is_flat = height.taps == 1;
-    const int64_t first_row = is_flat ? 0 : std::max(height.span(rows / height.stride), rows);
-    const int64_t first_column =
-        is_flat ? kTilesAhead * columns + problem_.axes[kWidth].span(1) : 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        k_.prefetch_l2(input + input_bytes(first_row + row, first_column + column));
+  // Asks for a later tile's new input and its output. Memory is fastest in order, so each vector of
+  // channels takes a stretch of each row, and not its own channels.
+  void prefetch(jit::Int channel) {
+    const auto fetch = [&](jit::Int tile, const Strides& strides, int64_t first_row, int64_t rows,
+                           int64_t columns) {
+      if (strides.pixel[kWidth] != problem_.groups) return;
+      const int64_t bytes = size_of(strides.type);
+      k_.advance(tile, k_.scaled(channel, columns * bytes));
+      k_.advance(tile, k_.scaled(k_.argument(offsetof(TileArguments, first_channel)),
+                                 (columns - 1) * bytes));
+      const int64_t stretch = tile_vectors(problem_, k_.target()) * k_.lanes() * columns * bytes;
+      for (int64_t row = first_row; row < first_row + rows; ++row) {
+        const Point pixel{0, 0, row + ahead_[kHeight] * rows, ahead_[kWidth] * columns};
+        for (int64_t i = 0; i < stretch; i += kLineBytes) {
+          k_.prefetch_l2(tile + (strides.offset(pixel, 0) * bytes + i));
+        }
       }
-    }
+    };
+    const AxisTiles& rows = image_.rows();
+    const int64_t span = rows.axis().span(rows.input_step() / rows.axis().stride);
+    fetch(k_.load_int(first_input_), problem_.input, std::max<int64_t>(span - rows.input_step(), 0),
+          rows.input_step(), image_.columns().input_step());
+    const jit::Int output = k_.load_int(k_.argument(offsetof(TileArguments, tensors)) + 0);
+    fetch(image_.output(k_, output, problem_.tensors[0]), problem_.tensors[0], 0,
+          rows.output_step(), image_.columns().output_step());
   }
-
-  void prefetch_output(const TileShape& shape, TilePlace place) {
-    if (problem_.axes[kHeight].taps == 1) {
-      return prefetch_tile(k_, epilogue_, shape, place, kTilesAhead * shape.columns);
-    }
-    place.row = place.row ? k_.pointer(*place.row + shape.rows) : k_.integer(shape.rows);
-    prefetch_tile(k_, epilogue_, shape, place, 0);
-  }
-
-  static constexpr int64_t kTilesAhead = 2;
 
   jit::Builder& k_;
   const Problem& problem_;
@@ -190,6 +202,7 @@ class InterleavedWriter {
   int64_t tap_bytes_;  // From one tap's weights to the next one's.
   Epilogue epilogue_;
   bool prefetches_;
+  Point ahead_;
   jit::Address first_input_ = k_.reserve_local(sizeof(void*));  // The epilogue needs its register.
 };
 
@@ -220,9 +233,9 @@ std::optional<ImageTiles> interleaved_tiles(const Problem& problem, const Cpu& c
 }
 
 TileKernel generate_interleaved_depthwise(const Problem& problem, const ImageTiles& image,
-                                          int64_t channels, const Cpu& cpu) {
+                                          const Point& block, int64_t channels, const Cpu& cpu) {
   jit::Builder k(cpu.target);
-  InterleavedWriter(k, problem, image, channels, cpu).write();
+  InterleavedWriter(k, problem, image, block, channels, cpu).write();
   return TileKernel(k);
 }
 

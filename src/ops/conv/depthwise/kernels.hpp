@@ -10,9 +10,10 @@ namespace tilefold::impl::conv {
 // Gives the tiles for a kernel that has channels in its lanes, if the layouts suit it.
 std::optional<ImageTiles> interleaved_tiles(const Problem& problem, const Cpu& cpu);
 
-// A call computes a panel of so many channels, whose weights are its `factors`.
+// A call computes a block of tiles for a panel of so many channels, whose weights are its
+// `factors`.
 TileKernel generate_interleaved_depthwise(const Problem& problem, const ImageTiles& image,
-                                          int64_t channels, const Cpu& cpu);
+                                          const Point& block, int64_t channels, const Cpu& cpu);
 
 // This one has pixels in its lanes. A call takes any of the channels of one panel.
 TileKernel generate_planar_depthwise(const Problem& problem, const ImageTiles& image,

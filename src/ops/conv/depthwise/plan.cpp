@@ -24,7 +24,8 @@ class DepthwisePlan final : public ConvPlan {
     if (scheme.is_planar) planar = generate_planar_depthwise(problem, image_, cpu.target);
     kernels_ = {panels_.run, panels_.size, [&](int64_t channels) {
                   return planar ? *planar
-                                : generate_interleaved_depthwise(problem, image_, channels, cpu);
+                                : generate_interleaved_depthwise(problem, image_, scheme.block,
+                                                                 channels, cpu);
                 }};
     if (problem.given_weights) {
       given_.emplace(problem, panels_, panels_.count(), problem.is_padded(), cpu.target,
@@ -68,6 +69,7 @@ class DepthwisePlan final : public ConvPlan {
         call.input = problem_.input.at(pointers.input, image_.first_input(corner), first);
         call.factors = weights + panel.column * problem_.depth() + (first - panel.outputs.begin);
         call.factor_step = panel.width * kFloatBytes;
+        call.first_channel = first;
         call.channels = std::min(channels.end, panel.outputs.end) - first;
         kernels_[panel.outputs.size()](call);
       }

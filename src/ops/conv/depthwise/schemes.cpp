@@ -46,7 +46,8 @@ Point interleaved_block(const Problem& problem, const ImageTiles& image, int64_t
   const int64_t column_bytes = (height.span(1) + 2 * image.rows().input_step()) *
                                image.columns().input_step() * channels * kFloatBytes;
   const int64_t columns = even_block(image.columns().count(), cpu.tuning.l2_bytes / column_bytes);
-  if (height.taps == 1 || columns == image.columns().count()) return image.block_of(tiles);
+  if (height.taps == 1) return image.block_of(tiles);
+  if (columns == image.columns().count()) return image.block_of(std::max(tiles, columns));
   return {1, 1, even_block(image.rows().count(), kStripTiles), columns};
 }
 

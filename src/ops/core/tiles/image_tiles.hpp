@@ -19,6 +19,7 @@ struct TileArguments {
   const void* factors = nullptr;   // What the kernel combines the input with, such as weights.
   int64_t factor_step = 0;         // Their bytes from tap to tap, if the kernel does not know them.
   int64_t channels = 0;            // Likewise.
+  int64_t first_channel = 0;       // Its number in the tensors.
 
   // The kernel counts its tiles here, which leaves the registers to a long epilogue.
   int64_t row = 0;
