@@ -23,6 +23,9 @@ constexpr double kLeastSaving = 0.03;
 // To start a part takes as long as to start so many tasks.
 constexpr double kTasksForPart = 4;
 
+// Where Winograd prefetches, this share of its wait is left.
+constexpr double kWaitAfterPrefetching = 0.6;
+
 double bytes_in(const View& view) {
   return real(view.shape().elements()) * real(size_of(view.tensor.type));
 }
@@ -81,13 +84,24 @@ class PipelineCosts {
     return conv::l2_misses(working, cpu_) * conv::far_cycles(working, cpu_);
   }
 
-  // Gives the bytes that a stage reads and writes of the pipeline's inner values.
+  // Gives the bytes of the pipeline's inner values that a stage waits for, if they miss the cache.
   double inner_bytes(int64_t index) const {
     const Stage& stage = stages_[index];
     const auto operands =
         std::ranges::count_if(stage.operands_from, [&](int64_t from) { return from <= index; });
-    return (stage.input_from <= index ? bytes_in(stage.action.input) : 0) +
-           bytes_in(stage.action.output) * real(operands + int{index + 1 < std::ssize(stages_)});
+    const double bytes =
+        (stage.input_from <= index ? bytes_in(stage.action.input) : 0) +
+        bytes_in(stage.action.output) * real(operands + int{index + 1 < std::ssize(stages_)});
+    const bool prefetches = stage.tile && cpu_.tuning.prefetches_for_transforms;
+    return prefetches ? kWaitAfterPrefetching * bytes : bytes;
+  }
+
+  // Gives the cycles for a byte that L2 has lost, when a stage runs by itself. Other cores may take
+  // some of what fits in L3, but a stage with much arithmetic fetches that in time.
+  double far_cycles(const Stage& stage, double working) const {
+    const double far = conv::far_cycles(working, cpu_);
+    const bool is_hidden = working < real(cpu_.tuning.l3_bytes) && 3 * working * far < stage.cycles;
+    return is_hidden ? 1 / cpu_.costs().l3_bandwidth : far;
   }
 
   double cycles_in_turn() const {
@@ -98,7 +112,7 @@ class PipelineCosts {
           bytes_in(stage.action.input) +
           bytes_in(stage.action.output) * real(1 + std::ssize(stage.operands_from));
       const double missed = conv::l2_misses(working / workers_, cpu_) * inner_bytes(index);
-      cycles += (stage.cycles + missed * conv::far_cycles(working, cpu_)) / workers_ +
+      cycles += (stage.cycles + missed * far_cycles(stage, working)) / workers_ +
                 (workers_ > 1 ? cpu_.costs().wake : 0);
     }
     return cycles;
