@@ -192,9 +192,11 @@ std::variant<Words, Skip> words_of_call(Columns columns) {
       words.push_back("--" + setting);
     }
   } else if (has_weights) {
+    // The post-op dw states the output's type, and --dt that of its input.
+    const LoggedTensor& result = tensors.contains("src_fused") ? tensor("src_fused") : output;
     words = {kind == "convolution" ? "--conv" : "--deconv",
              direction_flag(columns["prop_kind"], has_bias),
-             fmt::format("--dt={}:{}:{}", input.type, tensor("wei").type, output.type)};
+             fmt::format("--dt={}:{}:{}", input.type, tensor("wei").type, result.type)};
     if (has_bias && tensor("bia").type != "f32") words.push_back("--bia-dt=" + tensor("bia").type);
   } else if (kind == "lrn") {
     words = {"--lrn", direction_flag(columns["prop_kind"], false), "--dt=" + input.type,

@@ -57,6 +57,15 @@ TEST_F(Logs, MergeEqualProblemsAndTellWhatCannotBeRun) {
       "  1 skipped, 200.00 ms in the log: matmul\n");
 }
 
+TEST_F(Logs, GiveTheTypeBeforeAFusedDepthwiseLayerAndAfterIt) {
+  std::string line =
+      replaced(conv_line("1"), "dst:f32", "src_fused:bf16::blocked:acdb::f0 dst:f32");
+  line = replaced(replaced(line, "sum+", "dw:k3s2p1+"), "3sh2dh0ph1", "1sh2dh0ph0");
+  const Problem problem = read(flag_for(replaced(line, "3sw2dw0pw1", "1sw2dw0pw0"))).problems.at(0);
+  EXPECT_EQ(problem.layers.at(0).output.type, TILEFOLD_BF16);
+  EXPECT_EQ(problem.output.type, TILEFOLD_F32);
+}
+
 TEST_F(Logs, AsPeopleSaveThemGiveTheSame) {
   const std::string wanted = summary(mixed_log());
   for (const std::string& saved : as_people_save(mixed_log())) EXPECT_EQ(summary(saved), wanted);
