@@ -93,6 +93,10 @@ Cost estimate(const Problem& problem, const Panels& panels, const DirectScheme& 
   double traffic = (all.input + all.output) * all.byte_cycles;
   serial += cpu.costs().unhidden_share * all.byte_cycles *
             ((upcoming.input > 0 ? 0 : all.input) + (prefetches_output ? 0 : all.output));
+  // One panel's outputs are short stretches, which the hardware does not follow.
+  if (!prefetches_output && panels.count() > 2) {
+    serial += cpu.costs().input_wait * all.byte_cycles * all.output;
+  }
   if (problem.given_weights) {
     serial += visits(sweeps) / real(sweeps) *
               packing_cycles(real(problem.depth()) * real(panels.total_width()), cpu);

@@ -24,10 +24,10 @@ class WinogradEstimate {
     const double forward = input_transform() + edges;
     const double inverse =
         transform(outputs_, panel_count_ * cpu_.costs().inverse_call, product_misses_) + edges;
-    const double products = overlapped(arithmetic(), plane_traffic() + weight_traffic()) +
-                            cpu_.costs().input_wait * plane_traffic() +
-                            cpu_.costs().weight_wait * weight_traffic() +
-                            (scheme_.streams_weights() ? streaming() : 0);
+    const double products =
+        overlapped(arithmetic(), plane_traffic(1.0 / 3) + weight_traffic()) +
+        cpu_.costs().input_wait * plane_traffic(scheme_.streams_weights() ? 1.0 / 3 : 1) +
+        cpu_.costs().weight_wait * weight_traffic() + (scheme_.streams_weights() ? streaming() : 0);
     return {before_the_blocks() + scheduled(forward, products, inverse),
             (planes_.shared_words + planes_.product_words) * kFloatBytes};
   }
@@ -70,8 +70,9 @@ class WinogradEstimate {
            over_blocks(tiling_.count(), std::min(scheme_.block, scheme_.portion), of_tiles);
   }
 
-  double plane_traffic() const {
-    const double rereads = is_fused_ ? 0 : real(sweeps() - 1) / 3 / cpu_.costs().l3_bandwidth;
+  // Each later sweep counts for `share` of its bytes.
+  double plane_traffic(double share) const {
+    const double rereads = is_fused_ ? 0 : real(sweeps() - 1) * share / cpu_.costs().l3_bandwidth;
     return real(blocks_) * input_misses_ * block_inputs_ * (far_ + rereads);
   }
 
@@ -95,9 +96,26 @@ class WinogradEstimate {
 
   double input_transform() const {
     const double gathered = gathers_ ? real(tiling_.count() * terms_.count()) * positions_ : 0;
-    return gathered * cpu_.costs().gather + prologue() +
+    return gathered * cpu_.costs().gather + prologue() + crowding() +
            transform(inputs_, input_calls_ * cpu_.costs().transform_call,
                      l2_misses(is_fused_ ? block_products_ : block_inputs_, cpu_));
+  }
+
+  // A volume's rows and planes are often a power of two apart. A tile's may then need more ways of
+  // one set than L2 has, so that each term fetches its pixels again.
+  double crowding() const {
+    constexpr int64_t kL2WayBytes = 64 << 10;
+    const Point points = scheme_.tile.points();
+    if (terms_.count() == 1 || points[kDepth] == 1) return 0;
+    double in_one_set = 1;
+    for (const int axis : {kDepth, kHeight}) {
+      const int64_t apart = problem_.input.pixel[axis] % kL2WayBytes * size_of(problem_.input.type);
+      const int64_t rows = problem_.axes[axis].span(scheme_.tile.outputs[axis]);
+      in_one_set *= std::max(real(rows) * real(std::gcd(apart, kL2WayBytes)) / kL2WayBytes, 1.0);
+    }
+    const double usable_ways = 0.7 * real(cpu_.tuning.l2_bytes) / kL2WayBytes;
+    const double lines = real(tiling_.count()) * positions_ * inputs_ / kLineFloats;
+    return std::clamp(in_one_set / usable_ways - 1, 0.0, 1.0) * lines * cpu_.costs().scattered_line;
   }
 
   int64_t runs() const {
