@@ -19,16 +19,60 @@ bool is_zen_3_or_4() { return static_cast<bool>(__builtin_cpu_is("amdfam19h")); 
 
 enum CpuidRegister { kEax, kEbx, kEcx, kEdx };
 
-// For features that not every compiler's __builtin_cpu_supports knows.
-bool has_feature(unsigned leaf, unsigned subleaf, CpuidRegister index, int bit) {
+unsigned cpuid(unsigned leaf, unsigned subleaf, CpuidRegister index) {
   std::array<unsigned, 4> words{};
   __get_cpuid_count(leaf, subleaf, &words[kEax], &words[kEbx], &words[kEcx], &words[kEdx]);
-  return (words[index] >> bit & 1) != 0;
+  return words[index];
 }
+
+// For features that not every compiler's __builtin_cpu_supports knows.
+bool has_feature(unsigned leaf, unsigned subleaf, CpuidRegister index, int bit) {
+  return (cpuid(leaf, subleaf, index) >> bit & 1) != 0;
+}
+
+bool is_zen_5() { return __builtin_cpu_is("amd") && (cpuid(1, 0, kEax) >> 20 & 0xff) == 0xb; }
 #else
 bool is_intel() { return false; }
 bool is_zen_3_or_4() { return false; }
+bool is_zen_5() { return false; }
 #endif
+
+void fit_to_zen_3(Tuning& tuning) {
+  tuning.stores_stall_fmas = true;
+  tuning.prefetches_for_transforms = true;
+  tuning.prefers_several_streams = true;
+  // A neighbour on the same core takes part of L2, so misses start early and grow slowly.
+  Costs& costs = tuning.costs;
+  costs.l3_bandwidth = 24;
+  costs.memory_bandwidth = 6.2;
+  costs.l2_miss_slope = 0.35;
+  costs.l2_share = 0.42;
+  costs.unhidden_share = 0.39;
+  costs.input_wait = 0.27;
+  costs.weight_wait = 0.17;
+  costs.call = 91;
+  costs.staging = 2.6;
+  costs.packing = 6.6;
+  costs.gemm_tile = 10;
+  costs.weight_stall = 0.0115;
+  costs.transform_call = 70;
+  costs.transform_point = 0.42;
+  costs.transform_wait = 1.1;
+  costs.weight_point = 0.22;
+  costs.resuming = 2.8;
+  costs.inverse_call = 110;
+  costs.adding_sums = 1.3;
+  costs.from_l1 = 0.97;
+}
+
+void fit_to_zen_5(Tuning& tuning) {
+  tuning.load_cycles = 0.55;
+  tuning.prefetches_for_transforms = true;
+  tuning.costs.l3_bandwidth = 24;
+  tuning.costs.memory_bandwidth = 7;
+  tuning.costs.l2_miss_slope = 0.61;
+  tuning.costs.unhidden_share = 0.23;
+}
 
 // The constants that tools/fit prints for a new CPU go here.
 Tuning detect_tuning(const Target& target) {
@@ -48,10 +92,11 @@ Tuning detect_tuning(const Target& target) {
   if (is_zen_3_or_4()) {
     tuning.vector_cycles = target.lanes / 8;
     tuning.load_cycles = 0.58 * tuning.vector_cycles;
-    tuning.stores_stall_fmas = tuning.prefetches_for_transforms = !can_run(Isa::avx512);  // Zen 3.
     tuning.costs.l3_bandwidth = 32;
     tuning.costs.memory_bandwidth = 7;
+    if (!can_run(Isa::avx512)) fit_to_zen_3(tuning);
   }
+  if (is_zen_5()) fit_to_zen_5(tuning);
   return tuning;
 }
 

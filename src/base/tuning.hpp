@@ -83,6 +83,9 @@ struct Tuning {
   // Winograd's GEMMs prefetch what its transforms will need from memory.
   bool prefetches_for_transforms = false;
 
+  // Zen 3 gets several streams from memory faster than one, and Zen 5 slower.
+  bool prefers_several_streams = false;
+
   Costs costs{};
 };
 

@@ -137,6 +137,7 @@ Cpu draw_small_cpu(const Target& target) {
   Cpu cpu{.target = target, .tuning = {.l2_bytes = draw_from<int64_t>({1 << 20, 32 << 10})}};
   cpu.tuning.avoids_rereading = target.lanes == 16 && draw(0, 1) == 1;
   cpu.tuning.stores_stall_fmas = cpu.tuning.prefetches_for_transforms = draw(0, 1) == 1;
+  cpu.tuning.prefers_several_streams = draw(0, 1) == 1;
   return cpu;
 }
 

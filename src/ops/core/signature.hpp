@@ -60,9 +60,9 @@ inline void sign(Signature& signature, const Target& target) {
 
 inline void sign(Signature& signature, const Tuning& tuning) {
   const auto& [l1, l2, l3, vector_cycles, load_cycles, avoids_bf16, avoids_rereading,
-               stores_stall_fmas, prefetches, costs] = tuning;
+               stores_stall_fmas, prefetches, streams, costs] = tuning;
   signature.add(l1, l2, l3, vector_cycles, load_cycles, avoids_bf16, avoids_rereading,
-                stores_stall_fmas, prefetches,
+                stores_stall_fmas, prefetches, streams,
                 std::bit_cast<std::array<double, sizeof costs / sizeof(double)>>(costs));
 }
 

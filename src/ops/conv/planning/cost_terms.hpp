@@ -88,6 +88,13 @@ double over_blocks(int64_t total, int64_t block, const Cycles& cycles) {
   return (whole > 0 ? real(whole) * cycles(block) : 0) + (rest > 0 ? cycles(rest) : 0);
 }
 
+// Weights that come with the call are packed so many panels at a time that they stay in L2.
+inline int64_t panels_in_sweep(const Problem& problem, const Panels& panels, const Cpu& cpu) {
+  if (!problem.given_weights) return kHuge;
+  const int64_t panel_bytes = capped_product(problem.depth(), panels.widest()) * kFloatBytes;
+  return even_block(panels.count(), cpu.tuning.l2_bytes / 2 / panel_bytes);
+}
+
 // Gives the share of an axis's products whose input is no padding.
 double share_inside(const Axis& axis);
 

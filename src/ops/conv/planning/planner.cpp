@@ -35,13 +35,6 @@ int64_t for_workers(int64_t weight_bytes, int workers) {
 
 int64_t direct_budget(const Cpu& cpu) { return cpu.tuning.l2_bytes; }
 
-// Weights that come with the call are packed so many panels at a time that they stay in L2.
-int64_t panels_in_sweep(const Problem& problem, const Panels& panels, const Cpu& cpu) {
-  if (!problem.given_weights) return kHuge;
-  const int64_t panel_bytes = capped_product(problem.depth(), panels.widest()) * kFloatBytes;
-  return even_block(panels.count(), cpu.tuning.l2_bytes / 2 / panel_bytes);
-}
-
 // `shared_pixels` is the most that rows may have together to share a kernel call.
 DirectScheme direct_scheme(const Point& extents, int64_t pixels, int64_t tile_pixels,
                            int64_t shared_pixels = 0) {

@@ -95,8 +95,7 @@ std::optional<SparseScheme> sparse_scheme(const Problem& problem, int workers, c
     return {};
   }
   const double products = real(volume(extents)) * real(problem.depth() * panels.channels);
-  const int64_t dense_sweep = even_block(
-      panels.count(), cpu.tuning.l2_bytes / 2 / (problem.depth() * panels.widest() * kFloatBytes));
+  const int64_t dense_sweep = panels_in_sweep(problem, panels, cpu);
   // Each block reads all the weights, so large ones want large blocks.
   const bool has_far_weights =
       problem.depth() * panels.channels * kFloatBytes > cpu.tuning.l2_bytes;

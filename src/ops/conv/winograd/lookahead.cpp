@@ -15,11 +15,12 @@ bool Lookahead::applies(const Problem& problem, const Tuning& tuning) {
 Lookahead::Lookahead(const Problem& problem, const Tile& tile, const Tuning& tuning)
     : outputs_(tile.outputs), tiling_(problem, tile) {
   if (!applies(problem, tuning)) return;
+  const int64_t near_bytes = std::min<int64_t>(4 * tuning.l2_bytes, 2 << 20);
   const auto add = [&](const Swept& tensor, int64_t channels) {
     const int64_t pitch = tensor.strides.pixel[kWidth];
     const int64_t bytes = capped_product(volume(tensor.extents), channels * kFloatBytes);
     if (tensor.strides.has_contiguous_channels() && channels <= pitch && pitch <= 2 * channels &&
-        bytes > 4 * tuning.l2_bytes) {
+        bytes > near_bytes) {
       tensors_.push_back(tensor);
     }
   };

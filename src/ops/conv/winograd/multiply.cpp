@@ -64,8 +64,8 @@ Multiplication::Multiplication(const Panels& panels, const Terms& terms,
         prefetch_pace(tiles * planes.input_row * kFloatBytes, steps * panels_at_once),
         std::min(prefetch_pace(ceil_div(ahead_bytes, calls), steps), 2 * kLineBytes)};
     PrefetchPaces fastest = paces;
-    // With few tiles the weights set the pace, and memory gives several streams faster than one.
-    if (prefetches_far && paces[0] > kLineBytes) {
+    // With few tiles the weights set the pace.
+    if (prefetches_far && cpu.tuning.prefers_several_streams && paces[0] > kLineBytes) {
       constexpr int64_t kStreams = 4;
       gemm.prefetched_apart = bytes / kStreams;
       paces[0] = std::min(ceil_div(paces[0], kStreams), kLineBytes);
