@@ -20,12 +20,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-add_compile_options(-Wall -Wextra)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
-  add_compile_options(-Wno-restrict) # It fires falsely inside libstdc++ on "text" + std::string().
-endif()
 
 include(GNUInstallDirs)
+include(cmake/platform.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)

@@ -13,11 +13,13 @@ target_include_directories(tilefold_cli PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_cli
   PUBLIC tilefold_reference tilefold::static
   PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json RapidJSON re2::re2)
-target_compile_options(tilefold_cli PRIVATE $<$<CONFIG:Release>:-O2>) # More only compiles slower.
+tilefold_optimise(tilefold_cli 2 Release)
 
 # So that the rest is the same with oneDNN and without, and a compiler cache can reuse it.
 set_source_files_properties(bench/peer_absent.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-find_package(dnnl 3 CONFIG QUIET)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux) # Timing a peer needs /proc.
+  find_package(dnnl 3 CONFIG QUIET)
+endif()
 if(dnnl_FOUND)
   message(STATUS "tilefold bench can compare with oneDNN ${dnnl_VERSION}")
   add_library(tilefold_peer OBJECT ${onednn_sources})
@@ -32,6 +34,10 @@ endif()
 
 add_executable(tilefold_command main.cpp)
 target_link_libraries(tilefold_command PRIVATE tilefold_cli)
+if(WIN32)
+  set_source_files_properties(terminal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # For windows.h.
+  target_sources(tilefold_command PRIVATE windows/utf8.$<IF:$<BOOL:${MSVC}>,manifest,rc>)
+endif()
 set_target_properties(tilefold_command PROPERTIES
   OUTPUT_NAME tilefold
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,5 +1,6 @@
 # tilefold_require(NAME) makes a dependency's targets available: the system's copy if there is one,
-# else a pinned release, which is built on demand and never installed with Tilefold.
+# else a pinned release, which is built on demand and never installed with Tilefold. A folder
+# NAME in TILEFOLD_SOURCES takes the place of that release's download.
 include_guard()
 
 function(tilefold_require name)
@@ -28,12 +29,19 @@ function(tilefold_require name)
   endif()
 
   set(root ${PROJECT_BINARY_DIR}/dependencies/${name}-${tag})
-  if(NOT EXISTS ${root}/source)
+  set(source ${root}/source)
+  if(TILEFOLD_SOURCES AND EXISTS ${TILEFOLD_SOURCES}/${name})
+    set(source ${TILEFOLD_SOURCES}/${name})
+  elseif(NOT EXISTS ${source})
     _tilefold_fetch(${name} "${package}" https://github.com/${repository}/archive/${tag}.tar.gz
                     ${root})
   endif()
-  if(name STREQUAL RapidJSON) # Its own CMake files define no target.
-    _tilefold_find_RapidJSON(${root}/source/include NO_CMAKE_FIND_ROOT_PATH)
+  if(name MATCHES "^(RapidJSON|xbyak)$") # Only their headers are needed.
+    if(name STREQUAL RapidJSON)
+      set(source ${source}/include)
+    endif()
+    add_library(${target} INTERFACE IMPORTED)
+    target_include_directories(${target} INTERFACE ${source})
     return()
   endif()
   set(RC_ENABLE_GTEST ON)
@@ -42,12 +50,12 @@ function(tilefold_require name)
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # So that its option() heeds the lines above.
   set(CMAKE_POLICY_VERSION_MINIMUM 3.10) # CMake 4 refuses the minimum that old releases state.
   set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -w") # Its warnings are not ours to fix.
-  add_subdirectory(${root}/source ${root}/build EXCLUDE_FROM_ALL SYSTEM)
+  add_subdirectory(${source} ${root}/build EXCLUDE_FROM_ALL SYSTEM)
 endfunction()
 
 # Debian 12 has these two without CMake targets.
 function(_tilefold_find_RapidJSON)
-  find_path(headers rapidjson/encodedstream.h HINTS ${ARGN} NO_CACHE)
+  find_path(headers rapidjson/encodedstream.h NO_CACHE)
   if(headers)
     add_library(RapidJSON INTERFACE IMPORTED)
     target_include_directories(RapidJSON INTERFACE ${headers})

@@ -14,7 +14,7 @@ endfunction()
 macro(_tilefold_look_for_headers)
   find_path(headers onnxruntime_cxx_api.h HINTS ${prefix}/include
             PATH_SUFFIXES onnxruntime onnxruntime/core/session
-            VALIDATOR _tilefold_has_plugin_api NO_CACHE)
+            VALIDATOR _tilefold_has_plugin_api NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
 endmacro()
 
 function(tilefold_find_onnxruntime_headers)

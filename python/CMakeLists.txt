@@ -10,8 +10,9 @@ set_target_properties(tilefold_python PROPERTIES OUTPUT_NAME _native)
 # Beyond the public API, the module uses only headers of src/base.
 target_include_directories(tilefold_python PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tilefold_python PRIVATE tilefold::static ${CMAKE_DL_LIBS})
-# The process may also hold a libtilefold.so of another version.
-target_link_options(tilefold_python PRIVATE LINKER:--exclude-libs,ALL)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux) # The process may also hold a libtilefold.so of another version.
+  target_link_options(tilefold_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 if(SKBUILD)
   install(TARGETS tilefold_python DESTINATION tilefold)

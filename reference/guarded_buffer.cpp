@@ -1,13 +1,12 @@
 #include "reference/guarded_buffer.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <new>
 #include <utility>
+
+#include "reference/pages.hpp"
 
 namespace tilefold::reference {
 namespace {
@@ -23,17 +22,12 @@ class Mappings {
     for (std::span<std::byte>& mapping : idle_) {
       if (mapping.size() == bytes) return std::exchange(mapping, {});
     }
-    void* const start = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED) throw std::bad_alloc();
-    // Huge pages are only a hint. Moving a guard page splits one, so only a large buffer gains by
-    // them.
-    if (bytes > kLargestKept) madvise(start, bytes, MADV_HUGEPAGE);
-    return {static_cast<std::byte*>(start), bytes};
+    // Moving a guard page splits a huge page, so only a large buffer gains by them.
+    return reserve_pages(bytes, bytes > kLargestKept);
   }
 
   void give_back(std::span<std::byte> mapping) {
-    if (mapping.size() <= kLargestKept &&
-        mprotect(mapping.data(), mapping.size(), PROT_NONE) == 0) {
+    if (mapping.size() <= kLargestKept && forbid_access(mapping)) {
       // The idle mappings are kept newest first. The others move up to the first gap, or the oldest
       // drops out.
       for (size_t i = 0; i < idle_.size() && !mapping.empty(); ++i) std::swap(idle_[i], mapping);
@@ -45,7 +39,7 @@ class Mappings {
   static constexpr size_t kLargestKept = 16 << 20;
 
   static void unmap(std::span<std::byte> mapping) {
-    if (!mapping.empty()) munmap(mapping.data(), mapping.size());
+    if (!mapping.empty()) release_pages(mapping);
   }
 
   std::array<std::span<std::byte>, 32> idle_;
@@ -56,12 +50,12 @@ thread_local Mappings mappings;
 }  // namespace
 
 GuardedBuffer::GuardedBuffer(size_t bytes, Edge guarded) {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t page = page_size();
   if (bytes > SIZE_MAX - 3 * page) throw std::bad_alloc();
   const size_t usable = (bytes + page - 1) / page * page;
   mapping_ = mappings.take(usable + 2 * page);
   const std::span<std::byte> inside = mapping_.subspan(page, usable);
-  if (usable > 0 && mprotect(inside.data(), usable, PROT_READ | PROT_WRITE) != 0) {
+  if (usable > 0 && !allow_access(inside)) {
     mappings.give_back(mapping_);
     throw std::bad_alloc();
   }

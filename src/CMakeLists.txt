@@ -1,17 +1,24 @@
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB x86_sources CONFIGURE_DEPENDS jit/x86/*.cpp)
-list(REMOVE_ITEM sources ${x86_sources})
+list(FILTER sources EXCLUDE REGEX "/src/(base/(arm|os|x86)|jit/x86)/.*")
+list(TRANSFORM tilefold_systems PREPEND base/os/ OUTPUT_VARIABLE folders)
+if(tilefold_architecture STREQUAL x86)
+  list(APPEND folders jit/x86)
+endif()
+foreach(folder base/${tilefold_architecture} ${folders})
+  file(GLOB more CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(APPEND sources ${more})
+  if(WIN32) # They include windows.h, whose macros must not reach the others.
+    set_source_files_properties(${more} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endforeach()
 add_library(tilefold_objects OBJECT ${sources})
 target_include_directories(tilefold_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tilefold_objects PRIVATE TILEFOLD_VERSION="${PROJECT_VERSION}")
-# The interpreter must round each operation as the native back ends do.
-target_compile_options(tilefold_objects PRIVATE -ffp-contract=off)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+if(tilefold_architecture STREQUAL x86)
   tilefold_require(xbyak)
-  target_sources(tilefold_objects PRIVATE ${x86_sources})
   target_link_libraries(tilefold_objects PRIVATE xbyak::xbyak)
   # Renamed, so that the static library can be linked beside another version of Xbyak.
   target_compile_definitions(tilefold_objects PRIVATE Xbyak=tilefold_xbyak)
@@ -31,5 +38,17 @@ endforeach()
 set_target_properties(tilefold_static PROPERTIES EXPORT_NAME static)
 set_target_properties(tilefold_shared PROPERTIES
   EXPORT_NAME tilefold VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_options(tilefold_shared PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+if(MSVC) # The DLL's import library has the plain name.
+  set_target_properties(tilefold_static PROPERTIES OUTPUT_NAME tilefold_static)
+endif()
+
+set(exports)
+file(GLOB headers ${PROJECT_SOURCE_DIR}/include/tilefold/*.h)
+foreach(header ${headers})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(READ ${header} text)
+  string(REGEX MATCHALL "\nTILEFOLD_API [^(]+" declarations "${text}")
+  list(TRANSFORM declarations REPLACE "^.*[ \n*]" "")
+  list(APPEND exports ${declarations})
+endforeach()
+tilefold_export_only(tilefold_shared ${exports})

@@ -56,6 +56,8 @@ def by_problem(line: Line, suite: str, rows: list[Row]) -> Iterator[Cell]:
 
 
 def width_of(row: Row) -> str:
+    if row["isa"].startswith("neon"):
+        return "NEON"
     return "AVX2" if row["isa"].startswith("avx2") else "AVX-512"
 
 
@@ -70,6 +72,7 @@ def at_each_width(label: str, flags: str, suite: str, peer: str = "onednn") -> l
     return [
         Line(label, flags.format(lanes=16), [suite], needs="avx512", peer=peer),
         Line(label, flags.format(lanes=8), [suite], isa="avx2", peer=peer),
+        Line(label, flags.format(lanes=8), [suite], needs="neon", peer=peer),
     ]
 
 

@@ -4,6 +4,7 @@ Weights are packed and the input is in the peer's own layout beforehand.
 """
 
 import ctypes
+import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -75,7 +76,8 @@ def ncnn_layer(problem: Problem, disabled: tuple[str, ...]) -> Layer:
         model.flush()
         net.load_model(model.name)
     widest = 16 if " avx512f " in Path("/proc/cpuinfo").read_text() else 8
-    lanes = next(n for n in (widest, 8, 4, 1) if channels % n == 0)
+    widths = (4, 1) if platform.machine() == "aarch64" else (widest, 8, 4, 1)
+    lanes = next(n for n in widths if channels % n == 0)
     image = ncnn.convert_packing(ncnn.Mat(problem.image).clone(), lanes)
 
     def run(keep_layout: int = 1) -> object:

@@ -18,6 +18,9 @@ ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "bench" / "results"
 FORMAT = 1
 
+X86_NUMBERS = ("vendor_id", "cpu family", "model")
+ARM_NUMBERS = ("CPU implementer", "CPU architecture", "CPU part")
+
 LOSS = 0.95  # A ratio that is closer to 1 is within the noise.
 
 # A ratio is a peer's time over Tilefold's, and a factor is any other quotient. A share is shown as
@@ -116,12 +119,13 @@ def commit_of(revision: str | None, checkout: Path = ROOT) -> Commit | None:
 
 def file_of_cpu(cpuinfo: dict[str, str], directory: Path) -> tuple[Path, dict[str, Any]]:
     """Finds the file by the CPU's numbers, since a virtual machine often hides its name."""
-    vendor, family, model = cpuinfo["vendor_id"], cpuinfo["cpu family"], cpuinfo["model"]
+    is_arm = "CPU implementer" in cpuinfo
+    vendor, family, model = map(cpuinfo.__getitem__, ARM_NUMBERS if is_arm else X86_NUMBERS)
     cpu = f"{vendor}, family {family}, model {model}"
     for path in directory.glob("*.json"):
         if (file := read(path))["cpu"] == cpu:
             return path, file
-    name = re.sub(r"\((R|TM)\)| Processor", "", cpuinfo["model name"])
+    name = re.sub(r"\((R|TM)\)| Processor", "", cpuinfo.get("model name", f"Arm {model}"))
     path = directory / f"{vendor.lower()}-{family}-{model}.json"
     return path, {"format": FORMAT, "name": name, "cpu": cpu, "sections": {}}
 
@@ -130,7 +134,7 @@ def save(section: str, table: Table, commit: Commit, build: str, directory: Path
     """Replaces one section in this CPU's file. `build` is what is known of caches and compiler."""
     cpuinfo = dict(re.findall(r"(.+?)\t*: (.*)", Path("/proc/cpuinfo").read_text()))
     path, file = file_of_cpu(cpuinfo, directory)
-    kind = "virtual cores" if "hypervisor" in cpuinfo["flags"] else "cores"
+    kind = "virtual cores" if "hypervisor" in cpuinfo.get("flags", "") else "cores"
     machine = f"{len(os.sched_getaffinity(0))} {kind}" + (f", {build}" if build else "")
     fields = {"commit": commit.hash, "date": commit.date, "machine": machine, **asdict(table)}
     file["sections"][section] = {key: value for key, value in fields.items() if value}

@@ -7,6 +7,14 @@
 
 namespace tilefold::cli {
 
+#if defined(_WIN32)
+using SignalAction = void (*)(int);
+constexpr std::array kSignals = {SIGSEGV, SIGILL, SIGFPE, SIGABRT};
+#else
+using SignalAction = struct sigaction;
+constexpr std::array kSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+#endif
+
 /// While a note lives, a crash first writes its text to the standard error. Only one may live at a
 /// time.
 class CrashNote {
@@ -17,13 +25,11 @@ class CrashNote {
   ~CrashNote();
 
  private:
-  static constexpr std::array kSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-
   static void on_signal(int number);
   void restore() const;
 
   std::string text_;
-  std::array<struct sigaction, kSignals.size()> previous_{};
+  std::array<SignalAction, kSignals.size()> previous_{};
 };
 
 }  // namespace tilefold::cli

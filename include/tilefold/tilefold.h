@@ -12,7 +12,11 @@
 #include <string.h>
 
 #ifndef TILEFOLD_API
+#ifdef _WIN32
+#define TILEFOLD_API /* The DLL lists its exports, and a function needs no mark to be imported. */
+#else
 #define TILEFOLD_API __attribute__((visibility("default")))
+#endif
 #endif
 
 #ifdef __cplusplus

@@ -1,4 +1,8 @@
 // The library's two entry points, and the factory that offers a provider for the CPU.
+#if defined(_WIN32)
+#include <windows.h>
+#endif
+
 #include "onnx/plugin/provider.hpp"
 
 namespace tilefold::onnx {
@@ -69,6 +73,11 @@ extern "C" TILEFOLD_API OrtStatus* CreateEpFactories(const char* /*name*/, const
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "Tilefold needs ONNX Runtime 1.23 or later");
   }
   Ort::InitApi(api);
+#if defined(_WIN32)  // Elsewhere, the linker sees to it that the library stays.
+  HMODULE library = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     reinterpret_cast<const wchar_t*>(&runtime_version), &library);
+#endif
   runtime_version = base->GetVersionString();
   // It has no state and the library is never unloaded, so sessions may outlive a registration.
   static OrtEpFactory factory = make_factory();

@@ -27,7 +27,10 @@ std::string result_named(const Dims& shape, Type type) {
 size_t checked_bytes(const auto& extents, const Dims& shape, Type type, const char* operation) {
   auto bytes = static_cast<ptrdiff_t>(element_bytes(type));
   for (const auto extent : extents) {
-    if (!__builtin_mul_overflow(bytes, extent, &bytes)) continue;
+    if (extent == 0 || bytes <= PTRDIFF_MAX / static_cast<ptrdiff_t>(extent)) {
+      bytes *= static_cast<ptrdiff_t>(extent);
+      continue;
+    }
     throw Error(TILEFOLD_OUT_OF_MEMORY, std::string(operation) + ": " + result_named(shape, type) +
                                             " would take more bytes than can be addressed");
   }

@@ -1,6 +1,8 @@
 #include "host_threads.hpp"
 
+#if !defined(_WIN32)
 #include <dlfcn.h>
+#endif
 
 namespace tilefold::python {
 namespace {
@@ -14,22 +16,31 @@ struct OpenMp {
 
 OpenMp openmp{};  // Set on import, before any call that uses it.
 
-// Looks a function up in the dynamic linker's order, by which a preloaded runtime wins.
+// Looks a function up as the library itself would. On Linux, a preloaded runtime wins. On macOS,
+// another package's copy must not. On Windows, no runtime has GCC's entry point.
+void* look_up([[maybe_unused]] const char* library, [[maybe_unused]] const char* name) {
+#if defined(__linux__)
+  if (void* const global = dlsym(RTLD_DEFAULT, name)) return global;
+#endif
+#if !defined(_WIN32)
+  if (void* const handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD)) return dlsym(handle, name);
+#endif
+  return nullptr;
+}
+
 template <class Function>
-bool find_symbol(void* library, const char* name, Function*& function) {
-  void* const global = dlsym(RTLD_DEFAULT, name);
-  function = reinterpret_cast<Function*>(global != nullptr ? global : dlsym(library, name));
+bool find_symbol(const char* library, const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(look_up(library, name));
   return function != nullptr;
 }
 
 }  // namespace
 
 void HostThreads::attach(const char* library) {
-  void* const handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
   OpenMp found{};
-  if (find_symbol(handle, "GOMP_parallel", found.parallel) &&
-      find_symbol(handle, "omp_get_thread_num", found.thread_index) &&
-      find_symbol(handle, "omp_get_num_threads", found.team_size)) {
+  if (find_symbol(library, "GOMP_parallel", found.parallel) &&
+      find_symbol(library, "omp_get_thread_num", found.thread_index) &&
+      find_symbol(library, "omp_get_num_threads", found.team_size)) {
     openmp = found;
   }
 }

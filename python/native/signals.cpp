@@ -1,21 +1,22 @@
 #include "signals.hpp"
 
 #include <nanobind/nanobind.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <cfenv>
 #include <exception>
-#include <optional>
+#include <memory>
+#include <utility>
 
 #include "base/interruption.hpp"
+#include "base/os.hpp"
 #include "tilefold/tilefold.hpp"
 
 namespace tilefold::python {
 namespace {
 
-// A handler's exception waits here while the library stops the call.
-thread_local std::optional<nanobind::python_error> raised;
+// A handler's exception waits here while the library stops the call. It has no destructor, since
+// MinGW may run a thread's after freeing its variables.
+thread_local nanobind::python_error* raised = nullptr;
 
 // Runs the handlers in the default floating-point mode, and returns whether none of them raised.
 bool run_handlers() {
@@ -28,15 +29,15 @@ bool run_handlers() {
 }
 
 bool handler_raises() noexcept {
-  const pid_t process = getpid();
-  if (syscall(SYS_gettid) != process) return false;  // Only the main thread runs handlers.
+  const int64_t process = impl::os::process_id();
+  if (!impl::os::is_main_thread()) return false;  // Only the main thread runs handlers.
   const nanobind::gil_scoped_acquire locked;
   if (run_handlers()) {
-    if (getpid() == process) return false;
+    if (impl::os::process_id() == process) return false;
     PyErr_SetString(PyExc_RuntimeError,
                     "a signal handler forked during this call, whose threads the child lacks");
   }
-  raised.emplace();
+  raised = new nanobind::python_error;  // NOLINT(bugprone-unhandled-exception-at-new)
   return true;
 }
 
@@ -44,9 +45,8 @@ void translate_interruption(const std::exception_ptr& exception, void* /*payload
   try {
     std::rethrow_exception(exception);
   } catch (const Error&) {
-    if (!raised) throw;
-    raised->restore();
-    raised.reset();
+    if (raised == nullptr) throw;
+    std::unique_ptr<nanobind::python_error>(std::exchange(raised, nullptr))->restore();
   }
 }
 

@@ -7,6 +7,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/architecture.hpp"
+
 namespace tilefold::python {
 namespace {
 
@@ -32,9 +34,9 @@ bool dicts_hold(const nb::list& dicts, const nb::list& contents) {
   };
   for (Py_ssize_t i = 0; i <= last; ++i) {
     // The model's last call has pushed them all out of the cache.
-    __builtin_prefetch(dict_at(i + 16));
-    __builtin_prefetch(std::bit_cast<PyDictObject*>(dict_at(i + 8))->ma_keys);
-    __builtin_prefetch(std::bit_cast<PyDictObject*>(dict_at(i + 8))->ma_values);
+    impl::prefetch(dict_at(i + 16));
+    impl::prefetch(std::bit_cast<PyDictObject*>(dict_at(i + 8))->ma_keys);
+    impl::prefetch(std::bit_cast<PyDictObject*>(dict_at(i + 8))->ma_values);
     if (!is_next(dict_at(i))) return false;
     PyObject* key = nullptr;
     PyObject* value = nullptr;
@@ -66,9 +68,9 @@ bool entries_hold(const nb::list& entries) {
 
 bool attributes_hold(const nb::list& attributes) {
   // The model's last call has pushed all of this out of the cache.
-  for (PyObject* entry : items_of(attributes)) __builtin_prefetch(entry);
+  for (PyObject* entry : items_of(attributes)) impl::prefetch(entry);
   for (PyObject* entry : items_of(attributes)) {
-    for (Py_ssize_t part = 0; part < 3; ++part) __builtin_prefetch(PyTuple_GET_ITEM(entry, part));
+    for (Py_ssize_t part = 0; part < 3; ++part) impl::prefetch(PyTuple_GET_ITEM(entry, part));
   }
   for (const nb::handle entry : attributes) {
     const auto part = [&](Py_ssize_t index) { return PyTuple_GET_ITEM(entry.ptr(), index); };
@@ -102,7 +104,7 @@ bool Snapshot::holds(const nb::list& objects) const {
   for (size_t i = 0; i < pieces_.size(); ++i) {
     const auto [later, length] = pieces_[std::min(i + kAhead, pieces_.size() - 1)];
     for (const size_t offset : {size_t{0}, length / 2, length}) {
-      __builtin_prefetch(std::bit_cast<const char*>(later + offset));
+      impl::prefetch(std::bit_cast<const char*>(later + offset));
     }
     const auto [address, count] = pieces_[i];
     if (std::memcmp(std::bit_cast<const char*>(address), known, count) != 0) return false;

@@ -32,8 +32,8 @@ constexpr int64_t kHuge = int64_t{1} << 50;
 
 // Multiplies two numbers that are not negative, and gives at most kHuge.
 constexpr int64_t capped_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? kHuge : std::min(product, kHuge);
+  return static_cast<double>(a) * static_cast<double>(b) > 2.0 * kHuge ? kHuge
+                                                                       : std::min(a * b, kHuge);
 }
 
 // The integers from `begin` up to, but not including, `end`.

@@ -22,10 +22,14 @@ struct Cpu {
   }
 };
 
+// Each architecture has these two in its own folder.
 bool can_run(Isa isa);
+void fit_to_this_cpu(Tuning& tuning, const Target& target);
 
-// Gives the first back end that this machine can run, of `cap` and its fallbacks.
-Isa best_isa(Isa cap = Isa::amx);
+// Gives the first back end that this machine can run, of `cap` and its fallbacks. Another
+// architecture's name caps nothing, so that one setting serves a mixed fleet.
+Isa best_isa(Isa cap);
+Isa best_isa();
 
 // Gives this machine, capped by TILEFOLD_ISA, which is read once, and by a refusal of AMX.
 const Cpu& host_cpu();

@@ -3,9 +3,7 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
+#include "base/architecture.hpp"
 
 namespace tilefold::impl {
 
@@ -23,12 +21,12 @@ class KernelFloatMode {
   KernelFloatMode& operator=(const KernelFloatMode&) = delete;
 
  private:
-#if defined(__x86_64__)
+#if defined(TILEFOLD_X86)
   static constexpr uint64_t kMode = 0x1f80;   // MXCSR: all exceptions are masked.
   static constexpr uint64_t kFlush = 0x8040;  // Flush to zero, and denormals are zero.
   static uint64_t read() { return _mm_getcsr(); }
   static void write(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
-#elif defined(__aarch64__)
+#elif defined(TILEFOLD_ARM)
   static constexpr uint64_t kMode = 0;
   static constexpr uint64_t kFlush = 1 << 24;  // FPCR: flush to zero.
   static uint64_t read() {
@@ -36,7 +34,8 @@ class KernelFloatMode {
     asm volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
   }
-  static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+  // The barrier also makes this core see the code that another has just generated.
+  static void write(uint64_t mode) { asm volatile("msr fpcr, %0\nisb" : : "r"(mode) : "memory"); }
 #else
   static constexpr uint64_t kMode = 0;
   static constexpr uint64_t kFlush = 0;

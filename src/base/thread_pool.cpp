@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/architecture.hpp"
 #include "base/error.hpp"
 #include "base/os.hpp"
 
@@ -23,9 +24,7 @@ bool spin_until(const Condition& condition) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   while (!condition()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
-#if defined(__x86_64__)
-    _mm_pause();
-#endif
+    relax();
   }
   return true;
 }
@@ -51,7 +50,7 @@ struct alignas(kLineBytes) Board {
 class Worker {
  public:
   Worker(const Board& board, int index)
-      : board_(board), index_(index), thread_(os::start_thread([this] { serve(); })) {}
+      : board_(board), index_(index), thread_(os::start_thread(index, [this] { serve(); })) {}
   ~Worker() {
     is_dismissed_ = true;
     wake();
@@ -129,7 +128,7 @@ class Pool {
   // Ends the threads, unless a call is still using them. The pool stays busy from here on, so later
   // calls run on their own threads.
   void close() {
-    if (claim()) workers_ = decltype(workers_)();
+    if (claim() && os::can_join_at_exit()) workers_ = decltype(workers_)();
   }
 
   void start(int count) {

@@ -65,6 +65,9 @@ struct Tuning {
   // The cycles for which a vector occupies a unit. Zen 4 works on 512 bits in two halves.
   int vector_cycles = 1;
 
+  // The FMAs that a core starts in that time, and about as many loads.
+  int issue_rate = 2;
+
   // The cycles for each vector in a loop that loads as many as it multiplies, as one that skips
   // zeros does. The default errs towards the dense GEMM.
   double load_cycles = 0.7;
@@ -85,6 +88,10 @@ struct Tuning {
 
   // Zen 3 gets several streams from memory faster than one, and Zen 5 slower.
   bool prefers_several_streams = false;
+
+  // Whether the hardware brings a GEMM's weights from L2 in time. A tile of short vectors reads
+  // few.
+  bool follows_weights = false;
 
   Costs costs{};
 };

@@ -48,9 +48,14 @@ enum class Product {
   bf16,  // Two pairs, into f32.
   s16,   // Two pairs, into s32.
   u8s8,  // Four unsigned bytes by four signed ones, into s32.
+  s8s8,  // Four signed bytes by four signed ones, into s32.
 };
 
 constexpr bool is_integer(Product product) { return product >= Product::s16; }
+constexpr bool has_bytes(Product product) { return product >= Product::u8s8; }
+
+// Gives the type of the input's bytes in such a product.
+constexpr Type byte_type(Product product) { return product == Product::s8s8 ? Type::s8 : Type::u8; }
 
 inline void* moved(void* pointer, int64_t bytes) { return static_cast<char*>(pointer) + bytes; }
 inline const void* moved(const void* pointer, int64_t bytes) {

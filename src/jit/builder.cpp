@@ -26,8 +26,9 @@ Instruction on_matrices(Instruction instruction, int x, int y = 0, int z = 0) {
   return instruction;
 }
 
-Op op_of(Product product) {
-  constexpr std::array kOps{Op::fma, Op::dot_bf16, Op::dot_s16, Op::dot_u8s8};
+Op op_of(Product product, const Target& target) {
+  constexpr std::array kOps{Op::fma, Op::dot_bf16, Op::dot_s16, Op::dot_u8s8, Op::dot_s8s8};
+  if (product == Product::bf16 && target.rounds_bf16_to_odd) return Op::dot_bf16_to_odd;
   return kOps[static_cast<size_t>(product)];
 }
 
@@ -210,7 +211,7 @@ void Builder::prefetch_l1(Address address) { record(at(address, {Op::prefetch_l1
 void Builder::prefetch_l2(Address address) { record(at(address, {Op::prefetch_l2})); }
 
 void Builder::accumulate(Vec sum, Vec a, Vec b, Product product) {
-  record(at(b.address, {op_of(product), sum.source.id, {a.source, b.source, sum.source}}));
+  record(at(b.address, {op_of(product, target_), sum.source.id, {a.source, b.source, sum.source}}));
 }
 
 void Builder::raise(Vec highest, Vec value, Type type) {
@@ -226,41 +227,6 @@ void Builder::raise_tagged(Vec highest, Vec value, Vec tag_of_highest, Vec tag) 
 
 void Builder::add_if_same(Vec sum, Vec a, Vec b, Vec term) {
   record({Op::add_if_same, sum.source.id, {sum.source, a.source, b.source, term.source}});
-}
-
-void Builder::accumulate_tile(std::span<const Vec> sums,
-                              std::span<const std::optional<Address>> rows, Address columns,
-                              Product product, int last_lanes) {
-  const auto accumulate_from = [&](Vec sum, Vec a, Source::Kind kind, Address b) {
-    record(at(b, {op_of(product), sum.source.id, {a.source, Source{kind}, sum.source}}));
-  };
-  const int64_t width = std::ssize(sums) / std::ssize(rows);
-  const Vec last = load(columns + (width - 1) * vector_bytes(), std::min(last_lanes, lanes()));
-  if (width == 1 && !is_integer(product)) {
-    for (size_t i = 0; i < rows.size(); ++i) {
-      if (const auto& row = rows[i]) accumulate_from(sums[i], last, Source::Kind::broadcast, *row);
-    }
-    return;
-  }
-  // One register takes the row's value, and one the product if it is added separately. Columns that
-  // find none are read again for each row.
-  const int busy = is_integer(product) && !target_.has_u8s8 ? 2 : 1;
-  const int64_t held = std::min(width, target_.registers - std::ssize(sums) - busy) - 1;
-  std::array<Vec, kMaxLanes> column;
-  for (int64_t j = 0; j < held; ++j) column[j] = load(columns + j * vector_bytes());
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    const std::optional<Address>& row = rows[i];
-    if (!row) continue;
-    const Vec value = broadcast(*row);
-    for (int64_t j = 0; j < width; ++j) {
-      const Vec sum = sums[i * width + j];
-      if (j < held || j + 1 == width) {
-        accumulate(sum, value, j < held ? column[j] : last, product);
-      } else {
-        accumulate_from(sum, value, Source::Kind::memory, columns + j * vector_bytes());
-      }
-    }
-  }
 }
 
 void Builder::zero_matrix(int matrix) { record(on_matrices({Op::matrix_zero}, matrix)); }

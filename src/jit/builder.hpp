@@ -6,8 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <optional>
-#include <span>
 
 #include "base/cpu.hpp"
 #include "jit/program.hpp"
@@ -36,6 +34,9 @@ struct Vec {
   Builder* builder = nullptr;
   Source source;
   Address address{};  // Where the source is, if it is in memory.
+
+  // Gives one lane of a register in every lane, on a target that multiplies lanes.
+  Vec lane(int index) const { return {builder, {source.kind, source.id, index}}; }
 };
 
 // A vector, or a number to be put in every lane.
@@ -121,21 +122,18 @@ class Builder {
   // instruction and a register. An operation may have one such source.
   Vec operand(Address address, int count);
   Vec broadcast(Address address, Type type = Type::f32);
+  // As `operand`, for one float in every lane.
+  Vec broadcast_operand(Address address) { return {this, {Source::Kind::broadcast}, address}; }
   void prefetch_l1(Address address);
   void prefetch_l2(Address address);
 
-  // sum += a * b, in place. b may be an `operand`.
+  // sum += a * b, in place. a may be a `lane`, and b an `operand`.
   void accumulate(Vec sum, Vec a, Vec b, Product product = Product::f32);
 
   // These work in place too. `type` is f32, s32, s8 or u8.
   void raise(Vec highest, Vec value, Type type);
   void raise_tagged(Vec highest, Vec value, Vec tag_of_highest, Vec tag);
   void add_if_same(Vec sum, Vec a, Vec b, Vec term);  // `sum` must not be -0.
-
-  // Records one K step of a register tile: sums[i][j] += (the word at rows[i]) * (vector j at
-  // `columns`). An absent row is left alone. Of the last vector, it reads `last_lanes` at most.
-  void accumulate_tile(std::span<const Vec> sums, std::span<const std::optional<Address>> rows,
-                       Address columns, Product product = Product::f32, int last_lanes = kMaxLanes);
 
   // These need a target that has matrices. A kernel's matrices all have one shape.
   void set_matrix_shape(MatrixShape shape) { program_.matrix_shape = shape; }

@@ -23,15 +23,30 @@ float coarse_rsqrt(float a) {
   return std::bit_cast<float>(std::bit_cast<uint32_t>(1 / std::sqrt(a)) & kElevenFractionBits);
 }
 
+Lanes in_all_lanes(uint32_t word) {
+  Lanes lanes;
+  lanes.fill(word);
+  return lanes;
+}
+
 float bf16_part(uint32_t word, int index) { return std::bit_cast<float>(word >> 16 * index << 16); }
 
 uint32_t pair_dot(uint32_t a, uint32_t b) {
   return uint32_t(int16_t(a) * int16_t(b)) + uint32_t(int16_t(a >> 16) * int16_t(b >> 16));
 }
 
+// An inexact sum becomes the neighbour whose last bit is set.
+float sum_to_odd(float a, float b) {
+  const float sum = a + b;
+  const double error = std::abs(a) >= std::abs(b) ? (double{a} - sum) + b : (double{b} - sum) + a;
+  if (!std::isnormal(sum) || error == 0 || std::bit_cast<uint32_t>(sum) % 2 != 0) return sum;
+  return std::nextafter(sum, error > 0 ? HUGE_VALF : -HUGE_VALF);
+}
+
+template <class Input = uint8_t>
 uint32_t byte_dot(uint32_t a, uint32_t b) {
   int32_t sum = 0;
-  for (int bit = 0; bit < 32; bit += 8) sum += uint8_t(a >> bit) * int8_t(b >> bit);
+  for (int bit = 0; bit < 32; bit += 8) sum += Input(a >> bit) * int8_t(b >> bit);
   return sum;
 }
 
@@ -86,14 +101,11 @@ class Interpreter::Machine {
     return lanes;
   }
 
-  Lanes read_broadcast() const {
-    Lanes lanes;
-    lanes.fill(read(1)[0]);
-    return lanes;
-  }
+  Lanes read_broadcast() const { return in_all_lanes(read(1)[0]); }
 
   Lanes vector(int index) const {
     const Source& source = now_->sources[index];
+    if (source.is_lane()) return in_all_lanes(vectors_[source.id][source.lane]);
     switch (source.kind) {
       case Source::Kind::value: return vectors_[source.id];
       case Source::Kind::constant: return program_.constants[source.id];
@@ -296,6 +308,13 @@ class Interpreter::Machine {
           const F odd = std::fma(bf16_part(a, 1), bf16_part(b, 1), std::bit_cast<F>(c));
           return std::bit_cast<U>(std::fma(bf16_part(a, 0), bf16_part(b, 0), odd));
         });
+      case Op::dot_bf16_to_odd:
+        return map<U>([](U a, U b, U c, U) {
+          const F pair =
+              sum_to_odd(bf16_part(a, 0) * bf16_part(b, 0), bf16_part(a, 1) * bf16_part(b, 1));
+          return std::bit_cast<U>(sum_to_odd(std::bit_cast<F>(c), pair));
+        });
+      case Op::dot_s8s8: return map<U>([](U a, U b, U c, U) { return c + byte_dot<int8_t>(a, b); });
       case Op::dot_s16: return map<U>([](U a, U b, U c, U) { return c + pair_dot(a, b); });
       case Op::dot_u8s8: return map<U>([](U a, U b, U c, U) { return c + byte_dot(a, b); });
       case Op::to_float:

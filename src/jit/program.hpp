@@ -52,7 +52,7 @@ enum class Op : uint8_t {
   mul,
   div,
   min,  // a < b ? a : b, so b if either is NaN
-  max,  // a > b ? a : b, likewise
+  max,  // a > b ? a : b, likewise, but of +0 and -0 it may give either
   sqrt,
   fma,           // a * b + c, rounded once
   fnma,          // c - a * b, likewise
@@ -62,12 +62,14 @@ enum class Op : uint8_t {
   permute,       // lane i is lane a[i] of b, modulo the lanes
 
   // c + a * b by a Product, in place of c.
-  dot_bf16,
+  dot_bf16,         // two FMAs
+  dot_bf16_to_odd,  // the products' sum and then its addition are each rounded to odd
   dot_s16,
   dot_u8s8,
+  dot_s8s8,
 
   // In place of a, the greater of a and b in each element of the type, of which a lane may hold
-  // several. In f32, a NaN if either is one.
+  // several. In f32, a NaN if either is one, and either of two zeros.
   raise,
   raise_tagged,  // where b > a or b is NaN, b in place of a, and d in place of c
   add_if_same,   // a + d in place of a, where b and c have the same bits
@@ -128,8 +130,10 @@ struct Source {
   };
   Kind kind = Kind::none;
   int id = kNoValue;  // The number of the value, or the index of the constant.
+  int lane = -1;      // If not negative, this lane of the value stands in every lane.
 
   bool is_value() const { return kind == Kind::value; }
+  bool is_lane() const { return lane >= 0; }
   bool operator==(const Source&) const = default;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <stdexcept>
 
 namespace tilefold::impl::jit {
@@ -62,9 +63,10 @@ bool Registers::expendable(const Source& source) const {
   return homes_[source.id].last_use == position_;
 }
 
-int Registers::take(Bank bank) {
-  if (free(bank) == 0) throw std::logic_error("a kernel needs more registers than there are");
-  const int index = std::countr_zero(free(bank));
+int Registers::take(Bank bank, int index) {
+  if (index == std::numeric_limits<uint32_t>::digits) {
+    throw std::logic_error("a kernel needs more registers than there are");
+  }
   free(bank) &= ~(1U << index);
   return index;
 }
@@ -78,13 +80,17 @@ int Registers::result(Bank bank, std::initializer_list<Source> reusable) {
     homes_[source.id].last_use = -1;  // Its register is not to be freed.
     return home.index = of(source.id);
   }
-  return home.index = take(bank);
+  return home.index = take(bank, std::countr_zero(free(bank)));
 }
 
 int Registers::temporary(Bank bank) {
-  const int index = take(bank);
-  borrowed_[static_cast<int>(bank)] |= 1U << index;
+  const int index = std::countr_zero(free(bank));
+  borrow(bank, index);
   return index;
+}
+
+void Registers::borrow(Bank bank, int index) {
+  borrowed_[static_cast<int>(bank)] |= 1U << take(bank, index);
 }
 
 void Registers::next() {

@@ -28,6 +28,12 @@ class Registers {
   // Gives a register for the current instruction alone.
   int temporary(Bank bank);
 
+  // Takes this one in the same way. It must be free, or taken for the current instruction.
+  void borrow(Bank bank, int index);
+  bool is_free(Bank bank, int index) const {
+    return (free_[static_cast<int>(bank)] >> index & 1) != 0;
+  }
+
   // Frees what the current instruction used last, and moves to the next.
   void next();
 
@@ -39,7 +45,7 @@ class Registers {
   };
 
   void find_last_uses();
-  int take(Bank bank);
+  int take(Bank bank, int index);  // An index past the last says that none is free.
   uint32_t& free(Bank bank) { return free_[static_cast<int>(bank)]; }
 
   const Program& program_;

@@ -1,18 +1,14 @@
-// Tests how the names of instruction sets are parsed, how CPU quotas and caches are read, and how a
-// thread changes its CPU.
+// Tests the names and the order of back ends, and those parts of other systems' layers that run
+// anywhere.
 #include "base/cpu.hpp"
 
 #include <gtest/gtest.h>
-#include <sched.h>
-#include <unistd.h>
 
-#include <filesystem>
-#include <fstream>
-#include <thread>
-
+#include "base/arm_cores.hpp"
 #include "base/error.hpp"
-#include "base/linux/system_files.hpp"
-#include "base/os.hpp"
+#include "base/os/windows/groups.hpp"
+#include "base/page_runs.hpp"
+#include "tests/support/backends.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -23,105 +19,49 @@ TEST(Isa, NamesParseInAnyCase) {
   EXPECT_THROW(parse_isa("sse"), InvalidArgument);
 }
 
-// The system may move the thread back at once, so it has a few chances.
-TEST(Threads, LeaveTheirCpuButKeepTheirMask) {
-  cpu_set_t before;
-  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
-  int moves = 0;
-  for (int chance = 0; chance < 10; ++chance) {
-    const int cpu = os::current_cpu();
-    os::leave_cpu(2);
-    moves += int{os::current_cpu() != cpu};
-  }
-  EXPECT_EQ(moves > 5, CPU_COUNT(&before) > 1);
-  cpu_set_t after;
-  ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
-  EXPECT_TRUE(CPU_EQUAL(&before, &after));
-}
-
 TEST(Isa, EachBackEndFallsToTheNextAndAtLastToTheInterpreter) {
   std::string names;
-  for (Isa isa = Isa::amx; isa != Isa::interpreter; isa = fallback_of(isa)) {
-    EXPECT_EQ(Target::native(isa).isa, isa);
-    names += concat(isa_name(isa), " ");
+  for (Isa isa : {Isa::amx, Isa::neon_bf16}) {
+    for (; isa != Isa::interpreter; isa = fallback_of(isa)) {
+      EXPECT_EQ(Target::native(isa).isa, isa);
+      names += concat(isa_name(isa), " ");
+    }
   }
-  EXPECT_EQ(names, "amx avx512_bf16 avx512_vnni avx512 avx2_vnni avx2 ");
+  EXPECT_EQ(names,
+            "amx avx512_bf16 avx512_vnni avx512 avx2_vnni avx2 neon_bf16 neon_i8mm neon_dot neon ");
 }
 
-// A stand-in for /proc and /sys.
-class SystemFiles : public testing::Test {
- protected:
-  void TearDown() override { std::filesystem::remove_all(root_); }
-
-  void write(const std::string& path, const std::string& text) const {
-    std::filesystem::create_directories(std::filesystem::path(root_ + path).parent_path());
-    std::ofstream(root_ + path) << text << '\n';
-  }
-
-  void write_version_1_quota(const std::string& folder, int cpus) const {
-    write(folder + "/cpu.cfs_quota_us", concat(cpus * 100000));
-    write(folder + "/cpu.cfs_period_us", "100000");
-  }
-
-  std::string mount(const std::string& shown, const std::string& point,
-                    const std::string& kind) const {
-    return concat("31 25 0:27 ", shown, " ", root_, point, " rw,relatime shared:9 - ", kind, "\n");
-  }
-
-  std::optional<int> cpus(const std::string& groups, const std::string& mounts) const {
-    write("/self/cgroup", groups);
-    write("/self/mountinfo", mounts);
-    return os::cgroup_cpus(root_ + "/self");
-  }
-
-  std::string root_ = concat(testing::TempDir(), "tilefold_system_", getpid());
-};
-
-TEST_F(SystemFiles, GiveTheTightestQuotaOnThePathRoundedUp) {
-  const std::string mounts = mount("/", "/unified", "cgroup2 none rw");
-  write("/unified/a/b/cpu.max", "max 100000");
-  EXPECT_EQ(cpus("0::/a/b", mounts), std::nullopt);
-  write("/unified/a/cpu.max", "250000 100000");
-  EXPECT_EQ(cpus("0::/a/b", mounts), 3);
-  write("/unified/cpu.max", "50000 100000");
-  EXPECT_EQ(cpus("0::/a/b", mounts), 1);
+TEST(Isa, OfAnotherArchitectureCapsNothing) {
+  EXPECT_EQ(best_isa(kIsArm ? Isa::avx2 : Isa::neon), best_isa());
+  EXPECT_EQ(best_isa(kIsArm ? Isa::neon : Isa::avx2), plainest_target().isa);
+  EXPECT_EQ(best_isa(Isa::interpreter), Isa::interpreter);
 }
 
-TEST_F(SystemFiles, GiveAVersion1QuotaHoweverItIsMounted) {
-  const std::string groups = "5:cpuset:/other\n4:cpu,cpuacct:/pod/box:1\n0::/";
-  const std::string kind = "cgroup cgroup rw,cpuacct,cpu";
-  write_version_1_quota("/cpuacct,cpu/pod/box:1", 3);
-  write_version_1_quota("/cpuacct,cpu/other", 1);
-  write_version_1_quota("/cpuset/pod/box:1", 1);
-  EXPECT_EQ(cpus(groups, mount("/", "/cpuset", "cgroup cgroup rw,cpuset") +
-                             mount("/", "/cpuacct,cpu", kind)),
-            3);
-
-  write_version_1_quota("/my limits", 5);
-  write_version_1_quota("/my limits/box:1", 4);
-  EXPECT_EQ(cpus(groups, mount("/pod", "/my\\040limits", kind)), 4);
-  EXPECT_EQ(cpus(groups, mount("/pod/box:1", "/my\\040limits", kind)), 5);
-  EXPECT_EQ(cpus(groups, mount("/pod/box", "/my\\040limits", kind)), std::nullopt);
-  EXPECT_EQ(cpus("4:cpu:/", mount("/..", "/my\\040limits", kind)), 5);
+TEST(ArmCores, AreKnownWhateverTheirRevision) {
+  EXPECT_EQ(describe_arm_core(0x413fd0c1).name, "Arm Neoverse N1");
+  EXPECT_EQ(describe_arm_core(0x410fd4f1).vector_units, 4);
+  EXPECT_EQ(describe_arm_core(0x611f0231).name, "Apple silicon");
+  EXPECT_EQ(describe_arm_core(0x480fd0c0).vector_units, 2);
 }
 
-TEST_F(SystemFiles, GiveTheCachesOfACpuThatWeMayRunOn) {
-  cpu_set_t allowed;
-  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
-  for (int number = 0; number < CPU_SETSIZE; ++number) {
-    if (!CPU_ISSET(number, &allowed)) continue;
-    const std::string folder = concat("/cpu", number, "/cache/index0/");
-    write(folder + "level", "2");
-    write(folder + "type", "Unified");
-    write(folder + "size", concat(100 + number, "K"));
-    os::CacheSizes sizes{};
-    std::jthread([&] {
-      cpu_set_t one{};
-      CPU_SET(number, &one);
-      if (sched_setaffinity(0, sizeof one, &one) == 0) sizes = os::cache_sizes_in(root_);
-    }).join();
-    EXPECT_EQ(sizes, (os::CacheSizes{0, (100 + number) << 10, 0}));
-  }
+TEST(PageRuns, NeverOverlapAndAreUsedAgain) {
+  PageRuns<8> runs;
+  EXPECT_EQ(runs.take(2), 0U);
+  EXPECT_EQ(runs.take(1), 2U);
+  EXPECT_EQ(runs.take(2), 3U);
+  runs.give_back(0, 2);
+  EXPECT_EQ(runs.take(4), std::nullopt);
+  EXPECT_EQ(runs.take(3), 5U);
+  runs.give_back(2, 1);
+  EXPECT_EQ(runs.take(3), 0U);
+  EXPECT_EQ(runs.take(1), std::nullopt);
+}
+
+TEST(ProcessorGroups, AreFilledFromTheCallersOn) {
+  const auto size_of = [](int group) { return group == 1 ? 2 : 3; };
+  std::vector<int> groups(10);
+  for (int i = 0; i < 10; ++i) groups[i] = os::group_of_member(i, 1, 3, size_of);
+  EXPECT_EQ(groups, (std::vector{1, 1, 2, 2, 2, 0, 0, 0, 1, 1}));
 }
 
 }  // namespace

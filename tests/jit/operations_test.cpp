@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "jit/kernel.hpp"
+#include "kernels/reduce/gemm_steps.hpp"
 #include "reference/guarded_buffer.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/property.hpp"
@@ -51,7 +52,8 @@ std::vector<float> test_values(int round) {
 
 class Operations : public BackendTest {
  protected:
-  static std::string difference(const Writer& write) {
+  // Some operations may give either of two zeros.
+  static std::string difference(const Writer& write, bool either_zero = false) {
     const std::array kernels{generate(GetParam(), write),
                              generate(GetParam().interpreted(), write)};
     for (int round = 0; round < 10; ++round) {
@@ -67,6 +69,7 @@ class Operations : public BackendTest {
         const auto native = std::bit_cast<uint32_t>(outputs[0][i]);
         const auto wanted = std::bit_cast<uint32_t>(outputs[1][i]);
         if (native == wanted || (std::isnan(outputs[0][i]) && std::isnan(outputs[1][i]))) continue;
+        if (either_zero && outputs[0][i] == outputs[1][i]) continue;
         return concat("float ", i, " has bits ", native, ", not ", wanted);
       }
     }
@@ -96,7 +99,8 @@ TEST_P(Operations, OnVectorsInEveryForm) {
         k.store(output + 0, k.compute(op, {s[0], s[1], s[2], s[3]}, 7));
         for (int64_t i = 0; i < std::ssize(kept); ++i) k.store(output + (i + 1) * 64, kept[i]);
       };
-      ASSERT_EQ(difference(write), "") << "operation " << code << " in form " << forms;
+      ASSERT_EQ(difference(write, op == Op::max), "")
+          << "operation " << code << " in form " << forms;
     }
   }
 }
@@ -113,14 +117,16 @@ TEST_P(Operations, OneValueAsSeveralSources) {
 }
 
 TEST_P(Operations, InPlace) {
+  for (const Type type : {Type::f32, Type::s32, Type::s8, Type::u8}) {
+    const auto write = [&](Builder& k, Int input, Int output) {
+      const Vec highest = k.load(input + 0);
+      k.raise(highest, k.load(input + 64), type);
+      k.raise(highest, k.operand(input + 128, k.lanes()), type);
+      k.store(output + 0, highest);
+    };
+    EXPECT_EQ(difference(write, type == Type::f32), "") << to_text(type);
+  }
   EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
-              for (const Type type : {Type::f32, Type::s32, Type::s8, Type::u8}) {
-                const Vec highest = k.load(input + 0);
-                k.raise(highest, k.load(input + 64), type);
-                k.raise(highest, k.operand(input + 128, k.lanes()), type);
-                k.store(output + 0, highest);
-                k.advance(output, 64);
-              }
               const Vec sum = k.variable(3.F);
               k.add_if_same(sum, k.load(input + 0), k.load(input + 128), k.load(input + 64));
               k.store(output + 0, sum);
@@ -159,6 +165,28 @@ TEST_P(Operations, Shuffles) {
       k.store(output + 0, k.shuffle(a, one_source ? a : k.load(input + 64), pattern));
     });
   });
+}
+
+TEST_P(Operations, EveryShuffleOfFourLanesAndPermutations) {
+  for (uint32_t code = 0; code < 1 << 12 && GetParam().lanes == 4; code += 4) {
+    const auto write = [&](Builder& k, Int input, Int output) {
+      const Vec a = k.load(input + 0);
+      const Vec b = k.load(input + 64);
+      for (uint32_t i = 0; i < 4; ++i) {
+        const Lanes pattern{(code + i) % 8, code / 8 % 8, code / 64 % 8, code / 512};
+        k.store(output + int64_t{32} * i, k.shuffle(a, b, pattern));
+        k.store(output + (int64_t{32} * i + 16), k.shuffle(a, a, pattern));
+      }
+    };
+    ASSERT_EQ(difference(write), "") << code;
+  }
+  EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
+              const Vec values = k.load(input + 0);
+              k.store(output + 0, k.permute(k.constant_lanes({3, 17, 2, 2, 9}), values));
+              k.store(output + 64, k.permute(k.load(input + 64), values));
+              k.store(output + 128, k.permute(values, values));
+            }),
+            "");
 }
 
 TEST_P(Operations, RootEstimatesKeepTheirBound) {
@@ -224,7 +252,8 @@ TEST_P(Operations, PartialVectorsTouchNothingFurther) {
 
 TEST_P(Operations, IntegersAndOffsetsOfAnySize) {
   for (const int64_t n :
-       {int64_t{0}, int64_t{-3}, int64_t{1} << 31, -(int64_t{1} << 31) - 1, int64_t{5} << 40}) {
+       {int64_t{0}, int64_t{-3}, int64_t{1} << 12, int64_t{70'001}, int64_t{-70'001},
+        int64_t{1} << 24, int64_t{1} << 31, -(int64_t{1} << 31) - 1, int64_t{5} << 40}) {
     EXPECT_EQ(difference([n](Builder& k, Int input, Int output) {
                 const Int a = k.load_int(integer_field(1));
                 k.store_int(integer_field(3), k.integer(n));
@@ -237,7 +266,8 @@ TEST_P(Operations, IntegersAndOffsetsOfAnySize) {
                 k.advance(output, n);
                 k.prefetch_l1(input + 0);
                 k.prefetch_l2(output + n);
-                k.store(output + -n, k.load(input + n, 7) + k.broadcast(input + n), 7);
+                k.store(output + -n, k.load(input + n, k.lanes() - 1) + k.broadcast(input + n),
+                        k.lanes() - 1);
               }),
               "")
         << n;
@@ -315,7 +345,12 @@ TEST_P(Operations, TileStepsOfEveryShape) {
         for (Vec& sum : sums) sum = k.variable(0.5F);
         std::vector<std::optional<Address>> rows(height);
         for (int64_t i = 0; i < height; ++i) rows[i] = input + i * 12;
-        k.accumulate_tile(sums, rows, input + 64);
+        accumulate_tile(k, {sums, rows, input + 64});
+        accumulate_tile(k,
+                        {sums, rows, input + 32, Product::f32, 3, most_gemm_steps(k.target()), 20});
+        for (int64_t i = 0; i < height; ++i) rows[i] = input + i * 4;
+        rows[height / 2].reset();
+        accumulate_tile(k, {sums, rows, input + 64});
         Vec all = sums[0];
         for (const Vec sum : sums) all = fma(all, 0.75F, sum);
         k.store(output + 0, all);
@@ -325,6 +360,28 @@ TEST_P(Operations, TileStepsOfEveryShape) {
   }
 }
 
+// A back end may keep constants and addresses in spare registers, but not across a label or a
+// change of their base.
+TEST_P(Operations, ConstantsAndFarAddressesInLoopsAndBranches) {
+  constexpr int64_t kFar = 100'000;
+  EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
+              k.advance(input, -kFar);
+              const Vec sum = k.load(input + kFar) * 3.F;
+              k.repeat(k.load_int(integer_field(0)), [&] {
+                k.move_into(sum, sum * 3.F + k.load(input + kFar));
+                k.advance(input, 4);
+                k.move_into(sum, sum + k.load(input + kFar));
+                k.advance(input, k.integer(8));
+                for (int i = 0; i < 40; ++i)
+                  k.move_into(sum, sum + (k.load(input + kFar) + float(i)));
+              });
+              k.if_zero(k.load_int(integer_field(0)), [&] { k.move_into(sum, sum * 7.F); });
+              k.store(output + 0, sum * 7.F + k.load(input + kFar));
+            }),
+            "");
+}
+
+#if defined(__linux__)
 TEST_P(Operations, NoPageIsWritableAndExecutable) {
   const auto kernel = generate(GetParam(), [](Builder&, Int, Int) {});
   std::ifstream maps("/proc/self/maps");
@@ -335,6 +392,7 @@ TEST_P(Operations, NoPageIsWritableAndExecutable) {
   }
   EXPECT_GT(executable, 0);
 }
+#endif
 
 ON_NATIVE_BACKENDS(Operations);
 

@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 #include "jit/kernel.hpp"
+#include "kernels/reduce/gemm_steps.hpp"
+#include "reference/guarded_buffer.hpp"
 #include "reference/random.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/rounding_cases.hpp"
@@ -154,6 +156,7 @@ TEST_P(TypedOperations, MoreCountsThanMasksAndFarOffsets) {
 std::vector<Product> products_of(const Target& target) {
   std::vector products{Product::s16};
   if (target.has_u8s8) products.push_back(Product::u8s8);
+  if (target.has_s8s8) products.push_back(Product::s8s8);
   if (target.has_bf16) products.push_back(Product::bf16);
   return products;
 }
@@ -172,7 +175,9 @@ TEST_P(TypedOperations, DotProductsInTilesOfEveryShape) {
           for (int64_t i = 0; i < count; ++i) sums[i] = k.load(input + i * 8);
           std::vector<std::optional<Address>> rows(height);
           for (int64_t i = 0; i < height; ++i) rows[i] = input + i * 12;
-          k.accumulate_tile(sums, rows, input + 256, product);
+          accumulate_tile(k, {sums, rows, input + 256, product});
+          accumulate_tile(
+              k, {sums, rows, input + 128, product, kMaxLanes, most_gemm_steps(k.target()), 24});
           k.accumulate(sums[0], k.load(input + 100), k.constant_bits(0x3f81bf83), product);
           for (int64_t i = 0; i < count; ++i) k.store(output + i * 64, sums[i]);
         };
@@ -194,6 +199,9 @@ TEST_P(TypedOperations, DotProductsGiveKnownSums) {
     return read_bits(run(GetParam(), Bytes(1), 4, write).data(), Type::s32);
   };
   EXPECT_EQ(dot(Product::s16, 0xff0100ff, 0x007fff80, 5), uint32_t(-255 * 127 + 255 * -128 + 5));
+  if (GetParam().has_s8s8) {
+    EXPECT_EQ(dot(Product::s8s8, 0x80ff017f, 0x80808080, 1), 1U + 128 * (128 + 1 - 1 - 127));
+  }
   if (!GetParam().has_u8s8) return;
   EXPECT_EQ(dot(Product::u8s8, 0xffffffff, 0x80808080, 0x80000000), 0x80000000 - 4 * 255 * 128);
   if (!GetParam().has_bf16) return;

@@ -65,7 +65,7 @@ std::string fault_of_copy(const Target& target, Type from_type, Type to_type,
         continue;
       }
       write_bits(at(source, from), from_type, random());
-      const int32_t added = conversion == Conversion::unsign       ? 128
+      const int32_t added = conversion == Conversion::flip_sign    ? 128
                             : conversion == Conversion::add_offset ? offsets[c]
                                                                    : 0;
       write_bits(at(wanted, to), to_type, read_bits(at(source, from), from_type) + added);
@@ -104,14 +104,14 @@ TEST_P(Copy, ConvertsBetweenTypes) {
 
 TEST_P(Copy, ShiftsIntegers) {
   check_property(cases(), [] {
-    if (one_in(3)) return fault_of_copy(GetParam(), Type::s8, Type::u8, Conversion::unsign);
+    if (one_in(3)) return fault_of_copy(GetParam(), Type::s8, Type::u8, Conversion::flip_sign);
     const Type from = draw_from({Type::s8, Type::u8});
     return fault_of_copy(GetParam(), from, draw_from({Type::s16, Type::u8}),
                          Conversion::add_offset);
   });
 }
 
-ON_BACKENDS(Copy, kAvx2.interpreted(), kAvx512.interpreted(), kAvx2, kAvx512, kAvx512Bf16);
+ON_ALL_STORING_BACKENDS(Copy);
 
 }  // namespace
 }  // namespace tilefold::impl

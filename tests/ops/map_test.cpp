@@ -123,7 +123,7 @@ TEST_P(Maps, GiveTheBitsOfAConvolutionsPostOps) {
 
 // Generating code needs no such CPU.
 TEST(Epilogue, HasRegistersForEveryFormulaInEveryTile) {
-  for (const Target& target : {kAvx2, kAvx512}) {
+  for (const Target& target : generable({kAvx2, kAvx512, kNeon})) {
     for (const auto& row : tilefold::detail::kPostOpTable) {
       for (const float beta : {0.5F, -0.5F, 3.F, 5.F, 0.3F}) {
         if (beta != 0.3F && row.kind != PostOpKind::pow) continue;

@@ -96,7 +96,7 @@ struct NormTrial {
 };
 
 using Norms = BackendTest;
-ON_BACKENDS(Norms, kAvx2.interpreted(), kAvx512.interpreted(), kAvx2, kAvx512, kAvx512Bf16);
+ON_ALL_STORING_BACKENDS(Norms);
 
 TEST_P(Norms, OverAxesMatchTheFormulaWithTheSameBitsInEveryLayout) {
   check_property(is_native() ? 400 : 30, [] {
@@ -154,7 +154,7 @@ TEST_P(Norms, TakeEmptyTensors) {
 // Offsets past 32 bits take integer registers. Generating code needs no such CPU, and no memory.
 TEST(NormKernels, HaveRegistersForTheirHardestCases) {
   check_property(100, [] {
-    const Cpu cpu = prefetching_cpu(draw_from({kAvx2, kAvx512, kAvx512Bf16}));
+    const Cpu cpu = prefetching_cpu(draw_generable({kAvx2, kAvx512, kAvx512Bf16, kNeon}));
     const Shape shape{3, {3, draw_from({37, 600, 300001}), draw_from({37, 600, 300001})}};
     const int inner = int(draw(1, 2));
     const auto far_apart = [&] {

@@ -349,7 +349,7 @@ TEST_P(Pooling, AddsInOneOrderWhateverTheLayoutsAndBlocks) {
                                draw_tensor(is_forward ? example.output : example.input, Type::f32));
     };
     const Values first = result(GetParam());
-    return mismatch(example, first, result(can_run(Isa::avx2) ? kAvx2 : kAvx2.interpreted()));
+    return mismatch(example, first, result(plainest_target()));
   });
 }
 

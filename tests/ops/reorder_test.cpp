@@ -137,7 +137,7 @@ TEST_P(Reorders, MatchTheFormula) {
 
 // These skip the interpreter, which has the same tiles and would be slow.
 using LargeReorders = BackendTest;
-ON_BACKENDS(LargeReorders, kAvx2, kAvx512, kAvx512Bf16);
+ON_BACKENDS(LargeReorders, kAvx2, kAvx512, kAvx512Bf16, kNeon);
 
 // Several tiles along each of a kernel's axes, and last ones that are short.
 TEST_P(LargeReorders, AreCutIntoTiles) {
@@ -165,7 +165,7 @@ TEST_P(Reorders, RescaleImages) {
   });
 }
 
-ON_BACKENDS(Reorders, kAvx2.interpreted(), kAvx512.interpreted(), kAvx2, kAvx512, kAvx512Bf16);
+ON_ALL_STORING_BACKENDS(Reorders);
 
 }  // namespace
 }  // namespace tilefold::impl::reorder

@@ -151,7 +151,7 @@ TEST_P(Softmaxes, MatchTheFormulaWithTheSameBitsInEveryLayout) {
   check_property(is_native() ? 300 : 50, [] { return draw_trial(5000).fault(GetParam()); });
 }
 
-ON_BACKENDS(Softmaxes, kAvx2.interpreted(), kAvx512.interpreted(), kAvx2, kAvx512, kAvx512Bf16);
+ON_ALL_STORING_BACKENDS(Softmaxes);
 
 // The interpreter has the same bands, and would be slow.
 using LargeSoftmaxes = BackendTest;

@@ -36,7 +36,7 @@ std::string sum_fault(const ReductionTrial& trial, AxisSet axes, bool is_mean, c
 }
 
 using Sums = BackendTest;
-ON_BACKENDS(Sums, kAvx2.interpreted(), kAvx512.interpreted(), kAvx2, kAvx512, kAvx512Bf16);
+ON_ALL_STORING_BACKENDS(Sums);
 
 TEST_P(Sums, MatchTheFormulaWithTheSameBitsInEveryLayout) {
   check_property(is_native() ? 300 : 40, [] {

@@ -17,7 +17,8 @@ double& test_effort() {
 }
 
 void check_property(int cases, const std::function<std::string()>& property) {
-  setenv("RC_PARAMS", "seed=1", /*overwrite=*/0);
+  static std::string seeded = "RC_PARAMS=seed=1";
+  if (std::getenv("RC_PARAMS") == nullptr) putenv(seeded.data());
   rc::detail::TestParams parameters = rc::detail::configuration().testParams;
   parameters.maxSuccess = static_cast<int>(std::ceil(cases * test_effort()));
   rc::detail::TestListenerAdapter silent;

@@ -1,5 +1,7 @@
 """What the rest needs to know of PyTorch's state."""
 
+import os
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -17,6 +19,8 @@ _native.attach_host_threads(torch._C.__file__)
 FLOATS = {getattr(torch, name): _native.TYPES[name] for name in ("float32", "bfloat16", "float16")}
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+
+register_at_fork = getattr(os, "register_at_fork", lambda **_: None)  # Windows has no forks.
 
 _tracing_state = getattr(torch._C, "_get_tracing_state", bool)  # torch.jit is being removed.
 _dispatch_modes = torch._C._len_torch_dispatch_stack

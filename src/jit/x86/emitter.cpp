@@ -1,4 +1,4 @@
-// Emits a kernel's frame, its integer operations and its control flow.
+// Emits a kernel's integer operations and its control flow.
 #include "jit/x86/emitter.hpp"
 
 #include <bit>
@@ -15,8 +15,6 @@ using Xbyak::Operand;
 using Xbyak::Reg64;
 
 constexpr uint32_t kIntegers = 0xffffU & ~(1U << Operand::RSP) & ~(1U << Operand::RBP);
-constexpr std::array kSaved{Operand::RBX, Operand::R12, Operand::R13, Operand::R14, Operand::R15};
-constexpr int64_t kPageBytes = 4096;
 
 // It leaves room for the few bytes that partial loads and stores add.
 bool fits_32_bits(int64_t value) {
@@ -52,34 +50,14 @@ size_t Emitter::emit() {
     registers_.next();
   }
   epilogue();
+  const size_t end = getSize();
   if (!own_constants_.empty()) nop(-getSize() % sizeof(Lanes));
   for (auto& [lanes, label] : own_constants_) {
     L(label);
     for (const uint32_t lane : lanes) dd(lane);
   }
+  describe_frame(entry, end);
   return entry;
-}
-
-void Emitter::prologue() {
-  endbr64();  // It is called through a pointer, and has no other indirect branch.
-  push(rbp);
-  mov(rbp, rsp);
-  for (const int saved : kSaved) push(Reg64(saved));
-  // The stack grows a page at a time, so that a full stack meets its guard page.
-  for (int64_t left = program_.local_bytes; left > 0; left -= kPageBytes) {
-    sub(rsp, static_cast<uint32_t>(std::min(left, kPageBytes)));
-    and_(rsp, static_cast<uint32_t>(-kLineBytes));
-    mov(ptr[rsp], rax);
-  }
-  if (avx512_) reserve_masks();
-}
-
-void Emitter::epilogue() {
-  if (program_.local_bytes > 0) lea(rsp, ptr[rbp - 8 * kSaved.size()]);
-  for (size_t i = kSaved.size(); i-- > 0;) pop(Reg64(kSaved[i]));
-  pop(rbp);
-  vzeroupper();
-  ret();
 }
 
 Reg64 Emitter::integer(int source) const { return Reg64(registers_.of(now_->sources[source].id)); }

@@ -15,6 +15,8 @@
 
 namespace tilefold::impl::jit::x86 {
 
+constexpr int64_t kPageBytes = 4096;
+
 // It encodes into a plain buffer, because Xbyak's own is writable and executable at once.
 class Emitter : private Xbyak::CodeGenerator {
  public:
@@ -28,9 +30,12 @@ class Emitter : private Xbyak::CodeGenerator {
   using Vector = Xbyak::Ymm;  // Holds a Zmm too.
   using Type = impl::Type;    // It hides the base class's Type.
 
-  // emitter.cpp
+  // frame.cpp
   void prologue();
   void epilogue();
+  void describe_frame(size_t entry, size_t end);
+
+  // emitter.cpp
   bool emit_integer();
   bool emit_control();
   void emit_index();
@@ -94,6 +99,7 @@ class Emitter : private Xbyak::CodeGenerator {
   bool avx512_;
   Registers registers_;
   const Instruction* now_ = nullptr;
+  std::vector<uint16_t> unwind_codes_;  // How to undo the prologue on Windows, from its end.
   std::deque<Bracket> brackets_;
   std::vector<int64_t> mask_counts_;             // The lanes that k1, k2 and so on select.
   std::map<Lanes, Xbyak::Label> own_constants_;  // They follow the code.

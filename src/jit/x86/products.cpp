@@ -31,11 +31,11 @@ void Emitter::emit_dot() {
   const Xbyak::Operand& b = operand(now_->sources[1]);
   const auto encoding = avx512_ ? Xbyak::EvexEncoding : Xbyak::VexEncoding;
   if (now_->op == Op::dot_bf16) return vdpbf16ps(sum, a, b);
-  const bool has_bytes = now_->op == Op::dot_u8s8;
+  const bool is_bytes = now_->op == Op::dot_u8s8;
   if (target_.has_u8s8)
-    return has_bytes ? vpdpbusd(sum, a, b, encoding) : vpdpwssd(sum, a, b, encoding);
+    return is_bytes ? vpdpbusd(sum, a, b, encoding) : vpdpwssd(sum, a, b, encoding);
   const Vector pairs = temporary();
-  if (has_bytes) {
+  if (is_bytes) {
     vpmaddubsw(pairs, a, b);  // It saturates, so the caller must keep each pair within 16 bits.
     vpmaddwd(pairs, pairs, splat(0x00010001));
   } else {

@@ -22,7 +22,7 @@ struct RunStrides {
 // What a copy does to each element.
 enum class Conversion {
   value,       // Keeps its value, and between equal types its bits.
-  unsign,      // From s8 to u8, adding 128.
+  flip_sign,   // From s8 to u8, adding 128, or back.
   add_offset,  // Between integer types, adding its channel's offset.
 };
 

@@ -123,8 +123,8 @@ class CopyWriter {
   }
 
   Vec unsigned_if_asked(Vec value) {
-    return spec_.conversion == Conversion::unsign ? bit_xor(value, k_.constant_bits(0x80808080))
-                                                  : value;
+    return spec_.conversion == Conversion::flip_sign ? bit_xor(value, k_.constant_bits(0x80808080))
+                                                     : value;
   }
 
   // The vectors' `count` lanes are `lane` bytes apart in the table, and the vectors `next`.

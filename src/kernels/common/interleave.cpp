@@ -7,7 +7,7 @@ Interleave generate_interleave(const Target& target, const Interleaving& shape) 
   const jit::Int from = k.argument(offsetof(InterleaveArguments, from));
   const jit::Int to = k.argument(offsetof(InterleaveArguments, to));
   const int64_t row_bytes = shape.width * kFloatBytes;
-  const int bits = shape.product == Product::u8s8 ? 8 : 16;
+  const int bits = has_bytes(shape.product) ? 8 : 16;
   const int64_t vector_step =
       (shape.row == shape.width ? 1 : shape.taps * shape.words) * k.vector_bytes();
   const auto next_word = [&](int64_t inputs) {

@@ -1,6 +1,7 @@
 #include "kernels/reduce/gemm.hpp"
 
 #include "base/arithmetic.hpp"
+#include "kernels/reduce/gemm_steps.hpp"
 
 namespace tilefold::impl {
 namespace {
@@ -121,8 +122,8 @@ class GemmWriter {
       const Int input =
           at_column(offsetof(ReduceArguments, input), gemm_.column_stride * kFloatBytes);
       k_.advance(input, k_.load_int(list + 0));
-      k_.accumulate_tile(sums, pixels_at(input + 0, {sums, {0, columns}, input, weights}),
-                         weights + 0, gemm_.product);
+      accumulate_tile(k_, {sums, pixels_at(input + 0, {sums, {0, columns}, input, weights}),
+                           weights + 0, gemm_.product});
       k_.advance(weights, weight_bytes_);
     });
   }
@@ -144,23 +145,27 @@ class GemmWriter {
   int64_t add_steps(const Part& part, int64_t depth) {
     const int64_t unrolled = unrolled_steps(gemm_, depth);
     const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
-    const auto step_at = [&](int64_t i) {
+    const int at_once = gemm_.depth_stride == 1 ? most_gemm_steps(k_.target()) : 1;
+    const auto step_at = [&](int64_t i, int64_t end) {
       const Address first = part.input + i * input_bytes;
-      k_.accumulate_tile(part.sums, pixels_at(first, part), part.weights + i * weight_bytes_,
-                         gemm_.product, lanes_of(vectors_ - 1, gemm_.weight_stride));
+      if (i % at_once == 0) {
+        accumulate_tile(k_, {part.sums, pixels_at(first, part), part.weights + i * weight_bytes_,
+                             gemm_.product, lanes_of(vectors_ - 1, gemm_.weight_stride),
+                             static_cast<int>(std::min<int64_t>(at_once, end - i)), weight_bytes_});
+      }
       prefetch_weights(part.weights + i * weight_bytes_);
       prefetch_input(pixel_at(first, gemm_.rows - 1, part.columns.end - 1), i);
     };
     k_.repeat(depth / unrolled, [&] {
       for (int64_t i = 0; i < unrolled; ++i) {
-        step_at(i);
+        step_at(i, unrolled);
         streams_.fetch(i, unrolled);
       }
       k_.advance(part.input, unrolled * input_bytes);
       k_.advance(part.weights, unrolled * weight_bytes_);
       streams_.advance();
     });
-    for (int64_t i = 0; i < depth % unrolled; ++i) step_at(i);
+    for (int64_t i = 0; i < depth % unrolled; ++i) step_at(i, depth % unrolled);
     return depth - depth % unrolled;
   }
 
@@ -260,7 +265,10 @@ int64_t gemm_most_columns(const Cpu& cpu, int64_t channels) {
 int gemm_tile_pixels(const Cpu& cpu, int64_t channels) {
   // More pixels than this only make more streams of input for the cache to follow.
   constexpr int64_t kMostPixels = 14;
-  return static_cast<int>(std::min(kMostPixels, gemm_most_columns(cpu, channels)));
+  const int64_t most = cpu.target.multiplies_lanes
+                           ? most_rows_for_steps(cpu.target, ceil_div(channels, cpu.target.lanes))
+                           : kMostPixels;
+  return static_cast<int>(std::min({kMostPixels, most, gemm_most_columns(cpu, channels)}));
 }
 
 int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm) {
@@ -270,9 +278,10 @@ int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm) {
          (depth / unrolled_steps(gemm, depth));
 }
 
-ReduceKernel generate_gemm(const Cpu& cpu, const Gemm& gemm, const PrefetchPaces& fastest,
+ReduceKernel generate_gemm(const Cpu& cpu, Gemm gemm, const PrefetchPaces& fastest,
                            const Epilogue& epilogue) {
   Builder k(cpu.target);
+  gemm.weights_stay_in_l1 |= cpu.tuning.follows_weights;
   GemmWriter(k, gemm, fastest, epilogue).write(tile_columns(cpu, gemm));
   return ReduceKernel(k);
 }

@@ -71,7 +71,7 @@ int64_t gemm_most_columns(const Cpu& cpu, int64_t channels);
 // Gives how many prefetch steps a call makes for each entry of the table.
 int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm);
 
-ReduceKernel generate_gemm(const Cpu& cpu, const Gemm& gemm, const PrefetchPaces& fastest,
+ReduceKernel generate_gemm(const Cpu& cpu, Gemm gemm, const PrefetchPaces& fastest,
                            const Epilogue& epilogue = {});
 
 }  // namespace tilefold::impl

@@ -12,7 +12,7 @@ namespace tilefold::impl {
 // Gives the pixels in a register tile. A long row of taps waits for its sums' latency, and a short
 // one for its many streams of input.
 inline int64_t window_tile_pixels(const Target& target, int64_t row_taps) {
-  return row_taps > 4 ? target.registers / 16 * 7 : 7;
+  return row_taps > 4 ? target.tile_vectors() / 2 * 7 : 7;
 }
 
 // Gives the groups in one vector, which must hold their inputs as well as their outputs.

@@ -1,6 +1,7 @@
 #include "ops/conv/quantizer.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/float_mode.hpp"
@@ -71,7 +72,7 @@ Quantizer::Quantizer(const Problem& problem, const Panels& panels, Use use, Scra
       tensor_count_(std::ssize(problem.tensors)),
       offsets_inputs_(use == Use::direct && panels.product == Product::s16),
       pads_(use == Use::direct ? panels.compensates : problem.has_input_zero_points),
-      shift_(use == Use::direct && problem.input.type == Type::s8 ? 128 : 0),
+      shift_(use == Use::direct && problem.input.type != byte_type(panels.product) ? 128 : 0),
       factors_(layout.add<float>(kFactors * round_up(panels.channels, kLineFloats))) {
   if (offsets_inputs_) offsets_ = layout.add<int32_t>(problem.input_channels());
   if (pads_) padding_ = layout.add<uint8_t>(groups_ * panels_.group_words * panels_.in_word);
@@ -157,8 +158,10 @@ void Quantizer::lay_out_starts(const Pointers& pointers, int32_t* starts) const 
 
 void Quantizer::subtract_tap(const Pointers& pointers, int64_t tap, uint32_t* starts) const {
   const int64_t width = panels_.total_width();
+  const bool is_signed = byte_type(panels_.product) == Type::s8;
+  const auto value_of = [=](uint8_t byte) { return is_signed && byte >= 128 ? byte - 256 : byte; };
   if (pointers.quantization->input.zero_points.size() <= 1) {
-    const uint32_t zero = pointers.padding[0];
+    const uint32_t zero = value_of(pointers.padding[0]);
     const int32_t* const sums = pointers.tap_sums + tap * width;
     for (int64_t i = 0; i < width; ++i) starts[i] -= zero * sums[i];
     return;
@@ -170,12 +173,13 @@ void Quantizer::subtract_tap(const Pointers& pointers, int64_t tap, uint32_t* st
     const uint8_t* pixel = pointers.padding + panel.inputs.begin / panels_.group_inputs * words * 4;
     const Word* const piece = pointers.weights + panel.column * depth;
     const auto subtract = [&](int64_t word, const Word* row) {
-      const uint8_t* const zeros = pixel + 4 * word;
+      std::array<int, 4> zeros{};
+      std::transform(pixel + 4 * word, pixel + 4 * (word + 1), zeros.begin(), value_of);
       for (int64_t first = 0; first < panel.width; first += panels_.lanes) {
         const auto* weights =
             reinterpret_cast<const int8_t*>(row + panels_.word_at(panel.width, depth, 0, first));
         for (int64_t i = first; i < first + panels_.lanes; ++i, weights += 4) {
-          starts[panel.column + i] -= std::inner_product(zeros, zeros + 4, weights, 0);
+          starts[panel.column + i] -= std::inner_product(zeros.begin(), zeros.end(), weights, 0);
         }
       }
     };

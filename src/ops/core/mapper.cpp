@@ -36,7 +36,8 @@ void require_given_operands(const PostOpChain& chain, const Call& call) {
 Mapper::Mapper(const Target& target, const std::vector<PostOp>& post_ops,
                std::vector<Layout> layouts, const Triple& extents, const Triple& tile,
                ScratchLayout& each)
-    : input_(layouts.size() - 1), joins_axes_(2 * extents[0] < target.lanes && tile[1] > 1) {
+    : input_(layouts.size() - 1),
+      joins_axes_(extents[0] < std::max(target.lanes / 2, 4) && tile[1] > 1) {
   Epilogue epilogue{post_ops, {}};
   for (size_t i = 0; i < layouts.size(); ++i) {
     Layout& layout = layouts[i];

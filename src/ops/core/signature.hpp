@@ -54,15 +54,17 @@ inline void sign(Signature& signature, const Shape& shape) {
 }
 
 inline void sign(Signature& signature, const Target& target) {
-  const auto& [isa, lanes, registers, estimate_bits, u8s8, bf16, matrices, permission] = target;
-  signature.add(isa, lanes, registers, estimate_bits, u8s8, bf16, matrices, permission);
+  const auto& [isa, lanes, registers, estimate_bits, u8s8, bf16, matrices, permission, s8s8,
+               short_u8s8, to_odd, by_lanes, reserved] = target;
+  signature.add(isa, lanes, registers, estimate_bits, u8s8, bf16, matrices, permission, s8s8,
+                short_u8s8, to_odd, by_lanes, reserved);
 }
 
 inline void sign(Signature& signature, const Tuning& tuning) {
-  const auto& [l1, l2, l3, vector_cycles, load_cycles, avoids_bf16, avoids_rereading,
-               stores_stall_fmas, prefetches, streams, costs] = tuning;
-  signature.add(l1, l2, l3, vector_cycles, load_cycles, avoids_bf16, avoids_rereading,
-                stores_stall_fmas, prefetches, streams,
+  const auto& [l1, l2, l3, vector_cycles, issue_rate, load_cycles, avoids_bf16, avoids_rereading,
+               stores_stall_fmas, prefetches, streams, follows_weights, costs] = tuning;
+  signature.add(l1, l2, l3, vector_cycles, issue_rate, load_cycles, avoids_bf16, avoids_rereading,
+                stores_stall_fmas, prefetches, streams, follows_weights,
                 std::bit_cast<std::array<double, sizeof costs / sizeof(double)>>(costs));
 }
 

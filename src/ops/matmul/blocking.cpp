@@ -50,7 +50,7 @@ Blocking::Blocking(const Problem& problem, int most_workers, const Cpu& cpu) {
   finishes_apart = parts > 1 || !suits_epilogue(problem);
 
   // Very few rows need a wider tile to hide the latency.
-  const int64_t vectors = problem.rows <= 3 ? 4 : target.registers / 8;
+  const int64_t vectors = problem.rows <= 3 ? 4 : target.tile_vectors();
   panel = block_of_units(problem.columns, target.lanes, vectors * target.lanes);
   strip = std::min<int64_t>(problem.rows, 2 * gemm_tile_pixels(cpu, panel));
 

@@ -6,7 +6,7 @@
 #include "tests/support/backends.hpp"
 #include "tests/support/training_case.hpp"
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && defined(__linux__)
 namespace tilefold::impl {
 namespace {
 

@@ -118,7 +118,7 @@ TEST(DepthwiseKernels, HaveRegistersForTheirHardestCases) {
     problem.tensors = {strides(), strides()};
     problem.post_ops = {{draw_from({PostOpKind::relu, PostOpKind::swish, PostOpKind::gelu_erf}), 1},
                         {.kind = PostOpKind::prelu, .tensor = 1}};
-    const Cpu cpu{.target = draw_from({kAvx2, kAvx512}), .tuning = {.l3_bytes = 1}};
+    const Cpu cpu{.target = draw_generable({kAvx2, kAvx512, kNeon}), .tuning = {.l3_bytes = 1}};
     const auto plan = conv::make_plan(problem, conv::choose_scheme(problem, {}, cpu, 1), cpu);
     const std::string name = plan->explain().plan.name;
     return name == (is_planar ? "direct planar" : "direct depthwise") ? "" : name;

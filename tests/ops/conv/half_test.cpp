@@ -109,7 +109,8 @@ TEST_P(Bf16Products, GiveWayToFmasWhereTheCpuAvoidsThem) {
   }
 }
 
-ON_BACKENDS(Bf16Products, kAvx512Bf16.interpreted(), kAmx.interpreted(), kAvx512Bf16, kAmx);
+ON_BACKENDS(Bf16Products, kAvx512Bf16.interpreted(), kAmx.interpreted(), kAvx512Bf16, kAmx,
+            kNeonBf16);
 
 }  // namespace
 }  // namespace tilefold::impl

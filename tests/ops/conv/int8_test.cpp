@@ -96,7 +96,9 @@ TEST_P(Int8, PointwiseLayersMultiplyBytesUnlessManyPairsCouldSaturate) {
         now.set_weights_of(*layer, workers);
       }
       const std::string name = layer->explain(now.call(workers)).plan.name;
-      if (name.ends_with("s16") != (is_large && !GetParam().has_u8s8)) return "the plan is " + name;
+      const bool widens =
+          GetParam().int8_product() == Product::s16 && (is_large || !GetParam().has_short_u8s8);
+      if (name.ends_with("s16") != widens) return "the plan is " + name;
       if (layer->scratch_bytes(now.call(workers)) != scratch) return "the scratch has changed";
       const std::string fault = now.fault(now.run(*layer, workers), false);
       if (!fault.empty()) return fault;
@@ -119,7 +121,7 @@ TEST_P(Int8, BitsAreTheSameOnEveryBackEndAndThreadCount) {
   check_property(is_native() ? 40 : 6, [] {
     const CaseSpec spec = draw_int8_case();
     const Case data(spec);
-    const Target witness = can_run(Isa::avx2) ? kAvx2 : kAvx2.interpreted();
+    const Target witness = plainest_target();
     const std::vector<double> wanted =
         data.run(*data.make_layer({witness}), {conv::DirectScheme{}});
     const auto check = [&](const auto& outputs, const conv::Scheme&) {

@@ -71,7 +71,8 @@ TEST(Kernels, HaveRegistersForTheirHardestCases) {
                         {.kind = PostOpKind::prelu, .tensor = 1},
                         {.kind = PostOpKind::sum, .alpha = 2, .beta = 3}};
     problem.has_bias = !problem.is_int8() && one_in(2);
-    Cpu cpu{.target = draw_from({kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx}),
+    Cpu cpu{.target = draw_generable(
+                {kAvx2, kAvx2Vnni, kAvx512, kAvx512Bf16, kAmx, kAmx, kNeon, kNeonDot, kNeonBf16}),
             .tuning = {.l2_bytes = draw_from<int64_t>({256 << 10, 2 << 20})}};
     cpu.target.matrices_need_permission = false;  // The kernels are never run.
     conv::Menu menu;

@@ -246,7 +246,7 @@ TEST(PrologueKernels, HaveRegistersOnEveryTarget) {
     const PrologueCase data(spec, draw_prologue());
     const conv::Problem problem = data.make_layer(host_cpu(), winograd)->problem_of(data.call(1));
     const conv::Menu menu = winograd ? conv::Menu{false, conv::legal_tiles(problem)} : conv::Menu{};
-    const Cpu cpu{draw_from({kAvx2, kAvx512})};
+    const Cpu cpu{draw_generable({kAvx2, kAvx512, kNeon})};
     conv::make_plan(problem, conv::candidate_schemes(problem, menu, cpu, 1).front(), cpu);
     return "";
   });

@@ -6,7 +6,6 @@ By default it takes liberties, which are listed here. Nothing stays changed afte
 import contextlib
 import gc
 import logging
-import os
 import random
 import threading
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from torch._dynamo.side_effects import SideEffects
 from torch._guards import Source
 from torch._subclasses import FakeTensor
 
+from .._host import register_at_fork
 from ._graph import Unfit
 from ._translation import example_of
 
@@ -33,7 +33,7 @@ GUARDS_LOCK = threading.RLock()  # It covers a mutex that Dynamo holds while it 
 
 # A child would find either taken for ever. The one that is registered last is taken first.
 for _lock in (GUARDS_LOCK, LOCK):
-    os.register_at_fork(
+    register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 

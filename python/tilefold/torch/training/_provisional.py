@@ -7,7 +7,6 @@ can exist by then, since making one would have settled it.
 """
 
 import contextlib
-import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +19,7 @@ from torch._dynamo.callback import callback_handler
 from torch._guards import CompileContext
 from torch.utils._pytree import tree_leaves
 
-from .._host import FLOATS, is_channels_last, is_observed, is_ordinary
+from .._host import FLOATS, is_channels_last, is_observed, is_ordinary, register_at_fork
 from ._between import ON_HUGE_PAGES
 from ._memory import empty_like, on_huge_pages
 
@@ -53,7 +52,7 @@ _ARITHMETIC = {
 _CONCATENATIONS = {torch.cat, torch.concat}
 
 _unsettled: "weakref.WeakValueDictionary[int, Tensor]" = weakref.WeakValueDictionary()
-os.register_at_fork(after_in_child=_unsettled.clear)  # Another thread may have held their locks.
+register_at_fork(after_in_child=_unsettled.clear)  # Another thread may have held their locks.
 
 
 class Provisional(Tensor):

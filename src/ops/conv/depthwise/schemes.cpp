@@ -33,8 +33,9 @@ double depthwise_cycles(const Problem& problem, const Cpu& cpu) {
   const double outputs = real(volume(problem.elements_of(problem.along_axes(&Axis::output))));
   const double taps = real(problem.depth()) / real(volume(problem.along_axes(&Axis::phases)));
   const Activations all(problem, cpu);
-  return overlapped(cpu.cycles_for(outputs * real(problem.groups)) * (taps + 3) / kIssueRate,
-                    (all.input + all.output) * all.byte_cycles);
+  return overlapped(
+      cpu.cycles_for(outputs * real(problem.groups)) * (taps + 3) / cpu.tuning.issue_rate,
+      (all.input + all.output) * all.byte_cycles);
 }
 
 // Gives a block of about this many tiles. The rows that its windows come back to must stay in L2,

@@ -11,13 +11,14 @@ namespace {
 // Gives the type in which the products take the input.
 Type staged_type(const Panels& panels) {
   if (panels.product == Product::s16) return panels.in_word == 1 ? Type::s32 : Type::s16;
-  if (panels.product == Product::u8s8) return Type::u8;
+  if (has_bytes(panels.product)) return byte_type(panels.product);
   return panels.product == Product::bf16 ? Type::bf16 : Type::f32;
 }
 
 Conversion staging_conversion(const Problem& problem, const Panels& panels) {
   if (panels.product == Product::s16) return Conversion::add_offset;
-  return problem.input.type == Type::s8 ? Conversion::unsign : Conversion::value;
+  const bool flips = has_bytes(panels.product) && problem.input.type != byte_type(panels.product);
+  return flips ? Conversion::flip_sign : Conversion::value;
 }
 
 bool has_whole_words(const Problem& problem, const Panels& panels) {

@@ -30,7 +30,8 @@ class DotKind final : public KernelKind {
   double cycles(const Panels& panels, int64_t channels, int64_t /*rows*/, int64_t columns,
                 double depth, const Cpu& cpu) const override {
     const double loads = 1 / real(std::min<int64_t>(panels.row_taps, 3));
-    const double products = depth / real(panels.lanes) * (real(channels) + loads) / kIssueRate;
+    const double products =
+        depth / real(panels.lanes) * (real(channels) + loads) / cpu.tuning.issue_rate;
     return cpu.tuning.vector_cycles * real(columns) * (products + cpu.costs().adding_lanes);
   }
 

@@ -1,5 +1,6 @@
 // The two kinds of GEMM, on vectors and on matrix registers. Both multiply one word of input by a
 // panel of one group's outputs, and they cut the same panels.
+#include "kernels/reduce/gemm_steps.hpp"
 #include "kernels/reduce/matrix_gemm.hpp"
 #include "ops/conv/kinds/setup.hpp"
 #include "ops/conv/planning/cost_terms.hpp"
@@ -10,7 +11,7 @@ namespace {
 void cut_for_gemm(Panels& panels, const Problem& problem, const Cpu& cpu) {
   // The widest tile that still has six rows or so keeps both loads and latency hidden.
   const int64_t vectors = ceil_div(problem.group_outputs, panels.lanes);
-  int64_t widest = cpu.target.registers / 8;
+  int64_t widest = cpu.target.tile_vectors();
   if (widest == 2 && vectors % 6 == 3) widest = 3;  // That leaves no lone vector.
   // Weights that come with the call are packed in scratch, a panel at least.
   constexpr int64_t kMostScratchFloats = 4 << 20;
@@ -21,7 +22,7 @@ void cut_for_gemm(Panels& panels, const Problem& problem, const Cpu& cpu) {
 
   if (problem.is_int8()) {
     // Without VNNI, the instruction for bytes saturates, and that for 16 bits does not.
-    panels.fill_words(cpu.target.has_u8s8 || problem.splits_pairs ? Product::u8s8 : Product::s16);
+    panels.fill_words(problem.splits_pairs ? Product::u8s8 : cpu.target.int8_product());
     // A word of bytes takes three instructions where two of 16 bits take four.
     if (problem.splits_pairs) panels.extra_rows = panels.group_words / 4;
   } else if (problem.is_bf16() && cpu.multiplies_bf16()) {
@@ -71,14 +72,15 @@ class GemmKind final : public KernelKind {
 
   double cycles(const Panels& panels, int64_t channels, int64_t rows, int64_t columns, double depth,
                 const Cpu& cpu) const override {
-    const double instructions = is_integer(panels.product) && !cpu.target.has_u8s8 ? 2 : 1;
+    const double instructions = cpu.target.instructions_for(panels.product);
     const int vector_cycles = cpu.tuning.vector_cycles;
     const double tiles = real(ceil_div(columns, gemm_tile_pixels(cpu, channels)));
     const double pixels = real(rows * columns) / tiles;
     const double vectors = real(ceil_div(channels, panels.lanes));
     const double multiplying = instructions * pixels * vectors * vector_cycles;
-    const double loading = pixels + vectors * vector_cycles;
-    const double arithmetic = std::max(std::max(multiplying, loading) / kIssueRate, kFmaLatency);
+    const double loading = pixels / most_gemm_steps(cpu.target) + vectors * vector_cycles;
+    const double arithmetic =
+        std::max(std::max(multiplying, loading) / cpu.tuning.issue_rate, kFmaLatency);
     const double step = arithmetic + bytes(vectors * real(panels.lanes)) * cpu.costs().weight_stall;
     return tiles * (depth * step + vector_cycles * pixels * vectors + cpu.costs().gemm_tile);
   }

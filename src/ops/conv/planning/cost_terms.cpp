@@ -28,7 +28,7 @@ double prologue_cycles(const Problem& problem, double values, const Cpu& cpu) {
   for (const PostOp& op : problem.prologue.post_ops) {
     instructions += is_simple(op) ? kSimpleInstructions : kMathInstructions;
   }
-  return cpu.cycles_for(values) * instructions / kIssueRate;
+  return cpu.cycles_for(values) * instructions / cpu.tuning.issue_rate;
 }
 
 }  // namespace tilefold::impl::conv

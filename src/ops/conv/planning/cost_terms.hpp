@@ -15,8 +15,6 @@ struct Cost {
   int64_t scratch_bytes = 0;  // It is an estimate, for one worker.
 };
 
-// Every core that we have a back end for starts two FMAs and two loads in Tuning::vector_cycles.
-constexpr double kIssueRate = 2;
 constexpr double kFmaLatency = 4;
 
 inline double real(int64_t count) { return static_cast<double>(count); }

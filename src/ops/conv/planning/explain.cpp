@@ -14,7 +14,7 @@ namespace tilefold::impl::conv {
 namespace {
 
 std::string name_of(const Panels& panels) {
-  constexpr std::array kProducts{"", " bf16", " s16", " u8s8"};
+  constexpr std::array kProducts{"", " bf16", " s16", " u8s8", " s8s8"};
   return concat("direct ", panels.kind->name, kProducts[size_t(panels.product)]);
 }
 

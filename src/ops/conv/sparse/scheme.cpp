@@ -55,8 +55,9 @@ SparseCut::SparseCut(const Panels& panels, int64_t task_panels, int64_t depth, i
   const Tuning& tuning = cpu.tuning;
   const double filling = kFillingCycles * real(vectors * panels.lanes) / kLineFloats;
   // With very few pixels, the dense GEMM has too few sums to hide their latency.
-  dense_cycles = std::max(real(vectors * tuning.vector_cycles) / kIssueRate / kDenseEfficiency,
-                          (real(task_panels) * kFmaLatency + filling) / real(pixels));
+  dense_cycles =
+      std::max(real(vectors * tuning.vector_cycles) / tuning.issue_rate / kDenseEfficiency,
+               (real(task_panels) * kFmaLatency + filling) / real(pixels));
   // Eight sums hide the latency of two units. More are no faster, unless they leave fewer bundles.
   const int64_t bundles = std::max(task_panels / ceil_div(8, in_panel),
                                    ceil_div(task_panels, kMostBundleVectors / in_panel));

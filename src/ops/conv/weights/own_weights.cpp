@@ -48,8 +48,7 @@ OwnWeights::OwnWeights(const Tensor& weights, const Geometry& geometry, const Pr
     split_panels_.emplace(split, cpu);
   }
   splits_pairs_ = can_split(weights);
-  if (panels_.product == Product::u8s8 || split_panels_)
-    tap_sums_.resize(taps * panels_.total_width());
+  if (has_bytes(panels_.product) || split_panels_) tap_sums_.resize(taps * panels_.total_width());
 
   // Fewer weights than this are copied sooner than a kernel is generated for them.
   const int64_t worth_a_kernel = weights.type == Type::f32 ? 1 << 16 : 1 << 13;

@@ -12,14 +12,14 @@ Panels::Panels(const Problem& problem, const Cpu& cpu)
       run(kind->spans_groups ? channels : group_outputs) {
   kind->cut(*this, problem, cpu);
   per_run = ceil_div(run, size);
-  compensates = product == Product::u8s8 &&
-                (problem.has_input_zero_points || problem.input.type == Type::s8 ||
+  compensates = has_bytes(product) &&
+                (problem.has_input_zero_points || problem.input.type != byte_type(product) ||
                  (extra_rows > 0 && problem.is_padded()));
 }
 
 void Panels::fill_words(Product new_product) {
   product = new_product;
-  in_word = product == Product::f32 ? 1 : product == Product::u8s8 ? 4 : 2;
+  in_word = product == Product::f32 ? 1 : has_bytes(product) ? 4 : 2;
   group_words = ceil_div(group_inputs, in_word);
 }
 

@@ -27,7 +27,7 @@ bool has_large_pair(int64_t word, const Panel& panel, const Weight& weight) {
 // are packed alike.
 bool can_split_pairs(const Problem& problem, const Target& target) {
   constexpr int64_t kLeastInputs = 16;
-  return problem.is_int8() && !target.has_u8s8 && !problem.transposed &&
+  return problem.is_int8() && !target.has_u8s8 && target.has_short_u8s8 && !problem.transposed &&
          problem.depth() == problem.group_inputs && problem.group_inputs >= kLeastInputs;
 }
 

@@ -146,8 +146,10 @@ class StreamWriter {
   static constexpr int64_t kBlockLinesAhead = 8;
 
   // Gives the steps in one turn of an inner loop. They make whole rotations of the window's
-  // registers and, with the window in the lanes, whole cache lines too.
-  int64_t unrolled() const { return spec_.window_in_lanes ? 6 : depths_.window; }
+  // registers and, with the window in the lanes, whole cache lines and blocks too.
+  int64_t unrolled() const {
+    return spec_.window_in_lanes ? std::lcm(6, kLineFloats / k_.lanes()) : depths_.window;
+  }
 
   void write_steps(int64_t end) {
     while (now_ < end) {

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/os.hpp"
 
@@ -13,7 +14,11 @@ namespace tilefold::impl::os {
 // version of cgroups. `process` is its folder in /proc.
 std::optional<int> cgroup_cpus(const std::string& process);
 
-// As cache_sizes. `cpus` is the folder of all CPUs in /sys.
+// Gives those of the allowed CPUs that are at least half as fast as the fastest, which comes first.
+// `cpus` is the folder of all CPUs in /sys.
+std::vector<int> big_cpus_in(const std::string& cpus, const std::vector<int>& allowed);
+
+// As cache_sizes.
 CacheSizes cache_sizes_in(const std::string& cpus);
 
 }  // namespace tilefold::impl::os

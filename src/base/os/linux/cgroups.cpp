@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/arithmetic.hpp"
-#include "base/linux/system_files.hpp"
+#include "base/os/linux/system_files.hpp"
 
 namespace tilefold::impl::os {
 namespace {

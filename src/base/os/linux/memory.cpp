@@ -14,8 +14,6 @@
 
 namespace tilefold::impl::os {
 
-int64_t page_bytes() { return getpagesize(); }
-
 void prefer_huge_pages(void* start, size_t bytes) { madvise(start, bytes, MADV_HUGEPAGE); }
 
 std::span<uint8_t> map_code(std::span<const uint8_t> code) {
@@ -23,6 +21,7 @@ std::span<uint8_t> map_code(std::span<const uint8_t> code) {
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (pages == MAP_FAILED) throw std::bad_alloc();
   std::memcpy(pages, code.data(), code.size());
+  __builtin___clear_cache(static_cast<char*>(pages), static_cast<char*>(pages) + code.size());
   if (mprotect(pages, code.size(), PROT_READ | PROT_EXEC) != 0) {
     const int cause = errno;
     munmap(pages, code.size());
