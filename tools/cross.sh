@@ -91,7 +91,7 @@ cross_wheel() {
   version=$("$venv/bin/python" -c 'import sys; print(*sys.version_info[:2], sep="")')
   headers=$(find "$python/include" -maxdepth 2 -name Python.h -printf '%h')
   settings="CMAKE_TOOLCHAIN_FILE=$root/cmake/toolchains/$1.cmake;TILEFOLD_SOURCES=$sources"
-  settings+=";Python_INCLUDE_DIR=$headers;CMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG"
+  settings+=";Python_INCLUDE_DIR=$headers;CMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"
   settings+=";CMAKE_COMPILE_WARNING_AS_ERROR=ON;CMAKE_UNITY_BUILD_BATCH_SIZE=64"
   [[ $1 != windows ]] || settings+=";Python_LIBRARY=$python/libs/python$version.lib"
   need_python_packages nanobind py-rattler scikit-build-core

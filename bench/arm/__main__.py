@@ -5,10 +5,12 @@
 """
 
 import argparse
+import functools
 import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -72,7 +74,7 @@ def busiest_loop(report: Report) -> list[int]:
 
 
 def modelled_share(loop: list[int], core: str) -> float:
-    """The cycles that the loop's products or its transfers need at least, over all its cycles."""
+    """The cycles that the loop's arithmetic or its transfers need at least, over all its cycles."""
     options = ["-mattr=+v8.6a", f"-mcpu={core}"]
     data = " ".join(hex(byte) for word in loop for byte in word.to_bytes(4, "little"))
     disassemble = ["llvm-mc-19", "--disassemble", "-triple=aarch64", *options]
@@ -80,7 +82,7 @@ def modelled_share(loop: list[int], core: str) -> float:
     model = ["llvm-mca-19", "-mtriple=aarch64", *options, "-iterations=1000"]
     summary = subprocess.check_output(model, input=text, text=True)
     cycles = int(re.findall(r"Total Cycles: +(\d+)", summary)[0]) / 1000
-    products = len(re.findall(r"\t(?:fmla|\w+dot|\w+mmla)\t", text))
+    products = len(re.findall(r"\t(?:fmla|fmul|fadd|\w+dot|\w+mmla)\t", text))
     transfers = sum(1 + (form == "p") for form in re.findall(r"\t(?:ld|st)(u?r|p)\t[sdq]", text))
     return max(products / CORES[core].products, transfers / CORES[core].loads) / cycles
 
@@ -97,9 +99,15 @@ def loops() -> str:
 
 
 def fewest_instructions(side: str, layers: Counter[str]) -> int:
+    descriptors = list(layers)
+    shares = [descriptors[i :: os.cpu_count()] for i in range(os.cpu_count() or 1)]
     fewest: dict[str, int] = {}
-    for descriptor, report in emulate("neoverse-n1", side, "f32", list(layers)):
-        fewest[descriptor] = min(report["count"], fewest.get(descriptor, report["count"]))
+    with ThreadPoolExecutor() as pool:
+        for runs in pool.map(functools.partial(emulate, "neoverse-n1", side, "f32"), shares):
+            for descriptor, report in runs:
+                fewest[descriptor] = min(report["count"], fewest.get(descriptor, report["count"]))
+    for descriptor, count in fewest.items():
+        print(f"{side:8} {count:12} {descriptor}", file=sys.stderr)
     return sum(fewest[descriptor] * repeats for descriptor, repeats in layers.items())
 
 
@@ -128,8 +136,7 @@ def count_suite(suite: str) -> list[str]:
 
 
 def counts(suites: list[str]) -> str:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        lines = list(pool.map(count_suite, suites))
+    lines = map(count_suite, suites)
     return grid(["Suite", "Peer", "Our millions", "Theirs", "Ours over theirs"], lines, labels=2)
 
 

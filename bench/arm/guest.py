@@ -36,14 +36,15 @@ def tilefold_runs(descriptor: str, kind: str) -> Iterator[Run]:
 
 
 def ncnn_runs(descriptor: str, _kind: str) -> Iterator[Run]:
-    from page.peer_layers import ncnn_layers
-    from page.peers import is_right, problem_of
+    from page.peer_layers import ncnn_run, ncnn_ways
+    from page.peers import problem_of
 
     problem = problem_of(descriptor)
-    for layer in ncnn_layers(problem):
-        if not is_right(layer, problem):
-            sys.exit(f"ncnn gives a wrong result for {descriptor}")
-        yield layer.run
+    ways = list(ncnn_ways(problem))
+    # With many channels, only its two large tiles can run the fewest instructions.
+    if ("winograd_convolution",) in ways and len(problem.image) >= 16:
+        ways = [way for way in ways if "winograd23_convolution" in way]
+    return (ncnn_run(problem, disabled) for disabled in ways)
 
 
 def main() -> None:

@@ -53,7 +53,7 @@ def ncnn_pools() -> tuple[object, object]:
     return ncnn.UnlockedPoolAllocator(), ncnn.UnlockedPoolAllocator()
 
 
-def ncnn_layer(problem: Problem, disabled: tuple[str, ...]) -> Layer:
+def ncnn_run(problem: Problem, disabled: tuple[str, ...]) -> Callable[..., object]:
     import ncnn
 
     net = ncnn.Net()
@@ -86,18 +86,25 @@ def ncnn_layer(problem: Problem, disabled: tuple[str, ...]) -> Layer:
         extractor.extract("y", output, keep_layout)
         return output
 
-    return Layer(run, np.array(run(0)))
+    return run
 
 
-def ncnn_layers(problem: Problem) -> Iterator[Layer]:
-    yield ncnn_layer(problem, ())
+def ncnn_ways(problem: Problem) -> Iterator[tuple[str, ...]]:
+    """Gives the options to disable."""
+    yield ()
     if (problem.kernel, problem.stride, problem.groups) == (3, 1, 1):
         tiles = [f"winograd{tile}_convolution" for tile in (23, 43, 63)]
         for tile in tiles:
-            yield ncnn_layer(problem, tuple(other for other in tiles if other != tile))
-        yield ncnn_layer(problem, ("winograd_convolution",))
+            yield tuple(other for other in tiles if other != tile)
+        yield ("winograd_convolution",)
     elif problem.groups == 1:
-        yield ncnn_layer(problem, ("sgemm_convolution",))
+        yield ("sgemm_convolution",)
+
+
+def ncnn_layers(problem: Problem) -> Iterator[Layer]:
+    for disabled in ncnn_ways(problem):
+        run = ncnn_run(problem, disabled)
+        yield Layer(run, np.array(run(0)))
 
 
 def mnn_layers(problem: Problem) -> Iterator[Layer]:

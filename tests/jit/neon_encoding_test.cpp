@@ -105,7 +105,8 @@ TEST(NeonEncoding, IsThatOfLlvm) {
 std::vector<std::string> body_of(Builder& k) {
   const Listing listing = translate(k.finish(), k.target());
   std::vector<std::string> texts;
-  for (size_t i = 2; i + 2 < listing.lines.size(); ++i) texts.push_back(text_of(listing.lines[i]));
+  for (size_t i = listing.constants.empty() ? 2 : 3; i + 2 < listing.lines.size(); ++i)
+    texts.push_back(text_of(listing.lines[i]));
   return texts;
 }
 

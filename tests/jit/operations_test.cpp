@@ -381,6 +381,21 @@ TEST_P(Operations, ConstantsAndFarAddressesInLoopsAndBranches) {
             "");
 }
 
+TEST_P(Operations, JumpsOverMoreThanAMebibyte) {
+  EXPECT_EQ(difference([](Builder& k, Int input, Int output) {
+              const Vec sum = k.variable(1.F);
+              k.repeat(k.load_int(integer_field(0)), [&] {
+                k.if_zero(k.load_int(integer_field(2)), [&] {
+                  for (int i = 0; i < 270'000; ++i) k.accumulate(sum, sum, sum);
+                });
+                k.if_negative(k.load_int(integer_field(1)), [&] { k.move_into(sum, sum + 2.F); });
+                k.move_into(sum, sum * k.load(input + 0));
+              });
+              k.store(output + 0, sum);
+            }),
+            "");
+}
+
 #if defined(__linux__)
 TEST_P(Operations, NoPageIsWritableAndExecutable) {
   const auto kernel = generate(GetParam(), [](Builder&, Int, Int) {});

@@ -18,7 +18,7 @@ Graph random_layers(uint64_t seed) {
   const auto among = [&](std::vector<int64_t> all) { return all[random.below(std::ssize(all))]; };
   Graph graph(seed);
   const int64_t axes = among({1, 1, 2, 2, 2, 3});
-  Shape shape{among({1, 1, 1, 3}), among({3, 8, 16})};
+  Shape shape{among({1, 1, 1, 3}), among({3, 8, 32})};
   for (int i = 0; i < axes; ++i)
     shape.push_back(4 + random.below(axes == 1 ? 300 : 40 / axes / (axes - 1)));
   const auto type =
@@ -26,7 +26,7 @@ Graph random_layers(uint64_t seed) {
   std::vector<Id> values{graph.input(shape, type)};
   for (int64_t left = among({2, 3, 3, 4}); left > 0; --left) {
     Id x = values.back();
-    ConvSpec spec{.channels = among({2, 8, 16, 20}),
+    ConvSpec spec{.channels = among({2, 2, 8, 16, 36}),
                   .kernel = axes == 1 ? among({1, 3, 4, 7, 11}) : among({1, 2, 3, 3, 3}),
                   .has_bias = among({0, 1}) == 1};
     if (among({0, 0, 0, 1}) == 1) spec.channels = spec.groups = graph.shape(x)[1];

@@ -26,4 +26,10 @@ Network& draw_pipelines(Network& network, uint64_t seed) {
   return network;
 }
 
+Network& without_pipelines(Network& network) {
+  const_cast<tilefold_network*>(network.c_network())
+      ->set_pipelining({[](const impl::network::View&, const impl::Cpu&) { return false; }});
+  return network;
+}
+
 }  // namespace tilefold::graphs

@@ -235,7 +235,7 @@ class Drawer {
 
   Id shuffle(Id x) {
     const int64_t factor = rank(x) == 5 ? 2 : between(2, 3);
-    const int64_t channels = among({1, 3, 8}) * element_count(Shape(rank(x) - 2, factor));
+    const int64_t channels = among({1, 3, 32, 32}) * element_count(Shape(rank(x) - 2, factor));
     x = plain_conv(x, channels);
     if (one_in(3)) x = activation(x);
     const Id y = graph_.pixel_shuffle(x, factor, ShuffleOrder(between(0, 1)));

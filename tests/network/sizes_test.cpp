@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "tests/network/judge.hpp"
+#include "tests/network/pipelines.hpp"
 
 namespace tilefold::graphs {
 namespace {
@@ -69,18 +70,18 @@ TEST(Sizes, FollowPythonsArithmetic) {
             (std::vector<Dims>{{9}, {21}, {6}, {3}, {7}, {6}, {4}, {9}}));
 }
 
-// The scratch of a network on a large image, in units of that image.
+// The scratch of a network on a large image, in units of that image. Pipelines would hold less.
 double images_of_scratch(const std::function<Value(Network&, Value)>& body) {
   set_num_threads(1);
   Network network;
-  network.output(body(network, network.input(4)));
+  without_pipelines(network).output(body(network, network.input(4)));
   const ConstTensor input(nullptr, {1, 16, 1024, 1024}, Layout::channels_last);
   const Tensor output(nullptr, network.output_shapes(input)[0], Layout::channels_last);
   return static_cast<double>(network.scratch_bytes(input, output)) / (64 << 20);
 }
 
-Value conv(Network& network, Value x, int64_t inputs = 16) {
-  const Dims shape{16, inputs, 3, 3};
+Value conv(Network& network, Value x, int64_t inputs = 16, int64_t outputs = 16) {
+  const Dims shape{outputs, inputs, 3, 3};
   return network.conv(x, {std::vector<float>(shape.product(), 1).data(), shape}, {},
                       {.padding = 1});
 }
@@ -135,9 +136,9 @@ TEST(Arena, HoldsNoConcatenationForASmallEarlyPart) {
 
 TEST(Arena, NeverHoldsAnUpsampledImage) {
   const auto up = [](Network& network, Value x) {
-    return conv(network, conv(network, network.resize(x, {.scales = {2}})));
+    return conv(network, conv(network, network.resize(x, {.scales = {2}}), 16, 32), 32);
   };
-  EXPECT_LT(images_of_scratch(up), 4.1);  // That is the first convolution's result.
+  EXPECT_LT(images_of_scratch(up), 8.1);  // That is the first convolution's result.
 }
 
 TEST(Arena, HoldsAValueInsideItsPadding) {

@@ -126,7 +126,7 @@ Trial draw_trial(int64_t most_elements) {
   std::fill(shape.extents.begin() + 2, shape.extents.begin() + shape.rank, 1);
   for (int axis = shape.rank - 1; axis >= 2; --axis) {
     const int64_t room = std::max<int64_t>(most_elements / shape.elements(), 1);
-    shape.extents[axis] = draw(1, std::min(room, draw_from({4L, 40L, room})));
+    shape.extents[axis] = draw(1, std::min(room, draw_from<int64_t>({4, 40, room})));
   }
   Trial trial{shape, one_in(3) ? 0 : groups};
   const auto usual = static_cast<Lay>(draw(0, 1));

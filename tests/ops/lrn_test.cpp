@@ -199,7 +199,8 @@ Trial draw_trial(int64_t most_elements) {
   const int64_t first = draw(0, std::ssize(shape) - 1);  // The earlier an axis, the longer.
   for (size_t i = 0; i < shape.size(); ++i) {
     const int64_t room = most_elements / reference::element_count(shape);
-    shape[(first + i) % shape.size()] = draw(1, std::min(room, draw_from({5L, 40L, 70L, room})));
+    shape[(first + i) % shape.size()] =
+        draw(1, std::min(room, draw_from<int64_t>({5, 40, 70, room})));
   }
   Trial trial(settings, shape);
   trial.lays.fill(draw_lay());

@@ -66,7 +66,7 @@ MapTrial draw_map(int64_t most_elements, int64_t most_post_ops) {
   for (int i = 0; i < shape.rank; ++i) {
     const int64_t room = most_elements / shape.elements();
     shape.extents[(first + i) % shape.rank] =
-        draw(1, std::min(room, draw_from({3L, 9L, 40L, 300L, room})));
+        draw(1, std::min(room, draw_from<int64_t>({3, 9, 40, 300, room})));
   }
   MapTrial trial{draw_call_post_ops(most_post_ops), draw_layout(shape, true), {}, int(draw(1, 3))};
   const auto operands = std::ranges::count_if(trial.post_ops, takes_operand, &PostOpSetting::kind);
@@ -131,7 +131,8 @@ TEST(Epilogue, HasRegistersForEveryFormulaInEveryTile) {
           jit::Builder k(target);
           std::vector<jit::Vec> sums(columns);
           for (jit::Vec& sum : sums) sum = k.variable(0.F);
-          finish_tile(k, {{{row.kind, 2, beta}}, {{.column = 8}}}, {1, columns, 7}, {}, sums);
+          finish_tile(k, {{{row.kind, 2, beta}}, {{.column = 8}}},
+                      {1, columns, std::min(7, k.lanes() - 1)}, {}, sums);
           EXPECT_NO_THROW(jit::Code{k}) << row.name << " on " << columns;
         }
       }

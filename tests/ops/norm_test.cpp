@@ -160,7 +160,7 @@ TEST(NormKernels, HaveRegistersForTheirHardestCases) {
     const auto far_apart = [&] {
       Tensor tensor{nullptr,
                     shape,
-                    {1L << 48, 1L << 29, 1L << 29},
+                    {int64_t{1} << 48, int64_t{1} << 29, int64_t{1} << 29},
                     draw_from({Type::f32, Type::bf16, Type::f16})};
       tensor.strides[inner] = 1;
       return tensor;

@@ -117,7 +117,7 @@ Transfer draw_transfer(int64_t most_elements) {
   for (int i = 0; i < shape.rank; ++i) {
     const int64_t room = most_elements / shape.elements();
     shape.extents[(first + i) % shape.rank] =
-        draw(1, std::min(room, draw_from({4L, 40L, 150L, room})));
+        draw(1, std::min(room, draw_from<int64_t>({4, 40, 150, room})));
   }
   transfer.axis = int(draw(0, std::max(shape.rank - 1, 0)));
   const bool quantized = one_in(2);

@@ -140,7 +140,7 @@ Trial draw_trial(int64_t most_elements) {
   for (int i = 0; i < shape.rank; ++i) {
     const int64_t room = most_elements / shape.elements();
     shape.extents[(first + i) % shape.rank] =
-        draw(1, std::min(room, draw_from({4L, 40L, 150L, room})));
+        draw(1, std::min(room, draw_from<int64_t>({4, 40, 150, room})));
   }
   return draw_trial(shape, one_in(2) ? first : int(draw(0, shape.rank - 1)));
 }

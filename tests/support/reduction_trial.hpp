@@ -141,7 +141,7 @@ struct ReductionTrial {
     for (int i = 0; i < shape.rank; ++i) {
       const int64_t room = most_elements / shape.elements();
       shape.extents[(first + i) % shape.rank] =
-          draw(1, std::min(room, draw_from({4L, 12L, 40L, 300L})));
+          draw(1, std::min(room, draw_from<int64_t>({4, 12, 40, 300})));
     }
     return shape;
   }

@@ -12,7 +12,7 @@ namespace tilefold::impl::jit::arm {
 
 using Constant = std::array<uint32_t, 4>;
 
-// The constants follow the lines, from the next multiple of their size.
+// The constants come just before the lines.
 struct Listing {
   std::vector<Line> lines;
   std::vector<Constant> constants;

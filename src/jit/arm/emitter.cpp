@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <span>
 #include <stdexcept>
 #include <utility>
 
@@ -14,14 +13,16 @@ namespace {
 
 constexpr int64_t kWordBytes = sizeof(uint32_t);
 
-int64_t start_of_constants(const std::vector<Line>& lines) {
-  return round_up(std::ssize(lines) * kWordBytes, sizeof(Constant));
-}
+// A conditional branch reaches over so many instructions.
+constexpr int64_t kNearLines = (1 << 18) - 1;
 
 }  // namespace
 
-Emitter::Emitter(const Program& program, const Target& target)
-    : program_(program), target_(target), registers_(program, kIntegers, ~0U, 0) {}
+Emitter::Emitter(const Program& program, const Target& target, bool jumps_far)
+    : program_(program),
+      target_(target),
+      jumps_far_(jumps_far),
+      registers_(program, kIntegers, ~0U, 0) {}
 
 Listing Emitter::emit() {
   for (const Instruction& instruction : program_.instructions) {
@@ -31,7 +32,6 @@ Listing Emitter::emit() {
     registers_.next();
   }
   add_frame();
-  place_constants();
   return {std::move(lines_), std::move(constants_)};
 }
 
@@ -44,6 +44,9 @@ void Emitter::add_frame() {
   const std::vector<Line> body = std::exchange(lines_, {});
   put(kPushIntegers, kFramePointer, 0, 0, 0, kLinkRegister);
   put(kAddImmediate, kFramePointer, kStackPointer);
+  if (!constants_.empty()) {
+    put(kAddressOf, kConstants, 0, 0, -here() * kWordBytes - std::ssize(constants_) * kVectorBytes);
+  }
   const int64_t first_saved = here();
   for (size_t i = 1; i < anchors_used_; i += 2) {
     put(kPushIntegers, kAnchors[i], 0, 0, 0, kAnchors[i + 1]);
@@ -69,15 +72,6 @@ void Emitter::add_frame() {
   }
   put(kPopIntegers, kFramePointer, 0, 0, 0, kLinkRegister);
   put(kReturn);
-}
-
-// Until now, the load of a constant has its index as the immediate.
-void Emitter::place_constants() {
-  int64_t distance = start_of_constants(lines_);
-  for (Line& line : lines_) {
-    if (line.form == &kLoadConstant) line.immediate = distance + line.immediate * kVectorBytes;
-    distance -= kWordBytes;
-  }
 }
 
 int Emitter::integer_result(std::initializer_list<Source> reusable) {
@@ -161,13 +155,17 @@ void Emitter::land(int64_t branch) {
 }
 
 bool Emitter::emit_control() {
-  const auto open = [this](const Form& branch, int tested) {
-    brackets_.push_back({here(), here() + 1});
-    put(branch, tested);
+  const auto branch = [this](const Form& form, const Form& opposite, int tested = 0) {
+    if (jumps_far_) put(opposite, tested, 0, 0, 2 * kWordBytes);
+    jumps_far_ ? put(kBranch) : put(form, tested);
+  };
+  const auto open = [&](const Form& form, const Form& opposite, int tested = 0) {
+    branch(form, opposite, tested);
+    brackets_.push_back({here() - 1, here()});
   };
   switch (now_->op) {
     case Op::loop:
-      open(kBranchIfZero, integer(0));
+      open(kBranchIfZero, kBranchIfNotZero, integer(0));
       label();
       break;
     case Op::end_loop:
@@ -178,16 +176,17 @@ bool Emitter::emit_control() {
         put(kSubImmediate, kScratch, integer(0), 0, 1);
         put(kAndTesting, integer(0), integer(0), kScratch);
       }
-      put(kBranchIfUnequal, 0, 0, 0, (brackets_.back().start - here()) * kWordBytes);
+      branch(kBranchIfUnequal, kBranchIfEqual);
+      lines_.back().immediate = (brackets_.back().start - (here() - 1)) * kWordBytes;
       [[fallthrough]];
     case Op::end_if:
       land(brackets_.back().branch);
       brackets_.pop_back();
       break;
-    case Op::if_zero: open(kBranchIfNotZero, integer(0)); break;
+    case Op::if_zero: open(kBranchIfNotZero, kBranchIfZero, integer(0)); break;
     case Op::if_negative:
       put(kCompareToZero, 0, integer(0));
-      open(kBranchIfNotLess, 0);
+      open(kBranchIfNotLess, kBranchIfLess);
       break;
     case Op::otherwise:
       if (now_[1].op == Op::end_if) break;
@@ -200,22 +199,22 @@ bool Emitter::emit_control() {
 }
 
 Listing translate(const Program& program, const Target& target) {
-  return Emitter(program, target).emit();
+  const Listing listing = Emitter(program, target, false).emit();
+  return std::ssize(listing.lines) <= kNearLines ? listing : Emitter(program, target, true).emit();
 }
 
 Assembly encode(const Listing& listing) {
-  const int64_t code_bytes = start_of_constants(listing.lines);
-  const std::span constants = std::as_bytes(std::span(listing.constants));
-  Assembly assembly{std::vector<uint8_t>(code_bytes + constants.size())};
-  uint8_t* next = assembly.bytes.data();
+  std::vector<uint32_t> words;
+  for (const Constant& constant : listing.constants) {
+    words.insert(words.end(), constant.begin(), constant.end());
+  }
   for (const Line& line : listing.lines) {
     const std::optional<uint32_t> word = line.word();
-    if (!word) throw std::logic_error("a kernel is too long for the NEON back end's jumps");
-    next = std::ranges::copy(std::bit_cast<std::array<uint8_t, kWordBytes>>(*word), next).out;
+    if (!word) throw std::logic_error("a NEON instruction has no room for its immediate");
+    words.push_back(*word);
   }
-  std::ranges::copy(constants,
-                    std::as_writable_bytes(std::span(assembly.bytes)).begin() + code_bytes);
-  return assembly;
+  const auto* const bytes = reinterpret_cast<const uint8_t*>(words.data());
+  return {{bytes, bytes + words.size() * kWordBytes}, listing.constants.size() * sizeof(Constant)};
 }
 
 }  // namespace tilefold::impl::jit::arm

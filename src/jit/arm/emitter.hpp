@@ -12,7 +12,7 @@ namespace tilefold::impl::jit::arm {
 
 class Emitter {
  public:
-  Emitter(const Program& program, const Target& target);
+  Emitter(const Program& program, const Target& target, bool jumps_far);
 
   Listing emit();
 
@@ -21,6 +21,7 @@ class Emitter {
   static constexpr uint32_t kIntegers = 0x7fff;
   static constexpr int kScratch = 16;
   static constexpr int kLargeNumber = 17;
+  static constexpr int kConstants = kLinkRegister;
   static constexpr std::array kAnchors{15, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28};
   static constexpr int kVectors = 32;
   static constexpr int64_t kVectorBytes = sizeof(Constant);
@@ -48,7 +49,6 @@ class Emitter {
   void put(const Form& form, int d = 0, int n = 0, int m = 0, int64_t immediate = 0, int a = 0);
   int64_t here() const { return std::ssize(lines_); }
   void add_frame();
-  void place_constants();
   bool emit_integer();
   bool emit_control();
   void emit_index(std::optional<int> base, int index);
@@ -106,6 +106,7 @@ class Emitter {
 
   const Program& program_;
   Target target_;
+  bool jumps_far_;
   Registers registers_;
   const Instruction* now_ = nullptr;
 

@@ -63,7 +63,11 @@ int64_t Emitter::intern(const Constant& constant) {
 }
 
 void Emitter::load_constant(int to, const Constant& constant) {
-  constant == Constant{} ? put(kMoviZero, to) : put(kLoadConstant, to, 0, 0, intern(constant));
+  if (constant == Constant{}) return put(kMoviZero, to);
+  const int64_t offset = intern(constant) * kVectorBytes;
+  if (kLoad16.scaled.takes(offset)) return put(kLoad16.scaled, to, kConstants, 0, offset);
+  add_offset(kScratch, kConstants, offset);
+  put(kLoad16.scaled, to, kScratch);
 }
 
 int Emitter::constant(const Constant& constant) {

@@ -206,12 +206,15 @@ bool is_simple(const PostOp& op) {
          (op.kind == Kind::pow && math::is_quick_power(op.beta));
 }
 
+bool parks_sums(const Epilogue& epilogue, int64_t count) {
+  constexpr size_t kShortChain = 8;
+  return count > kSmallTile && (epilogue.post_ops.size() > kShortChain ||
+                                !std::ranges::all_of(epilogue.post_ops, fits_beside_a_tile));
+}
+
 void finish_tile(Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<Vec> sums) {
-  constexpr size_t kShortChain = 8;
-  const bool is_long = epilogue.post_ops.size() > kShortChain ||
-                       !std::ranges::all_of(epilogue.post_ops, fits_beside_a_tile);
-  if (is_long && std::ssize(sums) > kSmallTile) {
+  if (parks_sums(epilogue, std::ssize(sums))) {
     finish_by_pixel(k, epilogue, shape, place, sums);
   } else {
     finish_in_registers(k, epilogue, shape, place, sums);

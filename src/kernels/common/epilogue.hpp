@@ -56,6 +56,9 @@ constexpr int kEpilogueRegisters = 4;
 // Whether a formula takes only a few instructions and registers.
 bool is_simple(const PostOp& op);
 
+// Whether so many sums would go through memory, in loops that take four integer registers.
+bool parks_sums(const Epilogue& epilogue, int64_t count);
+
 // Records the epilogue of one tile. `sums` are in the order [row][column][vector].
 void finish_tile(jit::Builder& k, const Epilogue& epilogue, const TileShape& shape,
                  const TilePlace& place, std::vector<jit::Vec> sums);

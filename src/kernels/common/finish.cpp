@@ -21,7 +21,9 @@ Finish generate_finish(const Target& target, const FinishShape& shape, const Epi
     k.advance(sums, (columns - 1) * pixel_bytes);
   };
   const auto finish_row = [&](jit::Int sums, TilePlace place) {
-    if (shape.columns <= kMostColumns) return finish_columns(sums, place, shape.columns);
+    if (shape.columns <= kMostColumns && !parks_sums(epilogue, shape.columns)) {
+      return finish_columns(sums, place, shape.columns);
+    }
     const jit::Int column = k.integer(0);
     place.column = column;
     k.repeat(shape.columns, [&] {

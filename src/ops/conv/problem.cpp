@@ -1,6 +1,7 @@
 #include "ops/conv/problem.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace tilefold::impl::conv {
 namespace {
@@ -37,6 +38,15 @@ void drop_axis(Problem& problem, int gone) {
 }
 
 }  // namespace
+
+// A layer that holds its bias has made each -0 in it +0.
+bool Problem::unsigns_zeros() const {
+  if (post_ops.empty() || is_int8()) return false;
+  const PostOp& first = post_ops[0];
+  return (has_bias && !given_weights) ||
+         (first.kind == kUnsignZeros.kind && first.alpha == kUnsignZeros.alpha &&
+          std::bit_cast<uint32_t>(first.beta) == 0);
+}
 
 Problem in_plain_form(Problem problem) {
   const Point elements = problem.elements_of(problem.along_axes(&Axis::output));

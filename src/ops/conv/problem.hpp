@@ -73,6 +73,7 @@ struct Problem : Destination {
   Type value_type() const { return prologue.empty() ? input.type : Type::f32; }
   bool is_bf16() const { return value_type() == Type::bf16 && weight_type == Type::bf16; }
   bool is_padded() const { return std::ranges::any_of(axes, &Axis::is_padded); }
+  bool unsigns_zeros() const;  // Whether its first post-op turns a sum of -0 into +0.
   bool must_skip_padding() const { return transposed && !finite_weights && is_padded(); }
   // These give the output pixels that a box or a block of positions covers with all its phases.
   Box elements_of(Box box) const {

@@ -44,6 +44,35 @@ TEST_P(Plans, BlocksSchedulesAndWorkersLeaveTheBitsAlone) {
   });
 }
 
+// Each product is -0, and a short sum that may start with the first must still end as +0.
+TEST_P(Plans, ASumOfNegativeZerosIsPositive) {
+  check_property(is_native() ? 30 : 4, [] {
+    const int64_t channels = draw(2, 40);
+    CaseSpec spec = spec_3x3(1, channels, channels, draw(3, 9));
+    if (one_in(2)) spec.shape.groups = channels;
+    const int64_t taps = draw_from({1, 3});
+    const int64_t padding = draw(0, taps / 2);
+    for (reference::ConvAxis& axis : spec.shape.axes) {
+      axis = {.input = axis.input,
+              .output = axis.input + 2 * padding - taps + 1,
+              .kernel = taps,
+              .padding = padding};
+    }
+    spec.bias = false;
+    const Case data(spec);
+    reference::for_each_index(data.input().shape,
+                              [&](const reference::Index& i) { data.input()[i] = 0; });
+    reference::for_each_index(data.weights().shape,
+                              [&](const reference::Index& i) { data.weights()[i] = -1; });
+    return data.for_each_plan(
+        {GetParam()}, false,
+        [&](const auto& outputs, const conv::Scheme&) {
+          return same_values(outputs, std::vector(outputs.size(), 0.0)) ? "" : spec.text();
+        },
+        2);
+  });
+}
+
 // Prefetching, a long epilogue, shared tiles and offsets past 32 bits each take integer registers.
 // Generating code needs no such CPU.
 TEST(Kernels, HaveRegistersForTheirHardestCases) {

@@ -91,28 +91,41 @@ class InterleavedWriter {
     return problem_.input.offset({0, 0, row, column}, channel) * size_of(problem_.input.type);
   }
 
+  bool is_large() const {
+    constexpr int64_t kMostUnrolledTerms = 25;
+    return problem_.depth() > kMostUnrolledTerms;
+  }
+
+  // Any other sum starts with its first product. That saves an instruction, but may leave -0 for
+  // +0.
+  void fill_with_zeros(Tile& tile) {
+    for (jit::Vec& sum : tile.sums) {
+      if (sum.builder == nullptr) sum = k_.variable(0.F);
+    }
+  }
+
   void compute(Tile& tile, jit::Int channel) {
     const TileShape shape{static_cast<int>(tile.rows.outputs),
                           static_cast<int>(tile.columns.outputs), static_cast<int>(tile.channels)};
     tile.sums.resize(tile.rows.outputs * tile.columns.outputs *
                      ceil_div(tile.channels, k_.lanes()));
-    for (jit::Vec& sum : tile.sums) sum = k_.variable(0.F);
+    if (!problem_.unsigns_zeros() || is_large()) fill_with_zeros(tile);
     if (prefetches_) prefetch(channel);
     const jit::Int input = k_.load_int(first_input_);
     k_.advance(input, k_.scaled(channel, size_of(problem_.input.type)));
     const jit::Int weights = k_.argument(offsetof(TileArguments, factors));
     k_.advance(weights, k_.scaled(channel, kFloatBytes));
     add_window(tile, input, weights);
+    fill_with_zeros(tile);
     TilePlace place = image_.place(k_);
     place.channel = channel;
     finish_tile(k_, epilogue_, shape, place, tile.sums);
   }
 
   // A large window loops over the rows of taps that meet the same padding, which keeps code short.
-  void add_window(const Tile& tile, jit::Int input, jit::Int weights) {
+  void add_window(Tile& tile, jit::Int input, jit::Int weights) {
     const Axis& height = problem_.axes[kHeight];
-    constexpr int64_t kLargeWindow = 26;
-    const bool loops = problem_.depth() >= kLargeWindow && height.phases == 1;
+    const bool loops = is_large() && height.phases == 1;
     for (int64_t first = 0, end = 1; first < height.taps; first = end++) {
       const Terms rows = tile.rows.terms_at(first);
       const auto is_alike = [&](int64_t tap) {
@@ -136,7 +149,7 @@ class InterleavedWriter {
   }
 
   // Adds one row of taps to the rows that have it.
-  void add_taps(const Tile& tile, const Terms& rows, jit::Int input, jit::Int weights) {
+  void add_taps(Tile& tile, const Terms& rows, jit::Int input, jit::Int weights) {
     const int64_t row_taps = problem_.axes[kWidth].taps;
     const int64_t vectors = ceil_div(tile.channels, k_.lanes());
     // Weights take the registers that the sums and a load leave. A partial load needs two.
@@ -161,7 +174,12 @@ class InterleavedWriter {
                                          static_cast<int>(channels.size()), problem_.input.type);
           for (const TileForm::Term& term : terms) {
             const int64_t pixel = row.output * tile.columns.outputs + term.output;
-            k_.accumulate(tile.sums[pixel * vectors + i % vectors], value, factors[term.tap]);
+            jit::Vec& sum = tile.sums[pixel * vectors + i % vectors];
+            if (sum.builder == nullptr) {
+              sum = value * factors[term.tap];
+            } else {
+              k_.accumulate(sum, value, factors[term.tap]);
+            }
           }
         }
       }
