@@ -130,7 +130,7 @@ def report(model: Model, timings: Timings) -> str:
     for name, cycles in rows.items():
         error = np.expm1(np.abs(errors(cycles, timings, everything)).mean())
         lines.append(f"{name:24} {error:7.1%} {regret(cycles, timings):7.1%}")
-    lines += ["", "// For detect_tuning in src/base/cpu.cpp. The other constants did not move."]
+    lines += ["", "// For fit_to_this_cpu in src/base/*/cpu.cpp. The other constants did not move."]
     for name, old, new in zip(model.names, model.present, fitted, strict=True):
         if abs(new / old - 1) > 0.01:
             lines.append(f"tuning.costs.{name} = {new:g};  // It was {old:.3g}.")

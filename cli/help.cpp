@@ -91,8 +91,8 @@ Examples:
 constexpr const char* kInfo = R"(Usage: tilefold info
 
 Prints the CPU, the instruction set in use, the cache sizes and the default thread count.
-TILEFOLD_ISA caps the instruction set: amx, avx512_bf16, avx512_vnni, avx512, avx2_vnni, avx2 or
-interpreter.
+TILEFOLD_ISA caps the instruction set: amx, avx512_bf16, avx512_vnni, avx512, avx2_vnni or avx2;
+on Arm neon_bf16, neon_i8mm, neon_dot or neon; or interpreter.
 
 Examples:
   tilefold info

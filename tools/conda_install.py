@@ -14,7 +14,9 @@ async def install(prefix: str, specs: list[str], no_deps: bool, platform: str) -
         name, version = rattler.PackageName("__win"), rattler.Version("10")
         machine = [rattler.GenericVirtualPackage(name, version, "0")]  # type: ignore[list-item]
     platforms = [target, rattler.Platform("noarch")]
-    records = await rattler.solve(["conda-forge"], specs, platforms=platforms, virtual_packages=machine)
+    records = await rattler.solve(
+        ["conda-forge"], specs, platforms=platforms, virtual_packages=machine
+    )
     if no_deps:
         names = [spec.split()[0] for spec in specs]
         records = [record for record in records if record.name.normalized in names]

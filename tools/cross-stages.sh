@@ -2,6 +2,8 @@
 # shellcheck disable=SC2154 # The scripts that come before it have the variables.
 # The stages of tools/test for other platforms.
 
+qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
+
 # QEMU's least CPU for each back end, so that an instruction from a later set faults.
 declare -A qemu_cpus=([neon]=cortex-a72 [neon_dot]=neoverse-n1 [neon_i8mm]=max [neon_bf16]=max)
 
@@ -101,6 +103,8 @@ stage_windows() {
   export PYTHONPATH
   # Python needs its standard streams to be pipes there.
   wine build/win-64/python.exe "$notes/example.py" </dev/null 2>&1 | cat
+  wine build/win-64/python.exe -m pytest --quiet -p no:cacheprovider tests/python tests/onnx \
+    --ignore=tests/python/pytorch </dev/null 2>&1 | cat
 }
 
 stage_macos() {

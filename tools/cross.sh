@@ -3,7 +3,6 @@
 # What it takes to build for other platforms on an x86 Debian 12, and to run the results.
 
 sources=$root/build/sources
-qemu=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
 
 # Debian builds the dependencies only for the host, so this takes their source, through a private
 # state of apt.
@@ -51,7 +50,7 @@ need_windows_tools() {
   need_build_packages
   need_packages g++-mingw-w64-x86-64-posix wine wine64
   # NumPy needs conda-forge's copy of the C runtime, which is more complete than Wine's.
-  export WINEPREFIX=$root/build/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml='
+  export WINEPREFIX=$root/build/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winedbg.exe='
   export LC_ALL=C.UTF-8
   [[ -d $WINEPREFIX ]] || wine winecfg -v win10 2>/dev/null
 }

@@ -143,7 +143,9 @@ def counts(suites: list[str]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("tools/bench-arm", description=__doc__)
     parser.add_argument("job", choices=["loops", "counts"])
-    parser.add_argument("suites", nargs="*", default=["vgg16", "resnet50", "mobilenet_v2", "unet3d"])
+    parser.add_argument(
+        "suites", nargs="*", default=["vgg16", "resnet50", "mobilenet_v2", "unet3d"]
+    )
     arguments = parser.parse_args()
     print(loops() if arguments.job == "loops" else counts(arguments.suites))
 

@@ -61,7 +61,11 @@ TYPES = [
         for isa in ("amx", "avx512_vnni", "avx512", "avx2_vnni", "avx2", "neon_i8mm", "neon_dot")
     ),
     *(typed("bf16", "bf16", isa, "onednn") for isa in ("amx", "avx512_bf16")),
-    *(typed(name, name, isa, "f32") for name in ("bf16", "f16") for isa in ("avx512", "avx2", "neon")),
+    *(
+        typed(name, name, isa, "f32")
+        for name in ("bf16", "f16")
+        for isa in ("avx512", "avx2", "neon")
+    ),
     typed("bf16", "bf16", "neon_bf16", "f32"),
 ]
 

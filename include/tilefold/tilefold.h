@@ -39,7 +39,7 @@ TILEFOLD_API const char* tilefold_last_error(void);
 TILEFOLD_API const char* tilefold_version(void);
 
 /* The instruction set in use, spelled as in TILEFOLD_ISA: "amx", "avx512_bf16", "avx512_vnni",
- * "avx512", "avx2_vnni", "avx2" or "interpreter". */
+ * "avx512", "avx2_vnni", "avx2", "neon_bf16", "neon_i8mm", "neon_dot", "neon" or "interpreter". */
 TILEFOLD_API tilefold_status tilefold_get_isa(const char** name);
 
 /* Bounds the memory in which all layers together keep plans and generated code, and returns the

@@ -1,9 +1,16 @@
+import sys
 import zlib
 
 import numpy as np
 import pytest
 
 import tilefold
+
+# These need forks, signals, /proc or a shell.
+if sys.platform != "linux":
+    collect_ignore = [
+        f"test_{name}.py" for name in ("cache", "classify", "manual", "page", "signals", "threads")
+    ]
 
 
 def pytest_addoption(parser):

@@ -1,8 +1,8 @@
 """What a plugin's package offers by convention, and its registration with ONNX Runtime."""
 
+import os
 import re
 import threading
-import os
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,9 @@ def get_ep_names() -> list[str]:
 
 def get_library_path() -> str:
     """The file to give to `onnxruntime.register_execution_provider_library`."""
-    path = Path(__file__).with_name("tilefold_onnx.dll" if os.name == "nt" else "libtilefold_onnx.so")
+    path = Path(__file__).with_name(
+        "tilefold_onnx.dll" if os.name == "nt" else "libtilefold_onnx.so"
+    )
     if not path.is_file():
         raise FileNotFoundError(
             f"{path} is missing, since Tilefold was built without ONNX Runtime's headers. "

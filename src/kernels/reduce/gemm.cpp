@@ -16,8 +16,10 @@ using jit::Vec;
 constexpr int64_t kWeightLookaheadBytes = 1024;
 
 // Gives the K steps in one turn of the inner loop. A short depth, like a first layer's 9, has no
-// loop.
-int64_t unrolled_steps(const Gemm& gemm, int64_t depth) {
+// loop. A target whose rows take few loads has longer turns, or the loop's own work would show.
+int64_t unrolled_steps(const Target& target, const Gemm& gemm, int64_t depth) {
+  constexpr int64_t kLongTurn = 16;
+  if (target.multiplies_lanes && gemm.depth_stride == 1) return std::min(depth, kLongTurn);
   return depth < (gemm.entry_stride ? 17 : 12) ? depth : 4;
 }
 
@@ -143,7 +145,7 @@ class GemmWriter {
 
   // Gives the number of steps by which it has moved the pointers.
   int64_t add_steps(const Part& part, int64_t depth) {
-    const int64_t unrolled = unrolled_steps(gemm_, depth);
+    const int64_t unrolled = unrolled_steps(k_.target(), gemm_, depth);
     const int64_t input_bytes = gemm_.depth_stride * kFloatBytes;
     const int at_once = gemm_.depth_stride == 1 ? most_gemm_steps(k_.target()) : 1;
     const auto step_at = [&](int64_t i, int64_t end) {
@@ -275,7 +277,7 @@ int64_t gemm_prefetch_steps(const Cpu& cpu, const Gemm& gemm) {
   const int64_t joined = joins_taps(cpu.target, gemm) ? gemm.taps.count : 1;
   const int64_t depth = joined * gemm.depth;
   return ceil_div(gemm.columns, tile_columns(cpu, gemm)) * (gemm.taps.count / joined) *
-         (depth / unrolled_steps(gemm, depth));
+         (depth / unrolled_steps(cpu.target, gemm, depth));
 }
 
 ReduceKernel generate_gemm(const Cpu& cpu, Gemm gemm, const PrefetchPaces& fastest,
