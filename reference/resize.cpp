@@ -68,7 +68,7 @@ Neighbours pytorch_nearest(int32_t rule, const ResizedAxis& axis, int64_t place)
   const auto x = static_cast<float>(place);
   if (rule == TILEFOLD_COORDINATES_PYTORCH_EXACT) {
     const float centre = (x + 0.5F) * step;
-    const float fused = std::fma(x + 0.5F, step, -0.5F) + 0.5F;
+    const float fused = static_cast<float>(double{x + 0.5F} * step - 0.5) + 0.5F;
     return {{static_cast<int64_t>(centre), static_cast<int64_t>(fused)}};
   }
   const auto plain = static_cast<int64_t>(x * step);

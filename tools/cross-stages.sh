@@ -89,7 +89,8 @@ stage_windows() {
   build windows
   local folder=build/windows program
   export TILEFOLD_TEST_EFFORT=${TILEFOLD_TEST_EFFORT:-0.2}
-  wine $folder/tests/tilefold_tests.exe --gtest_brief=1 --gtest_filter='-NeonEncoding.*:*/interpreter*'
+  # MinGW's own sine, by which a test would judge ours, is wrong far from 0.
+  wine $folder/tests/tilefold_tests.exe --gtest_brief=1 --gtest_filter='-NeonEncoding.*:*/interpreter*:Math.SinAndCos*'
   for program in api network; do wine "$folder/tests/tilefold_${program}_tests.exe" --gtest_brief=1; done
   wine $folder/tilefold.exe check --batch=tests/hard-cases
   echo mb1ic8oc8ih8kh3 >"$notes/слои 層.txt"

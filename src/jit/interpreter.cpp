@@ -6,6 +6,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "base/rounding.hpp"
 #include "jit/registers.hpp"
 
 namespace tilefold::impl::jit {
@@ -33,14 +34,6 @@ float bf16_part(uint32_t word, int index) { return std::bit_cast<float>(word >> 
 
 uint32_t pair_dot(uint32_t a, uint32_t b) {
   return uint32_t(int16_t(a) * int16_t(b)) + uint32_t(int16_t(a >> 16) * int16_t(b >> 16));
-}
-
-// An inexact sum becomes the neighbour whose last bit is set.
-float sum_to_odd(float a, float b) {
-  const float sum = a + b;
-  const double error = std::abs(a) >= std::abs(b) ? (double{a} - sum) + b : (double{b} - sum) + a;
-  if (!std::isnormal(sum) || error == 0 || std::bit_cast<uint32_t>(sum) % 2 != 0) return sum;
-  return std::nextafter(sum, error > 0 ? HUGE_VALF : -HUGE_VALF);
 }
 
 template <class Input = uint8_t>
@@ -233,7 +226,7 @@ class Interpreter::Machine {
         continue;
       }
       for (const int j : {0, 1})
-        parts[j] = std::fma(bf16_part(inputs[i], j), bf16_part(weight, j), parts[j]);
+        parts[j] = fused(bf16_part(inputs[i], j), bf16_part(weight, j), parts[j]);
     }
     if (now_->op == Op::matrix_u8s8) return sum;
     return std::bit_cast<uint32_t>(std::bit_cast<float>(sum) + (parts[0] + parts[1]));
@@ -289,8 +282,8 @@ class Interpreter::Machine {
       case Op::min: return map<F>([](F a, F b, F, F) { return a < b ? a : b; });
       case Op::max: return map<F>([](F a, F b, F, F) { return a > b ? a : b; });
       case Op::sqrt: return map<F>([](F a, F, F, F) { return std::sqrt(a); });
-      case Op::fma: return map<F>([](F a, F b, F c, F) { return std::fma(a, b, c); });
-      case Op::fnma: return map<F>([](F a, F b, F c, F) { return std::fma(-a, b, c); });
+      case Op::fma: return map<F>([](F a, F b, F c, F) { return fused(a, b, c); });
+      case Op::fnma: return map<F>([](F a, F b, F c, F) { return fused(-a, b, c); });
       case Op::select_less: return map<F>([](F a, F b, F c, F d) { return a < b ? c : d; });
       case Op::select_equal: return map<F>([](F a, F b, F c, F d) { return a == b ? c : d; });
       case Op::shuffle: return shuffle();
@@ -305,8 +298,8 @@ class Interpreter::Machine {
         });
       case Op::dot_bf16:
         return map<U>([](U a, U b, U c, U) {
-          const F odd = std::fma(bf16_part(a, 1), bf16_part(b, 1), std::bit_cast<F>(c));
-          return std::bit_cast<U>(std::fma(bf16_part(a, 0), bf16_part(b, 0), odd));
+          const F odd = fused(bf16_part(a, 1), bf16_part(b, 1), std::bit_cast<F>(c));
+          return std::bit_cast<U>(fused(bf16_part(a, 0), bf16_part(b, 0), odd));
         });
       case Op::dot_bf16_to_odd:
         return map<U>([](U a, U b, U c, U) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/rounding.hpp"
 #include "jit/kernel.hpp"
 #include "kernels/reduce/gemm_steps.hpp"
 #include "reference/guarded_buffer.hpp"
@@ -223,7 +224,7 @@ TEST_P(Operations, OperandsMovesAndInterleavingChangeNoValue) {
     for (int lane = 0; lane < GetParam().lanes; ++lane) {
       const float twice = 2 * input[i * 16 + lane];
       const float addend = lane < GetParam().lanes - i ? input[1 + lane] : 0;
-      EXPECT_EQ(output[i * 16 + lane], std::fma(-twice, twice, addend));
+      EXPECT_EQ(output[i * 16 + lane], fused(-twice, twice, addend));
     }
   }
 }

@@ -24,6 +24,8 @@ CPU = "CPUExecutionProvider"
 g = Graph()
 MODEL = g.model(g.conv(g.Relu(g.conv(g.input(["n", "c", "h", "w"]), 32, 64, name="stem")), 64, 64))
 
+reads_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
 
 def image(size=12):
     return feeds(g.normal(1, 32, size, size))
@@ -110,6 +112,7 @@ def test_many_threads_make_share_and_destroy_sessions():
         list(pool.map(work, range(len(calls))))
 
 
+@reads_proc
 def test_a_destroyed_session_frees_its_weights():
     def resident():
         gc.collect()
@@ -125,6 +128,7 @@ def test_a_destroyed_session_frees_its_weights():
     assert sizes[-1] - sizes[5] < 5 * len(model)
 
 
+@reads_proc
 def test_a_program_may_register_and_unregister_the_library(path):
     """Its session gains no thread but its one worker, and that takes part."""
     program = """

@@ -1,4 +1,5 @@
 // Layer and RMS norms, and the coefficients of the others, against their formula in f64.
+#include "base/rounding.hpp"
 #include "ops/norm/coefficients.hpp"
 #include "ops/norm/layer_norm.hpp"
 #include "tests/support/backends.hpp"
@@ -79,7 +80,7 @@ struct NormTrial {
     outcome.output.resize(sets.size());
     for (size_t i = 0; i < sets.size(); ++i) {
       const float* const its = &terms[sets[i]];
-      outcome.output[i] = std::fma(outcome.input[i] - its[0], its[plane], its[2 * plane]);
+      outcome.output[i] = fused(outcome.input[i] - its[0], its[plane], its[2 * plane]);
       if (groups > 0) sets[i] /= channels / groups;
     }
     return judge(outcome, sets, indices_without(trial.shape, ~axes_in({1, 2})), true, Type::f32);

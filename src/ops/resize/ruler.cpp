@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/float_mode.hpp"
+#include "base/rounding.hpp"
 
 namespace tilefold::impl::resize {
 namespace {
@@ -54,7 +55,7 @@ int64_t Ruler::index_at(float coordinate) const {
 int64_t Ruler::pytorch_nearest(int64_t output) const {
   if (coordinates_ == Coordinates::pytorch_exact) {
     if (is_small_image_) return index_at((single(output) + 0.5F) * scale_);
-    return index_at(std::max(std::fma(single(output) + 0.5F, scale_, -0.5F), 0.F) + 0.5F);
+    return index_at(std::max(fused(single(output) + 0.5F, scale_, -0.5F), 0.F) + 0.5F);
   }
   if (is_small_image_ && outputs_ == inputs_) return output;
   if (is_small_image_ && outputs_ == 2 * inputs_) return output / 2;
@@ -64,7 +65,7 @@ int64_t Ruler::pytorch_nearest(int64_t output) const {
 float Ruler::pytorch_coordinate(int64_t output) const {
   if (coordinates_ == Coordinates::pytorch_corners) return single(output) * scale_;
   const float centre = single(output) + 0.5F;
-  return is_small_image_ ? std::fma(centre, scale_, -0.5F) : centre * scale_ - 0.5F;
+  return is_small_image_ ? fused(centre, scale_, -0.5F) : centre * scale_ - 0.5F;
 }
 
 Sources Ruler::pytorch_linear(int64_t output) const {

@@ -53,6 +53,7 @@ SparseCut::SparseCut(const Panels& panels, int64_t task_panels, int64_t depth, i
   const int64_t in_panel = panels.widest() / panels.lanes;
   const int64_t vectors = std::min(task_panels * in_panel, panels.run_width() / panels.lanes);
   const Tuning& tuning = cpu.tuning;
+  has_few_pixels = pixels <= 2;
   const double filling = kFillingCycles * real(vectors * panels.lanes) / kLineFloats;
   // With very few pixels, the dense GEMM has too few sums to hide their latency.
   dense_cycles =
@@ -75,7 +76,8 @@ SparseCut::SparseCut(const Panels& panels, int64_t task_panels, int64_t depth, i
 
 // A neighbour on the same core slows the sparse GEMM more than the dense one.
 double SparseCut::most_share() const {
-  return (0.95 * dense_cycles - fixed_cycles) / product_cycles;
+  const double share = (0.95 * dense_cycles - fixed_cycles) / product_cycles;
+  return has_few_pixels ? std::max(share, 1.0) : share;
 }
 
 // In a small problem, taking the sample would show in the time. A plan that seldom finds enough

@@ -31,6 +31,8 @@ struct SparseCut {
   double fixed_cycles = 0;
   double product_cycles = 0;
   double dense_cycles = 0;
+  bool has_few_pixels =
+      false;  // Both GEMMs then wait for the weights, and this has more in flight.
 };
 
 // Sparse tasks are larger than dense ones, and must not leave workers idle for it.
