@@ -15,6 +15,7 @@
 #include "cli/benchdnn/logged_problems.hpp"
 #include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
+#include "cli/text_file.hpp"
 
 namespace tilefold::cli {
 namespace {
@@ -110,7 +111,7 @@ void blaming(const std::string& word, Place place, const Action& action) {
     throw;
   } catch (const UsageError& error) {
     const std::string where =
-        place.file != nullptr ? fmt::format("{}:{}: ", place.file->string(), place.line) : "";
+        place.file != nullptr ? fmt::format("{}:{}: ", text_of(*place.file), place.line) : "";
     throw LocatedError(fmt::format("{}{}: {}", where, word.substr(0, 200), error.what()));
   }
 }
@@ -179,7 +180,7 @@ struct Statement {
 void add_stated_problems(const Statement& statement, const std::vector<Variant>& variants,
                          const RE2* pattern, Request& request) {
   const std::string& text = statement.text;
-  if (std::error_code ignored; fs::is_regular_file(text, ignored)) {
+  if (std::error_code ignored; fs::is_regular_file(path_of(text), ignored)) {
     throw UsageError("this is a file: give it as --batch=" + text);
   }
   const Scope& scope = *statement.scope;
@@ -298,7 +299,8 @@ class Reader {
 
   // Finds a file as it is named, or else beside a batch file that was read before, the latest
   // first.
-  fs::path find_file(const fs::path& name) const {
+  fs::path find_file(const std::string& text) const {
+    fs::path name = path_of(text);
     std::error_code ignored;
     if (fs::exists(name, ignored)) return name;
     for (const fs::path& folder : folders_) {
@@ -310,7 +312,7 @@ class Reader {
   // Selects the driver in a name such as test_pool_ci, since benchdnn's suites state it nowhere
   // else.
   void take_driver_from(const fs::path& path) {
-    const std::vector<std::string> words = split(path.filename().string(), '_');
+    const std::vector<std::string> words = split(text_of(path.filename()), '_');
     if (driver_is_given_ || words.size() < 2 || !is_one_of(words[0], "test harness")) return;
     if (const Driver* driver = find_driver(words[1])) own_scope().driver = driver;
   }

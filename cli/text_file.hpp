@@ -11,6 +11,15 @@ namespace tilefold::cli {
 
 inline constexpr size_t kMaxLineBytes = 16 << 20;
 
+/// The command's text is UTF-8. On Windows, a path would take plain `char` for a code page.
+inline std::filesystem::path path_of(const std::string& text) {
+  return std::u8string(text.begin(), text.end());
+}
+inline std::string text_of(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
 /// Takes a line in UTF-8 without its end, and the line's number from 1.
 using LineReader = std::function<void(const std::string& line, size_t number)>;
 

@@ -105,7 +105,7 @@ stage_windows() {
   # Python needs its standard streams to be pipes there.
   wine build/win-64/python.exe "$notes/example.py" </dev/null 2>&1 | cat
   wine build/win-64/python.exe -m pytest --quiet -p no:cacheprovider tests/python tests/onnx \
-    --ignore=tests/python/pytorch </dev/null 2>&1 | cat
+    --module-only </dev/null 2>&1 | cat
 }
 
 stage_macos() {
@@ -115,7 +115,7 @@ stage_macos() {
   need_onnxruntime_headers
   need_packages file
   build macos
-  cross_wheel macos osx-arm64 macosx-12.0-arm64 .cpython-@-darwin.so
+  cross_wheel macos osx-arm64 macosx-13.3-arm64 .cpython-@-darwin.so
   local built
   for built in build/macos/{src/libtilefold.dylib,tilefold} build/macos-wheel/site/tilefold/{,onnx/}*.so; do
     file -L "$built" | grep 'Mach-O 64-bit arm64'

@@ -62,7 +62,7 @@ need_macos_tools() {
   local tool target
   mkdir -p "$root/build/zig"
   for tool in ar c++ cc ranlib; do
-    [[ $tool == c* ]] && target='-target aarch64-macos.12.0' || target=
+    [[ $tool == c* ]] && target='-target aarch64-macos.13.3' || target=
     printf '#!/bin/sh\nexec "%s" -m ziglang %s %s "$@"\n' "$venv/bin/python" $tool "$target" \
       >"$root/build/zig/zig-$tool"
     chmod +x "$root/build/zig/zig-$tool"

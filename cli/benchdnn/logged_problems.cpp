@@ -8,6 +8,7 @@
 #include "cli/benchdnn/log_file.hpp"
 #include "cli/ops/drivers.hpp"
 #include "cli/text.hpp"
+#include "cli/text_file.hpp"
 
 namespace tilefold::cli {
 namespace {
@@ -49,7 +50,7 @@ void add_logged_problems(const std::filesystem::path& path, Request& request) {
     std::string reason = calls.obstacle;
     const auto note_fault = [&](const std::string& cause) {
       if (first_fault.empty()) {
-        first_fault = fmt::format("{}:{}: {}", path.string(), calls.line, cause);
+        first_fault = fmt::format("{}:{}: {}", text_of(path), calls.line, cause);
       }
       reason = "not understood, first at " + first_fault;
     };

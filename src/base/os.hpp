@@ -38,12 +38,8 @@ void name_code(std::span<const uint8_t> code, std::string_view file, std::string
 
 // Starts a thread named "tilefold" that takes none of the signals sent to the process. The host may
 // have blocked those in all its own threads, in order to wait for them in one. `index` is its
-// place in a team whose first member is this thread.
+// place in a team whose first member is this thread. On Windows, the library then stays loaded.
 std::thread start_thread(int index, std::function<void()> body);
-
-// Whether a static object's destructor may wait for such a thread. If not, the library stays loaded
-// for as long as the process lives.
-bool can_join_at_exit();
 
 // Whether this is the thread with which the process began, or the one that forked it.
 bool is_main_thread();

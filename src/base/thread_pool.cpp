@@ -67,7 +67,7 @@ class Worker {
   // Returns when the posted job is done. If the thread has not yet woken, does the job itself.
   void finish() {
     if (run_posted_job()) return;
-    wait_until([this] { return finished_ == board_.notice; });
+    wait_until([this] { return finished_ == taken_; });
   }
 
  private:
@@ -128,7 +128,7 @@ class Pool {
   // Ends the threads, unless a call is still using them. The pool stays busy from here on, so later
   // calls run on their own threads.
   void close() {
-    if (claim() && os::can_join_at_exit()) workers_ = decltype(workers_)();
+    if (claim()) workers_ = decltype(workers_)();
   }
 
   void start(int count) {
@@ -171,6 +171,14 @@ class Pool {
   std::vector<std::unique_ptr<Worker>> workers_;
 };
 
+#if defined(_WIN32)
+// The one pool is never closed. A DLL's destructors run under the loader's lock, which an ending
+// thread needs too.
+Pool& the_pool() {
+  static Pool& pool = *new Pool;
+  return pool;
+}
+#else
 // The one pool. It is closed at exit but never destroyed, since other threads may still be calling.
 constinit union LastingPool {
   constexpr LastingPool() : pool() {}
@@ -178,13 +186,16 @@ constinit union LastingPool {
   Pool pool;
 } lasting;
 
+Pool& the_pool() { return lasting.pool; }
+#endif
+
 std::atomic<int> chosen_workers = 0;
 std::atomic<int> available_cpus = 0;  // 0 until it is asked for.
 
 // A child has none of its parent's threads, and may get other CPUs.
 [[gnu::constructor(101)]] void start_afresh_after_forks() {
   const auto reset = [] {
-    new (&lasting.pool) Pool;
+    new (&the_pool()) Pool;
     available_cpus = 0;
   };
   os::on_fork({.in_child = reset});
@@ -197,7 +208,7 @@ Executor default_executor() {
   if (workers == 0) workers = available_cpus;
   if (workers == 0) available_cpus = workers = std::min(os::usable_cpus(), kMaxWorkers);
   const auto run = [](void* /*context*/, int32_t count, Job job, void* argument) {
-    lasting.pool.run(count, job, argument);
+    the_pool().run(count, job, argument);
   };
   return {run, nullptr, workers};
 }
@@ -211,6 +222,6 @@ void set_default_workers(int count) {
   chosen_workers = count;
 }
 
-void start_default_workers(int count) { lasting.pool.start(count); }
+void start_default_workers(int count) { the_pool().start(count); }
 
 }  // namespace tilefold::impl

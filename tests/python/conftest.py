@@ -6,15 +6,18 @@ import pytest
 
 import tilefold
 
-# These need forks, signals, /proc or a shell.
-if sys.platform != "linux":
-    collect_ignore = [
-        f"test_{name}.py" for name in ("cache", "classify", "manual", "page", "signals", "threads")
-    ]
+NEED_MORE = {"pytorch", *(f"test_{name}.py" for name in ("classify", "manual", "page", "surface"))}
+NEED_LINUX = {f"test_{name}.py" for name in ("cache", "signals", "threads")}
+
+
+def pytest_ignore_collect(collection_path, config):
+    lacks_more = collection_path.name in NEED_MORE and config.getoption("--module-only")
+    return lacks_more or (collection_path.name in NEED_LINUX and sys.platform != "linux") or None
 
 
 def pytest_addoption(parser):
     parser.addoption("--library", help="libtilefold.a, for the manual's examples in C and C++")
+    parser.addoption("--module-only", action="store_true", help="skip what needs PyTorch or models")
 
 
 @pytest.hookimpl(wrapper=True)

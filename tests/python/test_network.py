@@ -1,6 +1,7 @@
 """Networks on NumPy's arrays."""
 
 import gc
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -215,6 +216,7 @@ def test_many_threads_get_the_same_bits(rng):
 
 
 @pytest.mark.skipif(tilefold.isa() == "interpreter", reason="the call is too long")
+@pytest.mark.skipif(sys.platform != "linux", reason="its timer is Linux's")
 def test_ctrl_c_stops_a_call():
     net, taps = tilefold.Network(), 1 << 14
     net.output(net.conv(net.input(3), ones(16, 16, taps), algorithm="direct"))

@@ -29,7 +29,7 @@ class GemmStepWriter {
     // that find none are read again for each row.
     const int busy = k_.target().instructions_for(steps_.product);
     const int64_t held =
-        std::min(width_, k_.target().registers - std::ssize(steps_.sums) - busy) - 1;
+        std::min<int64_t>(width_, k_.target().registers - std::ssize(steps_.sums) - busy) - 1;
     std::vector<jit::Vec> weights;
     for (int64_t j = 0; j + 1 < width_; ++j) {
       weights.push_back(j < held ? weights_at(0, j)

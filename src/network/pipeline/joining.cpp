@@ -78,7 +78,7 @@ std::vector<Way> best_ways(std::span<const Stage> stages, const Cpu& cpu,
   for (int64_t first = std::ssize(stages) - 1; first >= 0; --first) {
     ways[first].saving = ways[first + 1].saving;
     int64_t last_reader = first;
-    const int64_t end = std::min(std::ssize(stages), first + kMostStages);
+    const int64_t end = std::min<int64_t>(std::ssize(stages), first + kMostStages);
     for (int64_t last = first; last < end && stages[last].action.operation; ++last) {
       if (last > first && last_reader == last) {
         const int64_t length = last + 1 - first;

@@ -11,8 +11,6 @@ namespace tilefold::impl::os {
 
 int64_t page_bytes() { return getpagesize(); }
 
-bool can_join_at_exit() { return true; }
-
 int64_t process_id() { return getpid(); }
 
 void on_fork(const ForkHandlers& handlers) {

@@ -63,9 +63,6 @@ std::thread start_thread(int index, std::function<void()> body) {
   });
 }
 
-// A DLL's destructors run under the loader's lock, which an ending thread needs too.
-bool can_join_at_exit() { return false; }
-
 bool is_main_thread() {
   return GetCurrentThreadId() == made_once([] { return first_thread(); });
 }

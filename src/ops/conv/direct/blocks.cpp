@@ -121,7 +121,7 @@ void DirectBlocks::compute_words(Work& work, const RowKernels& kernels, const Ph
     } else if (!has_last_words) {
       ahead = work.offset + words.end * word_stride;
     }
-    ahead = std::min(ahead, std::ssize(work.weights) - 1);
+    ahead = std::min<int64_t>(ahead, std::ssize(work.weights) - 1);
     work.streams.back() = {&work.weights[ahead], prefetch_pace(entry_bytes, block_steps)};
 
     Range sums;  // The places of one call's sums among the block's.

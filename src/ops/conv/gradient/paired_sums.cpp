@@ -88,7 +88,7 @@ class PairedSums final : public DirectSums {
                                            rows_inside(input_, block.box, tap));
       Word* const rows = inputs_.in(block.scratch) + index * depth_ * input_row_;
       for (int64_t word = 0; word < std::ssize(pixels) / 2; word += lanes_) {
-        kernels.pair({&pixels[2 * word], std::min(lanes_, std::ssize(pixels) / 2 - word),
+        kernels.pair({&pixels[2 * word], std::min<int64_t>(lanes_, std::ssize(pixels) / 2 - word),
                       pairs_.in(block.scratch)});
         kernels.transpose(pairs_.in(block.scratch), rows + word, lanes_);
       }
