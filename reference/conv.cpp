@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 namespace tilefold::reference {
@@ -206,7 +206,9 @@ Expected conv_interval(const ConvShape& shape, const IntervalAt& input, const Vi
     sum.high += weight * (weight < 0 ? x.low : x.high);
     magnitude += x.may_be_nan ? HUGE_VAL : std::abs(weight) * std::max(-x.low, x.high);
   });
-  if (!(magnitude < FLT_MAX)) return {sum.value, -HUGE_VAL, HUGE_VAL, true};
+  if (!(magnitude < std::numeric_limits<float>::max())) {
+    return {sum.value, -HUGE_VAL, HUGE_VAL, true};
+  }
   const double slack = is_exact ? 0 : static_cast<double>(shape.terms() + 2) * 0x1p-24 * magnitude;
   return {sum.value, sum.low - slack, sum.high + slack};
 }
