@@ -3,16 +3,18 @@
 import argparse
 import asyncio
 import os
+from collections.abc import Sequence
 
 import rattler
 
 
 async def install(prefix: str, specs: list[str], no_deps: bool, platform: str) -> None:
+    machine: Sequence[rattler.VirtualPackage | rattler.GenericVirtualPackage]
     machine = rattler.VirtualPackage.detect()
     target = rattler.Platform(platform) if platform else rattler.Platform.current()
     if target.is_windows:
         name, version = rattler.PackageName("__win"), rattler.Version("10")
-        machine = [rattler.GenericVirtualPackage(name, version, "0")]  # type: ignore[list-item]
+        machine = [rattler.GenericVirtualPackage(name, version, rattler.BuildString("0"))]
     platforms = [target, rattler.Platform("noarch")]
     records = await rattler.solve(
         ["conda-forge"], specs, platforms=platforms, virtual_packages=machine

@@ -105,7 +105,8 @@ def fewest_instructions(side: str, layers: Counter[str]) -> int:
     with ThreadPoolExecutor() as pool:
         for runs in pool.map(functools.partial(emulate, "neoverse-n1", side, "f32"), shares):
             for descriptor, report in runs:
-                fewest[descriptor] = min(report["count"], fewest.get(descriptor, report["count"]))
+                count: int = report["count"]
+                fewest[descriptor] = min(count, fewest.get(descriptor, count))
     for descriptor, count in fewest.items():
         print(f"{side:8} {count:12} {descriptor}", file=sys.stderr)
     return sum(fewest[descriptor] * repeats for descriptor, repeats in layers.items())

@@ -143,9 +143,11 @@ TEST_P(SkippingZeros, KeepsTheBitsOfAWeightGradient) {
     const int64_t size = is_native() ? draw(12, 24) : 12;
     const reference::ConvAxis axis{size * stride, size, 1, stride};
     CaseSpec spec = draw_case(false);
+    // Under a million products, no layer looks for zeros.
+    const int64_t inputs = std::max<int64_t>(64, 512 / GetParam().lanes);
     spec.shape = {is_native() ? draw(1, 4) : 1,
                   1,
-                  draw(64, is_native() ? 300 : 64),
+                  draw(inputs, is_native() ? 300 : inputs),
                   GetParam().lanes * draw_from({14, 16, 18}),
                   {axis, axis}};
     const Cpu cpu = skipping_cpu(GetParam(), true);
