@@ -11,7 +11,7 @@ class Terminal {
   Terminal();
   Terminal(const Terminal&) = delete;
   Terminal& operator=(const Terminal&) = delete;
-  ~Terminal();
+  ~Terminal();  // NOLINT(performance-trivially-destructible): it is not on Windows.
 
   static bool shows_errors();
 

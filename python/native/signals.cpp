@@ -37,7 +37,8 @@ bool handler_raises() noexcept {
     PyErr_SetString(PyExc_RuntimeError,
                     "a signal handler forked during this call, whose threads the child lacks");
   }
-  raised = new nanobind::python_error;  // NOLINT(bugprone-unhandled-exception-at-new)
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new,bugprone-throw-keyword-missing)
+  raised = new nanobind::python_error;
   return true;
 }
 

@@ -100,7 +100,7 @@ TEST_P(Int8, PointwiseLayersMultiplyBytesUnlessManyPairsCouldSaturate) {
           GetParam().int8_product() == Product::s16 && (is_large || !GetParam().has_short_u8s8);
       if (name.ends_with("s16") != widens) return "the plan is " + name;
       if (layer->scratch_bytes(now.call(workers)) != scratch) return "the scratch has changed";
-      const std::string fault = now.fault(now.run(*layer, workers), false);
+      std::string fault = now.fault(now.run(*layer, workers), false);
       if (!fault.empty()) return fault;
     }
     return "";

@@ -6,8 +6,8 @@
 namespace tilefold::impl {
 
 std::vector<TileForm::Term> TileForm::terms_at(int64_t tap) const {
-  const auto found = std::ranges::equal_range(terms, tap, {}, &Term::tap);
-  return {found.begin(), found.end()};
+  return {std::ranges::lower_bound(terms, tap, {}, &Term::tap),
+          std::ranges::upper_bound(terms, tap, {}, &Term::tap)};
 }
 
 std::vector<TileForm::Term> TileForm::readers_of(int64_t input) const {
