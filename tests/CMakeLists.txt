@@ -97,7 +97,7 @@ if(TILEFOLD_SANITIZE)
       -w # Instrumented code draws false warnings, and the plain build has the true ones.
       $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
   endforeach()
-  target_compile_options(tilefold_objects PRIVATE -O1)
+  target_compile_options(tilefold_objects PRIVATE -Og)
   target_compile_options(tilefold_cli PRIVATE -O0)
   target_link_options(tilefold_shared PUBLIC ${sanitizers})
   target_link_options(tilefold_static INTERFACE ${sanitizers})

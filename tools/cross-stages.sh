@@ -13,15 +13,8 @@ stage_aarch64-short() {
   need_x86_host
   need_aarch64_tools
   need_packages googletest
-  # It only has to compile, each file on its own, and run small problems. Half of that time would go
-  # to the few headers that nearly all files have.
+  build aarch64-short
   local folder=$root/build/aarch64-short isa program
-  mkdir -p "$folder"
-  printf '#include <%s>\n' algorithm array functional memory optional span stdexcept string vector \
-    >"$folder/usual.hpp"
-  aarch64-linux-gnu-g++ -std=c++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden \
-    -ffp-contract=off "$folder/usual.hpp"
-  build aarch64-short -DCMAKE_CXX_FLAGS_RELEASE="-O0 -Winvalid-pch -include $folder/usual.hpp"
   local work=$folder/trial
   rm -rf "$work"
   cmake --install "$folder" --prefix "$work/prefix" >/dev/null

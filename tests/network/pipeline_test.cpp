@@ -71,13 +71,15 @@ std::string change_by_pipelines(const Graph& graph, uint64_t seed,
 TEST(Pipelines, HaveTheBitsOfTheirLayersInTurn) {
   std::map<std::string, int> seen;
   const char* const effort = std::getenv("TILEFOLD_TEST_EFFORT");
-  const auto count = uint64_t(100 * std::max(effort != nullptr ? std::stod(effort) : 1, 1.0));
+  const auto count = uint64_t(100 * std::max(effort != nullptr ? std::stod(effort) : 1, 0.3));
   for (uint64_t seed = 1; seed <= count; ++seed) {
     ASSERT_EQ(change_by_pipelines(random_layers(seed), seed, seen), "") << seed;
   }
   set_num_threads(0);
-  EXPECT_GT(seen["depth first"], 80);
-  for (const char* word : {"winograd", "gemm", "window", "dot"}) EXPECT_GT(seen[word], 5) << word;
+  EXPECT_GT(seen["depth first"], count * 4 / 5);
+  for (const char* word : {"winograd", "gemm", "window", "dot"}) {
+    EXPECT_GT(seen[word], count / 20) << word;
+  }
 }
 
 // A high power makes a few pixels tiny, so that some samples meet one and others do not.

@@ -26,10 +26,10 @@ int main(int argc, char** argv) {
   // Bochs differs from real CPUs on this test's terms near the least normal float. It runs natively
   // with the unit tests.
   testing::GTEST_FLAG(filter) += "-LrnPasses.TakeBasesOfAnySizeAndSign/*";
-  // These sweeps have a fixed size, and would take half of a short run.
+  // These sweeps have a fixed size, and would take most of a short run.
   if (test_effort() < 0.05) {
     testing::GTEST_FLAG(filter) +=
-        ":LargeLrnPasses.*:LrnPasses.AgreeAtEveryShortWindow/*:LrnPasses.FindRegisters*";
+        ":Large*:LrnPasses.AgreeAtEveryShortWindow/*:LrnPasses.FindRegisters*:Operations.Jumps*";
   }
   const int status = RUN_ALL_TESTS();
   const testing::UnitTest& tests = *testing::UnitTest::GetInstance();
