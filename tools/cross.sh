@@ -55,7 +55,7 @@ need_windows_tools() {
   [[ -d $WINEPREFIX ]] || wine winecfg -v win10 2>/dev/null
 }
 
-# CMake wants a program for each tool.
+# CMake wants a program for each tool. Zig links no bundles, but a dynamic library loads as well.
 need_macos_tools() {
   need_build_packages
   need_python_packages ziglang
@@ -63,8 +63,9 @@ need_macos_tools() {
   mkdir -p "$root/build/zig"
   for tool in ar c++ cc ranlib; do
     [[ $tool == c* ]] && target='-target aarch64-macos.13.3' || target=
-    printf '#!/bin/sh\nexec "%s" -m ziglang %s %s "$@"\n' "$venv/bin/python" $tool "$target" \
-      >"$root/build/zig/zig-$tool"
+    # shellcheck disable=SC2016 # The new script expands it.
+    printf '#!/bin/bash\nexec "%s" -m ziglang %s %s "${@/#-bundle/-shared}"\n' "$venv/bin/python" \
+      $tool "$target" >"$root/build/zig/zig-$tool"
     chmod +x "$root/build/zig/zig-$tool"
   done
   export PATH=$root/build/zig:$PATH
