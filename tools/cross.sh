@@ -93,13 +93,14 @@ cross_wheel() {
   settings="CMAKE_TOOLCHAIN_FILE=$root/cmake/toolchains/$1.cmake;TILEFOLD_SOURCES=$sources"
   settings+=";Python_INCLUDE_DIR=$headers;CMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"
   settings+=";CMAKE_COMPILE_WARNING_AS_ERROR=ON;CMAKE_UNITY_BUILD_BATCH_SIZE=64"
-  settings+=";NB_SUFFIX=${4/@/$version}"
-  [[ $1 != windows ]] ||
-    settings+=";Python_LIBRARY=$python/libs/python$version.lib;CMAKE_FIND_ROOT_PATH=$python"
+  if [[ $1 == windows ]]; then # There, nanobind would take the host's suffix.
+    settings+=";NB_SUFFIX=${4/@/$version};CMAKE_FIND_ROOT_PATH=$python"
+    settings+=";Python_LIBRARY=$python/libs/python$version.lib"
+  fi
   need_python_packages nanobind py-rattler scikit-build-core
   rm -rf "$work"/{dist,site}
-  _PYTHON_HOST_PLATFORM=$3 SKBUILD_CMAKE_DEFINE=$settings SKBUILD_BUILD_DIR=$work \
-    CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$venv/bin/pip" wheel --quiet \
+  _PYTHON_HOST_PLATFORM=$3 SETUPTOOLS_EXT_SUFFIX=${4/@/$version} SKBUILD_CMAKE_DEFINE=$settings \
+    SKBUILD_BUILD_DIR=$work CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) "$venv/bin/pip" wheel --quiet \
     --disable-pip-version-check --no-build-isolation --no-deps --wheel-dir "$work/dist" "$root"
   local platforms=(--platform "${3//[-.]/_}")
   [[ $1 != aarch64 ]] || platforms+=(--platform=manylinux{_2_28,2014}_aarch64)
