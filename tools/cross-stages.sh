@@ -83,7 +83,8 @@ stage_windows() {
   local folder=build/windows program
   export TILEFOLD_TEST_EFFORT=${TILEFOLD_TEST_EFFORT:-0.2}
   # MinGW's own sine, by which a test would judge ours, is wrong far from 0.
-  wine $folder/tests/tilefold_tests.exe --gtest_brief=1 --gtest_filter='-NeonEncoding.*:*/interpreter*:Math.SinAndCos*'
+  wine $folder/tests/tilefold_tests.exe --gtest_brief=1 \
+    --gtest_filter='-NeonEncoding.*:*/interpreter*:Math.SinAndCos*'
   for program in api network; do wine "$folder/tests/tilefold_${program}_tests.exe" --gtest_brief=1; done
   wine $folder/tilefold.exe check --batch=tests/hard-cases
   echo mb1ic8oc8ih8kh3 >"$notes/слои 層.txt"
@@ -92,6 +93,7 @@ stage_windows() {
     diff - <(sed -n 's/^symbol //p' tests/abi.txt | LC_ALL=C sort)
 
   cross_wheel windows win-64 win-amd64 .cp@-win_amd64.pyd ml_dtypes onnx onnxruntime pytest
+  install -Dt build/win-64/Scripts build/windows-wheel/site/bin/tilefold.exe # As pip would there.
   write_readme_example "$notes/example.py"
   PYTHONPATH=$(winepath -w build/windows-wheel/site)
   export PYTHONPATH

@@ -63,6 +63,7 @@ def test_bad_input_is_named(command, arguments, cause):
         command(*arguments)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it links with a library for Linux")
 def test_the_example_in_cpp(tmp_path):
     """It links with the library in ONNX Runtime's wheel, and takes the headers of tools/test."""
     root = Path(__file__).parents[2]

@@ -185,6 +185,7 @@ def test_a_missing_or_old_runtime_gets_advice(stand_in, cause):
     assert re.search(f"{cause}.*pip install 'onnxruntime>=1.23'", message)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads ELF")
 def test_the_library_exports_only_its_entry_points():
     symbols = subprocess.check_output(
         ["nm", "-Dj", "--defined-only", tilefold.onnx.get_library_path()]
