@@ -59,13 +59,14 @@ need_windows_tools() {
 need_macos_tools() {
   need_build_packages
   need_python_packages ziglang
-  local tool target
+  local tool flags
   mkdir -p "$root/build/zig"
   for tool in ar c++ cc ranlib; do
-    [[ $tool == c* ]] && target='-target aarch64-macos.13.3' || target=
+    # By default, Zig adds debugging information, and UBSan to code that is not optimised.
+    [[ $tool == c* ]] && flags='-target aarch64-macos.13.3 -g0 -fno-sanitize=undefined' || flags=
     # shellcheck disable=SC2016 # The new script expands it.
     printf '#!/bin/bash\nexec "%s" -m ziglang %s %s "${@/#-bundle/-shared}"\n' "$venv/bin/python" \
-      $tool "$target" >"$root/build/zig/zig-$tool"
+      $tool "$flags" >"$root/build/zig/zig-$tool"
     chmod +x "$root/build/zig/zig-$tool"
   done
   export PATH=$root/build/zig:$PATH
