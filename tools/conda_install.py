@@ -22,7 +22,8 @@ async def install(prefix: str, specs: list[str], no_deps: bool, platform: str) -
     if no_deps:
         names = [spec.split()[0] for spec in specs]
         records = [record for record in records if record.name.normalized in names]
-    await rattler.install(records, prefix, platform=target, show_progress=False)
+    layout = target if target.is_windows else None  # For macOS, it would run `codesign`.
+    await rattler.install(records, prefix, platform=layout, show_progress=False)
 
 
 if __name__ == "__main__":
