@@ -55,20 +55,12 @@ need_windows_tools() {
   [[ -d $WINEPREFIX ]] || wine winecfg -v win10 2>/dev/null
 }
 
-# CMake wants a program for each tool. Zig links no bundles, but a dynamic library loads as well.
 need_macos_tools() {
   need_build_packages
   need_python_packages ziglang
-  local tool flags
+  local tool
   mkdir -p "$root/build/zig"
-  for tool in ar c++ cc ranlib; do
-    # By default, Zig adds debugging information, and UBSan to code that is not optimised.
-    [[ $tool == c* ]] && flags='-target aarch64-macos.13.3 -g0 -fno-sanitize=undefined' || flags=
-    # shellcheck disable=SC2016 # The new script expands it.
-    printf '#!/bin/bash\nexec "%s" -m ziglang %s %s "${@/#-bundle/-shared}"\n' "$venv/bin/python" \
-      $tool "$flags" >"$root/build/zig/zig-$tool"
-    chmod +x "$root/build/zig/zig-$tool"
-  done
+  for tool in ar c++ cc ranlib; do ln -sf "$root/tools/zig" "$root/build/zig/zig-$tool"; done
   export PATH=$root/build/zig:$PATH
 }
 
