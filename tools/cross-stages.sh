@@ -110,7 +110,7 @@ stage_macos() {
   need_onnxruntime_headers
   need_packages file
   build macos
-  cross_wheel macos osx-arm64 macosx-13.3-arm64 .cpython-@-darwin.so
+  cross_wheel macos osx-arm64 macosx-13.0-arm64 .cpython-@-darwin.so
   local built
   for built in build/macos/{src/libtilefold.dylib,tilefold} build/macos-wheel/site/tilefold/{,onnx/}*.so; do
     file -L "$built" | grep 'Mach-O 64-bit arm64'
