@@ -133,7 +133,8 @@ TEST_F(Interruption, MayUseTheLibraryAndLetTheCallFinish) {
     if (nested.size() < 3) nested.push_back(example.run());
     return is_nested = false;
   };
-  EXPECT_EQ(example.run(), wanted);
+  // The other threads may take most tasks, but every call checks at least once.
+  for (int call = 0; call < 3; ++call) EXPECT_EQ(example.run(), wanted);
   EXPECT_EQ(nested, std::vector(3, wanted));
 }
 

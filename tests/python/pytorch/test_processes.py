@@ -32,7 +32,8 @@ def busy_threads(work):
     time.sleep(0.05)
     return sum(spent - before[task] > 1e6 for task, spent in ticks().items())
 
-layer, x = torch.nn.Conv2d(64, 64, 7).eval(), torch.ones(4, 64, 64, 64)
+# A call must last until each thread has had a turn, even on a busy machine with fewer cores.
+layer, x = torch.nn.Conv2d(64, 64, 7).eval(), torch.ones(32, 64, 64, 64)
 fast, trainable = tilefold.torch.optimize(layer), tilefold.torch.convert(layer)
 for threads in (3, 1, 2):
     torch.set_num_threads(threads)
