@@ -66,6 +66,8 @@ test_neon() {
 stage_aarch64() {
   need_x86_host
   need_aarch64_wheel
+  need_recent_qemu
+  qemu[0]=build/qemu/bin/qemu-execve-aarch64
   write_readme_example "$notes/example.py"
   PYTHONPATH=build/aarch64-wheel/site "${qemu[@]}" build/linux-aarch64/bin/python "$notes/example.py"
   configure aarch64

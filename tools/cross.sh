@@ -46,6 +46,14 @@ need_aarch64_tools() {
   need_packages g++-aarch64-linux-gnu qemu-user
 }
 
+# Debian's QEMU spends memory on each page of addresses, so tensors with gaps of 4 GiB exhaust it.
+need_recent_qemu() {
+  [[ ! -e $root/build/qemu/complete ]] || return 0
+  need_python_packages py-rattler
+  "$venv/bin/python" "$root/tools/conda_install.py" "$root/build/qemu" 'qemu-execve-aarch64 10.*'
+  touch "$root/build/qemu/complete"
+}
+
 need_windows_tools() {
   need_build_packages
   need_packages g++-mingw-w64-x86-64-posix wine wine64
