@@ -59,7 +59,7 @@ test_neon() {
   "${run[@]}" $folder/tests/tilefold_emulated_tests --gtest_brief=1 "${TILEFOLD_TEST_EFFORT:-0.1}" "$1"
   # QEMU cannot start the program again, nor a thread after a fork among other threads.
   "${run[@]}" $folder/tests/tilefold_api_tests --gtest_brief=1 \
-    --gtest_filter='-Host.AFork*:Host.Exits*:Host.Finds*'
+    --gtest_filter='-Host.AFork*:Host.AChild*:Host.Exits*:Host.Finds*'
   [[ $1 != neon ]] || "${run[@]}" $folder/tests/tilefold_network_tests --gtest_brief=1
   [[ $1 == neon_i8mm ]] || "${run[@]}" $folder/tilefold check --threads=1 --batch=tests/hard-cases
   ran "$1" "under QEMU (${qemu_cpus[$1]})"
