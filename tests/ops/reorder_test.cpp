@@ -135,6 +135,18 @@ TEST_P(Reorders, MatchTheFormula) {
   check_property(is_native() ? 400 : 100, [] { return draw_transfer(3000).fault(GetParam()); });
 }
 
+// The last block's channels may be less than a vector, several, or a whole number of them.
+TEST_P(Reorders, ZeroTheRestOfTheLastBlock) {
+  for (int64_t channels = 1; channels <= 32; ++channels) {
+    for (const int64_t block : {8, 16}) {
+      for (const Form& from : {Form{Lay::first}, Form{Lay::last}, Form{Lay::first, Type::u8, 8}}) {
+        const Transfer transfer{{3, {1, channels, 19}}, {from}, {{Lay::first, Type::f32, block}}};
+        EXPECT_EQ(transfer.fault(GetParam()), "");
+      }
+    }
+  }
+}
+
 // These skip the interpreter, which has the same tiles and would be slow.
 using LargeReorders = BackendTest;
 ON_BACKENDS(LargeReorders, kAvx2, kAvx512, kAvx512Bf16, kNeon);

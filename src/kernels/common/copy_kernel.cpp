@@ -57,11 +57,13 @@ class CopyWriter {
   CopyKernel transposing(int pixels) {
     const int per_word = gathers() ? spec_.per_word() : 1;
     const int most = k_.lanes() * per_word;
-    k_.repeat(spec_.channels / most, [&] { transpose_channels(most, pixels); });
-    const int rest = static_cast<int>(spec_.channels % most);
+    // The channels that padding follows need code of their own, even if they fill a vector.
+    const int64_t turns = (spec_.channels - (spec_.padding > 0 ? 1 : 0)) / most;
+    k_.repeat(turns, [&] { transpose_channels(most, pixels, false); });
+    const int rest = static_cast<int>(spec_.channels - turns * most);
     const int odd = rest > k_.lanes() ? rest % per_word : 0;
-    if (rest > 0) transpose_channels(rest - odd, pixels);
-    if (odd > 0) transpose_channels(odd, pixels);
+    if (rest > 0) transpose_channels(rest - odd, pixels, odd == 0);
+    if (odd > 0) transpose_channels(odd, pixels, true);
     return CopyKernel(k_);
   }
 
@@ -201,7 +203,7 @@ class CopyWriter {
     }
   }
 
-  void transpose_channels(int channels, int pixels) {
+  void transpose_channels(int channels, int pixels, bool is_last) {
     for_each_row([&](const Cursor& cursor) {
       // The first turn does the bulk and the second the tail, with the same code.
       const Int steps = k_.argument(offsetof(CopyArguments, count));
@@ -211,7 +213,7 @@ class CopyWriter {
           if (is_dense_and_narrow() && pixels % k_.lanes() == 0) {
             for (int i = 0; i < pixels; i += k_.lanes()) transpose_narrow(cursor);
           } else {
-            transpose_square(cursor, channels, pixels);
+            transpose_square(cursor, channels, pixels, is_last);
           }
         });
         k_.advance(steps, k_.argument(offsetof(CopyArguments, tail)));
@@ -288,12 +290,10 @@ class CopyWriter {
   }
 
   // The source's rows become the target's columns.
-  void transpose_square(const Cursor& cursor, int channels, int pixels) {
+  void transpose_square(const Cursor& cursor, int channels, int pixels, bool is_last) {
     const auto [rows, row] = gathers() ? std::pair(channels, channel_) : std::pair(pixels, pixel_);
     const auto [columns, column] =
         gathers() ? std::pair(pixels, pixel_) : std::pair(channels, channel_);
-    // Padded channels are too few for two whole vectors.
-    const bool is_last = channels < k_.lanes() || channels == spec_.channels;
     std::vector<Vec> vectors;
     if (spec_.per_word() > 1 && rows % spec_.per_word() == 0) {
       for (int i = 0; i < rows; i += spec_.per_word()) {
