@@ -1,5 +1,6 @@
 """Making, sharing and ending sessions, and what goes wrong in them."""
 
+import ctypes
 import gc
 import json
 import os
@@ -116,6 +117,7 @@ def test_many_threads_make_share_and_destroy_sessions():
 def test_a_destroyed_session_frees_its_weights():
     def resident():
         gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # glibc keeps a varying amount of what is freed.
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     graph = Graph()
