@@ -1,7 +1,6 @@
 #include "base/interruption.hpp"
 
 #include <stdexcept>
-#include <utility>
 
 #include "base/os.hpp"
 
@@ -10,7 +9,10 @@ namespace {
 
 InterruptionCheck hosts_check = nullptr;
 std::chrono::milliseconds check_interval{};
-thread_local Interruptible* current_call = nullptr;
+
+// A thread's first use of such a variable may allocate, which a prepared call must not. So it is
+// used only if the host has a check, and is volatile, or Clang would read it before that test.
+thread_local Interruptible* volatile current_call = nullptr;
 
 }  // namespace
 
@@ -45,7 +47,6 @@ Interruptible::~Interruptible() {
   if (current() == this) current_call = nullptr;
 }
 
-// A thread's first use of a thread-local variable may allocate, which a prepared call must not.
 Interruptible* Interruptible::current() { return hosts_check != nullptr ? current_call : nullptr; }
 
 Interruptible::Work::Work(Interruptible* call) : call_(call) {
@@ -53,7 +54,8 @@ Interruptible::Work::Work(Interruptible* call) : call_(call) {
   if (call_->is_callers_thread()) {
     next_check_ = call_->next_check_;
   } else {
-    earlier_ = std::exchange(current_call, call_);
+    earlier_ = current_call;
+    current_call = call_;
     ++call_->helpers_;
   }
 }
