@@ -71,24 +71,21 @@ install_python_packages() {
 # need_python_packages NAME..., in the versions of tools/constraints.txt
 need_python_packages() { in_turn venv install_python_packages "$@"; }
 
-install_onednn() {
-  [[ ! -e $onednn/complete ]] || return 0
-  echo "Installing conda-forge's oneDNN in $onednn" >&2
+# need_conda_packages PREFIX ARGUMENT...: the arguments go to conda_install.py.
+need_conda_packages() {
+  [[ ! -e $1/complete ]] || return 0
+  echo "Installing from conda-forge in $1" >&2
   need_python_packages py-rattler
-  "$venv/bin/python" "$root/tools/conda_install.py" "$onednn" 'onednn 3.* omp*'
-  touch "$onednn/complete"
+  "$venv/bin/python" "$root/tools/conda_install.py" "$@"
+  touch "$1/complete"
 }
+
+install_onednn() { need_conda_packages "$onednn" 'onednn 3.* omp*'; }
 
 # Debian 12's oneDNN is 2.6, which would flatter us.
 need_onednn() { in_turn onednn install_onednn; }
 
-install_onnxruntime() {
-  [[ ! -e $onnxruntime/complete ]] || return 0
-  need_python_packages py-rattler
-  "$venv/bin/python" "$root/tools/conda_install.py" --no-deps "$onnxruntime" \
-    'onnxruntime-cpp 1.24.* *cpu'
-  touch "$onnxruntime/complete"
-}
+install_onnxruntime() { need_conda_packages "$onnxruntime" 'onnxruntime-cpp 1.24.* *cpu' --no-deps; }
 
 # Every later build finds them.
 need_onnxruntime_headers() {
@@ -97,13 +94,7 @@ need_onnxruntime_headers() {
 }
 
 # It takes a fraction of the time and the space that PyPI's does, and brings LLVM's OpenMP.
-need_conda_pytorch() {
-  [[ ! -e $pytorch/complete ]] || return 0
-  echo "Installing conda-forge's PyTorch in $pytorch" >&2
-  need_python_packages py-rattler
-  "$venv/bin/python" "$root/tools/conda_install.py" "$pytorch" 'pytorch-cpu 2.14.*' pip
-  touch "$pytorch/complete"
-}
+need_conda_pytorch() { need_conda_packages "$pytorch" 'pytorch-cpu 2.14.*' pip; }
 
 # need_pypi_pytorch [PACKAGE...]: an environment with this checkout, and GCC's OpenMP.
 # shellcheck disable=SC2120

@@ -47,12 +47,7 @@ need_aarch64_tools() {
 }
 
 # Debian's QEMU spends memory on each page of addresses, so tensors with gaps of 4 GiB exhaust it.
-need_recent_qemu() {
-  [[ ! -e $root/build/qemu/complete ]] || return 0
-  need_python_packages py-rattler
-  "$venv/bin/python" "$root/tools/conda_install.py" "$root/build/qemu" 'qemu-execve-aarch64 10.*'
-  touch "$root/build/qemu/complete"
-}
+need_recent_qemu() { need_conda_packages "$root/build/qemu" 'qemu-execve-aarch64 10.*'; }
 
 need_windows_tools() {
   need_build_packages
@@ -74,13 +69,10 @@ need_macos_tools() {
 
 # need_foreign_python CONDA_PLATFORM: in build/CONDA_PLATFORM, in the version of the host's.
 need_foreign_python() {
-  [[ ! -e $root/build/$1/complete ]] || return 0
-  need_python_packages py-rattler
+  need_python_packages py-rattler # This makes the environment whose version is asked for.
   local version
   version=$("$venv/bin/python" -c 'import sys; print(*sys.version_info[:2], sep=".")')
-  "$venv/bin/python" "$root/tools/conda_install.py" --platform "$1" "$root/build/$1" \
-    "python $version.*"
-  touch "$root/build/$1/complete"
+  need_conda_packages "$root/build/$1" "python $version.*" --platform "$1"
 }
 
 # cross_wheel TOOLCHAIN CONDA_PLATFORM WHEEL_PLATFORM EXTENSION_SUFFIX [PACKAGE...]: it builds a wheel,
